@@ -1,0 +1,1 @@
+"""Audit a machine-learning model for fairness, privacy, robustness and explainability."""

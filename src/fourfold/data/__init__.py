@@ -1,0 +1,1 @@
+"""Reading files and frames, and giving their columns roles."""

@@ -1,0 +1,30 @@
+"""What a file reader takes and returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fourfold.record.reading import Reading
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's word on how to read a file. What is left as None is detected."""
+
+    columns: Sequence[str] | None = None
+    separator: str | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    missing: Sequence[str] | None = None
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class FileTable:
+    """A typed table that can be scanned any number of times, in the file's row order."""
+
+    frame: pl.LazyFrame
+    reading: Reading
+    headerless: bool = False
+    """No header was found and none was given, so the columns are column_1, column_2 and so on."""

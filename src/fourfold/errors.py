@@ -1,0 +1,40 @@
+"""The errors that users see, and the phrases that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class InputError(ValueError):
+    """The data, model or settings cannot be used. The message names the cause and the fix."""
+
+
+class ModelError(InputError):
+    """The model raised, or answered with something that is not a prediction."""
+
+
+def quote(value: object, width: int = 60) -> str:
+    """A user's value, fit for one line of a message."""
+    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[: width + 1])
+    return f'"{text}"' if len(text) <= width else f'"{text[: width - 1]}…"'
+
+
+def listing(values: Iterable[object], most: int = 8) -> str:
+    """Users' values, quoted, with the count of those that do not fit."""
+    items = list(values)
+    shown = ", ".join(quote(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
+
+
+def suggest(wanted: object, known: Iterable[object]) -> str:
+    """The end of a "not found" message: the nearest name, or else the choices."""
+    names = {str(name).casefold(): name for name in known}
+    if close := get_close_matches(str(wanted).casefold(), names, n=1, cutoff=0.7):
+        return f"did you mean {quote(names[close[0]])}?"
+    return f"choose from {listing(names.values(), most=16)}" if names else "there is none to choose from"
+
+
+def brief(error: BaseException, width: int = 240) -> str:
+    """Another library's exception, on one line."""
+    text = " ".join(str(error).split())
+    text = text if len(text) <= width else f"{text[: width - 1]}…"
+    return f"{type(error).__name__}: {text}" if text else type(error).__name__

@@ -1,0 +1,1 @@
+"""What differs between kinds of input: how to perturb one, measure distance and show it."""

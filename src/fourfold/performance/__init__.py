@@ -1,0 +1,1 @@
+"""How well the decisions match the true outcomes: context for the four pillars."""

@@ -1,0 +1,1 @@
+"""Turns findings into verdicts and scores. It judges and never measures."""

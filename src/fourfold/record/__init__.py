@@ -1,0 +1,1 @@
+"""What an audit stores: findings, evidence, provenance, and the JSON format."""

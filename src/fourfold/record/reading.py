@@ -1,0 +1,27 @@
+"""How a file or frame became a table."""
+
+from fourfold.record.base import Stored
+
+
+class LeftOut(Stored):
+    """Rows or lines that some or all of the audit does not count."""
+
+    reason: str
+    """Why, without quoting any cell."""
+    count: int
+    where: str | None = None
+    """Such as "lines 1, 2 and 7"; the first few, where there are many."""
+
+
+class Reading(Stored):
+    """What was read, and every choice made in reading it."""
+
+    name: str
+    """The file's name without its folder, or the kind of frame."""
+    sha256: str | None = None
+    """Of the file's bytes; for a frame, of its columns and an evenly spaced sample of its rows."""
+    how: dict[str, str] = {}
+    """Short facts for the report, such as {"format": "CSV", "separator": "semicolon"}."""
+    notes: list[str] = []
+    """Whole sentences about anything that was changed or assumed."""
+    left_out: list[LeftOut] = []

@@ -1,0 +1,1 @@
+"""Outputs. They draw what the record holds and compute nothing."""

@@ -1,0 +1,1 @@
+"""Do small changes to the input change the answer?"""

@@ -1,0 +1,1 @@
+"""Settings, the plan, and running the checks."""

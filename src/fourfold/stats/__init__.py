@@ -1,0 +1,1 @@
+"""Intervals and rank statistics: arrays in, numbers out."""
