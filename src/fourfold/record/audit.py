@@ -1,0 +1,159 @@
+"""The versioned record of an audit: what was run on what, what was found, and how it was judged."""
+
+from typing import Literal
+
+from pydantic import JsonValue
+
+from fourfold.record.base import Scalar, Stored
+from fourfold.record.evidence import Evidence
+from fourfold.record.finding import Finding, Metric, Verdict
+from fourfold.record.policy import Pillar, Policy, RollUp, Standing
+from fourfold.record.reading import Reading
+
+FORMAT = 1
+Task = Literal["classification", "regression"]
+Output = Literal["label", "probability", "logit", "value"]
+
+
+class Counterexample(Stored):
+    """Two inputs that the model answered differently, whole, so that they can be put to a model again."""
+
+    row: int
+    """The row of the data, counted from 1."""
+    before: dict[str, Scalar]
+    changes: dict[str, Scalar]
+    """The columns that differ in the second input."""
+    decision_before: str
+    decision_after: str
+    params: dict[str, Scalar] = {}
+
+
+class RowOutcomes(Stored):
+    """What a check saw for each sampled row, so that two audits of the same rows can be paired."""
+
+    metric: str
+    params: dict[str, Scalar] = {}
+    rows: list[int]
+    values: list[float | None]
+
+
+class CheckRun(Stored):
+    id: str
+    title: str
+    question: str
+    status: Literal["done", "skipped", "error"]
+    reason: str | None = None
+    """For a skipped check, what would enable it; for an error, what went wrong."""
+    seconds: float = 0
+    queries: int = 0
+    options: dict[str, JsonValue] = {}
+    notes: list[str] = []
+    warnings: list[str] = []
+    """What a reader must know before trusting the findings."""
+    metrics: dict[str, Metric] = {}
+    evidence: list[Evidence] = []
+    counterexamples: list[Counterexample] = []
+    outcomes: list[RowOutcomes] = []
+
+    @property
+    def pillar(self) -> str:
+        return self.id.partition(".")[0]
+
+
+class DataRecord(Stored):
+    reading: Reading
+    rows: int
+    columns: int
+
+
+class Protected(Stored):
+    name: str
+    groups: list[tuple[str | None, int]]
+    """Each group with its count of rows, in the order to show them."""
+
+
+class Outcome(Stored):
+    """What is being decided."""
+
+    task: Task
+    label: str | None = None
+    decision: str | None = None
+    score: str | None = None
+    weight: str | None = None
+    classes: list[str] = []
+    class_names: dict[str, str] = {}
+    positive: str | None = None
+    favorable: str | None = None
+
+
+class ModelRecord(Stored):
+    name: str
+    kind: str
+    sha256: str | None = None
+    output: Output
+    features: list[str]
+    notes: list[str] = []
+
+
+class Scores(Stored):
+    """0 to 10, unrounded; null where nothing was measured."""
+
+    overall: float | None = None
+    fairness: float | None = None
+    privacy: float | None = None
+    robustness: float | None = None
+    explainability: float | None = None
+
+
+class Measurements(Stored):
+    """An audit before a policy has judged it."""
+
+    format: Literal[1] = 1
+    title: str
+    created: str
+    """ISO 8601, in UTC."""
+    redacted: bool = False
+    versions: dict[str, str]
+    settings: dict[str, JsonValue]
+    data: DataRecord
+    train: DataRecord | None = None
+    model: ModelRecord | None = None
+    outcome: Outcome
+    protected: list[Protected] = []
+    warnings: list[str] = []
+    checks: list[CheckRun]
+    findings: list[Finding]
+
+
+class Record(Measurements):
+    """A fourfold audit, as stored in audit.json."""
+
+    verdict: Verdict
+    summary: str
+    """The verdict's own sentence."""
+    scores: Scores
+    pillars: dict[Pillar, Standing]
+    overall: Standing
+    roll_ups: list[RollUp] = []
+    policy: Policy
+
+    def check(self, check_id: str) -> CheckRun:
+        return next(run for run in self.checks if run.id == check_id)
+
+    def redact(self) -> "Record":
+        """The same audit with no value of any single row."""
+        checks = [
+            run.model_copy(
+                update={
+                    "evidence": [shown for shown in run.evidence if not shown.row_level],
+                    "counterexamples": [],
+                    "outcomes": [],
+                    # An exception's message can quote the row that caused it.
+                    "reason": run.reason.partition(":")[0]
+                    if run.reason and run.status == "error"
+                    else run.reason,
+                }
+            )
+            for run in self.checks
+        ]
+        return self.model_copy(update={"checks": checks, "redacted": True})

@@ -1,0 +1,123 @@
+"""What a person looks at, in a few generic kinds. The report knows these kinds and no check."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from fourfold.record.base import Scalar, Stored
+from fourfold.record.finding import Group, Unit
+
+
+class Shown(Stored):
+    title: str
+    caption: str = ""
+    """How to read it, and what it shows here. It is also a chart's text alternative."""
+    row_level: bool = False
+    """Holds values of single rows, so redaction removes it."""
+    fold: str | None = None
+    """The heading of the closed section that it sits in; null where it is always in view."""
+    about_data: bool = False
+    """Belongs in the report's section on the data."""
+
+
+class Table(Shown):
+    kind: Literal["table"] = "table"
+    columns: list[str]
+    rows: list[list[Scalar]]
+
+
+class Matrix(Shown):
+    """Counts of one classification against another."""
+
+    kind: Literal["matrix"] = "matrix"
+    row_title: str
+    column_title: str
+    labels: list[str]
+    counts: list[list[int]]
+
+
+class Axis(Stored):
+    title: str
+    unit: Unit = "number"
+    log: bool = False
+    domain: tuple[float, float] | None = None
+
+
+class Line(Stored):
+    name: str
+    x: list[float]
+    y: list[float]
+    low: list[float] | None = None
+    high: list[float] | None = None
+    guide: bool = False
+    """Something to compare with, such as chance, drawn dashed and grey."""
+
+
+class Curve(Shown):
+    kind: Literal["curve"] = "curve"
+    x: Axis
+    y: Axis
+    lines: list[Line]
+    steps: bool = False
+    marks: list[float] = []
+    """Places on the x axis to point out, such as the threshold in use."""
+    band_of: str | None = None
+    """A metric of the same check, whose band is shaded."""
+
+
+class Counts(Stored):
+    name: str
+    counts: list[float]
+    group: Group = {}
+    params: dict[str, Scalar] = {}
+
+
+class Histogram(Shown):
+    kind: Literal["histogram"] = "histogram"
+    x: Axis
+    edges: list[float]
+    series: list[Counts]
+
+
+class Bar(Stored):
+    label: str
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class Bars(Shown):
+    kind: Literal["bars"] = "bars"
+    unit: Unit = "number"
+    bars: list[Bar]
+    sides: tuple[str, str] | None = None
+    """What negative and positive bars stand for."""
+
+
+class Change(Stored):
+    name: str
+    before: str
+    after: str
+
+
+class Pair(Shown):
+    """One example, before and after."""
+
+    kind: Literal["pair"] = "pair"
+    row_level: bool = True
+    fields: list[Change]
+    outcome: Change
+
+
+class View(Shown):
+    """A picture of some of the check's own findings, so that it follows their verdicts under any policy."""
+
+    kind: Literal["view"] = "view"
+    style: Literal["table", "bars", "treemap", "grid"]
+    metrics: list[str]
+    columns: list[str] = []
+    """The findings whose groups are made of exactly these columns."""
+    params: dict[str, Scalar] = {}
+
+
+Evidence = Annotated[Table | Matrix | Curve | Histogram | Bars | Pair | View, Field(discriminator="kind")]

@@ -1,0 +1,86 @@
+"""A policy as it is written and stored, and what it concludes."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, get_args
+
+from pydantic import Field, field_validator
+
+from fourfold.record.base import Scalar, Stored
+from fourfold.record.finding import Classic, Verdict
+
+Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
+PILLARS: tuple[Pillar, ...] = get_args(Pillar)
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class Rule(Stored):
+    """What to make of some findings. The first rule that matches a finding decides."""
+
+    check: str
+    metrics: Annotated[list[str], Field(min_length=1)]
+    """Names, in which * matches anything."""
+    where: dict[str, Scalar] = {}
+    """Only findings with these params."""
+    nearest: dict[str, float] = {}
+    """Only findings at the positive value of this param that, of those measured, is nearest the one given."""
+    band: tuple[float, float] | None = None
+    gate: bool = False
+    score: bool = False
+    """The pillar's score is made of these findings."""
+    why: str | None = None
+    advice: str | None = None
+    """What to do about a failure."""
+
+    @field_validator("band")
+    @classmethod
+    def _not_empty(cls, band: tuple[float, float] | None) -> tuple[float, float] | None:
+        if band and band[0] >= band[1]:
+            raise ValueError("a band's first number must be below its second")
+        return band
+
+    def names(self, check: str, metric: str) -> bool:
+        return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)
+
+
+class Criterion(Stored):
+    """A named roll-up: it holds for a protected column when every group has all these metrics in band."""
+
+    name: str
+    check: str
+    metrics: list[str]
+
+
+class Policy(Stored):
+    name: str
+    small_group: Fraction = 0.02
+    """A group under this share of the rows can fail but cannot hold back a pass."""
+    most_unjudged: Fraction = 0.1
+    """There is no pass where groups too small to judge hold more than this share of the rows."""
+    weights: dict[Pillar, Annotated[float, Field(gt=0)]] = {}
+    """For the overall score; 1 where not given."""
+    rules: list[Rule]
+    criteria: list[Criterion] = []
+
+
+class RollUp(Stored):
+    """A criterion's outcome. It informs, and is no part of the audit's verdict."""
+
+    criterion: str
+    columns: list[str]
+    """The protected column; empty for all of them together."""
+    params: dict[str, Scalar] = {}
+    classic: Classic | None
+    """By the bare values, passing over undefined ones; null where all are undefined."""
+    verdict: Verdict
+    """By the intervals."""
+
+
+class Standing(Stored):
+    """Where a pillar, or the whole audit, stands."""
+
+    verdict: Verdict | None
+    """Null for a pillar with nothing gated and nothing in error."""
+    score_range: tuple[float, float] | None = None
+    """The scores that the findings' intervals allow."""
+    score_of: str | None = None
+    """What the score was worked out from."""
