@@ -1,6 +1,6 @@
 """What a file reader takes and returns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -28,3 +28,15 @@ class FileTable:
     reading: Reading
     headerless: bool = False
     """No header was found and none was given, so the columns are column_1, column_2 and so on."""
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One file's data rows, as blocks of stripped text that have yet to be typed."""
+
+    blocks: Iterator[pl.DataFrame]
+    names: Sequence[str] = ()
+    """Those known before the first block; JSON Lines has none."""
+    unnamed: frozenset[str] = frozenset()
+    """The names made up for gaps in the header."""
+    headerless: bool = False

@@ -1,0 +1,131 @@
+"""The rows under a header, without the blank rows, repeated headers and footers among them."""
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from fourfold.data.files.header import BLANK, Layout
+from fourfold.data.files.journal import SHOWN, Journal, counted
+from fourfold.data.files.kinds import is_value
+from fourfold.errors import InputError
+
+LINE, FIELDS, AFTER_BLANK = "line", "fields", "after_blank"
+MAX_FOOTER_ROWS = 30
+TOTAL = re.compile(
+    r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計):?"
+)
+REMARK = re.compile(
+    r"(?i)(sources?|notes?|quelle|total[\w ]*) ?:|(generated|exported|printed|created) (on|by|at|from)\b"
+    r"|end of (report|file|data)|\(?\d+ (rows?|records?)\b|©|```|\x1a"
+)
+
+
+@dataclass(frozen=True)
+class _Row:
+    cells: list[str]
+    fields: int
+    after_blank: bool
+
+
+def cell_columns(width: int) -> list[str]:
+    """Blocks name their cells by position, so that no header can clash with LINE or FIELDS."""
+    return [str(position) for position in range(width)]
+
+
+def clean_rows(
+    blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journal: Journal
+) -> Iterator[pl.DataFrame]:
+    """Blocks of stripped cells, each row with its LINE and number of FIELDS, become blocks of data rows."""
+    width = len(layout.names)
+    held: pl.DataFrame | None = None
+    was_blank = False
+    for block in blocks:
+        blank = _equals(block, [""] * width)
+        block = block.with_columns(blank.shift(1, fill_value=was_blank).alias(AFTER_BLANK))
+        was_blank = bool(blank[-1])
+        block = _without(block, blank, BLANK, journal)
+        if layout.header:
+            block = _without(block, _equals(block, layout.header), "repeats the header", journal)
+        # Whether a row is a footer shows only at the end, so the latest block waits for the next.
+        if held is not None and block.height >= MAX_FOOTER_ROWS:
+            yield _regular(held, layout, name)
+        elif held is not None:
+            block = pl.concat([held, block])
+        held = block
+    if held is not None:
+        count = _footer_rows(held, width)
+        journal.leave_out("footer or totals below the table", held[LINE].tail(count).to_list())
+        yield _regular(held.head(held.height - count), layout, name)
+
+
+def _equals(block: pl.DataFrame, cells: list[str]) -> pl.Series:
+    """Which rows have just these cells. The first column or two rule out nearly all."""
+    same = block[FIELDS] <= len(cells)
+    for position, cell in enumerate(cells):
+        column = block.to_series(position)
+        same &= (column == cell).fill_null(not cell)
+        if not same.any():
+            break
+    return same
+
+
+def _without(block: pl.DataFrame, rows: pl.Series, reason: str, journal: Journal) -> pl.DataFrame:
+    if not rows.any():
+        return block
+    lines = block[LINE].filter(rows)
+    journal.leave_out(reason, lines.head(SHOWN).to_list(), len(lines))
+    return block.filter(~rows)
+
+
+def _regular(block: pl.DataFrame, layout: Layout, name: str) -> pl.DataFrame:
+    width = len(layout.names)
+    # Rows need not repeat the separators that trail the header.
+    least = max(
+        (n for n, column in enumerate(layout.names, 1) if column not in layout.unnamed), default=width
+    )
+    ragged = block.select(LINE, FIELDS).filter(~pl.col(FIELDS).is_between(least, width))
+    if ragged.height:
+        line, fields = ragged.row(0)
+        fix = "quote cells that hold the separator" if fields > width else "complete or delete the line"
+        raise InputError(
+            f"line {line} of {name} has {counted(fields, 'field')} where the table has {width:,}; "
+            f"{fix}, or check --separator"
+        )
+    cells = block.drop(LINE, FIELDS, AFTER_BLANK)
+    cells.columns = layout.names
+    return cells
+
+
+def _footer_rows(block: pl.DataFrame, width: int) -> int:
+    """How many of the last rows are not data. A row that was merely cut short is not one of them."""
+    if width == 1:
+        return 0
+    rows = [
+        _Row([cell or "" for cell in row[:width]], row[width + 1], row[width + 2])
+        for row in block.tail(MAX_FOOTER_ROWS).rows()
+    ]
+    double_spaced = len(rows) > 2 and all(row.after_blank for row in rows[1:])
+    count = 0
+    for taken, row in enumerate(reversed(rows[1:]), 1):
+        position, first = next(((n, cell) for n, cell in enumerate(row.cells) if cell), (0, ""))
+        filled = sum(map(bool, row.cells))
+        sparse = row.fields != width or 2 * filled <= width
+        is_total = TOTAL.fullmatch(first) and (block.to_series(position) == first).sum() == 1
+        is_remark = sparse and REMARK.match(" ".join(row.cells).strip())
+        is_prose = (
+            row.fields == 1 and not is_value(first) and (first.count(" ") > 1 or not first[0].isalnum())
+        )
+        if (is_total and _only_numbers(row.cells[position + 1 :])) or is_remark or is_prose:
+            count = taken if count == taken - 1 or row.after_blank else count
+        elif not sparse or is_value(first):
+            break
+        elif row.after_blank and not double_spaced:
+            count = taken
+    return count
+
+
+def _only_numbers(cells: list[str]) -> bool:
+    """A totals row has no categories."""
+    return any(cells) and all(is_value(cell) or not cell.strip("-") for cell in cells)

@@ -1,0 +1,131 @@
+"""A workbook's sheet becomes a block of text cells, to be laid out and typed like any other."""
+
+import re
+import zipfile
+from typing import IO, TYPE_CHECKING
+
+import polars as pl
+
+from fourfold.data.files import limits
+from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
+from fourfold.data.files.header import SAMPLE, find_layout
+from fourfold.data.files.journal import Journal
+from fourfold.data.files.parts import Part
+from fourfold.data.files.records import Record
+from fourfold.data.files.table import Cells, ReadOptions
+from fourfold.errors import InputError, listing, quote, suggest
+
+if TYPE_CHECKING:
+    from fastexcel import ExcelReader
+
+FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"[^>/]*>')
+DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d+)"')
+MIDNIGHT = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
+
+
+def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
+    import fastexcel
+
+    try:
+        _check_size(part)
+        book = fastexcel.read_excel(part.path.read_bytes())  # as bytes, so that the suffix does not matter
+        sheet = _choose_sheet(book, part, options.sheet, journal)
+        grid = _grid(book, sheet)
+    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"{part.name} is damaged, has a password or is not a workbook; save it again as .xlsx or CSV"
+        ) from error
+    journal.unit = "row"
+    journal.fact("format", "Excel")
+    journal.fact("sheet", sheet)
+    name = f"sheet {quote(sheet)} of {part.name}"
+    head = [Record(n, [cell or "" for cell in row]) for n, row in enumerate(grid.head(SAMPLE).rows(), 1)]
+    layout = find_layout(head, name, options, journal)
+    body = grid.with_columns(
+        pl.int_range(1, grid.height + 1).alias(LINE), pl.lit(grid.width, pl.Int64).alias(FIELDS)
+    ).slice(layout.start - 1)
+    blocks = clean_rows([body] if body.height else [], layout, name, journal)
+    return Cells(map(_without_midnight, blocks), layout.names, layout.unnamed, layout.guessed)
+
+
+def _check_size(part: Part) -> None:
+    """The parser allocates a sheet's whole rectangle, and ends the process if it cannot."""
+    if not zipfile.is_zipfile(part.path):
+        return
+    with zipfile.ZipFile(part.path) as archive:
+        members = archive.infolist()
+        if not any(m.filename.startswith("xl/") or m.filename == "content.xml" for m in members):
+            raise InputError(f"{part.name} is a zip archive, not a workbook; unpack it first")
+        if sum(member.file_size for member in members) > limits.MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"{part.name} unpacks to over {limits.MAX_WORKBOOK_BYTES // limits.MB:,} MB; save it as CSV"
+            )
+        for member in members:
+            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
+                with archive.open(member) as xml:
+                    if _extent(xml) > limits.MAX_SHEET_CELLS:
+                        raise InputError(
+                            f"a sheet of {part.name} spans over {limits.MAX_SHEET_CELLS:,} cells; "
+                            "delete stray cells far from the table, or save it as CSV"
+                        )
+
+
+def _extent(xml: IO[bytes]) -> int:
+    """Rows times columns. The stated size counts formatted empty cells, so a large one is checked."""
+    chunk = xml.read(limits.MB)
+    stated = DIMENSION.search(chunk)
+    if stated and (cells := _column_number(stated[1]) * int(stated[2])) <= limits.MAX_SHEET_CELLS:
+        return cells
+    rows = columns = 0
+    while chunk and rows * columns <= limits.MAX_SHEET_CELLS:
+        if found := FILLED_CELL.findall(chunk):
+            rows = max(rows, int(found[-1][1]))
+            columns = max(columns, *map(_column_number, {letters for letters, _ in found}))
+        chunk = xml.read(limits.MB)
+    return rows * columns
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - ord("A") + 1) * int(26**place) for place, letter in enumerate(reversed(letters)))
+
+
+def _choose_sheet(book: "ExcelReader", part: Part, wanted: str | None, journal: Journal) -> str:
+    names = book.sheet_names
+    if wanted is not None:
+        known = {str(n): name for n, name in enumerate(names, 1)} | {n.strip().casefold(): n for n in names}
+        if sheet := known.get(wanted.strip().casefold()):
+            return sheet
+        raise InputError(f"--sheet {quote(wanted)} not found in {part.name}; {suggest(wanted, names)}")
+    if len(names) == 1:
+        return names[0]
+    # A cover sheet has a line or a column of text; a table has more of both.
+    ranks = {}
+    for name in names:
+        loaded = book.load_sheet(name, header_row=None, dtypes="string")
+        ranks[name] = (loaded.height > 1, loaded.visible == "visible", loaded.height > 1 and loaded.width > 1)
+    best = max(ranks.values())
+    tables = [name for name in names if ranks[name] == best]
+    if len(tables) > 1 and best[0]:
+        raise InputError(f"{part.name} has tables in sheets {listing(tables)}; choose one with --sheet")
+    others = [name for name in names if name != tables[0]]
+    journal.note(f"Sheet {quote(tables[0])} was read, and not {listing(others)}; --sheet changes that.")
+    return tables[0]
+
+
+def _grid(book: "ExcelReader", sheet: str) -> pl.DataFrame:
+    """Every cell as text, from the sheet's first row."""
+    texts = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+    numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
+    columns = []
+    for name, text, number in zip(cell_columns(texts.width), texts, numbers, strict=True):
+        # As text, numbers are rounded to nine decimals.
+        rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        columns.append(number.cast(pl.String).zip_with(rounded, text).str.strip_chars().alias(name))
+    return pl.DataFrame(columns)
+
+
+def _without_midnight(block: pl.DataFrame) -> pl.DataFrame:
+    """Excel has no dates without a time, so a column of midnights is a column of dates."""
+    return pl.DataFrame(
+        [c.str.replace(MIDNIGHT, "$1") if c.str.contains(MIDNIGHT).all() else c for c in block.get_columns()]
+    )

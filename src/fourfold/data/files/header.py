@@ -1,0 +1,228 @@
+"""Where a table starts and what its columns are called, judged from its first rows."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import pairwise
+
+from fourfold.data.files import limits
+from fourfold.data.files.journal import Journal, counted
+from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
+from fourfold.data.files.records import Record
+from fourfold.data.files.table import ReadOptions
+from fourfold.errors import InputError, listing, quote
+
+SAMPLE = 200
+MAX_TITLE_ROWS = 50
+BLANK = "blank"
+DETAIL = re.compile(r".*:|#.*")  # how a line of export details starts
+
+
+class Looks(Enum):
+    HEADER = auto()
+    DATA = auto()
+    EITHER = auto()
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    start: int
+    """The first line after the header and titles."""
+    header: list[str] | None
+    """As written, to know it again further down."""
+    unnamed: frozenset[str]
+    guessed: bool
+    """There is neither a header nor --columns."""
+
+
+def find_layout(records: list[Record], name: str, options: ReadOptions, journal: Journal) -> Layout:
+    rows = [record for record in records if record.filled]
+    if not rows:
+        raise InputError(f"{name} has only empty cells; export it again")
+    gaps = MISSING_IN_NUMBERS | {"", *(options.missing or ())}
+    width = _usual_width(rows)
+    limits.check_width(name, width)
+    top = _top(rows, width, gaps)
+    first, below = rows[top], rows[top + 1 :]
+    looks = _looks(first, below, gaps)
+    if any(first.cells[width:]) or (len(first.cells) < width and not _fits(first, below)):
+        width = len(first.cells)  # so the rows that differ from it are reported as ragged
+    cells = (first.cells + [""] * width)[:width]
+    has_header = looks is not Looks.DATA
+    if options.columns is not None:
+        same = [cell.casefold() for cell in first.filled] == [c.strip().casefold() for c in options.columns]
+        has_header = same or looks is Looks.HEADER
+    if has_header and _is_second_header(first, below, gaps):
+        raise InputError(
+            f"{journal.unit}s {first.line} and {below[0].line} of {name} both look like headers; "
+            "delete one, or give --missing if the second holds words for missing values"
+        )
+
+    above = [record for record in records if record.line < first.line]
+    journal.leave_out("title or comment above the table", [r.line for r in above if r.filled])
+    journal.leave_out(BLANK, [r.line for r in above if not r.filled])
+    written = cells if has_header else [""] * width
+    if options.columns is not None:
+        written = _given_names(options.columns, width, [first, *below], name)
+        journal.fact("header", "from --columns")
+        if has_header:
+            journal.leave_out("header, replaced by --columns", [first.line])
+            journal.note("The file has a header, whose names were replaced by those of --columns.")
+        elif looks is Looks.EITHER:
+            journal.note(
+                "The first row was read as data, as --columns was given; drop that if it is a header."
+            )
+    elif has_header:
+        journal.fact("header", f"{journal.unit} {first.line}")
+    else:
+        journal.fact("header", "none")
+        journal.note(
+            f"No header was found, so the columns are column_1 to column_{width}; name them with --columns."
+        )
+    names = _distinct(written, journal)
+    guessed = not has_header and options.columns is None
+    unnamed = frozenset(new for new, old in zip(names, written, strict=True) if not old and not guessed)
+    start = first.line + first.span * has_header
+    return Layout(names, start, cells if has_header else None, unnamed, guessed)
+
+
+def _usual_width(rows: list[Record]) -> int:
+    """The commonest width. Of equals it is the wider, since titles and footers are narrow."""
+    widths = Counter(len(row.cells) for row in rows)
+    if len(widths) > 1:
+        del widths[1]
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _fits(short: Record, below: list[Record]) -> bool:
+    """Whether the rows below are longer only by trailing separators."""
+    return not any(any(row.cells[len(short.cells) :]) for row in below)
+
+
+def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
+    """The index of the header or, without one, of the first data row."""
+    full = [row for row in rows if len(row.cells) == width]
+    used = sum(any(column) for column in zip(*(row.cells for row in full), strict=True))
+
+    def is_narrow(row: Record) -> bool:
+        return len(row.filled) < used and (len(row.cells) < width or 2 * len(row.filled) <= used)
+
+    def is_title(row: Record) -> bool:
+        return is_narrow(row) or len(row.cells) > width or bool(DETAIL.fullmatch(row.cells[0]))
+
+    def is_set_apart(index: int) -> bool:
+        return rows[index].line > rows[index - 1].line + rows[index - 1].span
+
+    # Any amount of title may go, provided that a header follows it.
+    for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
+        if is_narrow(row) or any(row.cells[width:]):
+            continue
+        looks = _looks(row, rows[index + 1 :], gaps)
+        titles = rows[:index]
+        if titles and looks is Looks.HEADER and all(is_title(r) or len(r.filled) <= 2 for r in titles):
+            if all(map(is_title, titles)) or is_set_apart(index):
+                return index
+        elif titles and looks is Looks.EITHER and all(is_narrow(r) and len(r.filled) == 1 for r in titles):
+            return index
+        if not is_title(row) and (len(row.filled) > 2 or index >= 10):
+            break
+    # Otherwise only lines that cannot be rows may go: a wider one may be a header that the rows do not fit.
+    top = 0
+    for index, row in enumerate(rows[1:MAX_TITLE_ROWS], 1):
+        previous = rows[index - 1]
+        if len(previous.cells) == width and not (is_narrow(previous) and is_set_apart(index)):
+            break
+        is_prose = len(previous.filled) == 1 and not is_value(previous.filled[0])
+        if is_prose or is_set_apart(index) or previous.cells[0].startswith("#"):
+            top = index
+        elif len(row.cells) == width:
+            break
+    return top
+
+
+def _looks(row: Record, below: list[Record], gaps: frozenset[str]) -> Looks:
+    """A name stands out above numbers, and above categories that repeat; a data cell does not."""
+    columns = _columns(row, below, gaps)
+    if not any(values for _, values in columns):
+        return Looks.DATA if 2 * sum(map(is_value, row.filled)) > len(row.filled) else Looks.EITHER
+    over_values = [cell for cell, values in columns if _are_values(values)]
+    values_on_top = [cell for cell in over_values if is_value(cell)]
+    words = len(over_values) - len(values_on_top)
+    if words and words >= len(values_on_top):
+        return Looks.HEADER
+    if values_on_top:
+        fractions = any("." in value for cell, values in columns if cell.isdigit() for value in values)
+        numbered = _are_numbered_names(values_on_top, supported=bool(words) or fractions)
+        return Looks.EITHER if numbered else Looks.DATA
+    repeats = sum(cell in values for cell, values in columns)
+    if 2 * repeats >= len(columns) and (len(columns) != 2 or repeats == 2 or _recurs(columns)):
+        return Looks.DATA
+    categories = sum(len(values) >= 2 * len(set(values)) > 0 for _, values in columns)
+    return Looks.HEADER if not repeats and 2 * categories >= len(columns) > 1 else Looks.EITHER
+
+
+def _columns(row: Record, below: list[Record], gaps: frozenset[str]) -> list[tuple[str, list[str]]]:
+    """Each filled cell of the row (of its first few hundred), with the filled cells under it."""
+    rows = [other.cells for other in below if other.cells != row.cells and len(other.cells) >= len(row.cells)]
+    return [
+        (cell, [cells[index] for cells in rows if cells[index] not in gaps])
+        for index, cell in enumerate(row.cells[:300])
+        if cell not in gaps
+    ]
+
+
+def _recurs(columns: list[tuple[str, list[str]]]) -> bool:
+    """Once may be chance, as with the word "answer" in a column of answers."""
+    return any(values.count(cell) > 1 for cell, values in columns)
+
+
+def _are_values(cells: list[str]) -> bool:
+    return bool(cells) and sum(map(is_value, cells)) >= 0.6 * len(cells)
+
+
+def _are_numbered_names(cells: list[str], supported: bool) -> bool:
+    """Years in a row, or the 0, 1, 2 that pandas writes for columns without names."""
+    if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,5}", cell) for cell in cells):
+        return False
+    numbers = [int(cell) for cell in cells]
+    in_a_row = all(after == before + 1 for before, after in pairwise(numbers))
+    return in_a_row and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and (supported or len(cells) > 5)))
+
+
+def _is_second_header(header: Record, below: list[Record], gaps: frozenset[str]) -> bool:
+    """A row of units or of further names would turn every column of numbers into text."""
+    if len(below) < 3 or below[0].cells == header.cells or len(below[0].cells) != len(header.cells):
+        return False
+    tops = [(cell, values) for cell, values in _columns(below[0], below[1:], gaps) if _are_values(values)]
+    return len({cell for cell, _ in tops}) > 1 and not any(is_value(c) or c in values for c, values in tops)
+
+
+def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: str) -> list[str]:
+    names = [column.strip() for column in columns]
+    if not all(names):
+        raise InputError("--columns has an empty name; give a name for each column")
+    if twice := [column for column, count in Counter(names).items() if count > 1]:
+        raise InputError(f"--columns has {listing(twice)} more than once; give each column its own name")
+    if len(names) > width or any(any(row.cells[len(names) : width]) for row in rows):
+        raise InputError(
+            f"--columns gives {counted(len(names), 'name')}, but {name} has {counted(width, 'column')}; "
+            "give one name for each, or check --separator"
+        )
+    return names + [""] * (width - len(names))
+
+
+def _distinct(written: list[str], journal: Journal) -> list[str]:
+    names: dict[str, None] = {}
+    taken, copies = set(written), Counter[str]()
+    for position, cell in enumerate(written, 1):
+        name = base = cell or f"column_{position}"
+        while name in names or (name != cell and name in taken):
+            copies[base] += 1
+            name = f"{base}_{copies[base] + 1}"
+        if cell and name != cell:
+            journal.note(f"The header repeats {quote(cell)}; column {position} was renamed {quote(name)}.")
+        names[name] = None
+    return list(names)

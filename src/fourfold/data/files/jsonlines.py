@@ -1,0 +1,88 @@
+"""JSON Lines become blocks of text cells, to be typed like any other."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import polars as pl
+
+from fourfold.data.files import limits
+from fourfold.data.files.formats import open_text
+from fourfold.data.files.header import BLANK
+from fourfold.data.files.journal import Journal
+from fourfold.data.files.parts import Part
+from fourfold.data.files.table import Cells
+from fourfold.errors import InputError
+
+START = re.compile(r'\s*(\{\s*("(?:[^"\\]|\\.)*"\s*:|\})|\[\s*\{\s*")')
+SUFFIXES = {".jsonl", ".ndjson", ".json"}
+FLAT = (pl.String, pl.Int64, pl.Float64, pl.Boolean, pl.Null)
+
+
+def is_json(part: Part, encoding: str) -> bool:
+    with open_text(part, encoding) as text:
+        return bool(START.match(text.read(4096)) or SUFFIXES & {s.lower() for s in part.path.suffixes[-2:]})
+
+
+def read_json_lines(part: Part, encoding: str, journal: Journal) -> Cells:
+    journal.fact("format", "JSON Lines")
+    return Cells(_blocks(part, encoding, journal))
+
+
+def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:
+    line = 1
+    with open_text(part, encoding) as text:
+        # Parsed JSON is many times the size of its text, hence the smaller blocks.
+        while block := (text.read(limits.BLOCK // 4) + text.readline()):
+            lines = block.removesuffix("\n").split("\n")
+            frame = _parse_flat(block, lines)
+            if frame is None:
+                frame = _parse_each(lines, line, part, journal)
+            limits.check_width(part.name, frame.width)
+            yield frame.select(pl.all().cast(pl.String).str.strip_chars())
+            line += len(lines)
+
+
+def _parse_flat(block: str, lines: list[str]) -> pl.DataFrame | None:
+    """Polars' reading, or None where it might lose something: nesting, mixed types, huge numbers."""
+    if not block.startswith("{"):
+        return None
+    try:
+        schema = pl.scan_ndjson(block.encode(), infer_schema_length=None).collect_schema()
+        if not 0 < len(schema) <= 1_000 or any(dtype not in FLAT for dtype in schema.values()):
+            return None
+        # Read as text, a true among numbers stays true, and a huge number keeps its digits.
+        wanted = {name: pl.String if dtype != pl.Float64 else dtype for name, dtype in schema.items()}
+        frame = pl.read_ndjson(block.encode(), schema=wanted)
+    except pl.exceptions.PolarsError:
+        return None
+    return frame if frame.height == len(lines) else None
+
+
+def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> pl.DataFrame:
+    rows = []
+    for number, line in enumerate(lines, first):
+        if not line.strip():
+            journal.leave_out(BLANK, [number])
+            continue
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError):
+            row = None
+        if not isinstance(row, dict):
+            raise InputError(
+                f"line {number} of {part.name} is not a whole JSON object; "
+                "JSON Lines needs one object on each line"
+            )
+        if row:
+            rows.append({key: _text(value) for key, value in row.items()})
+        else:
+            journal.leave_out(BLANK, [number])
+    names = dict.fromkeys(key for row in rows for key in row)
+    limits.check_width(part.name, len(names))
+    return pl.DataFrame([pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names])
+
+
+def _text(value: object) -> str | None:
+    """Lists and objects stay JSON."""
+    return value if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,148 @@
+"""Which files a path, folder or glob stands for."""
+
+import glob
+import hashlib
+import os
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from urllib.parse import unquote
+
+from fourfold.data.files import limits
+from fourfold.data.files.journal import Journal
+from fourfold.errors import InputError, listing, quote, suggest
+
+URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # one slash, since Path drops the second
+WILDCARD = re.compile(r"[*?\[]")
+MARKER = re.compile(r"[._][^=]*|~\$.*")  # _SUCCESS, hidden files, Excel's lock files; not _key=value
+TABLE_NAMES = (
+    re.compile(r".*\.(csv|tsv|psv|tab|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz)?", re.IGNORECASE),
+    re.compile(r"(?!readme|licen[cs]e)(.*\.(txt|data?|json)|part-[^.]*|\d+_\d+)(\.gz)?", re.IGNORECASE),
+)
+"""Names of the second kind are often notes, so they count only in a folder with none of the first."""
+HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class Part:
+    """One file of a table."""
+
+    path: Path
+    name: str
+    """For messages: quoted, and relative to the folder that the user named."""
+    partition: dict[str, str | None] = field(default_factory=dict)
+    """The values that its key=value folders give to all its rows."""
+
+
+def find_parts(path: str | Path, journal: Journal) -> list[Part]:
+    text = os.fspath(path)
+    if not text:
+        raise InputError("the data's path is empty; name a file, a folder or a glob")
+    given = Path(os.path.expanduser(text))  # noqa: PTH111, as Path's raises on an unknown user
+    if given.is_file():
+        return [Part(given.absolute(), quote(given.name, 120))]
+    if given.is_dir():
+        return _parts(given, _in_folder(given, journal))
+    if given.exists():
+        raise InputError(f"{quote(text, 200)} is a pipe or device; save the data to a file and name that")
+    if URL.match(text):
+        raise InputError("the data's path is a URL, and fourfold fetches nothing; download the file first")
+    if WILDCARD.search(text):
+        return _parts(*_matching(given, journal))
+    raise InputError(f"{quote(text, 200)} not found; {_hint(given)}")
+
+
+def digest(parts: Sequence[Part]) -> str:
+    """SHA-256 of the file as stored; of several, that of their hex digests, one a line."""
+    hashes = []
+    for part in parts:
+        with part.path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return hashes[0] if len(hashes) == 1 else hashlib.sha256("\n".join(hashes).encode()).hexdigest()
+
+
+def check_columns(part: Part, names: Sequence[str], first: Part, expected: Sequence[str]) -> None:
+    """Parts may order their columns differently, but must have the same ones."""
+    differences = {"lacks": set(expected) - set(names), "adds": set(names) - set(expected)}
+    if found := [f"{verb} {listing(sorted(columns), 4)}" for verb, columns in differences.items() if columns]:
+        raise InputError(
+            f"{part.name} has other columns than {first.name}: it {' and '.join(found)}; "
+            "name one file, or a glob of files with the same columns"
+        )
+
+
+def _in_folder(folder: Path, journal: Journal) -> list[Path]:
+    if (folder / "_delta_log").is_dir():
+        raise InputError(
+            f"{quote(folder, 200)} is a Delta table, whose files include deleted rows; export it as Parquet"
+        )
+    files = _bounded(_walk(folder), folder)
+    for names in TABLE_NAMES:
+        if tables := [file for file in files if names.fullmatch(file.name)]:
+            if others := sorted(file.name for file in set(files) - set(tables)):
+                journal.note(f"Files that are not named like tables were passed over: {listing(others)}.")
+            return tables
+    raise InputError(
+        f"the folder {quote(folder, 200)} holds no CSV, Parquet, Excel or JSON Lines file; name a data file"
+    )
+
+
+def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+    """Unlike rglob, this fails on a folder that cannot be listed, whose rows would go missing unseen."""
+    if (real := folder.resolve()) in above:
+        return
+    for entry in folder.iterdir():
+        if not MARKER.fullmatch(entry.name):
+            yield from _walk(entry, above | {real}) if entry.is_dir() else [entry]
+
+
+def _matching(pattern: Path, journal: Journal) -> tuple[Path, list[Path]]:
+    root = next((folder for folder in pattern.parents if folder.is_dir()), Path())
+    rest = str(pattern.relative_to(root))
+    found = (root / name for name in glob.iglob(rest, root_dir=root, recursive=True))  # noqa: PTH207
+    files: set[Path] = set()
+    for match in _bounded(found, pattern):
+        if any(MARKER.fullmatch(step) for step in match.relative_to(root).parts) and rest[0] not in "._":
+            continue
+        if not match.is_dir():
+            files.add(match)
+        elif "**" not in rest:
+            files.update(_in_folder(match, journal))
+    if not files:
+        raise InputError(f"no file matches {quote(pattern, 200)}; {_hint(pattern)}")
+    return root, list(files)
+
+
+def _bounded(paths: Iterator[Path], source: Path) -> list[Path]:
+    found = list(islice(paths, limits.MAX_FILES + 1))
+    if len(found) > limits.MAX_FILES:
+        raise InputError(f"{quote(source, 200)} has over {limits.MAX_FILES:,} files; name fewer")
+    return found
+
+
+def _parts(root: Path, files: list[Path]) -> list[Part]:
+    parts = []
+    for file in sorted(files, key=_natural_order):
+        relative = file.relative_to(root)
+        pairs = (step.split("=", 1) for step in relative.parent.parts if "=" in step[1:])
+        partition = {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+        parts.append(Part(file.absolute(), quote(relative.as_posix(), 120), partition))
+        if not file.is_file():
+            raise InputError(f"{parts[-1].name} is a broken link or not a plain file; restore or remove it")
+    return parts
+
+
+def _natural_order(file: Path) -> tuple[str, Path]:
+    """part-2 comes before part-10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix()), file
+
+
+def _hint(missing: Path) -> str:
+    try:
+        names = [entry.name for entry in islice(missing.parent.iterdir(), 5_000)]
+    except OSError:
+        return "check the folder's name"
+    hint = suggest(missing.name, names)
+    return hint if hint.startswith("did you mean") else "check the path"
