@@ -85,9 +85,9 @@ def _regular(block: pl.DataFrame, layout: Layout, name: str) -> pl.DataFrame:
     least = max(
         (n for n, column in enumerate(layout.names, 1) if column not in layout.unnamed), default=width
     )
-    ragged = block.select(LINE, FIELDS).filter(~pl.col(FIELDS).is_between(least, width))
-    if ragged.height:
-        line, fields = ragged.row(0)
+    ragged = (block[FIELDS] < least) | (block[FIELDS] > width)
+    if ragged.any():
+        line, fields = block.filter(ragged).select(LINE, FIELDS).row(0)
         fix = "quote cells that hold the separator" if fields > width else "complete or delete the line"
         raise InputError(
             f"line {line} of {name} has {counted(fields, 'field')} where the table has {width:,}; "

@@ -129,7 +129,7 @@ def _missing_in_text(name: str, tally: Tally, journal: Journal) -> list[str]:
 
 def _explain_text(name: str, tally: Tally, journal: Journal) -> None:
     """Say why a column that looks like numbers is text."""
-    numbers = sum(count for kind, count in tally.kinds.items() if kind in NUMERIC)
+    numbers = sum(count for kind, count in tally.kinds.items() if kind in NUMERIC or kind == "amount")
     strays = tally.kinds.total() - numbers
     if not numbers or strays > max(STRAY_SHARE * numbers, min(2, numbers / 2)):
         return
@@ -138,6 +138,8 @@ def _explain_text(name: str, tally: Tally, journal: Journal) -> None:
             f"it has {counted(strays, 'cell')} of text among {counted(numbers, 'number')}; "
             "correct them, or name them with --missing"
         )
+    elif "amount" in tally.kinds:
+        why = "its numbers have currency or percent signs; remove them to use it as numbers"
     elif "code" in tally.kinds:
         why = "its numbers have leading zeros, as codes do"
     elif "huge" in tally.kinds:

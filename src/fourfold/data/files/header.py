@@ -57,8 +57,8 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
         has_header = same or looks is Looks.HEADER
     if has_header and _is_second_header(first, below, gaps):
         raise InputError(
-            f"{journal.unit}s {first.line} and {below[0].line} of {name} both look like headers; "
-            "delete one, or give --missing if the second holds words for missing values"
+            f"{journal.unit} {below[0].line} of {name} looks like units or a second header; "
+            "delete it, or give --missing if it holds words for missing values"
         )
 
     above = [record for record in records if record.line < first.line]
@@ -157,6 +157,8 @@ def _looks(row: Record, below: list[Record], gaps: frozenset[str]) -> Looks:
         fractions = any("." in value for cell, values in columns if cell.isdigit() for value in values)
         numbered = _are_numbered_names(values_on_top, supported=bool(words) or fractions)
         return Looks.EITHER if numbered else Looks.DATA
+    if _has_gaps_over_values(row, below, gaps):
+        return Looks.DATA
     repeats = sum(cell in values for cell, values in columns)
     if 2 * repeats >= len(columns) and (len(columns) != 2 or repeats == 2 or _recurs(columns)):
         return Looks.DATA
@@ -172,6 +174,14 @@ def _columns(row: Record, below: list[Record], gaps: frozenset[str]) -> list[tup
         for index, cell in enumerate(row.cells[:300])
         if cell not in gaps
     ]
+
+
+def _has_gaps_over_values(row: Record, below: list[Record], gaps: frozenset[str]) -> bool:
+    """A header names its columns of numbers, except for an index in front."""
+    marked = Record(
+        row.line, ["gap" if index and cell in gaps else "" for index, cell in enumerate(row.cells)]
+    )
+    return any(_are_values(values) for _, values in _columns(marked, below, gaps))
 
 
 def _recurs(columns: list[tuple[str, list[str]]]) -> bool:
@@ -196,8 +206,11 @@ def _is_second_header(header: Record, below: list[Record], gaps: frozenset[str])
     """A row of units or of further names would turn every column of numbers into text."""
     if len(below) < 3 or below[0].cells == header.cells or len(below[0].cells) != len(header.cells):
         return False
-    tops = [(cell, values) for cell, values in _columns(below[0], below[1:], gaps) if _are_values(values)]
-    return len({cell for cell, _ in tops}) > 1 and not any(is_value(c) or c in values for c, values in tops)
+    columns = _columns(below[0], below[1:], gaps)
+    tops = [(cell, values) for cell, values in columns if _are_values(values)]
+    if not tops or any(is_value(cell) or cell in values for cell, values in tops):
+        return False
+    return len({cell for cell, _ in tops}) > 1 or len(tops) == len(columns) < len(header.cells) - 1
 
 
 def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: str) -> list[str]:

@@ -37,12 +37,16 @@ NUMBERS = {
     "1.5": _fraction(".", ","),
     "1,5": _fraction(",", "."),
 }
-KINDS = NUMBERS | {"boolean": "(?i:true|false)", "capitals": "[A-Z]{2}"}
+KINDS = NUMBERS | {
+    "amount": f"{_SIGN}(?:[$€£] ?{_SIGN}[0-9][0-9.,]*|[0-9][0-9.,]* ?[%€$£])",
+    "boolean": "(?i:true|false)",
+    "capitals": "[A-Z]{2}",
+}
 """The first pattern that matches names a cell's kind. The other kinds are missing, huge and text."""
 
 _NUMBER = re.compile("|".join(NUMBERS.values()))
 _DATED = r"[0-9]{1,4}[-/.:][0-9]{1,2}(?:[-/.:][0-9][-+0-9:.TZ ]*)"
-_VALUE = re.compile(f"[$€£]?(?:{_NUMBER.pattern}) ?[%€]?|{KINDS['boolean']}|{_DATED}")
+_VALUE = re.compile(f"{_NUMBER.pattern}|{KINDS['amount']}|{KINDS['boolean']}|{_DATED}")
 _FIRST_ROWS = 1_000
 
 
@@ -116,8 +120,10 @@ class Census:
             "boolean": cell.is_in(["true", "false", "True", "False", "TRUE", "FALSE"]),
             "text": number.is_null() & (cell != ""),
         }
-        test = tests.get(kind, cell.is_null() & False)
-        return test & ~cell.is_in(self.words) if self.given or kind == "text" else test
+        test = tests.get(kind, cell.is_null() & cell.is_not_null())
+        if self.given or kind == "text":
+            test &= ~cell.is_in(self.words)
+        return test.fill_null(False)
 
     def _classify(self, cells: pl.DataFrame) -> None:
         """Count a long frame of column names and cells."""

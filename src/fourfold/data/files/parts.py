@@ -49,7 +49,7 @@ def find_parts(path: str | Path, journal: Journal) -> list[Part]:
         raise InputError(f"{quote(text, 200)} is a pipe or device; save the data to a file and name that")
     if URL.match(text):
         raise InputError("the data's path is a URL, and fourfold fetches nothing; download the file first")
-    if WILDCARD.search(text):
+    if WILDCARD.search(given.name) or (WILDCARD.search(text) and not given.parent.is_dir()):
         return _parts(*_matching(given, journal))
     raise InputError(f"{quote(text, 200)} not found; {_hint(given)}")
 
