@@ -51,6 +51,8 @@ class CheckRun(Stored):
     warnings: list[str] = []
     """What a reader must know before trusting the findings."""
     metrics: dict[str, Metric] = {}
+    terms: dict[str, str] = {}
+    """Words for the values of params, such as the names of attacks."""
     evidence: list[Evidence] = []
     counterexamples: list[Counterexample] = []
     outcomes: list[RowOutcomes] = []
@@ -140,6 +142,11 @@ class Record(Measurements):
     def check(self, check_id: str) -> CheckRun:
         return next(run for run in self.checks if run.id == check_id)
 
+    def exit_code(self, fail_on: object) -> int:
+        if any(run.status == "error" for run in self.checks):
+            return 3
+        return int(fail_on is not None and self.verdict in ("fail", fail_on))
+
     def redact(self) -> "Record":
         """The same audit with no value of any single row."""
         checks = [
@@ -149,9 +156,7 @@ class Record(Measurements):
                     "counterexamples": [],
                     "outcomes": [],
                     # An exception's message can quote the row that caused it.
-                    "reason": run.reason.partition(":")[0]
-                    if run.reason and run.status == "error"
-                    else run.reason,
+                    "reason": run.reason.partition(":")[0] if run.reason and run.status == "error" else run.reason,
                 }
             )
             for run in self.checks

@@ -124,9 +124,7 @@ def _first_undefined(parts: list[Measured]) -> Undefined:
     return next(part for part in parts if isinstance(part, Undefined))
 
 
-def contrast(
-    kind: Literal["difference", "ratio"], of: Measured, against: Measured, correlation: float = 0
-) -> Measured:
+def contrast(kind: Literal["difference", "ratio"], of: Measured, against: Measured, correlation: float = 0) -> Measured:
     """A group's number against its reference group's."""
     if isinstance(of, Undefined):
         return of
@@ -149,3 +147,26 @@ def sample_mean(
         return Undefined("fewer than two rows")
     error = math.sqrt(max(variance, 0.0) / (size - 1))
     return Estimate(estimate=mean, below=error, above=error, dof=size - 1, floor=floor, ceiling=ceiling)
+
+
+def root_of(measured: Measured) -> Measured:
+    """The square root of an estimate, with the roots of its limits as its own."""
+    if not isinstance(measured, Estimate):
+        return measured
+    return within(Interval(*(math.sqrt(max(x, 0.0)) for x in measured.interval(intervals.ALPHA))), floor=0)
+
+
+def within(interval: Interval, floor: float | None = None, ceiling: float | None = None) -> Estimate:
+    """The basis of a plain interval that was worked out some other way, such as by resampling."""
+    z = intervals.critical(intervals.ALPHA)
+    below, above = max(interval.value - interval.low, 0.0) / z, max(interval.high - interval.value, 0.0) / z
+    return Estimate(estimate=interval.value, below=below, above=above, floor=floor, ceiling=ceiling)
+
+
+def area(auc: float, positives: float, negatives: float, size: float) -> Share:
+    """An AUC is the share of pairs, one row of each kind, that are ranked rightly."""
+    return Share(hits=auc * positives * negatives, total=positives * negatives, size=size)
+
+
+def value_of(measured: Measured) -> float | None:
+    return None if isinstance(measured, Undefined) else measured.interval(intervals.ALPHA).value

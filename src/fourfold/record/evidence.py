@@ -99,6 +99,10 @@ class Change(Stored):
     before: str
     after: str
 
+    @property
+    def is_same(self) -> bool:
+        return self.before == self.after
+
 
 class Pair(Shown):
     """One example, before and after."""

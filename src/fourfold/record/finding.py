@@ -44,13 +44,19 @@ class Finding(Stored):
     """An intersection, or something that a search turned up. It can fail but cannot hold back a pass."""
     chosen_from: int = 1
     """How many candidates the data chose this comparison from. The joint correction counts them all."""
+    if_perfect: float | None = None
+    """The value that a model which is always right would get, where that need not be the ideal."""
     note: str | None = None
 
     # The policy sets the rest.
+    rule: int | None = None
+    """The place, among the policy's rules, of the one that matched."""
     band: tuple[float, float] | None = None
     joint: tuple[float, float | None] | None = None
     """The interval widened to hold, at 95%, together with those of the pillar's other gated findings."""
     verdict: Verdict | Literal["info"] = "info"
+    indication: Verdict | None = None
+    """The interval against the band, gated or not. Ungated, it is corrected for the groups of its metric alone."""
     classic: Classic | None = None
     """Where the bare value lies against the band. For an inconclusive finding, which way it leans."""
     holds_back: bool = False
@@ -64,6 +70,11 @@ class Finding(Stored):
 
     def has(self, params: Mapping[str, Scalar]) -> bool:
         return all(key in self.params and self.params[key] == value for key, value in params.items())
+
+
+_FIELDS = list(Finding.model_fields)
+JUDGED = {name: Finding.model_fields[name].default for name in _FIELDS[_FIELDS.index("rule") :]}
+"""The fields that a policy sets, as they are before it does."""
 
 
 def group_name(group: Group) -> str:

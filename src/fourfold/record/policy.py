@@ -3,10 +3,10 @@
 from fnmatch import fnmatchcase
 from typing import Annotated, Literal, get_args
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from fourfold.record.base import Scalar, Stored
-from fourfold.record.finding import Classic, Verdict
+from fourfold.record.finding import Classic, Finding, Verdict
 
 Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
 PILLARS: tuple[Pillar, ...] = get_args(Pillar)
@@ -38,6 +38,12 @@ class Rule(Stored):
             raise ValueError("a band's first number must be below its second")
         return band
 
+    @model_validator(mode="after")
+    def _gates_have_bands(self) -> "Rule":
+        if self.gate and self.band is None:
+            raise ValueError("a rule with gate = true needs a band")
+        return self
+
     def names(self, check: str, metric: str) -> bool:
         return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)
 
@@ -60,6 +66,9 @@ class Policy(Stored):
     """For the overall score; 1 where not given."""
     rules: list[Rule]
     criteria: list[Criterion] = []
+
+    def is_small(self, finding: Finding) -> bool:
+        return finding.share is not None and finding.share < self.small_group
 
 
 class RollUp(Stored):

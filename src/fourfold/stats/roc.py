@@ -4,11 +4,9 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from fourfold.stats.arrays import Floats, Mask
 from fourfold.stats.intervals import ALPHA, critical, wilson
-
-Floats = NDArray[np.float64]
 
 
 def effective_size(weights: Floats) -> float:
@@ -65,12 +63,12 @@ class Roc:
         return below / critical(ALPHA), above / critical(ALPHA)
 
 
-def roc(scores: Floats, positive: NDArray[np.bool_], weights: Floats | None = None) -> Roc:
+def roc(scores: Floats, positive: Mask, weights: Floats | None = None) -> Roc:
     """Both kinds of row must be present, with some weight."""
     weights = np.ones(len(scores)) if weights is None else weights
     thresholds, level = np.unique(scores, return_inverse=True)
 
-    def reached(rows: NDArray[np.bool_]) -> Floats:
+    def reached(rows: Mask) -> Floats:
         mass = np.cumsum(np.bincount(level[rows], weights[rows], len(thresholds))[::-1])
         return np.concatenate([[0.0], mass / mass[-1]])
 

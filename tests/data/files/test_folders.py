@@ -14,9 +14,7 @@ def folder(tmp_path):
         for name, content in files.items():
             path = root / name
             path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(content) if isinstance(content, str) else pl.DataFrame(content).write_parquet(
-                path
-            )
+            path.write_text(content) if isinstance(content, str) else pl.DataFrame(content).write_parquet(path)
         return root
 
     return folder

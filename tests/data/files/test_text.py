@@ -185,8 +185,6 @@ def test_faults_are_named(refusal, text, options, words):
     assert words in refusal(text, **options)
 
 
-@pytest.mark.parametrize(
-    ("flag", "mark"), [("tab", "\t"), ("\\t", "\t"), ("::", "::"), (", ", ", "), ("§", "§")]
-)
+@pytest.mark.parametrize(("flag", "mark"), [("tab", "\t"), ("\\t", "\t"), ("::", "::"), (", ", ", "), ("§", "§")])
 def test_given_separators(cells, flag, mark):
     assert cells(CLEAN.replace(",", mark), separator=flag) == PEOPLE

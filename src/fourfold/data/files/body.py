@@ -13,9 +13,7 @@ from fourfold.errors import InputError
 
 LINE, FIELDS, AFTER_BLANK = "line", "fields", "after_blank"
 MAX_FOOTER_ROWS = 30
-TOTAL = re.compile(
-    r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計):?"
-)
+TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計):?")
 REMARK = re.compile(
     r"(?i)(sources?|notes?|quelle|total[\w ]*) ?:|(generated|exported|printed|created) (on|by|at|from)\b"
     r"|end of (report|file|data)|\(?\d+ (rows?|records?)\b|©|```|\x1a"
@@ -34,9 +32,7 @@ def cell_columns(width: int) -> list[str]:
     return [str(position) for position in range(width)]
 
 
-def clean_rows(
-    blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journal: Journal
-) -> Iterator[pl.DataFrame]:
+def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journal: Journal) -> Iterator[pl.DataFrame]:
     """Blocks of stripped cells, each row with its LINE and number of FIELDS, become blocks of data rows."""
     width = len(layout.names)
     held: pl.DataFrame | None = None
@@ -82,9 +78,7 @@ def _without(block: pl.DataFrame, rows: pl.Series, reason: str, journal: Journal
 def _regular(block: pl.DataFrame, layout: Layout, name: str) -> pl.DataFrame:
     width = len(layout.names)
     # Rows need not repeat the separators that trail the header.
-    least = max(
-        (n for n, column in enumerate(layout.names, 1) if column not in layout.unnamed), default=width
-    )
+    least = max((n for n, column in enumerate(layout.names, 1) if column not in layout.unnamed), default=width)
     ragged = (block[FIELDS] < least) | (block[FIELDS] > width)
     if ragged.any():
         line, fields = block.filter(ragged).select(LINE, FIELDS).row(0)
@@ -114,9 +108,7 @@ def _footer_rows(block: pl.DataFrame, width: int) -> int:
         sparse = row.fields != width or 2 * filled <= width
         is_total = TOTAL.fullmatch(first) and (block.to_series(position) == first).sum() == 1
         is_remark = sparse and REMARK.match(" ".join(row.cells).strip())
-        is_prose = (
-            row.fields == 1 and not is_value(first) and (first.count(" ") > 1 or not first[0].isalnum())
-        )
+        is_prose = row.fields == 1 and not is_value(first) and (first.count(" ") > 1 or not first[0].isalnum())
         if (is_total and _only_numbers(row.cells[position + 1 :])) or is_remark or is_prose:
             count = taken if count == taken - 1 or row.after_blank else count
         elif not sparse or is_value(first):

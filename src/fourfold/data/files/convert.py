@@ -36,9 +36,7 @@ def decimal_mark(spelling: str | None) -> str | None:
     return None if spelling is None else marks[spelling.lower()]
 
 
-def conversions(
-    names: list[str], census: Census, decimals: Decimals, source: str, journal: Journal
-) -> list[pl.Expr]:
+def conversions(names: list[str], census: Census, decimals: Decimals, source: str, journal: Journal) -> list[pl.Expr]:
     """Expressions that type a frame of text cells with these columns, and cannot fail on it."""
     tallies = {name: census.tallies[name] for name in names}
     numeric = {name for name, tally in tallies.items() if _is_numeric(tally)}

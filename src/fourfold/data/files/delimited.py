@@ -45,9 +45,7 @@ def read_delimited(part: Part, encoding: str, options: ReadOptions, journal: Jou
         with open_text(part, encoding) as text:
             yield from _blocks(text, separator, layout.start, len(layout.names), part)
 
-    return Cells(
-        clean_rows(blocks(), layout, part.name, journal), layout.names, layout.unnamed, layout.guessed
-    )
+    return Cells(clean_rows(blocks(), layout, part.name, journal), layout.names, layout.unnamed, layout.guessed)
 
 
 def _head(text: io.TextIOWrapper) -> tuple[list[str], bool]:
@@ -71,9 +69,7 @@ def _closed(record: Record, part: Part) -> Record:
     return record
 
 
-def _blocks(
-    text: io.TextIOWrapper, separator: str, line: int, width: int, part: Part
-) -> Iterator[pl.DataFrame]:
+def _blocks(text: io.TextIOWrapper, separator: str, line: int, width: int, part: Part) -> Iterator[pl.DataFrame]:
     for _ in range(line - 1):
         text.readline()
     while block := _next_block(text):

@@ -36,9 +36,7 @@ def detect_encoding(part: Part, given: str | None, journal: Journal) -> str:
     offset = _first_fault(part, encoding)
     if offset is not None and not declared and (page := _code_page(part)):
         encoding, offset = page, _first_fault(part, page)
-        journal.note(
-            f"The text is not UTF-8 and was read as {_label(page)}; if letters look wrong, give --encoding."
-        )
+        journal.note(f"The text is not UTF-8 and was read as {_label(page)}; if letters look wrong, give --encoding.")
     if offset is not None:
         raise InputError(
             f"line {_line_at(part, encoding, offset)} of {part.name} is not valid {_label(encoding)}; "

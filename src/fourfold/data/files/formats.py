@@ -74,6 +74,4 @@ def blame(name: str) -> Iterator[None]:
     except PermissionError as error:
         raise InputError(f"no permission to read {name}; grant it (chmod +r), or use a copy") from error
     except (Exception, pl.exceptions.PanicException) as error:
-        raise InputError(
-            f"{name} cannot be read ({brief(error, 120)}); if it is damaged, export it again"
-        ) from error
+        raise InputError(f"{name} cannot be read ({brief(error, 120)}); if it is damaged, export it again") from error

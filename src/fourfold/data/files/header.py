@@ -72,16 +72,12 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
             journal.leave_out("header, replaced by --columns", [first.line])
             journal.note("The file has a header, whose names were replaced by those of --columns.")
         elif looks is Looks.EITHER:
-            journal.note(
-                "The first row was read as data, as --columns was given; drop that if it is a header."
-            )
+            journal.note("The first row was read as data, as --columns was given; drop that if it is a header.")
     elif has_header:
         journal.fact("header", f"{journal.unit} {first.line}")
     else:
         journal.fact("header", "none")
-        journal.note(
-            f"No header was found, so the columns are column_1 to column_{width}; name them with --columns."
-        )
+        journal.note(f"No header was found, so the columns are column_1 to column_{width}; name them with --columns.")
     names = _distinct(written, journal)
     guessed = not has_header and options.columns is None
     unnamed = frozenset(new for new, old in zip(names, written, strict=True) if not old and not guessed)
@@ -178,9 +174,7 @@ def _columns(row: Record, below: list[Record], gaps: frozenset[str]) -> list[tup
 
 def _has_gaps_over_values(row: Record, below: list[Record], gaps: frozenset[str]) -> bool:
     """A header names its columns of numbers, except for an index in front."""
-    marked = Record(
-        row.line, ["gap" if index and cell in gaps else "" for index, cell in enumerate(row.cells)]
-    )
+    marked = Record(row.line, ["gap" if index and cell in gaps else "" for index, cell in enumerate(row.cells)])
     return any(_are_values(values) for _, values in _columns(marked, below, gaps))
 
 

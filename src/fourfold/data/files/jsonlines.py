@@ -71,8 +71,7 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             row = None
         if not isinstance(row, dict):
             raise InputError(
-                f"line {number} of {part.name} is not a whole JSON object; "
-                "JSON Lines needs one object on each line"
+                f"line {number} of {part.name} is not a whole JSON object; JSON Lines needs one object on each line"
             )
         if row:
             rows.append({key: _text(value) for key, value in row.items()})

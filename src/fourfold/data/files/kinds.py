@@ -76,9 +76,7 @@ class Census:
 
     def __init__(self, missing: Sequence[str] | None) -> None:
         self.given = missing is not None
-        self.words = sorted(
-            MISSING_IN_NUMBERS if missing is None else {word.strip() for word in missing} - {""}
-        )
+        self.words = sorted(MISSING_IN_NUMBERS if missing is None else {word.strip() for word in missing} - {""})
         self.tallies: dict[str, Tally] = defaultdict(Tally)
 
     def add(self, block: pl.DataFrame) -> None:
@@ -93,11 +91,7 @@ class Census:
 
     def _add_unusual(self, block: pl.DataFrame) -> None:
         """Patterns are slow, so cells that a quick test puts in their column's usual kind skip them."""
-        usual = [
-            max(t.kinds, key=t.kinds.__getitem__, default="")
-            for t in map(self.tallies.get, block.columns)
-            if t
-        ]
+        usual = [max(t.kinds, key=t.kinds.__getitem__, default="") for t in map(self.tallies.get, block.columns) if t]
         tests = [self._is_surely(kind, pl.nth(n)).alias(str(n)) for n, kind in enumerate(usual)]
         sure = block.select(tests)
         rest = []
@@ -144,9 +138,7 @@ class Census:
             .len()
             .with_columns(kind=kind)
             .with_columns(kind=pl.when(huge).then(pl.lit("huge")).otherwise("kind"))
-            .group_by(
-                "column", "kind", word=pl.when(pl.col("kind") == "missing").then(cell), maintain_order=True
-            )
+            .group_by("column", "kind", word=pl.when(pl.col("kind") == "missing").then(cell), maintain_order=True)
             .agg(pl.sum("len"), cell.first(), dressed=cell.cast(pl.Float64, strict=False).is_null().any())
             .collect(engine="in-memory")
         )

@@ -27,6 +27,4 @@ CHECKED_PARQUET_BYTES = 4 * MB
 
 def check_width(name: str, columns: int) -> None:
     if columns > MAX_COLUMNS:
-        raise InputError(
-            f"{name} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}; keep only those you need"
-        )
+        raise InputError(f"{name} has {columns:,} columns, over the limit of {MAX_COLUMNS:,}; keep only those you need")

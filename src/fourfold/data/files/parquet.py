@@ -44,9 +44,7 @@ def _describe(part: Part, decode: bool) -> tuple[pl.Schema, int]:
                 return schema, sum(batch.height for batch in scan.collect_batches())
             return schema, scan.select(pl.len()).collect().item()
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-            raise InputError(
-                f"{part.name} is damaged or incomplete Parquet; copy or export it again"
-            ) from error
+            raise InputError(f"{part.name} is damaged or incomplete Parquet; copy or export it again") from error
 
 
 def _check_alike(parts: list[Part], schemas: list[pl.Schema]) -> None:

@@ -1,0 +1,116 @@
+"""The library: run an audit, or open a saved one."""
+
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fourfold.record import storage
+from fourfold.record.audit import Record
+from fourfold.record.finding import Verdict
+from fourfold.report import page, sheet
+from fourfold.report.figures import Figure, figures, framed
+from fourfold.report.files import check_folder, write_all
+from fourfold.report.terminal import progress_bars
+from fourfold.report.words import Words
+from fourfold.runner.config import settle
+from fourfold.runner.settings import Settings
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+class Audit:
+    """A finished audit. Get one from `audit` or `load`."""
+
+    def __init__(self, record: Record) -> None:
+        self._record = record
+
+    @property
+    def verdict(self) -> Verdict:
+        """One of pass, fail and inconclusive."""
+        return self._record.verdict
+
+    @property
+    def summary(self) -> str:
+        """The verdict's own sentence."""
+        return self._record.summary
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        """0 to 10 for each pillar and overall; None where nothing was scored."""
+        return self._record.scores.model_dump()
+
+    @property
+    def exit_code(self) -> int:
+        """What the command line ends with: 3 if a check crashed, 1 if the verdict meets `fail_on`, else 0."""
+        return self._record.exit_code(self._record.settings.get("fail_on"))
+
+    @cached_property
+    def findings(self) -> "pl.DataFrame":
+        """A row for each finding, with the columns of findings.csv."""
+        import polars as pl
+
+        return pl.DataFrame(list(sheet.rows(self._record)), schema=sheet.COLUMNS, orient="row")
+
+    @cached_property
+    def figures(self) -> dict[str, Figure]:
+        """Every chart and table of the report by its title, each of which a notebook shows by itself."""
+        record, found = self._record, dict[str, Figure]()
+        for figure in (figure for run in record.checks for figure in figures(record, run, Words(record))):
+            found[f"{figure.title} ({len(found) + 1})" if figure.title in found else figure.title] = figure
+        return found
+
+    def to_dict(self) -> dict[str, Any]:
+        """What audit.json holds."""
+        return storage.to_dict(self._record)
+
+    def save(self, folder: str | PathLike[str]) -> Path:
+        """Writes report.html, audit.json and findings.csv, and returns the report's path."""
+        record, report = self._record, Path(folder) / "report.html"
+        write_all(
+            {
+                report.with_name("audit.json"): storage.to_json(record),
+                report.with_name("findings.csv"): sheet.to_csv(record),
+                report: page.render(record),
+            }
+        )
+        return report
+
+    def __repr__(self) -> str:
+        return f"<Audit {self.verdict}: {self.summary}>"
+
+    def _repr_html_(self) -> str:
+        return framed(page.render(self._record), 900)
+
+
+def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Audit:
+    """Audits a model, or past decisions.
+
+    `data` is a path, or a pandas, Polars, Arrow or DuckDB table. The keywords are the options of
+    `fourfold audit`, with underscores, and override those in the TOML file `config`:
+
+        audit(test, model=pipeline, train=train, label="income", positive=">50K", protected=["sex", "race"],
+              reference={"race": "White"}, options={"robustness.attack": {"epsilon": 0.05}})
+
+    Nothing is written unless `out` names a folder. Bad input raises `InputError`.
+    """
+    return carry_out(settle({"data": data} | options, None if config is None else Path(config)))
+
+
+def carry_out(settings: Settings) -> Audit:
+    from fourfold.runner.run import run_audit
+
+    if settings.out:
+        check_folder(settings.out)
+    with progress_bars() as progress:
+        finished = Audit(run_audit(settings, progress))
+        if settings.out:
+            progress("Drawing the report", 0)
+            finished.save(settings.out)
+    return finished
+
+
+def load(path: str | PathLike[str]) -> Audit:
+    """Opens an audit.json, or the folder that holds one. Nothing in it is ever run."""
+    return Audit(storage.read_record(Path(path)))

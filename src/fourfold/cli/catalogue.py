@@ -1,0 +1,36 @@
+"""`fourfold checks`."""
+
+import json
+from collections.abc import Sequence
+
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from fourfold.check import NEEDS, registry
+from fourfold.runner.plan import select
+
+
+def show_checks(names: Sequence[str]) -> None:
+    console, checks = Console(highlight=False, markup=False), registry()
+    wanted = select(names, checks, "fourfold checks") or set(checks)
+    for check in (check for check in checks.values() if check.id in wanted):
+        console.print(Text.assemble((check.id, "bold"), "  ", check.question))
+        console.print(
+            Padding(
+                f"Needs {'; '.join(NEEDS[need] for need in check.needs) or 'only the data'}.",
+                (0, 2),
+                expand=False,
+            )
+        )
+        table = Table.grid(padding=(0, 2))
+        table.add_column(no_wrap=True, style="cyan")
+        table.add_column(max_width=28, overflow="fold")
+        for name, default in check.options().model_dump(mode="json").items():
+            written = json.dumps(default) if default not in (None, []) else "-"
+            table.add_row(name, written.replace('"', ""), check.options.model_fields[name].description)
+        if table.row_count:
+            console.print(Padding(table, (0, 2), expand=False))
+        console.line()
+    console.print("Set an option with --set CHECK.OPTION=VALUE. The defaults shown are those of standard effort.")

@@ -1,0 +1,245 @@
+"""The Dataset: a table with its roles, validated once and reduced to one small count table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from fourfold.data.attributes import Attribute, Grouper, group_codes
+from fourfold.data.cuts import Cut, Grid, find_cuts, need_numbers, number
+from fourfold.data.roles import Roles
+from fourfold.data.source import Source
+from fourfold.data.tally import UNKNOWN, Tally
+from fourfold.data.target import MOST_CLASSES, Target, check_labels, classes_on_file, classify, is_continuous
+from fourfold.data.values import key, recode, spellings
+from fourfold.errors import InputError, listing, quote
+from fourfold.record.reading import LeftOut
+from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.sampling import draw
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some rows, coded as in the count table, with a row to each cell."""
+
+    numbers: Ints
+    """Their rows in the user's data, counted from 1."""
+    coded: Tally
+    frame: pl.DataFrame
+    scores: dict[int, Floats] = field(default_factory=dict)
+    """By class, where there are any; NaN where missing."""
+
+
+@dataclass(frozen=True)
+class Answered:
+    """What a model adds to a table: see `Dataset`."""
+
+    target: Target
+    numbers: Ints
+    probabilities: Floats | None
+    own_columns: Sequence[str]
+
+
+class Dataset:
+    """Checks that need only counts read `tally`; the others ask for a `sample`.
+
+    With a model, the source holds the rows that it answered, with its answers as further columns.
+    """
+
+    def __init__(self, source: Source, roles: Roles, answered: Answered | None = None) -> None:
+        self.source, self.roles, self._answered = source, roles, answered
+        self.columns = list(answered.own_columns) if answered else source.columns
+        """The user's own."""
+        self.cuts: list[Cut] = []
+        self.grid: Grid | None = None
+        self.scores_are_chances = False
+        self._keys: dict[str, nw.Expr] = {}
+        self._sums: dict[str, nw.Expr] = {}
+        self._used = [
+            *roles.outcome_columns,
+            *(c for name in roles.protected for c in roles.columns_of(name)),
+        ]
+
+        regression = (answered.target.task if answered else self._infer_task()) == "regression"
+        weight = self._plan_weights()
+        self._plan_amounts(weight) if regression else self._plan_classes(weight)
+        groupers = [Grouper(name, source, roles) for name in roles.protected]
+        self._keys |= {f"group{place}": grouper.key for place, grouper in enumerate(groupers)}
+        if not self._keys:
+            self._used, self._keys = source.columns[:1], {"any": nw.col(source.columns[0]).is_null()}
+        counts = source.count(self._used, self._keys, self._sums)
+
+        self.notes = [cut.note for cut in self.cuts if cut.note]
+        self.attributes: list[Attribute] = [
+            grouper.name_groups(counts[f"group{place}"], counts["rows"]) for place, grouper in enumerate(groupers)
+        ]
+        self.notes += [note for attribute in self.attributes for note in attribute.notes]
+        self.target = Target("regression") if regression else self._find_classes(counts)
+        self.references = {
+            a.name: a.find(roles.reference[a.name]) for a in self.attributes if a.name in roles.reference
+        }
+        self.tally = self._code(counts)
+        self.left_out = self._left_out(counts)
+
+    @property
+    def has_decisions(self) -> bool:
+        return bool(self.tally.decided)
+
+    def group_sizes(self, attribute: int) -> list[tuple[str | None, int]]:
+        rows = np.bincount(self.tally.groups[attribute], self.tally.rows)
+        return list(zip(self.attributes[attribute].groups, rows.astype(int).tolist(), strict=True))
+
+    def sample(self, rows: int, rng: np.random.Generator, columns: Sequence[str] = ()) -> Sample:
+        """A random sample, or every row if there are no more than `rows`."""
+        places = draw(self.source.height, rows, rng)
+        frame = self.source.take(places, [*self._used, *columns])
+        cells = nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1)
+        scores: dict[int, Floats] = {}
+        if self._answered and self._answered.probabilities is not None:
+            scores = dict(enumerate(self._answered.probabilities[places].T))
+        elif self.grid and self.roles.score:
+            scores = {self.target.need_positive(): frame[self.roles.score].cast(pl.Float64).to_numpy()}
+        numbers = self._answered.numbers[places] if self._answered else places + 1
+        return Sample(numbers, self._code(cells), frame, scores)
+
+    def _infer_task(self) -> str:
+        if self.roles.task or self.roles.label is None:
+            return self.roles.task or "classification"
+        return "regression" if is_continuous(self.source.head(self.roles.label)) else "classification"
+
+    def _plan_weights(self) -> nw.Expr | None:
+        if (column := self.roles.weight) is None:
+            return None
+        low, high = need_numbers(self.source, column, "--weight")
+        if low < 0 or high == 0:
+            fault = f"holds {low:g}" if low < 0 else "is 0 throughout"
+            raise InputError(
+                f"column {quote(column)} (--weight) {fault}; weights must be positive, or 0 to ignore a row"
+            )
+        weight = number(column).fill_null(0.0)
+        self._keys["weighted"] = weight > 0
+        self._sums |= {"weight": weight, "weight2": weight * weight}
+        return weight
+
+    def _add_sums(self, weight: nw.Expr | None, **values: nw.Expr) -> None:
+        self._sums |= {name: (v if weight is None else v * weight).fill_null(0.0) for name, v in values.items()}
+
+    def _plan_amounts(self, weight: nw.Expr | None) -> None:
+        roles = self.roles
+        if roles.threshold or roles.top or roles.positive or roles.favorable:
+            raise InputError(
+                f"the outcome {quote(roles.label or roles.decision or roles.score)} is an amount, so classes and "
+                "cut-offs do not apply; leave out --threshold, --top, --positive and --favorable, "
+                "or name a column of classes"
+            )
+        if roles.decision and roles.score:
+            raise InputError("a regression has one column of predictions; give --decision or --score, not both")
+        predicted = roles.decision or roles.score
+        for name, column, option in (
+            ("truth", roles.label, "--label"),
+            ("decided0", predicted, "--decision"),
+        ):
+            if column:
+                need_numbers(self.source, column, option)
+                self._keys[name] = ~number(column).is_null()
+        amounts = {"actual": roles.label, "predicted": predicted}
+        values = {name: number(column) for name, column in amounts.items() if column}
+        if len(values) == 2:
+            error = values["predicted"] - values["actual"]
+            values |= {"error": error, "absolute": error.abs(), "squared": error * error}
+        self._add_sums(weight, **values, **{f"{name}2": value * value for name, value in values.items()})
+
+    def _plan_classes(self, weight: nw.Expr | None) -> None:
+        roles, source = self.roles, self.source
+        if roles.label:
+            head = source.head(roles.label)
+            if head.n_unique() > MOST_CLASSES:
+                check_labels(head.unique().to_list(), roles.label, source.reading.name)
+            self._keys["truth"] = nw.col(roles.label)
+        if (roles.threshold or roles.top) and (roles.decision or not roles.score):
+            raise InputError(
+                "--threshold and --top cut a score; name the column with --score, and leave --decision out"
+            )
+        if roles.decision:
+            head = source.head(roles.decision)
+            if not self._answered and (is_continuous(head) or head.n_unique() > MOST_CLASSES):
+                raise InputError(
+                    f"column {quote(roles.decision)} (--decision) holds scores, not decisions; give it with --score "
+                    "and --threshold, or add --task regression if it predicts an amount"
+                )
+            self._keys["decided0"] = nw.col(roles.decision)
+        if roles.score:
+            span = need_numbers(source, roles.score, "--score")
+            self.cuts = find_cuts(source, roles.score, roles, span)
+            if not self.cuts and not roles.decision:
+                raise InputError(
+                    f"column {quote(roles.score)} (--score) runs from {span[0]:g} to {span[1]:g}; "
+                    "say which scores are positive with --threshold T or --top K"
+                )
+            self.grid = Grid.over(*span, whole=source.head(roles.score).dtype.is_integer())
+            self.scores_are_chances = span[0] >= 0 and span[1] <= 1
+            self._keys["step"] = self.grid.place(roles.score)
+            self._keys |= {f"decided{at}": number(roles.score) >= cut.threshold for at, cut in enumerate(self.cuts)}
+            self._add_sums(weight, score=number(roles.score))
+
+    def _find_classes(self, counts: pl.DataFrame) -> Target:
+        roles, found = self.roles, {}
+        for name, column in (("truth", roles.label), ("decided0", roles.decision)):
+            commonest, merged = spellings(counts[name], counts["rows"]) if column else ({}, [])
+            found[name] = list(commonest.values())
+            self.notes += [f"In {quote(column)}, {listing(written)} count as one class." for written in merged[:10]]
+        if roles.label:
+            check_labels(found["truth"], roles.label, self.source.reading.name)
+        if roles.decision and not found["decided0"]:
+            raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
+        if self._answered:
+            target = self._answered.target
+        elif roles.outcome_columns == [roles.weight] or not roles.outcome_columns:
+            target = Target("classification")
+        else:
+            target = classify(classes_on_file(found["truth"], found["decided0"], roles), roles)
+        if roles.score and len(target.classes) > 2:
+            raise InputError(
+                f"one column of scores cannot decide among {listing(target.classes)}; "
+                "give the decisions with --decision, or add --task regression if the label is an amount"
+            )
+        return target
+
+    def _code(self, cells: pl.DataFrame) -> Tally:
+        def classes(name: str) -> Ints:
+            column = cells[name]
+            if self.target.task == "regression":
+                return recode(column, lambda known: 0 if known else UNKNOWN)
+            if name != "truth" and self.cuts:
+                positive = self.target.need_positive()
+                return recode(column, lambda above: UNKNOWN if above is None else positive if above else 1 - positive)
+            matched = self.target.match(column.unique().to_list()) or {}
+            return recode(column, lambda value: UNKNOWN if key(value) is None else matched[key(value)])
+
+        def floats(name: str) -> Floats:
+            return cells[name if name in cells.columns else "rows"].cast(pl.Float64).to_numpy()
+
+        weight = floats("weight")
+        return Tally(
+            groups=[group_codes(a, cells[f"group{place}"]) for place, a in enumerate(self.attributes)],
+            truth=classes("truth") if "truth" in self._keys else np.full(cells.height, UNKNOWN),
+            decided=[classes(name) for name in self._keys if name.startswith("decided")],
+            step=cells["step"].fill_null(UNKNOWN).cast(pl.Int64).to_numpy() if self.grid else None,
+            rows=np.where(weight > 0, floats("rows"), 0.0),
+            weight=weight,
+            weight2=floats("weight2"),
+            sums={name: floats(name) for name in self._sums if not name.startswith("weight")},
+        )
+
+    def _left_out(self, counts: pl.DataFrame) -> list[LeftOut]:
+        tally, roles = self.tally, self.roles
+        missing = [(counts["rows"].sum() - tally.rows.sum(), "the weight is missing or 0, so they count in no rate")]
+        if roles.label:
+            reason = "the true outcome is missing, so they count in selection rates but not in error rates"
+            missing.append((tally.rows[tally.truth == UNKNOWN].sum(), reason))
+        if tally.decided:
+            reason = "the decision or score is missing, so they count in no rate of decisions"
+            missing.append((tally.rows[tally.decided[0] == UNKNOWN].sum(), reason))
+        return [LeftOut(reason=reason, count=int(rows)) for rows, reason in missing if rows]

@@ -1,0 +1,170 @@
+"""A model's inputs as a matrix of floats, and back again.
+
+Searches and explainers work on the matrix: a number is itself (NaN where missing), and a category is the
+number of its level. Decoding copies each level from a real row, so the model always gets its own columns
+and dtypes.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.one_hot import OneHot
+from fourfold.data.source import FrameKind, from_pandas
+from fourfold.data.values import plain, text
+from fourfold.errors import InputError, quote
+from fourfold.record.base import Scalar
+from fourfold.stats.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    columns: tuple[str, ...]
+    """Several for a one-hot set."""
+    levels: Sequence[str | None] | None = None
+    """The names of a category's levels; None for a number."""
+    whole: bool = False
+    single: bool = False
+    """Stored in 32 bits."""
+
+    @property
+    def numeric(self) -> bool:
+        return self.levels is None
+
+    def show(self, value: float, digits: int = 6) -> str:
+        if self.levels is not None:
+            return self.levels[int(value)] or "(missing)"
+        if np.isnan(value):
+            return "(missing)"
+        if self.whole:
+            return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.0f}"
+        return f"{value:.{digits}g}"
+
+
+class Encoding:
+    def __init__(
+        self, frames: Sequence[Any], kind: FrameKind, sets: Sequence[OneHot], categorical: Collection[str]
+    ) -> None:
+        """`frames` hold the same columns in the model's order: the audited rows, then any training rows."""
+        self._kind = kind
+        self._pool = _stack(frames)
+        if isinstance(self._pool, pl.DataFrame):
+            table = self._pool
+        else:
+            table = pl.DataFrame({str(name): from_pandas(column) for name, column in self._pool.items()})
+        self.columns = table.columns
+        self.features: list[Feature] = []
+        self._plain = {column.name: plain(column) for column in table}
+        self._examples: dict[int, Ints] = {}
+        """For each categorical feature, a row of the pool that holds each level."""
+        self._feature_of: dict[str, int] = {}
+        encoded = []
+        for name in self.columns:
+            if name in self._feature_of:
+                continue
+            group = next((group for group in sets if name in group.columns), None)
+            if group is None and name not in categorical and _is_number(table[name]):
+                encoded.append(self._add_number(table[name]))
+            else:
+                encoded.append(self._add_category(name, group))
+        self.matrices = np.split(np.column_stack(encoded), np.cumsum([len(frame) for frame in frames])[:-1])
+        """One for each of the frames."""
+
+    def _add(self, feature: Feature) -> None:
+        self._feature_of |= dict.fromkeys(feature.columns, len(self.features))
+        self.features.append(feature)
+
+    def _add_number(self, column: pl.Series) -> Floats:
+        values = column.cast(pl.Float64).to_numpy()
+        known = values[np.isfinite(values)]
+        whole = bool((known == np.floor(known)).all())
+        self._add(Feature(column.name, (column.name,), whole=whole, single=column.dtype == pl.Float32))
+        return values
+
+    def _add_category(self, name: str, group: OneHot | None) -> Floats:
+        columns = [name] if group is None else [column for column in group.columns if column in self._plain]
+        table = pl.DataFrame({str(place): self._plain[column] for place, column in enumerate(columns)})
+        first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series()
+        examples, codes = np.unique(first.to_numpy().astype(np.int64), return_inverse=True)
+        if group is None:
+            levels = [text(value) for value in self._plain[name][examples].to_list()]
+        else:
+            values = [group.values[group.columns.index(column)] for column in columns]
+            rest = " or ".join(filter(None, [*(v for v in group.values if v not in values), group.omitted]))
+            levels = [values[row.index(1)] if 1 in row else rest or None for row in table[examples].rows()]
+        self._examples[len(self.features)] = examples
+        self._add(Feature(group.name if group else name, tuple(columns), levels))
+        return np.asarray(codes, np.float64)
+
+    def decode(self, x: Floats) -> Any:
+        """A fresh frame of the caller's own kind."""
+        columns = [self._column(place, x[:, self._feature_of[name]]) for place, name in enumerate(self.columns)]
+        if isinstance(self._pool, pl.DataFrame):
+            return pl.DataFrame(columns).to_arrow() if self._kind == "arrow" else pl.DataFrame(columns)
+        import pandas as pd
+
+        return pd.DataFrame(dict(zip(self._pool.columns, columns, strict=True)))
+
+    def _column(self, place: int, values: Floats) -> Any:
+        examples = self._examples.get(self._feature_of[self.columns[place]])
+        rows = None if examples is None else examples[values.astype(np.int64)]
+        if isinstance(self._pool, pl.DataFrame):
+            column = self._pool.to_series(place)
+            if rows is not None:
+                return column.gather(rows)
+            uses_nan = column.dtype.is_float() and not column.has_nulls()
+            return pl.Series(column.name, values, nan_to_null=not uses_nan).cast(column.dtype)
+        import pandas as pd
+
+        series = self._pool.iloc[:, place]
+        return pd.Series(values).astype(series.dtype) if rows is None else series.take(rows).reset_index(drop=True)
+
+    def cells(self, row: Floats) -> dict[str, Scalar]:
+        """One row by column, as JSON can hold it."""
+        cells: dict[str, Scalar] = {}
+        for name in self.columns:
+            at = self._feature_of[name]
+            value = row[at].item()
+            if at in self._examples:
+                value = self._plain[name][int(self._examples[at][int(value)])]
+            if isinstance(value, float) and not np.isfinite(value):
+                value = text(value)
+            cells[name] = int(value) if self.features[at].whole and isinstance(value, float) else value
+        return cells
+
+
+def _is_number(column: pl.Series) -> bool:
+    if column.dtype.is_integer():
+        # A float cannot hold a larger integer exactly; such a column is an identifier anyway.
+        return not (column.cast(pl.Float64).abs() >= 2.0**53).any()
+    return column.dtype.is_float()
+
+
+def _stack(frames: Sequence[Any]) -> Any:
+    audited, *others = frames
+    if not others:
+        return audited
+    polars = isinstance(audited, pl.DataFrame)
+    for frame in others:
+        for place, name in enumerate(audited.columns):
+            pair = [f.to_series(place) if polars else from_pandas(f.iloc[:, place]) for f in (audited, frame)]
+            if len({column.dtype.is_numeric() for column in pair if column.count()}) > 1:
+                raise InputError(
+                    f"column {quote(name)} holds numbers in one of the data and --train, and text in the other; "
+                    "write both the same way"
+                )
+    if polars:
+        return pl.concat(frames, how="vertical_relaxed")
+    import pandas as pd
+
+    pool = pd.concat([frame.set_axis(audited.columns, axis=1) for frame in frames], ignore_index=True)
+    for name, dtype in audited.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and pool[name].dtype != dtype:
+            # pandas gives up on the dtype where the two frames list different categories.
+            further = [value for value in pool[name].dropna().unique() if value not in dtype.categories]
+            pool[name] = pool[name].astype(pd.CategoricalDtype([*dtype.categories, *further], dtype.ordered))
+    return pool

@@ -1,0 +1,126 @@
+"""Indicator columns, regrouped into the attribute that they encode."""
+
+import re
+import shlex
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from functools import reduce
+from operator import add, or_
+
+import narwhals as nw
+import numpy as np
+
+from fourfold.data.source import Source
+from fourfold.data.values import key
+from fourfold.errors import InputError, listing, quote
+from fourfold.stats.sampling import draw, generator
+
+_UNKNOWN, _NOT_BINARY, _SEVERAL = -1, -2, -3
+_PREFIX = re.compile(r"(.+)[_=.:].+")
+
+
+@dataclass(frozen=True)
+class OneHot:
+    name: str
+    columns: tuple[str, ...]
+    values: tuple[str, ...]
+    """What each column stands for."""
+    omitted: str | None = None
+    """The value with no column, which takes the rows of all zeros."""
+
+    @property
+    def position(self) -> nw.Expr:
+        """For each row, which column is 1, counted from 1; 0 for none; negative for a faulty row."""
+        flags = [nw.col(name).cast(nw.Float64).fill_nan(None) for name in self.columns]
+        filled = [flag.fill_null(0.0) for flag in flags]
+        ones = reduce(add, filled)
+        which = reduce(add, (flag * place for place, flag in enumerate(filled, 1)))
+        for fault, code in (
+            ((ones == 0) & reduce(or_, (flag.is_null() for flag in flags)), _UNKNOWN),
+            (ones > 1, _SEVERAL),
+            (reduce(or_, ((flag != 0) & (flag != 1) for flag in filled)), _NOT_BINARY),
+        ):
+            which = nw.when(fault).then(nw.lit(float(code))).otherwise(which)
+        return which.cast(nw.Int64)
+
+    def value_at(self, position: int) -> str | None:
+        return None if position < 0 else self.values[position - 1] if position else self.omitted
+
+
+def regroup(wanted: Mapping[str, Sequence[str]], source: Source) -> list[OneHot]:
+    sets = [_regroup(name, values, source) for name, values in wanted.items()]
+    columns = [column for group in sets for column in group.columns]
+    if twice := next((column for column in columns if columns.count(column) > 1), None):
+        raise InputError(f"column {quote(twice)} is listed twice in --one-hot; list each value once")
+    return sets
+
+
+def _regroup(name: str, listed: Sequence[str], source: Source) -> OneHot:
+    where = f"--one-hot {name}"
+    by_key = {key(column): column for column in source.columns}
+    columns: list[str] = []
+    without: list[str] = []
+    for value in listed:
+        spellings = [*(f"{name}{joint}{value}" for joint in "_=.:"), value]
+        exact = [by_key[key(spelling)] for spelling in spellings if key(spelling) in by_key][:1]
+        found = exact or [column for column in source.columns if fnmatchcase(column, value)]
+        if not found and "*" in value:
+            raise InputError(f"no column of {source.reading.name} matches {quote(value)} ({where}); correct it")
+        columns += found
+        without += [] if found else [value]
+    if len(without) > 1 or not columns:
+        raise InputError(
+            f"{source.reading.name} has no column for {listing(without)} ({where}); "
+            "only one value may lack a column, so correct the others"
+        )
+    if name in source.columns and name not in columns:
+        raise InputError(f"{source.reading.name} already has a column {quote(name)} ({where}); use another name")
+    for column in columns:
+        head = source.head(column)
+        if not (head.dtype.is_numeric() or head.dtype.to_python() is bool):
+            raise InputError(f"column {quote(column)} ({where}) holds text; indicator columns hold 0 and 1")
+    prefix = re.compile(rf"^{re.escape(name)}[_=.:](?=.)", re.IGNORECASE)
+    values = tuple(prefix.sub("", column) for column in columns)
+    group = OneHot(name, tuple(columns), values, without[0] if without else None)
+    faults = dict(source.count(columns, {"position": group.position}, {}).rows())
+    if rows := faults.get(_NOT_BINARY):
+        raise InputError(f"{rows:,} rows hold other values than 0 and 1 in {listing(columns)} ({where}); mend them")
+    if rows := faults.get(_SEVERAL):
+        raise InputError(
+            f"{rows:,} rows have a 1 in several of {listing(columns)} ({where}); list only the columns of one attribute"
+        )
+    return group
+
+
+def suggest_sets(source: Source, skip: Collection[str]) -> list[tuple[str, str]]:
+    """A name and the option to type for each run of neighbouring 0/1 columns that never have a 1 together."""
+    names = [name for name in source.columns if name not in skip]
+    if len(names) < 2:
+        return []
+    sample = source.take(draw(source.height, 20_000, generator(0, "one-hot")), names)
+    runs: list[dict[str, float]] = []
+    taken = None
+    for column in sample:
+        binary = column.dtype.is_numeric() or column.dtype.to_python() is bool
+        flags = column.cast(float).fill_nan(0).fill_null(0).to_numpy() if binary else np.zeros(1)
+        if not flags.any() or not np.isin(flags, (0, 1)).all():
+            taken = None
+            continue
+        if taken is None or (taken * flags).any():
+            runs.append({})
+            taken = np.zeros(len(flags))
+        runs[-1][column.name] = float(flags.mean())
+        taken = taken + flags
+    suggestions = []
+    for run in runs:
+        shares = np.array(list(run.values()))
+        # Rare flags miss each other by chance; ask that independent ones would have met several times.
+        if (shares.sum() ** 2 - (shares**2).sum()) / 2 * sample.height < 5:
+            continue
+        first = _PREFIX.fullmatch(next(iter(run)))
+        stems = [] if first is None else [first[1], re.split("[_=.:]", first[1])[0]]
+        name = next((stem for stem in stems if stem and all(column.startswith(stem) for column in run)), "NAME")
+        values = [*run, "OMITTED"] if shares.sum() < 1 - 1e-9 else list(run)
+        suggestions.append((name, f"--one-hot {shlex.quote(name + '=' + ','.join(values))}"))
+    return suggestions

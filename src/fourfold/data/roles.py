@@ -1,0 +1,83 @@
+"""Which column is what."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from fourfold.data.one_hot import OneHot, regroup, suggest_sets
+from fourfold.data.source import Source
+from fourfold.data.values import key
+from fourfold.errors import InputError, quote, suggest
+from fourfold.record.audit import Task
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What the user said about the table. The fields are those of the settings."""
+
+    label: str | None = None
+    decision: str | None = None
+    score: str | None = None
+    weight: str | None = None
+    protected: Sequence[str] = ()
+    reference: Mapping[str, str] = field(default_factory=dict)
+    bins: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
+    threshold: Sequence[float] = ()
+    top: Sequence[str] = ()
+    task: Task | None = None
+    positive: str | None = None
+    favorable: str | None = None
+    class_names: Mapping[str, str] = field(default_factory=dict)
+    categorical: Sequence[str] = ()
+    sets: Sequence[OneHot] = ()
+
+    @property
+    def outcome_columns(self) -> list[str]:
+        """The columns that are never a model's inputs by default."""
+        return [name for name in (self.label, self.decision, self.score, self.weight) if name is not None]
+
+    def columns_of(self, attribute: str) -> tuple[str, ...]:
+        return next((group.columns for group in self.sets if group.name == attribute), (attribute,))
+
+
+def resolve(roles: Roles, one_hot: Mapping[str, Sequence[str]], source: Source) -> Roles:
+    """The same roles under the table's own column names."""
+    sets = regroup(one_hot, source)
+
+    def column(name: str | None, option: str) -> str | None:
+        return None if name is None else source.find(name, option)
+
+    def attribute(name: str) -> str:
+        if named := next((group.name for group in sets if key(group.name) == key(name)), None):
+            return named
+        try:
+            return source.find(name, "--protected")
+        except InputError:
+            for likely, option in suggest_sets(source, skip=roles.outcome_columns):
+                if key(likely) == key(name):
+                    raise InputError(f"{quote(name)} is spread over indicator columns; add {option}") from None
+            raise
+
+    protected = list(dict.fromkeys(map(attribute, roles.protected)))
+
+    def among_protected(name: str, option: str) -> str:
+        matches = [known for known in protected if key(known) == key(name)]
+        if not matches:
+            fix = suggest(name, protected) if protected else "add it to --protected"
+            raise InputError(f"{quote(name)} ({option}) is not a protected column; {fix}")
+        return name if name in matches else matches[0]
+
+    resolved = replace(
+        roles,
+        label=column(roles.label, "--label"),
+        decision=column(roles.decision, "--decision"),
+        score=column(roles.score, "--score"),
+        weight=column(roles.weight, "--weight"),
+        protected=protected,
+        reference={among_protected(name, "--reference"): value for name, value in roles.reference.items()},
+        bins={among_protected(name, "--bins"): cuts for name, cuts in roles.bins.items()},
+        categorical=[source.find(name, "--categorical") for name in roles.categorical],
+        sets=sets,
+    )
+    if clash := next((name for name in resolved.outcome_columns if name in protected), None):
+        raise InputError(f"column {quote(clash)} is protected and has another role too; give it one of them")
+    return resolved

@@ -1,0 +1,58 @@
+"""Complete audits with nothing to prepare: real tables that scikit-lego ships, and forests trained on the spot."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fourfold.errors import InputError, quote, suggest
+
+
+def _arrests() -> dict[str, Any]:
+    """Whether Toronto police released a person arrested for possessing marijuana, 1997 to 2002."""
+    from sklego.datasets import load_arrests
+
+    return _forest(load_arrests(as_frame=True), "released", smallest_leaf=15) | {
+        "title": "Toronto arrests: who is released with a summons?",
+        "protected": ["colour", "sex"],
+        "class_names": {"Yes": "released", "No": "held"},
+    }
+
+
+def _heart() -> dict[str, Any]:
+    from sklego.datasets import load_hearts
+
+    table = load_hearts(as_frame=True)
+    table = table[table["thal"].isin(["normal", "fixed", "reversible"])]  # two rows hold stray codes
+    return _forest(table, "target", smallest_leaf=3) | {
+        "title": "Cleveland Clinic: who has heart disease?",
+        "protected": ["sex"],
+        "categorical": ["cp", "fbs", "restecg", "exang", "slope"],
+        "class_names": {1: "heart disease", 0: "healthy"},
+        "favorable": 0,
+    }
+
+
+def _forest(table: Any, label: str, smallest_leaf: int) -> dict[str, Any]:
+    from sklearn.compose import make_column_transformer
+    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.model_selection import train_test_split
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder
+
+    train, test = train_test_split(table, test_size=0.5, stratify=table[label], random_state=0)
+    words = [name for name in table.select_dtypes(exclude="number") if name != label]
+    model = make_pipeline(
+        make_column_transformer((OneHotEncoder(handle_unknown="ignore"), words), remainder="passthrough"),
+        RandomForestClassifier(min_samples_leaf=smallest_leaf, class_weight="balanced", random_state=0),
+    )
+    model.fit(train.drop(columns=label), train[label])
+    return {"data": test, "train": train, "model": model, "label": label}
+
+
+DEMOS: dict[str, Callable[[], dict[str, Any]]] = {"arrests": _arrests, "heart": _heart}
+
+
+def demo_options(name: str) -> dict[str, Any]:
+    """The keywords of its audit."""
+    if name not in DEMOS:
+        raise InputError(f"there is no demo {quote(name)}; {suggest(name, DEMOS)}")
+    return DEMOS[name]()

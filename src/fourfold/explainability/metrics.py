@@ -1,0 +1,38 @@
+"""Tests of an explanation against the model: faithfulness and monotonicity (Arya et al. 2019).
+
+A feature is removed by drawing it from other rows. Putting the mean in its place makes rows that the model has
+never met, and on real models the metrics then read as noise.
+"""
+
+import numpy as np
+
+from fourfold.models.engine import Search
+from fourfold.stats.arrays import Floats, Mask
+
+
+def _blend(row: Floats, decision: int, kept: Mask, donors: Floats) -> Search[Floats]:
+    """For each line of `kept`, the decision's mean probability with the other features taken from the donors."""
+    answers = yield np.where(kept[:, None, :], row, donors).reshape(-1, len(row))
+    chances: Floats = answers.probabilities[:, decision].reshape(len(kept), len(donors)).mean(axis=1)
+    return chances
+
+
+def removals(row: Floats, decision: int, donors: Floats) -> Search[Floats]:
+    """The decision's probability with each feature removed in turn."""
+    return _blend(row, decision, ~np.eye(len(row), dtype=bool), donors)
+
+
+def faithfulness(attributions: Floats, without: Floats) -> float | None:
+    """Does removing a feature cost as much as the explanation says it gives? None where either is constant."""
+    if np.ptp(attributions) < 1e-12 or np.ptp(without) < 1e-12:
+        return None
+    return float(np.clip(-np.corrcoef(attributions, without)[0, 1], -1, 1))
+
+
+def monotonicity(row: Floats, decision: int, attributions: Floats, donors: Floats) -> Search[bool | None]:
+    """Does the probability never fall as features are restored, from the lowest attribution to the highest?"""
+    if np.ptp(attributions) < 1e-12:
+        return None
+    rank = np.argsort(np.argsort(attributions, kind="stable"))
+    chances = yield from _blend(row, decision, rank <= np.arange(len(row))[:, None], donors)
+    return bool((np.diff(chances) >= -1e-12).all())

@@ -1,0 +1,153 @@
+"""Who is compared with whom."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from typing import Any, Literal
+
+from fourfold.check import Result
+from fourfold.data.dataset import Dataset
+from fourfold.data.tally import Counted, Split
+from fourfold.record.base import Scalar
+from fourfold.record.basis import Measured, Undefined, contrast, value_of
+from fourfold.record.finding import Group, value_name
+
+MOST_INTERSECTIONS = 300
+Params = dict[str, Scalar]
+Kind = Literal["difference", "ratio"]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """The groups of one protected column, or of several crossed. With none, everyone is one group."""
+
+    data: Dataset
+    attributes: tuple[int, ...]
+    split: Split
+
+    @cached_property
+    def columns(self) -> list[str]:
+        return [self.data.attributes[attribute].name for attribute in self.attributes]
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        attributes = [self.data.attributes[attribute] for attribute in self.attributes]
+        return [{a.name: a.groups[code] for a, code in zip(attributes, key, strict=True)} for key in self.split.keys]
+
+    @cached_property
+    def rows(self) -> list[int]:
+        return [int(mass.rows) for mass in self.split.masses()]
+
+    @cached_property
+    def shares(self) -> list[float]:
+        everyone = sum(self.rows)
+        return [rows / everyone for rows in self.rows]
+
+    @property
+    def is_named(self) -> bool:
+        return all(column in self.data.references for column in self.columns)
+
+    @cached_property
+    def reference(self) -> int:
+        """The largest group that has the values the user named; rows with a missing value come last."""
+        named = [self.data.references.get(column) for column in self.columns]
+
+        def merit(group: int) -> tuple[int, bool, int]:
+            agrees = sum(code == wanted for code, wanted in zip(self.split.keys[group], named, strict=True))
+            return agrees, None not in self.groups[group].values(), self.rows[group]
+
+        return max(range(len(self.groups)), key=merit)
+
+    def extreme(self, values: Sequence[Counted], pick: Callable[..., int]) -> int:
+        """The named group with the `min` or `max` value."""
+        known = {
+            group: value
+            for group, (measured, _) in enumerate(values)
+            if (value := value_of(measured)) is not None and None not in self.groups[group].values()
+        }
+        return pick(known, key=known.get, default=self.reference)
+
+    def largest(self, most: int) -> list[int]:
+        """For a chart: the reference, then others by size."""
+        return sorted(range(len(self.groups)), key=lambda group: (group != self.reference, -self.rows[group]))[:most]
+
+    def name(self, group: int) -> str:
+        return ", ".join(value_name(value) for value in self.groups[group].values())
+
+    def about(self, group: int, params: Params) -> dict[str, Any]:
+        """The fields that say whom a finding is about."""
+        share = self.shares[group] if self.attributes else None
+        return {
+            "group": self.groups[group],
+            "params": params,
+            "share": share,
+            "exploratory": len(self.attributes) > 1,
+        }
+
+
+def groupings(data: Dataset, depth: int, result: Result) -> list[Grouping]:
+    """Each protected column, then their intersections of up to `depth` columns."""
+    found = []
+    for size in range(1, depth + 1):
+        for attributes in combinations(range(len(data.attributes)), size):
+            grouping = Grouping(data, attributes, data.tally.split(attributes))
+            if size > 1 and len(grouping.groups) > MOST_INTERSECTIONS:
+                result.notes.append(
+                    f"{' and '.join(grouping.columns)} were not crossed: they make {len(grouping.groups):,} "
+                    f"groups, and the limit is {MOST_INTERSECTIONS}."
+                )
+            else:
+                found.append(grouping)
+    return found
+
+
+@dataclass(frozen=True)
+class Comparer:
+    """Records measures of one grouping: for each group, and against a reference."""
+
+    result: Result
+    grouping: Grouping
+    params: Params
+    reference: int
+    chosen: bool = False
+    """The reference was chosen by its value, so every pair of groups was in the running."""
+
+    def record(self, metric: str, values: Sequence[Counted]) -> None:
+        for group, counted in enumerate(values):
+            self.result.add(metric, *counted, **self.grouping.about(group, self.params))
+
+    def contrasts(self, kind: Kind, values: Sequence[Counted], exclusive: bool = False) -> list[Counted]:
+        """`exclusive` is for shares of one total, where one group's gain is the other's loss."""
+        against = values[self.reference][0]
+
+        def correlation(measured: Measured) -> float:
+            p, q = (value_of(measured) or 0.0, value_of(against) or 0.0) if exclusive else (0.0, 0.0)
+            return -(min(p * q / max((1 - p) * (1 - q), 1e-300), 1.0) ** 0.5) if p * q else 0.0
+
+        return [(contrast(kind, measured, against, correlation(measured)), rows) for measured, rows in values]
+
+    def record_against(self, metric: str, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()) -> None:
+        grouping = self.grouping
+        if len(values) == 1 and len(grouping.attributes) == 1:
+            # Saying nothing here would let a column that was never compared pass.
+            alone = Undefined("there is no other group to compare with")
+            self.result.add(metric, alone, values[0][1], **grouping.about(0, self.params))
+        for group, counted in enumerate(values):
+            if group != self.reference:
+                self.result.add(
+                    metric,
+                    *counted,
+                    **grouping.about(group, self.params),
+                    reference=grouping.groups[self.reference],
+                    chosen_from=len(values) if self.chosen else 1,
+                    if_perfect=value_of(if_perfect[group][0]) if if_perfect else None,
+                )
+
+    def compare(self, metric: str, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()) -> None:
+        """The measure itself, its ratio and its difference."""
+        self.record(metric, values)
+        kinds: tuple[Kind, ...] = ("difference",) if metric == "bias" else ("ratio", "difference")
+        for kind in kinds if self.grouping.attributes else ():
+            perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
+            self.record_against(f"{metric}_{kind}", self.contrasts(kind, values, metric == "ppr"), perfect)

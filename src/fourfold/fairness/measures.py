@@ -1,0 +1,160 @@
+"""The group measures and their words: Aequitas's (Saleiro et al. 2018) and fairMLHealth's (Allen et al. 2020).
+
+A rate is one line over the confusion cells, and gets its ratio, difference and intervals from the comparison.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fourfold.data.tally import Cell
+from fourfold.record.finding import Metric, Unit
+
+
+class Rate(NamedTuple):
+    title: str
+    hits: Sequence[Cell]
+    among: Sequence[Cell]
+    meaning: str
+
+
+_ALL: Sequence[Cell] = ("tp", "fp", "fn", "tn", "p", "n")
+_KNOWN: Sequence[Cell] = ("tp", "fp", "fn", "tn")
+POSITIVE_DECISIONS: Sequence[Cell] = ("tp", "fp", "p")
+
+SELECTION = Rate("Selection rate", POSITIVE_DECISIONS, _ALL, "The share given the favorable decision.")
+POSITIVE_RATE = Rate("Positive rate", POSITIVE_DECISIONS, _ALL, "The share given the positive decision.")
+LABELLED = {
+    "prevalence": Rate("Prevalence", ("tp", "fn"), _KNOWN, "The share who are truly positive."),
+    "tpr": Rate("True positive rate", ("tp",), ("tp", "fn"), "Of the truly positive, the share found."),
+    "fpr": Rate("False positive rate", ("fp",), ("fp", "tn"), "Of the truly negative, the share called positive."),
+    "fnr": Rate("False negative rate", ("fn",), ("tp", "fn"), "Of the truly positive, the share missed."),
+    "tnr": Rate("True negative rate", ("tn",), ("fp", "tn"), "Of the truly negative, the share called negative."),
+    "precision": Rate("Precision", ("tp",), ("tp", "fp"), "Of those called positive, the share who are."),
+    "npv": Rate("Negative predictive value", ("tn",), ("tn", "fn"), "Of those called negative, the share who are."),
+    "fdr": Rate("False discovery rate", ("fp",), ("tp", "fp"), "Of those called positive, the share who are not."),
+    "for": Rate("False omission rate", ("fn",), ("tn", "fn"), "Of those called negative, the share who are not."),
+}
+IF_EMPTY: dict[Sequence[Cell], str] = {
+    _ALL: "no row has a decision",
+    _KNOWN: "no true outcome is known",
+    ("tp", "fn"): "no row is truly positive",
+    ("fp", "tn"): "no row is truly negative",
+    ("tp", "fp"): "no row with a known outcome was called positive",
+    ("tn", "fn"): "no row with a known outcome was called negative",
+}
+
+_AGAINST = "against $reference_rate of $reference ($reference_count)."
+_SENTENCES = {
+    "selection_rate": f"The favorable decision, $favorable, went to $rate of $group ($count), {_AGAINST}",
+    "positive_rate": f"The decision $positive went to $rate of $group ($count), {_AGAINST}",
+    "tpr": f"Of those whose true outcome is $positive, the decision agreed for $rate of $group ($count), {_AGAINST}",
+    "fpr": "Of those whose true outcome is not $positive, that decision still went to "
+    f"$rate of $group ($count), {_AGAINST}",
+}
+
+
+def _compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
+    sentence = _SENTENCES.get(name, f"{title} is $rate for $group, against $reference_rate for $reference.")
+    gap: Unit = "points" if unit == "percent" else "number"
+    return {
+        name: Metric(title=title, meaning=meaning, unit=unit),
+        f"{name}_ratio": Metric(
+            title=f"{title} ratio",
+            meaning=f"{meaning} The group's over the reference's.",
+            unit="ratio",
+            sentence=sentence,
+        ),
+        f"{name}_difference": Metric(
+            title=f"{title} difference",
+            meaning=f"{meaning} The group's less the reference's.",
+            unit=gap,
+            sentence=sentence,
+        ),
+    }
+
+
+_FAMILIES = [
+    *(
+        _compared(name, rate.title, rate.meaning)
+        for name, rate in {"selection_rate": SELECTION, "positive_rate": POSITIVE_RATE, **LABELLED}.items()
+    ),
+    _compared(
+        "ppr",
+        "Share of positive decisions",
+        "The group's part of all positive decisions; it grows with its size.",
+    ),
+    _compared("accuracy", "Accuracy", "The share decided rightly."),
+    _compared("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
+    _compared("f1", "F1", "The harmonic mean of precision and the true positive rate."),
+    _compared("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
+    _compared("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
+    _compared("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
+    _compared("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
+    _compared("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
+    _compared("bias", "Bias", "The mean of prediction less truth.", "number"),
+]
+_BENEFIT = "A row's benefit is 1, or 2 after an error in its favor, or 0 after one against it."
+
+METRICS = {name: metric for family in _FAMILIES for name, metric in family.items()} | {
+    "group_share": Metric(title="Share of rows", meaning="The group's part of all rows."),
+    "demographic_parity_difference": Metric(
+        title="Demographic parity difference",
+        meaning="The gap in selection rate.",
+        unit="points",
+        sentence=_SENTENCES["selection_rate"],
+    ),
+    "four_fifths_ratio": Metric(
+        title="Four-fifths (impact) ratio",
+        meaning="The selection rate over that of the best-off group.",
+        unit="ratio",
+        sentence=_SENTENCES["selection_rate"],
+    ),
+    "equal_opportunity_difference": Metric(
+        title="Equal opportunity difference",
+        meaning="Of those whose true outcome is the favorable one, the gap in the share given it.",
+        unit="points",
+    ),
+    "equalized_odds_difference": Metric(
+        title="Equalized odds difference",
+        meaning="The larger of the gaps in true and false positive rate, with its sign.",
+        unit="points",
+    ),
+    "equalized_odds_ratio": Metric(
+        title="Equalized odds ratio",
+        meaning="Of the ratios of true and false positive rate, the one farther from 1.",
+        unit="ratio",
+    ),
+    "standardized_prediction_difference": Metric(
+        title="Standardized prediction gap",
+        meaning="The gap in mean prediction, in standard deviations of all predictions.",
+        unit="number",
+        sentence="The mean prediction for $group differs from that for $reference by $value standard deviations.",
+    ),
+    "calibration_gap": Metric(
+        title="Calibration gap",
+        meaning="The mean score less the share who are truly positive.",
+        unit="points",
+    ),
+    "calibration_error": Metric(
+        title="Calibration error", meaning="How far scores are from the true rates, over ten bands of score."
+    ),
+    "generalized_entropy": Metric(
+        title="Generalized entropy",
+        meaning=f"Inequality of benefit between rows (alpha 2). {_BENEFIT}",
+        unit="number",
+    ),
+    "theil_index": Metric(title="Theil index", meaning="The same with alpha 1.", unit="number"),
+    "coefficient_of_variation": Metric(
+        title="Coefficient of variation", meaning="The spread of benefit over its mean.", unit="number"
+    ),
+    "between_group_entropy": Metric(
+        title="Between-group entropy",
+        meaning="The part of generalized entropy that lies between groups.",
+        unit="number",
+    ),
+    "between_group_theil": Metric(
+        title="Between-group Theil index",
+        meaning="The part of the Theil index that lies between groups.",
+        unit="number",
+    ),
+}

@@ -1,0 +1,90 @@
+"""The confusion rates of one grouping, and the textbook criteria that are built from them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from fourfold.check import Result
+from fourfold.data.tally import Confusion, Counted, Mass
+from fourfold.fairness.comparison import Comparer, Grouping, Kind, Params
+from fourfold.fairness.measures import IF_EMPTY, LABELLED, POSITIVE_DECISIONS, POSITIVE_RATE, SELECTION, Rate
+from fourfold.record.basis import farthest_of
+from fourfold.stats.arrays import Ints
+
+Rule = Literal["largest", "best", "lowest"]
+
+
+def rates(confusions: Sequence[Confusion], rate: Rate) -> list[Counted]:
+    return [confusion.rate(rate.hits, rate.among, IF_EMPTY[rate.among]) for confusion in confusions]
+
+
+@dataclass(frozen=True)
+class Measurer:
+    """Applies the user's rule for choosing a reference to each measure of a grouping."""
+
+    result: Result
+    grouping: Grouping
+    rule: Rule
+    best: Sequence[Counted]
+    """The measure by which a group is best off."""
+
+    def comparer(self, params: Params, values: Sequence[Counted] = ()) -> Comparer:
+        grouping = self.grouping
+        if self.rule == "largest" or grouping.is_named or (self.rule == "lowest" and not values):
+            return Comparer(self.result, grouping, params, grouping.reference)
+        reference = grouping.extreme(self.best, max) if self.rule == "best" else grouping.extreme(values, min)
+        return Comparer(self.result, grouping, params, reference, chosen=True)
+
+    def compare(
+        self, metric: str, params: Params, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()
+    ) -> None:
+        self.comparer(params, values).compare(metric, values, if_perfect)
+
+
+def measure_class(
+    result: Result,
+    grouping: Grouping,
+    rule: Rule,
+    decided: Ints,
+    positive: int,
+    favorable: int | None,
+    params: Params,
+) -> Measurer:
+    """One class against the rest. `favorable` is None where another class is the one that people want."""
+    labelled = grouping.data.roles.label is not None
+    confusions = grouping.split.confusions(decided, positive)
+    favored = confusions if favorable in (None, positive) else grouping.split.confusions(decided, favorable or 0)
+    selection = rates(favored, SELECTION)
+    measurer = Measurer(result, grouping, rule, selection)
+
+    if favorable is not None:
+        measurer.compare(
+            "selection_rate", params, selection, rates(favored, LABELLED["prevalence"]) if labelled else ()
+        )
+    measurer.compare("positive_rate", params, rates(confusions, POSITIVE_RATE))
+    if grouping.attributes:
+        selected = [confusion.mass(POSITIVE_DECISIONS) for confusion in confusions]
+        everyone = sum(selected, Mass())
+        shares = [(everyone.share(part, "nobody was called positive"), int(everyone.rows)) for part in selected]
+        measurer.compare("ppr", params, shares)
+    if labelled:
+        for metric, rate in LABELLED.items():
+            measurer.compare(metric, params, rates(confusions, rate))
+        measurer.compare("f1", params, [confusion.f1() for confusion in confusions])
+    if not grouping.attributes:
+        return measurer
+
+    comparer = measurer.comparer(params)
+    if favorable is not None:
+        comparer.record_against("demographic_parity_difference", comparer.contrasts("difference", selection))
+        best_off = Comparer(result, grouping, params, grouping.extreme(selection, max), chosen=True)
+        best_off.record_against("four_fifths_ratio", best_off.contrasts("ratio", selection))
+    if labelled and favorable is not None:
+        opportunity = comparer.contrasts("difference", rates(favored, LABELLED["tpr"]))
+        comparer.record_against("equal_opportunity_difference", opportunity)
+    neutrals: dict[Kind, float] = {"difference": 0, "ratio": 1} if labelled else {}
+    for kind, neutral in neutrals.items():
+        true, false = (comparer.contrasts(kind, rates(confusions, LABELLED[name])) for name in ("tpr", "fpr"))
+        odds = [(farthest_of([t, f], neutral), m + n) for (t, m), (f, n) in zip(true, false, strict=True)]
+        comparer.record_against(f"equalized_odds_{kind}", odds)
+    return measurer

@@ -1,0 +1,100 @@
+"""The query engine: the only way to a model.
+
+A search is a generator. It yields a batch of candidates, is sent the model's answers, and returns its result.
+The engine runs many searches side by side and merges their batches, because a model answers one call of ten
+thousand rows far sooner than a hundred calls of a hundred.
+"""
+
+from collections.abc import Callable, Generator, Iterable
+from itertools import islice
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from fourfold.models.model import Model
+from fourfold.models.outputs import Answers
+from fourfold.stats.arrays import Floats, Ints
+
+T = TypeVar("T")
+Search = Generator[Floats, Answers, T]
+
+MOST_CELLS = 2_000_000
+"""Rows times columns in one call to the model."""
+MOST_ROWS = 50_000
+
+
+class Ended(NamedTuple, Generic[T]):
+    result: T | None
+    queries: int
+    finished: bool
+    """False where the search wanted more queries than its budget: it decided nothing."""
+
+
+class Engine:
+    def __init__(self, model: Model, most_cells: int = MOST_CELLS) -> None:
+        self.model = model
+        self.queries = 0
+        """Rows put to the model so far."""
+        self._batch = min(max(most_cells // len(model.encoding.columns), 1), MOST_ROWS)
+
+    def ask(self, x: Floats, advance: Callable[[int], object] = lambda rows: None) -> Answers:
+        """Answers in the order of `x`, which has at least one row. Repeated rows are asked once."""
+        first, places = _distinct(x)
+        parts = []
+        for start in range(0, len(first), self._batch):
+            rows = first[start : start + self._batch]
+            parts.append(self.model.answer(x[rows]))
+            self.queries += len(rows)
+            advance(len(rows))
+        advance(len(x) - len(first))
+        return Answers.join(parts)[places]
+
+    def run(
+        self,
+        searches: Iterable[Search[T]],
+        budget: int | None = None,
+        advance: Callable[[int], object] = lambda done: None,
+    ) -> list[Ended[T]]:
+        """Runs each search to its end, or until it would pass `budget` queries. Results keep their order."""
+        waiting = enumerate(searches)
+        live: dict[int, tuple[Search[T], Floats]] = {}
+        spent: dict[int, int] = {}
+        ended: dict[int, Ended[T]] = {}
+
+        def step(number: int, search: Search[T], answers: Answers | None) -> int:
+            """Moves a search on to its next request, and returns the size of that."""
+            try:
+                request = next(search) if answers is None else search.send(answers)
+            except StopIteration as stop:
+                ended[number] = Ended(stop.value, spent[number], True)
+            else:
+                if budget is None or spent[number] + len(request) <= budget:
+                    spent[number] += len(request)
+                    live[number] = search, request
+                    return len(request)
+                search.close()
+                ended[number] = Ended(None, spent[number], False)
+            advance(1)
+            return 0
+
+        requested = 0
+        while True:
+            while requested < self._batch and (fresh := list(islice(waiting, 1))):
+                spent[fresh[0][0]] = 0
+                requested += step(*fresh[0], None)
+            if not live:
+                return [ended[number] for number in sorted(ended)]
+            asking, live = live, {}
+            answers = self.ask(np.concatenate([request for _, request in asking.values()]))
+            requested = start = 0
+            for number, (search, request) in asking.items():
+                requested += step(number, search, answers[start : start + len(request)])
+                start += len(request)
+
+
+def _distinct(x: Floats) -> tuple[Ints, Ints]:
+    """The first of each distinct row, in order, and where among those each row is."""
+    rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1]))).ravel()
+    _, first, places = np.unique(rows, return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    return first[order], np.argsort(order)[places]

@@ -1,0 +1,157 @@
+"""Making sense of what a model returns, and refusing what makes none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fourfold.data.target import Target
+from fourfold.data.values import key
+from fourfold.errors import ModelError, listing
+from fourfold.record.audit import Output
+from fourfold.stats.arrays import Floats, Ints
+
+_SHAPE = "it must return a label or a score for each row, or a score for each row and class"
+
+
+@dataclass(frozen=True)
+class Answers:
+    decisions: Ints
+    scores: Floats
+    """A column for each class: probabilities, logits, or for labels 1 and 0. For amounts, one column."""
+    output: Output
+
+    def __len__(self) -> int:
+        return len(self.decisions)
+
+    def __getitem__(self, rows: Any) -> "Answers":
+        return Answers(self.decisions[rows], self.scores[rows], self.output)
+
+    @staticmethod
+    def join(parts: Sequence["Answers"]) -> "Answers":
+        decisions, scores = [part.decisions for part in parts], [part.scores for part in parts]
+        return Answers(np.concatenate(decisions), np.concatenate(scores), parts[0].output)
+
+    @property
+    def probabilities(self) -> Floats:
+        if self.output != "logit":
+            return self.scores
+        raised: Floats = np.exp(self.scores - self.scores.max(axis=1, keepdims=True))
+        raised /= raised.sum(axis=1, keepdims=True)
+        return raised
+
+    def margin(self, wanted: int) -> Floats:
+        """How far a class leads its nearest rival. Logits stay logits, where a softmax would flatten them."""
+        rivals: Floats = np.delete(self.scores, wanted, axis=1).max(axis=1)
+        return self.scores[:, wanted] - rivals
+
+
+def as_array(raw: Any, rows: int) -> Any:
+    """One entry for each row of the batch, in its order: shape (rows,) or (rows, columns)."""
+    if hasattr(raw, "iloc") and len(raw) == rows and not raw.index.equals(_positions(rows)):
+        if not raw.index.sort_values().equals(_positions(rows)):
+            raise ModelError("the model returned a pandas index that is not its input's; keep that, or return an array")
+        raw = raw.sort_index()
+    try:
+        array = np.asarray(raw.detach().cpu() if hasattr(raw, "detach") else raw)
+    except (ValueError, TypeError):
+        raise ModelError(f"the model returned rows of different lengths; {_SHAPE}") from None
+    if array.ndim == 0 and (rows > 1 or raw is None):
+        raise ModelError(f"the model returned a single {type(raw).__name__} for {rows:,} rows; {_SHAPE}")
+    array = np.atleast_1d(array)
+    if array.ndim > 2 or len(array) != rows or not array.size:
+        raise ModelError(f"the model returned shape {array.shape} for {rows:,} rows; {_SHAPE}")
+    array = array[:, 0] if array.ndim == 2 and array.shape[1] == 1 else array
+    if array.dtype == object:
+        import pandas as pd
+
+        if gaps := int(pd.isna(array).reshape(rows, -1).any(axis=1).sum()):
+            raise _no_answer(gaps, rows)
+        array = np.array(array.tolist())
+    if array.dtype.kind == "f" and (gaps := int((~np.isfinite(array)).reshape(rows, -1).any(axis=1).sum())):
+        raise _no_answer(gaps, rows)
+    if array.ndim > 2 or (array.ndim == 2 and array.dtype.kind not in "biuf"):
+        raise ModelError(f"the model returned several values a row that are not numbers; {_SHAPE}")
+    return array
+
+
+def _positions(rows: int) -> Any:
+    import pandas as pd
+
+    return pd.RangeIndex(rows)
+
+
+def _no_answer(gaps: int, rows: int) -> ModelError:
+    return ModelError(
+        f"the model returned NaN, None or infinity for {gaps:,} of {rows:,} rows; "
+        "make it answer every row, those with missing values too"
+    )
+
+
+def detect(array: Any, classes: Sequence[str]) -> Output:
+    """Whether answers are labels, probabilities or logits. `classes` is empty where they are not yet known."""
+    within_one = array.dtype.kind in "biuf" and array.min() >= 0 and array.max() <= 1
+    if array.ndim == 2:
+        if within_one and not np.allclose(array.sum(axis=1), 1, atol=0.02):
+            raise ModelError(
+                "the model's scores lie between 0 and 1 but do not add up to 1; "
+                "say what they are with --model-output probability or logit"
+            )
+        return "probability" if within_one else "logit"
+    if array.dtype.kind != "f":
+        return "label"
+    # Floats that are all 0 or 1 may be a tree's probabilities, and read the same either way.
+    if within_one and len(classes) <= 2:
+        return "probability"
+    if (array == np.floor(array)).all() and (
+        not classes or Target("classification", tuple(classes)).match(np.unique(array))
+    ):
+        return "label"
+    if len(classes) <= 2 and array.min() >= 0:
+        raise ModelError(
+            f"the model's scores run from {array.min():g} to {array.max():g}, so they are no probabilities; "
+            "scale them to between 0 and 1, or add --model-output logit (or value, if they are amounts)"
+        )
+    return "logit"
+
+
+def read_labels(array: Any, target: Target) -> Ints:
+    if array.ndim == 2:
+        raise ModelError(
+            f"the model returned {array.shape[1]} values a row where one label belongs; check --model-output"
+        )
+    values, places = np.unique(array, return_inverse=True)
+    matched = target.match(values)
+    if matched is None or any(key(value) is None for value in values):
+        raise ModelError(
+            f"the model answered {listing(target.strangers(values) or [''], 5)}, but the classes are "
+            f"{listing(target.classes, 5)}; make it return those, or scores as floats"
+        )
+    decisions: Ints = np.array([matched[key(value)] for value in values])[places]
+    return decisions
+
+
+def read_scores(array: Any, output: Output, classes: int, lone: int) -> Floats:
+    """A column for each class. `lone` is the class that a single score a row is about."""
+    if array.dtype.kind not in "biuf":
+        raise ModelError("the model returned text where scores belong; check --model-output")
+    scores: Floats = array.astype(np.float64)
+    if output == "probability" and not (scores.min() >= -1e-6 and scores.max() <= 1 + 1e-6):
+        raise ModelError(
+            f"the model returned scores from {scores.min():g} to {scores.max():g} where probabilities belong; "
+            "if they are logits, add --model-output logit"
+        )
+    if scores.ndim == 1 and classes == 2:
+        other = 1 - scores if output == "probability" else np.zeros_like(scores)
+        scores = np.column_stack([other, scores] if lone else [scores, other])
+    if scores.ndim == 1 or scores.shape[1] != classes:
+        raise ModelError(
+            f"the model returned {1 if scores.ndim == 1 else scores.shape[1]} scores a row for {classes} classes; "
+            "return one for each class, and name them in order with --classes"
+        )
+    if output == "logit":
+        return scores
+    totals = scores.sum(axis=1, keepdims=True)
+    # Rows that already add up to 1 stay as they are, to the last digit, for the sake of thresholds.
+    return np.where(np.abs(totals - 1) > 1e-6, scores / np.maximum(totals, 1e-300), scores).clip(0, 1)

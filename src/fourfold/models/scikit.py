@@ -1,0 +1,88 @@
+"""scikit-learn's estimators and pipelines."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from fourfold.errors import InputError
+from fourfold.models.adapter import Adapter
+from fourfold.record.audit import Output
+
+_SCORERS: dict[str, Output | None] = {
+    "predict_proba": "probability",
+    "decision_function": "logit",
+    "predict": None,
+}
+
+
+def is_estimator(model: Any) -> bool:
+    # A model can only be one of scikit-learn's if that has been imported, which takes a second or two.
+    return "sklearn.base" in sys.modules and isinstance(model, sys.modules["sklearn.base"].BaseEstimator)
+
+
+def adapt_estimator(model: Any) -> Adapter:
+    from sklearn.base import is_regressor
+    from sklearn.exceptions import NotFittedError
+    from sklearn.utils.validation import check_is_fitted
+
+    steps = list(_steps(model))
+    final, name = steps[-1], type(steps[-1]).__name__
+    if not hasattr(model, "predict") and not hasattr(model, "predict_proba"):
+        raise InputError(f"the model is a {name}, which cannot predict; give a classifier or a regressor")
+    try:
+        if type(final).__module__.startswith("sklearn."):
+            check_is_fitted(model)
+    except NotFittedError:
+        raise InputError(f"the {name} has not been fitted; call fit before auditing it") from None
+
+    method = next(method for method in _SCORERS if hasattr(model, method))
+    features, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
+    if isinstance(classes, list) and classes and not isinstance(classes[0], str | int | float):
+        raise InputError(f"the {name} predicts several outcomes at once; give a function that returns one")
+    width = None if features is not None else getattr(model, "n_features_in_", None)
+
+    def ask(method: str) -> Callable[[Any], Any]:
+        call: Callable[[Any], Any] = getattr(model, method)
+        # Fitted on an array, it would warn about a frame's column names on every call.
+        return call if width is None else lambda frame: call(_array(frame))
+
+    return Adapter(
+        name=name,
+        kind=f"scikit-learn {'pipeline' if len(steps) > 1 else 'estimator'} ({name})",
+        score=ask(method),
+        decide=ask("predict") if method != "predict" and hasattr(model, "predict") else None,
+        own_rule="Threshold" in name or (name.endswith("SVC") and method == "predict_proba"),
+        output="value" if is_regressor(model) else _SCORERS[method],
+        classes=None if classes is None else list(classes),
+        features=None if features is None else list(features),
+        width=width,
+        vocabulary=dict(_vocabulary(model)),
+    )
+
+
+def _array(frame: Any) -> Any:
+    return (frame if hasattr(frame, "to_numpy") else frame.to_pandas()).to_numpy()
+
+
+def _steps(model: Any) -> Iterator[Any]:
+    """Through pipelines and searches, in the order that a row meets them."""
+    if hasattr(model, "best_estimator_"):
+        yield from _steps(model.best_estimator_)
+    elif hasattr(model, "steps"):
+        for _, step in model.steps:
+            if step is not None and not isinstance(step, str):
+                yield from _steps(step)
+    else:
+        yield model
+
+
+def _vocabulary(model: Any, columns: Sequence[str] | None = None) -> Iterator[tuple[str, list[Any]]]:
+    """The categories of the encoders that see the raw columns, or see them only after an imputer."""
+    for step in _steps(model):
+        columns = getattr(step, "feature_names_in_", None) if columns is None else columns
+        if columns is not None and len(getattr(step, "categories_", ())) == len(columns):
+            yield from ((name, known.tolist()) for name, known in zip(columns, step.categories_, strict=True))
+        for _, part, _ in getattr(step, "transformers_", ()):
+            yield from _vocabulary(part)
+        if type(step).__name__ != "SimpleImputer":
+            return

@@ -1,0 +1,110 @@
+"""Loading a .skops file without trusting it.
+
+skops refuses every type that it has not vetted, scikit-learn's trees among them: prediction follows a tree's
+indices without checking them, so a damaged file could read any memory. We allow a short list of further
+types, and check those indices ourselves.
+"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fourfold.errors import InputError, brief, listing
+
+ALLOWED = frozenset(
+    {
+        "builtins.object",
+        "numpy.dtype",
+        "numpy.number",
+        "sklearn.calibration._CalibratedClassifier",
+        "sklearn.calibration._SigmoidCalibration",
+        "sklearn.compose._column_transformer._RemainderColsList",
+        "sklearn.compose._column_transformer.make_column_selector",
+        "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+        "sklearn.metrics._dist_metrics.EuclideanDistance64",
+        "sklearn.metrics._scorer._PassthroughScorer",
+        "sklearn.model_selection._split.KFold",
+        "sklearn.model_selection._split.StratifiedKFold",
+        "sklearn.neighbors._kd_tree.KDTree",
+        "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+        "sklearn.tree._tree.Tree",
+        "sklearn.utils._bunch.Bunch",
+    }
+)
+
+
+def load_skops(path: Path, trusted: bool) -> Any:
+    import skops.io
+
+    try:
+        unvetted = skops.io.get_untrusted_types(file=path)
+        if not trusted and (refused := sorted(set(unvetted) - ALLOWED)):
+            raise InputError(
+                f"{path.name} holds {listing(refused, 3)}, which could run code; "
+                "if you trust whoever made it, add --trust-pickle"
+            )
+        model = skops.io.load(path, trusted=unvetted)
+        if not trusted:
+            _make_safe(model, None, set())
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{path.name} is not a sound skops file ({brief(error)}); save the model again") from error
+    return model
+
+
+def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
+    """`width` is the number of inputs that the estimators around the item will accept."""
+    if (id(item), width) in seen:
+        return
+    seen.add((id(item), width))
+    kind = type(item).__name__
+    if kind == "Tree":
+        left, right = item.children_left, item.children_right
+        if item.node_count != item.capacity or item.n_outputs != 1 or item.value.shape[2] < 1:
+            raise ValueError("a tree's size is wrong")
+        _check_nodes(left == -1, left, right, item.feature, width)
+    elif kind == "TreePredictor":
+        nodes = item.nodes
+        if nodes["is_categorical"].any():
+            raise ValueError("a tree has categorical splits, which are not checked; add --trust-pickle")
+        _check_nodes(nodes["is_leaf"] != 0, nodes["left"], nodes["right"], nodes["feature_idx"], width)
+    elif kind == "KDTree":
+        raise ValueError("a search tree stands outside a nearest-neighbour model")
+    elif type(getattr(item, "_tree", None)).__name__ == "KDTree":
+        # Building it again from the stored rows is simpler than checking it.
+        item._tree = type(item._tree)(item._fit_X, item.leaf_size)
+    if hasattr(item, "get_params"):
+        own = vars(item).get("n_features_in_")
+        # A forest hands rows to its trees unchecked, so its own width binds them too.
+        width = min(filter(None, (own, width)), default=None)
+        if kind.startswith("HistGradient") and vars(item).get("_preprocessor") is not None:
+            raise ValueError("it has categorical features, which are not checked; add --trust-pickle")
+        if not any(family in kind for family in ("Forest", "Tree", "GradientBoosting")):
+            width = None
+    for part in _parts(item):
+        _make_safe(part, width, seen)
+
+
+def _check_nodes(leaf: Any, left: Any, right: Any, feature: Any, width: int | None) -> None:
+    """Children come after their parent, so a walk always ends."""
+    inner = np.flatnonzero(~leaf)
+    sound = all(((child[inner] > inner) & (child[inner] < len(leaf))).all() for child in (left, right))
+    if not (len(leaf) and sound and width and ((feature[inner] >= 0) & (feature[inner] < width)).all()):
+        raise ValueError("a tree points outside itself or its inputs")
+
+
+def _parts(item: Any) -> Iterator[Any]:
+    if isinstance(item, dict):
+        yield from item.values()
+    elif isinstance(item, list | tuple | set):
+        yield from item
+    elif isinstance(item, np.ndarray):
+        yield from item.flat if item.dtype == object else ()
+    elif hasattr(item, "__self__"):
+        yield item.__self__
+    elif hasattr(item, "__dict__") and not isinstance(item, type):
+        rebuilt = type(getattr(item, "_tree", None)).__name__ == "KDTree"
+        yield from (part for name, part in vars(item).items() if not (rebuilt and name == "_tree"))

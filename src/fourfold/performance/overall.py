@@ -1,0 +1,101 @@
+"""How often is the model right? Context for the pillars: a useless model can pass all four."""
+
+import numpy as np
+
+from fourfold.check import Check, Job, Options, Result
+from fourfold.data.dataset import Dataset
+from fourfold.data.tally import UNKNOWN
+from fourfold.record.evidence import Matrix, View
+from fourfold.record.finding import Finding, Metric
+
+_MOST_DRAWN = 25
+
+METRICS = {
+    "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly."),
+    "balanced_accuracy": Metric(title="Balanced accuracy", meaning="The mean of the classes' recalls."),
+    "precision": Metric(title="Precision", meaning="Of the rows given a class, the share that belong to it."),
+    "recall": Metric(title="Recall", meaning="Of the rows that belong to a class, the share given it."),
+    "f1": Metric(title="F1", meaning="The harmonic mean of precision and recall."),
+    "mae": Metric(title="Mean absolute error", unit="number"),
+    "rmse": Metric(title="Root mean squared error", unit="number"),
+    "bias": Metric(title="Bias", meaning="The mean of prediction less truth.", unit="number"),
+}
+
+
+def run(job: Job, options: Options) -> Result:
+    data, result = job.subject.data, Result(job.check)
+    everyone = data.tally.split()
+    if data.target.task == "regression":
+        for metric, [counted] in everyone.errors().items():
+            result.add(metric, *counted)
+        result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias"]))
+        return result
+
+    for place, decided in enumerate(data.tally.decided):
+        params = data.cuts[place].params if data.cuts else {}
+        result.add("accuracy", *everyone.accuracies(decided)[0], params=params)
+        balanced = result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
+        for index, name in enumerate(data.target.classes):
+            [confusion], about = everyone.confusions(decided, index), params | {"class": name}
+            result.add(
+                "precision",
+                *confusion.rate(["tp"], ["tp", "fp"], "no row was given this class"),
+                params=about,
+            )
+            result.add("recall", *confusion.rate(["tp"], ["tp", "fn"], "no row belongs to this class"), params=about)
+            result.add("f1", *confusion.f1(), params=about)
+        if place == 0:
+            result.warnings += _against_majority(balanced, data)
+    result.evidence += [
+        View(title="Overall", style="table", metrics=["accuracy", "balanced_accuracy"]),
+        View(title="By class", style="table", metrics=["precision", "recall", "f1"]),
+        _confusion_matrix(data),
+    ]
+    return result
+
+
+def _against_majority(balanced: Finding, data: Dataset) -> list[str]:
+    """A constant model is perfectly fair, private and robust, so the reader must be told."""
+    truth = data.tally.truth
+    chance = 1 / len(np.unique(truth[truth != UNKNOWN]))
+    if balanced.value is None or balanced.low is None or balanced.high is None or balanced.low > chance + 1e-9:
+        return []
+    warning = (
+        f"These decisions do no better than always choosing the majority class: balanced accuracy is "
+        f"{balanced.value:.0%} ({balanced.low:.0%} to {balanced.high:.0%}), and that rule gets {chance:.0%}. "
+    )
+    if balanced.high < chance:
+        return [warning + "It is so far below that the classes may be swapped; check --positive and --classes."]
+    return [warning + "A model that ignores its input is fair, private and robust, so a pass here means little."]
+
+
+def _confusion_matrix(data: Dataset) -> Matrix:
+    tally, classes = data.tally, len(data.target.classes)
+    known = (tally.truth != UNKNOWN) & (tally.decided[0] != UNKNOWN)
+    cells = tally.truth[known] * classes + tally.decided[0][known]
+    counts = np.bincount(cells, tally.rows[known], classes**2).reshape(classes, classes).astype(int)
+    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_DRAWN])
+    caption = "Rows on the diagonal were decided rightly."
+    caption += f" These are the {_MOST_DRAWN} commonest classes." if classes > _MOST_DRAWN else ""
+    caption += " At the first cut-off." if len(data.cuts) > 1 else ""
+    caption += " The counts are not weighted." if data.roles.weight else ""
+    return Matrix(
+        title="Confusion matrix",
+        caption=caption,
+        row_title="True outcome",
+        column_title="Decision",
+        labels=[data.target.name(index) for index in shown],
+        counts=counts[np.ix_(shown, shown)].tolist(),
+    )
+
+
+CHECK = Check(
+    id="performance.overall",
+    title="Performance",
+    question="How often are the decisions right?",
+    needs=["decisions", "label"],
+    options=Options,
+    metrics=METRICS,
+    run=run,
+    weighted=True,
+)

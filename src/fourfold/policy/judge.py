@@ -1,0 +1,90 @@
+"""From measurements to a judged record. It needs no data and no model, so a saved audit can be judged again."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from fourfold.policy import rules
+from fourfold.policy.criteria import roll_ups
+from fourfold.policy.scores import Score, overall_score, pillar_score
+from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
+from fourfold.policy.verdicts import classic, decide, joint_alpha, rows_needed
+from fourfold.record.audit import Measurements, Record, Scores
+from fourfold.record.finding import JUDGED, Finding, Verdict
+from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
+
+_EVEN_IF_PERFECT = (
+    "The true outcomes themselves differ by more than the band allows, so even a perfect model would miss it."
+)
+
+
+def judge(measured: Measurements, policy: Policy) -> Record:
+    findings = _judge_findings(measured.findings, policy)
+    verdicts: dict[Pillar, Verdict | None] = {}
+    scores: dict[Pillar, Score | None] = {}
+    for pillar in PILLARS:
+        own = [finding for finding in findings if finding.pillar == pillar]
+        scored = [finding for finding in own if finding.rule is not None and policy.rules[finding.rule].score]
+        verdicts[pillar] = pillar_verdict(own, [run for run in measured.checks if run.pillar == pillar], policy)
+        scores[pillar] = pillar_score(pillar, scored, own, policy)
+    verdict, overall = overall_verdict(verdicts, findings, measured.checks), overall_score(scores, policy)
+    return Record(
+        **{name: getattr(measured, name) for name in Measurements.model_fields} | {"findings": findings},
+        verdict=verdict,
+        summary=summary(verdict, verdicts, findings, measured.checks, policy),
+        scores=Scores(
+            overall=overall.value if overall else None,
+            **{str(pillar): score.value for pillar, score in scores.items() if score},
+        ),
+        pillars={pillar: _standing(verdicts[pillar], scores[pillar]) for pillar in PILLARS},
+        overall=_standing(verdict, overall),
+        roll_ups=roll_ups(findings, policy),
+        policy=policy,
+    )
+
+
+def _standing(verdict: Verdict | None, score: Score | None) -> Standing:
+    if score is None:
+        return Standing(verdict=verdict)
+    return Standing(verdict=verdict, score_range=(score.low, score.high), score_of=score.of)
+
+
+def _judge_findings(findings: Sequence[Finding], policy: Policy) -> list[Finding]:
+    places = rules.match(findings, policy)
+
+    def family(finding: Finding, place: int | None) -> tuple[str, ...]:
+        """Gated findings hold jointly across their pillar, and the others across the groups of one metric."""
+        gated = place is not None and policy.rules[place].gate
+        return (finding.pillar,) if gated else (finding.check, finding.metric, *finding.group)
+
+    families = defaultdict(list)
+    for finding, place in zip(findings, places, strict=True):
+        families[family(finding, place)].append(finding)
+    alphas = {name: joint_alpha(members) for name, members in families.items()}
+    return [
+        finding.model_copy(update=_judgement(finding, policy, place, alphas[family(finding, place)]))
+        for finding, place in zip(findings, places, strict=True)
+    ]
+
+
+def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float) -> dict[str, Any]:
+    note = finding.note and finding.note.replace(_EVEN_IF_PERFECT, "").strip()
+    fields: dict[str, Any] = JUDGED | {"rule": place, "note": note or None}
+    if place is None or (band := policy.rules[place].band) is None:
+        return fields
+    verdict = decide(finding.basis, band, alpha)
+    fields |= {"band": band, "classic": None if finding.value is None else classic(finding.value, band)}
+    if not policy.rules[place].gate:
+        return fields | {"indication": verdict}
+
+    fields |= {"verdict": verdict, "indication": verdict}
+    if finding.basis:
+        _, low, high = finding.basis.interval(alpha)
+        fields["joint"] = (low, high if math.isfinite(high) else None)
+    if verdict == "inconclusive":
+        fields["holds_back"] = not (finding.exploratory or policy.is_small(finding))
+        fields["rows_needed"] = rows_needed(finding, band, alpha)
+    if verdict != "pass" and finding.if_perfect is not None and classic(finding.if_perfect, band) == "outside":
+        fields["note"] = " ".join(filter(None, [note, _EVEN_IF_PERFECT]))
+    return fields

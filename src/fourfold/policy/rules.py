@@ -1,0 +1,36 @@
+"""Which rule of a policy applies to each finding."""
+
+from collections.abc import Sequence
+from functools import cache
+
+from fourfold.record.base import Scalar
+from fourfold.record.finding import Finding
+from fourfold.record.policy import Policy, Rule
+
+
+def match(findings: Sequence[Finding], policy: Policy) -> list[int | None]:
+    """For each finding, the place of the first rule that matches it."""
+
+    @cache
+    def named(check: str, metric: str) -> list[int]:
+        return [place for place, rule in enumerate(policy.rules) if rule.names(check, metric)]
+
+    @cache
+    def wanted(place: int) -> dict[str, Scalar]:
+        rule = policy.rules[place]
+        if not rule.nearest:
+            return rule.where
+        return rule.where | _nearest(rule, [f for f in findings if place in named(f.check, f.metric)])
+
+    return [next((at for at in named(f.check, f.metric) if f.has(wanted(at))), None) for f in findings]
+
+
+def _nearest(rule: Rule, findings: Sequence[Finding]) -> dict[str, Scalar]:
+    chosen: dict[str, Scalar] = {}
+    for name, target in rule.nearest.items():
+        values = (finding.params.get(name) for finding in findings if finding.has(rule.where))
+        # From the largest down, so that a tie goes to the harder test.
+        measured = sorted({v for v in values if isinstance(v, int | float) and v > 0}, reverse=True)
+        distances = [round(abs(value - target), 12) for value in measured]
+        chosen[name] = measured[distances.index(min(distances))] if measured else target
+    return chosen

@@ -1,0 +1,84 @@
+"""The verdict of a pillar and of the audit, and the sentence that states it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from fourfold.record.audit import CheckRun
+from fourfold.record.finding import Finding, Verdict, group_name
+from fourfold.record.policy import Pillar, Policy
+
+_MOST_NAMED = 6
+
+
+def unjudged(findings: Sequence[Finding], policy: Policy) -> tuple[list[str], float]:
+    """The groups that were too small to judge, and the most of the rows that those of one column hold."""
+    shares = {
+        tuple(finding.group.items()): finding.share or 0.0
+        for finding in findings
+        if finding.verdict == "inconclusive" and policy.is_small(finding) and not finding.exploratory
+    }
+    by_column: dict[tuple[str, ...], float] = defaultdict(float)
+    for group, share in shares.items():
+        by_column[tuple(column for column, _ in group)] += share
+    names = [group_name(dict(group)) for group in sorted(shares, key=lambda group: -shares[group])]
+    return names, max(by_column.values(), default=0.0)
+
+
+def pillar_verdict(findings: Sequence[Finding], runs: Sequence[CheckRun], policy: Policy) -> Verdict | None:
+    verdicts = {finding.verdict for finding in findings} - {"info"}
+    if "fail" in verdicts:
+        return "fail"
+    if any(run.status == "error" for run in runs) or any(finding.holds_back for finding in findings):
+        return "inconclusive"
+    if not verdicts:
+        return None
+    judged_enough = "pass" in verdicts and unjudged(findings, policy)[1] <= policy.most_unjudged + 1e-12
+    return "pass" if judged_enough else "inconclusive"
+
+
+def overall_verdict(
+    pillars: Mapping[Pillar, Verdict | None], findings: Sequence[Finding], runs: Sequence[CheckRun]
+) -> Verdict:
+    # A policy may gate findings that belong to no pillar, such as accuracy.
+    if any(finding.verdict == "fail" for finding in findings):
+        return "fail"
+    held = "inconclusive" in pillars.values() or any(finding.holds_back for finding in findings)
+    if held or any(run.status == "error" for run in runs):
+        return "inconclusive"
+    return "pass" if any(finding.verdict == "pass" for finding in findings) else "inconclusive"
+
+
+def summary(
+    verdict: Verdict,
+    pillars: Mapping[Pillar, Verdict | None],
+    findings: Sequence[Finding],
+    runs: Sequence[CheckRun],
+    policy: Policy,
+) -> str:
+    def those(wanted: Verdict | None) -> list[str]:
+        return [pillar for pillar, own in pillars.items() if own == wanted]
+
+    failed = list(dict.fromkeys(finding.pillar for finding in findings if finding.verdict == "fail"))
+    passed, unsettled = those("pass"), those("inconclusive")
+    clauses = [
+        f"{words} {_and(names)}"
+        for words, names in (("fails on", failed), ("is inconclusive on", unsettled), ("passes on", passed))
+        if names
+    ]
+    nothing = "No finding that the policy gates could be measured, so nothing has passed."
+    sentences = [f"It {'; it '.join(clauses)}."] if clauses else [nothing] * (verdict != "pass")
+    if crashed := [run.id for run in runs if run.status == "error"]:
+        sentences.append(f"{_and(crashed)} ended in an error.")
+    names, share = unjudged(findings, policy)
+    if names:
+        more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
+        sentences.append(f"Too small to judge: {_and(names[:_MOST_NAMED] + more)}.")
+        if share > policy.most_unjudged + 1e-12:
+            sentences.append(f"Such groups hold {share:.0%} of the rows, too many for a pass.")
+    if clauses and those(None):
+        sentences.append(f"Not judged: {_and(those(None))}.")
+    return " ".join(sentences)
+
+
+def _and(names: Sequence[str]) -> str:
+    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -1,0 +1,56 @@
+"""Choosing members and non-members that differ in nothing but membership."""
+
+import numpy as np
+
+from fourfold.check import Examples, Skip
+from fourfold.stats.arrays import Mask
+from fourfold.stats.intervals import difference, wilson
+from fourfold.stats.sampling import draw
+
+FEWEST = 10
+
+
+def candidates(
+    train: Examples, held_out: Examples, rows: int, rng: np.random.Generator
+) -> tuple[Examples, Examples, list[str]]:
+    """Equally many members and non-members of each class, and any warning.
+
+    Matching by class keeps an attack from winning on a training set that was rebalanced.
+    """
+    train, held_out, warnings = train[train.truth >= 0], held_out[held_out.truth >= 0], []
+    if (leaked := trained_on(train, held_out)).any():
+        warnings.append(
+            f"{leaked.sum():,} of {len(held_out):,} audited rows are also in the training data, more than chance "
+            "explains. They were left out of the membership attacks, and they flatter every other result."
+        )
+        held_out = held_out[~leaked]
+    classes = np.union1d(train.truth, held_out.truth)
+    pools = [[np.flatnonzero(side.truth == true) for true in classes] for side in (train, held_out)]
+    pairs = np.min([[len(pool) for pool in side] for side in pools], axis=0)
+    if pairs.sum() < FEWEST:
+        cause = "the audited rows are training rows" if leaked.any() else "there are too few labelled rows"
+        raise Skip(f"{cause}; it needs at least {FEWEST} training rows and as many that the model has never seen")
+    wanted = np.ceil(pairs * min(rows / pairs.sum(), 1)).astype(int)
+    members, others = (
+        np.concatenate([pool[draw(len(pool), count, rng)] for pool, count in zip(side, wanted, strict=True)])
+        for side in pools
+    )
+    return train[members], held_out[others], warnings
+
+
+def trained_on(train: Examples, held_out: Examples) -> Mask:
+    """The held-out rows that are copies of training rows, if there are more than chance would give.
+
+    With few columns, different people often have the same row. How often a training row has a twin among the
+    others says how often a fresh row would, so only an excess over that is a leak.
+    """
+    if not len(train) or not len(held_out):
+        return np.zeros(len(held_out), bool)
+    table = np.vstack([np.column_stack([side.x, side.truth]) for side in (train, held_out)])
+    kinds = np.unique(np.nan_to_num(table, nan=-1e308), axis=0, return_inverse=True)[1].ravel()
+    in_train = np.bincount(kinds[: len(train)], minlength=kinds.max() + 1)
+    shared: Mask = in_train[kinds[len(train) :]] > 0
+    twinned = in_train[kinds[: len(train)]] > 1
+    excess = difference(wilson(shared.mean(), len(held_out), 0.001), wilson(twinned.mean(), len(train), 0.001))
+    identical = np.array_equal(in_train, np.bincount(kinds[len(train) :], minlength=len(in_train)))
+    return shared & (excess.low > 0 or identical)

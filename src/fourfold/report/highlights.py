@@ -1,0 +1,62 @@
+"""The few findings that a reader should see first."""
+
+from collections.abc import Hashable
+from itertools import chain, zip_longest
+
+from fourfold.record.audit import Record
+from fourfold.record.finding import Finding
+
+_ORDER = {"fail": 0, "inconclusive": 1, "pass": 2, None: 3}
+
+
+def gravity(finding: Finding) -> tuple[int, bool, bool, float]:
+    """Sorts the gravest first: by verdict, then by how far outside the band the whole interval lies."""
+    beyond = 0.0
+    if finding.band and finding.low is not None and finding.value is not None:
+        (low, high), upper = finding.band, finding.value if finding.high is None else finding.high
+        sure = finding.indication == "fail"
+        gaps = (finding.low - high, low - upper) if sure else (finding.value - high, low - finding.value)
+        beyond = max(gaps) / (high - low)
+    minor = finding.verdict == "inconclusive" and not finding.holds_back
+    return _ORDER[finding.indication], minor, finding.exploratory, -beyond
+
+
+def highlights(record: Record, most: int) -> list[Finding]:
+    """Failures, then what holds back a pass; failing those, each pillar's closest call. Pillars take turns."""
+    gated = sorted((finding for finding in record.findings if finding.verdict != "info"), key=gravity)
+    chosen: list[Finding] = []
+    for tier in ([f for f in gated if f.verdict == "fail"], [f for f in gated if f.holds_back]):
+        # An intersection adds little where one of its columns already shows the same fault.
+        plain = {(finding.metric, *finding.group.items()) for finding in tier if not finding.exploratory}
+        fresh = [f for f in tier if not (f.exploratory and any((f.metric, part) in plain for part in f.group.items()))]
+        chosen += _in_turns(_first_of_each(fresh))
+    if not chosen:
+        passed = [finding for finding in gated if finding.verdict == "pass"]
+        chosen = list({finding.pillar: finding for finding in reversed(passed)}.values())
+    order = [run.pillar for run in record.checks]
+    return sorted(chosen[:most], key=lambda finding: (_ORDER[finding.indication], order.index(finding.pillar)))
+
+
+def _first_of_each(findings: list[Finding]) -> list[Finding]:
+    first: dict[Hashable, Finding] = {}
+    for finding in findings:
+        first.setdefault((finding.check, finding.metric, *finding.group), finding)
+    return list(first.values())
+
+
+def _in_turns(findings: list[Finding]) -> list[Finding]:
+    by_pillar: dict[str, list[Finding]] = {}
+    for finding in findings:
+        by_pillar.setdefault(finding.pillar, []).append(finding)
+    return [finding for finding in chain(*zip_longest(*by_pillar.values())) if finding]
+
+
+def advice(record: Record) -> list[tuple[str, str]]:
+    """A pillar and a next step, for each kind of failure and for what holds back a pass."""
+    failed = (finding for finding in record.findings if finding.verdict == "fail" and finding.rule is not None)
+    steps = {text: f.pillar for f in failed if (text := record.policy.rules[f.rule or 0].advice)}
+    for pillar in dict.fromkeys(finding.pillar for finding in record.findings if finding.holds_back):
+        if pillar not in steps.values():
+            step = f"Audit more rows, or raise --effort where only a sample was used, to settle {pillar}."
+            steps[step] = pillar
+    return [(pillar, text) for text, pillar in steps.items()]

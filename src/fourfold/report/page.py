@@ -1,0 +1,68 @@
+"""report.html: one file that needs no network and no script."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from fourfold.record.audit import CheckRun, Record
+from fourfold.record.policy import PILLARS, RollUp
+from fourfold.report.figures import Figure, figures, templates
+from fourfold.report.highlights import advice, highlights
+from fourfold.report.intervals import scale_for
+from fourfold.report.words import Words
+
+_MOST_HIGHLIGHTS = 5
+QUESTIONS = {
+    "performance": "How good are the decisions? This is context: a useless model can pass everything else.",
+    "fairness": "Are groups of people treated alike?",
+    "privacy": "Does the model give away its training data?",
+    "robustness": "Do small changes to the input change the answer?",
+    "explainability": "Can its answers be explained truthfully?",
+}
+
+
+@dataclass(frozen=True)
+class Part:
+    """A check's place in the page."""
+
+    run: CheckRun
+    folds: dict[str | None, list[Figure]]
+    """Under None, the figures that are always in view."""
+    criteria: dict[str, dict[str, RollUp]]
+
+
+def render(record: Record) -> str:
+    words = Words(record)
+    sections: dict[str, list[Part]] = {name: [] for name in QUESTIONS}
+    about_data: dict[str | None, list[Figure]] = {None: []}
+    for run in record.checks:
+        part = Part(run, {None: []}, _criteria(record, run, words))
+        for figure in figures(record, run, words):
+            (about_data if figure._about_data else part.folds).setdefault(figure._fold, []).append(figure)
+        sections.setdefault(run.pillar, []).append(part)
+    gated = Counter((finding.pillar, finding.verdict) for finding in record.findings)
+    return (
+        templates()
+        .get_template("report.html")
+        .render(
+            record=record,
+            words=words,
+            pillars=PILLARS,
+            questions=QUESTIONS,
+            gated=gated,
+            highlights=[(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
+            advice=advice(record),
+            sections=sections,
+            about_data=about_data,
+        )
+    )
+
+
+def _criteria(record: Record, run: CheckRun, words: Words) -> dict[str, dict[str, RollUp]]:
+    """By criterion, then by protected column."""
+    own = {criterion.name for criterion in record.policy.criteria if criterion.check == run.id}
+    table: dict[str, dict[str, RollUp]] = {}
+    for rolled in record.roll_ups:
+        if rolled.criterion in own and (rolled.columns or len(record.protected) > 1):
+            name = " · ".join(filter(None, [rolled.criterion, words.params(run.id, rolled.params)]))
+            table.setdefault(name, {})[", ".join(rolled.columns)] = rolled
+    return table

@@ -1,0 +1,88 @@
+"""The short summary for a terminal, and progress on standard error."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+from fourfold.record.audit import Record
+from fourfold.record.policy import PILLARS
+from fourfold.report.highlights import highlights
+from fourfold.report.words import Words
+
+_STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", None: "dim"}
+_MOST_HIGHLIGHTS = 4
+
+
+def plain(text: str, style: str = "") -> Text:
+    """Users' text, with nothing that a terminal would act on."""
+    return Text("".join(c if c.isprintable() else " " for c in text), style)
+
+
+def summarise(record: Record, console: Console) -> None:
+    words = Words(record)
+    console.print(plain(record.title, "bold"))
+    console.print(
+        Text.assemble((record.verdict.upper(), _STYLES[record.verdict]), "  ", plain(record.summary)),
+        end="\n\n",
+    )
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True)
+    table.add_column(no_wrap=True, justify="right")
+    for name, standing in [
+        *((pillar, record.pillars[pillar]) for pillar in PILLARS),
+        ("overall", record.overall),
+    ]:
+        score = getattr(record.scores, name)
+        unrun = (f"{run.status}: {run.reason}" for run in record.checks if run.pillar == name and run.reason)
+        table.add_row(
+            name,
+            Text(standing.verdict or "not judged", _STYLES[standing.verdict]),
+            "" if score is None else f"{score:.1f}/10",
+            plain(standing.score_of or next(unrun, ""), "dim"),
+        )
+    console.print(table)
+    shown = Table.grid(padding=(0, 2))
+    for finding in highlights(record, _MOST_HIGHLIGHTS):
+        if finding.verdict in ("fail", "inconclusive"):
+            text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding), "dim"))
+            shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
+    if shown.row_count:
+        console.print("", shown)
+
+
+def warn(record: Record, console: Console) -> None:
+    lines = [f"warning: {warning}" for warning in record.warnings]
+    lines += [f"error in {run.id}: {run.reason}" for run in record.checks if run.status == "error"]
+    for line in lines:
+        console.print(plain(line, "yellow"), soft_wrap=True)
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int], Callable[[int], object]]]:
+    """One bar, for the work at hand, that is gone at the end. A log or a pipe gets none."""
+    console = Console(stderr=True)
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeRemainingColumn(),
+    )
+    bars = Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal)
+
+    def start(name: str, total: int) -> Callable[[int], object]:
+        for finished in bars.task_ids:
+            bars.remove_task(finished)
+        task = bars.add_task(name, total=total or None)
+        return lambda done: bars.advance(task, done)
+
+    if bars.disable:
+        yield lambda name, total: lambda done: None
+        return
+    with bars:
+        start("Reading", 0)
+        yield start

@@ -1,0 +1,63 @@
+"""Settings from a TOML file, beneath those given directly."""
+
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from fourfold.errors import InputError, quote, suggest
+from fourfold.record.written import read_toml
+from fourfold.runner.settings import Settings, validate
+
+
+def settle(given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str) -> Settings:
+    filed = {} if config is None else _read_config(Path(config))
+    direct = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
+    merged = filed | direct
+    for name in filed.keys() & direct.keys():
+        if isinstance(filed[name], dict) and isinstance(direct[name], dict):
+            merged[name] = filed[name] | direct[name]
+    if isinstance(merged.get("options"), Mapping):
+        merged["options"] = _by_check(filed.get("options", {}), direct.get("options", {}))
+    return validate(merged, lambda name: f"{name} in {config}" if name in filed.keys() - direct else spell(name))
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    """Paths in a config, and the module of a python: model, are looked for beside it."""
+    filed = {name.replace("-", "_"): value for name, value in read_toml(path).items()}
+    if unknown := next((name for name in filed if name not in Settings.model_fields), None):
+        raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, Settings.model_fields)}")
+    for name in ("data", "train", "model", "out", "policy"):
+        value = filed.get(name)
+        if not isinstance(value, str) or "://" in value or (name == "policy" and not value.endswith(".toml")):
+            continue
+        if name == "model" and value.startswith("python:"):
+            sys.path.insert(0, str(path.resolve().parent))
+        else:
+            filed[name] = str(path.parent / Path(value).expanduser())
+    return filed
+
+
+def _by_check(*layers: Any) -> dict[str, dict[str, Any]]:
+    """Check ids hold a dot, which TOML reads as nesting. Either way of writing them is taken."""
+    options: dict[str, dict[str, Any]] = {}
+
+    def visit(path: list[str], value: Any) -> None:
+        if len(path) < 3 and isinstance(value, Mapping):
+            for name, inner in value.items():
+                visit([*path, *str(name).split(".", 3 - len(path))], inner)
+            return
+        if len(path) < 3:
+            raise InputError(
+                f"cannot read the option {quote('.'.join(path))}; write CHECK.OPTION, such as robustness.attack.epsilon"
+            )
+        own = options.setdefault(".".join(path[:2]), {})
+        if len(path) == 3:
+            own[path[2]] = value
+        else:
+            before = own.get(path[2])
+            own[path[2]] = (before if isinstance(before, dict) else {}) | {path[3]: value}
+
+    for layer in layers:
+        visit([], layer)
+    return options

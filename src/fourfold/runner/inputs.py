@@ -1,0 +1,85 @@
+"""Which columns a model takes, and handing them over under the names and spellings that it knows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from fourfold.data.encoding import Encoding
+from fourfold.data.roles import Roles
+from fourfold.data.source import Source
+from fourfold.errors import InputError, listing, quote
+from fourfold.models.adapter import Adapter
+from fourfold.models.spelling import respell
+from fourfold.stats.arrays import Ints
+
+
+@dataclass(frozen=True)
+class Inputs:
+    encoding: Encoding
+    protected: list[str]
+    """The protected columns among them, under the model's names."""
+    notes: list[str]
+    warnings: list[str]
+
+
+def encode(
+    adapter: Adapter, features: Sequence[str], roles: Roles, sources: Sequence[Source], picks: Sequence[Ints]
+) -> Inputs:
+    """`sources` are the data and any training data, and `picks` the rows to take from each."""
+    columns = _choose(adapter, features, roles, sources[0])
+    names = dict(zip(columns, adapter.features or columns, strict=True))
+    frames: list[Any] = []
+    respelled: list[str] = []
+    for source, rows in zip(sources, picks, strict=True):
+        frame = source.take_native(rows, [source.find(name, "an input of the model") for name in columns])
+        if adapter.features or frames:
+            frame = _renamed(frame, list(names.values()))
+        if source.from_file:
+            frame, changed = respell(frame, adapter.vocabulary)
+            respelled += changed
+        frames.append(_like(frame, frames[0]) if frames else frame)
+
+    def as_known(own: Sequence[str]) -> list[str]:
+        return [names.get(name, name) for name in own]
+
+    sets = [replace(group, columns=tuple(as_known(group.columns))) for group in roles.sets]
+    encoding = Encoding(frames, sources[0].kind, sets, {*as_known(roles.categorical), *adapter.vocabulary})
+    protected = as_known([column for name in roles.protected for column in roles.columns_of(name)])
+    notes = [f"The values of {listing(dict.fromkeys(respelled))} were spelled as the model learnt them."] * bool(
+        respelled
+    )
+    leak = f"The model takes the true outcome, {quote(roles.label)}, as an input, so its results mean little."
+    return Inputs(encoding, protected, notes, [leak] * (roles.label in columns))
+
+
+def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Source) -> list[str]:
+    wanted = list(dict.fromkeys(source.find(name, "--features") for name in features))
+    if adapter.features:
+        declared = [source.find(name, "an input of the model") for name in adapter.features]
+        if wanted and set(wanted) != set(declared):
+            raise InputError(f"the model names its own inputs, {listing(adapter.features)}; leave out --features")
+        return declared
+    columns = wanted or [name for name in source.columns if name not in roles.outcome_columns]
+    if not columns:
+        raise InputError(f"{source.reading.name} has no column left for the model to take; add its inputs")
+    if adapter.width not in (None, len(columns)):
+        raise InputError(
+            f"the model takes {adapter.width} inputs, and would get {len(columns)}: {listing(columns)}; "
+            "list its inputs in order with --features"
+        )
+    return columns
+
+
+def _renamed(frame: Any, names: list[str]) -> Any:
+    if hasattr(frame, "iloc"):
+        return frame.set_axis(names, axis=1)
+    return frame.rename(dict(zip(frame.columns, names, strict=True)))
+
+
+def _like(frame: Any, audited: Any) -> Any:
+    """The training rows in the audited rows' kind of frame."""
+    if hasattr(frame, "iloc") == hasattr(audited, "iloc"):
+        return frame
+    import polars as pl
+
+    return pl.from_pandas(frame) if hasattr(frame, "iloc") else frame.to_pandas()

@@ -1,0 +1,55 @@
+"""Which checks to run, and with which options. Mistakes show here, before any data is read."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import ValidationError
+
+from fourfold.check import Check, Options, registry
+from fourfold.errors import InputError, quote, suggest
+from fourfold.record.written import describe
+from fourfold.runner.settings import Settings
+
+
+@dataclass(frozen=True)
+class Step:
+    check: Check[Any]
+    options: Options
+    left_out_by: str | None
+    """The flag that leaves it out, if one does."""
+
+
+def plan(settings: Settings) -> list[Step]:
+    checks = registry()
+    if unknown := next((name for name in settings.options if name not in checks), None):
+        raise InputError(f"there is no check {quote(unknown)} to set options of; {suggest(unknown, checks)}")
+    only, skip = select(settings.only, checks, "--only"), select(settings.skip, checks, "--skip")
+    steps = [
+        Step(
+            check,
+            _options(check, settings),
+            "--skip" if name in skip else "--only" if only and name not in only else None,
+        )
+        for name, check in checks.items()
+    ]
+    if all(step.left_out_by for step in steps):
+        raise InputError("--only and --skip leave no check to run; change one of them")
+    return steps
+
+
+def select(names: Sequence[str], checks: Collection[str], flag: str) -> set[str]:
+    """The ids that some pillars and ids stand for."""
+    meanings = {check: {check, check.partition(".")[0]} for check in checks}
+    known = sorted(set().union(*meanings.values()))
+    if unknown := next((name for name in names if name not in known), None):
+        raise InputError(f"there is no pillar or check {quote(unknown)} ({flag}); {suggest(unknown, known)}")
+    return {check for check, own in meanings.items() if own.intersection(names)}
+
+
+def _options(check: Check[Any], settings: Settings) -> Options:
+    model: type[Options] = check.options
+    try:
+        return model.model_validate({**check.efforts.get(settings.effort, {}), **settings.options.get(check.id, {})})
+    except ValidationError as error:
+        raise InputError(f"{check.id}: {describe(error, model)}") from None

@@ -1,0 +1,178 @@
+"""The one definition of an audit's options, for the library, the command line and TOML. It imports nothing heavy."""
+
+import csv
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fourfold.errors import InputError
+from fourfold.record.written import describe
+
+
+@dataclass(frozen=True)
+class Flag:
+    """How an option looks on the command line."""
+
+    metavar: str
+    panel: str
+    takes: Literal["one", "list", "pairs", "switch"] = "one"
+
+
+def split(text: str) -> list[str]:
+    """A comma list. Double quotes keep a comma within a name."""
+    return [
+        part.strip()
+        for row in csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+        for part in row
+        if part.strip()
+    ]
+
+
+def _text(value: Any) -> Any:
+    """A column or a class can be a number or a boolean."""
+    value = value.item() if hasattr(value, "item") else value
+    return str(value) if isinstance(value, int | float) else value
+
+
+def _listed(value: Any) -> Any:
+    if isinstance(value, str):
+        return split(value)
+    return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+
+
+def _top(value: str) -> str:
+    if not re.fullmatch(r"\d+|\d+(\.\d+)?%", value):
+        raise ValueError("write a number of rows, such as 100, or a share, such as 10%")
+    return value
+
+
+def _cuts(value: Any) -> Any:
+    if isinstance(value, str) and value in ("quartiles", "none"):
+        return value
+    try:
+        return [float(cut) for cut in _listed(value)]
+    except (TypeError, ValueError):
+        raise ValueError("write the cuts as numbers, such as age=25,45, or write quartiles or none") from None
+
+
+Text = Annotated[str, BeforeValidator(_text)]
+Texts = Annotated[list[Text], BeforeValidator(_listed)]
+Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(_listed)]
+Numbers = Annotated[list[float], BeforeValidator(_listed)]
+Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
+
+_ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
+_RUN, _OUT, _FILE = "What to run", "Output", "Reading files (detected unless given)"
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+        defer_build=True,
+    )
+
+    data: Any
+    """The rows to audit: a file, a folder or a glob, or in the library any frame."""
+
+    label: Annotated[Text | None, Flag("COL", _ROLES)] = None
+    """The true outcome."""
+    decision: Annotated[Text | None, Flag("COL", _ROLES)] = None
+    """Past decisions, in place of a model."""
+    score: Annotated[Text | None, Flag("COL", _ROLES)] = None
+    """Past scores, in place of a model; higher means positive."""
+    threshold: Annotated[Numbers, Flag("T", _ROLES, "list")] = []
+    """A score of at least T is positive. With a model, it cuts the positive class's probability."""
+    top: Annotated[Tops, Flag("K|P%", _ROLES, "list")] = []
+    """The K highest scores, or the highest P percent, are positive."""
+    positive: Annotated[Text | None, Flag("V", _ROLES)] = None
+    """The class that counts as positive. Inferred from 0/1, -1/1, true/false and yes/no."""
+    favorable: Annotated[Text | None, Flag("V", _ROLES)] = None
+    """The class that is good for the person; by default the positive one."""
+    weight: Annotated[Text | None, Flag("COL", _ROLES)] = None
+    """Sample weights."""
+    task: Annotated[Literal["classification", "regression"] | None, Flag("TASK", _ROLES)] = None
+    """classification or regression; by default inferred."""
+    categorical: Annotated[Texts, Flag("COLS", _ROLES, "list")] = []
+    """Columns whose numbers are codes, not amounts."""
+
+    protected: Annotated[Texts, Flag("COLS", _GROUPS, "list")] = []
+    """The columns to compare groups by. They need not be inputs of the model."""
+    reference: Annotated[dict[Text, Text], Flag("COL=VALUE", _GROUPS, "pairs")] = {}
+    """The group to compare with; by default the largest."""
+    bins: Annotated[dict[Text, Cuts], Flag("COL=CUTS", _GROUPS, "pairs")] = {}
+    """Where to cut a numeric protected column: age=25,45, or quartiles, or none."""
+    one_hot: Annotated[dict[Text, Texts], Flag("NAME=VALUES", _GROUPS, "pairs")] = {}
+    """Indicator columns to regroup, such as sex=Female,Male. One value may have no column."""
+
+    model: Annotated[Any, Flag("M", _MODEL)] = None
+    """A model file, or python:MODULE:ATTRIBUTE; in the library, also an estimator or a function."""
+    train: Annotated[Any, Flag("DATA", _MODEL)] = None
+    """The rows that the model was trained on. The audited rows are held out from them."""
+    features: Annotated[Texts, Flag("COLS", _MODEL, "list")] = []
+    """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
+    classes: Annotated[Texts, Flag("VALUES", _MODEL, "list")] = []
+    """The labels that the model's outputs stand for, in its order."""
+    model_output: Annotated[Literal["label", "probability", "logit", "value"] | None, Flag("KIND", _MODEL)] = None
+    """label, probability, logit or value; by default detected."""
+    trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False
+    """Allow model files that run code when they are loaded."""
+
+    only: Annotated[Texts, Flag("X", _RUN, "list")] = []
+    """Run just these pillars or checks."""
+    skip: Annotated[Texts, Flag("X", _RUN, "list")] = []
+    """Leave out these pillars or checks."""
+    effort: Annotated[Literal["quick", "standard", "thorough"], Flag("LEVEL", _RUN)] = "standard"
+    """quick, standard (the default) or thorough."""
+    seed: Annotated[int, Field(ge=0), Flag("N", _RUN)] = 0
+    """The same seed gives the same findings."""
+    options: Annotated[dict[str, dict[str, Any]], Flag("CHECK.OPTION=VALUE", _RUN, "pairs")] = {}
+    """A check's option, such as robustness.attack.epsilon=0.05. `fourfold checks` lists them."""
+    policy: Annotated[str | Path, Flag("NAME|FILE", _RUN)] = "default"
+    """The bands and gates to judge by."""
+
+    out: Annotated[Path | None, Flag("DIR", _OUT)] = None
+    """Where to write; on the command line, fourfold-audit by default."""
+    fail_on: Annotated[Literal["fail", "inconclusive"] | None, Flag("VERDICT", _OUT)] = None
+    """Exit with 1 on this verdict or a worse one: fail or inconclusive."""
+    title: Annotated[Text | None, Flag("TEXT", _OUT)] = None
+    """The report's title."""
+    class_names: Annotated[dict[Text, Text], Flag("VALUE=NAME", _OUT, "pairs")] = {}
+    """What the report calls a class, such as 1=approved."""
+    redact: Annotated[bool, Flag("", _OUT, "switch")] = False
+    """Leave every value of a single row out of the outputs."""
+
+    columns: Annotated[Texts | None, Flag("NAMES", _FILE, "list")] = None
+    """Names for the columns of a file with no header."""
+    separator: Annotated[str | None, Flag("CHAR", _FILE)] = None
+    """What stands between cells."""
+    encoding: Annotated[str | None, Flag("NAME", _FILE)] = None
+    """Such as utf-8 or cp1252."""
+    decimal: Annotated[Literal[".", ","] | None, Flag("CHAR", _FILE)] = None
+    """The decimal mark: a point or a comma."""
+    missing: Annotated[Texts | None, Flag("WORDS", _FILE, "list")] = None
+    """The words that stand for a missing cell."""
+    sheet: Annotated[Text | None, Flag("NAME", _FILE)] = None
+    """The sheet of a workbook."""
+
+    def stored(self) -> dict[str, Any]:
+        """For the record, which describes the data, model, policy and checks' options in their own places."""
+        return self.model_dump(mode="json", exclude={"data", "model", "train", "out", "policy", "options"})
+
+
+def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
+    """An option given as None is left at its default."""
+    if given.get("data") is None:
+        raise InputError("there is no data to audit; name a file, or set data in the config")
+    wanted = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
+    try:
+        return Settings.model_validate(wanted)
+    except ValidationError as error:
+        raise InputError(describe(error, Settings, spell)) from None

@@ -1,0 +1,19 @@
+"""Seeded randomness that does not depend on the order in which work is done."""
+
+import zlib
+
+import numpy as np
+
+from fourfold.stats.arrays import Ints
+
+
+def generator(seed: int, purpose: str) -> np.random.Generator:
+    """An independent stream for each purpose, so that skipping one check changes no other."""
+    return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
+
+
+def draw(total: int, wanted: int, rng: np.random.Generator) -> Ints:
+    """Sorted positions of a random sample, or of everything if that is no more than is wanted."""
+    if total <= wanted:
+        return np.arange(total)
+    return np.sort(rng.choice(total, wanted, replace=False))
