@@ -25,6 +25,8 @@ from fourfold.stats.intervals import ALPHA
 MODULES = [
     "fourfold.performance.overall",
     "fourfold.fairness.groups",
+    "fourfold.fairness.data.check",
+    "fourfold.fairness.consistency",
     "fourfold.privacy.membership",
     "fourfold.robustness.attack",
     "fourfold.explainability.local",

@@ -1,0 +1,140 @@
+"""Is the data itself skewed, thin, or faulty? Each part runs where the columns' roles allow it."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import polars as pl
+from pydantic import Field
+
+from fourfold.check import Check, Job, Options, Result, Subject
+from fourfold.data.dataset import Dataset
+from fourfold.data.one_hot import suggest_sets
+from fourfold.data.source import PolarsSource
+from fourfold.fairness.comparison import Grouping, groupings
+from fourfold.fairness.data.balance import measure_balance
+from fourfold.fairness.data.columns import Column, Rows, category, read_columns, take_rows
+from fourfold.fairness.data.coverage import measure_coverage, measure_representation
+from fourfold.fairness.data.leakage import halves_of, measure_leakage
+from fourfold.fairness.data.mean_difference import measure_gaps
+from fourfold.fairness.data.metrics import METRICS
+from fourfold.fairness.data.missing import measure_missing
+from fourfold.fairness.data.profile import outcome_of, profile
+from fourfold.fairness.data.proxies import measure_proxies
+from fourfold.fairness.data.twins import measure_duplicates, measure_shared
+from fourfold.record.evidence import View
+
+_QUALITY = "Data quality"
+_MOST_SUGGESTED = 3
+
+
+class DataOptions(Options):
+    rows: Annotated[int, Field(ge=100)] = 50_000
+    """The most rows for the profile and data quality; proxies take a fifth as many."""
+    coverage_threshold: Annotated[int, Field(ge=1)] = 30
+    """A group, or a crossing of groups, with fewer rows than this is uncovered."""
+    coverage_depth: Annotated[int, Field(ge=1, le=5)] = 3
+    """How many protected columns to cross at most in looking for those."""
+
+
+def run(job: Job, options: DataOptions) -> Result:
+    data, result = job.subject.data, Result(job.check)
+    found = groupings(data, 1, result)
+    for grouping in found:
+        measure_representation(result, grouping)
+        measure_gaps(result, grouping)
+    if found:
+        measure_coverage(result, data, options.coverage_threshold, options.coverage_depth)
+    if data.roles.label and data.target.task == "classification":
+        measure_balance(result, data, _QUALITY)
+    rows = take_rows(data, data.columns, options.rows, job.rng)
+    if not rows.is_whole:
+        result.notes.append(
+            f"Proxies, the profile and the quality of rows are measured on a random sample of {len(rows):,} rows."
+        )
+    if len(rows):
+        _measure_rows(job, result, found, rows, options.rows)
+    if data.roles.weight:
+        result.notes.append("Weights count in shares of groups and classes and in mean differences, and nowhere else.")
+    result.notes += _what_roles_would_add(job.subject)
+    return result
+
+
+def _measure_rows(job: Job, result: Result, found: Sequence[Grouping], rows: Rows, wanted: int) -> None:
+    data, roles = job.subject.data, job.subject.data.roles
+    # A stream for each part, so that one more role changes no other part's numbers.
+    for_proxies, for_leakage, for_train = job.rng.spawn(3)
+    columns = read_columns(data, rows.frame, data.columns, roles.sets)
+    inputs = [column for column in columns if column.name not in roles.outcome_columns]
+    outcome = outcome_of(data, rows)
+    result.evidence += profile(_with_groups(data, rows, columns), outcome, rows)
+    if found:
+        others = [column for column in inputs if column.name not in roles.protected]
+        measure_proxies(result, found, rows.groups, others, max(wanted // 5, 100), for_proxies)
+    if roles.label and outcome:
+        truth = rows.truth if outcome.is_rate else halves_of(outcome.values)
+        measure_leakage(result, roles.label, truth, inputs, for_leakage, _QUALITY)
+    measure_missing(result, columns, data.attributes, rows.groups, _QUALITY)
+    measure_duplicates(result, rows, data.columns)
+    if train := job.subject.train:
+        names = [name for name in data.columns if name not in roles.outcome_columns]
+        ids = [column.name for column in inputs if column.kind == "ID"]
+        measure_shared(result, rows, names, ids, train, wanted, for_train)
+    view = View(
+        title="Incomplete and repeated rows",
+        caption="With few columns, different people often have the same row, so repeats need not be a fault.",
+        style="table",
+        metrics=["incomplete_rows", "duplicate_rows", "shared_with_train", "shared_beyond_chance"],
+        fold=_QUALITY,
+    )
+    result.evidence.append(view)
+    result.notes += _likely_sets(data, rows)
+
+
+def _with_groups(data: Dataset, rows: Rows, columns: Sequence[Column]) -> list[Column]:
+    """Protected columns of categories, with their spellings merged as in the rest of the audit."""
+    groups = {
+        attribute.name: category(attribute.name, pl.Series(attribute.groups, dtype=pl.String).gather(codes))
+        for attribute, codes in zip(data.attributes, rows.groups, strict=True)
+    }
+    return [groups.get(column.name, column) if column.kind == "category" else column for column in columns]
+
+
+def _likely_sets(data: Dataset, rows: Rows) -> list[str]:
+    roles = data.roles
+    sample = PolarsSource(rows.frame[data.columns], data.source.reading, "polars")
+    declared = [name for group in roles.sets for name in group.columns]
+    options = [option for _, option in suggest_sets(sample, {*roles.outcome_columns, *declared})]
+    if not options:
+        return []
+    shown = options[:_MOST_SUGGESTED]
+    more = f" ({len(options) - len(shown):,} more sets look alike)" if len(options) > len(shown) else ""
+    blanks = any("NAME=" in option or "OMITTED" in option for option in shown)
+    return [
+        f"Some 0/1 columns look like parts of one attribute. To count them as one, add {' '.join(shown)}{more}"
+        + (", with your own words for NAME and for the OMITTED value, which has no column." if blanks else ".")
+    ]
+
+
+def _what_roles_would_add(subject: Subject) -> list[str]:
+    data, gaps = subject.data, "gaps between groups, " * bool(subject.data.attributes)
+    adds = {
+        "--protected would add group sizes, gaps, coverage and proxies": not data.attributes,
+        f"--label would add {gaps}class balance and a search for leaks": not data.roles.label,
+        "--train would add the rows shared with the training data": not subject.train and bool(subject.bench),
+    }
+    wanted = [words for words, lacking in adds.items() if lacking]
+    return [f"Giving {'; '.join(wanted)}."] if wanted else []
+
+
+CHECK = Check(
+    id="fairness.data",
+    title="The data itself",
+    question="Is the data skewed against some groups, short of them, or faulty?",
+    needs=[],
+    options=DataOptions,
+    metrics=METRICS,
+    run=run,
+    efforts={"quick": {"rows": 10_000}, "thorough": {"rows": 500_000}},
+    terms={"label": "true outcomes", "decision": "decisions"},
+    weighted=True,
+)
