@@ -1,10 +1,13 @@
 """The path that large files take, with its sizes made small."""
 
+import gc
 import gzip
 import json
 import tempfile
 
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from fourfold.data.files import limits
 
@@ -17,6 +20,13 @@ def spool(monkeypatch, tmp_path):
     folder.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
     return folder
+
+
+@pytest.fixture
+def opened(monkeypatch):
+    files, make = [], tempfile.TemporaryFile
+    monkeypatch.setattr(tempfile, "TemporaryFile", lambda: files.append(make()) or files[-1])
+    return files
 
 
 TEXT = "n,text\n" + "".join(f'{n},"line\n{n}, too"\n' for n in range(1_000))
@@ -32,14 +42,38 @@ def test_a_spooled_table_can_be_scanned_again(read, spool):
         "line 2003",
         "line 2006",
     ]
-    (private,) = spool.iterdir()
-    assert private.stat().st_mode & 0o077 == 0
+    assert not list(spool.iterdir())
+
+
+@pytest.mark.parametrize("engine", ["streaming", "in-memory"])
+def test_a_spooled_table_answers_queries_as_a_frame_does(read, engine):
+    rows = [{"n": n, "*": f"g{n % 3}", "^a$": n / 4} for n in range(2_000)]
+    frame = pl.DataFrame(rows)
+    table = read(frame.write_csv()).frame
+    for query in (
+        lambda t: t.select(pl.len()),
+        lambda t: t.head(0),
+        lambda t: t.select(pl.nth(2, 0)).slice(700, 300),
+        lambda t: t.filter(pl.col("n") % 7 == 0).head(100),
+        lambda t: t.head(900).filter(pl.nth(1) == "g1").select("n"),
+        lambda t: t.with_row_index().tail(3),
+    ):
+        assert_frame_equal(query(table).collect(engine=engine), query(frame.lazy()).collect())
+
+
+def test_the_temporary_file_lasts_as_long_as_some_frame_needs_it(read, opened):
+    total = read(TEXT).frame.select(pl.sum("n"))
+    gc.collect()
+    assert total.collect().item() == sum(range(1_000))
+    del total
+    gc.collect()
+    assert [file.closed for file in opened] == [True]
 
 
 @pytest.mark.parametrize("fault", ["1\n", "1,2,3\n", '1,"open\n'])
-def test_a_late_fault_is_named_and_leaves_no_files(refusal, spool, fault):
+def test_a_late_fault_is_named_and_frees_the_file(refusal, opened, fault):
     assert "line 2002" in refusal(TEXT + fault + TEXT)
-    assert not list(spool.iterdir())
+    assert [file.closed for file in opened] == [True]
 
 
 def test_a_late_json_key(cells):

@@ -38,6 +38,11 @@ COPIES = {
     "trailing separators in rows": HEADER + "\n" + BODY.replace("\n", ",\n"),
     "trailing separator in header": HEADER + ",\n" + BODY,
     "repeated header": CLEAN.replace("Bob", f"{HEADER}\nBob"),
+    "joined with its mark": CLEAN.replace("Bob", f"\ufeff{HEADER}\nBob"),
+    "header again in capitals": CLEAN.replace("Bob", f"{HEADER.upper()}\nBob"),
+    "dashes for units": f"{HEADER}\n,-,-\n{BODY}",
+    "database shell": f"{HEADER}\n-----+-----+-----\n{BODY}(3 rows)\n".replace(",", " | "),
+    "markdown": "".join(f"|{line}|\n" for line in f"{HEADER}\n:--,--:,--:\n{BODY}".replace(",", "|").split()),
     "totals": CLEAN + "Total,104,1231.75\n",
     "footer": CLEAN + "\nPrepared for the board,,\nConfidential\n",
     "row count": CLEAN + "(3 rows)\n",
@@ -125,11 +130,18 @@ def test_quotes(cells):
             "x,,\ny,1,2\nz,3,4\n",
             {"column_1": ["x", "y", "z"], "column_2": [None, 1, 3], "column_3": [None, 2, 4]},
         ),
+        ("a,b,c\nx,1,2\ny,3,4\n\nx,,\n", {"a": ["x", "y", "x"], "b": [1, 3, None], "c": [2, 4, None]}),
+        ("Male,Hired\nmale,hired\nfemale,not\n", {"Male": ["male", "female"], "Hired": ["hired", "not"]}),
+        ("0,1\n0.5,0.25\n0,1\n", {"0": [0.5, 0], "1": [0.25, 1]}),
         ("kind,n\nTotal,1\nPart,2\nTotal,3\n", {"kind": ["Total", "Part", "Total"], "n": [1, 2, 3]}),
     ],
 )
 def test_tables_that_resemble_something_else(cells, refusal, text, expected):
     assert "line" in refusal(text) if expected is None else cells(text) == expected
+
+
+def test_a_short_table_is_not_the_title_of_its_summary(cells):
+    assert cells("sex,hired\nF,1\nM,0\nF,1\nM,0\n\nmeasure,value\nmean,0.5\n")["sex"][:4] == ["F", "M", "F", "M"]
 
 
 def test_repeated_names_are_renamed_without_taking_another(read):
@@ -173,6 +185,7 @@ def test_columns_replace_a_header(read, text):
         (CLEAN + '"Al,1,2\nCy,2,3\n', {}, 'line 5 of "people.csv" has a quote that is not closed'),
         ('a,b\n1,"x\n2,"y"\n3,z\n', {}, "line 2"),
         (f"{HEADER}\n,years,points\n{BODY}", {}, "units or a second header"),
+        (f"{CLEAN}name,score,age\nAl,0.5,31\n", {}, 'line 5 of "people.csv" repeats the header in another order'),
         (BODY, {"columns": ["a", "b"]}, "--columns gives 2 names"),
         (BODY, {"columns": ["a", "b", "a"]}, "more than once"),
         (CLEAN, {"separator": '"'}, "--separator"),

@@ -75,7 +75,15 @@ def test_stray_text_is_noted_but_not_quoted(read):
 
 
 def test_missing_words_are_counted(read):
-    assert read(column("?", "a", "?")).reading.notes == ['"?" was read as missing in "x" (2 cells).']
+    (note,) = read(column("?", "a", "?")).reading.notes
+    assert note == '"?" was read as missing in "x" (2 cells); --missing changes that.'
+
+
+def test_a_point_that_may_mark_thousands_is_noted(read):
+    text = "town\tpay\nRome\t1.234\nOslo\t900\n"
+    assert "--decimal" in read(text).reading.notes[0]
+    assert not read(text + "Bern\t0.5\n").reading.notes
+    assert read(text, decimal=",").frame.collect()["pay"].to_list() == [1234, 900]
 
 
 def test_given_missing_words_replace_the_usual(cells):

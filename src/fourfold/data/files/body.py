@@ -38,12 +38,12 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
     held: pl.DataFrame | None = None
     was_blank = False
     for block in blocks:
-        blank = _equals(block, [""] * width)
+        blank = _matches(block, [[""]] * width)
         block = block.with_columns(blank.shift(1, fill_value=was_blank).alias(AFTER_BLANK))
         was_blank = bool(blank[-1])
         block = _without(block, blank, BLANK, journal)
         if layout.header:
-            block = _without(block, _equals(block, layout.header), "repeats the header", journal)
+            block = _without(block, _repeats(block, layout.header, name, journal), "repeats the header", journal)
         # Whether a row is a footer shows only at the end, so the latest block waits for the next.
         if held is not None and block.height >= MAX_FOOTER_ROWS:
             yield _regular(held, layout, name)
@@ -56,15 +56,28 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
         yield _regular(held.head(held.height - count), layout, name)
 
 
-def _equals(block: pl.DataFrame, cells: list[str]) -> pl.Series:
-    """Which rows have just these cells. The first column or two rule out nearly all."""
-    same = block[FIELDS] <= len(cells)
-    for position, cell in enumerate(cells):
-        column = block.to_series(position)
-        same &= (column == cell).fill_null(not cell)
+def _matches(block: pl.DataFrame, choices: list[list[str]]) -> pl.Series:
+    """Which rows have one of its choices in each column. The first column or two rule out nearly all."""
+    same = block[FIELDS] <= len(choices)
+    for position, cells in enumerate(choices):
+        same &= block.to_series(position).is_in(cells).fill_null("" in cells)
         if not same.any():
             break
     return same
+
+
+def _repeats(block: pl.DataFrame, header: list[list[str]], name: str, journal: Journal) -> pl.Series:
+    """The header again, as where files were joined. In another order, it would put cells in the wrong columns."""
+    repeats, width = _matches(block, header), len(header)
+    if width > 2:
+        names, any_name = sorted(own[0].lower() for own in header), list(set().union(*header))
+        for row in block.filter(_matches(block, [any_name] * width) & ~repeats).head(SHOWN).iter_rows():
+            if sorted((cell or "").lower() for cell in row[:width]) == names:
+                raise InputError(
+                    f"{journal.unit} {row[width]} of {name} repeats the header in another order; "
+                    "save the tables as separate files, and name their folder"
+                )
+    return repeats
 
 
 def _without(block: pl.DataFrame, rows: pl.Series, reason: str, journal: Journal) -> pl.DataFrame:
@@ -106,12 +119,13 @@ def _footer_rows(block: pl.DataFrame, width: int) -> int:
         position, first = next(((n, cell) for n, cell in enumerate(row.cells) if cell), (0, ""))
         filled = sum(map(bool, row.cells))
         sparse = row.fields != width or 2 * filled <= width
-        is_total = TOTAL.fullmatch(first) and (block.to_series(position) == first).sum() == 1
+        recurs = (block.to_series(position) == first).sum() > 1
+        is_total = TOTAL.fullmatch(first) and not recurs
         is_remark = sparse and REMARK.match(" ".join(row.cells).strip())
         is_prose = row.fields == 1 and not is_value(first) and (first.count(" ") > 1 or not first[0].isalnum())
         if (is_total and _only_numbers(row.cells[position + 1 :])) or is_remark or is_prose:
             count = taken if count == taken - 1 or row.after_blank else count
-        elif not sparse or is_value(first):
+        elif not sparse or is_value(first) or recurs:
             break
         elif row.after_blank and not double_spaced:
             count = taken

@@ -53,6 +53,7 @@ def conversions(names: list[str], census: Census, decimals: Decimals, source: st
         for word in words:
             as_missing[word].append(f"{quote(name)} ({counted(tally.missing[word], 'cell')})")
         if mark:
+            _note_assumed(name, tally, mark, proven, decimals, journal)
             typed = _number(name, _blanked(cell, words) if census.given else cell, tally, mark, journal)
             typed = typed.fill_nan(None) if words and tally.kinds.keys() & FRACTIONS[mark] else typed
         elif is_boolean:
@@ -61,8 +62,9 @@ def conversions(names: list[str], census: Census, decimals: Decimals, source: st
             typed = _blanked(cell, ["", *words])
             _explain_text(name, tally, journal)
         expressions.append(typed.alias(name))
+    remedy = "" if census.given else "; --missing changes that"
     for word, places in as_missing.items():
-        journal.note(f"{quote(word)} was read as missing in {joined(places)}.")
+        journal.note(f"{quote(word)} was read as missing in {joined(places)}{remedy}.")
     return expressions
 
 
@@ -100,6 +102,16 @@ def _mark(name: str, tally: Tally, proven: set[str], decimals: Decimals, source:
     )
 
 
+def _note_assumed(name: str, tally: Tally, mark: str, proven: set[str], decimals: Decimals, journal: Journal) -> None:
+    """Say so where only the kind of file, and no cell of this column, settled what a mark means."""
+    if mark != "." or decimals.given or _proven(tally):
+        return
+    if "1,234" in tally.kinds:
+        journal.note(f"Commas in {quote(name)} were read as thousands separators; --decimal changes that.")
+    elif "1.234" in tally.kinds and not (proven or decimals.native or decimals.usual == AMBIGUOUS):
+        journal.note(f"Points in {quote(name)} were read as decimal marks, not thousands; --decimal changes that.")
+
+
 def _blanked(cell: pl.Expr, words: list[str]) -> pl.Expr:
     return pl.when(cell != words[0] if len(words) == 1 else ~cell.is_in(words)).then(cell)
 
@@ -108,8 +120,6 @@ def _number(name: str, cell: pl.Expr, tally: Tally, mark: str, journal: Journal)
     kinds = tally.kinds.keys()
     if kinds - {"whole", "power"}:
         journal.fact("decimal", MARKS[mark])
-    if mark == "." and "1,234" in kinds and not _proven(tally):
-        journal.note(f"Commas in {quote(name)} were read as thousands separators; --decimal changes that.")
     if tally.dressed or mark == ",":
         cell = cell.str.replace_all(f"{GROUPING}|{',' if mark == '.' else '[.]'}", "")
         cell = cell.str.replace_many({",": ".", "−": "-"})

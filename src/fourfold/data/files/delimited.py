@@ -100,7 +100,7 @@ def _next_block(text: io.TextIOWrapper) -> str:
         while quotes % 2 and size < limits.BLOCK // 8 and (line := text.readline()):
             pieces.append(line)
             quotes, size = quotes + line.count('"'), size + len(line)
-    block = "".join(pieces)
+    block = "".join(pieces).replace("\n\ufeff", "\n").removeprefix("\ufeff")  # joined files keep their marks
     return block if not block or block.endswith("\n") else block + "\n"
 
 

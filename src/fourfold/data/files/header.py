@@ -18,6 +18,7 @@ SAMPLE = 200
 MAX_TITLE_ROWS = 50
 BLANK = "blank"
 DETAIL = re.compile(r".*:|#.*")  # how a line of export details starts
+RULE = re.compile(r"[-–—=:+ ]+")  # under the header in Markdown and in the output of database shells
 
 
 class Looks(Enum):
@@ -31,8 +32,8 @@ class Layout:
     names: list[str]
     start: int
     """The first line after the header and titles."""
-    header: list[str] | None
-    """As written, to know it again further down."""
+    header: list[list[str]] | None
+    """The ways in which each name may be written, to know the header again further down."""
     unnamed: frozenset[str]
     guessed: bool
     """There is neither a header nor --columns."""
@@ -47,7 +48,10 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     limits.check_width(name, width)
     top = _top(rows, width, gaps)
     first, below = rows[top], rows[top + 1 :]
+    rule = below.pop(0) if below and width > 1 and _is_rule(below[0], first) else None
     looks = _looks(first, below, gaps)
+    if rule and looks is Looks.DATA:
+        below.insert(0, rule)
     if any(first.cells[width:]) or (len(first.cells) < width and not _fits(first, below)):
         width = len(first.cells)  # so the rows that differ from it are reported as ragged
     cells = (first.cells + [""] * width)[:width]
@@ -82,7 +86,23 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     guessed = not has_header and options.columns is None
     unnamed = frozenset(new for new, old in zip(names, written, strict=True) if not old and not guessed)
     start = first.line + first.span * has_header
-    return Layout(names, start, cells if has_header else None, unnamed, guessed)
+    if rule and has_header:
+        journal.leave_out("only dashes, under the header", [rule.line])
+        start += rule.span
+    return Layout(names, start, _spellings(cells, below, gaps) if has_header else None, unnamed, guessed)
+
+
+def _spellings(header: list[str], below: list[Record], gaps: frozenset[str]) -> list[list[str]] | None:
+    """Only names above numbers rule out that "male,hired" under "Male,Hired" is a row of data."""
+    if all(is_value(cell) for cell in header if cell):
+        return None
+    if not any(_are_values(values) for _, values in _columns(Record(0, header), below, gaps)):
+        return [[cell] for cell in header]
+    return [[cell, cell.lower(), cell.upper(), cell.capitalize(), cell.title()] for cell in header]
+
+
+def _is_rule(row: Record, above: Record) -> bool:
+    return row.line == above.line + above.span and all(map(RULE.fullmatch, row.filled))
 
 
 def _usual_width(rows: list[Record]) -> int:
@@ -119,7 +139,8 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
         looks = _looks(row, rows[index + 1 :], gaps)
         titles = rows[:index]
         if titles and looks is Looks.HEADER and all(is_title(r) or len(r.filled) <= 2 for r in titles):
-            if all(map(is_title, titles)) or is_set_apart(index):
+            # More rows above than below are the table itself, and this is a summary under it.
+            if all(map(is_title, titles)) or (is_set_apart(index) and 2 * index < len(rows)):
                 return index
         elif titles and looks is Looks.EITHER and all(is_narrow(r) and len(r.filled) == 1 for r in titles):
             return index

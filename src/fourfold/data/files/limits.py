@@ -18,7 +18,7 @@ MAX_SHEET_CELLS = 50_000_000
 BLOCK = 8 * MB
 """Text is parsed this much at a time."""
 HELD_BYTES = 64 * MB
-"""A table with more text than this moves from memory to temporary files."""
+"""A table with more text than this moves from memory to a temporary file."""
 HELD_CELLS = 12_000_000
 """The same for many short cells, each of which takes 16 bytes."""
 CHECKED_PARQUET_BYTES = 4 * MB

@@ -5,9 +5,12 @@ import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from threading import Event
 from urllib.parse import unquote
 
 from fourfold.data.files import limits
@@ -54,12 +57,28 @@ def find_parts(path: str | Path, journal: Journal) -> list[Part]:
     raise InputError(f"{quote(text, 200)} not found; {_hint(given)}")
 
 
-def digest(parts: Sequence[Part]) -> str:
+@contextmanager
+def hashing(parts: Sequence[Part]) -> Iterator[Future[str]]:
+    """Hashes in the background, and gives up on leaving, so that neither a refusal nor Ctrl-C waits for it."""
+    stop = Event()
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield pool.submit(_digest, parts, stop)
+        finally:
+            stop.set()
+
+
+def _digest(parts: Sequence[Part], stop: Event) -> str:
     """SHA-256 of the file as stored; of several, that of their hex digests, one a line."""
     hashes = []
     for part in parts:
+        sha256 = hashlib.sha256()
         with part.path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+            while chunk := file.read(limits.MB):
+                if stop.is_set():
+                    raise CancelledError
+                sha256.update(chunk)
+        hashes.append(sha256.hexdigest())
     return hashes[0] if len(hashes) == 1 else hashlib.sha256("\n".join(hashes).encode()).hexdigest()
 
 

@@ -1,6 +1,5 @@
 """A path becomes a typed table."""
 
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
@@ -15,7 +14,7 @@ from fourfold.data.files.journal import Journal
 from fourfold.data.files.jsonlines import is_json, read_json_lines
 from fourfold.data.files.kinds import Census
 from fourfold.data.files.parquet import scan_parquet
-from fourfold.data.files.parts import Part, check_columns, digest, find_parts
+from fourfold.data.files.parts import Part, check_columns, find_parts, hashing
 from fourfold.data.files.spool import Spool
 from fourfold.data.files.table import Cells, FileTable, ReadOptions
 from fourfold.errors import InputError, listing, quote
@@ -35,7 +34,7 @@ POINT_WRITERS = {"comma": AMBIGUOUS, "semicolon": set()}
 def read_table(path: str | Path, options: ReadOptions = ReadOptions()) -> FileTable:  # noqa: B008
     """Read a file, folder or glob of CSV, Parquet, Excel or JSON Lines. Raises only InputError."""
     journal = Journal()
-    with blame(quote(path, 200)), ThreadPoolExecutor(1) as pool:
+    with blame(quote(path, 200)):
         parts = find_parts(path, journal)
         title = Path(path).name or Path(path).resolve().name
         title = title.encode(errors="replace").decode()  # a name in another encoding could not be stored
@@ -43,13 +42,13 @@ def read_table(path: str | Path, options: ReadOptions = ReadOptions()) -> FileTa
         kind = _shared_format(parts)
         if len(parts) > 1:
             journal.fact("files", f"{len(parts):,}")
-        sha256 = pool.submit(digest, parts)
-        if kind == "Parquet":
-            frame, headerless = scan_parquet(parts, name, journal), False
-        else:
-            frame, headerless = _read_cells(parts, kind, name, options, journal)
-        _note_unused(options, journal)
-        return FileTable(frame, journal.reading(title, sha256.result()), headerless)
+        with hashing(parts) as sha256:
+            if kind == "Parquet":
+                frame, headerless = scan_parquet(parts, name, journal), False
+            else:
+                frame, headerless = _read_cells(parts, kind, name, options, journal)
+            _note_unused(options, journal)
+            return FileTable(frame, journal.reading(title, sha256.result()), headerless)
 
 
 def _shared_format(parts: list[Part]) -> str:

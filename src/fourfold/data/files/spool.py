@@ -1,15 +1,31 @@
-"""Where blocks of cells wait for their types: in memory while they are few, else in temporary files."""
+"""Where blocks of cells wait for their types: in memory while they are few, else in a temporary file.
 
-import atexit
-import shutil
+The file has no name, so the system frees it when the last frame over it goes, or however the process ends.
+"""
+
 import tempfile
-from itertools import groupby
-from pathlib import Path
+import threading
+import weakref
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO
 
 import polars as pl
+from polars.io.plugins import register_io_source
 
 from fourfold.data.files import limits
 from fourfold.errors import InputError, brief
+
+
+@dataclass(frozen=True)
+class _Stored:
+    """One block in the file, as Arrow."""
+
+    offset: int
+    size: int
+    rows: int
+    columns: list[str]
 
 
 class Spool:
@@ -17,8 +33,9 @@ class Spool:
         self.rows = 0
         self._held: list[pl.DataFrame] = []
         self._bytes = self._cells = 0.0
-        self._folder: Path | None = None
-        self._files: list[tuple[Path, list[str]]] = []
+        self._file: IO[bytes] | None = None
+        self._stored: list[_Stored] = []
+        self._lock = threading.Lock()
 
     def add(self, block: pl.DataFrame) -> None:
         if not block.height:
@@ -32,30 +49,53 @@ class Spool:
 
     def frame(self, names: list[str], conversions: list[pl.Expr]) -> pl.LazyFrame:
         """All the rows, typed. `conversions` address `names` by position."""
-        scans = [block.lazy() for block in self._held] + [
-            pl.scan_ipc([path for path, _ in run], glob=False, hive_partitioning=False)
-            for _, run in groupby(self._files, key=lambda file: file[1])
-        ]
-        frame = pl.concat(scans, how="diagonal").select(pl.selectors.by_name(names)).select(conversions)
-        return frame if self._files else frame.collect().lazy()
+        if not self._stored:
+            held = pl.concat([block.lazy() for block in self._held], how="diagonal")
+            return held.select(pl.selectors.by_name(names)).select(conversions).collect().lazy()
+
+        # scan_ipc would map a nameless file into memory whole.
+        def scan(
+            columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+        ) -> Iterator[pl.DataFrame]:
+            left = self.rows if rows is None else rows
+            for stored in self._stored:
+                block = self._load(stored, columns or names).head(left)
+                yield block if predicate is None else block.filter(predicate)
+                if not (left := left - block.height):
+                    break
+
+        return register_io_source(scan, schema=dict.fromkeys(names, pl.String)).select(conversions)
 
     def discard(self) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder, ignore_errors=True)
+        if self._file:
+            with suppress(OSError):  # a full disk fails again on closing
+                self._file.close()
 
     def _spill(self) -> None:
         try:
-            if self._folder is None:
-                self._folder = Path(tempfile.mkdtemp(prefix="fourfold-")).absolute()
-                # Frames derived from ours may live on unseen, so only exit is known to be safe.
-                atexit.register(shutil.rmtree, self._folder, ignore_errors=True)
+            if self._file is None:
+                self._file = tempfile.TemporaryFile()  # noqa: SIM115
+                weakref.finalize(self, self._file.close)
             for block in self._held:
-                path = self._folder / f"{len(self._files)}.arrow"
-                block.write_ipc(path, compression="lz4")
-                self._files.append((path, block.columns))
-        except (OSError, pl.exceptions.PolarsError) as error:
+                data = block.write_ipc(None, compression="lz4").getvalue()
+                self._stored.append(_Stored(self._file.tell(), len(data), block.height, block.columns))
+                self._file.write(data)
+            self._file.flush()
+        except OSError as error:
             raise InputError(
-                f"a large table needs temporary files, which cannot be written ({brief(error, 100)}); "
+                f"a large table needs a temporary file, which cannot be written ({brief(error, 100)}); "
                 "free some space, or set TMPDIR to another folder"
             ) from error
         self._held.clear()
+
+    def _load(self, stored: _Stored, columns: list[str]) -> pl.DataFrame:
+        """Unpacks only these columns. JSON Lines may lack some of them in a block."""
+        assert self._file
+        with self._lock:
+            self._file.seek(stored.offset)
+            data = self._file.read(stored.size)
+        wanted = set(columns)
+        places = [place for place, name in enumerate(stored.columns) if name in wanted]
+        found = pl.read_ipc(data, columns=places).to_dict() if places else {}
+        gap = pl.repeat(None, stored.rows, dtype=pl.String, eager=True)
+        return pl.DataFrame({name: found.get(name, gap) for name in columns})
