@@ -183,6 +183,8 @@ def test_columns_replace_a_header(read, text):
         ("1,2\n3,4,5\n6,7,8\n", {}, "line"),
         ('a,b\n"x\ny",1\n2\nz,3\n', {}, "line 4"),
         (CLEAN + '"Al,1,2\nCy,2,3\n', {}, 'line 5 of "people.csv" has a quote that is not closed'),
+        ('a,b\n"x\n\ny",1\n2\nz,3\n', {}, "line 5"),
+        ("a,b\n1,2\n\n3\n\n4,5\n", {}, "line 4"),
         ('a,b\n1,"x\n2,"y"\n3,z\n', {}, "line 2"),
         (f"{HEADER}\n,years,points\n{BODY}", {}, "units or a second header"),
         (f"{CLEAN}name,score,age\nAl,0.5,31\n", {}, 'line 5 of "people.csv" repeats the header in another order'),

@@ -109,8 +109,16 @@ def _count(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
+def _empty_lines(data: bytes) -> int:
+    """Those outside quotes, which must be regular."""
+    codes = np.frombuffer(b"\n" + data, np.uint8)
+    ends = codes == ord("\n")
+    quotes_before = np.searchsorted(np.flatnonzero(codes == ord('"')), np.flatnonzero(ends[:-1] & ends[1:]))
+    return int(np.count_nonzero(quotes_before % 2 == 0))
+
+
 def _parse_regular(data: bytes, separator: str, width: int, line: int, lines: int) -> pl.DataFrame | None:
-    """The block's rows, or None unless all have the full width and are quoted as in RFC 4180."""
+    """The block's rows, or None unless all are empty or of the full width, and are quoted as in RFC 4180."""
     if separator == SPACES or len(separator.encode()) > 1:
         return None
     quoted = b'"' in data
@@ -130,7 +138,7 @@ def _parse_regular(data: bytes, separator: str, width: int, line: int, lines: in
     spare = _count(data, separator) - frame.height * (width - 1)
     if quoted:
         spare -= frame.select(_occurrences(separator).sum()).item()
-    if spare:
+    if spare and spare + _empty_lines(data) * (width - 1):
         return None
     number = pl.int_range(line, line + frame.height, dtype=pl.Int64)
     if frame.height != lines:

@@ -4,12 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
-from itertools import pairwise
 
 from fourfold.data.files import limits
 from fourfold.data.files.journal import Journal, counted
 from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
+from fourfold.data.files.looks import Looks, is_second_header, looks_of, spellings
 from fourfold.data.files.records import Record
 from fourfold.data.files.table import ReadOptions
 from fourfold.errors import InputError, listing, quote
@@ -19,12 +18,6 @@ MAX_TITLE_ROWS = 50
 BLANK = "blank"
 DETAIL = re.compile(r".*:|#.*")  # how a line of export details starts
 RULE = re.compile(r"[-–—=:+ ]+")  # under the header in Markdown and in the output of database shells
-
-
-class Looks(Enum):
-    HEADER = auto()
-    DATA = auto()
-    EITHER = auto()
 
 
 @dataclass(frozen=True)
@@ -49,7 +42,7 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     top = _top(rows, width, gaps)
     first, below = rows[top], rows[top + 1 :]
     rule = below.pop(0) if below and width > 1 and _is_rule(below[0], first) else None
-    looks = _looks(first, below, gaps)
+    looks = looks_of(first, below, gaps)
     if rule and looks is Looks.DATA:
         below.insert(0, rule)
     if any(first.cells[width:]) or (len(first.cells) < width and not _fits(first, below)):
@@ -59,7 +52,7 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     if options.columns is not None:
         same = [cell.casefold() for cell in first.filled] == [c.strip().casefold() for c in options.columns]
         has_header = same or looks is Looks.HEADER
-    if has_header and _is_second_header(first, below, gaps):
+    if has_header and is_second_header(first, below, gaps):
         raise InputError(
             f"{journal.unit} {below[0].line} of {name} looks like units or a second header; "
             "delete it, or give --missing if it holds words for missing values"
@@ -89,16 +82,7 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     if rule and has_header:
         journal.leave_out("only dashes, under the header", [rule.line])
         start += rule.span
-    return Layout(names, start, _spellings(cells, below, gaps) if has_header else None, unnamed, guessed)
-
-
-def _spellings(header: list[str], below: list[Record], gaps: frozenset[str]) -> list[list[str]] | None:
-    """Only names above numbers rule out that "male,hired" under "Male,Hired" is a row of data."""
-    if all(is_value(cell) for cell in header if cell):
-        return None
-    if not any(_are_values(values) for _, values in _columns(Record(0, header), below, gaps)):
-        return [[cell] for cell in header]
-    return [[cell, cell.lower(), cell.upper(), cell.capitalize(), cell.title()] for cell in header]
+    return Layout(names, start, spellings(cells, below, gaps) if has_header else None, unnamed, guessed)
 
 
 def _is_rule(row: Record, above: Record) -> bool:
@@ -136,7 +120,7 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if is_narrow(row) or any(row.cells[width:]):
             continue
-        looks = _looks(row, rows[index + 1 :], gaps)
+        looks = looks_of(row, rows[index + 1 :], gaps)
         titles = rows[:index]
         if titles and looks is Looks.HEADER and all(is_title(r) or len(r.filled) <= 2 for r in titles):
             # More rows above than below are the table itself, and this is a summary under it.
@@ -158,74 +142,6 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
         elif len(row.cells) == width:
             break
     return top
-
-
-def _looks(row: Record, below: list[Record], gaps: frozenset[str]) -> Looks:
-    """A name stands out above numbers, and above categories that repeat; a data cell does not."""
-    columns = _columns(row, below, gaps)
-    if not any(values for _, values in columns):
-        return Looks.DATA if 2 * sum(map(is_value, row.filled)) > len(row.filled) else Looks.EITHER
-    over_values = [cell for cell, values in columns if _are_values(values)]
-    values_on_top = [cell for cell in over_values if is_value(cell)]
-    words = len(over_values) - len(values_on_top)
-    if words and words >= len(values_on_top):
-        return Looks.HEADER
-    if values_on_top:
-        fractions = any("." in value for cell, values in columns if cell.isdigit() for value in values)
-        numbered = _are_numbered_names(values_on_top, supported=bool(words) or fractions)
-        return Looks.EITHER if numbered else Looks.DATA
-    if _has_gaps_over_values(row, below, gaps):
-        return Looks.DATA
-    repeats = sum(cell in values for cell, values in columns)
-    if 2 * repeats >= len(columns) and (len(columns) != 2 or repeats == 2 or _recurs(columns)):
-        return Looks.DATA
-    categories = sum(len(values) >= 2 * len(set(values)) > 0 for _, values in columns)
-    return Looks.HEADER if not repeats and 2 * categories >= len(columns) > 1 else Looks.EITHER
-
-
-def _columns(row: Record, below: list[Record], gaps: frozenset[str]) -> list[tuple[str, list[str]]]:
-    """Each filled cell of the row (of its first few hundred), with the filled cells under it."""
-    rows = [other.cells for other in below if other.cells != row.cells and len(other.cells) >= len(row.cells)]
-    return [
-        (cell, [cells[index] for cells in rows if cells[index] not in gaps])
-        for index, cell in enumerate(row.cells[:300])
-        if cell not in gaps
-    ]
-
-
-def _has_gaps_over_values(row: Record, below: list[Record], gaps: frozenset[str]) -> bool:
-    """A header names its columns of numbers, except for an index in front."""
-    marked = Record(row.line, ["gap" if index and cell in gaps else "" for index, cell in enumerate(row.cells)])
-    return any(_are_values(values) for _, values in _columns(marked, below, gaps))
-
-
-def _recurs(columns: list[tuple[str, list[str]]]) -> bool:
-    """Once may be chance, as with the word "answer" in a column of answers."""
-    return any(values.count(cell) > 1 for cell, values in columns)
-
-
-def _are_values(cells: list[str]) -> bool:
-    return bool(cells) and sum(map(is_value, cells)) >= 0.6 * len(cells)
-
-
-def _are_numbered_names(cells: list[str], supported: bool) -> bool:
-    """Years in a row, or the 0, 1, 2 that pandas writes for columns without names."""
-    if len(cells) < 2 or not all(re.fullmatch("[0-9]{1,5}", cell) for cell in cells):
-        return False
-    numbers = [int(cell) for cell in cells]
-    in_a_row = all(after == before + 1 for before, after in pairwise(numbers))
-    return in_a_row and (1900 <= numbers[0] <= 2100 or (numbers[0] == 0 and (supported or len(cells) > 5)))
-
-
-def _is_second_header(header: Record, below: list[Record], gaps: frozenset[str]) -> bool:
-    """A row of units or of further names would turn every column of numbers into text."""
-    if len(below) < 3 or below[0].cells == header.cells or len(below[0].cells) != len(header.cells):
-        return False
-    columns = _columns(below[0], below[1:], gaps)
-    tops = [(cell, values) for cell, values in columns if _are_values(values)]
-    if not tops or any(is_value(cell) or cell in values for cell, values in tops):
-        return False
-    return len({cell for cell, _ in tops}) > 1 or len(tops) == len(columns) < len(header.cells) - 1
 
 
 def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: str) -> list[str]:

@@ -69,6 +69,8 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             row = json.loads(line)
         except (ValueError, RecursionError):
             row = None
+        if number == 1 and line.lstrip().startswith("["):
+            raise InputError(f"{part.name} holds a JSON array; save it as JSON Lines, with one object on each line")
         if not isinstance(row, dict):
             raise InputError(
                 f"line {number} of {part.name} is not a whole JSON object; JSON Lines needs one object on each line"
