@@ -14,7 +14,8 @@ from fourfold.check import Check, Job, Options, Result, Skip, Subject
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.values import key
 from fourfold.errors import listing
-from fourfold.fairness.data.columns import Column, read_columns, take_rows
+from fourfold.fairness.data.columns import Column, read_columns
+from fourfold.fairness.data.rows import take_rows
 from fourfold.record.basis import Share
 from fourfold.record.evidence import View
 from fourfold.record.finding import Metric
@@ -109,11 +110,11 @@ def run(job: Job, options: ConsistencyOptions) -> Result:
     data, result, scaled = job.subject.data, Result(job.check), options.distance == "scaled"
     if not (names := _inputs(job.subject, scaled)):
         raise Skip("it needs other columns than the outcomes and the protected ones, to tell which rows are alike")
-    rows = take_rows(data, names, options.rows, job.rng)
+    rows = take_rows(data, names, options.rows, job.rng, result.notes)
     decided = np.flatnonzero(rows.decided[0] != UNKNOWN)
     if len(decided) <= NEIGHBOURS:
         raise Skip(f"it needs more than {NEIGHBOURS} rows with a decision")
-    columns = read_columns(data, rows.frame, names, data.roles.sets if scaled else ())
+    columns = read_columns(data, rows.frame, rows.names, data.roles.sets if scaled else ())
     usable = [column for column in columns if column.kind in ("number", "date", "category")]
     parts = [part for column in usable for part in _coordinates(column, scaled) if part.min() < part.max()]
     if not parts:

@@ -12,7 +12,7 @@ from fourfold.data.one_hot import suggest_sets
 from fourfold.data.source import PolarsSource
 from fourfold.fairness.comparison import Grouping, groupings
 from fourfold.fairness.data.balance import measure_balance
-from fourfold.fairness.data.columns import Column, Rows, category, read_columns, take_rows
+from fourfold.fairness.data.columns import Column, category, read_columns
 from fourfold.fairness.data.coverage import measure_coverage, measure_representation
 from fourfold.fairness.data.leakage import halves_of, measure_leakage
 from fourfold.fairness.data.mean_difference import measure_gaps
@@ -20,6 +20,7 @@ from fourfold.fairness.data.metrics import METRICS
 from fourfold.fairness.data.missing import measure_missing
 from fourfold.fairness.data.profile import outcome_of, profile
 from fourfold.fairness.data.proxies import measure_proxies
+from fourfold.fairness.data.rows import Rows, take_rows
 from fourfold.fairness.data.twins import measure_duplicates, measure_shared
 from fourfold.record.evidence import View
 
@@ -46,7 +47,7 @@ def run(job: Job, options: DataOptions) -> Result:
         measure_coverage(result, data, options.coverage_threshold, options.coverage_depth)
     if data.roles.label and data.target.task == "classification":
         measure_balance(result, data, _QUALITY)
-    rows = take_rows(data, data.columns, options.rows, job.rng)
+    rows = take_rows(data, data.columns, options.rows, job.rng, result.notes)
     if not rows.is_whole:
         result.notes.append(
             f"Proxies, the profile and the quality of rows are measured on a random sample of {len(rows):,} rows."
@@ -63,7 +64,7 @@ def _measure_rows(job: Job, result: Result, found: Sequence[Grouping], rows: Row
     data, roles = job.subject.data, job.subject.data.roles
     # A stream for each part, so that one more role changes no other part's numbers.
     for_proxies, for_leakage, for_train = job.rng.spawn(3)
-    columns = read_columns(data, rows.frame, data.columns, roles.sets)
+    columns = read_columns(data, rows.frame, rows.names, roles.sets)
     inputs = [column for column in columns if column.name not in roles.outcome_columns]
     outcome = outcome_of(data, rows)
     result.evidence += profile(_with_groups(data, rows, columns), outcome, rows)
@@ -74,9 +75,9 @@ def _measure_rows(job: Job, result: Result, found: Sequence[Grouping], rows: Row
         truth = rows.truth if outcome.is_rate else halves_of(outcome.values)
         measure_leakage(result, roles.label, truth, inputs, for_leakage, _QUALITY)
     measure_missing(result, columns, data.attributes, rows.groups, _QUALITY)
-    measure_duplicates(result, rows, data.columns)
+    measure_duplicates(result, rows)
     if train := job.subject.train:
-        names = [name for name in data.columns if name not in roles.outcome_columns]
+        names = [name for name in rows.names if name not in roles.outcome_columns]
         ids = [column.name for column in inputs if column.kind == "ID"]
         measure_shared(result, rows, names, ids, train, wanted, for_train)
     view = View(
@@ -101,18 +102,17 @@ def _with_groups(data: Dataset, rows: Rows, columns: Sequence[Column]) -> list[C
 
 def _likely_sets(data: Dataset, rows: Rows) -> list[str]:
     roles = data.roles
-    sample = PolarsSource(rows.frame[data.columns], data.source.reading, "polars")
+    names = [name for name in rows.names if name != "*" and not name.startswith("^")]
+    sample = PolarsSource(pl.DataFrame([rows.frame[name] for name in names]), data.source.reading, "polars")
     declared = [name for group in roles.sets for name in group.columns]
     options = [option for _, option in suggest_sets(sample, {*roles.outcome_columns, *declared})]
     if not options:
         return []
     shown = options[:_MOST_SUGGESTED]
-    more = f" ({len(options) - len(shown):,} more sets look alike)" if len(options) > len(shown) else ""
-    blanks = any("NAME=" in option or "OMITTED" in option for option in shown)
-    return [
-        f"Some 0/1 columns look like parts of one attribute. To count them as one, add {' '.join(shown)}{more}"
-        + (", with your own words for NAME and for the OMITTED value, which has no column." if blanks else ".")
-    ]
+    notes = [f"Some 0/1 columns look like parts of one attribute: add {' '.join(shown)} to count them as one."]
+    if any("NAME=" in option or "OMITTED" in option for option in shown):
+        notes.append("Put your own words for NAME, and for OMITTED, the value that has no column.")
+    return notes + [f"There are {len(options):,} such sets in all."] * (len(options) > len(shown))
 
 
 def _what_roles_would_add(subject: Subject) -> list[str]:

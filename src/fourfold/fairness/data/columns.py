@@ -1,8 +1,8 @@
-"""A sample of rows, with each column sorted into numbers, dates, categories, or none of these."""
+"""The columns of a sample, each sorted into numbers, dates, categories, or none of these."""
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
@@ -13,12 +13,12 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.one_hot import OneHot
 from fourfold.data.values import plain, recode, text
+from fourfold.fairness.data.rows import cells_of
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 Kind = Literal["number", "date", "category", "ID", "free text", "nested", "empty"]
 FEWEST = 10
 """A value must be shared by this many rows to be learnt from, or shown."""
-_MOST_CELLS = 5_000_000
 _MOST_BINS = 64
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
 _ID_WORDS = {"id", "uuid", "index"}
@@ -61,38 +61,6 @@ class Column:
         return bins
 
 
-@dataclass(frozen=True)
-class Rows:
-    """The sampled rows that carry weight."""
-
-    frame: pl.DataFrame
-    groups: list[Ints]
-    truth: Ints
-    decided: list[Ints]
-    is_whole: bool
-    """No row was left undrawn."""
-
-    def __len__(self) -> int:
-        return self.frame.height
-
-
-def most_rows(wanted: int, columns: int) -> int:
-    """Wide tables get fewer rows, which bounds the memory."""
-    return min(wanted, max(_MOST_CELLS, 20 * wanted) // max(columns, 1))
-
-
-def take_rows(data: Dataset, names: Sequence[str], wanted: int, rng: np.random.Generator) -> Rows:
-    sample = data.sample(most_rows(wanted, len(names)), rng, names)
-    coded, kept = sample.coded, sample.coded.rows > 0
-    return Rows(
-        sample.frame if kept.all() else sample.frame.filter(kept),
-        [codes[kept] for codes in coded.groups],
-        coded.truth[kept],
-        [codes[kept] for codes in coded.decided],
-        len(kept) == data.source.height,
-    )
-
-
 def read_columns(data: Dataset, frame: pl.DataFrame, names: Sequence[str], sets: Sequence[OneHot]) -> list[Column]:
     """In the table's order. Each of the one-hot `sets` is one column, in the place of its first."""
     set_of = {name: group for group in sets for name in group.columns if set(group.columns) <= set(frame.columns)}
@@ -105,7 +73,8 @@ def read_columns(data: Dataset, frame: pl.DataFrame, names: Sequence[str], sets:
                 codes = recode(places, lambda place: max(place, -1) + 1)
                 columns[group.name] = category(group.name, pl.Series(levels, dtype=pl.String).gather(codes))
         else:
-            columns[name] = _read(frame[name], name in data.roles.categorical, data.source.height)
+            column = _read(cells_of(frame, name), _last_word(name), name in data.roles.categorical, data.source.height)
+            columns[name] = replace(column, name=name)
     return list(columns.values())
 
 
@@ -125,7 +94,7 @@ def _presence(cells: pl.Series, kind: Kind) -> Column:
     return Column(cells.name, kind, np.where(cells.is_null().to_numpy(), np.nan, 0.0))
 
 
-def _read(cells: pl.Series, is_code: bool, height: int) -> Column:
+def _read(cells: pl.Series, last_word: str, is_code: bool, height: int) -> Column:
     if cells.dtype.is_nested() or cells.dtype in (pl.Object, pl.Binary):
         return _presence(cells, "nested" if cells.count() else "empty")
     if cells.dtype in (pl.Date, pl.Datetime) and cells.count():
@@ -143,7 +112,7 @@ def _read(cells: pl.Series, is_code: bool, height: int) -> Column:
     column = Column(cells.name, "number", cells.cast(pl.Float64).to_numpy())
     if cells.dtype.is_integer() and len(known) >= 2 * FEWEST and known.n_unique() >= 0.95 * len(known):
         spread = np.nanmax(column.values) - np.nanmin(column.values)
-        if spread <= 2 * height or _last_word(cells.name) in _ID_WORDS:
+        if spread <= 2 * height or last_word in _ID_WORDS:
             return _presence(cells, "ID")
     return column
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fourfold.check import Result
 from fourfold.data.attributes import Attribute
+from fourfold.errors import listing
 from fourfold.fairness.data.columns import FEWEST, Column
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share
@@ -19,10 +20,10 @@ _MOST_COLUMNS, _MOST_GROUPS = 20, 12
 
 def _uneven(column: Column, attributes: Sequence[Attribute], groups: Sequence[Ints], alpha: float) -> tuple[Group, str]:
     """The group that most clearly lacks the column more often than everyone else, with the two rates in words."""
-    from scipy.stats import hypergeom
-
     missing, best, found = column.missing, alpha, (Group(), "")
     for attribute, codes in zip(attributes, groups, strict=True):
+        from scipy.stats import hypergeom
+
         sizes, hits = np.bincount(codes), np.bincount(codes, missing)
         # Fisher's exact test, since gaps are often too rare for an approximation.
         chances = hypergeom.sf(hits - 1, len(codes), missing.sum(), sizes)
@@ -65,6 +66,8 @@ def measure_missing(
         caption=(caption * bool(attributes) + shown).strip(),
         columns=["Column", "Rows", "Missing more often in"][:width],
         rows=[line[:width] for line in lines],
-        fold=None if any(group for group, _ in uneven.values()) else fold,
+        fold=fold,
     )
     result.evidence.append(table)
+    if names := [name for name, (group, _) in uneven.items() if group]:
+        result.notes.append(f"Some groups lack a value more often than others in {listing(names, 3)}.")

@@ -8,8 +8,9 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN
-from fourfold.fairness.data.columns import FEWEST, Column, Rows
+from fourfold.fairness.data.columns import FEWEST, Column
 from fourfold.fairness.data.ranges import MISSING, OTHER, Ranges, ranges
+from fourfold.fairness.data.rows import Rows, cells_of
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share, Undefined, sample_mean
 from fourfold.record.evidence import Bar, Bars, Table
@@ -35,7 +36,7 @@ def outcome_of(data: Dataset, rows: Rows) -> Outcome | None:
     if column is None:
         return None
     if target.task == "regression":
-        return Outcome(column, f"Mean of {column}", rows.frame[column].cast(pl.Float64).to_numpy(), False)
+        return Outcome(column, f"Mean of {column}", cells_of(rows.frame, column).cast(pl.Float64).to_numpy(), False)
     codes = rows.truth if roles.label else rows.decided[0]
     shown = target.positive
     if shown is None:
@@ -45,14 +46,14 @@ def outcome_of(data: Dataset, rows: Rows) -> Outcome | None:
 
 
 def _line(column: Column, cut: Ranges | None) -> list[Scalar]:
-    known, commonest = column.values[~column.missing], ""
+    known, commonest, share = column.values[~column.missing], "", ""
     if cut:
         sizes = np.bincount(cut[1], minlength=len(cut[0])) * [name not in (MISSING, OTHER) for name in cut[0]]
-        commonest = f"{cut[0][sizes.argmax()]} ({sizes.max() / len(cut[1]):.0%})"
+        commonest, share = cut[0][sizes.argmax()], f"{sizes.max() / len(cut[1]):.1%}"
     distinct = len(np.unique(known)) if column.kind in ("number", "date", "category") else None
     lacking = column.missing.mean()
     gaps = f"{lacking:.1%}" if lacking >= 0.001 else "under 0.1%" if lacking else "none"
-    return [column.name, "constant" if distinct == 1 else column.kind, distinct, gaps, commonest]
+    return [column.name, "constant" if distinct == 1 else column.kind, distinct, gaps, commonest, share]
 
 
 def _charts(column: Column, cut: Ranges, outcome: Outcome | None, fold: str) -> Iterator[Bars]:
@@ -98,7 +99,7 @@ def profile(columns: Sequence[Column], outcome: Outcome | None, rows: Rows) -> I
         caption += f" The first {_MOST_LISTED} of {len(columns):,} columns are listed."
     if len(drawable) > _MOST_CHARTED:
         caption += f" The first {_MOST_CHARTED} are charted."
-    heads = ["Column", "Kind", "Different values", "Missing", "Commonest"]
+    heads = ["Column", "Kind", "Different values", "Missing", "Commonest value or range", "Its share"]
     yield Table(title="The columns", caption=caption, columns=heads, rows=lines[:_MOST_IN_VIEW], about_data=True)
     if rest := lines[_MOST_IN_VIEW:]:
         yield Table(title="The other columns", columns=heads, rows=rest, fold="More columns", about_data=True)

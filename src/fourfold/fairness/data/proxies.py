@@ -32,7 +32,8 @@ def _auc(scores: Floats, member: Mask, worth: float = 1) -> Share:
 
 def _ordered(column: Column, table: Floats) -> Floats:
     """A tree cuts a line, so levels are laid along the direction in which their groups differ most."""
-    if column.kind != "category":
+    # Sorting levels that differ only by chance would hand the trees noise that looks like a signal.
+    if column.kind != "category" or lookup.strengths(table).max() < 3 * np.sqrt(2 * len(table)):
         return column.bins.astype(np.float64)
     mixes = lookup.chances(table) - table.sum(axis=0) / table.sum()
     direction = np.linalg.svd(mixes * np.sqrt(table.sum(axis=1, keepdims=True)), full_matrices=False)[2][0]
@@ -46,7 +47,8 @@ def _forest(columns: Sequence[Column], groups: Ints, learn: Ints, score: Ints, s
     tables = [lookup.counts(column, groups, learn) for column in columns]
     best = np.argsort([-lookup.strengths(table).max() for table in tables], kind="stable")[:_MOST_INPUTS]
     x = np.column_stack([_ordered(columns[place], tables[place]) for place in best])
-    forest = RandomForestClassifier(30, min_samples_leaf=FEWEST, max_features=0.34, random_state=seed)
+    leaf = max(FEWEST, int(np.sqrt(len(learn)) / 2))
+    forest = RandomForestClassifier(30, min_samples_leaf=leaf, max_features=0.34, random_state=seed)
     chances = np.zeros((len(score), groups.max() + 1))
     forest.fit(x[learn], groups[learn])
     chances[:, forest.classes_] = forest.predict_proba(x[score])
@@ -89,8 +91,11 @@ def _measure(
             value, low, _ = alone.interval(ALPHA / (_MOST_SINGLES * len(told)))
             clear |= {column.name: value} if low > 0.5 else {}
         named = [f"{name} ({clear[name]:.2f})" for name in sorted(clear, key=lambda name: -clear[name])[:_MOST_NAMED]]
-        auc = "{:.2f} ({:.2f} to {:.2f})".format(*together.interval(ALPHA))
-        lines.append([f"{attribute.name} = {grouping.name(place)}", auc, ", ".join(named) or "none clearly"])
+        value, low, high = together.interval(ALPHA)
+        singles = [*(named or ["none clearly"]), "", ""][:_MOST_NAMED]
+        lines.append(
+            [f"{attribute.name} = {grouping.name(place)}", f"{value:.2f}", f"{low:.2f} to {high:.2f}", *singles]
+        )
     return lines
 
 
@@ -113,13 +118,13 @@ def measure_proxies(
         for line in _measure(result, grouping, codes, columns, most, rng)
     ]
     caption = (
-        "How well the other columns tell a group from everyone else, as an AUC with its 95% interval: 0.5 is "
+        "How well the other columns tell a group from everyone else, as an AUC: 0.5 is "
         "guessing, and 1 is certainty. The higher it is, the less is hidden by dropping the protected column."
     )
-    if any(len(grouping.groups) > _MOST_GROUPS for grouping in groupings):
-        caption += f" Only the {_MOST_GROUPS} largest groups of a column are tried."
+    if any(len(grouping.groups) > 2 for grouping in groupings):
+        caption += f" Up to {_MOST_GROUPS} groups of a column are tried: the largest, of {2 * FEWEST} rows or more."
     if len(groups[0]) > most:
         caption += f" Measured on a random sample of {most:,} rows."
     if lines:
-        heads = ["Group", "All other columns", "Strongest single columns"]
+        heads = ["Group", "All other columns", "95% interval", "Strongest alone", "Second", "Third"]
         result.evidence.append(Table(title="Proxies for the groups", caption=caption, columns=heads, rows=lines))

@@ -66,12 +66,11 @@ def _numbers(known: Floats, is_date: bool) -> Ranges | None:
     step = _step((high - low) / (MOST_RANGES - 1), whole, is_date)
     multiples = range(math.floor(low / step) + 1, math.floor(high / step) + 1)
     edges = [float(f"{step * multiple:.12g}") for multiple in multiples] or [float(f"{high:.2g}")]
-    if is_date:
-        names = [f"before {write(edges[0])}", *(f"from {write(edge)}" for edge in edges)]
-    elif whole:
+    below, above = ("before", "and later") if is_date else ("under", "and over")
+    if whole:
         inner = [write(a) if step == 1 else f"{write(a)} to {write(b - 1)}" for a, b in pairwise(edges)]
-        first = write(low) if finite[0] == low == edges[0] - 1 else f"under {write(edges[0])}"
-        names = [first, *inner, f"{write(edges[-1])} and over"]
+        first = write(low) if finite[0] == low == edges[0] - 1 else f"{below} {write(edges[0])}"
+        names = [first, *inner, f"{write(edges[-1])} {above}"]
     else:
         inner = [f"{write(a)} to under {write(b)}" for a, b in pairwise(edges)]
         names = [f"under {write(edges[0])}", *inner, f"{write(edges[-1])} and over"]

@@ -12,7 +12,7 @@ import polars as pl
 from fourfold.check import Result
 from fourfold.data.source import Source
 from fourfold.data.values import key, plain
-from fourfold.fairness.data.columns import Rows, most_rows
+from fourfold.fairness.data.rows import Rows, cells_of, most_rows, where_readable
 from fourfold.record.basis import Contrast, Share
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import draw
@@ -23,6 +23,8 @@ _TRAIN_PER_ROW = 10
 
 def _hashes(parts: Sequence[pl.Series]) -> np.ndarray:
     """Of one column in several tables, which may store the same value in different types."""
+    if all(part.dtype in (pl.Date, pl.Datetime) for part in parts):
+        parts = [part.dt.epoch("us") for part in parts]
     if len({part.dtype for part in parts}) > 1 or not parts[0].dtype.is_nested():
         parts = [plain(part) for part in parts]
     if len({part.dtype for part in parts}) > 1:
@@ -40,8 +42,8 @@ def kinds(columns: Sequence[Sequence[pl.Series]]) -> Ints:
     return np.unique(mixed, return_inverse=True)[1]
 
 
-def measure_duplicates(result: Result, rows: Rows, names: Sequence[str]) -> None:
-    repeats = len(rows) - int(kinds([[rows.frame[name]] for name in names]).max()) - 1
+def measure_duplicates(result: Result, rows: Rows) -> None:
+    repeats = len(rows) - int(kinds([[cells_of(rows.frame, name)] for name in rows.names]).max()) - 1
     note = None if rows.is_whole else "Repeats were sought within the sample, so the whole table may have more."
     result.add("duplicate_rows", Share(hits=repeats, total=len(rows)), len(rows), note=note)
 
@@ -71,11 +73,15 @@ def measure_shared(
         result.notes.append("The training data has no input column in common with these rows, so none were compared.")
         return
     picked = draw(train.height, most_rows(_TRAIN_PER_ROW * wanted, len(pairs)), rng)
-    frame = train.take(picked, list(pairs.values()))
+    frame, read = where_readable(
+        lambda some: train.take(picked, some) if some else pl.DataFrame(), train, list(pairs.values()), result.notes
+    )
+    if not (pairs := {name: match for name, match in pairs.items() if match in read}):
+        return
     # An ID tells chance twins apart, but it may have been renumbered; so compare without it, and then with it.
     choices = dict.fromkeys([tuple(name for name in pairs if name not in ids), tuple(pairs)])
     overlaps = [
-        _overlap(kinds([[rows.frame[name], frame[pairs[name]]] for name in choice]), len(rows))
+        _overlap(kinds([[cells_of(rows.frame, name), cells_of(frame, pairs[name])] for name in choice]), len(rows))
         for choice in choices
         if choice
     ]
