@@ -1,7 +1,9 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
+from planted import Ran
 
 SHARED = Path(os.environ.get("FOURFOLD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -12,3 +14,38 @@ def shared_data():
         reason = f"the real data is not at {SHARED}; set FOURFOLD_DATA to its folder"
         pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def adult(shared_data):
+    """Training and test rows."""
+    from adult import read
+
+    return [read(shared_data / "tabular" / "adult", name) for name in ("adult.data", "adult.test")]
+
+
+@pytest.fixture(scope="session")
+def heart(shared_data):
+    """Training and test rows."""
+    from heart import read
+
+    return read(shared_data / "tabular" / "heart")
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys):
+    """Runs the command line in this process, in an empty folder."""
+    from fourfold.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("COLUMNS", "200")
+    monkeypatch.delenv("FOURFOLD_DEBUG", raising=False)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fourfold", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Ran(ended.value.code or 0, *capsys.readouterr())
+
+    return run

@@ -21,6 +21,7 @@ from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
+from fourfold.stats.sampling import generator
 
 MODULES = [
     "fourfold.performance.overall",
@@ -51,7 +52,9 @@ class Examples:
 
     x: Floats
     truth: Ints
-    """Each row's class; -1 where it is not known."""
+    """Each row's class, or 0 in a regression; -1 where it is not known."""
+    amounts: Floats
+    """In a regression, each row's true outcome; otherwise, and where it is not known, NaN."""
     numbers: Ints
     """Each row's place in the user's table, counted from 1."""
     answers: Answers
@@ -60,7 +63,7 @@ class Examples:
         return len(self.x)
 
     def __getitem__(self, rows: Any) -> "Examples":
-        return Examples(self.x[rows], self.truth[rows], self.numbers[rows], self.answers[rows])
+        return Examples(self.x[rows], self.truth[rows], self.amounts[rows], self.numbers[rows], self.answers[rows])
 
 
 @dataclass(frozen=True)
@@ -106,6 +109,11 @@ class Job:
     progress: Callable[[int], Callable[[int], object]]
     """Takes the amount of work ahead, and returns what to call with each amount done."""
     _engine: Engine | None
+    _seed: int
+
+    def shared_rng(self, purpose: str) -> np.random.Generator:
+        """The same stream for every check that names this purpose, so that they can draw the same rows."""
+        return generator(self._seed, purpose)
 
     @property
     def engine(self) -> Engine:
@@ -181,6 +189,8 @@ class Check(Generic[OptionsT]):
     """Measures, and never judges."""
     efforts: Mapping[Effort, Mapping[str, object]] = field(default_factory=dict)
     """Defaults for the options at other efforts."""
+    borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By check, the options that this one takes over where the user set them there and not here."""
     terms: Mapping[str, str] = field(default_factory=dict)
     """Words for the values of its findings' params."""
     weighted: bool = False

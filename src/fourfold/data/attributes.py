@@ -167,6 +167,12 @@ class Grouper:
                 f"In {quote(name)}, {listing(written)} differ only by case or padding, and count as one group."
                 for written in merged[:10]
             ]
+            notes += [
+                f"In {quote(name)}, {listing([commonest[same[:-1]], written])} count as two groups; "
+                "if they are one, mend the file."
+                for same, written in commonest.items()
+                if same[-1] in ".,;" and same[:-1] in commonest
+            ][:10]
 
         def named(value: Any) -> str | None:
             return None if text(value) is None else naming(value)

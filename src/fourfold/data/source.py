@@ -101,10 +101,11 @@ class Source(ABC):
 
 class PolarsSource(Source):
     def __init__(self, frame: pl.DataFrame | pl.LazyFrame, reading: Reading, kind: FrameKind) -> None:
-        self._frame = frame
         self.reading = reading
         with self._reading():
-            super().__init__(reading, frame.collect_schema().names(), kind)
+            names = frame.collect_schema().names()
+        super().__init__(reading, [_literal(name) for name in names], kind)
+        self._frame = frame.rename({name: _literal(name) for name in names if name != _literal(name)})
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         return self._frame.lazy().select(pl.nth([self.columns.index(name) for name in dict.fromkeys(columns)]))
@@ -121,7 +122,7 @@ class PandasSource(Source):
     """Converts only the columns that are asked for, and keeps the originals for the model."""
 
     def __init__(self, frame: Any, reading: Reading) -> None:
-        super().__init__(reading, [str(name) for name in frame.columns], "pandas")
+        super().__init__(reading, [_literal(str(name)) for name in frame.columns], "pandas")
         if repeated := {name for name in self.columns if self.columns.count(name) > 1}:
             raise InputError(f"the frame has several columns named {listing(sorted(repeated))}; rename them")
         self._frame = frame
@@ -157,6 +158,11 @@ class DuckDBSource(Source):
                 picked.append(pl.DataFrame(batch.take(rows[first:last] - start)))
                 start += len(batch)
         return pl.concat(picked)
+
+
+def _literal(name: str) -> str:
+    """Polars would take these names for patterns. Padding stops that, and `find` sees through it."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def from_pandas(column: Any) -> pl.Series:

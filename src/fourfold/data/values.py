@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -25,10 +26,12 @@ def text(value: object) -> str | None:
 
 
 def key(value: object) -> str | None:
-    """Equal for values that differ only by case, padding or a trailing ".0"."""
+    """Equal for values that differ only by case, padding, Unicode form or a trailing ".0"."""
     written = text(value)
     if written is None:
         return None
+    if not written.isascii():
+        written = unicodedata.normalize("NFKC", written).replace("\u200b", "").replace("\ufeff", "")
     whole = _WHOLE_DECIMAL.fullmatch(written)
     return whole[1] if whole else " ".join(written.split()).casefold()
 

@@ -29,6 +29,11 @@ METRICS = {
         title="Faithfulness gain",
         meaning="The explainer's faithfulness less that of random weights on the same rows.",
         unit="number",
+    ),
+    "best_faithfulness_gain": Metric(
+        title="Best explainer's gain",
+        meaning="The faithfulness gain of the best explainer.",
+        unit="number",
         sentence="Over $n rows, the faithfulness of $method explanations exceeds that of random ones by $value, "
         "on a scale where 1 is a perfect match with the model.",
     ),
@@ -92,6 +97,7 @@ def run(job: Job, options: LocalOptions) -> Result:
         ]
         _add_mean(result, "faithfulness", method, faithful, (-1, 1))
         _add_mean(result, "faithfulness_gain", method, gains, (-2, 2))
+        _add_mean(result, "best_faithfulness_gain", method, gains, (-2, 2))
         rounded = [None if value is None else round(value, 5) for value in faithful]
         result.outcomes.append(
             RowOutcomes(metric="faithfulness", params={"method": method}, rows=rows.numbers.tolist(), values=rounded)

@@ -50,12 +50,15 @@ class Grouping:
 
     @cached_property
     def reference(self) -> int:
-        """The largest group that has the values the user named; rows with a missing value come last."""
+        """The largest group that has the values the user named, and of equals the best off. Missing comes last."""
         named = [self.data.references.get(column) for column in self.columns]
 
-        def merit(group: int) -> tuple[int, bool, int]:
+        tally = self.data.tally
+        favored = self.split.total(tally.weight, bool(tally.decided) and tally.decided[0] == self.data.target.favorable)
+
+        def merit(group: int) -> tuple[int, bool, int, float]:
             agrees = sum(code == wanted for code, wanted in zip(self.split.keys[group], named, strict=True))
-            return agrees, None not in self.groups[group].values(), self.rows[group]
+            return agrees, None not in self.groups[group].values(), self.rows[group], favored[group]
 
         return max(range(len(self.groups)), key=merit)
 

@@ -32,22 +32,11 @@ _RATES = [
     "mae",
     "bias",
 ]
-_OTHER_RATES = [
-    "positive_rate",
-    "ppr",
-    "prevalence",
-    "fnr",
-    "tnr",
-    "npv",
-    "fdr",
-    "for",
-    "f1",
-    "balanced_accuracy",
-    "rmse",
-]
+_OTHER_RATES = ["positive_rate", "ppr", "prevalence", "balanced_accuracy", "calibration_gap", "calibration_error"]
 _AEQUITAS = ["ppr", "positive_rate", "precision", "npv", "fdr", "for", "fpr", "fnr", "tpr", "tnr"]
 _NAMED = [
     "demographic_parity_difference",
+    "demographic_parity_ratio",
     "four_fifths_ratio",
     "equal_opportunity_difference",
     "equalized_odds_difference",
@@ -92,11 +81,15 @@ def run(job: Job, options: GroupOptions) -> Result:
     classes = _classes(data, options, sum(len(grouping.groups) for grouping in found))
     sample = None
     if data.roles.label and (data.grid or (job.subject.bench and job.bench.model.output != "label")):
-        sample = data.sample(options.rows, job.rng)
+        sample = data.sample(options.rows, job.rng.spawn(1)[0])
         if len(sample.numbers) < data.source.height:
             result.notes.append(f"AUCs are measured on a random sample of {len(sample.numbers):,} rows.")
     for grouping in [everyone, *found]:
         _measure(job, result, grouping, options.reference, classes, sample)
+    caption = "Each column's highest group against its lowest, whichever they are, as fairlearn reports it."
+    result.evidence.append(
+        View(title="The widest gaps", caption=caption, style="grid", metrics=_NAMED, fold="The widest gaps")
+    )
     if data.roles.label and len(data.target.classes) == 2:
         indices = ["generalized_entropy", "theil_index", "coefficient_of_variation"]
         for title, metrics in (
@@ -156,7 +149,7 @@ def _measure(
         result.evidence.append(scores.score_histogram(grouping, step, grid))
         result.evidence += scores.threshold_curves(grouping, step, grid, measurers[0].comparer({}).reference)
     if data.roles.label:
-        scores.measure_calibration(result, grouping, step, grid, job.rng)
+        scores.measure_calibration(result, grouping, step, grid, job.rng.spawn(1)[0])
 
 
 def _views(grouping: Grouping, variants: list[Params]) -> Iterator[View]:
@@ -181,15 +174,11 @@ def _views(grouping: Grouping, variants: list[Params]) -> Iterator[View]:
             (
                 "treemap",
                 f"Treemap of {name}",
-                ["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "mae_ratio"],
+                ["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "precision_ratio", "mae_ratio"],
                 fold,
             ),
-            (
-                "table",
-                f"Other rates by {name}",
-                [*_OTHER_RATES, "calibration_gap", "calibration_error"],
-                fold,
-            ),
+            ("table", f"Errors by {name}", ["fnr", "tnr", "npv", "fdr", "for", "f1", "rmse"], fold),
+            ("table", f"Other rates by {name}", _OTHER_RATES, fold),
         ]
     for params in variants[:_MOST_DRAWN]:
         for style, title, metrics, where in pictures:

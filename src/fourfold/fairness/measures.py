@@ -103,6 +103,9 @@ METRICS = {name: metric for family in _FAMILIES for name, metric in family.items
         unit="points",
         sentence=_SENTENCES["selection_rate"],
     ),
+    "demographic_parity_ratio": Metric(
+        title="Demographic parity ratio", meaning="The lowest selection rate over the highest.", unit="ratio"
+    ),
     "four_fifths_ratio": Metric(
         title="Four-fifths (impact) ratio",
         meaning="The selection rate over that of the best-off group.",

@@ -8,7 +8,7 @@ from fourfold.check import Result
 from fourfold.data.tally import Confusion, Counted, Mass
 from fourfold.fairness.comparison import Comparer, Grouping, Kind, Params
 from fourfold.fairness.measures import IF_EMPTY, LABELLED, POSITIVE_DECISIONS, POSITIVE_RATE, SELECTION, Rate
-from fourfold.record.basis import farthest_of
+from fourfold.record.basis import Measured, extremes_of, farthest_of
 from fourfold.stats.arrays import Ints
 
 Rule = Literal["largest", "best", "lowest"]
@@ -87,4 +87,23 @@ def measure_class(
         true, false = (comparer.contrasts(kind, rates(confusions, LABELLED[name])) for name in ("tpr", "fpr"))
         odds = [(farthest_of([t, f], neutral), m + n) for (t, m), (f, n) in zip(true, false, strict=True)]
         comparer.record_against(f"equalized_odds_{kind}", odds)
+    if len(grouping.attributes) == 1 and favorable is not None:
+        _measure_extremes(result, grouping, favored, params | {"attribute": grouping.columns[0]})
     return measurer
+
+
+def _measure_extremes(result: Result, grouping: Grouping, favored: Sequence[Confusion], params: Params) -> None:
+    """The criteria as fairlearn gives them: one number a column, from its highest and lowest group."""
+
+    def extremes(rate: Rate) -> tuple[Measured, Measured]:
+        values = [measured for measured, _ in rates(favored, rate)]
+        return extremes_of("widest_gap", values), extremes_of("lowest_ratio", values)
+
+    found = dict(zip(("demographic_parity_difference", "demographic_parity_ratio"), extremes(SELECTION), strict=True))
+    if grouping.data.roles.label is not None:
+        true, false = extremes(LABELLED["tpr"]), extremes(LABELLED["fpr"])
+        found["equal_opportunity_difference"] = true[0]
+        found["equalized_odds_difference"] = farthest_of([true[0], false[0]], 0)
+        found["equalized_odds_ratio"] = farthest_of([true[1], false[1]], 1)
+    for metric, measured in found.items():
+        result.add(metric, measured, sum(grouping.rows), params=params)

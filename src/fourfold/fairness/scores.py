@@ -110,11 +110,18 @@ def threshold_curves(grouping: Grouping, step: Ints, grid: Grid, reference: int)
                 against = contrast("ratio" if metric.endswith("ratio") else "difference", measured, values[0][0])
                 if not isinstance(against, Undefined):
                     line.append((edge, against.interval(ALPHA)))
+    who = (
+        grouping.name(others[0])
+        if len(others) == 1
+        else "The largest groups"
+        if len(others) == _MOST_LINES
+        else "Each group"
+    )
     return [
         Curve(
-            title=f"{METRICS[metric].title} at each threshold",
-            caption=f"Each group of {grouping.columns[0]} against {grouping.name(reference)}, "
-            "if the cut-off were moved. The shaded strip is the band, and upright lines are the cut-offs in use.",
+            title=f"{METRICS[metric].title} by {grouping.columns[0]}, at each threshold",
+            caption=f"{who} against {grouping.name(reference)}, if the cut-off were moved. The shaded strip is the band"
+            + (", and upright lines are the cut-offs in use." if data.cuts else "."),
             x=Axis(title="Threshold on the score"),
             y=Axis(
                 title=METRICS[metric].title,

@@ -27,5 +27,14 @@ class Adapter:
     """How many inputs it takes, where it does not name them."""
     vocabulary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """The categories that it knows, for the columns that it treats as categorical."""
+    native: Any = None
+    """The library's own object, for what needs more than answers: refitting it, or reading its trees."""
+    gradient: Callable[[Any, Callable[[Any], Any]], Any] | None = None
+    """Takes a frame and `weigh`, which turns the scores into an array of weights of their shape. Gives the
+    derivative of each row's weighted sum of scores by each column."""
+    trainer: Callable[..., Any] | None = None
+    """The user's function from a frame and its labels to a new model of the same recipe."""
+    threaded: bool = False
+    """It is safe, and faster, to score parts of a batch in several threads."""
     sha256: str | None = None
     notes: Sequence[str] = ()

@@ -6,10 +6,12 @@ thousand rows far sooner than a hundred calls of a hundred.
 """
 
 from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from joblib import cpu_count
 
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
@@ -21,6 +23,7 @@ Search = Generator[Floats, Answers, T]
 MOST_CELLS = 2_000_000
 """Rows times columns in one call to the model."""
 MOST_ROWS = 50_000
+_ROWS_A_THREAD = 2000
 
 
 class Ended(NamedTuple, Generic[T]):
@@ -43,11 +46,24 @@ class Engine:
         parts = []
         for start in range(0, len(first), self._batch):
             rows = first[start : start + self._batch]
-            parts.append(self.model.answer(x[rows]))
+            parts += self._answer(x[rows])
             self.queries += len(rows)
             advance(len(rows))
         advance(len(x) - len(first))
         return Answers.join(parts)[places]
+
+    def gradients(self, x: Floats, decisions: Ints) -> Floats:
+        """See `Model.gradient`. Each row counts as a query."""
+        self.queries += len(x)
+        batches = [slice(start, start + self._batch) for start in range(0, len(x), self._batch)]
+        return np.concatenate([self.model.gradient(x[rows], decisions[rows]) for rows in batches])
+
+    def _answer(self, x: Floats) -> list[Answers]:
+        threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
+        if threads < 2:
+            return [self.model.answer(x)]
+        with ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(self.model.answer, np.array_split(x, threads)))
 
     def run(
         self,

@@ -19,6 +19,7 @@ def adapt_function(model: Any) -> Adapter:
     classes, features = (getattr(model, field, None) for field in ("classes_", "feature_names_in_"))
     return Adapter(
         name=name,
+        native=model,
         kind="Python object" if methods else "Python function",
         score=methods[0] if methods else model,
         decide=methods[1] if len(methods) == 2 else None,

@@ -44,6 +44,14 @@ def load_model(model: object, trust_pickle: bool = False) -> Adapter:
     return replace(adapter, name=path.name, sha256=sha256, notes=[*adapter.notes, *notes])
 
 
+def load_trainer(trainer: object) -> Callable[..., Any]:
+    found = _import(trainer) if isinstance(trainer, str) and trainer.startswith("python:") else trainer
+    if not callable(found):
+        raise InputError("--trainer must be a function of a frame and its labels; write python:MODULE:ATTRIBUTE")
+    function: Callable[..., Any] = found
+    return function
+
+
 def adapt(model: object) -> Adapter:
     return adapt_estimator(model) if is_estimator(model) else adapt_function(model)
 

@@ -14,7 +14,7 @@ from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.outputs import Answers, as_array, detect, read_labels, read_scores
 from fourfold.record.audit import Output
-from fourfold.stats.arrays import Floats
+from fourfold.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,28 @@ class Model:
         if self.adapter.decide and self.adapter.own_rule:
             return replace(answers, decisions=read_labels(_ask(self.adapter.decide, self.encoding, x)[1], self.target))
         return answers
+
+    def gradient(self, x: Floats, decisions: Ints) -> Floats:
+        """For the query engine. How each feature moves the lead of a row's class over its nearest rival, or for
+        amounts the prediction; 0 for categories. Only for an adapter that has gradients."""
+        if self.adapter.gradient is None:
+            raise LookupError("this model has no gradients")
+
+        def weigh(raw: Any) -> Any:
+            scores = np.asarray(raw, np.float64).reshape(len(x), -1)
+            if scores.shape[1] == 1:
+                rises = (decisions == self.lone) | (self.output == "value")
+                return np.where(rises, 1.0, -1.0).reshape(np.shape(raw))
+            own = np.arange(scores.shape[1]) == decisions[:, None]
+            rivals = np.where(own, -np.inf, scores).argmax(axis=1)
+            return own.astype(np.float64) - (np.arange(scores.shape[1]) == rivals[:, None])
+
+        try:
+            by_column = np.asarray(self.adapter.gradient(self.encoding.decode(x), weigh), np.float64)
+        except Exception as error:
+            raise ModelError(f"the model's gradient raised {brief(error)}") from error
+        places = [self.encoding.columns.index(feature.columns[0]) for feature in self.encoding.features]
+        return np.where([feature.numeric for feature in self.encoding.features], by_column[:, places], 0.0)
 
     def cut(self, answers: Answers) -> Answers:
         """The same answers, decided by the threshold if there is one."""

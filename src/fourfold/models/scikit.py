@@ -57,6 +57,12 @@ def adapt_estimator(model: Any) -> Adapter:
         features=None if features is None else list(features),
         width=width,
         vocabulary=dict(_vocabulary(model)),
+        native=model,
+        # A forest's own threads add its trees in no fixed order, so they are not turned on for it.
+        threaded=all(type(step).__module__.startswith("sklearn.") for step in steps)
+        and name.startswith(("RandomForest", "ExtraTrees"))
+        and final.n_jobs is None
+        and "FunctionTransformer" not in str(getattr(model, "get_params", dict)()),
     )
 
 

@@ -10,10 +10,11 @@ from fourfold.record.policy import Policy, Rule
 
 def match(findings: Sequence[Finding], policy: Policy) -> list[int | None]:
     """For each finding, the place of the first rule that matches it."""
+    measured = {finding.check for finding in findings if finding.value is not None}
 
     @cache
     def named(check: str, metric: str) -> list[int]:
-        return [place for place, rule in enumerate(policy.rules) if rule.names(check, metric)]
+        return [at for at, rule in enumerate(policy.rules) if rule.names(check, metric) and rule.unless not in measured]
 
     @cache
     def wanted(place: int) -> dict[str, Scalar]:
@@ -22,7 +23,11 @@ def match(findings: Sequence[Finding], policy: Policy) -> list[int | None]:
             return rule.where
         return rule.where | _nearest(rule, [f for f in findings if place in named(f.check, f.metric)])
 
-    return [next((at for at in named(f.check, f.metric) if f.has(wanted(at))), None) for f in findings]
+    def fits(finding: Finding, place: int) -> bool:
+        partial = bool(finding.group) or "class" in finding.params
+        return finding.has(wanted(place)) and not (partial and policy.rules[place].overall)
+
+    return [next((at for at in named(f.check, f.metric) if fits(f, at)), None) for f in findings]
 
 
 def _nearest(rule: Rule, findings: Sequence[Finding]) -> dict[str, Scalar]:

@@ -40,7 +40,7 @@ def _over(scores: Sequence[Score], pick: Callable[..., Score]) -> Score:
 def _fairness(scored: Sequence[Finding], policy: Policy) -> Score | None:
     by_group = defaultdict(list)
     for finding in scored:
-        if finding.band and not finding.exploratory and not policy.is_small(finding):
+        if finding.band and finding.group and not finding.exploratory and not policy.is_small(finding):
             where = classic(finding.value or 0.0, finding.band), decide(finding.basis, finding.band, ALPHA)
             by_group[group_name(finding.group)].append(where)
     scores = []

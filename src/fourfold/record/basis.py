@@ -97,7 +97,23 @@ class Farthest(Stored):
         return intervals.farthest(parts, self.neutral)
 
 
-Basis = Annotated[Share | Estimate | F1 | Mean | Contrast | Farthest, Field(discriminator="kind")]
+class Extremes(Stored):
+    """The highest part less the lowest, or the lowest over the highest."""
+
+    kind: Literal["widest_gap", "lowest_ratio"]
+    of: Annotated[list["Basis"], Field(min_length=2)]
+
+    def interval(self, alpha: float, times: float = 1) -> Interval:
+        # Any part could be an extreme, so their intervals must hold together.
+        values, lows, highs = zip(*(part.interval(alpha / len(self.of), times) for part in self.of), strict=True)
+        if self.kind == "widest_gap":
+            return Interval(max(values) - min(values), max(max(lows) - min(highs), 0.0), max(highs) - min(lows))
+        return Interval(
+            min(values) / max(values), min(lows) / max(highs), min(min(highs) / max(max(lows), 1e-300), 1.0)
+        )
+
+
+Basis = Annotated[Share | Estimate | F1 | Mean | Contrast | Farthest | Extremes, Field(discriminator="kind")]
 
 
 @dataclass(frozen=True)
@@ -118,6 +134,16 @@ def mean_of(parts: list[Measured]) -> Measured:
 def farthest_of(parts: list[Measured], neutral: float) -> Measured:
     defined = [part for part in parts if not isinstance(part, Undefined)]
     return Farthest(of=defined, neutral=neutral) if len(defined) == len(parts) else _first_undefined(parts)
+
+
+def extremes_of(kind: Literal["widest_gap", "lowest_ratio"], parts: list[Measured]) -> Measured:
+    """Over the parts that are defined."""
+    defined = [part for part in parts if not isinstance(part, Undefined)]
+    if len(defined) < 2:
+        return Undefined("fewer than two groups have a value")
+    if kind == "lowest_ratio" and not any(map(value_of, defined)):
+        return Undefined("every group's value is 0")
+    return Extremes(kind=kind, of=defined)
 
 
 def _first_undefined(parts: list[Measured]) -> Undefined:

@@ -79,8 +79,28 @@ class Histogram(Shown):
     series: list[Counts]
 
 
+class Points(Stored):
+    name: str
+    x: list[float]
+    y: list[float]
+
+
+class Scatter(Shown):
+    """Rows on two of their features, and where some of them were moved to."""
+
+    kind: Literal["scatter"] = "scatter"
+    row_level: bool = True
+    x: Axis
+    y: Axis
+    series: list[Points]
+    moves: list[tuple[float, float, float, float]] = []
+    """From an x and y, to an x and y."""
+
+
 class Bar(Stored):
     label: str
+    series: str | None = None
+    """Tells apart neighbouring bars of one label, such as direct and indirect influence."""
     value: float
     low: float | None = None
     high: float | None = None
@@ -124,4 +144,4 @@ class View(Shown):
     params: dict[str, Scalar] = {}
 
 
-Evidence = Annotated[Table | Matrix | Curve | Histogram | Bars | Pair | View, Field(discriminator="kind")]
+Evidence = Annotated[Table | Matrix | Curve | Histogram | Scatter | Bars | Pair | View, Field(discriminator="kind")]

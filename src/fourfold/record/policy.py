@@ -23,6 +23,10 @@ class Rule(Stored):
     """Only findings with these params."""
     nearest: dict[str, float] = {}
     """Only findings at the positive value of this param that, of those measured, is nearest the one given."""
+    overall: bool = False
+    """Only findings about all rows, not those of one group or class."""
+    unless: str | None = None
+    """The rule is passed over where this other check has measured anything."""
     band: tuple[float, float] | None = None
     gate: bool = False
     score: bool = False

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fourfold.record.evidence import Axis, Curve, Histogram
+from fourfold.record.evidence import Axis, Curve, Histogram, Scatter
 from fourfold.report.words import capital
 
 Spec = dict[str, Any]
@@ -13,6 +13,7 @@ COLOURS = ["#2f5bea", "#e8710a", "#0e9384", "#c11574", "#6938ef", "#a15c07", "#0
 _DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4], [12, 3], [1, 4], [5, 2, 1, 2]]
 _GREY = "#98a2b3"
 _MOST_SERIES = 6
+_CLIP = re.compile(r'(<clipPath id="|clip-path="url\(#)(clip\d+)')
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
     "view": {"stroke": None},
@@ -34,7 +35,7 @@ _CONFIG = {
         "labelFontSize": 12,
         "labelLimit": 175,
         "symbolStrokeWidth": 2.5,
-        "symbolSize": 400,
+        "symbolSize": 150,
     },
 }
 
@@ -114,6 +115,30 @@ def histogram(shown: Histogram) -> str:
     )
 
 
+def scatter(shown: Scatter) -> str:
+    names = _distinct([points.name for points in shown.series])
+    rows = [
+        {"name": name, "x": x, "y": y}
+        for name, points in zip(names, shown.series, strict=True)
+        for x, y in zip(points.x, points.y, strict=True)
+    ]
+    place = {"x": _channel("x", shown.x), "y": _channel("y", shown.y)}
+    colour = _series(names, [False] * len(names))["color"]
+    shape = colour | {"scale": {"domain": names}}
+    moves = [dict(zip(("x", "y", "x2", "y2"), move, strict=True)) for move in shown.moves]
+    return _svg(
+        [
+            _layer(
+                rows, "point", place | {"color": colour, "shape": shape}, size=26, filled=True, opacity=0.6, clip=False
+            ),
+            _layer(moves, "rule", place | {"x2": {"field": "x2"}, "y2": {"field": "y2"}}, stroke="#1d2939"),
+            _layer(
+                [{"x": x, "y": y} for *_, x, y in shown.moves], "point", place, size=14, stroke="#1d2939", clip=False
+            ),
+        ]
+    )
+
+
 def _distinct(names: Sequence[str]) -> list[str]:
     """Vega would join two lines of one name, and XML cannot hold control characters."""
     clean = ["".join(c if c.isprintable() else " " for c in name[:60]) for name in names]
@@ -160,10 +185,18 @@ def _svg(layers: list[Spec]) -> str:
         "height": 220,
         "background": None,
         "layer": layers,
+        "resolve": {
+            "legend": {
+                "color": "independent",
+                "fill": "independent",
+                "strokeDash": "independent",
+                "shape": "independent",
+            }
+        },
         "config": _CONFIG | {"aria": False},
     }
     svg = vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
-    # Every chart numbers its clip paths from the start, and a page holds many charts.
-    own = hashlib.sha256(svg.encode()).hexdigest()[:8]
-    svg = re.sub(r'(<clipPath id="|clip-path="url\(#)', rf"\g<1>c{own}", svg)
+    # Vega counts clip paths through the process. A chart's own names keep a page the same whenever it is drawn.
+    own, seen = hashlib.sha256(repr(layers).encode()).hexdigest()[:8], dict[str, int]()
+    svg = _CLIP.sub(lambda found: f"{found[1]}c{own}-{seen.setdefault(found[2], len(seen))}", svg)
     return re.sub(r' xmlns(:xlink)?="[^"]*"', "", svg, count=2)

@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from fourfold.record.audit import CheckRun, Record
-from fourfold.record.evidence import Curve, Evidence, Histogram, View
+from fourfold.record.evidence import Curve, Evidence, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report import charts, gates, numbers, views
 from fourfold.report.words import Words, capital
@@ -76,14 +76,7 @@ def _macro(name: str, *arguments: Any) -> str:
 def figures(record: Record, run: CheckRun, words: Words) -> Iterator[Figure]:
     findings = [finding for finding in record.findings if finding.check == run.id]
     for block in gates.blocks(record, findings, words):
-        fold = f"Intersections of {' and '.join(block.rows[0][1].group)}" if block.exploratory else None
-        yield Figure(
-            block.title,
-            partial(_macro, "block", block, words, gates.MOST_ROWS),
-            block.metric.meaning,
-            True,
-            fold,
-        )
+        yield Figure(block.title, partial(_macro, "block", block), block.metric.meaning, True, block.fold)
     by_columns: dict[tuple[str, ...], list[Finding]] = {}
     for finding in findings:
         by_columns.setdefault(tuple(finding.group), []).append(finding)
@@ -106,6 +99,8 @@ def _drawn(shown: Evidence, findings: Sequence[Finding]) -> Figure:
         draw = partial(_chart, partial(charts.curve, shown, band), shown)
     elif isinstance(shown, Histogram):
         draw = partial(_chart, partial(charts.histogram, shown), shown)
+    elif isinstance(shown, Scatter):
+        draw = partial(_chart, partial(charts.scatter, shown), shown)
     wide = (shown.kind == "table" and len(shown.columns) > 5) or (shown.kind == "matrix" and len(shown.labels) > 5)
     return Figure(shown.title, draw, shown.caption, wide, shown.fold, shown.about_data)
 

@@ -26,15 +26,17 @@ def highlights(record: Record, most: int) -> list[Finding]:
     gated = sorted((finding for finding in record.findings if finding.verdict != "info"), key=gravity)
     chosen: list[Finding] = []
     for tier in ([f for f in gated if f.verdict == "fail"], [f for f in gated if f.holds_back]):
-        # An intersection adds little where one of its columns already shows the same fault.
-        plain = {(finding.metric, *finding.group.items()) for finding in tier if not finding.exploratory}
-        fresh = [f for f in tier if not (f.exploratory and any((f.metric, part) in plain for part in f.group.items()))]
-        chosen += _in_turns(_first_of_each(fresh))
+        # An intersection adds little where one of its columns already shows a fault in the same metric.
+        plain = {(finding.metric, *finding.group) for finding in tier if not finding.exploratory}
+        fresh = [f for f in tier if not (f.exploratory and any((f.metric, column) in plain for column in f.group))]
+        chosen += _in_turns(_first_of_each([*chosen, *fresh])[len(chosen) :])
     if not chosen:
         passed = [finding for finding in gated if finding.verdict == "pass"]
         chosen = list({finding.pillar: finding for finding in reversed(passed)}.values())
     order = [run.pillar for run in record.checks]
-    return sorted(chosen[:most], key=lambda finding: (_ORDER[finding.indication], order.index(finding.pillar)))
+    return sorted(
+        chosen[:most], key=lambda finding: (_ORDER[finding.indication], order.index(finding.pillar), finding.rule)
+    )
 
 
 def _first_of_each(findings: list[Finding]) -> list[Finding]:

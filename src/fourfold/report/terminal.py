@@ -14,7 +14,7 @@ from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", None: "dim"}
-_MOST_HIGHLIGHTS = 4
+_MOST_HIGHLIGHTS = 3
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -49,7 +49,7 @@ def summarise(record: Record, console: Console) -> None:
     shown = Table.grid(padding=(0, 2))
     for finding in highlights(record, _MOST_HIGHLIGHTS):
         if finding.verdict in ("fail", "inconclusive"):
-            text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding), "dim"))
+            text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding, brief=True), "dim"))
             shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
     if shown.row_count:
         console.print("", shown)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from fourfold.record.audit import CheckRun
 from fourfold.record.evidence import View
-from fourfold.record.finding import Finding, Group, Metric, Verdict, value_name
+from fourfold.record.finding import Finding, Group, Metric, Verdict, group_name, value_name
 from fourfold.report.highlights import gravity
 from fourfold.report.words import Words, capital
 
@@ -28,6 +28,7 @@ class Pivot:
     metrics: dict[str, Metric]
     rows: list[Row]
     left_out: int
+    reference: str | None
     notes: list[str]
 
 
@@ -69,6 +70,7 @@ def pivot(view: View, run: CheckRun, findings: Sequence[Finding], words: Words) 
         metrics={name: run.metrics[name] for name in view.metrics if any(f.metric == name for f in cells)},
         rows=sorted(kept, key=lambda row: not row.group) if view.columns else kept,
         left_out=len(rows) - len(kept),
+        reference=group_name(dict(next(iter(references)))) if len(references) == 1 else None,
         notes=list(dict.fromkeys(finding.note for finding in cells if finding.note and finding.verdict == "info"))[:6],
     )
 
@@ -96,7 +98,7 @@ def tiles(
             (
                 rows[0],
                 f"left:{left:.2f}%;top:{top:.2f}%;width:{width:.2f}%;height:{height:.2f}%",
-                width > 13 and height > 15,
+                width > 9 and height > 17,
             )
         ]
     sizes = [max(row.size or 0, 1) for row in rows]

@@ -6,7 +6,7 @@ from string import Template
 from fourfold.record.audit import Record
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Basis, Contrast, Share, value_of
-from fourfold.record.finding import Finding, Group, Metric, group_name, value_name
+from fourfold.record.finding import Finding, Group, Metric, group_name
 from fourfold.report import numbers
 
 _SAYS_NOTHING_ALONE = re.compile(r"[^A-Za-z]*|.|yes|no|true|false|other|unknown|none|.*\d.*", re.IGNORECASE)
@@ -79,7 +79,7 @@ class Words:
         cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
         return capital(text) + (f" At {self.params(finding.check, cut)}." if cut else "")
 
-    def reading(self, finding: Finding) -> str:
+    def reading(self, finding: Finding, brief: bool = False) -> str:
         """The number, its interval and its band; and for an inconclusive one, what would settle it."""
         metric = self.metric(finding)
         if finding.value is None or finding.band is None:
@@ -87,11 +87,11 @@ class Words:
         text = (
             f"{metric.title} {numbers.value(finding, metric.unit, suffix=True)} "
             f"(95% interval {numbers.span(finding.low, finding.high, metric.unit)}): "
-            f"{finding.classic} the band of {numbers.band(finding.band, metric.unit)}."
+            f"{finding.classic} its band, {numbers.band(finding.band, metric.unit)}."
         )
-        return " ".join(filter(None, [text, self.leaning(finding), finding.note]))
+        return text if brief else " ".join(filter(None, [text, self._leaning(finding), finding.note]))
 
-    def leaning(self, finding: Finding) -> str:
+    def _leaning(self, finding: Finding) -> str:
         if finding.verdict != "inconclusive" or finding.classic is None:
             return ""
         leans = f"It leans to {'pass' if finding.classic == 'inside' else 'fail'}"
@@ -103,9 +103,13 @@ class Words:
 def _people(group: Group) -> str:
     if not group:
         return "everyone"
-    if any(value is None or _SAYS_NOTHING_ALONE.fullmatch(value) for value in group.values()):
-        return f"the group “{group_name(group)}”"
-    return f"the {' '.join(value_name(value) for value in group.values())} group"
+    names = [
+        group_name({column: value}) if value is None or _SAYS_NOTHING_ALONE.fullmatch(value) else value
+        for column, value in group.items()
+    ]
+    return (
+        f"the {names[0]} group" if len(names) == 1 and names[0] in group.values() else f"the group “{', '.join(names)}”"
+    )
 
 
 def _count(basis: Basis) -> str:

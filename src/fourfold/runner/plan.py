@@ -49,7 +49,15 @@ def select(names: Sequence[str], checks: Collection[str], flag: str) -> set[str]
 
 def _options(check: Check[Any], settings: Settings) -> Options:
     model: type[Options] = check.options
+    borrowed = {
+        name: value
+        for other, names in check.borrows.items()
+        for name, value in settings.options.get(other, {}).items()
+        if name in names
+    }
     try:
-        return model.model_validate({**check.efforts.get(settings.effort, {}), **settings.options.get(check.id, {})})
+        return model.model_validate(
+            {**check.efforts.get(settings.effort, {}), **borrowed, **settings.options.get(check.id, {})}
+        )
     except ValidationError as error:
         raise InputError(f"{check.id}: {describe(error, model)}") from None

@@ -71,7 +71,7 @@ def _run_check(step: Step, subject: Subject, seed: int, progress: Progress) -> t
     result, ending = Result(check.id), {"status": "done"}
     progress(check.title, 0)
     try:
-        job = Job(check.id, subject, generator(seed, check.id), partial(progress, check.title), engine)
+        job = Job(check.id, subject, generator(seed, check.id), partial(progress, check.title), engine, seed)
         result = check.run(job, step.options)
     except Skip as skip:
         ending = {"status": "skipped", "reason": str(skip)}

@@ -116,6 +116,8 @@ class Settings(BaseModel):
     """A model file, or python:MODULE:ATTRIBUTE; in the library, also an estimator or a function."""
     train: Annotated[Any, Flag("DATA", _MODEL)] = None
     """The rows that the model was trained on. The audited rows are held out from them."""
+    trainer: Annotated[Any, Flag("python:MODULE:FUNCTION", _MODEL)] = None
+    """A function of a frame and its labels that trains such a model, for the strongest privacy attacks."""
     features: Annotated[Texts, Flag("COLS", _MODEL, "list")] = []
     """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
     classes: Annotated[Texts, Flag("VALUES", _MODEL, "list")] = []
@@ -164,7 +166,7 @@ class Settings(BaseModel):
 
     def stored(self) -> dict[str, Any]:
         """For the record, which describes the data, model, policy and checks' options in their own places."""
-        return self.model_dump(mode="json", exclude={"data", "model", "train", "out", "policy", "options"})
+        return self.model_dump(mode="json", exclude={"data", "model", "train", "trainer", "out", "policy", "options"})
 
 
 def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:

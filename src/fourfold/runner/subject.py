@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.check import Bench, Examples, Subject
+from fourfold.data.cuts import need_numbers
 from fourfold.data.dataset import Answered, Dataset
 from fourfold.data.files import ReadOptions
 from fourfold.data.roles import Roles, resolve
@@ -18,12 +19,12 @@ from fourfold.data.values import key, recode, spellings
 from fourfold.errors import InputError, listing, quote
 from fourfold.modalities.table import TableSpace
 from fourfold.models.engine import Engine
-from fourfold.models.load import load_model, name_classes
+from fourfold.models.load import load_model, load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.runner.inputs import encode
 from fourfold.runner.settings import Settings
-from fourfold.stats.arrays import Ints
+from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw, generator
 
 Progress = Callable[[str, int], Callable[[int], object]]
@@ -52,7 +53,7 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     train = None if settings.train is None else open_source(settings.train, reading, "the training data")
     if settings.model is not None:
         return _with_model(settings, source, roles, train, answer_train, progress)
-    if unused := [name for name in ("features", "classes", "model_output") if getattr(settings, name)]:
+    if unused := [name for name in ("features", "classes", "model_output", "trainer") if getattr(settings, name)]:
         raise InputError(f"--{unused[0].replace('_', '-')} describes a model; add --model, or leave it out")
     return Prepared(Subject(Dataset(source, roles), train=train), source, roles, [], [])
 
@@ -66,6 +67,8 @@ def _with_model(
     progress: Progress,
 ) -> Prepared:
     adapter = name_classes(load_model(settings.model, settings.trust_pickle), settings.classes)
+    if settings.trainer is not None:
+        adapter = replace(adapter, trainer=load_trainer(settings.trainer))
     sources = [source, train] if train and answer_train else [source]
     picks = [draw(s.height, MOST_ANSWERED[settings.effort], generator(settings.seed, "answered")) for s in sources]
     inputs = encode(adapter, settings.features, roles, sources, picks)
@@ -98,12 +101,11 @@ def _with_model(
     data = _answered(source, picks[0], tasked, model, answers)
     if data.cuts:
         model = replace(model, threshold=data.cuts[0].threshold)
-    examples = Examples(x, _truth(source, picks[0], roles, model.target), picks[0] + 1, model.cut(answers))
-    members = None
+    examples, members = _examples(source, picks[0], roles, model.target, x, model.cut(answers)), None
     if train and answer_train:
-        x_train, truth = inputs.encoding.matrices[1], _truth(train, picks[1], roles, model.target)
+        x_train = inputs.encoding.matrices[1]
         advance = progress("Asking the model about its training rows", len(x_train))
-        members = Examples(x_train, truth, picks[1] + 1, Engine(model).ask(x_train, advance))
+        members = _examples(train, picks[1], roles, model.target, x_train, Engine(model).ask(x_train, advance))
     bench = Bench(model, TableSpace(inputs.encoding, x, inputs.protected), examples, members)
     return Prepared(Subject(data, bench, train), source, roles, notes, warnings)
 
@@ -115,20 +117,24 @@ def _labels(source: Source, label: str) -> list[str]:
     return found
 
 
-def _truth(source: Source, rows: Ints, roles: Roles, target: Target) -> Ints:
+def _examples(source: Source, rows: Ints, roles: Roles, target: Target, x: Floats, answers: Answers) -> Examples:
+    amounts = np.full(len(rows), np.nan)
     if roles.label is None:
-        return np.full(len(rows), UNKNOWN)
+        return Examples(x, np.full(len(rows), UNKNOWN), amounts, rows + 1, answers)
     label = source.find(roles.label, "--label")
     column = source.take(rows, [label])[label]
     if target.task == "regression":
-        return np.where(column.cast(pl.Float64).fill_nan(None).is_null().to_numpy(), UNKNOWN, 0)
+        need_numbers(source, label, "--label")
+        amounts = column.cast(pl.Float64).to_numpy()
+        return Examples(x, np.where(np.isnan(amounts), UNKNOWN, 0), amounts, rows + 1, answers)
     values = column.unique().to_list()
     if (matched := target.match(values)) is None:
         raise InputError(
             f"label column {quote(label)} in {source.reading.name} holds {listing(target.strangers(values), 5)}, "
             f"but the classes are {listing(target.classes, 5)}; write the labels the same way throughout"
         )
-    return recode(column, lambda value: UNKNOWN if key(value) is None else matched[key(value)])
+    truth = recode(column, lambda value: UNKNOWN if key(value) is None else matched[key(value)])
+    return Examples(x, truth, amounts, rows + 1, answers)
 
 
 def _answered(source: Source, rows: Ints, roles: Roles, model: Model, answers: Answers) -> Dataset:

@@ -1,0 +1,69 @@
+"""What attacks and certificates share: which rows are tried, how far they may move, and how survivors are counted."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
+
+from fourfold.check import Examples, Job, Options, Several, Skip
+from fourfold.record.basis import Measured, Share, Undefined
+from fourfold.record.evidence import Table
+from fourfold.robustness.sweep import Swept
+from fourfold.stats.arrays import Floats
+
+
+class BudgetOptions(Options):
+    rows: Annotated[int, Field(ge=1)] = 1000
+    """How many rows to try."""
+    epsilon: Annotated[Several[Annotated[float, Field(ge=0)]], Field(min_length=1)] = [0.01, 0.02, 0.05, 0.1]
+    """How far each numeric feature may move, as a share of its spread."""
+    scale: Literal["percentile", "range"] | dict[str, Annotated[float, Field(ge=0)]] = "percentile"
+    """The spread: the 1st to 99th percentile, the whole range, or your own by column."""
+    immutable: Several[str] = Field(default_factory=list)
+    """Columns that an attacker cannot change. Protected and categorical ones never move."""
+
+
+class Chosen(NamedTuple):
+    epsilons: list[float]
+    reaches: list[Floats]
+    """For each epsilon, how far each feature may move."""
+    sampled: Examples
+    right: Examples
+    """Those of the sample that the model answers rightly; without true outcomes, all of it."""
+
+
+def choose(job: Job, options: BudgetOptions) -> Chosen:
+    """Every robustness check draws the same rows, and a smaller sample lies within a larger one."""
+    bench, labelled = job.bench, job.subject.data.roles.label is not None
+    spread = bench.space.spread(options.scale, options.immutable, job.check)
+    if not spread.any():
+        raise Skip("it needs a numeric input that varies and is neither protected nor immutable")
+    epsilons = sorted(set(options.epsilon))
+    pool = bench.examples[bench.examples.truth >= 0] if labelled else bench.examples
+    sampled = pool[sorted(job.shared_rng("robustness").permutation(len(pool))[: options.rows])]
+    right = sampled[sampled.answers.decisions == sampled.truth] if labelled else sampled
+    return Chosen(epsilons, [bench.space.reach(spread, epsilon) for epsilon in epsilons], sampled, right)
+
+
+def withstood(swept: Swept, level: int, total: int, can_move: bool) -> Measured:
+    if not can_move:
+        return Undefined("no feature can move by a whole step within this budget")
+    if not total:
+        return Undefined("the model answers none of the rows rightly")
+    undecided = swept.undecided[level]
+    return Share(hits=int((~swept.broken(level) & ~undecided).sum()), total=total, undecided=int(undecided.sum()))
+
+
+def budget_table(job: Job, epsilons: Sequence[float], reaches: Sequence[Floats]) -> Table:
+    features = job.bench.space.features
+    return Table(
+        title="What each budget allows",
+        caption="In each column's own units. Whole numbers stay whole and values stay within the data's range. "
+        "Columns not listed never move.",
+        columns=["Column", *(f"ε = {epsilon:g}" for epsilon in epsilons)],
+        rows=[
+            [feature.name, *(f"±{feature.show(reach[at], 3)}" if reach[at] else "–" for reach in reaches)]
+            for at, feature in enumerate(features)
+            if reaches[-1][at]
+        ],
+    )

@@ -1,0 +1,138 @@
+import pandas as pd
+import pytest
+from planted import decisions, groups, lender, one, people
+
+import fourfold
+from fourfold.policy.judge import judge
+from fourfold.policy.load import load_policy
+from fourfold.record.storage import read_record, to_dict
+
+
+def selections(**counts):
+    """From each group's selected and total rows."""
+    rows = [(name, int(row < hits)) for name, (hits, total) in counts.items() for row in range(total)]
+    return groups(pd.DataFrame(rows, columns=["sex", "approved"]), label=None).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("hits", "verdict", "classic"),
+    [
+        (500, "pass", "inside"),
+        (410, "inconclusive", "inside"),
+        (390, "inconclusive", "outside"),
+        (300, "fail", "outside"),
+    ],
+)
+def test_three_verdicts(hits, verdict, classic):
+    audit = selections(a=(1000, 2000), b=(hits, 1000))
+    finding = one(audit, "selection_rate_ratio", {"sex": "b"})
+    assert (audit["verdict"], finding["verdict"], finding["classic"], finding["band"]) == (
+        verdict,
+        verdict,
+        classic,
+        [0.8, 1.25],
+    )
+
+
+def test_a_failure_must_hold_jointly():
+    alone = selections(a=(1000, 2000), b=(360, 1000))
+    among_many = selections(a=(1000, 2000), b=(360, 1000), **dict.fromkeys("cdefghijk", (500, 1000)))
+    assert (alone["verdict"], among_many["verdict"]) == ("fail", "inconclusive")
+    finding = one(among_many, "selection_rate_ratio", {"sex": "b"})
+    assert finding["high"] < 0.8 < finding["joint"][1]
+
+
+@pytest.mark.parametrize(("hits", "settled"), [(44, "pass"), (34, "fail")])
+def test_the_rows_said_to_settle_a_finding_do(hits, settled):
+    times = one(selections(a=(100, 200), b=(hits, 100)), "selection_rate_ratio", {"sex": "b"})["rows_needed"] / 100
+    more, fewer = int(times) + 1, int(times * 0.85)
+    assert selections(a=(100 * more, 200 * more), b=(hits * more, 100 * more))["verdict"] == settled
+    assert selections(a=(100 * fewer, 200 * fewer), b=(hits * fewer, 100 * fewer))["verdict"] == "inconclusive"
+
+
+def test_a_small_group_can_fail_but_cannot_hold_back_a_pass():
+    large = {"a": (1500, 3000), "b": (1000, 2000)}
+    audit = selections(**large, tiny=(4, 10))
+    assert audit["verdict"] == "pass" and "Too small to judge: sex = tiny" in audit["summary"]
+    assert selections(**large, tiny=(0, 60))["verdict"] == "fail"
+
+
+def test_no_pass_where_small_groups_hold_many_rows_or_are_all_there_is():
+    assert (
+        selections(a=(1500, 3000), b=(1000, 2000), **{f"g{n}": (20, 40) for n in range(20)})["verdict"]
+        == "inconclusive"
+    )
+    assert selections(a=(1500, 3000), tiny=(4, 10))["verdict"] == "inconclusive"
+
+
+def test_nothing_gated_is_no_pass():
+    audit = fourfold.audit(decisions(), label="repaid", decision="approved")
+    assert audit.verdict == "inconclusive" and audit.scores["overall"] is None
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("audit")
+    fourfold.audit(
+        people(), model=lender, label="repaid", protected="sex", train=people(seed=1), effort="quick", out=folder
+    )
+    return read_record(folder)
+
+
+def test_scores_follow_their_formulas(saved):
+    audit = to_dict(saved)
+    scores, strongest = (
+        audit["scores"],
+        max(f["value"] for f in audit["findings"] if f["metric"] == "auc" and "attack" in f["params"]),
+    )
+    assert scores["privacy"] == pytest.approx(min(20 * (1 - strongest), 10))
+    assert scores["robustness"] == pytest.approx(
+        10 * one(audit, "robust_accuracy", attack="all", epsilon=0.05)["value"]
+    )
+    assert scores["overall"] == pytest.approx(sum(scores[pillar] for pillar in audit["pillars"]) / 4)
+    for pillar, standing in audit["pillars"].items():
+        assert standing["score_range"][0] <= scores[pillar] <= standing["score_range"][1]
+
+
+def test_the_fairness_score_is_the_worst_groups_share_of_measures_in_band():
+    assert selections(a=(1000, 2000), b=(500, 1000), c=(230, 1000))["scores"]["fairness"] == 0
+    assert selections(a=(200, 2000), b=(50, 1000), tiny=(10, 10))["scores"]["fairness"] == 5
+
+
+def test_the_fairness_score_is_of_nine_measures_of_a_group(saved):
+    assert (
+        "of 9 measures" in saved.pillars["fairness"].score_of and "sex = female" in saved.pillars["fairness"].score_of
+    )
+
+
+def test_a_saved_audit_can_be_judged_again(saved, tmp_path):
+    (tmp_path / "strict.toml").write_text(
+        '[[rules]]\ncheck = "performance.overall"\nmetrics = ["accuracy"]\nband = [0.99, 1]\ngate = true'
+    )
+    strict = judge(saved, load_policy(tmp_path / "strict.toml"))
+    assert (strict.verdict, strict.policy.name) == ("fail", "strict")
+    assert [finding.metric for finding in strict.findings if finding.verdict != "info"] == ["accuracy"]
+    assert judge(strict, load_policy("default")) == saved
+
+
+@pytest.mark.parametrize(
+    ("rule", "message"),
+    [
+        ('metrics = ["tpr_diference"]', 'did you mean "tpr_difference"'),
+        ('metrics = ["tpr"]\nband = [1, 0]', "first number must be below"),
+        ('metrics = ["tpr"]\ngate = true', "needs a band"),
+        ('metrics = ["tpr"]\ngated = true', 'did you mean "gate"'),
+        ("metrics = [", "not valid TOML"),
+    ],
+)
+def test_a_faulty_policy_is_refused(tmp_path, rule, message):
+    (tmp_path / "own.toml").write_text(f'[[rules]]\ncheck = "fairness.groups"\n{rule}')
+    with pytest.raises(fourfold.InputError, match=message):
+        groups(decisions(), policy=tmp_path / "own.toml")
+
+
+def test_the_default_policy_names_only_what_exists(tmp_path):
+    from importlib.resources import files
+
+    (tmp_path / "copy.toml").write_text((files("fourfold.policy") / "presets/default.toml").read_text())
+    assert load_policy(tmp_path / "copy.toml") == load_policy("default")
