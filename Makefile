@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The release that the tests are run on; users may have any in the extra's range.
+TORCH ?= torch==2.13.0
 
 .PHONY: demo test lint docs
 
@@ -26,5 +28,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check '$(TORCH)' --editable '.[dev]'
 	touch $@ .venv/.core
