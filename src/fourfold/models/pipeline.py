@@ -1,0 +1,143 @@
+"""Looking through a pipeline: its final estimator, and which of our features each of that one's inputs comes from.
+
+The lineage is read from the fitted steps, never guessed from their answers, so a step that is not known here
+is refused.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from fourfold.errors import brief
+from fourfold.models.model import Model
+from fourfold.stats.arrays import Floats, Ints
+
+
+class Opaque(Exception):
+    """The inside of a model cannot be read. The message says why, as a clause that starts in lower case."""
+
+
+class Shape(IntEnum):
+    """How a column follows its feature while that is not missing. A chain of steps has the highest of theirs."""
+
+    AFFINE = 0
+    MONOTONE = 1
+    """It never falls as the feature rises."""
+    OTHER = 2
+
+
+@dataclass(frozen=True)
+class Unpacked:
+    estimator: Any
+    transform: Callable[[Floats], Any]
+    """From our matrix to exactly what the estimator is handed: an array, a sparse matrix or a frame."""
+    sources: Ints
+    """For each of the estimator's input columns, the one feature that it depends on."""
+    shapes: Ints
+    """For each of those columns, its `Shape`."""
+
+
+def unpack(model: Model) -> Unpacked:
+    """Raises `Opaque` where the model is no library's object, or a step mixes columns or is not known."""
+    native, encoding = model.adapter.native, model.encoding
+    if native is None:
+        raise Opaque(f"the model ({model.adapter.kind}) shows only its answers")
+    *steps, estimator = _flatten(native)
+    feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
+    lineage = _through(steps, np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns]))
+    if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
+        raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
+
+    def transform(x: Floats) -> Any:
+        batch = encoding.decode(x)
+        if model.adapter.width is not None:
+            batch = (batch if hasattr(batch, "to_numpy") else batch.to_pandas()).to_numpy()
+        try:
+            for step in steps:
+                batch = step.transform(batch)
+        except Exception as error:
+            raise Opaque(f"the pipeline's {type(step).__name__} raised {brief(error)}") from error
+        return batch
+
+    return Unpacked(estimator, transform, lineage[:, 0], lineage[:, 1])
+
+
+def _flatten(model: Any) -> Iterator[Any]:
+    """Through pipelines and searches, in the order that a row meets them."""
+    if type(model).__name__ == "FrozenEstimator":
+        yield from _flatten(model.estimator)
+    elif hasattr(model, "best_estimator_"):
+        yield from _flatten(model.best_estimator_)
+    elif type(model).__name__ == "Pipeline":
+        for _, step in model.steps:
+            # imbalanced-learn's samplers act only while fitting.
+            if step is not None and not isinstance(step, str) and not hasattr(step, "fit_resample"):
+                yield from _flatten(step)
+    else:
+        yield model
+
+
+def _through(steps: Sequence[Any], lineage: Ints) -> Ints:
+    """A lineage has a row for each column: its feature and its shape."""
+    for step in steps:
+        name = type(step).__name__
+        if isinstance(step, str):
+            lineage = lineage[:0] if step == "drop" else lineage
+        elif not type(step).__module__.startswith("sklearn."):
+            raise Opaque(f"the pipeline's {name} is not one of scikit-learn's own steps")
+        elif name == "ColumnTransformer":
+            taken = step._transformer_to_input_indices
+            lineage = _side_by_side(step, [(n, part, lineage[taken[n]]) for n, part, _ in step.transformers_])
+        elif name == "FeatureUnion":
+            lineage = _side_by_side(step, [(n, part, lineage) for n, part in step.transformer_list])
+        else:
+            columns, shape = _one_step(step, np.arange(len(lineage)))
+            lineage = np.column_stack([lineage[columns, 0], np.maximum(lineage[columns, 1], shape)])
+    return lineage
+
+
+def _side_by_side(step: Any, parts: Sequence[tuple[str, Any, Ints]]) -> Ints:
+    joined = []
+    for name, part, given in parts:
+        if len(given):
+            joined.append(_through(list(_flatten(part)), given).copy())
+            if (step.transformer_weights or {}).get(name, 1) < 0:
+                joined[-1][:, 1] = Shape.OTHER
+    return np.concatenate(joined)
+
+
+_RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1, np.tanh, np.arcsinh)
+
+
+def _one_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
+    """The input column behind each output column."""
+    name = type(step).__name__
+    if name in ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"):
+        return columns, Shape.MONOTONE if getattr(step, "clip", False) else Shape.AFFINE
+    if name in ("PowerTransformer", "QuantileTransformer", "Binarizer"):
+        return columns, Shape.MONOTONE
+    if name == "FunctionTransformer" and (step.func is None or any(step.func is known for known in _RISING)):
+        return columns, Shape.AFFINE if step.func is None else Shape.MONOTONE
+    if name == "FunctionTransformer":
+        raise Opaque("the pipeline's FunctionTransformer may mix columns")
+    if name == "SimpleImputer":
+        import pandas as pd
+
+        kept = columns if step.keep_empty_features else columns[~pd.isna(step.statistics_)]
+        flagged = step.indicator_.features_ if step.add_indicator else columns[:0]
+        # Where a number such as 0 stands for missing, a moving value can land on it.
+        return np.concatenate([kept, flagged]), Shape.AFFINE if pd.isna(step.missing_values) else Shape.OTHER
+    if name == "KBinsDiscretizer" and step.encode == "ordinal":
+        return columns, Shape.MONOTONE
+    if name == "KBinsDiscretizer":
+        return columns.repeat(step.n_bins_), Shape.OTHER
+    if name == "OneHotEncoder":
+        return columns.repeat(step._n_features_outs), Shape.OTHER
+    if name in ("OrdinalEncoder", "TargetEncoder", "SplineTransformer"):
+        return columns.repeat(len(step.get_feature_names_out()) // len(columns)), Shape.OTHER
+    if hasattr(step, "get_support"):
+        return columns[step.get_support()], Shape.AFFINE
+    raise Opaque(f"the pipeline's {name} may mix columns")
