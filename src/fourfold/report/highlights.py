@@ -18,7 +18,8 @@ def gravity(finding: Finding) -> tuple[int, bool, bool, float]:
         gaps = (finding.low - high, low - upper) if sure else (finding.value - high, low - finding.value)
         beyond = max(gaps) / (high - low)
     minor = finding.verdict == "inconclusive" and not finding.holds_back
-    return _ORDER[finding.indication], minor, finding.exploratory, -beyond
+    # What is too small to judge says less than a pass does.
+    return _ORDER["pass" if minor else finding.indication], minor, finding.exploratory, -beyond
 
 
 def highlights(record: Record, most: int) -> list[Finding]:

@@ -38,12 +38,11 @@ def summarise(record: Record, console: Console) -> None:
         ("overall", record.overall),
     ]:
         score = getattr(record.scores, name)
-        unrun = (f"{run.status}: {run.reason}" for run in record.checks if run.pillar == name and run.reason)
         table.add_row(
             name,
             Text(standing.verdict or "not judged", _STYLES[standing.verdict]),
             "" if score is None else f"{score:.1f}/10",
-            plain(standing.score_of or next(unrun, ""), "dim"),
+            plain(standing.score_of or (words.unscored(name) if name in PILLARS else ""), "dim"),
         )
     console.print(table)
     shown = Table.grid(padding=(0, 2))

@@ -91,6 +91,17 @@ class Words:
         )
         return text if brief else " ".join(filter(None, [text, self._leaning(finding), finding.note]))
 
+    def unscored(self, pillar: str) -> str:
+        """Why a pillar has no score."""
+        runs = [run for run in self._record.checks if run.pillar == pillar]
+        unrun = sorted((run for run in runs if run.reason), key=lambda run: run.status != "error")
+        ran = [f"“{run.title}”" for run in runs if run.status == "done"]
+        parts = [f"{' and '.join(ran)} ran, with nothing to score."] * bool(ran)
+        for run in unrun[:1]:
+            ending = "was skipped" if run.status == "skipped" else "ended in an error"
+            parts.append(f"“{run.title}” {ending}: {run.reason}." if ran else f"{capital(str(run.reason))}.")
+        return " ".join(parts) or "No check applies."
+
     def _leaning(self, finding: Finding) -> str:
         if finding.verdict != "inconclusive" or finding.classic is None:
             return ""

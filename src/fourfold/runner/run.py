@@ -65,7 +65,7 @@ def _run_check(step: Step, subject: Subject, seed: int, progress: Progress) -> t
     if step.left_out_by:
         return entry(status="skipped", reason=f"it was left out by {step.left_out_by}"), []
     if lacking := [fix for need in check.needs if (fix := subject.lacks(need))]:
-        return entry(status="skipped", reason=f"it needs {', and '.join(lacking)}"), []
+        return entry(status="skipped", reason=f"it needs {' and '.join(lacking)}"), []
 
     engine, start = Engine(subject.bench.model) if subject.bench else None, time.perf_counter()
     result, ending = Result(check.id), {"status": "done"}

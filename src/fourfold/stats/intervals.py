@@ -30,8 +30,10 @@ def critical(alpha: float, dof: float | None = None) -> float:
     return -float(stdtrit(dof, alpha / 2))
 
 
+# One rate is part of a dozen findings, each of which is measured, judged and rolled up.
+@lru_cache(maxsize=4096)
 def wilson(rate: float, size: float, alpha: float = ALPHA) -> Interval:
-    shrink = critical(alpha) ** 2 / size
+    rate, shrink = float(rate), critical(alpha) ** 2 / float(size)
     centre = (rate + shrink / 2) / (1 + shrink)
     half = math.sqrt(shrink * rate * (1 - rate) + shrink**2 / 4) / (1 + shrink)
     low = 0.0 if rate == 0 else min(max(centre - half, 0.0), rate)
@@ -63,6 +65,7 @@ def _ratio_floor(a: Interval, b: Interval, correlation: float) -> float:
     return top / (cross + math.sqrt(max(cross**2 - top * bottom, 0.0)))
 
 
+@lru_cache(maxsize=4096)
 def ratio(a: Interval, b: Interval, correlation: float = 0.0) -> Interval:
     """For quantities that cannot be negative, b's value being positive. The upper limit may be infinite."""
     value, inverse = a.value / b.value, _ratio_floor(b, a, correlation)
