@@ -21,8 +21,8 @@ TABLE.loc[::9, "income"] = np.nan
 NUMBERS, WORDS = ["income", "debt"], ["city", "sex"]
 
 
-def bench(model, table=TABLE):
-    settings = Settings(data=table, model=model, label="repaid")
+def bench(model, table=TABLE, **options):
+    settings = Settings(data=table, model=model, label="repaid", **options)
     return prepare(settings, lambda name, amount: lambda done: None, False).subject.bench
 
 
@@ -75,7 +75,8 @@ def test_each_column_follows_its_own_feature_in_the_stated_way(name):
 def test_a_search_is_seen_through_and_a_one_hot_set_is_one_feature():
     table = pd.get_dummies(people(200), columns=["city"]).drop(columns="sex")
     search = GridSearchCV(make_pipeline(pre.StandardScaler(), DecisionTreeClassifier()), {}, cv=2)
-    unpacked = unpack(bench(search.fit(table.drop(columns="repaid"), table["repaid"]), table).model)
+    search.fit(table.drop(columns="repaid"), table["repaid"])
+    unpacked = unpack(bench(search, table, protected="city").model)
     assert unpacked.estimator is search.best_estimator_[-1]
     assert unpacked.sources.tolist() == [0, 1, 2, 2, 2]
 

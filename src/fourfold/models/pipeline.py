@@ -43,7 +43,7 @@ class Unpacked:
 def unpack(model: Model) -> Unpacked:
     """Raises `Opaque` where the model is no library's object, or a step mixes columns or is not known."""
     native, encoding = model.adapter.native, model.encoding
-    if native is None:
+    if native is None or model.adapter.kind == "Python function":
         raise Opaque(f"the model ({model.adapter.kind}) shows only its answers")
     *steps, estimator = _flatten(native)
     feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
