@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.finding import Group, Unit
@@ -51,6 +51,8 @@ class Line(Stored):
     high: list[float] | None = None
     guide: bool = False
     """Something to compare with, such as chance, drawn dashed and grey."""
+    faint: bool = False
+    """One of many single examples, drawn thin beneath the others and left out of the legend."""
 
 
 class Curve(Shown):
@@ -133,6 +135,65 @@ class Pair(Shown):
     outcome: Change
 
 
+class Edge(Stored):
+    start: tuple[int, int]
+    """A layer, and a place in it."""
+    end: tuple[int, int]
+    weight: float
+    """A probability."""
+
+
+class Graph(Shown):
+    """States in layers from left to right, and the chances of moving between them."""
+
+    kind: Literal["graph"] = "graph"
+    layers: list[list[str]]
+    edges: list[Edge]
+
+    @model_validator(mode="after")
+    def _edges_join_states(self) -> "Graph":
+        states = {(layer, place) for layer, names in enumerate(self.layers) for place in range(len(names))}
+        if any(not {edge.start, edge.end} <= states for edge in self.edges):
+            raise ValueError("an edge leads to no state")
+        return self
+
+
+class Picture(Stored):
+    image: Annotated[str, Field(pattern=r"^data:image/(png|jpeg|webp);base64,[A-Za-z0-9+/=]+$")]
+    label: str
+    detail: str = ""
+
+
+class Gallery(Shown):
+    """Images side by side, with any overlay already drawn on them."""
+
+    kind: Literal["gallery"] = "gallery"
+    row_level: bool = True
+    pictures: list[Picture]
+
+
+class Span(Stored):
+    text: str
+    weight: Annotated[float, Field(ge=-1, le=1)] = 0
+    """How strongly it speaks for the answer, or below 0 against it."""
+    changed: bool = False
+
+
+class Passage(Stored):
+    label: str
+    spans: list[Span]
+    """Joined with nothing between them, they give the text."""
+    outcome: str = ""
+
+
+class Passages(Shown):
+    """Texts one under another, with words shaded or marked."""
+
+    kind: Literal["passages"] = "passages"
+    row_level: bool = True
+    passages: list[Passage]
+
+
 class View(Shown):
     """A picture of some of the check's own findings, so that it follows their verdicts under any policy."""
 
@@ -144,4 +205,7 @@ class View(Shown):
     params: dict[str, Scalar] = {}
 
 
-Evidence = Annotated[Table | Matrix | Curve | Histogram | Scatter | Bars | Pair | View, Field(discriminator="kind")]
+Evidence = Annotated[
+    Table | Matrix | Curve | Histogram | Scatter | Bars | Pair | Graph | Gallery | Passages | View,
+    Field(discriminator="kind"),
+]

@@ -41,7 +41,7 @@ _CONFIG = {
 
 
 def curve(shown: Curve, band: tuple[float, float] | None) -> str:
-    lines = [line for line in shown.lines if line.x]
+    lines = [line for line in shown.lines if line.x and not line.faint]
     names = _distinct([capital(line.name) if line.name.islower() and " " in line.name else line.name for line in lines])
     points = [
         {"name": name, "x": x, "y": y}
@@ -63,6 +63,14 @@ def curve(shown: Curve, band: tuple[float, float] | None) -> str:
                 opacity=0.1,
             )
         )
+    if faint := [
+        {"line": at, "x": x, "y": y}
+        for at, line in enumerate(shown.lines)
+        for x, y in zip(line.x, line.y, strict=True)
+        if line.faint
+    ]:
+        each = {"x": x, "y": y, "detail": {"field": "line", "type": "nominal"}}
+        layers.append(_layer(faint, "line", each, stroke=_GREY, strokeWidth=0.8, opacity=0.45))
     if bounded := [point for point in points if "low" in point]:
         fill = {"field": "name", "scale": series["color"]["scale"], "legend": None}
         area = {"x": x, "y": y | {"field": "low"}, "y2": {"field": "high"}, "fill": fill}

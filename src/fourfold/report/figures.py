@@ -9,9 +9,10 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from fourfold.record.audit import CheckRun, Record
-from fourfold.record.evidence import Curve, Evidence, Histogram, Scatter, View
+from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report import charts, gates, numbers, views
+from fourfold.report.graphs import lay_out
 from fourfold.report.words import Words, capital
 
 _WIDE_FROM = 4
@@ -101,8 +102,22 @@ def _drawn(shown: Evidence, findings: Sequence[Finding]) -> Figure:
         draw = partial(_chart, partial(charts.histogram, shown), shown)
     elif isinstance(shown, Scatter):
         draw = partial(_chart, partial(charts.scatter, shown), shown)
-    wide = (shown.kind == "table" and len(shown.columns) > 5) or (shown.kind == "matrix" and len(shown.labels) > 5)
-    return Figure(shown.title, draw, shown.caption, wide, shown.fold, shown.about_data)
+    elif isinstance(shown, Graph):
+        draw = partial(_macro, "graph", shown, lay_out(shown))
+    return Figure(shown.title, draw, shown.caption, _is_wide(shown), shown.fold, shown.about_data)
+
+
+def _is_wide(shown: Evidence) -> bool:
+    match shown.kind:
+        case "table":
+            return len(shown.columns) > 5
+        case "matrix":
+            return len(shown.labels) > 5
+        case "gallery":
+            return len(shown.pictures) > 3
+        case "graph":
+            return len(shown.layers) > 3
+    return False
 
 
 def _chart(svg: Callable[[], str], shown: Evidence) -> str:
