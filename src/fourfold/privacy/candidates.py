@@ -1,24 +1,40 @@
 """Choosing members and non-members that differ in nothing but membership."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
 import numpy as np
 
 from fourfold.check import Examples, Skip
-from fourfold.stats.arrays import Mask
+from fourfold.models.outputs import Answers
+from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.intervals import difference, wilson
 from fourfold.stats.sampling import draw
 
 FEWEST = 10
 
 
+@dataclass(frozen=True)
+class Candidates:
+    records: Examples
+    """Those to attack: the members, then the non-members."""
+    member: Mask
+    spare: Examples
+    """The other labelled rows of both tables."""
+    trained: Ints
+    """How many training rows each class has."""
+    warnings: list[str]
+
+
 def candidates(
-    train: Examples, held_out: Examples, rows: int, rng: np.random.Generator
-) -> tuple[Examples, Examples, list[str]]:
-    """Equally many members and non-members of each class, and any warning.
+    train: Examples, held_out: Examples, rows: int, as_numbers: Callable[[Examples], Floats], rng: np.random.Generator
+) -> Candidates:
+    """Equally many members and non-members of each class. `as_numbers` is equal for copies of a row.
 
     Matching by class keeps an attack from winning on a training set that was rebalanced.
     """
     train, held_out, warnings = train[train.truth >= 0], held_out[held_out.truth >= 0], []
-    if (leaked := trained_on(train, held_out)).any():
+    if (leaked := trained_on(as_numbers(train), as_numbers(held_out))).any():
         warnings.append(
             f"{leaked.sum():,} of {len(held_out):,} audited rows are also in the training data, more than chance "
             "explains. They were left out of the membership attacks, and they flatter every other result."
@@ -35,10 +51,24 @@ def candidates(
         np.concatenate([pool[draw(len(pool), count, rng)] for pool, count in zip(side, wanted, strict=True)])
         for side in pools
     )
-    return train[members], held_out[others], warnings
+    spare = join(
+        train[np.delete(np.arange(len(train)), members)], held_out[np.delete(np.arange(len(held_out)), others)]
+    )
+    member = np.arange(2 * len(members)) < len(members)
+    return Candidates(join(train[members], held_out[others]), member, spare, np.bincount(train.truth), warnings)
 
 
-def trained_on(train: Examples, held_out: Examples) -> Mask:
+def join(first: Examples, second: Examples) -> Examples:
+    return Examples(
+        x=np.concatenate([first.x, second.x]),
+        truth=np.concatenate([first.truth, second.truth]),
+        amounts=np.concatenate([first.amounts, second.amounts]),
+        numbers=np.concatenate([first.numbers, second.numbers]),
+        answers=Answers.join([first.answers, second.answers]),
+    )
+
+
+def trained_on(train: Floats, held_out: Floats) -> Mask:
     """The held-out rows that are copies of training rows, if there are more than chance would give.
 
     With few columns, different people often have the same row. How often a training row has a twin among the
@@ -46,7 +76,7 @@ def trained_on(train: Examples, held_out: Examples) -> Mask:
     """
     if not len(train) or not len(held_out):
         return np.zeros(len(held_out), bool)
-    table = np.vstack([np.column_stack([side.x, side.truth]) for side in (train, held_out)])
+    table = np.vstack([train, held_out])
     kinds = np.unique(np.nan_to_num(table, nan=-1e308), axis=0, return_inverse=True)[1].ravel()
     in_train = np.bincount(kinds[: len(train)], minlength=kinds.max() + 1)
     shared: Mask = in_train[kinds[len(train) :]] > 0

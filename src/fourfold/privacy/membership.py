@@ -1,64 +1,40 @@
-"""Can an attacker tell which records the model was trained on?
-
-Reported as Carlini et al. (2022) ask: an average hides the confident exposure of a few, so beside the AUC
-stands the share of members exposed at a low false-positive rate.
-"""
+"""Can an attacker tell which records the model was trained on?"""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from fourfold.check import Check, Job, Options, Result, Several, Skip
-from fourfold.models.outputs import Answers
-from fourfold.privacy import attacks
-from fourfold.privacy.candidates import FEWEST, candidates
+from fourfold.check import Bench, Check, Examples, Job, Options, Result, Several, Skip
+from fourfold.errors import InputError, quote
+from fourfold.models.refit import CannotRefit
+from fourfold.privacy import attacks, control, leakage, reference_attacks, references, signals
+from fourfold.privacy.candidates import FEWEST, Candidates, candidates
+from fourfold.privacy.groups import group_codes
+from fourfold.privacy.leakage import Scored
 from fourfold.record.audit import RowOutcomes
-from fourfold.record.basis import Estimate, Share, Undefined, area, contrast
-from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, Matrix, View
-from fourfold.record.finding import Metric
-from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.roc import Roc, roc
+from fourfold.stats.arrays import Floats, Mask
 
 
 class Attack(NamedTuple):
     title: str
-    score: Callable[[Answers, Ints, Mask, np.random.Generator], Floats]
-    variance: float = 1
-    """Cross-fitted folds learn from each other's noise, which up to doubles the variance of an AUC."""
+    needs: Literal["labels", "scores", "references"]
+    cross_fitted: bool = False
 
 
-Method = Literal["loss", "attack_model"]
+Method = Literal["rmia", "lira", "attack_model", "shadow", "population", "loss", "label_only"]
 ATTACKS: dict[Method, Attack] = {
-    "loss": Attack("loss-threshold attack", attacks.loss_attack),
-    "attack_model": Attack("attack model", attacks.attack_model, variance=2),
+    "rmia": Attack("RMIA attack", "references"),
+    "lira": Attack("LiRA attack", "references"),
+    "attack_model": Attack("attack model", "scores", cross_fitted=True),
+    "shadow": Attack("shadow-model attack", "references"),
+    "population": Attack("population attack", "scores"),
+    "loss": Attack("loss-threshold attack", "scores"),
+    "label_only": Attack("label-only attack", "labels"),
 }
-LOW_FPRS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_0.1pct_fpr": 0.001}
-
-METRICS = {
-    "auc": Metric(
-        title="Attack AUC",
-        meaning="The chance that an attack ranks a training record above an unseen one; 0.5 is a coin toss.",
-        unit="number",
-        sentence="Given one training record and one unseen record, the $attack picks the training record "
-        "$percent of the time, where guessing gets 50% (over $n records).",
-    ),
-    **{
-        metric: Metric(
-            title=f"Exposed at {fpr * 100:g}% false alarms",
-            meaning=f"The share of training records recognised while accusing {fpr * 100:g}% of unseen ones.",
-            sentence=f"The $attack recognises $value of $n training records while wrongly accusing only "
-            f"{fpr * 100:g}% of unseen ones.",
-        )
-        for metric, fpr in LOW_FPRS.items()
-    },
-    "advantage": Metric(
-        title="Advantage",
-        meaning="True less false positive rate, at a threshold chosen on one half and measured on the other.",
-        unit="points",
-    ),
-}
+"""From the usually strongest down. The first that runs is broken down by group, so the data chooses nothing."""
 
 
 class MembershipOptions(Options):
@@ -66,138 +42,168 @@ class MembershipOptions(Options):
     """About how many members to attack, with as many non-members."""
     methods: Annotated[Several[Method], Field(min_length=1)] = list(ATTACKS)
     """Which attacks."""
+    reference_models: Annotated[int, Field(ge=2, multiple_of=2)] = 8
+    """How many models to train for rmia, lira and shadow; an even number."""
+    reference_rows: Annotated[int, Field(ge=FEWEST)] = 25_000
+    """About the most rows to train each on. Half of the attacked records are always among them."""
+    offline: bool = False
+    """Let rmia and lira compare a record only with the models that were trained without it."""
+
+
+@dataclass(frozen=True)
+class Attacker:
+    chosen: Candidates
+    seen: signals.Signals
+    known: references.References | None
+    offline: bool
+
+    def scores(self, method: Method, rng: np.random.Generator) -> Floats:
+        records, member, seen, known = self.chosen.records, self.chosen.member, self.seen, self.known
+        strata = signals.strata(records)
+        ways: dict[Method, Callable[[], Floats]] = {
+            "label_only": lambda: attacks.label_only(records.answers.decisions, records.truth),
+            "loss": lambda: seen.confidence,
+            "population": lambda: attacks.population(seen.confidence, strata, member, rng),
+            "attack_model": lambda: attacks.attack_model(seen.features, strata, member, rng),
+        }
+        if known is not None:
+            ways |= {
+                "shadow": lambda: reference_attacks.shadow(seen.features, known.features, known.inside, strata, rng),
+                "lira": lambda: reference_attacks.lira(seen.confidence, known.confidence, known.inside, self.offline),
+                "rmia": lambda: reference_attacks.rmia(seen.confidence, known.confidence, known.inside, self.offline),
+            }
+        return ways[method]()
+
+    def scored(self, method: Method, rng: np.random.Generator) -> Scored:
+        scored = Scored(method, ATTACKS[method].title, self.scores(method, rng), ATTACKS[method].cross_fitted)
+        if method == "label_only":
+            return replace(scored, rule=lambda at: "where the model is right" if at else "always")
+        if method == "loss":
+            loss, confidence = self.seen.loss, self.seen.confidence
+            return replace(scored, rule=lambda at: f"at a loss of at most {loss[confidence >= at].max():.2g}")
+        return scored
 
 
 def run(job: Job, options: MembershipOptions) -> Result:
     bench, result = job.bench, Result(job.check)
     if bench.train is None:
         raise Skip("it needs the rows that the model was trained on (--train)")
-    members, others, result.warnings = candidates(bench.train, bench.examples, options.rows, job.rng)
-    answers, truth = (
-        Answers.join([members.answers, others.answers]),
-        np.concatenate([members.truth, others.truth]),
-    )
-    member = np.arange(len(truth)) < len(members)
+    # A stream for each part, so that leaving one attack out changes no other.
+    parts = ["references", "control", "report", *ATTACKS]
+    rngs = dict(zip(parts, job.rng.spawn(len(parts)), strict=True))
+    chosen = candidates(bench.train, bench.examples, options.rows, lambda rows: _numbers(bench, rows)[0], job.rng)
+    records, member = chosen.records, chosen.member
+    seen, strata, output = signals.read(records.answers, records), signals.strata(records), records.answers.output
+    result.warnings += chosen.warnings
     result.notes.append(
-        f"{len(members):,} training rows were set against as many audited rows, matched by class. An attack that "
-        "fails proves nothing: a stronger one may succeed."
+        f"{member.sum():,} training rows were set against as many audited rows"
+        f"{'' if output == 'value' else ', matched by class'}. An attack that fails proves nothing: a stronger one "
+        "may succeed."
     )
-    if answers.output == "label":
-        result.notes.append("The model gives only labels, so the attacks can use only whether it is right.")
 
-    half = attacks.folds(truth, member, 2, job.rng) == 0
-    streams = dict(zip(ATTACKS, job.rng.spawn(len(ATTACKS)), strict=True))
-    methods = list(dict.fromkeys(options.methods))
-    advance, curves, matrices = job.progress(len(methods)), {}, []
-    for method in methods:
-        scores = ATTACKS[method].score(answers, truth, member, streams[method])
-        curves[method] = roc(scores, member)
-        _record(result, method, curves[method])
-        matrices.append(_guesses(result, method, scores, member, half))
-        advance(1)
+    methods = [method for method in ATTACKS if method in options.methods]
+    known, blocked = None, []
+    if output == "value":
+        methods, reason = [m for m in methods if m != "label_only"], "the label-only attack needs classes"
+    if output == "label":
+        blocked = [method for method in methods if ATTACKS[method].needs != "labels"]
+        reason = "the model gives only labels; if outsiders see its scores, audit a model that returns those"
+    elif wanting := [method for method in methods if ATTACKS[method].needs == "references"]:
+        try:
+            known = _references(job, options, chosen, seen, result, rngs["references"])
+        except CannotRefit as cause:
+            blocked, reason = wanting, f"the model cannot be refitted: {cause}"
+    if not (methods := [method for method in methods if method not in blocked]):
+        raise Skip(f"none of the chosen attacks can run, because {reason}")
+    if blocked:
+        result.warnings.append(
+            f"Only the weaker membership attacks ran, so a pass on privacy says little. Skipped ({', '.join(blocked)}) "
+            f"because {reason}."
+        )
 
-    losses = attacks.loss(answers, truth)
-    result.evidence += [
-        View(title="Attacks", style="table", metrics=list(METRICS)),
-        _roc_chart(curves, len(others)),
-        _loss_histogram(losses, member),
-        *matrices,
-    ]
+    attacker = Attacker(chosen, seen, known, options.offline)
+    scored = [attacker.scored(method, rngs[method]) for method in methods]
+    leakage.report(result, scored, member, strata, rngs["report"])
+    if not {"rmia", "lira"} & set(methods):
+        weak = "The strongest attacks, RMIA and LiRA, did not run."
+        result.findings = [f.model_copy(update={"note": f"{f.note or ''} {weak}".strip()}) for f in result.findings]
+    control.control(result, *_numbers(bench, records), strata, member, rngs["control"])
+    if output == "value":
+        result.evidence.insert(2, leakage.loss_histogram(seen.loss, member, "Error", float(seen.loss.mean()) or 1))
+    elif output != "label":
+        result.evidence.insert(2, leakage.loss_histogram(seen.loss, member))
+    _break_down(job, result, scored[0], chosen)
     result.outcomes += [
-        RowOutcomes(metric="loss", params={"of": of}, rows=side.numbers.tolist(), values=losses[own].round(5).tolist())
-        for of, side, own in (("train", members, member), ("data", others, ~member))
+        RowOutcomes(
+            metric="loss",
+            params={"of": of},
+            rows=records.numbers[own].tolist(),
+            values=seen.loss[own].round(5).tolist(),
+        )
+        for of, own in (("train", member), ("data", ~member))
     ]
     return result
 
 
-def _record(result: Result, method: Method, curve: Roc) -> None:
-    params, each = {"attack": method}, round(curve.negatives)
-    auc = area(curve.auc, curve.positives, curve.negatives, curve.auc_size / ATTACKS[method].variance)
-    note = None
-    if auc.interval(0.001).high < 0.5:
-        note = "Below 0.5 is not extra privacy: the training and audited rows probably differ in some other way."
-    result.add("auc", auc, 2 * each, params=params, note=note)
-    for metric, fpr in LOW_FPRS.items():
-        if each * fpr < 1:
-            reason = f"too few records; a false-alarm rate of {fpr:.1%} needs {1 / fpr:,.0f} unseen rows"
-            result.add(metric, Undefined(reason), each, params=params)
-            continue
-        below, above = curve.tpr_errors(fpr)
-        exposed = Estimate(estimate=curve.tpr_at(fpr), below=below, above=above, floor=0, ceiling=1)
-        note = f"Unsteady with fewer than {10 / fpr:,.0f} unseen rows." if each * fpr < 10 else None
-        result.add(metric, exposed, each, params=params, note=note)
+def _numbers(bench: Bench, rows: Examples) -> tuple[Floats, Mask]:
+    """The inputs and true outcomes as a matrix, and which of its columns are categories.
+
+    Nothing else in this check looks inside an input.
+    """
+    amounts = bench.model.output == "value"
+    table = np.column_stack([rows.x, rows.amounts if amounts else rows.truth])
+    return table, np.append(~bench.space.numeric, not amounts)
 
 
-def _guesses(result: Result, method: Method, scores: Floats, member: Mask, half: Mask) -> Matrix:
-    """Picks the best threshold on one half of the records, and counts its guesses on the other."""
-    tuning = roc(scores[half], member[half])
-    threshold = tuning.thresholds[1 + np.argmax((tuning.tpr - tuning.fpr)[1:])]
-    guessed, actual = scores[~half] >= threshold, member[~half]
-    counts = [[int((side & guess).sum()) for guess in (guessed, ~guessed)] for side in (actual, ~actual)]
-    caught, accused = (Share(hits=row[0], total=sum(row)) for row in counts)
-    result.add("advantage", contrast("difference", caught, accused), len(actual), params={"attack": method})
-    rule = (
-        f"a loss of at most {np.logaddexp(0, -threshold):.2g}"
-        if method == "loss"
-        else f"a score of at least {threshold:.2g}"
+def _references(
+    job: Job,
+    options: MembershipOptions,
+    chosen: Candidates,
+    seen: signals.Signals,
+    result: Result,
+    rng: np.random.Generator,
+) -> references.References:
+    count, model = options.reference_models, job.bench.model
+    known = references.train(model, chosen, count, options.reference_rows, rng, job.progress(count))
+    result.notes.append(
+        f"{count} reference models were trained {'by --trainer' if model.adapter.trainer else 'by its recipe'}, each "
+        f"on {known.rows:,} rows where the model had {chosen.trained.sum():,}."
+        + " RMIA and LiRA ran offline, which is weaker."
+        * options.offline
     )
-    return Matrix(
-        title=f"Guesses of the {ATTACKS[method].title}",
-        caption=f"It says member at {rule}, which did best on one half of the records. These are the other half.",
-        row_title="In truth",
-        column_title="The attack says",
-        labels=["Member", "Non-member"],
-        counts=counts,
-        fold="The attacks' confusion matrices",
-    )
+    result.warnings += filter(None, [known.unlike(seen.confidence, chosen.member)])
+    return known
 
 
-def _roc_chart(curves: dict[Method, Roc], negatives: int) -> Curve:
-    least = 10.0 ** -min(np.floor(np.log10(negatives)), 4)
-    rates = [float(f"{rate:.3g}") for rate in np.geomspace(least, 1, 100)]
-    lines = [
-        # Between tied scores an attacker can only guess, which traces the straight line between two points.
-        Line(
-            name=ATTACKS[method].title,
-            x=rates,
-            y=np.interp(rates, c.fpr, c.tpr).clip(least / 2).round(6).tolist(),
-        )
-        for method, c in curves.items()
-    ]
-    return Curve(
-        title="ROC curves, on log scales",
-        caption="A line above the diagonal means leakage. The lower left matters most: there an attacker names "
-        "members and is almost never wrong. Across tied scores the line is a random guess among them.",
-        x=Axis(title="Unseen records wrongly accused", unit="percent", log=True, domain=(least, 1)),
-        y=Axis(title="Training records recognised", unit="percent", log=True, domain=(least, 1)),
-        lines=[*lines, Line(name="Guessing", x=[least, 1], y=[least, 1], guide=True)],
-    )
-
-
-def _loss_histogram(losses: Floats, member: Mask) -> Histogram:
-    edges = np.geomspace(1e-3, 10, 25)
-    inside = losses.clip(edges[0], edges[-1])
-    return Histogram(
-        title="The model's loss on seen and unseen records",
-        caption="Low loss means confident and right. The more the two shapes differ, the more the model gives "
-        "away. The end bars include everything beyond them.",
-        x=Axis(title="Loss", log=True),
-        edges=edges.tolist(),
-        series=[
-            Counts(name=name, counts=np.histogram(inside[side], edges)[0].tolist())
-            for name, side in (("Training records", member), ("Unseen records", ~member))
-        ],
-    )
+def _break_down(job: Job, result: Result, attack: Scored, chosen: Candidates) -> None:
+    data, train, target = job.subject.data, job.subject.train, job.bench.model.target
+    records, member = chosen.records, chosen.member
+    audited = np.searchsorted(job.bench.examples.numbers, records.numbers[~member])
+    for attribute in data.attributes if train else ():
+        try:
+            sides = [(train or data.source, records.numbers[member] - 1), (data.source, audited)]
+            codes = np.concatenate([group_codes(data, attribute, *side) for side in sides])
+        except InputError as error:
+            result.notes.append(f"Leakage by {quote(attribute.name)} was not measured: {str(error).rstrip('.?')}.")
+        else:
+            leakage.by_group(result, attack, member, attribute.name, attribute.groups, codes)
+    if target.task == "classification":
+        leakage.by_class(result, attack, member, target.classes, records.truth)
+    if attack.name != "label_only":
+        result.evidence.append(leakage.most_exposed(attack, member, records.numbers))
 
 
 CHECK = Check(
     id="privacy.membership",
     title="Membership inference",
     question="Can an attacker tell who was in the training data?",
-    needs=["model", "train", "label", "classes"],
+    needs=["model", "train", "label"],
     options=MembershipOptions,
-    metrics=METRICS,
+    metrics=leakage.METRICS | control.METRICS,
     run=run,
     terms={method: attack.title for method, attack in ATTACKS.items()},
-    efforts={"quick": {"rows": 2000}, "thorough": {"rows": 50_000}},
+    efforts={
+        "quick": {"rows": 2000, "reference_models": 2, "reference_rows": 10_000},
+        "thorough": {"rows": 50_000, "reference_models": 16, "reference_rows": 200_000},
+    },
 )

@@ -1,0 +1,198 @@
+"""Training a model's recipe again, on other rows: with the user's trainer, or by cloning an estimator."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from joblib import cpu_count
+
+from fourfold.data.target import Target
+from fourfold.data.values import key, text
+from fourfold.errors import brief, listing
+from fourfold.models.engine import Engine
+from fourfold.models.load import adapt
+from fourfold.models.model import Model
+from fourfold.models.outputs import Answers
+from fourfold.models.scikit import is_estimator
+from fourfold.stats.arrays import Floats, Ints
+
+Fit = Callable[[Any, Any, int], Any]
+"""From inputs, labels and a seed to a fitted model."""
+_MOST_THREADS = 8
+_FIX = "give a function that trains such a model with --trainer"
+
+
+class CannotRefit(Exception):
+    """The message says why, and what would enable it. It quotes no row."""
+
+
+def refit(
+    model: Model,
+    x: Floats,
+    outcomes: Floats | Ints,
+    subsets: Sequence[Ints],
+    asked: Floats,
+    rng: np.random.Generator,
+    advance: Callable[[int], object] = lambda models: None,
+) -> list[Answers]:
+    """What a new model trained on each subset of the rows answers to `asked`, in the audited model's class order.
+
+    `outcomes` are class numbers or amounts. The rows are only ever indexed and decoded.
+    """
+    fit, cloned = _fitter(model), model.adapter.trainer is None
+    spelled = None if model.output == "value" else _labels(model, cloned)
+    labels = outcomes if spelled is None else spelled[outcomes.astype(np.int64)]
+
+    def answers(rows: Ints, seed: int) -> Answers:
+        try:
+            return _ask(model, fit(model.encoding.decode(x[rows]), labels[rows], seed), spelled, asked)
+        except CannotRefit:
+            raise
+        except (Exception, SystemExit) as error:
+            # An exception's message can quote a row, so the reason names only its kind.
+            who, fix = ("a copy of it", _FIX) if cloned else ("--trainer or its model", "mend the trainer")
+            raise CannotRefit(f"{who} raised {brief(error).partition(':')[0]} on part of the rows; {fix}") from error
+
+    seeds = rng.integers(2**31 - 1, size=len(subsets)).tolist()
+    threads = min(cpu_count(), _MOST_THREADS) if cloned and model.adapter.threaded else 1
+    found = []
+    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+        # The user cannot act on a warning about a model that they never see.
+        warnings.simplefilter("ignore")
+        for answered in (pool.map if threads > 1 else map)(answers, subsets, seeds):
+            found.append(answered)
+            advance(1)
+    if len(found) > 1 and all(np.array_equal(found[0].scores, other.scores) for other in found[1:]):
+        fix = _FIX if cloned else "make --trainer fit a new model to the rows that it is given"
+        raise CannotRefit(f"models trained on different rows gave the very same answers; {fix}")
+    return found
+
+
+def _fitter(model: Model) -> Fit:
+    adapter = model.adapter
+    if (trainer := adapter.trainer) is not None:
+        return lambda inputs, labels, seed: trainer(inputs, labels)
+    if not is_estimator(adapter.native) or not hasattr(adapter.native, "fit"):
+        raise CannotRefit(f"it does not say how it was trained; {_FIX}")
+    try:
+        recipe = _recipe(adapter.native)
+        settings = recipe.get_params()
+    except Exception as error:
+        raise CannotRefit(f"it cannot be cloned ({type(error).__name__}); {_FIX}") from error
+    if any(_is_prefitted(part) for part in (recipe, *settings.values())):
+        raise CannotRefit(f"it wraps a frozen or prefitted model, which a copy would not train again; {_FIX}")
+    seeded = [name for name in settings if name.rpartition("__")[2] == "random_state"]
+
+    def fit(inputs: Any, labels: Any, seed: int) -> Any:
+        from sklearn.base import clone
+
+        if adapter.width is not None and hasattr(inputs, "columns"):
+            inputs = (inputs if hasattr(inputs, "to_numpy") else inputs.to_pandas()).to_numpy()
+        seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(seeded)).tolist()
+        fresh = clone(recipe).set_params(**dict(zip(seeded, seeds, strict=True)))
+        fresh.fit(inputs, labels)
+        return fresh
+
+    return fit
+
+
+def _recipe(fitted: Any) -> Any:
+    """An unfitted copy, with whatever its training chose (a search's winner, when to stop) kept as chosen."""
+    from sklearn.base import clone
+
+    if _is_prefitted(fitted) or not is_estimator(fitted):
+        return fitted
+    if hasattr(fitted, "best_estimator_"):
+        return _recipe(fitted.best_estimator_)
+    recipe = clone(fitted)
+    if hasattr(fitted, "steps") and type(fitted).__name__ != "FrozenEstimator":
+        recipe.steps = [(name, _recipe(step)) for name, step in fitted.steps]
+    library = type(fitted).__module__.partition(".")[0]
+    if library == "xgboost":
+        stopped = getattr(fitted, "best_iteration", None)
+        rounds = {} if stopped is None else {"n_estimators": stopped + 1}
+        recipe.set_params(early_stopping_rounds=None, callbacks=None, **rounds)
+    elif library == "lightgbm":
+        stops = {name: 0 for name in recipe.get_params() if name.startswith(("early_stopping", "n_iter_no_change"))}
+        recipe.set_params(verbose=-1, n_estimators=fitted.best_iteration_ or fitted.n_estimators, **stops)
+    for part in (recipe, *recipe.get_params().values()):
+        _tame(part)
+    return recipe
+
+
+def _tame(part: Any) -> None:
+    """A copy prints nothing, caches nothing, and accepts a rare category that its share of the rows lacked."""
+    name = type(part).__name__
+    if not is_estimator(part) or not type(part).__module__.startswith("sklearn.") or name == "FrozenEstimator":
+        return
+    own = part.get_params(deep=False)
+    changes: dict[str, Any] = {k: off for k, off in (("verbose", 0), ("memory", None)) if own.get(k)}
+    if own.get("handle_unknown") == "error" and name == "OneHotEncoder":
+        changes["handle_unknown"] = "ignore"
+    elif own.get("handle_unknown") == "error" and name == "OrdinalEncoder":
+        changes |= {"handle_unknown": "use_encoded_value", "unknown_value": -1}
+    part.set_params(**changes)
+
+
+def _is_prefitted(part: Any) -> bool:
+    """A frozen transformer, such as a pretrained embedding, is part of the recipe; a frozen predictor is not."""
+    if not is_estimator(part):
+        return False
+    if type(part).__name__ == "FrozenEstimator":
+        return hasattr(part, "predict")
+    cv = getattr(part, "cv", None)
+    return (isinstance(cv, str) and cv == "prefit") or getattr(part, "prefit", False) is True
+
+
+def _labels(model: Model, cloned: bool) -> Any:
+    """Each class as a clone must get it (as the estimator learnt it), or a trainer (as the data has it)."""
+    names = model.target.classes
+    own = _own_classes(model)
+    if own is not None and (cloned or [key(value) for value in own] == [key(name) for name in names]):
+        return np.asarray(own)
+    if {key(name) for name in names} == {"true", "false"}:
+        return np.array([key(name) == "true" for name in names])
+    for kind in (int, float):
+        with suppress(ValueError):
+            if [text(kind(name)) for name in names] == list(names):
+                return np.array([kind(name) for name in names])
+    return np.array(names, object)
+
+
+def _own_classes(model: Model) -> Any:
+    own = getattr(model.adapter.native, "classes_", None)
+    return own if own is not None and len(own) == len(model.target.classes) else None
+
+
+def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
+    if fitted is None:
+        raise CannotRefit("--trainer returned nothing; make it return the fitted model")
+    adapter = replace(adapt(fitted), decide=None)
+    output = adapter.output or model.output
+    if (output == "value") != (model.output == "value"):
+        raise CannotRefit("one of the model and --trainer's predicts amounts, the other classes; use one recipe")
+    copy = replace(model, adapter=adapter, output=output, threshold=None)
+    if spelled is None or adapter.classes is None:
+        return Engine(copy).ask(asked)
+    places = _places(model, spelled, adapter.classes)
+    known = Target("classification", tuple(str(text(value)) for value in adapter.classes))
+    answers = Engine(replace(copy, target=known, lone=1)).ask(asked)
+    # A class that its rows lacked gets no chance at all.
+    scores = np.full((len(asked), len(spelled)), answers.scores.min() - 30 if output == "logit" else 0.0)
+    scores[:, places] = answers.scores
+    return Answers(places[answers.decisions], scores, output)
+
+
+def _places(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
+    """Where each of a new model's classes stands among the audited model's. A trainer may have recoded them."""
+    for names in (spelled, _own_classes(model), range(len(spelled))):
+        if names is not None and (found := Target("classification", tuple(map(str, names))).match(classes)):
+            return np.array([found[key(value)] for value in classes])
+    raise CannotRefit(
+        f"--trainer's model has the classes {listing(classes, 5)}, not {listing(model.target.classes, 5)}; "
+        "make it fit the labels that it is given"
+    )
