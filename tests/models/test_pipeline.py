@@ -76,7 +76,7 @@ def test_a_search_is_seen_through_and_a_one_hot_set_is_one_feature():
     table = pd.get_dummies(people(200), columns=["city"]).drop(columns="sex")
     search = GridSearchCV(make_pipeline(pre.StandardScaler(), DecisionTreeClassifier()), {}, cv=2)
     search.fit(table.drop(columns="repaid"), table["repaid"])
-    unpacked = unpack(bench(search, table, protected="city").model)
+    unpacked = unpack(bench(search, table, one_hot={"city": list(table.filter(like="city"))}).model)
     assert unpacked.estimator is search.best_estimator_[-1]
     assert unpacked.sources.tolist() == [0, 1, 2, 2, 2]
 

@@ -1,0 +1,1 @@
+"""What is inside a classifier: its trees or its weights, in one form whatever the library. One reader a file."""

@@ -1,0 +1,113 @@
+"""Every row at every budget: proven, broken or undecided."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.random import Generator
+
+from fourfold.check import Examples
+from fourfold.errors import listing
+from fourfold.modalities.confirm import confirm
+from fourfold.modalities.table import Box, TableSpace
+from fourfold.models.engine import Engine
+from fourfold.models.pipeline import Opaque, Shape
+from fourfold.models.structure.forms import Trees
+from fourfold.models.structure.read import Structure, read_structure
+from fourfold.robustness.exact.cuts import find_cuts
+from fourfold.robustness.exact.ensemble import EnsembleProver
+from fourfold.robustness.exact.linear import LinearProver
+from fourfold.robustness.exact.outcome import Prover
+from fourfold.robustness.exact.search import Work
+from fourfold.robustness.sweep import Break, Swept
+from fourfold.stats.arrays import Floats
+
+_COMPARED, _TRIES = 1000, 8
+
+
+class Unordered(Opaque):
+    """The model does not read some moving features as ordered numbers. Holding those still would be enough."""
+
+
+def make_prover(
+    engine: Engine, space: TableSpace, examples: Examples, reach: Floats, work: float, rng: Generator
+) -> Prover:
+    """Reads the model, and tries what was read on real rows and on rows moved within the largest `reach`."""
+    tried = examples[rng.permutation(len(examples))[:_COMPARED]]
+    structure = read_structure(engine.model, tried.x)
+    x = np.concatenate([tried.x, *(_wander(space, row, reach, 1, rng) for row in tried.x)])
+    structure.compare(x, engine.ask(x))
+
+    moves, origin = reach > 0, tried.x[0]
+    low, high = np.where(moves, space.lowest, origin), np.where(moves, space.highest, origin)
+    span = replace(space.box(origin, reach), low=low, high=high)
+    if names := [space.features[at].name for at in _unordered(structure, span)]:
+        raise Unordered(f"the model reads {listing(names)} as categories, bins or curves rather than in order")
+    if isinstance(form := structure.form, Trees):
+        cuts = find_cuts(structure, form, span)
+        return EnsembleProver(engine, structure, form, cuts, Work(work), int(rng.integers(2**32)))
+    return LinearProver(engine, structure, form)
+
+
+def _unordered(structure: Structure, span: Box) -> list[int]:
+    form, sources = structure.form, structure.sources
+    odd = structure.shapes == Shape.OTHER
+    if isinstance(form, Trees):
+        odd &= np.isin(np.arange(len(odd)), form.column[~form.leaf])
+        odd[form.column[form.categorical]] = True
+    else:
+        # A sum of two rising curves, weighted apart, may peak anywhere.
+        varies = np.not_equal(*structure.inputs(np.array([span.low, span.high])))
+        odd |= (structure.shapes == Shape.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
+    return np.unique(sources[odd & span.free[sources]]).tolist()
+
+
+def decide(
+    prover: Prover,
+    engine: Engine,
+    space: TableSpace,
+    examples: Examples,
+    reaches: Sequence[Floats],
+    advance: Callable[[int], object],
+) -> Swept:
+    """A proof holds at every smaller budget and a break at every larger one, so the budgets are bisected."""
+    swept, decisions = Swept(np.ones((len(reaches), len(examples)), bool)), examples.answers.decisions
+    for level in _middle_first(0, len(reaches)):
+        boxes = {at: space.box(examples.x[at], reaches[level]) for at in np.flatnonzero(swept.undecided[level]).tolist()}
+        advance(len(examples) - len(boxes))
+        if not boxes:
+            continue
+        found = {}
+        for at, outcome in zip(boxes, prover(list(boxes.values()), decisions[list(boxes)]), strict=True):
+            swept.undecided[: level + 1, at] &= not outcome.proven
+            if outcome.row is not None:
+                found[at] = outcome.row
+            advance(1)
+        for at, decision in confirm(engine, found, decisions, boxes).items():
+            least = next(n for n, reach in enumerate(reaches) if space.box(examples.x[at], reach).holds(found[at]))
+            swept.breaks[at] = Break(least, found[at], decision)
+            swept.undecided[least:, at] = False
+    return swept
+
+
+def try_proofs(
+    engine: Engine, space: TableSpace, examples: Examples, reaches: Sequence[Floats], swept: Swept, rng: Generator
+) -> None:
+    """Proofs are not trusted blindly either: the model must agree on some random rows of each proven box."""
+    levels = sum(~swept.undecided[level] & ~swept.broken(level) for level in range(len(reaches)))
+    proven = np.flatnonzero(levels)
+    rows = [_wander(space, examples.x[at], reaches[np.take(levels, at) - 1], _TRIES, rng) for at in proven]
+    if rows and (engine.ask(np.concatenate(rows)).decisions != examples.answers.decisions[proven].repeat(_TRIES)).any():
+        raise Opaque("the model changed an answer that its structure says cannot change")
+
+
+def _wander(space: TableSpace, row: Floats, reach: Floats, count: int, rng: Generator) -> Floats:
+    """Random valid rows. A third of the moves go to the very edge."""
+    return space.box(row, reach).snap(row + reach * rng.uniform(-1.5, 1.5, (count, len(reach))))
+
+
+def _middle_first(start: int, stop: int) -> Iterator[int]:
+    if start < stop:
+        yield (middle := (start + stop) // 2)
+        yield from _middle_first(start, middle)
+        yield from _middle_first(middle + 1, stop)
