@@ -1,7 +1,7 @@
 """What fourfold needs to know of a user's model, whatever library it comes from."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fourfold.record.audit import Output
@@ -27,6 +27,10 @@ class Adapter:
     """How many inputs it takes, where it does not name them."""
     vocabulary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     """The categories that it knows, for the columns that it treats as categorical."""
+    coded: Sequence[int] = ()
+    """The places of inputs that it treats as categorical, even where they hold numbers."""
+    prepare: Callable[[Any], Any] | None = None
+    """Gives a pandas frame the dtypes that `native` was fitted on. The audited rows pass through it once."""
     native: Any = None
     """The library's own object, for what needs more than answers: refitting it, or reading its trees."""
     gradient: Callable[[Any, Callable[[Any], Any]], Any] | None = None
@@ -38,3 +42,12 @@ class Adapter:
     """It is safe, and faster, to score parts of a batch in several threads."""
     sha256: str | None = None
     notes: Sequence[str] = ()
+
+    def after(self, convert: Callable[[Any], Any]) -> "Adapter":
+        """The same model, with each batch converted first."""
+        score, decide = self.score, self.decide
+        return replace(
+            self,
+            score=lambda batch: score(convert(batch)),
+            decide=None if decide is None else lambda batch: decide(convert(batch)),
+        )

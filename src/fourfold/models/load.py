@@ -1,6 +1,8 @@
 """From what the user names as a model to its adapter."""
 
 import hashlib
+import os
+import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -14,10 +16,25 @@ from typing import Any
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.models.adapter import Adapter
+from fourfold.models.endpoint import adapt_endpoint
+from fourfold.models.extras import remedy
+from fourfold.models.files import load_file
 from fourfold.models.function import adapt_function
+from fourfold.models.lightgbm import adapt_lightgbm
+from fourfold.models.onnx import adapt_onnx
+from fourfold.models.onnx_session import Session
 from fourfold.models.outputs import as_array
-from fourfold.models.scikit import adapt_estimator, is_estimator
-from fourfold.models.skops_file import load_skops
+from fourfold.models.scikit import adapt_estimator
+from fourfold.models.torch import adapt_torch
+from fourfold.models.xgboost import adapt_xgboost
+
+_ADAPTERS: dict[tuple[str, str], Callable[[Any], Adapter]] = {
+    ("sklearn.base", "BaseEstimator"): adapt_estimator,
+    ("xgboost", "Booster"): adapt_xgboost,
+    ("lightgbm", "Booster"): adapt_lightgbm,
+    ("onnxruntime", "InferenceSession"): lambda runtime: adapt_onnx(Session(runtime)),
+    ("torch.nn", "Module"): adapt_torch,
+}
 
 
 def load_model(model: object, trust_pickle: bool = False) -> Adapter:
@@ -26,16 +43,18 @@ def load_model(model: object, trust_pickle: bool = False) -> Adapter:
     name = fspath(model)
     if name.startswith("python:"):
         return replace(adapt(_import(name)), name=name)
+    if re.match(r"\s*[A-Za-z][\w+.-]+://", name):
+        return adapt_endpoint(name)
     path = Path(name).expanduser()
-    if not path.is_file():
-        raise InputError(f"model file {path} not found; give a file, or python:MODULE:ATTRIBUTE")
-    if path.suffix.lower() not in _LOADERS:
-        raise InputError(
-            f"cannot tell what kind of model {path.name} is; its name must end in one of {', '.join(_LOADERS)}"
-        )
+    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+        # It may be an address without its scheme, secrets and all.
+        shown = "" if re.search("[@?]", name) else f" {path}"
+        raise InputError(f"model file{shown} not found; give a file, python:MODULE:ATTRIBUTE or an http(s):// address")
+    if trust_pickle:
+        _import_from_here()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        loaded = _LOADERS[path.suffix.lower()](path, trust_pickle)
+        loaded = load_file(path, trust_pickle)
     saved_with = {version for w in caught if (version := getattr(w.message, "original_sklearn_version", None))}
     notes = [f"It was saved with scikit-learn {version}, so it may answer differently here." for version in saved_with]
     with path.open("rb") as file:
@@ -53,7 +72,13 @@ def load_trainer(trainer: object) -> Callable[..., Any]:
 
 
 def adapt(model: object) -> Adapter:
-    return adapt_estimator(model) if is_estimator(model) else adapt_function(model)
+    if isinstance(model, Session):
+        return adapt_onnx(model)
+    # A model can only be a library's if that has been imported, which takes seconds.
+    for (module, name), adapter in _ADAPTERS.items():
+        if isinstance(model, getattr(sys.modules.get(module), name, ())):
+            return adapter(model)
+    return adapt_function(model)
 
 
 def name_classes(adapter: Adapter, classes: Sequence[str]) -> Adapter:
@@ -72,36 +97,14 @@ def name_classes(adapter: Adapter, classes: Sequence[str]) -> Adapter:
     names = dict(zip(own, classes, strict=True))
 
     def renamed(method: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        return lambda frame: [names.get(key(label), label) for label in as_array(method(frame), len(frame))]
+        def ask(frame: Any) -> Any:
+            array = as_array(method(frame), len(frame))
+            return array if array.ndim == 2 else [names.get(key(label), label) for label in array]
 
-    score = renamed(adapter.score) if adapter.output is None else adapter.score
+        return ask
+
+    score = renamed(adapter.score) if adapter.output in (None, "label") else adapter.score
     return replace(adapter, classes=classes, score=score, decide=adapter.decide and renamed(adapter.decide))
-
-
-def _load_pickle(path: Path, trusted: bool) -> Any:
-    if not trusted:
-        raise InputError(
-            f"{path.name} is a pickle, and loading one runs whatever code it holds; "
-            "if you trust whoever made it add --trust-pickle, or else ask for a .skops file"
-        )
-    import joblib
-
-    _import_from_here()
-    try:
-        return joblib.load(path)
-    except Exception as error:
-        raise InputError(
-            f"cannot load {path.name} ({brief(error)}); install what it needs, or save it again"
-        ) from error
-
-
-_LOADERS: dict[str, Callable[[Path, bool], Any]] = {
-    ".skops": load_skops,
-    ".joblib": _load_pickle,
-    ".pkl": _load_pickle,
-    ".pickle": _load_pickle,
-    ".sav": _load_pickle,
-}
 
 
 def _import_from_here() -> None:
@@ -118,10 +121,8 @@ def _import(name: str) -> Any:
     try:
         module = import_module(parts[1])
     except (Exception, SystemExit) as error:
-        raise InputError(
-            f"cannot import {quote(parts[1])} for the model ({brief(error)}); "
-            "it must be installed or in the working folder, and import cleanly"
-        ) from error
+        fix = remedy(error, "it must be installed or in the working folder, and import cleanly")
+        raise InputError(f"cannot import {quote(parts[1])} for the model ({brief(error)}); {fix}") from error
     try:
         return reduce(getattr, parts[2].split("."), module)
     except AttributeError:

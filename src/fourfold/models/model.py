@@ -83,6 +83,8 @@ def _ask(method: Callable[[Any], Any], encoding: Encoding, x: Floats) -> tuple[A
     batch = encoding.decode(x)
     try:
         raw = method(batch)
+    except ModelError:
+        raise
     except (Exception, SystemExit) as error:
         raise ModelError(
             f"the model raised {brief(error)}; it was given a {type(batch).__module__.partition('.')[0]} frame "

@@ -2,10 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
+from fourfold.models.lightgbm import refine_lightgbm
+from fourfold.models.xgboost import refine_xgboost
 from fourfold.record.audit import Output
 
 _SCORERS: dict[str, Output | None] = {
@@ -30,7 +33,7 @@ def adapt_estimator(model: Any) -> Adapter:
     if not hasattr(model, "predict") and not hasattr(model, "predict_proba"):
         raise InputError(f"the model is a {name}, which cannot predict; give a classifier or a regressor")
     try:
-        if type(final).__module__.startswith("sklearn."):
+        if type(final).__module__.startswith(("sklearn.", "xgboost.", "lightgbm.")):
             check_is_fitted(model)
     except NotFittedError:
         raise InputError(f"the {name} has not been fitted; call fit before auditing it") from None
@@ -46,7 +49,7 @@ def adapt_estimator(model: Any) -> Adapter:
         # Fitted on an array, it would warn about a frame's column names on every call.
         return call if width is None else lambda frame: call(_array(frame))
 
-    return Adapter(
+    adapter = Adapter(
         name=name,
         kind=f"scikit-learn {'pipeline' if len(steps) > 1 else 'estimator'} ({name})",
         score=ask(method),
@@ -64,6 +67,27 @@ def adapt_estimator(model: Any) -> Adapter:
         and final.n_jobs is None
         and "FunctionTransformer" not in str(getattr(model, "get_params", dict)()),
     )
+    if hasattr(final, "get_booster"):
+        return refine_xgboost(adapter, steps)
+    if hasattr(final, "booster_"):
+        return refine_lightgbm(adapter, steps)
+    if len(steps) == 1 and getattr(final, "is_categorical_", None) is not None:
+        return _with_own_encoder(adapter, final)
+    return adapter
+
+
+def _with_own_encoder(adapter: Adapter, boosting: Any) -> Adapter:
+    """Histogram boosting encodes its categorical columns itself."""
+    coded = boosting.is_categorical_.nonzero()[0].tolist()
+    known = boosting._preprocessor.named_transformers_["encoder"].categories_
+    names = [adapter.features[place] for place in coded] if adapter.features else []
+    vocabulary = {name: values.tolist() for name, values in zip(names, known, strict=False)}
+
+    def prepare(frame: Any) -> Any:
+        """Fitted again, it would find its categorical columns by their dtype."""
+        return frame.astype(dict.fromkeys(names, "category"))
+
+    return replace(adapter, coded=coded, vocabulary=vocabulary, prepare=prepare)
 
 
 def _array(frame: Any) -> Any:

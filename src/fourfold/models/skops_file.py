@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from fourfold.errors import InputError, brief, listing
+from fourfold.models.vetting import check_nodes, damaged
 
 ALLOWED = frozenset(
     {
         "builtins.object",
+        "functools.partial",
         "numpy.dtype",
         "numpy.number",
         "sklearn.calibration._CalibratedClassifier",
@@ -31,6 +33,7 @@ ALLOWED = frozenset(
         "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
         "sklearn.tree._tree.Tree",
         "sklearn.utils._bunch.Bunch",
+        "sklearn.utils.validation.check_array",
     }
 )
 
@@ -51,7 +54,7 @@ def load_skops(path: Path, trusted: bool) -> Any:
     except InputError:
         raise
     except Exception as error:
-        raise InputError(f"{path.name} is not a sound skops file ({brief(error)}); save the model again") from error
+        raise damaged(path, "skops", brief(error)) from error
     return model
 
 
@@ -65,12 +68,13 @@ def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) 
         left, right = item.children_left, item.children_right
         if item.node_count != item.capacity or item.n_outputs != 1 or item.value.shape[2] < 1:
             raise ValueError("a tree's size is wrong")
-        _check_nodes(left == -1, left, right, item.feature, width)
+        check_nodes(left == -1, left, right, item.feature, width)
     elif kind == "TreePredictor":
-        nodes = item.nodes
-        if nodes["is_categorical"].any():
-            raise ValueError("a tree has categorical splits, which are not checked; add --trust-pickle")
-        _check_nodes(nodes["is_leaf"] != 0, nodes["left"], nodes["right"], nodes["feature_idx"], width)
+        raise ValueError("a boosted tree stands outside its model")
+    elif kind == "partial":
+        if getattr(item.func, "__name__", None) != "check_array" or item.args or vars(item):
+            raise ValueError("it holds a partial function; if you trust whoever made it, add --trust-pickle")
+        _make_safe(item.keywords, None, seen)
     elif kind == "KDTree":
         raise ValueError("a search tree stands outside a nearest-neighbour model")
     elif type(getattr(item, "_tree", None)).__name__ == "KDTree":
@@ -80,20 +84,47 @@ def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) 
         own = vars(item).get("n_features_in_")
         # A forest hands rows to its trees unchecked, so its own width binds them too.
         width = min(filter(None, (own, width)), default=None)
-        if kind.startswith("HistGradient") and vars(item).get("_preprocessor") is not None:
-            raise ValueError("it has categorical features, which are not checked; add --trust-pickle")
+        if kind.startswith("HistGradient") and "_predictors" in vars(item):
+            _check_histogram_boosting(item, width)
+            for name in vars(item).keys() - {"_predictors"}:
+                _make_safe(vars(item)[name], None, seen)
+            return
         if not any(family in kind for family in ("Forest", "Tree", "GradientBoosting")):
             width = None
     for part in _parts(item):
         _make_safe(part, width, seen)
 
 
-def _check_nodes(leaf: Any, left: Any, right: Any, feature: Any, width: int | None) -> None:
-    """Children come after their parent, so a walk always ends."""
-    inner = np.flatnonzero(~leaf)
-    sound = all(((child[inner] > inner) & (child[inner] < len(leaf))).all() for child in (left, right))
-    if not (len(leaf) and sound and width and ((feature[inner] >= 0) & (feature[inner] < width)).all()):
-        raise ValueError("a tree points outside itself or its inputs")
+def _check_histogram_boosting(model: Any, width: int | None) -> None:
+    """A categorical split looks up one of its tree's sets, and one of the sets of known categories."""
+    mapper, trees = model._bin_mapper, [tree for round_ in model._predictors for tree in round_]
+    replaced = any(callable(getattr(type(part), name, None)) for part in (model, mapper, *trees) for name in vars(part))
+    kinds = type(mapper).__name__ == "_BinMapper" and all(type(tree).__name__ == "TreePredictor" for tree in trees)
+    if replaced or not kinds or getattr(model, "_in_fit", False):
+        raise ValueError("it is not histogram boosting as scikit-learn leaves it")
+    categorical = np.asarray(mapper.is_categorical_)
+    for tree in trees:
+        nodes = tree.nodes
+        check_nodes(nodes["is_leaf"] != 0, nodes["left"], nodes["right"], nodes["feature_idx"], width)
+        splits = nodes[(nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)]
+        sets = tree.raw_left_cat_bitsets
+        if len(splits) and not (
+            categorical.shape == (width,)
+            and categorical[splits["feature_idx"]].all()
+            and sets.shape[1:] == (8,)
+            and (splits["bitset_idx"] < len(sets)).all()
+        ):
+            raise ValueError("a tree points outside its categories")
+    if (encoder := model._preprocessor) is not None:
+        transform = encoder.transform
+
+        def checked(frame: Any) -> Any:
+            """With an encoder, nothing else compares the number of columns with what the trees read."""
+            if (matrix := transform(frame)).shape[1] != width:
+                raise ValueError("its encoder gives the wrong number of columns")
+            return matrix
+
+        encoder.transform = checked
 
 
 def _parts(item: Any) -> Iterator[Any]:

@@ -1,5 +1,6 @@
 """Which columns a model takes, and handing them over under the names and spellings that it knows."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from fourfold.data.encoding import Encoding
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
+from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.spelling import respell
@@ -29,6 +31,7 @@ def encode(
     columns = _choose(adapter, features, roles, sources[0])
     names = dict(zip(columns, adapter.features or columns, strict=True))
     frames: list[Any] = []
+    strange: list[str] = []
     respelled: list[str] = []
     for source, rows in zip(sources, picks, strict=True):
         frame = source.take_native(rows, [source.find(name, "an input of the model") for name in columns])
@@ -37,25 +40,39 @@ def encode(
         if source.from_file:
             frame, changed = respell(frame, adapter.vocabulary)
             respelled += changed
-        frames.append(_like(frame, frames[0]) if frames else frame)
+        frame = _like(frame, frames[0]) if frames else frame
+        strange = strange if frames else _unknown(frame, adapter)
+        frames.append(adapter.prepare(frame) if adapter.prepare and hasattr(frame, "iloc") else frame)
 
     def as_known(own: Sequence[str]) -> list[str]:
         return [names.get(name, name) for name in own]
 
     sets = [replace(group, columns=tuple(as_known(group.columns))) for group in roles.sets]
-    encoding = Encoding(frames, sources[0].kind, sets, {*as_known(roles.categorical), *adapter.vocabulary})
+    categorical = as_known([*roles.categorical, *(columns[place] for place in adapter.coded)])
+    encoding = Encoding(frames, sources[0].kind, sets, {*categorical, *adapter.vocabulary})
     protected = as_known([column for name in roles.protected for column in roles.columns_of(name)])
     notes = [f"The values of {listing(dict.fromkeys(respelled))} were spelled as the model learnt them."] * bool(
         respelled
     )
     leak = f"The model takes the true outcome, {quote(roles.label)}, as an input, so its results mean little."
-    return Inputs(encoding, protected, notes, [leak] * (roles.label in columns))
+    unknown = f"The model knows none of the values in {listing(strange)}; write them as they were for training."
+    return Inputs(encoding, protected, notes, [leak] * (roles.label in columns) + [unknown] * bool(strange))
+
+
+def _unknown(frame: Any, adapter: Adapter) -> list[str]:
+    """The columns whose every category is new to the model. Most models would answer all the same."""
+    found = []
+    for name, known in adapter.vocabulary.items():
+        values = {key(value) for value in frame[name].unique()} - {None} if name in frame.columns else set()
+        if values and values.isdisjoint(map(key, known)):
+            found.append(name)
+    return found
 
 
 def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Source) -> list[str]:
     wanted = list(dict.fromkeys(source.find(name, "--features") for name in features))
     if adapter.features:
-        declared = [source.find(name, "an input of the model") for name in adapter.features]
+        declared = [_find_input(name, source) for name in adapter.features]
         if wanted and set(wanted) != set(declared):
             raise InputError(f"the model names its own inputs, {listing(adapter.features)}; leave out --features")
         return declared
@@ -68,6 +85,17 @@ def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Sou
             "list its inputs in order with --features"
         )
     return columns
+
+
+def _find_input(name: str, source: Source) -> str:
+    """LightGBM writes _ for a space in a name, and ONNX converters for any sign."""
+
+    def plain(name: str) -> str:
+        return re.sub(r"\W+", "_", name).strip("_")
+
+    alike = [column for column in source.columns if plain(column) == plain(name)]
+    exact = any(key(column) == key(name) for column in source.columns)
+    return alike[0] if len(alike) == 1 and not exact else source.find(name, "an input of the model")
 
 
 def _renamed(frame: Any, names: list[str]) -> Any:
