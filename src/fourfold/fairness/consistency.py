@@ -10,12 +10,12 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fourfold.check import Check, Job, Options, Result, Skip, Subject
+from fourfold.check import Check, Job, Options, Result, Skip
 from fourfold.data.tally import UNKNOWN
-from fourfold.data.values import key
 from fourfold.errors import listing
-from fourfold.fairness.data.columns import Column, read_columns
+from fourfold.fairness.data.columns import read_columns
 from fourfold.fairness.data.rows import take_rows
+from fourfold.fairness.likeness import coordinates, inputs
 from fourfold.record.basis import Share
 from fourfold.record.evidence import View
 from fourfold.record.finding import Metric
@@ -23,7 +23,6 @@ from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw
 
 NEIGHBOURS = 5
-_MOST_LEVELS = 50
 _MOST_CELLS = 10_000_000
 _BLOCK = 1_000_000
 """Distances held at once."""
@@ -82,33 +81,9 @@ def consistency(x: Floats, decisions: Sequence[Ints], asked: Ints) -> list[Share
     return shares
 
 
-def _coordinates(column: Column, scaled: bool) -> list[np.ndarray]:
-    """Scaled, a different category is as far off as two random values of a number are on average."""
-    values, missing = column.values, column.missing
-    distinct = np.unique(values[~missing])
-    gaps = [missing] if missing.any() else []
-    if column.kind == "category" or (scaled and len(distinct) <= 2):
-        levels = distinct[:_MOST_LEVELS] if scaled or len(distinct) > 2 else distinct[1:]
-        return [*(values == level for level in levels), *gaps]
-    finite = distinct[np.isfinite(distinct)]
-    if not len(finite):
-        return [values > 0, *gaps]
-    values = np.clip(values, max(finite[0], -1e100), min(finite[-1], 1e100))
-    values = np.where(missing, np.nanmean(values), values)
-    return [values / (values.std() or 1.0) if scaled else values, *gaps]
-
-
-def _inputs(subject: Subject, scaled: bool) -> list[str]:
-    """The model's inputs, or with no model every column that is no outcome."""
-    data, roles = subject.data, subject.data.roles
-    hidden = {*roles.outcome_columns, *(c for name in roles.protected for c in roles.columns_of(name) if scaled)}
-    taken = {key(name) for name in (subject.bench.model.encoding.columns if subject.bench else data.columns)}
-    return [name for name in data.columns if name not in hidden and key(name) in taken]
-
-
 def run(job: Job, options: ConsistencyOptions) -> Result:
     data, result, scaled = job.subject.data, Result(job.check), options.distance == "scaled"
-    if not (names := _inputs(job.subject, scaled)):
+    if not (names := inputs(job.subject, scaled)):
         raise Skip("it needs other columns than the outcomes and the protected ones, to tell which rows are alike")
     rows = take_rows(data, names, options.rows, job.rng, result.notes)
     decided = np.flatnonzero(rows.decided[0] != UNKNOWN)
@@ -116,7 +91,7 @@ def run(job: Job, options: ConsistencyOptions) -> Result:
         raise Skip(f"it needs more than {NEIGHBOURS} rows with a decision")
     columns = read_columns(data, rows.frame, rows.names, data.roles.sets if scaled else ())
     usable = [column for column in columns if column.kind in ("number", "date", "category")]
-    parts = [part for column in usable for part in _coordinates(column, scaled) if part.min() < part.max()]
+    parts = [part for column in usable for part in coordinates(column, scaled) if part.min() < part.max()]
     if not parts:
         raise Skip("it needs a column of numbers or categories that varies, to tell which rows are alike")
     pool = decided[draw(len(decided), max(max(_MOST_CELLS, 100 * options.rows) // len(parts), 100), job.rng)]

@@ -1,0 +1,1 @@
+"""FlipTest: who is treated differently from a comparable member of another group?"""
