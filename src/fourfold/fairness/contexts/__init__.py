@@ -1,0 +1,1 @@
+"""FairTest: subgroups in which the outcome is associated with a protected column."""

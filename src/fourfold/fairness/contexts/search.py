@@ -1,0 +1,200 @@
+"""Which contexts are worth a test? Only the searched half is seen here.
+
+Leads come from the count tables of single columns and of pairs, and from the guided tree of Tramèr et al. (2017).
+Every test on held-out rows weakens the others, so only leads that stand out from the search's own noise are kept,
+and only one for each set of people.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, islice
+
+import numpy as np
+
+from fourfold.fairness.contexts.conditions import Condition, Context, Factor, members, narrowed
+from fourfold.fairness.contexts.study import Question, Study
+from fourfold.fairness.contexts.tables import Gaps, Sums
+from fourfold.stats.arrays import Ints, Mask
+from fourfold.stats.intervals import ALPHA, critical
+
+_FALSE_LEADS = 3
+"""About how many leads of each depth chance alone may supply."""
+_MOST_NODES = 24
+_MOST_TREE_COLUMNS = 40
+_ROOTS = 3
+"""Trees also grow from this many leads, since a greedy split never reaches what no column shows alone."""
+_NEEDED = 3
+"""A condition stays if it changes the gap by this many standard errors."""
+_MOST_SIFTED = 300
+_MOST_TABLE = 250_000
+_WORK_A_PAIR, _LEAST_WORK = 400_000, 20_000
+"""The budget for each pair allowed, over all questions, and the least that a table costs; in rows counted."""
+
+
+@dataclass(frozen=True)
+class Lead:
+    question: Question
+    context: Context
+    effect: float
+    sign: float
+
+
+@dataclass
+class Search:
+    study: Study
+    depth: int
+    pairs: int
+    most: int
+    looked_at: int = 0
+    """Contexts with enough people, over all questions."""
+    pairs_left_out: int = 0
+    """The most for any one question."""
+
+    def leads(self, questions: Sequence[Question]) -> list[Lead]:
+        """The strongest, with the protected columns taking turns so that one cannot use up the tests."""
+        by_column: dict[str, list[Lead]] = {}
+        for question in questions:
+            by_column.setdefault(question.sides.column, []).extend(self._of(question, len(questions)))
+        ranked = (enumerate(sorted(own, key=lambda lead: -lead.effect)) for own in by_column.values())
+        turns = sorted((pair for own in ranked for pair in own), key=lambda pair: (pair[0], -pair[1].effect))
+        return [lead for _, lead in turns[: self.most]]
+
+    def _of(self, question: Question, questions: int) -> list[Lead]:
+        study, searched = self.study, self.study.cells.searched
+        people, at = study.asked(question, np.flatnonzero(searched), searched)
+        usable = [place for place, factor in enumerate(study.factors) if factor.name != question.sides.column]
+        if not len(at) or not usable:
+            return []
+        sums = Sums.of(people, at, question.output.is_rate, bool(question.sides.group), study.smallest / 2)
+        hunt = _Hunt(self, question, sums, len(usable), questions, float(sums.whole().value[0]))
+        bins = {place: study.factors[place].bins[at] for place in usable}
+        promise = {place: hunt.scan(sums, (), [place], [bins[place]]).effect(1, hunt.overall).max() for place in usable}
+        usable.sort(key=lambda place: -promise[place])
+        if self.depth > 1:
+            for a, b in self._pairs(usable, len(at), self.pairs * _WORK_A_PAIR / questions):
+                hunt.scan(sums, (), [a, b], [bins[a], bins[b]])
+        if self.depth > 2:
+            roots = [lead.context for lead in islice(hunt.sifted(), _ROOTS)]
+            hunt.grow([(), *roots], usable[:_MOST_TREE_COLUMNS])
+        return list(islice(hunt.sifted(), self.most))
+
+    def _pairs(self, places: Sequence[int], cells: int, budget: float) -> list[tuple[int, int]]:
+        """As many as the budget allows, those of the most promising columns first."""
+        factors, pairs = self.study.factors, []
+        for a, b in islice(((a, b) for at, b in enumerate(places) for a in places[:at]), self.pairs):
+            size = math.prod(max(factors[own].size, len(factors[own].starts)) for own in (a, b))
+            if size <= _MOST_TABLE and (budget := budget - max(cells + 8 * size, _LEAST_WORK)) >= 0:
+                pairs.append((a, b))
+        self.pairs_left_out = max(self.pairs_left_out, math.comb(len(places), 2) - len(pairs))
+        return pairs
+
+
+@dataclass
+class _Hunt:
+    """The search for one question."""
+
+    search: Search
+    question: Question
+    sums: Sums
+    columns: int
+    questions: int
+    overall: float
+    """The gap for everyone. A context is a lead only if its own is wider, or runs the other way."""
+    found: dict[Context, Lead] = field(default_factory=dict)
+
+    @property
+    def factors(self) -> list[Factor]:
+        return self.search.study.factors
+
+    def bar(self, places: Sequence[int]) -> float:
+        """The z that chance reaches a few times among all the contexts as intricate as one on these columns."""
+        alike = math.comb(self.columns, len(places)) * math.prod(self.factors[own].size - 1 for own in places)
+        return critical(min(_FALSE_LEADS / max(alike * self.questions, 1), ALPHA))
+
+    def scan(self, sums: Sums, within: Context, places: Sequence[int], bins: Sequence[Ints]) -> Gaps:
+        """Counts one table, and notes its strongest contexts that do not overlap."""
+        factors = [self.factors[place] for place in places]
+        gaps = sums.table(factors, bins)
+        self.search.looked_at += int(np.isfinite(gaps.error).sum())
+        effect = gaps.effect(self.bar(list({*places, *(own.factor for own in within)})), self.overall)
+        for _ in range(self.search.most):
+            best = np.unravel_index(effect.argmax(), effect.shape)
+            if effect[best] <= 0:
+                break
+            context, overlaps = within, []
+            for place, factor, at in zip(places, factors, best, strict=True):
+                context = narrowed(context, Condition(place, int(factor.starts[at]), int(factor.stops[at])))
+                overlaps.append((factor.starts < factor.stops[at]) & (factor.stops > factor.starts[at]))
+            self.found[context] = Lead(self.question, context, float(effect[best]), float(np.sign(gaps.value[best])))
+            effect[np.ix_(*overlaps)] = 0
+        return gaps
+
+    def grow(self, roots: Sequence[Context], places: Sequence[int]) -> None:
+        """The guided tree, strongest node first. Of the splits in which a child has a greater effect than its
+        parent, it takes the one whose children have the greatest mean effect."""
+        z, seen = critical(ALPHA), set(roots)
+        waiting = [(-math.inf, len(root), root) for root in roots]
+        heapq.heapify(waiting)
+        for _ in range(_MOST_NODES):
+            if not waiting:
+                return
+            _, depth, context = heapq.heappop(waiting)
+            sums = self.sums[np.flatnonzero(self._members(context))]
+            own, splits = max(float(sums.whole().effect(z)[0]), 0), []
+            for place in places:
+                factor = self.factors[place]
+                gaps = self.scan(sums, context, [place], [factor.bins[sums.at]])
+                effect, large = np.maximum(gaps.effect(z), 0), np.isfinite(gaps.error)
+                if effect.max() > own + 1e-9:
+                    for children in (split[large[split]] for split in _splits(factor)):
+                        if len(children) and effect[children].max() > own + 1e-9:
+                            splits.append((effect[children].mean(), place, children, effect))
+            if splits and depth + 1 < self.search.depth:
+                _, place, children, effect = max(splits, key=lambda split: split[0])
+                for at in children:
+                    factor = self.factors[place]
+                    child = narrowed(context, Condition(place, int(factor.starts[at]), int(factor.stops[at])))
+                    if child not in seen:
+                        seen.add(child)
+                        heapq.heappush(waiting, (-float(effect[at]), depth + 1, child))
+
+    def sifted(self) -> Iterator[Lead]:
+        """Strongest first, passing over any that no longer stands out once the people of those before are gone."""
+        fresh = np.ones(len(self.sums.at), bool)
+        for lead in sorted(self.found.values(), key=lambda lead: (-lead.effect, len(lead.context)))[:_MOST_SIFTED]:
+            if self._effect(lead.context, fresh, lead.sign) > 0:
+                lead = self._plainest(lead)
+                fresh &= ~self._members(lead.context)
+                yield lead
+
+    def _members(self, context: Context) -> Mask:
+        return members(context, self.factors, self.sums.at)
+
+    def _gap(self, among: Mask) -> Gaps:
+        return self.sums[np.flatnonzero(among)].whole()
+
+    def _effect(self, context: Context, among: Mask | bool, sign: float) -> float:
+        gap, bar = self._gap(self._members(context) & among), self.bar([own.factor for own in context])
+        return float(gap.effect(bar, self.overall)[0]) if gap.value[0] * sign > 0 else 0.0
+
+    def _plainest(self, lead: Lead) -> Lead:
+        """Without the conditions that only pick out a lucky part of a wider context."""
+        inside, wider = self._members(lead.context), []
+        own = self._gap(inside)
+        for context in combinations(lead.context, len(lead.context) - 1) if len(lead.context) > 1 else ():
+            rest = self._gap(self._members(context) & ~inside)
+            differs = lead.sign * (own.value[0] - rest.value[0]) > _NEEDED * math.hypot(own.error[0], rest.error[0])
+            if not differs and (effect := self._effect(context, True, lead.sign)) > 0:
+                wider.append(replace(lead, context=context, effect=effect))
+        return self._plainest(max(wider, key=lambda other: other.effect)) if wider else lead
+
+
+def _splits(factor: Factor) -> list[Ints]:
+    """Each way to split on a column, as places among its conditions: by level, or in two at a cut."""
+    if not factor.edges:
+        return [np.arange(len(factor.starts))]
+    below, above = factor.starts == 1, factor.stops == factor.size
+    cuts = sorted({*factor.stops[below & ~above].tolist(), *factor.starts[above & ~below].tolist()})
+    return [np.flatnonzero(below & (factor.stops == cut) | above & (factor.starts == cut)) for cut in cuts]

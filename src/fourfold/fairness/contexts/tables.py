@@ -1,0 +1,91 @@
+"""The gap in every context of one or two columns at once, from a count table of the searched rows.
+
+The gap is the slope of the output on the protected value: for two groups and a rate, the difference of their rates.
+Sums of products give it in any run of bins, so one search serves rates, amounts, weights and explanatory columns.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourfold.fairness.contexts.conditions import Factor
+from fourfold.fairness.contexts.measures import People
+from fourfold.fairness.data.columns import FEWEST
+from fourfold.stats.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Gaps:
+    value: Floats
+    error: Floats
+    """Infinite where a context has too few people, or too few of one side."""
+
+    def effect(self, z: float, beyond: float = 0.0) -> Floats:
+        """How far the limit nearest zero lies from it, or on the side of `beyond`, from that. Negative if it spans it."""
+        return np.abs(self.value) - z * self.error - np.maximum(np.sign(self.value) * beyond, 0)
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Of one question, the searched cells and what each adds to a count table."""
+
+    at: Ints
+    terms: list[Floats]
+    """Rows, weight, squared weight, and weighted s, o, ss, oo and so. Terms that are equal are one array."""
+    fewest: float
+
+    @classmethod
+    def of(cls, people: People, at: Ints, is_rate: bool, is_group: bool, fewest: float) -> "Sums":
+        s, o = people.s, people.o
+        if people.stratum.any():
+            s, o = people.centred(s), people.centred(o)
+        s, o = s if is_group else _like_a_coin(s), o if is_rate else _like_a_coin(o)
+        each = people.each / people.each.max()
+        w = people.rows * each
+        terms: list[Floats] = []
+        for term in (people.rows, w, w * each, w * s, w * o, w * s * s, w * o * o, w * s * o):
+            terms.append(next((earlier for earlier in terms if np.array_equal(earlier, term)), term))
+        return cls(at, terms, fewest)
+
+    def __getitem__(self, which: Ints) -> "Sums":
+        picked = {key: term[which] for key, term in self._distinct().items()}
+        return Sums(self.at[which], [picked[id(term)] for term in self.terms], self.fewest)
+
+    def whole(self) -> Gaps:
+        return self._gaps(np.array([[term.sum()] for term in self.terms]))
+
+    def table(self, factors: Sequence[Factor], bins: Sequence[Ints]) -> Gaps:
+        """With an axis for each factor's conditions. `bins` are those of these cells."""
+        key = bins[0] if len(factors) == 1 else bins[0] * factors[1].size + bins[1]
+        shape, distinct = [factor.size for factor in factors], self._distinct()
+        table = np.array([np.bincount(key, term, math.prod(shape)) for term in distinct.values()]).reshape(-1, *shape)
+        for axis, factor in enumerate(factors, 1):
+            if factor.edges:
+                reached = table.cumsum(axis)
+                table = reached.take(factor.stops - 1, axis) - (reached - table).take(factor.starts, axis)
+            else:
+                table = table.take(factor.starts, axis)
+        return self._gaps(table[[list(distinct).index(id(term)) for term in self.terms]])
+
+    def _distinct(self) -> dict[int, Floats]:
+        return {id(term): term for term in self.terms}
+
+    def _gaps(self, table: Floats) -> Gaps:
+        rows, w, w2, *sums = table
+        with np.errstate(all="ignore"):
+            s, o, ss, oo, so = (total / w for total in sums)
+            spread = ss - s * s
+            # For two groups this is ab / (a + b), which is half of FEWEST where each has that many.
+            information = spread * w * w / w2
+            usable = (rows >= self.fewest) & (information >= FEWEST / 2)
+            # A little more variance, lest one rare outcome in a small group pass for a lead.
+            error = np.sqrt((oo - o * o + 0.25 / information) / information)
+            return Gaps(np.where(usable, (so - s * o) / spread, 0), np.where(usable, error, np.inf))
+
+
+def _like_a_coin(values: Floats) -> Floats:
+    """Amounts get a coin flip's spread, so that the same limits suit them."""
+    scaled: Floats = (values - values.mean()) / (2 * values.std() or 1)
+    return scaled
