@@ -1,0 +1,1 @@
+"""Decisions that hang on a protected value alone."""

@@ -1,0 +1,1 @@
+"""Statistical verification of fairness, with stated error rates."""

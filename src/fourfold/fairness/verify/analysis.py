@@ -1,0 +1,181 @@
+"""The Markov-chain analysis of one protected column, put into findings and pictures."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourfold.check import Job, Result
+from fourfold.data.encoding import Feature
+from fourfold.fairness.verify import chain, neurons
+from fourfold.fairness.verify.chain import Chain
+from fourfold.fairness.verify.draws import Population, compared
+from fourfold.fairness.verify.trials import points
+from fourfold.record.base import Scalar
+from fourfold.record.basis import Share, Undefined, extremes_of, within
+from fourfold.record.evidence import Bar, Bars, Edge, Evidence, Graph
+from fourfold.record.finding import value_name
+from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.intervals import ALPHA, Interval
+
+_FIRST = 2000
+_MOST_HEARD = 8000
+_FEWEST_TO_RANK = 200
+_SHOWN = 6
+_SENSITIVITY = "Sensitivity of features and neurons"
+
+
+@dataclass(frozen=True)
+class Analysis:
+    job: Job
+    result: Result
+    population: Population
+    attribute: int
+    favorable: int
+    names: list[str | None]
+    x: Floats
+    groups: Ints
+    favored: Mask
+    """With `x` and `groups`, an entry for each trace."""
+
+    @property
+    def column(self) -> str:
+        return self.job.subject.data.attributes[self.attribute].name
+
+    @property
+    def params(self) -> dict[str, Scalar]:
+        return {"attribute": self.column, "method": "chain", "distribution": self.population.name}
+
+    @property
+    def chain(self) -> Chain:
+        return chain.learn([self.groups, (~self.favored).astype(np.int64)], [len(self.names), 2])
+
+    def _graph(self, learnt: Chain, between: Sequence[list[str]], title: str, caption: str, fold: str | None) -> Graph:
+        target = self.job.bench.model.target
+        outcomes = [f"Favorable: {target.name(self.favorable)}", "Unfavorable"]
+        edges = [
+            Edge(start=(layer, start), end=(layer + 1, end), weight=float(learnt.chances(layer)[start, end]))
+            for layer, counts in enumerate(learnt.counts)
+            for start, end in np.argwhere(counts).tolist()
+        ]
+        layers = [["Start"], [value_name(name) for name in self.names], *between, outcomes]
+        return Graph(title=title, caption=caption, layers=layers, edges=edges, fold=fold)
+
+    def reachability(self, accuracy: float) -> tuple[float, Graph]:
+        """Records each group's chance of reaching the favorable outcome. Gives the gap's lower limit, and the chain."""
+        learnt, (epsilon, delta) = self.chain, chain.for_gap(accuracy, ALPHA)
+        visits, reached = learnt.counts[0][0].tolist(), learnt.reach(1, (2, 0)).tolist()
+        shares = [
+            Share(hits=round(chance * total), total=total) if total else Undefined("no draw fell in the group")
+            for chance, total in zip(reached, visits, strict=True)
+        ]
+        for name, share, total in zip(self.names, shares, visits, strict=True):
+            self.result.add("reachability", share, total, group={self.column: name}, params=self.params)
+        known, shortfall = learnt.accuracy(delta), learnt.shortfall(epsilon, delta)
+        if shortfall <= 1:
+            bound = f"The sample bound is met: at 95% confidence, the gap is known to {points(accuracy)}."
+        else:
+            bound = (
+                f"The sample bound is not met: knowing the gap to {points(accuracy)} takes about "
+                f"{float(f'{shortfall * len(self.x):.2g}'):,.0f} traces"
+                + (f", and these give {points(round(2 * known, 3))}" if known else "")
+                + f"; {self.population.more}."
+            )
+        if len(self.names) < (present := len(self.job.subject.data.attributes[self.attribute].groups)):
+            bound += f" Only the largest {len(self.names)} of {present:,} groups are in the chain."
+        basis, note = extremes_of("widest_gap", [*shares]), f"For {self.column}: {bound}"
+        gap = self.result.add("reachability_difference", basis, len(self.x), params=self.params, note=note)
+        widest = "" if gap.value is None else f"The groups' chances differ by up to {points(gap.value)}. "
+        caption = f"From {len(self.x):,} traces, about {self.population.words}. {widest}{bound}"
+        return gap.low or 0.0, self._graph(learnt, [], f"The model as a chain, by {self.column}", caption, None)
+
+    def _ranked(
+        self, kind: str, uppers: Mapping[str, Mask], measure: Callable[[Mask, Ints, Mask], Interval], caption: str
+    ) -> Bars:
+        """The first half of the traces chooses, and the second measures."""
+        count = len(next(iter(uppers.values())))
+
+        def on(name: str, half: slice) -> Interval:
+            return measure(uppers[name][half], self.groups[half], self.favored[half])
+
+        chosen = sorted(uppers, key=lambda name: -on(name, slice(count // 2)).value)[:_SHOWN]
+        measured = {name: on(name, slice(count // 2, count)) for name in chosen}
+        bars = []
+        for name, limits in sorted(measured.items(), key=lambda each: -each[1].value):
+            params = self.params | {kind: name}
+            self.result.add("sensitivity", within(limits, 0, 1), count - count // 2, params=params, exploratory=True)
+            bars.append(Bar(label=name, value=limits.value, low=limits.low, high=limits.high))
+        return Bars(
+            title=f"The most sensitive {kind}s, by {self.column}",
+            caption=f"{caption} Chosen from {len(uppers):,} on half of the traces, and measured on the others.",
+            unit="points",
+            bars=bars,
+            fold=_SENSITIVITY,
+        )
+
+    def sensitivity(self) -> list[Evidence]:
+        if len(self.x) < _FEWEST_TO_RANK:
+            self.result.notes.append(f"Sensitivity by {self.column} needs {_FEWEST_TO_RANK} traces.")
+            return []
+        space, shown = self.job.bench.space, list[Evidence]()
+        uppers = {
+            feature.name: _upper(feature, column, self.favored)
+            for feature, column, protected in zip(space.features, self.x.T, space.protected, strict=True)
+            if not protected
+        }
+        if uppers := {name: upper for name, upper in uppers.items() if upper.any()}:
+            caption = "The gap between groups among inputs that are alike in the feature, cut into two clusters."
+            shown.append(self._ranked("feature", uppers, chain.feature_sensitivity, caption))
+        return shown + (self._neurons() if neurons.is_module(self.job.bench.model.adapter.native) else [])
+
+    def _neurons(self) -> list[Evidence]:
+        heard = neurons.activations(self.job.engine, self.x[:_MOST_HEARD], self.job.rng)
+        uppers = {name: values > chain.two_means(values[: len(values) // 2]) for name, values in heard.items()}
+        if not (uppers := {name: upper for name, upper in uppers.items() if upper.any()}):
+            note = "The sensitivity of neurons needs a torch module with a hidden torch.nn.Linear layer, uncompiled."
+            self.result.notes += [note] * (note not in self.result.notes)
+            return []
+        caption = "How far groups differ in whether the neuron is high, times the chance of the favorable outcome."
+        bars = self._ranked("neuron", uppers, chain.neuron_sensitivity, caption)
+        upper = uppers[name := bars.bars[0].label]
+        half = slice(len(upper) // 2, len(upper))
+        traces = [self.groups[half], (~upper[half]).astype(np.int64), (~self.favored[half]).astype(np.int64)]
+        learnt, title = chain.learn(traces, [len(self.names), 2, 2]), f"The chain by {self.column} through {name}"
+        caption = "The last step pools the groups, so this shows only the part of the gap that passes this neuron."
+        return [bars, self._graph(learnt, [["Neuron high", "Neuron low"]], title, caption, _SENSITIVITY)]
+
+
+def _upper(feature: Feature, column: Floats, favored: Mask) -> Mask:
+    """Which of two clusters each value is in, by the first half. A category stands for its rate of favor."""
+    half = len(column) // 2
+    if feature.levels is not None:
+        codes, size = column.astype(np.int64), len(feature.levels)
+        hits, totals = np.bincount(codes[:half], favored[:half], size), np.bincount(codes[:half], minlength=size)
+        column = ((hits + favored[:half].mean()) / (totals + 1))[codes]
+    return column > chain.two_means(column[:half])
+
+
+def trace(
+    job: Job, result: Result, population: Population, attribute: int, favorable: int, accuracy: float
+) -> Analysis | str:
+    """Draws until the sample bound is met or the draws run out; or says why there is no chain."""
+    if (sizes := population.sizes(attribute)) is None:
+        return "it is no input of the model"
+    if len(kept := compared(sizes)) < 2:
+        return "fewer than two groups have 30 draws"
+    names, count = (
+        [job.subject.data.attributes[attribute].groups[code] for code in kept],
+        max(population.at_hand, _FIRST),
+    )
+    while True:
+        draws = population.take(count)
+        counted = np.isin(draws.groups[attribute], kept)
+        groups, favored = np.searchsorted(kept, draws.groups[attribute][counted]), draws.answers.decisions == favorable
+        analysis = Analysis(
+            job, result, population, attribute, favorable, names, draws.x[counted], groups, favored[counted]
+        )
+        shortfall = analysis.chain.shortfall(*chain.for_gap(accuracy, ALPHA))
+        if shortfall <= 1 or count >= population.most:
+            return analysis
+        count = math.ceil(count * min(1.03 * shortfall, 4))
