@@ -8,14 +8,17 @@ from sklearn.ensemble import RandomForestClassifier
 import fourfold
 from fourfold.data.encoding import Feature
 from fourfold.explainability import lime
-from fourfold.explainability.metrics import faithfulness
+from fourfold.explainability.metrics import faithfulness, monotonicity
+from fourfold.models.outputs import Answers
+
+ID = "explainability.local"
 
 
 def explain(x, predict, row, samples=5000):
     discretiser = lime.Discretiser([Feature(str(at), (str(at),)) for at in range(x.shape[1])], x)
     drawn = lime.draw_samples(x, samples, np.random.default_rng(0))
     return lime.explain(
-        discretiser.bins(row[None])[0], predict(row[None])[0], discretiser.bins(drawn), predict(drawn), 10
+        discretiser.bins(row[None])[0], predict(row[None])[0], discretiser.bins(drawn).T, predict(drawn), 10
     )
 
 
@@ -46,11 +49,17 @@ def test_lime_agrees_with_the_lime_package():
 
 def test_faithfulness_of_exact_attributions():
     effects = np.array([0.3, -0.1, 0.05, 0.2])
-    assert [faithfulness(a, 0.9 - effects) for a in (effects, -effects, 0 * effects)] == [
-        pytest.approx(1),
-        pytest.approx(-1),
-        None,
-    ]
+    found = [faithfulness(a, 0.9 - effects) for a in (effects, -effects, 0 * effects)]
+    assert found == pytest.approx([1, -1, np.nan], nan_ok=True)
+
+
+@pytest.mark.parametrize(("effects", "wanted"), [([0.3, 0.1, 0.2], 1), ([0.3, -0.1, -0.2], 0)])
+def test_monotonicity_of_exact_attributions(effects, wanted):
+    test = monotonicity(np.ones(3), 0, np.array(effects), np.zeros((1, 3)))
+    chances = 0.35 + next(test) @ effects
+    with pytest.raises(StopIteration) as ended:
+        test.send(Answers(np.zeros(3, int), chances[:, None], "probability"))
+    assert ended.value.value == wanted
 
 
 def test_an_explainable_model_passes_and_one_that_no_weights_describe_does_not():
@@ -63,7 +72,10 @@ def test_an_explainable_model_passes_and_one_that_no_weights_describe_does_not()
         return pd.util.hash_pandas_object(frame, index=False).to_numpy() % 1000 / 1000
 
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 10)))
-    assert local(table, scrambled, rows=1000, methods="lime")["verdict"] == "fail"
+    noise = local(table, scrambled, rows=1000, draws=2, samples=1000)
+    assert noise["verdict"] == "fail" and any(n.startswith("No explainer") for n in check(noise, ID)["notes"])
+    for method in ("lime", "shapley"):
+        assert one(noise, "stability", method=method)["high"] < 0.7 < one(smooth, "stability", method=method)["low"]
 
 
 def test_a_constant_model_has_undefined_faithfulness():
@@ -76,5 +88,9 @@ def test_a_missing_value_can_be_the_reason(column):
     table = people(400)
     table.loc[::2, column] = np.nan
     evidence = check(local(table, lambda frame: 0.1 + 0.8 * frame[column].isna()), "explainability.local")["evidence"]
-    first = next(shown["bars"][0] for shown in evidence if shown["row_level"] and shown["title"].endswith("“1”"))
+    first = next(
+        shown["bars"][0]
+        for shown in evidence
+        if shown["row_level"] and shown["title"].startswith("By LIME") and shown["title"].endswith("“1”")
+    )
     assert first["label"] == f"{column} = (missing)" and first["value"] == pytest.approx(0.8, abs=0.02)

@@ -97,7 +97,7 @@ def _about(method: str, column: Column, **more: Scalar) -> dict[str, Scalar]:
 def _permute(result: Result, probe: Probe, column: Column, rng: np.random.Generator) -> None:
     influence, direct, note = _NONE, _NONE, "It is no input of the model."
     if column.place is not None:
-        answers = [probe.ask(shuffled(probe.rows.x, column.place, probe.pool, rng)) for _ in range(_SHUFFLES)]
+        answers = probe.ask([shuffled(probe.rows.x, column.place, probe.pool, rng) for _ in range(_SHUFFLES)])
         direct, note = probe.mean(np.mean([probe.changes(one) for one in answers], axis=0), floor=0), ""
         influence = probe.mean(np.mean([probe.losses(one) for one in answers], axis=0)) if probe.known.any() else direct
     about = {"params": _about("permutation", column), "note": note or None}

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.data.encoding import Feature
+from fourfold.models.engine import Engine
+from fourfold.models.outputs import Answers
 from fourfold.stats.arrays import Floats, Ints
 
 
@@ -59,21 +61,25 @@ def draw_samples(x: Floats, count: int, rng: np.random.Generator) -> Floats:
 @dataclass(frozen=True)
 class Explanation:
     weights: Floats
-    """In column order: how much sharing the row's bin adds to the probability."""
+    """In column order: how much sharing the row's bin adds to the probability, or the amount."""
     fit: float | None
     """The surrogate's weighted R²; None where the model never changes its answer."""
 
 
 def explain(row_bins: Ints, row_answer: float, sample_bins: Ints, sample_answers: Floats, keep: int) -> Explanation:
+    """`sample_bins` has a line for each feature, and a column for each sample."""
     width = len(row_bins)
-    shared = np.vstack([np.ones(width), sample_bins == row_bins])
-    answers = np.concatenate([[row_answer], sample_answers])
-    kernel = np.exp(-(width - shared.sum(axis=1)) / (2 * 0.75**2 * width))
-    shared -= kernel @ shared / kernel.sum()
-    answers -= kernel @ answers / kernel.sum()
-    weighted = shared.T * kernel
-    gram, moments, total = weighted @ shared, weighted @ answers, float(kernel @ answers**2)
-    if total < 1e-20 * kernel.sum():
+    shared = sample_bins == row_bins[:, None]
+    # One product gives every weighted sum that the fit needs: of the features, the answers and a constant.
+    design = np.empty((width + 2, len(sample_answers) + 1))
+    roots = np.exp(-np.arange(width, -1, -1) / (4 * 0.75**2 * width))[shared.sum(axis=0, dtype=np.int32)]
+    np.multiply(shared, roots, out=design[:width, 1:])
+    design[width, 1:], design[-1, 1:] = (sample_answers - row_answer) * roots, roots
+    design[:, 0], design[width, 0] = 1, 0
+    sums = design @ design.T
+    centred = sums[:-1, :-1] - np.outer(sums[-1, :-1], sums[-1, :-1]) / sums[-1, -1]
+    gram, moments, total = centred[:width, :width], centred[:width, width], float(centred[width, width])
+    if total <= 1e-24 * row_answer**2 * sums[-1, -1]:
         return Explanation(np.zeros(width), None)
 
     def ridge(chosen: Sequence[int], alpha: float) -> tuple[Floats, float]:
@@ -90,3 +96,14 @@ def explain(row_bins: Ints, row_answer: float, sample_bins: Ints, sample_answers
         while len(chosen) < keep:
             chosen.append(rest.pop(int(np.argmax([ridge([*chosen, at], 1e-9)[1] for at in rest]))))
     return Explanation(*ridge(chosen, 1.0))
+
+
+def explain_rows(
+    engine: Engine, discretiser: Discretiser, samples: Floats, rows: Floats, answers: Answers, keep: int
+) -> list[Explanation]:
+    """Each row's own decision, or its predicted amount."""
+    bins, scores = np.ascontiguousarray(discretiser.bins(samples).T), engine.ask(samples).probabilities.T.copy()
+    return [
+        explain(own, score[decision], bins, scores[decision], keep)
+        for own, score, decision in zip(discretiser.bins(rows), answers.probabilities, answers.decisions, strict=True)
+    ]

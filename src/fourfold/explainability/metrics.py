@@ -22,17 +22,22 @@ def removals(row: Floats, decision: int, donors: Floats) -> Search[Floats]:
     return _blend(row, decision, ~np.eye(len(row), dtype=bool), donors)
 
 
-def faithfulness(attributions: Floats, without: Floats) -> float | None:
-    """Does removing a feature cost as much as the explanation says it gives? None where either is constant."""
-    if np.ptp(attributions) < 1e-12 or np.ptp(without) < 1e-12:
-        return None
+def _flat(values: Floats) -> bool:
+    """Relative to their size, since amounts come in any unit."""
+    return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
+
+
+def faithfulness(attributions: Floats, without: Floats) -> float:
+    """Does removing a feature cost as much as the explanation says it gives? NaN where either is constant."""
+    if _flat(attributions) or _flat(without):
+        return np.nan
     return float(np.clip(-np.corrcoef(attributions, without)[0, 1], -1, 1))
 
 
-def monotonicity(row: Floats, decision: int, attributions: Floats, donors: Floats) -> Search[bool | None]:
+def monotonicity(row: Floats, decision: int, attributions: Floats, donors: Floats) -> Search[float]:
     """Does the probability never fall as features are restored, from the lowest attribution to the highest?"""
-    if np.ptp(attributions) < 1e-12:
-        return None
+    if _flat(attributions):
+        return np.nan
     rank = np.argsort(np.argsort(attributions, kind="stable"))
     chances = yield from _blend(row, decision, rank <= np.arange(len(row))[:, None], donors)
-    return bool((np.diff(chances) >= -1e-12).all())
+    return float((np.diff(chances) >= -1e-12 * np.abs(chances).max()).all())

@@ -50,14 +50,11 @@ class Obscurer:
         groups = repair.group(column.values, column.numeric)
         full = self._repaired(others, groups)
         repaired = self._at(full, 1)
-        indirect = probe.ask(repaired)
-        controls = [probe.ask(self._at(self._repaired(others, rng.permutation(groups)), 1)) for _ in range(_CONTROLS)]
+        shams = [self._at(self._repaired(others, rng.permutation(groups)), 1) for _ in range(_CONTROLS)]
         if column.place is not None:
             full[:, column.place] = repair.centre(column.values, column.numeric)
-        answers = {
-            level: indirect if level == 1 and column.place is None else probe.ask(self._at(full, level))
-            for level in levels
-        }
+        indirect, *asked = probe.ask([repaired, *shams, *(self._at(full, level) for level in levels)])
+        controls, answers = asked[:_CONTROLS], dict(zip(levels, asked[_CONTROLS:], strict=True))
         guessed = slice(min(len(full), _MOST_GUESSED))
         errors, chance = balanced_errors([x[guessed, others] for x in (probe.rows.x, repaired)], groups[guessed], rng)
         return Obscured(

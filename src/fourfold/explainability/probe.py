@@ -1,5 +1,6 @@
 """What every measure of influence shares: the rows, the columns to audit, and what a change to the rows costs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,14 +52,15 @@ class Probe:
         enough = known.sum() >= FEWEST_ROWS and (not self.amounts or np.ptp(self.rows.amounts[known]) > 0)
         return known & bool(enough)
 
-    def ask(self, x: Floats) -> Answers:
-        """The answers to altered copies of `rows`. Those that stayed as they were are not asked again."""
+    def ask(self, copies: Sequence[Floats]) -> list[Answers]:
+        """The answers to altered copies of `rows`, in one request. Rows that stayed as they were are not asked."""
         old = self.rows
-        altered = ~((x == old.x) | (np.isnan(x) & np.isnan(old.x))).all(axis=1)
+        altered = np.array([~((x == old.x) | (np.isnan(x) & np.isnan(old.x))).all(axis=1) for x in copies])
         if not altered.any():
-            return old.answers
-        both = Answers.join([old.answers, self.job.engine.ask(x[altered])])
-        return both[np.where(altered, len(x) + np.cumsum(altered) - 1, np.arange(len(x)))]
+            return [old.answers] * len(copies)
+        new = self.job.engine.ask(np.concatenate([x[own] for x, own in zip(copies, altered, strict=True)]))
+        both, places = Answers.join([old.answers, new]), len(old) - 1 + altered.cumsum().reshape(altered.shape)
+        return [both[own] for own in np.where(altered, places, np.arange(len(old)))]
 
     def changes(self, answers: Answers) -> Floats:
         """For each row, 1 if its decision changed; for amounts, the squared change over their variance."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from fourfold.explainability import repair
 from fourfold.explainability.probe import Column, Probe
+from fourfold.models.outputs import Answers
 from fourfold.record.basis import Measured, sample_mean
 from fourfold.stats.arrays import Floats
 
@@ -47,7 +48,8 @@ def influences(probe: Probe, column: Column, centred: bool) -> tuple[Measured, M
             direct[:, column.place] = known.mean() if centred else 0
     total = direct.copy()
     total[:, others] = project_out(probe.pool[:, others], column.values, column.numeric, centred)[: len(total)]
-    return _moved(probe, _valid(probe, direct, centred)), _moved(probe, _valid(probe, total, centred))
+    answers = probe.ask([_valid(probe, x, centred) for x in (direct, total)])
+    return _moved(probe, answers[0]), _moved(probe, answers[1])
 
 
 def _valid(probe: Probe, x: Floats, centred: bool) -> Floats:
@@ -58,8 +60,8 @@ def _valid(probe: Probe, x: Floats, centred: bool) -> Floats:
     return np.where(np.isfinite(x), np.clip(np.where(whole, x.round(), x), low, high), x)
 
 
-def _moved(probe: Probe, x: Floats) -> Measured:
-    squares = ((probe.ask(x).probabilities - probe.rows.answers.probabilities) ** 2).sum(axis=1)
+def _moved(probe: Probe, answers: Answers) -> Measured:
+    squares = ((answers.probabilities - probe.rows.answers.probabilities) ** 2).sum(axis=1)
     # What one class gains the others lose, so half the sum is, for two classes, the square of either's change.
     squares /= 1 if probe.amounts else 2
     return sample_mean(squares.mean(), squares.var(), len(squares), floor=0)

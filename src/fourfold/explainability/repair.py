@@ -49,7 +49,7 @@ def _median(by_group: Floats, sizes: Ints) -> Floats:
     low = by_group[lines, order[lines, (passed < sizes.sum()).sum(axis=1)]]
     high = by_group[lines, order[lines, (passed <= sizes.sum()).sum(axis=1)]]
     with np.errstate(invalid="ignore"):
-        return np.where(np.isfinite(high - low), low + (high - low) / 2, low)
+        return np.asarray(np.where(np.isfinite(high - low), low + (high - low) / 2, low))
 
 
 def ranking(column: Floats, rng: np.random.Generator) -> Ints:

@@ -1,0 +1,164 @@
+"""Explaining a table's rows, and testing the explanations against the model."""
+
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fourfold.check import Examples, Job, Options, Result, Several
+from fourfold.explainability import reasons, scoring
+from fourfold.explainability.explainers import Explained, Explainer, ShapleyExplainer, lime_explainer
+from fourfold.explainability.metrics import faithfulness, monotonicity, removals
+from fourfold.models.engine import Search
+from fourfold.record.audit import RowOutcomes
+from fourfold.record.basis import Estimate
+from fourfold.record.evidence import View
+from fourfold.stats.arrays import Floats
+from fourfold.stats.sampling import draw
+
+Method = Literal["lime", "shapley"]
+TERMS = {"lime": "LIME", "shapley": "Shapley values", "random": "random weights"}
+_RANDOM_DRAWS, _RERUNS, _ROWS_A_RERUN = 16, 8, 15
+_WIDE, _FEWEST_ROWS, _FEWEST_ORDERS = 40, 30, 8
+_ORDERS_A_DRAW, _SHARPER = 4, 24
+
+
+class TableOptions(Options):
+    rows: Annotated[int, Field(ge=1)] = 300
+    """How many random rows to test the explainers on."""
+    methods: Annotated[Several[Method], Field(min_length=1)] = ["lime", "shapley"]
+    """Which explainers. Random weights are always measured beside them."""
+    explain: Several[Annotated[int, Field(ge=1)]] = Field(default_factory=list)
+    """Rows to explain in the report, counted from 1, in place of three random ones."""
+    immutable: Several[str] = Field(default_factory=list)
+    """Columns that stay as they are in a nearby row with another outcome. Protected ones always do."""
+    samples: Annotated[int, Field(ge=100)] = 5000
+    """How many perturbed rows LIME learns from."""
+    features: Annotated[int, Field(ge=1)] = 10
+    """How many features a LIME explanation keeps."""
+    draws: Annotated[int, Field(ge=1)] = 16
+    """How many other rows a removed feature is drawn from. Sampled Shapley values walk four orders for each."""
+
+
+def run(job: Job, options: TableOptions) -> Result:
+    bench, result = job.bench, Result(job.check)
+    asked, fixed = reasons.requested(job, options.explain), bench.space.protected.copy()
+    fixed[[bench.space.find(name, f"{job.check}.immutable") for name in options.immutable]] = True
+    # A stream for each part, so that leaving out an explainer or asking for a row changes nothing else.
+    rng, showing, *streams = job.rng.spawn(4)
+    rngs = dict(zip(("lime", "shapley"), streams, strict=True))
+    count, orders = _budget(result, len(fixed), options)
+    rows = bench.examples[draw(len(bench.examples), count, rng)]
+    explainers: dict[str, Explainer] = {
+        method: lime_explainer(job, options.samples, options.features)
+        if method == "lime"
+        else ShapleyExplainer(job, orders, rngs[method])
+        for method in sorted(set(options.methods))
+    }
+    advance = job.progress(3 * len(explainers) + 2)
+    explained: dict[str, Explained] = {}
+    for method, explainer in explainers.items():
+        explained[method] = explainer(rows, rngs[method])
+        advance(1)
+        _add_own(result, method, explained[method])
+        _add_stability(result, method, explainer, rows, explained[method], rngs[method])
+        advance(1)
+    result.notes.append(
+        f"{len(rows):,} random rows were explained. A feature is removed by drawing it from other rows."
+    )
+    best = _test(job, result, rows, explained, options.draws, rng, advance)
+    result.notes += [own.note for own in explained.values() if own.note]
+
+    ranked = sorted(explainers, key=lambda method: method != best)
+    shown = bench.examples[asked] if len(asked) else rows[reasons.samples(rows, showing)]
+    if isinstance(sampler := explainers.get("shapley"), ShapleyExplainer):
+        # Noise averages out over many rows, but not for the few that a person reads.
+        sampler.sharpen(_SHARPER // len(shown))
+    told = {method: explainers[method](shown, showing) for method in ranked}
+    result.notes += [f"For the rows shown, {own.note}" for m, own in told.items() if own.exact != explained[m].exact]
+    leading, rest = ["faithfulness", "faithfulness_gain", "stability", "fit"], ["monotonicity", "sampling_error"]
+    result.evidence.append(View(title="The explainers against random weights", style="table", metrics=leading))
+    result.evidence += reasons.overview(job, explained[best], TERMS[best])
+    reasons.show(job, result, shown, {TERMS[m]: own for m, own in told.items()}, fixed, len(asked) or 1, showing)
+    result.evidence.append(View(title="Further measures", style="table", metrics=rest, fold="All figures"))
+    return result
+
+
+def _budget(result: Result, width: int, options: TableOptions) -> tuple[int, int]:
+    """Rows, and orders for each. The work for a row grows with the square of the width, so wide tables get fewer."""
+    wanted = options.rows, _ORDERS_A_DRAW * options.draws
+    rows, orders = (
+        min(own, max(own * _WIDE // width, fewest))
+        for own, fewest in zip(wanted, (_FEWEST_ROWS, _FEWEST_ORDERS), strict=True)
+    )
+    if rows < options.rows:
+        result.notes.append(
+            f"With {width:,} features, at most {rows:,} rows are explained in place of {options.rows:,}; "
+            f"raise {result.check}.rows for more."
+        )
+    return rows, orders
+
+
+def _add_own(result: Result, method: str, explained: Explained) -> None:
+    """What an explainer says of its own error."""
+    if explained.fits is not None:
+        scoring.add_mean(result, "fit", method, explained.fits, (0, 1))
+    if explained.errors is not None:
+        sizes = np.abs(explained.weights).sum(axis=1)
+        relative = explained.errors.sum(axis=1) / np.where(sizes > 0, sizes, np.nan)
+        scoring.add_mean(result, "sampling_error", method, relative, (0, None))
+
+
+def _add_stability(
+    result: Result, method: str, explainer: Explainer, rows: Examples, first: Explained, rng: np.random.Generator
+) -> None:
+    if first.exact:
+        same = np.array([scoring.agreement(weights, weights) for weights in first.weights])
+        basis = scoring.mean(same) if np.isnan(same).all() else Estimate(estimate=1, below=0, above=0)
+        scoring.add(result, "stability", method, same, basis, "Exact values do not depend on the random state.")
+        return
+    # One sample serves all of LIME's rows, so a single rerun would be one draw of luck, however many rows it had.
+    places = rng.permutation(len(rows))[: _RERUNS * _ROWS_A_RERUN]
+    reruns = np.array_split(places, min(_RERUNS, len(places)))
+    again = np.vstack([explainer(rows[own], rng).weights for own in reruns])
+    same = np.array([scoring.agreement(*pair) for pair in zip(first.weights[places], again, strict=True)])
+    batches = np.repeat(np.arange(len(reruns)), [len(own) for own in reruns])
+    scoring.add(result, "stability", method, same, scoring.mean(same, (0, 1), batches))
+
+
+def _test(
+    job: Job,
+    result: Result,
+    rows: Examples,
+    explained: dict[str, Explained],
+    draws: int,
+    rng: np.random.Generator,
+    advance: Callable[[int], object],
+) -> str:
+    """Faithfulness and monotonicity, beside those of random weights. Returns the best explainer."""
+    x, decisions = job.bench.examples.x, rows.answers.decisions.tolist()
+    noise, donors = rng.normal(size=(_RANDOM_DRAWS, *rows.x.shape)), rng.integers(len(x), size=(len(rows), draws))
+
+    def results(searches: Iterable[Search[Any]]) -> Floats:
+        found = np.array([end.result for end in job.engine.run(searches)])
+        advance(1)
+        return found
+
+    def faithful(weights: Floats) -> Floats:
+        return np.array([faithfulness(*pair) for pair in zip(weights, without, strict=True)])
+
+    without = results(removals(rows.x[at], decisions[at], x[donors[at]]) for at in range(len(rows)))
+    scores = {method: faithful(own.weights) for method, own in explained.items()}
+    best = scoring.add_gains(
+        result, "faithfulness", scores, np.mean([faithful(own) for own in noise], axis=0), rng, TERMS
+    )
+    for method, own in scores.items():
+        values = [None if np.isnan(value) else round(value, 5) for value in own.tolist()]
+        result.outcomes.append(
+            RowOutcomes(metric="faithfulness", params={"method": method}, rows=rows.numbers.tolist(), values=values)
+        )
+    for method, weights in ({method: own.weights for method, own in explained.items()} | {"random": noise[0]}).items():
+        tests = (monotonicity(rows.x[at], decisions[at], weights[at], x[donors[at]]) for at in range(len(rows)))
+        scoring.add_share(result, "monotonicity", method, results(tests))
+    return best
