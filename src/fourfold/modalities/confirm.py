@@ -1,12 +1,14 @@
 """No search is trusted: every counterexample is checked against its budget and put to the model again."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from fourfold.models.engine import Engine
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.models.outputs import Answers
+from fourfold.stats.arrays import Floats, Ints, Mask
 
 
 class Allowed(Protocol):
@@ -15,12 +17,50 @@ class Allowed(Protocol):
     def holds(self, row: Floats) -> bool: ...
 
 
+@dataclass(frozen=True)
+class Goal:
+    """What an attacker wants for one example: another decision, or an amount moved by more than a tolerance."""
+
+    decision: int
+    amount: float | None = None
+    tolerance: float = 0
+    side: int = 0
+    """For an amount, the way that a search pushes it: 1 for up, -1 for down and 0 for either."""
+
+    def met(self, answers: Answers) -> Mask:
+        if self.amount is None:
+            return np.not_equal(answers.decisions, self.decision)
+        return np.abs(answers.scores[:, 0] - self.amount) > self.tolerance
+
+    def margin(self, answers: Answers) -> Floats:
+        """How far each answer is from the goal. A search lowers it."""
+        if self.amount is None:
+            return answers.margin(self.decision)
+        moved = answers.scores[:, 0] - self.amount
+        return self.tolerance - (self.side * moved if self.side else np.abs(moved))
+
+
+def goals_for(answers: Answers, tolerance: float = 0) -> list[Goal]:
+    if answers.output == "value":
+        return [Goal(0, amount, tolerance) for amount in answers.scores[:, 0].tolist()]
+    return [Goal(decision) for decision in answers.decisions.tolist()]
+
+
+def verify(
+    engine: Engine, found: Mapping[int, Floats], goals: Sequence[Goal], allowed: Mapping[int, Allowed]
+) -> dict[int, Answers]:
+    """The new answer, as a batch of one, of each example whose candidate is allowed and does meet its goal."""
+    valid = [example for example, candidate in found.items() if allowed[example].holds(candidate)]
+    if not valid:
+        return {}
+    answers = engine.ask(np.array([found[example] for example in valid]))
+    each = {example: answers[at : at + 1] for at, example in enumerate(valid)}
+    return {example: answer for example, answer in each.items() if goals[example].met(answer)[0]}
+
+
 def confirm(
     engine: Engine, found: Mapping[int, Floats], decisions: Ints, allowed: Mapping[int, Allowed]
 ) -> dict[int, int]:
     """The new decision of each example whose candidate in `found` is allowed and does change its decision."""
-    valid = [example for example, candidate in found.items() if allowed[example].holds(candidate)]
-    if not valid:
-        return {}
-    answered = engine.ask(np.array([found[example] for example in valid])).decisions
-    return {example: int(new) for example, new in zip(valid, answered, strict=True) if new != decisions[example]}
+    answered = verify(engine, found, [Goal(int(decision)) for decision in decisions], allowed)
+    return {example: int(answer.decisions[0]) for example, answer in answered.items()}

@@ -6,10 +6,12 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from fourfold.check import Examples, Job, Options, Several, Skip
-from fourfold.record.basis import Measured, Share, Undefined
 from fourfold.record.evidence import Table
-from fourfold.robustness.sweep import Swept
+from fourfold.robustness.sample import sample
+from fourfold.robustness.sweep import withstood
 from fourfold.stats.arrays import Floats
+
+__all__ = ["BudgetOptions", "Chosen", "budget_table", "choose", "withstood"]
 
 
 class BudgetOptions(Options):
@@ -20,7 +22,7 @@ class BudgetOptions(Options):
     scale: Literal["percentile", "range"] | dict[str, Annotated[float, Field(ge=0)]] = "percentile"
     """The spread: the 1st to 99th percentile, the whole range, or your own by column."""
     immutable: Several[str] = Field(default_factory=list)
-    """Columns that an attacker cannot change. Protected and categorical ones never move."""
+    """Columns that an attacker cannot change. Protected ones never move."""
 
 
 class Chosen(NamedTuple):
@@ -32,26 +34,15 @@ class Chosen(NamedTuple):
     """Those of the sample that the model answers rightly; without true outcomes, all of it."""
 
 
-def choose(job: Job, options: BudgetOptions) -> Chosen:
-    """Every robustness check draws the same rows, and a smaller sample lies within a larger one."""
+def choose(job: Job, options: BudgetOptions, categories_move: bool = False) -> Chosen:
     bench, labelled = job.bench, job.subject.data.roles.label is not None
     spread = bench.space.spread(options.scale, options.immutable, job.check)
-    if not spread.any():
+    if not spread.any() and not categories_move:
         raise Skip("it needs a numeric input that varies and is neither protected nor immutable")
     epsilons = sorted(set(options.epsilon))
-    pool = bench.examples[bench.examples.truth >= 0] if labelled else bench.examples
-    sampled = pool[sorted(job.shared_rng("robustness").permutation(len(pool))[: options.rows])]
+    sampled = sample(job, options.rows)
     right = sampled[sampled.answers.decisions == sampled.truth] if labelled else sampled
     return Chosen(epsilons, [bench.space.reach(spread, epsilon) for epsilon in epsilons], sampled, right)
-
-
-def withstood(swept: Swept, level: int, total: int, can_move: bool) -> Measured:
-    if not can_move:
-        return Undefined("no feature can move by a whole step within this budget")
-    if not total:
-        return Undefined("the model answers none of the rows rightly")
-    undecided = swept.undecided[level]
-    return Share(hits=int((~swept.broken(level) & ~undecided).sum()), total=total, undecided=int(undecided.sum()))
 
 
 def budget_table(job: Job, epsilons: Sequence[float], reaches: Sequence[Floats]) -> Table:

@@ -1,0 +1,36 @@
+"""One way in which inputs decay by accident. Each modality gives a table of these, from `space.corruptions()`."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Items = NDArray[Any]
+"""Examples along the first axis: a table's matrix, or one opaque object each."""
+
+
+@dataclass(frozen=True)
+class Corruption:
+    name: str
+    words: str
+    """Such as "missing values"."""
+    levels: Sequence[float]
+    """From harmless to harsh. They may fall, as a darkness factor does."""
+    unit: str
+    """What a level measures, such as "share of cells blanked"."""
+    mild: float
+    """The level that everyday inputs may reach, and that a model should bear."""
+    apply: Callable[[Items, float, np.random.Generator], Items]
+    """Gives corrupted copies. Every level gets a generator in the same state, so that a function which draws the
+    same numbers at any level makes each level the one before and more."""
+    limit: float = math.inf
+    """The harshest level that has a meaning, which bounds the user's own. Falling levels must give it."""
+    may_be_refused: bool = False
+    """A sound model may raise on such inputs, where on any others that is an error."""
+    lacks: str | None = None
+    """Why it cannot be applied to these examples, where it cannot."""
+    note: str | None = None
+    """What a reader must know of how it was applied."""

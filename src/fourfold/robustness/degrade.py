@@ -1,0 +1,110 @@
+"""Quality as a corruption grows, example by example, and where it tips. It knows nothing of what an example is.
+
+A mean over examples falls smoothly even where each collapses at once at a level of its own, so the curves are
+kept apart until the end.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.check import Examples
+from fourfold.modalities.corruption import Corruption
+from fourfold.models.engine import Engine
+from fourfold.models.outputs import Answers
+from fourfold.record.basis import Measured, Share, Undefined, sample_mean, within
+from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.intervals import ALPHA, Interval
+
+RIGHT = 0.5
+"""An answer of at least this quality is right."""
+HOLDS = 0.8
+"""The model holds at a level while it retains this share of its right answers."""
+_ROWS_AT_ONCE, _ITEMS_AT_ONCE = 4096, 32
+
+
+class Limits(NamedTuple):
+    """Places among the levels, or None where no level is such."""
+
+    surely_holds: int | None
+    """The last up to which the whole 95% interval of `retained` is at or above HOLDS."""
+    tips: int | None
+    """The first at which the value is below."""
+    surely_tips: int | None
+    """The first at which the whole interval is."""
+
+
+@dataclass(frozen=True)
+class Curves:
+    corruption: Corruption
+    clean: Floats
+    """Each example's quality as it is."""
+    quality: Floats
+    """By level and example."""
+
+    def mean(self, level: int, among: Mask) -> Measured:
+        values = self.quality[level, among]
+        if not len(values):
+            return Undefined("none was sampled")
+        if np.isin(values, (0, 1)).all():
+            return Share(hits=float(values.sum()), total=len(values))
+        return sample_mean(float(values.mean()), float(values.var()), len(values), floor=0, ceiling=1)
+
+    def retained(self, level: int, among: Mask) -> Share | Undefined:
+        if not len(values := self.quality[level, among & (self.clean >= RIGHT)]):
+            return Undefined("the model answers none of the rows rightly" if among.any() else "none was sampled")
+        return Share(hits=int((values >= RIGHT).sum()), total=len(values))
+
+    def tipping_points(self) -> list[float | None]:
+        """Each example's mildest level with under half its clean quality. None where it has no such level."""
+        fallen = self.quality < self.clean / 2
+        return [self.corruption.levels[column.argmax()] if column.any() else None for column in fallen.T]
+
+    def limits(self, among: Mask) -> Limits:
+        """Levels are tested in a fixed order up to the first doubt, so `surely_holds` needs no correction."""
+        shares = [self.retained(level, among) for level in range(len(self.quality))]
+        spans = [share.interval(ALPHA) for share in shares if isinstance(share, Share)]
+        doubt = _first([span.low < HOLDS for span in spans])
+        return Limits(
+            (len(spans) if doubt is None else doubt) - 1 if spans and doubt != 0 else None,
+            _first([span.value < HOLDS for span in spans]),
+            _first([span.high < HOLDS for span in spans]),
+        )
+
+    def tipping_point(self, among: Mask) -> tuple[Measured, str | None]:
+        """The mildest level at which the model does not hold, between the levels where that is sure; and a note."""
+        levels, (holds, tips, surely) = self.corruption.levels, self.limits(among)
+        if isinstance(nobody := self.retained(0, among), Undefined):
+            return nobody, None
+        if tips is None:
+            return Undefined(f"{HOLDS:.0%} of right answers or more are retained at every level tried"), None
+        ends = sorted([levels[holds or 0], levels[-1 if surely is None else surely]])
+        note = "With so few rows, it may also lie beyond the harshest level tried." if surely is None else None
+        return within(Interval(levels[tips], *ends), floor=min(levels), ceiling=max(levels)), note
+
+
+def _first(flags: Sequence[bool]) -> int | None:
+    return flags.index(True) if any(flags) else None
+
+
+def degrade(
+    engine: Engine,
+    examples: Examples,
+    corruption: Corruption,
+    grade: Callable[[Examples, Answers], Floats],
+    seed: Sequence[int],
+    advance: Callable[[int], object],
+) -> Curves:
+    """Only one chunk's corrupted copies and answers are held at a time, since each may be an image."""
+    size = _ITEMS_AT_ONCE if examples.x.dtype == object else _ROWS_AT_ONCE
+    clean, quality = np.empty(len(examples)), np.empty((len(corruption.levels), len(examples)))
+    for start in range(0, len(examples), size):
+        chunk = examples[(places := slice(start, start + size))]
+        clean[places] = grade(chunk, chunk.answers)
+        for at, level in enumerate(corruption.levels):
+            corrupted = corruption.apply(chunk.x, level, np.random.default_rng([*seed, start]))
+            quality[at, places] = grade(chunk, engine.ask(corrupted))
+            advance(len(chunk))
+    return Curves(corruption, clean, quality)
