@@ -59,7 +59,7 @@ def take_cells(
         held_out = rows - searched
     else:
         rows, lot = np.ones(frame.height), rng.permutation(frame.height) % (2 * parts)
-        searched, held_out = rows * (lot < parts), rows * (lot == parts + part - 1)
+        searched, held_out = rows * (lot % 2 == 0), rows * (lot == 2 * part - 1)
     coded = _code(data, frame, rng)
     counted = coded.rows > 0
     return Cells(frame, coded, rows * counted, searched * counted, held_out * counted, len(places) == source.height)

@@ -14,7 +14,7 @@ from fourfold.data.values import key
 from fourfold.errors import InputError, quote
 from fourfold.fairness.contexts import outputs, show
 from fourfold.fairness.contexts.cells import Cells, take_cells
-from fourfold.fairness.contexts.confirm import Tested, confirm, every_measure, from_leads, planned, strata
+from fourfold.fairness.contexts.confirm import Tested, confirm, every_measure, from_leads, if_perfect, planned, strata
 from fourfold.fairness.contexts.search import Search
 from fourfold.fairness.contexts.study import Study, columns_of, compared, plan, questions_of
 from fourfold.fairness.data.columns import FEWEST
@@ -70,7 +70,8 @@ def run(job: Job, options: ContextOptions) -> Result:
         raise Skip(f"it needs two groups of one protected column with {2 * FEWEST} rows each, to split them in two")
     if is_chosen := len(asked) > outputs.MOST_OUTPUTS:
         result.notes.append(
-            f"Of {len(asked):,} outputs, the {outputs.MOST_OUTPUTS} most telling of a group were examined."
+            f"Of {len(asked):,} outputs, the {outputs.MOST_OUTPUTS} most telling of a group were examined. "
+            f"A column supplies its {outputs.MOST_LABELS} commonest labels at most."
         )
         asked = outputs.most_telling(asked, [own.read for own in sides], cells, job.rng)
     study = plan(data, cells, columns, wanted, explanatory, options.smallest, result.notes)
@@ -132,6 +133,7 @@ def _record(
             if (identity := (*params.items(), *about.get("group", {}).items())) not in seen:
                 seen.add(identity)
                 about |= {"exploratory": metric == "association", "chosen_from": chosen_from}
+                about["if_perfect"] = if_perfect(study, test) if measure == "difference" else None
                 result.add(metric, basis, n, params=params | (data.cuts[0].params if data.cuts else {}), **about)
     result.evidence += [*show.tables(tests, reported, alpha), show.measures_table(measured)]
     return reported
@@ -196,6 +198,6 @@ CHECK = Check(
     },
     run=run,
     efforts={"quick": {"rows": 100_000, "pairs": 200}, "thorough": {"rows": 5_000_000, "pairs": 10_000}},
-    terms={"nmi": "normalised mutual information"},
+    terms={"difference": "", "nmi": "normalised mutual information"},
     weighted=True,
 )

@@ -16,7 +16,8 @@ _PLAY = 0.02
 """How far from its decile, as a share of the rows, a cut may move in order to be a round number."""
 _MOST_VALUES = 64
 """Numbers with no more values than this may be codes, so each value is a condition too."""
-_LONGEST_LEVEL = 80
+LONGEST_LEVEL = 80
+"""A longer value is a text, however many rows repeat it."""
 
 
 @dataclass(frozen=True)
@@ -88,10 +89,10 @@ def factor_of(column: Column, rows: Floats, smallest: int) -> Factor | None:
     if column.kind == "category":
         bins[known], levels = values + 1, column.levels
         size = len(levels) + 1
-        runs = {(at + 1, at + 2) for at, level in enumerate(levels) if len(level) <= _LONGEST_LEVEL}
+        runs = {(at + 1, at + 2) for at, level in enumerate(levels) if len(level) <= LONGEST_LEVEL}
     elif column.kind in ("number", "date"):
         distinct, place = np.unique(values, return_inverse=True)
-        edges = cuts = _cuts(distinct, np.bincount(place, rows[known]))
+        edges = cuts = _cuts(distinct, np.bincount(place, rows[known]).astype(np.float64))
         levels = []
         if column.kind == "date":
             edges = cuts = np.unique(np.ceil(cuts))

@@ -12,7 +12,7 @@ from fourfold.fairness.contexts.measures import People
 from fourfold.fairness.contexts.search import Lead
 from fourfold.fairness.contexts.study import Question, Study
 from fourfold.fairness.data.columns import FEWEST
-from fourfold.record.basis import Measured, Undefined, contrast
+from fourfold.record.basis import Measured, Undefined, contrast, value_of
 from fourfold.stats.arrays import Floats, Ints
 
 Kind = Literal["everyone", "given", "stratum", "lead"]
@@ -87,11 +87,12 @@ def strata(study: Study, questions: Sequence[Question], rows: Floats, most: int,
 
 def from_leads(study: Study, leads: Sequence[Lead]) -> Iterator[Claim]:
     rows = study.cells.held_out
-    at = np.flatnonzero(rows)
+    at = np.flatnonzero(study.cells.rows)
     for lead in leads:
-        words = in_words(lead.context, study.factors) + given_words(study)
         inside = at[members(lead.context, study.factors, at)]
-        yield Claim("lead", lead.question, words, inside, rows, lead.context, lead.sign)
+        if study.cells.rows[inside].sum() >= study.smallest:
+            words = in_words(lead.context, study.factors) + given_words(study)
+            yield Claim("lead", lead.question, words, inside[rows[inside] > 0], rows, lead.context, lead.sign)
 
 
 def given_words(study: Study) -> str:
@@ -141,6 +142,15 @@ def _test(study: Study, claim: Claim) -> Tested | None:
         return Tested(claim, *measures.correlation(people), sides)
     own, other, p = measures.rates(people)
     return Tested(claim, contrast("difference", own, other), p, sides)
+
+
+def if_perfect(study: Study, test: Tested) -> float | None:
+    """The difference that the true outcomes show among the same people."""
+    question = test.claim.question
+    if question.output.truth is None:
+        return None
+    people = _people(study, replace(test.claim, question=Question(question.sides, question.output.truth)))
+    return value_of(contrast("difference", *measures.rates(people)[:2])) if len(people.s) else None
 
 
 def every_measure(study: Study, test: Tested) -> dict[str, tuple[Measured, int, bool]]:

@@ -1,7 +1,7 @@
 """The three investigations differ only in what they take as the output."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -15,13 +15,13 @@ from fourfold.data.values import in_order
 from fourfold.errors import InputError, quote
 from fourfold.fairness.contexts.cells import Cells
 from fourfold.fairness.data.columns import FEWEST, category, read_columns
-from fourfold.fairness.data.rows import cells_of
+from fourfold.fairness.data.rows import cells_of, most_rows
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import draw
 
 MOST_OUTPUTS = 10
 MOST_LABELS = 500
-_REGRESSION_ROWS = 20_000
+_REGRESSION_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,8 @@ class Output:
     is_rate: bool = True
     classes: Ints | None = None
     """Where it is one class against the rest, every cell's class."""
+    truth: "Output | None" = None
+    """Of a decision, the same output from a model that is always right."""
 
 
 def testing(data: Dataset, cells: Cells, every_class: bool = False) -> list[Output]:
@@ -47,7 +49,8 @@ def testing(data: Dataset, cells: Cells, every_class: bool = False) -> list[Outp
     wanted = list(range(len(target.classes)))
     if len(wanted) == 2 or (target.favorable is not None and not every_class):
         wanted = [1 if target.favorable is None else target.favorable]
-    return [_of_class(_class_words(data, code), codes, code) for code in wanted]
+    truths = {code: _of_class("", coded.truth, code) for code in wanted if data.has_decisions and data.roles.label}
+    return [replace(_of_class(_class_words(data, code), codes, code), truth=truths.get(code)) for code in wanted]
 
 
 def errors(data: Dataset, cells: Cells) -> list[Output]:
@@ -84,7 +87,7 @@ def most_telling(
     from sklearn.linear_model import LogisticRegression
 
     at = np.flatnonzero(cells.searched)
-    at = at[draw(len(at), _REGRESSION_ROWS, rng)]
+    at = at[draw(len(at), most_rows(_REGRESSION_ROWS, len(outputs)), rng)]
     x = np.zeros((len(at), len(outputs)), np.float32)
     for place, output in enumerate(outputs):
         values = output.read(at)

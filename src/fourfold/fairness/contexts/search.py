@@ -9,7 +9,7 @@ import heapq
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, islice
+from itertools import islice
 
 import numpy as np
 
@@ -25,8 +25,8 @@ _MOST_NODES = 24
 _MOST_TREE_COLUMNS = 40
 _ROOTS = 3
 """Trees also grow from this many leads, since a greedy split never reaches what no column shows alone."""
-_NEEDED = 3
-"""A condition stays if it changes the gap by this many standard errors."""
+_MOST_ERRORS, _MOST_DROP = 3, 0.6
+"""People are alike if their gaps are within so many standard errors, and this share of the way to everyone's."""
 _MOST_SIFTED = 300
 _MOST_TABLE = 250_000
 _WORK_A_PAIR, _LEAST_WORK = 400_000, 20_000
@@ -180,15 +180,31 @@ class _Hunt:
         return float(gap.effect(bar, self.overall)[0]) if gap.value[0] * sign > 0 else 0.0
 
     def _plainest(self, lead: Lead) -> Lead:
-        """Without the conditions that only pick out a lucky part of a wider context."""
+        """The best of many contexts is often a lucky part of a wider one. This takes in people who are much alike."""
         inside, wider = self._members(lead.context), []
         own = self._gap(inside)
-        for context in combinations(lead.context, len(lead.context) - 1) if len(lead.context) > 1 else ():
+        for context in _wider(lead.context, self.factors):
             rest = self._gap(self._members(context) & ~inside)
-            differs = lead.sign * (own.value[0] - rest.value[0]) > _NEEDED * math.hypot(own.error[0], rest.error[0])
-            if not differs and (effect := self._effect(context, True, lead.sign)) > 0:
+            drop, error = lead.sign * (own.value[0] - rest.value[0]), math.hypot(own.error[0], rest.error[0])
+            alike = drop < min(_MOST_ERRORS * error, _MOST_DROP * abs(own.value[0] - self.overall))
+            if math.isinf(error):
+                # A condition that leaves out too few to measure only makes the words longer.
+                alike = len(context) < len(lead.context)
+            if alike and (effect := self._effect(context, True, lead.sign)) > 0:
                 wider.append(replace(lead, context=context, effect=effect))
         return self._plainest(max(wider, key=lambda other: other.effect)) if wider else lead
+
+
+def _wider(context: Context, factors: Sequence[Factor]) -> Iterator[Context]:
+    """With one condition fewer, or one range reaching a step further."""
+    for own in context:
+        rest, factor = tuple(other for other in context if other != own), factors[own.factor]
+        if rest:
+            yield rest
+        higher = np.flatnonzero((factor.starts == own.start) & (factor.stops > own.stop))
+        lower = np.flatnonzero((factor.stops == own.stop) & (factor.starts < own.start))
+        for at in (*higher[:1], *lower[-1:]):
+            yield narrowed(rest, Condition(own.factor, int(factor.starts[at]), int(factor.stops[at])))
 
 
 def _splits(factor: Factor) -> list[Ints]:

@@ -46,7 +46,7 @@ def measures_table(measured: Sequence[tuple[Tested, Mapping[str, Measured]]]) ->
 
     def cell(basis: Measured | None) -> str | None:
         if basis is None or isinstance(basis, Undefined):
-            return basis and "undefined"
+            return None if basis is None else "undefined"
         value, low, high = basis.interval(ALPHA)
         return _minus(f"{value:.3f} ({low:.3f} to {high:.3f})").replace("inf", "∞")
 

@@ -1,7 +1,7 @@
 """What one investigation asks: which groups are compared on which outputs, and the columns that describe contexts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, listing, quote
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.contexts.cells import Cells
-from fourfold.fairness.contexts.conditions import Factor, factor_of
+from fourfold.fairness.contexts.conditions import LONGEST_LEVEL, Factor, factor_of
 from fourfold.fairness.contexts.measures import People
 from fourfold.fairness.contexts.outputs import Output
 from fourfold.fairness.data.columns import FEWEST, Column, category, read_columns
@@ -125,7 +125,9 @@ def plan(
     by_name = {column.name: column for column in columns} | groups
     given, strata = [], np.zeros(len(cells.rows), np.int64)
     for name in explanatory:
-        if name not in by_name or not (factor := factor_of(by_name[name], cells.rows, 1)):
+        column = by_name.get(name)
+        short = column and replace(column, levels=[level[:LONGEST_LEVEL] for level in column.levels])
+        if not short or not (factor := factor_of(short, cells.rows, 1)):
             raise InputError(
                 f"column {quote(name)} (fairness.contexts.explanatory) does not sort people into strata; "
                 "name a column of categories, numbers or dates that varies"

@@ -23,7 +23,7 @@ class Gaps:
     """Infinite where a context has too few people, or too few of one side."""
 
     def effect(self, z: float, beyond: float = 0.0) -> Floats:
-        """How far the limit nearest zero lies from it, or on the side of `beyond`, from that. Negative if it spans it."""
+        """How far each interval keeps clear of everything from 0 to `beyond`; negative where it does not."""
         return np.abs(self.value) - z * self.error - np.maximum(np.sign(self.value) * beyond, 0)
 
 
@@ -60,7 +60,8 @@ class Sums:
         """With an axis for each factor's conditions. `bins` are those of these cells."""
         key = bins[0] if len(factors) == 1 else bins[0] * factors[1].size + bins[1]
         shape, distinct = [factor.size for factor in factors], self._distinct()
-        table = np.array([np.bincount(key, term, math.prod(shape)) for term in distinct.values()]).reshape(-1, *shape)
+        totals = [np.bincount(key, term, math.prod(shape)) for term in distinct.values()]
+        table = np.array(totals, np.float64).reshape(-1, *shape)
         for axis, factor in enumerate(factors, 1):
             if factor.edges:
                 reached = table.cumsum(axis)
