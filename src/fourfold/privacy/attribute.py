@@ -99,7 +99,7 @@ def _guesses(
     """Whom the attacker guesses rightly without the model, and with it."""
     answers, others = rows.answers, np.arange(len(space.features)) != feature
     amounts = answers.output == "value"
-    known = np.column_stack([rows.x[:, others], rows.amounts if amounts else rows.truth])
+    known = np.column_stack([rows.x[:, others], rows.amounts if amounts else rows.truth]).astype(np.float64)
     categorical = np.append(~space.numeric[others], not amounts)
     # The commonest classes say the most, and a thousand columns of scores would only slow the attacker.
     shown = np.argsort(-np.bincount(answers.decisions, minlength=answers.scores.shape[1]), kind="stable")[:10]
@@ -129,9 +129,8 @@ def _fitting_groups(engine: Engine, rows: Examples, secret: Ints, feature: int) 
         distances[:, place] = np.abs(engine.ask(tried).scores - rows.answers.scores).sum(axis=1)
     # Rounding differs from batch to batch, and must not single out the true value of an input that is ignored.
     nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-6 * np.abs(rows.answers.scores).mean()
-    return (
-        np.column_stack([nearest[:, secret[sources] == group].any(axis=1) for group in range(secret.max() + 1)]) * 1.0
-    )
+    fitting = [nearest[:, secret[sources] == group].any(axis=1) for group in range(secret.max() + 1)]
+    return np.column_stack(fitting).astype(np.float64)
 
 
 def paired_gain(right: Mask, baseline: Mask) -> Measured:

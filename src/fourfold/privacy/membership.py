@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.check import Bench, Check, Examples, Job, Options, Result, Several, Skip
+from fourfold.data.source import Source
 from fourfold.errors import InputError, quote
 from fourfold.models.refit import CannotRefit
 from fourfold.privacy import attacks, control, leakage, reference_attacks, references, signals
@@ -86,7 +87,7 @@ class Attacker:
 
 def run(job: Job, options: MembershipOptions) -> Result:
     bench, result = job.bench, Result(job.check)
-    if bench.train is None:
+    if bench.train is None or job.subject.train is None:
         raise Skip("it needs the rows that the model was trained on (--train)")
     # A stream for each part, so that leaving one attack out changes no other.
     parts = ["references", "control", "report", *ATTACKS]
@@ -132,7 +133,7 @@ def run(job: Job, options: MembershipOptions) -> Result:
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member, "Error", float(seen.loss.mean()) or 1))
     elif output != "label":
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member))
-    _break_down(job, result, scored[0], chosen)
+    _break_down(job, job.subject.train, result, scored[0], chosen)
     result.outcomes += [
         RowOutcomes(
             metric="loss",
@@ -151,7 +152,7 @@ def _numbers(bench: Bench, rows: Examples) -> tuple[Floats, Mask]:
     Nothing else in this check looks inside an input.
     """
     amounts = bench.model.output == "value"
-    table = np.column_stack([rows.x, rows.amounts if amounts else rows.truth])
+    table = np.column_stack([rows.x, rows.amounts if amounts else rows.truth]).astype(np.float64)
     return table, np.append(~bench.space.numeric, not amounts)
 
 
@@ -175,13 +176,13 @@ def _references(
     return known
 
 
-def _break_down(job: Job, result: Result, attack: Scored, chosen: Candidates) -> None:
-    data, train, target = job.subject.data, job.subject.train, job.bench.model.target
+def _break_down(job: Job, train: Source, result: Result, attack: Scored, chosen: Candidates) -> None:
+    data, target = job.subject.data, job.bench.model.target
     records, member = chosen.records, chosen.member
     audited = np.searchsorted(job.bench.examples.numbers, records.numbers[~member])
-    for attribute in data.attributes if train else ():
+    sides = [(train, records.numbers[member] - 1), (data.source, audited)]
+    for attribute in data.attributes:
         try:
-            sides = [(train or data.source, records.numbers[member] - 1), (data.source, audited)]
             codes = np.concatenate([group_codes(data, attribute, *side) for side in sides])
         except InputError as error:
             result.notes.append(f"Leakage by {quote(attribute.name)} was not measured: {str(error).rstrip('.?')}.")

@@ -13,9 +13,9 @@ from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.roc import roc
 from fourfold.stats.sampling import draw
 
-OWN_SPREAD_FROM = 64
-"""With fewer models, one spread pooled over the records beats a noisy one for each."""
-_LEAST_SPREAD = 1e-3
+OWN_SPREADS_FROM = 64
+"""With fewer models, a record's "in" and "out" normals share one variance."""
+_LEAST_VARIANCE = 1e-6
 _SHADOW_ROWS = 30_000
 _USUAL_SLOPE = 0.3
 
@@ -40,22 +40,22 @@ def lira(confidence: Floats, reference: Floats, inside: Mask, offline: bool = Fa
     many standard deviations it lies above the models without: the paper's score, before a normal distribution
     function that would round the most exposed records to a tie.
     """
-    mean_out, spread_out = _normal(_where(reference, ~inside), len(reference))
-    out: Floats = (confidence - mean_out) / spread_out
+    (mean_in, variance_in), (mean_out, variance_out) = (_normal(_where(reference, side)) for side in (inside, ~inside))
     if offline:
-        return out
-    mean_in, spread_in = _normal(_where(reference, inside), len(reference))
-    ratio: Floats = (out**2 - ((confidence - mean_in) / spread_in) ** 2) / 2 + np.log(spread_out / spread_in)
+        return (confidence - mean_out) / np.sqrt(variance_out)
+    if len(reference) < OWN_SPREADS_FROM:
+        variance_in = variance_out = (variance_in + variance_out) / 2
+    gap = (confidence - mean_out) ** 2 / variance_out - (confidence - mean_in) ** 2 / variance_in
+    ratio: Floats = (gap + np.log(variance_out / variance_in)) / 2
     return ratio
 
 
-def _normal(values: Floats, models: int) -> tuple[Floats, Floats]:
-    if len(values) < 2:
-        # Any one spread for both sides ranks the records alike.
-        return values[0], np.ones(1)
-    variance = values.var(axis=0, ddof=1)
-    pooled = variance if models >= OWN_SPREAD_FROM else variance.mean(keepdims=True)
-    return values.mean(axis=0), np.maximum(np.sqrt(pooled), _LEAST_SPREAD)
+def _normal(values: Floats) -> tuple[Floats, Floats]:
+    """Each record's mean and variance. A few models give a noisy variance, so the average over all the records
+    counts as one more of them; with a single model that average is unknown, and any value ranks alike."""
+    own = values.var(axis=0, ddof=1) if len(values) > 1 else np.ones(values.shape[1])
+    variance = ((len(values) - 1) * own + own.mean()) / len(values)
+    return values.mean(axis=0), np.maximum(variance, _LEAST_VARIANCE)
 
 
 def rmia(confidence: Floats, reference: Floats, inside: Mask, offline: bool = False) -> Floats:
