@@ -80,10 +80,15 @@ def transparency_table(flipset: Flipset, fold: str) -> Table:
 
 
 def histograms(flipset: Flipset, fold: str) -> Iterator[Evidence]:
-    """The flipset beside its whole group, on the columns that lead its report."""
+    """The flipset beside its whole group: where it stands out most, and on the column that leads its report.
+
+    A penalty on one town's women shows only here, since their counterparts are from the same town.
+    """
     own, weights = flipset.matching.own, flipset.members
     series = {flipset.direction.capitalize(): weights, "The whole group": np.ones(len(own))}
-    for column in (difference.column for difference in flipset.report[:_HISTOGRAMS]):
+    reported = [difference.column for difference in flipset.report]
+    standing_out = sorted(reported, key=lambda column: -_stands_out(column, own, weights))
+    for column in {column.name: column for column in [*standing_out[:_HISTOGRAMS], reported[0]]}.values():
         title = f"{column.name}: {flipset.name}"
         caption = "Who is in the flipset, beside everyone in the group."
         if column.kind == "category":
@@ -114,6 +119,13 @@ def histograms(flipset: Flipset, fold: str) -> Iterator[Evidence]:
                 ],
                 fold=fold,
             )
+
+
+def _stands_out(column: Column, own: Ints, weights: Floats) -> float:
+    """The widest gap between the two in the share of one category, or of the rows below some number."""
+    values = levels_of(column, own)[0] if column.kind == "category" else column.values
+    gaps = np.bincount(np.unique(values[own], return_inverse=True)[1], weights / weights.sum() - 1 / len(own))
+    return float(np.abs(gaps if column.kind == "category" else gaps.cumsum()).max())
 
 
 def _edges(values: Floats) -> Floats:

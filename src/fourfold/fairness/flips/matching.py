@@ -13,8 +13,8 @@ from fourfold.fairness.flips.transport import Plan, exact, in_blocks
 from fourfold.stats.arrays import Ints
 
 Method = Literal["auto", "exact", "blocks", "gan"]
-MOST_EXACT = 250_000
-"""The product of the two groups' sizes up to which `auto` is exact."""
+_SMALL_PAIRS, _SMALL_ROWS = 250_000, 2000
+"""`auto` is exact up to this product of the two groups' sizes, and this size of the larger."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ def match(columns: Sequence[Column], own: Ints, other: Ints, method: Method, rng
     """The rows come in random order, so that ties between like rows fall by chance and not by the file's order."""
     points = to_points(columns, np.concatenate([own, other]))
     a, b = points[: len(own)], points[len(own) :]
-    plan, used = _transport(a, b, method, rng)
+    plan, used = solve(a, b, method, rng)
     if method == "gan" and points.width:
         return Matching(own, other, a, b, by_gan(a, b, rng), "gan", plan)
     return Matching(own, other, a, b, plan, used)
@@ -46,11 +46,12 @@ def with_itself(matching: Matching, method: Method, rng: np.random.Generator) ->
     for rows, points in ((matching.own, matching.a), (matching.other, matching.b)):
         first, second = np.arange(len(rows) // 2 * 2).reshape(2, -1)
         a, b = points[first], points[second]
-        found.append(Matching(rows[first], rows[second], a, b, *_transport(a, b, method, rng)))
+        found.append(Matching(rows[first], rows[second], a, b, *solve(a, b, method, rng)))
     return found
 
 
-def _transport(a: Points, b: Points, method: Method, rng: np.random.Generator) -> tuple[Plan, Method]:
-    if method == "exact" or (method != "blocks" and len(a) * len(b) <= MOST_EXACT):
+def solve(a: Points, b: Points, method: Method, rng: np.random.Generator) -> tuple[Plan, Method]:
+    is_small = len(a) * len(b) <= _SMALL_PAIRS and max(len(a), len(b)) <= _SMALL_ROWS
+    if method == "exact" or (is_small and method != "blocks"):
         return exact(a, b), "exact"
     return in_blocks(a, b, rng), "blocks"

@@ -12,6 +12,7 @@ from fourfold.stats.arrays import Floats, Ints, Mask
 BLOCK = 128
 SWEEPS = 12
 _RANDOM_SWEEPS = 2
+_MOST_REPEATED = 600
 _OFFERS = 10
 """Routes that each row may add to the linear programme in one round."""
 
@@ -35,7 +36,8 @@ def exact(a: Points, b: Points) -> Plan:
 
     costs, size = distances(a, b) ** 2, max(len(a), len(b))
     costs /= costs.mean() or 1.0
-    if size % min(len(a), len(b)):
+    # Where one size divides the other, repeating the smaller group's rows makes it an assignment.
+    if size % min(len(a), len(b)) or (len(a) != len(b) and size > _MOST_REPEATED):
         return _programme(costs)
     source, target = np.arange(size) % len(a), np.arange(size) % len(b)
     return _one_to_one(source, target[linear_sum_assignment(_slack(costs)[np.ix_(source, target)])[1]])
