@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.errors import brief
+from fourfold.models.frames import as_pandas
 from fourfold.models.model import Model
 from fourfold.stats.arrays import Floats, Ints
 
@@ -51,9 +52,14 @@ def unpack(model: Model) -> Unpacked:
     if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
         raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
 
+    # A raw booster states its width too, but its categories are known only by a frame's dtypes.
+    as_array = model.adapter.width is not None and (hasattr(native, "fit") or model.adapter.prepare is None)
+
     def transform(x: Floats) -> Any:
         batch = encoding.decode(x)
-        if model.adapter.width is not None:
+        if model.adapter.prepare is not None:
+            batch = model.adapter.prepare(as_pandas(batch))
+        if as_array:
             batch = (batch if hasattr(batch, "to_numpy") else batch.to_pandas()).to_numpy()
         try:
             for step in steps:

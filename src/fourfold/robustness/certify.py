@@ -33,15 +33,15 @@ METRICS = {
 
 
 class CertifyOptions(BudgetOptions):
-    work: Annotated[int, Field(ge=0)] = 50
-    """A cap on the search over all hard rows, in millions of leaves visited. Rows that it leaves open are undecided."""
+    nodes: Annotated[int, Field(ge=0)] = 100_000
+    """How many branches the hardest rows may search between them. Rows that it leaves open are undecided."""
 
 
 def run(job: Job, options: CertifyOptions) -> Result:
     result, space, labelled = Result(job.check), job.bench.space, job.subject.data.roles.label is not None
     epsilons, reaches, sampled, right = choose(job, options)
     try:
-        prover = make_prover(job.engine, space, sampled, reaches[-1], options.work * 1e6, job.rng)
+        prover = make_prover(job.engine, space, sampled, reaches[-1], options.nodes, job.rng)
         swept = decide(prover, job.engine, space, right, reaches, job.progress(len(epsilons) * len(right)))
         try_proofs(job.engine, space, right, reaches, swept, job.rng)
     except Unordered as reason:
@@ -67,7 +67,7 @@ def run(job: Job, options: CertifyOptions) -> Result:
     )
     if open_rows := int(swept.undecided.any(axis=0).sum()):
         result.notes.append(
-            f"{open_rows:,} of them stayed undecided at some budget; a higher robustness.certify.work may settle them."
+            f"{open_rows:,} of them stayed undecided at some budget; a higher robustness.certify.nodes may settle them."
         )
     result.evidence += [_curve(result.findings, next(iter(totals))), _counts(swept, epsilons, len(sampled), labelled)]
     result.evidence.append(budget_table(job, epsilons, reaches).model_copy(update={"fold": "The budgets"}))
@@ -126,6 +126,6 @@ CHECK = Check(
     options=CertifyOptions,
     metrics=METRICS,
     run=run,
-    efforts={"quick": {"rows": 300, "work": 10}, "thorough": {"rows": 3000, "work": 1000}},
+    efforts={"quick": {"rows": 300, "nodes": 20_000}, "thorough": {"rows": 3000, "nodes": 2_000_000}},
     borrows={"robustness.attack": ["epsilon", "scale", "immutable", "rows"]},
 )

@@ -163,7 +163,7 @@ def set_bits(words: Any) -> list[int]:
     return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")).tolist()
 
 
-def as_pandas(batch: Any) -> Any:
+def frame_or_none(batch: Any) -> Any:
     """A frame of any kind as pandas'; None for an array."""
     return batch if hasattr(batch, "iloc") else batch.to_pandas() if hasattr(batch, "to_pandas") else None
 

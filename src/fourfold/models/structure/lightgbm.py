@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.models.pipeline import Opaque
-from fourfold.models.structure.forms import Tree, Trees, as_pandas, coded, dense, for_class, set_bits
+from fourfold.models.structure.forms import Tree, Trees, coded, dense, for_class, frame_or_none, set_bits
 from fourfold.stats.arrays import Floats
 
 _OBJECTIVES = ("binary", "cross_entropy", "multiclass")
@@ -16,7 +16,7 @@ _NOTHING_MISSING, _ZERO_MISSING = 0, 1
 
 
 def read_lightgbm(model: Any) -> Trees:
-    booster = getattr(model, "booster_", model)
+    booster, wrapped = getattr(model, "booster_", model), hasattr(model, "booster_")
     # Like its predictions, the text stops at the best iteration.
     header, *blocks = map(_fields, booster.model_to_string().partition("end of trees")[0].split("\nTree="))
     objective, *settings = header.get("objective", "custom").split()
@@ -30,9 +30,9 @@ def read_lightgbm(model: Any) -> Trees:
     averaged = len(trees) // outputs if "average_output" in header else 1
 
     def inputs(batch: Any) -> Floats:
-        if (frame := as_pandas(batch)) is not None:
+        if (frame := frame_or_none(batch)) is not None:
             batch = _numbered(frame, booster.pandas_categorical)
-        elif not hasattr(batch, "toarray") and batch.dtype != np.float64:
+        elif wrapped and not hasattr(batch, "toarray") and batch.dtype.kind in "iu":
             batch = batch.astype(np.float32)
         values = dense(batch)
         return np.where(np.abs(values) <= _ZERO, 0, values)

@@ -38,10 +38,7 @@ class Structure:
         """Raises `Opaque` unless the structure gives these answers of the model's, up to rounding."""
         form, inputs = self.form, self.inputs(x)
         scores = form.scores(inputs)[:, self.classes]
-        if isinstance(form, Trees):
-            slack = np.full(len(x), form.slack / form.divisor)
-        else:
-            slack = form.slack(inputs)
+        slack = np.full(len(x), form.slack / form.divisor) if isinstance(form, Trees) else form.slack(inputs)
         ours = Answers(scores.argmax(axis=1), scores, form.link)
         differs = np.zeros(len(x), bool)
         if answers.output != "label":

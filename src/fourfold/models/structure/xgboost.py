@@ -1,20 +1,20 @@
 """XGBoost's trees, from its JSON format. It casts values to 32 bits and goes left on a strict "less than"."""
 
 import json
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
 
 from fourfold.models.pipeline import Opaque
 from fourfold.models.structure.forms import (
     SINGLE,
     Tree,
     Trees,
-    as_pandas,
     coded,
     dense,
     for_class,
+    frame_or_none,
     single_at_most,
     single_below,
 )
@@ -43,11 +43,11 @@ def read_xgboost(model: Any, sample: Any) -> Trees:
         for tree, weight, group in zip(used, weights, forest["tree_info"], strict=False)
     ]
     base = np.broadcast_to(np.float32(json.loads(settings["base_score"])), outputs).astype(np.float64)
-    offset = base if outputs > 1 else np.array([0, logit(base[0])])
-    learnt = _categories(booster)
+    offset = base if outputs > 1 else np.array([0, np.log(base[0] / (1 - base[0]))])
+    learnt = _categories(forest)
 
     def inputs(batch: Any) -> Floats:
-        if (frame := as_pandas(batch)) is None:
+        if (frame := frame_or_none(batch)) is None:
             return dense(batch)
         own = {place: None for place, dtype in enumerate(frame.dtypes) if dtype == "category"}
         return dense(coded(frame, own | learnt))
@@ -68,12 +68,15 @@ def _gap(model: Any, sample: Any) -> tuple[float, float] | None:
     return float(np.nextafter(single_below(marker), np.inf)), float(single_at_most(np.float32(marker)))
 
 
-def _categories(booster: Any) -> dict[int, list[Any]]:
-    """From version 3.1 it remembers the categories of a frame, and numbers any later frame's to match."""
-    if not hasattr(booster, "get_categories"):
-        return {}
-    listed = booster.get_categories(export_to_arrow=True).to_arrow() or []
-    return {place: values.to_pylist() for place, (_, values) in enumerate(listed) if values is not None}
+def _categories(forest: dict[str, Any]) -> dict[int, list[Any]]:
+    """From version 3.1 it remembers a frame's categories. It garbles all but ASCII, so the frame's own serve there."""
+    known = {}
+    for place, column in enumerate(forest.get("cats", {}).get("enc", ())):
+        if "offsets" not in column:
+            known[place] = column["values"]
+        elif column["offsets"] and (letters := bytes(value % 256 for value in column["values"])).isascii():
+            known[place] = [letters[start:end].decode() for start, end in pairwise(column["offsets"])]
+    return known
 
 
 def _tree(tree: dict[str, Any], weight: float, place: int, classes: int, gapped: bool) -> Tree:

@@ -30,7 +30,7 @@ class Unordered(Opaque):
 
 
 def make_prover(
-    engine: Engine, space: TableSpace, examples: Examples, reach: Floats, work: float, rng: Generator
+    engine: Engine, space: TableSpace, examples: Examples, reach: Floats, nodes: int, rng: Generator
 ) -> Prover:
     """Reads the model, and tries what was read on real rows and on rows moved within the largest `reach`."""
     tried = examples[rng.permutation(len(examples))[:_COMPARED]]
@@ -45,7 +45,7 @@ def make_prover(
         raise Unordered(f"the model reads {listing(names)} as categories, bins or curves rather than in order")
     if isinstance(form := structure.form, Trees):
         cuts = find_cuts(structure, form, span)
-        return EnsembleProver(engine, structure, form, cuts, Work(work), int(rng.integers(2**32)))
+        return EnsembleProver(engine, structure, form, cuts, Work(nodes), int(rng.integers(2**32)))
     return LinearProver(engine, structure, form)
 
 
@@ -73,7 +73,9 @@ def decide(
     """A proof holds at every smaller budget and a break at every larger one, so the budgets are bisected."""
     swept, decisions = Swept(np.ones((len(reaches), len(examples)), bool)), examples.answers.decisions
     for level in _middle_first(0, len(reaches)):
-        boxes = {at: space.box(examples.x[at], reaches[level]) for at in np.flatnonzero(swept.undecided[level]).tolist()}
+        boxes = {
+            at: space.box(examples.x[at], reaches[level]) for at in np.flatnonzero(swept.undecided[level]).tolist()
+        }
         advance(len(examples) - len(boxes))
         if not boxes:
             continue

@@ -1,4 +1,4 @@
-"""One row against one rival class: boxes of cells, each adding its gain, and the search for a cell that gains enough."""
+"""One row against one rival class: its leaves as boxes of cells, each adding to the rival's lead."""
 
 import math
 from dataclasses import dataclass

@@ -24,7 +24,10 @@ class Solved(NamedTuple):
 
 
 def solve(leaves: Leaves, least: float, nodes: int) -> Solved:
-    """A cell that gains at least so much, or a proof that there is none, or at the limit of nodes neither."""
+    """A cell that gains at least so much, or a proof that there is none, or at the limit of nodes neither.
+
+    With no nodes it solves only the linear relaxation, whose cell is a guess.
+    """
     from scipy.optimize import Bounds, LinearConstraint, milp
 
     cuts, unit = int((leaves.shape - 1).sum()), leaves.gain.max()
@@ -32,7 +35,7 @@ def solve(leaves: Leaves, least: float, nodes: int) -> Solved:
     matrix, most = _constraints(leaves)
     solved = milp(
         -gains,
-        integrality=np.arange(len(gains)) < cuts,
+        integrality=np.arange(len(gains)) < (cuts if nodes else 0),
         bounds=Bounds(0, 1),
         constraints=[
             LinearConstraint(matrix, ub=most),

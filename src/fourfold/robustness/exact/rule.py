@@ -7,7 +7,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
 from fourfold.models.pipeline import Opaque
 from fourfold.models.structure.forms import Trees
@@ -33,7 +32,8 @@ def bar(structure: Structure, own: int, slack: float) -> Bar:
     near = model.threshold + np.array([-4, 4]) * form.precision
     if form.link == "logit" and not 0 < near[0] < near[1] < 1:
         raise Opaque(f"a threshold of {model.threshold:g} lies where the model's probabilities are only rounding")
-    leads = (logit(near) if form.link == "logit" else 2 * near - 1) * (form.divisor if isinstance(form, Trees) else 1)
+    leads = np.log(near / (1 - near)) if form.link == "logit" else 2 * near - 1
+    leads *= form.divisor if isinstance(form, Trees) else 1
     low, high = -leads[::-1] if own == model.target.need_positive() else leads
     return Bar(low - slack, high + slack)
 

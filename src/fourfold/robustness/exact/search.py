@@ -1,7 +1,7 @@
 """Finding a cell where a rival class may win, or proving that there is none, by the cheapest means that settles it.
 
-In turn: the bound from each tree's best leaf; every cell, where they are few; a climb; branch and bound over the
-features' intervals; and HiGHS.
+In turn: the bound from each tree's best leaf; every cell, where they are few; a climb; and branch and bound
+over the features' intervals, with HiGHS for what that leaves.
 """
 
 from collections.abc import Generator
@@ -17,15 +17,17 @@ from fourfold.stats.arrays import Ints
 Candidates = Generator[Ints, None, bool]
 """Yields cells to put to the model, by point and axis. Returns whether no other cell can change the decision."""
 
-MOST_CELLS = 100_000
-MOST_BRANCHES = 100
-_MOST_TIES, _CLIMBS, _NODES, _MOST_LEAVES = 5000, 6, 200, 10_000
-_CORNER_AXES = 12
+MOST_CELLS, CLIMBS = 50_000, 4
+FREE_BRANCHES, MOST_BRANCHES = 50, 5000
+"""Each row has the first number to itself, and may draw up to the second from what all rows share."""
+_MOST_TIES, _HIGHS_NODES, _HIGHS_LEAVES = 5000, 100, 3000
+_NODE = 20_000
+"""A branch over this many leaves times axes costs about as much again as a small one."""
 
 
 @dataclass
 class Work:
-    """What is left for the hard rows, in leaves visited. All rows draw on it, in a fixed order."""
+    """The nodes left for hard rows. All draw on it, in a fixed order."""
 
     left: float
 
@@ -33,20 +35,20 @@ class Work:
 def candidates(leaves: Leaves, bar: Bar, rng: np.random.Generator, work: Work) -> Candidates:
     if leaves.bound() < bar.maybe:
         return True
-    if _is_small(leaves):
-        return (yield from _every_cell(leaves, bar))
-    for _ in range(_CLIMBS):
+    for _ in range(CLIMBS * (leaves.cells > MOST_CELLS)):
         cell, gain = leaves.climb(rng.integers(2, size=len(leaves.shape)) * (leaves.shape - 1))
         if gain > bar.surely:
             yield leaves.name(cell[:, None])
             return False
-    if (yield from _branch(leaves, bar, work)):
+    parts = [leaves]
+    if (settled := (yield from _branch(parts, bar, FREE_BRANCHES, Work(np.inf)))) is not None:
+        return settled
+    # Branching suits deep trees on few features. Where shallow ones share many, a linear relaxation is far tighter.
+    if (yield from _program(leaves, bar, work, 0)):
         return True
-    return (yield from _program(leaves, bar, work))
-
-
-def _is_small(leaves: Leaves) -> bool:
-    return leaves.cells <= MOST_CELLS
+    if (settled := (yield from _branch(parts, bar, MOST_BRANCHES, work))) is not None:
+        return settled
+    return (yield from _program(leaves, bar, work, _HIGHS_NODES))
 
 
 def _every_cell(leaves: Leaves, bar: Bar) -> Candidates:
@@ -59,19 +61,17 @@ def _every_cell(leaves: Leaves, bar: Bar) -> Candidates:
     return not sure and len(close) <= _MOST_TIES
 
 
-def _branch(whole: Leaves, bar: Bar, work: Work) -> Candidates:
-    """Depth first, and the more promising half first."""
-    parts, branches = [whole], 0
+def _branch(parts: list[Leaves], bar: Bar, branches: int, work: Work) -> Generator[Ints, None, bool | None]:
+    """Depth first, and the more promising half first. At the limit it returns None, and `parts` are those left."""
     while parts:
-        leaves = parts.pop()
-        if _is_small(leaves):
-            if not (yield from _every_cell(leaves, bar)):
+        if parts[-1].cells <= MOST_CELLS:
+            if not (yield from _every_cell(parts.pop(), bar)):
                 return False
             continue
-        branches += 1
-        if branches > MOST_BRANCHES or work.left <= 0:
-            return False
-        work.left -= len(leaves.gain)
+        if not branches or work.left <= 0:
+            return None
+        leaves, branches = parts.pop(), branches - 1
+        work.left -= 1 + leaves.low.size / _NODE
         axis, cut = _dispute(leaves)
         start, stop, at = np.zeros_like(leaves.shape), leaves.shape, np.arange(len(leaves.shape)) == axis
         halves = leaves.within(start, np.where(at, cut, stop)), leaves.within(np.where(at, cut, start), stop)
@@ -97,11 +97,14 @@ def _dispute(leaves: Leaves) -> tuple[int, int]:
     return axis, int(score.argmax() - shift[axis])
 
 
-def _program(leaves: Leaves, bar: Bar, work: Work) -> Candidates:
-    if work.left <= 0 or len(leaves.gain) > _MOST_LEAVES:
+def _program(leaves: Leaves, bar: Bar, work: Work, nodes: int) -> Candidates:
+    if work.left <= 0 or len(leaves.gain) > _HIGHS_LEAVES:
         return False
-    solved = solve(leaves, bar.maybe, _NODES)
-    work.left -= len(leaves.gain) * (1 + solved.nodes)
+    solved = solve(leaves, bar.maybe, nodes)
+    # By trial, in branches of our own: HiGHS spends long on cutting planes before its first node.
+    work.left -= len(leaves.gain) * (20 + solved.nodes if nodes else 0.2)
     if solved.cell is not None:
-        yield leaves.name(leaves.climb(solved.cell)[0][:, None])
+        cell, gain = leaves.climb(solved.cell)
+        if gain >= bar.maybe:
+            yield leaves.name(cell[:, None])
     return solved.impossible
