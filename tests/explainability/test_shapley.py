@@ -42,14 +42,14 @@ def test_sampled_values_and_their_errors_match_the_definition():
         worth = [model(np.where(np.isin(range(5), order[:count]), row, others)).mean() for count in range(6)]
         true[order] += np.diff(worth) / 120
     runs = []
-    for _ in range(100):
+    for _ in range(1000):
         search = shapley.sample(row, 0, others[rng.integers(50, size=100)], rng)
         asked = next(search)
         with pytest.raises(StopIteration) as ended:
             search.send(Answers(np.zeros(len(asked), int), model(asked)[:, None], "value"))
         runs.append(ended.value.value)
     found, errors = np.array(runs).transpose(1, 0, 2)
-    assert (np.abs(found.mean(axis=0) - true) <= 0.35 * found.std(axis=0)).all() and not found[:, 4].any()
+    assert (np.abs(found.mean(axis=0) - true) <= 3.5 * found.std(axis=0) / 1000**0.5).all() and not found[:, 4].any()
     assert 0.91 < (np.abs(found - true) <= 1.96 * errors)[:, :4].mean() < 0.98
 
 
@@ -78,12 +78,12 @@ OUTCOMES = {
         ("RandomForestClassifier", "two", "probability"),
         ("ExtraTreesRegressor", "amount", "prediction"),
         ("GradientBoostingClassifier", "two", "log-odds"),
-        ("HistGradientBoostingClassifier", "three", "log-odds against the runner-up"),
+        ("HistGradientBoostingClassifier", "three", "score"),
         ("XGBClassifier", "two", "log-odds"),
-        ("XGBClassifier", "three", "log-odds against the runner-up"),
-        ("LGBMClassifier", "three", "log-odds against the runner-up"),
+        ("XGBClassifier", "three", "score"),
+        ("LGBMClassifier", "three", "score"),
         ("LGBMRegressor", "amount", "prediction"),
-        ("LogisticRegression", "three", "log-odds against the runner-up"),
+        ("LogisticRegression", "three", "score"),
         ("PoissonRegressor", "amount", "logarithm of the prediction"),
     ],
 )
@@ -91,7 +91,9 @@ def test_trees_and_linear_models_get_exact_values_by_feature(name, outcome, unit
     table = TABLE.assign(repaid=OUTCOMES[outcome])
     found = audit(table, fit(estimator(name), table, "repaid"), label="repaid")
     assert "are exact" in note(found) and note(found).endswith(f"parts of the {unit}.")
-    assert one(found, "faithfulness", method="shapley")["low"] > 0.6 and one(found, "stability")["low"] == 1
+    # A middle class's own linear score says less of its probability, which falls off on both sides.
+    least = 0.3 if name == "LogisticRegression" else 0.6
+    assert one(found, "faithfulness", method="shapley")["low"] > least and one(found, "stability")["low"] == 1
     assert {"income", "debt"} <= values(found).keys() <= set(table) and not every(found, "sampling_error")
 
 

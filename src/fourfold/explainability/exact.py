@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.models.frames import as_pandas
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.models.pipeline import Opaque, unpack
@@ -55,9 +54,7 @@ def explain(model: Model, rows: Floats, answers: Answers, background: Floats) ->
         fewer = f"; it would for {MOST_WORK // nodes:,} rows" if nodes <= MOST_WORK else ""
         raise Opaque(f"TreeSHAP is not run for {len(rows):,} rows on as many as {nodes:,} nodes{fewer}")
     try:
-        # A booster that takes categories needs the frame itself, which an array would flatten.
-        bare = estimator is model.adapter.native and model.adapter.coded
-        found = np.asarray(parts(as_pandas(model.encoding.decode(rows)) if bare else inside.transform(rows)), float)
+        found = np.asarray(parts(inside.transform(rows)), np.float64)
     except Opaque:
         raise
     except Exception as error:
@@ -68,11 +65,6 @@ def explain(model: Model, rows: Floats, answers: Answers, background: Floats) ->
         own = found[:, 0] * np.where((answers.decisions == model.lone) | (answers.output == "value"), 1, -1)[:, None]
     else:
         own = found[np.arange(len(rows)), answers.decisions]
-        if unit != "probability":
-            # One class's score says little alone: what wins is its lead.
-            own_class = np.arange(found.shape[1]) == answers.decisions[:, None]
-            rivals = np.where(own_class, -np.inf, found.sum(axis=2)).argmax(axis=1)
-            own, unit = own - found[np.arange(len(rows)), rivals], f"{unit} against the runner-up"
     values = np.zeros(rows.shape)
     np.add.at(values.T, inside.sources, own[:, :-1].T)
     return Exact(values, source, unit)
@@ -90,7 +82,7 @@ def _unit(totals: Floats, answers: Answers, lone: int) -> str:
             single, tolerance = totals.shape[1] == 1, 1e-3
             wanted = answers.probabilities[:, [lone]] if single else answers.probabilities
             logistic = expit(totals) if single else softmax(totals, axis=1)
-            links = {"probability": totals, "score" if answers.output == "logit" else "log-odds": logistic}
+            links = {"probability": totals, "log-odds" if single and answers.output != "logit" else "score": logistic}
     for unit, linked in links.items():
         if linked.shape == wanted.shape and np.abs(linked - wanted).max() <= tolerance:
             return unit

@@ -54,7 +54,7 @@ def draw(
         Bars(
             title="Direct and indirect influence",
             caption=f"{changed}. Direct: when the column alone is shuffled. Indirect: when it stays, and its traces "
-            "are taken out of the other columns. Indirect influence would remain if the column were dropped.",
+            "are taken out of the other columns. Dropping the column does not remove those.",
             unit=unit,
             bars=_bars(kinds, labels, protected),
         ),

@@ -20,7 +20,7 @@ from fourfold.stats.sampling import draw
 Method = Literal["lime", "shapley"]
 TERMS = {"lime": "LIME", "shapley": "Shapley values", "random": "random weights"}
 _RANDOM_DRAWS, _RERUNS, _ROWS_A_RERUN = 16, 8, 15
-_WIDE, _FEWEST_ROWS, _FEWEST_ORDERS = 40, 30, 8
+_WIDE, _FEWEST_ROWS, _FEWEST_DRAWS = 40, 30, 2
 _ORDERS_A_DRAW, _SHARPER = 4, 24
 
 
@@ -48,12 +48,12 @@ def run(job: Job, options: TableOptions) -> Result:
     # A stream for each part, so that leaving out an explainer or asking for a row changes nothing else.
     rng, showing, *streams = job.rng.spawn(4)
     rngs = dict(zip(("lime", "shapley"), streams, strict=True))
-    count, orders = _budget(result, len(fixed), options)
+    count, draws = _budget(result, len(fixed), options)
     rows = bench.examples[draw(len(bench.examples), count, rng)]
     explainers: dict[str, Explainer] = {
         method: lime_explainer(job, options.samples, options.features)
         if method == "lime"
-        else ShapleyExplainer(job, orders, rngs[method])
+        else ShapleyExplainer(job, _ORDERS_A_DRAW * draws, rngs[method])
         for method in sorted(set(options.methods))
     }
     advance = job.progress(3 * len(explainers) + 2)
@@ -67,7 +67,7 @@ def run(job: Job, options: TableOptions) -> Result:
     result.notes.append(
         f"{len(rows):,} random rows were explained. A feature is removed by drawing it from other rows."
     )
-    best = _test(job, result, rows, explained, options.draws, rng, advance)
+    best = _test(job, result, rows, explained, draws, rng, advance)
     result.notes += [own.note for own in explained.values() if own.note]
 
     ranked = sorted(explainers, key=lambda method: method != best)
@@ -86,18 +86,15 @@ def run(job: Job, options: TableOptions) -> Result:
 
 
 def _budget(result: Result, width: int, options: TableOptions) -> tuple[int, int]:
-    """Rows, and orders for each. The work for a row grows with the square of the width, so wide tables get fewer."""
-    wanted = options.rows, _ORDERS_A_DRAW * options.draws
-    rows, orders = (
-        min(own, max(own * _WIDE // width, fewest))
-        for own, fewest in zip(wanted, (_FEWEST_ROWS, _FEWEST_ORDERS), strict=True)
-    )
-    if rows < options.rows:
+    """Rows, and draws for each. The work for a row grows with the square of the width, so wide tables get fewer."""
+    rows = min(options.rows, max(options.rows * _WIDE // width, _FEWEST_ROWS))
+    draws = min(options.draws, max(options.draws * _WIDE // width, _FEWEST_DRAWS))
+    if (rows, draws) != (options.rows, options.draws):
         result.notes.append(
-            f"With {width:,} features, at most {rows:,} rows are explained in place of {options.rows:,}; "
-            f"raise {result.check}.rows for more."
+            f"With {width:,} features, at most {rows:,} rows are explained, with {draws} draws each; "
+            f"raise {result.check}.rows and .draws for more."
         )
-    return rows, orders
+    return rows, draws
 
 
 def _add_own(result: Result, method: str, explained: Explained) -> None:
