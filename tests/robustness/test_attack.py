@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from common import forest
 from planted import check, every, lender, merit, people
 from sklearn.ensemble import RandomForestClassifier
 
@@ -59,6 +60,21 @@ def test_a_forest_is_broken_nearly_as_often_as_brute_force_breaks_it():
     audit = attack(test.assign(repaid=truth[500:]), model, epsilon=2, scale=dict.fromkeys("abcd", 1))
     assert exact < one(audit, "clean_accuracy")["value"] - 0.2
     assert exact <= one(audit, "robust_accuracy", attack="all")["value"] <= exact + 0.02
+
+
+@pytest.mark.parametrize("scale", ["percentile", "range"])
+def test_the_heart_forest_is_broken_within_two_points_of_its_certificate(heart, scale):
+    options = {"epsilon": [0.05, 0.1], "scale": scale}
+    audit = fourfold.audit(
+        heart[1],
+        model=forest(heart[0], "disease"),
+        label="disease",
+        only=["robustness.attack", "robustness.certify"],
+        options={"robustness.attack": options | {"methods": "hill_climb"}, "robustness.certify": options},
+    ).to_dict()
+    for epsilon in options["epsilon"]:
+        exact = one(audit, "certified_accuracy", epsilon=epsilon)["value"]
+        assert exact <= one(audit, "robust_accuracy", attack="all", epsilon=epsilon)["value"] <= exact + 0.02
 
 
 def test_a_brittle_model_fails_and_its_smooth_twin_passes():

@@ -38,7 +38,7 @@ def corruptions(space: "TableSpace", movable: Mask) -> list[Corruption]:
             name="missing",
             words="missing values",
             levels=_LEVELS,
-            unit="share of cells blanked",
+            unit="share of cells blanked" + f", in {len(blanks)} of {len(gaps)} columns" * bool(full),
             mild=0.05,
             apply=partial(blank, blanks),
             limit=1,

@@ -50,7 +50,7 @@ def budget_table(job: Job, epsilons: Sequence[float], reaches: Sequence[Floats])
     return Table(
         title="What each budget allows",
         caption="In each column's own units. Whole numbers stay whole and values stay within the data's range. "
-        "Columns not listed never move.",
+        "Numeric columns not listed never move.",
         columns=["Column", *(f"ε = {epsilon:g}" for epsilon in epsilons)],
         rows=[
             [feature.name, *(f"±{feature.show(reach[at], 3)}" if reach[at] else "–" for reach in reaches)]

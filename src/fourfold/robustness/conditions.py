@@ -25,7 +25,7 @@ def draw(result: Result, measured: Sequence[Curves], parts: Sequence[Part], titl
                 title=f"{title} under {corruption.words}",
                 caption=f"With its 95% interval. The upright line marks the mild level, {corruption.mild:g}.",
                 x=x,
-                y=Axis(title=title, unit="percent"),
+                y=Axis(title=title, unit="percent", domain=(0, 1)),
                 lines=[_line(own, "quality", parts[0])],
                 marks=[corruption.mild],
             )

@@ -81,7 +81,7 @@ class Curves:
         if tips is None:
             return Undefined(f"{HOLDS:.0%} of right answers or more are retained at every level tried"), None
         ends = sorted([levels[holds or 0], levels[-1 if surely is None else surely]])
-        note = "With so few rows, it may also lie beyond the harshest level tried." if surely is None else None
+        note = "The true point may also lie beyond the harshest level tried." if surely is None else None
         return within(Interval(levels[tips], *ends), floor=min(levels), ceiling=max(levels)), note
 
 

@@ -16,7 +16,7 @@ from fourfold.robustness.sweep import Break, Swept
 from fourfold.stats.arrays import Floats, Ints
 
 _SHOWN, _BARS, _POINTS, _MOVES = 4, 10, 400, 40
-_FOLD = "More rows, before and after"
+_MORE, _HOW = "More rows, before and after", "How the attacks succeed"
 
 
 def keep_examples(
@@ -81,7 +81,7 @@ def pair(job: Job, right: Examples, at: int, found: Break, epsilons: Sequence[fl
         outcome=Change(name="Decision", before=name(right.answers.decisions[at]), after=name(found.decision))
         if found.amount is None
         else Change(name="Prediction", before=f"{right.answers.scores[at, 0]:.6g}", after=f"{found.amount:.6g}"),
-        fold=_FOLD if folded else None,
+        fold=_MORE if folded else None,
     )
 
 
@@ -102,6 +102,7 @@ def leaned_on(job: Job, result: Result, right: Examples, breaks: Mapping[int, Br
             "are undone. Lines are 95% intervals.",
             unit="percent",
             bars=[bar for bar in bars[:_BARS] if bar.value],
+            fold=_HOW,
         )
     )
     return order
@@ -134,4 +135,5 @@ def moves(job: Job, right: Examples, breaks: Mapping[int, Break], leaning: Ints)
         y=Axis(title=space.features[axes[1]].name),
         series=[Points(name=name, x=x[rows, 0].tolist(), y=x[rows, 1].tolist()) for name, rows in series.items()],
         moves=[(*x[at].tolist(), *breaks[at].row[axes].tolist()) for at in moved],
+        fold=_HOW,
     )
