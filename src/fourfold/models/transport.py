@@ -30,7 +30,7 @@ MOST_BYTES = 64 * 2**20
 
 
 class EndpointError(ModelError):
-    """The service failed. That says nothing about the rows it was sent, so no check may carry on without them."""
+    """The service failed, refused a request, or sent something that is no answer."""
 
 
 class TooLarge(EndpointError):
