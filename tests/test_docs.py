@@ -26,7 +26,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_check_has_a_page():
-    assert {page.name.removesuffix(".md") for page in (ROOT / "docs/checks").iterdir()} == set(check.registry())
+    assert {page.name.removesuffix(".md") for page in (ROOT / "docs/checks").iterdir()} == {c.id for c in check.variants()}
 
 
 def test_the_example_check_needs_one_file_and_one_line(tmp_path, monkeypatch):

@@ -1,16 +1,17 @@
 """What a check is, what it is given and what it returns; and the list of checks."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Annotated, Any, Generic, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.source import Source
+from fourfold.modalities.base import Modality
 from fourfold.modalities.table import TableSpace
 from fourfold.models.engine import Engine
 from fourfold.models.model import Model
@@ -19,26 +20,53 @@ from fourfold.record.audit import Counterexample, RowOutcomes
 from fourfold.record.basis import Measured, Undefined
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.record.policy import ModalityName
+from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.intervals import ALPHA
 from fourfold.stats.sampling import generator
 
 MODULES = [
     "fourfold.performance.overall",
+    "fourfold.performance.segments",
+    "fourfold.performance.answers",
     "fourfold.fairness.groups",
+    "fourfold.fairness.graded",
+    "fourfold.fairness.classes",
     "fourfold.fairness.data.check",
     "fourfold.fairness.consistency",
+    "fourfold.fairness.contexts.check",
+    "fourfold.fairness.flips.check",
+    "fourfold.fairness.individual.table",
+    "fourfold.fairness.individual.text",
+    "fourfold.fairness.individual.prompts",
+    "fourfold.fairness.verify.check",
+    "fourfold.fairness.verify.text",
     "fourfold.privacy.membership",
+    "fourfold.privacy.memorisation",
+    "fourfold.privacy.attribute",
+    "fourfold.privacy.inversion",
     "fourfold.robustness.attack",
+    "fourfold.robustness.image.check",
+    "fourfold.robustness.text.check",
+    "fourfold.robustness.certify",
+    "fourfold.robustness.corruption",
+    "fourfold.robustness.prompts",
     "fourfold.explainability.local",
+    "fourfold.explainability.image.check",
+    "fourfold.explainability.text.check",
+    "fourfold.explainability.influence",
 ]
 """Each has a `CHECK`. They run, and are reported, in this order."""
 
+T = TypeVar("T")
 Effort = Literal["quick", "standard", "thorough"]
-Need = Literal["model", "label", "decisions", "protected", "train", "classes"]
+ALLOWANCE: dict[Effort, float] = {"quick": 1.5e12, "standard": 8e12, "thorough": 8e13}
+"""The multiply-adds that one check may spend on a network. ResNet-50 takes 4e9 an image."""
+Need = Literal["model", "label", "truth", "decisions", "protected", "train", "classes"]
 NEEDS: dict[Need, str] = {
     "model": "the model (--model)",
     "label": "the true outcomes (--label)",
+    "truth": "the true masks or answers (--mask or --label)",
     "decisions": "a model or past decisions (--model, --decision or --score)",
     "protected": "a protected column (--protected)",
     "train": "the model's training rows (--train)",
@@ -50,7 +78,7 @@ NEEDS: dict[Need, str] = {
 class Examples:
     """Rows as the model sees them."""
 
-    x: Floats
+    x: Items
     truth: Ints
     """Each row's class, or 0 in a regression; -1 where it is not known."""
     amounts: Floats
@@ -66,15 +94,36 @@ class Examples:
         return Examples(self.x[rows], self.truth[rows], self.amounts[rows], self.numbers[rows], self.answers[rows])
 
 
+class Grader(NamedTuple):
+    """How good an answer is, from 0 to 1."""
+
+    grade: Callable[[Examples, Answers], Floats]
+    """From examples as they were, and the answers to their altered copies."""
+    title: str
+    notes: list[str]
+
+
 @dataclass(frozen=True)
 class Bench:
     """A model, and the rows to try it on."""
 
     model: Model
-    space: TableSpace
+    modality: Modality
     examples: Examples
     """The rows of the dataset, in its order."""
     train: Examples | None
+    grader: Grader | None = None
+    """Where answers are masks or texts, which are not simply right or wrong."""
+
+    def of(self, kind: type[T]) -> T:
+        """The modality, for a check that serves only this one."""
+        if not isinstance(self.modality, kind):
+            raise LookupError(f"this is no audit of a {kind.__name__}")
+        return self.modality
+
+    @property
+    def space(self) -> TableSpace:
+        return self.of(TableSpace)
 
 
 @dataclass(frozen=True)
@@ -84,12 +133,17 @@ class Subject:
     data: Dataset
     bench: Bench | None = None
     train: Source | None = None
+    profile: Sequence[Evidence] = ()
+    """What the images or texts are like, for the report's section on the data."""
+    has_truth: bool = False
+    """Masks or texts are graded against true ones, and not against the model's own clean answers."""
 
     def lacks(self, need: Need) -> str | None:
         """What would meet the need, where it is not met."""
         met = {
             "model": self.bench is not None,
             "label": self.data.roles.label is not None,
+            "truth": self.has_truth,
             "decisions": self.data.has_decisions,
             "protected": bool(self.data.attributes),
             "train": self.train is not None,
@@ -110,6 +164,16 @@ class Job:
     """Takes the amount of work ahead, and returns what to call with each amount done."""
     _engine: Engine | None
     _seed: int
+    effort: Effort = "standard"
+    given: Collection[str] = ()
+    """The options that the user set."""
+
+    def afford(self, wanted: int, queries_each: float, least: int, option: str = "rows") -> int:
+        """An option's value; unless the user set it, cut to what the effort allows for a model of this cost."""
+        cost = self.bench.model.adapter.cost
+        if cost is None or option in self.given:
+            return wanted
+        return min(wanted, max(int(ALLOWANCE[self.effort] / (cost * queries_each)), least))
 
     def shared_rng(self, purpose: str) -> np.random.Generator:
         """The same stream for every check that names this purpose, so that they can draw the same rows."""
@@ -170,7 +234,6 @@ def _several(value: object) -> object:
     return value if isinstance(value, list | tuple | np.ndarray) else [value]
 
 
-T = TypeVar("T")
 Several = Annotated[list[T], BeforeValidator(_several)]
 """An option that takes one value, a list or a comma list."""
 OptionsT = TypeVar("OptionsT", bound=Options)
@@ -187,6 +250,8 @@ class Check(Generic[OptionsT]):
     metrics: Mapping[str, Metric]
     run: Callable[[Job, OptionsT], Result]
     """Measures, and never judges."""
+    modalities: Sequence[ModalityName] = ("table",)
+    """What it serves. Checks that ask one question of different modalities share an id."""
     efforts: Mapping[Effort, Mapping[str, object]] = field(default_factory=dict)
     """Defaults for the options at other efforts."""
     borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -197,6 +262,18 @@ class Check(Generic[OptionsT]):
     """Whether it uses sample weights. If not, the report says so."""
 
 
-def registry() -> dict[str, Check[Any]]:
-    checks = [import_module(module).CHECK for module in MODULES]
-    return {check.id: check for check in checks}
+def variants() -> list[Check[Any]]:
+    return [import_module(module).CHECK for module in MODULES if _ready(module)]
+
+
+def registry(modality: ModalityName = "table") -> dict[str, Check[Any]]:
+    return {check.id: check for check in variants() if modality in check.modalities}
+
+
+def _ready(module: str) -> bool:  # TEMPORARY
+    try:
+        return hasattr(import_module(module), "CHECK")
+    except Exception as error:
+        if not module.startswith(getattr(error, "name", None) or "?"):
+            print(f"NOT REGISTERED {module}: {error!r}", file=__import__("sys").stderr)
+        return False

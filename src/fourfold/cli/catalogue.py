@@ -8,17 +8,20 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fourfold.check import NEEDS, registry
+from fourfold.check import NEEDS, variants
+from fourfold.runner.modality import WORDS
 from fourfold.runner.plan import select
 
 
 def show_checks(names: Sequence[str]) -> None:
-    console, checks = Console(highlight=False, markup=False), registry()
-    wanted = select(names, checks, "fourfold checks") or set(checks)
-    for check in (check for check in checks.values() if check.id in wanted):
+    console, checks = Console(highlight=False, markup=False), variants()
+    ids = {check.id for check in checks}
+    wanted = select(names, ids, "fourfold checks") or ids
+    for check in (check for check in checks if check.id in wanted):
         console.print(Text.assemble((check.id, "bold"), "  ", check.question))
         console.print(
             Padding(
+                f"For {', '.join(WORDS[name] for name in check.modalities)}. "
                 f"Needs {'; '.join(NEEDS[need] for need in check.needs) or 'only the data'}.",
                 (0, 2),
                 expand=False,

@@ -15,7 +15,7 @@ import polars as pl
 from fourfold.data.one_hot import OneHot
 from fourfold.data.source import FrameKind, from_pandas
 from fourfold.data.values import plain, text
-from fourfold.errors import InputError, quote
+from fourfold.errors import InputError, listing, quote
 from fourfold.record.base import Scalar
 from fourfold.stats.arrays import Floats, Ints
 
@@ -108,6 +108,16 @@ class Encoding:
         import pandas as pd
 
         return pd.DataFrame(dict(zip(self._pool.columns, columns, strict=True)))
+
+    @property
+    def width(self) -> int:
+        return len(self.columns)
+
+    def describe(self, batch: Any) -> str:
+        return (
+            f"it was given a {type(batch).__module__.partition('.')[0]} frame with the columns "
+            f"{listing(self.columns, 6)}, so mend it or choose them with --features"
+        )
 
     def _column(self, place: int, values: Floats) -> Any:
         examples = self._examples.get(self._feature_of[self.columns[place]])

@@ -18,6 +18,9 @@ class Roles:
     decision: str | None = None
     score: str | None = None
     weight: str | None = None
+    text: str | None = None
+    image: str | None = None
+    mask: str | None = None
     protected: Sequence[str] = ()
     reference: Mapping[str, str] = field(default_factory=dict)
     bins: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
@@ -72,6 +75,9 @@ def resolve(roles: Roles, one_hot: Mapping[str, Sequence[str]], source: Source) 
         decision=column(roles.decision, "--decision"),
         score=column(roles.score, "--score"),
         weight=column(roles.weight, "--weight"),
+        text=column(roles.text, "--text"),
+        image=column(roles.image, "--image"),
+        mask=column(roles.mask, "--mask"),
         protected=protected,
         reference={among_protected(name, "--reference"): value for name, value in roles.reference.items()},
         bins={among_protected(name, "--bins"): cuts for name, cuts in roles.bins.items()},

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from fourfold.check import Result
 from fourfold.data.dataset import Dataset
-from fourfold.data.tally import Counted, Split
+from fourfold.data.tally import Counted, Mass, Split
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Measured, Undefined, contrast, value_of
 from fourfold.record.finding import Group, value_name
@@ -154,3 +154,10 @@ class Comparer:
         for kind in kinds if self.grouping.attributes else ():
             perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
             self.record_against(f"{metric}_{kind}", self.contrasts(kind, values, metric == "ppr"), perfect)
+
+
+def measure_shares(result: Result, grouping: Grouping) -> None:
+    masses = grouping.split.masses()
+    whole = sum(masses, Mass())
+    shares = [(whole.share(mass, ""), int(whole.rows)) for mass in masses]
+    Comparer(result, grouping, {}, grouping.reference).record("group_share", shares)

@@ -7,12 +7,11 @@ from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several, Skip
 from fourfold.data.dataset import Dataset, Sample
-from fourfold.data.tally import Mass
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing
 from fourfold.fairness import scores
 from fourfold.fairness.amounts import measure_amounts
-from fourfold.fairness.comparison import Comparer, Grouping, Params, groupings
+from fourfold.fairness.comparison import Grouping, Params, groupings, measure_shares
 from fourfold.fairness.inequality import measure_inequality
 from fourfold.fairness.measures import METRICS
 from fourfold.fairness.rates import Rule, measure_class
@@ -67,10 +66,7 @@ def run(job: Job, options: GroupOptions) -> Result:
     everyone = Grouping(data, (), data.tally.split())
     found = groupings(data, options.intersections, result)
     for grouping in found:
-        masses = grouping.split.masses()
-        whole = sum(masses, Mass())
-        shares = [(whole.share(mass, ""), int(whole.rows)) for mass in masses]
-        Comparer(result, grouping, {}, grouping.reference).record("group_share", shares)
+        measure_shares(result, grouping)
 
     if data.target.task == "regression":
         for grouping in [everyone, *found]:
@@ -194,6 +190,7 @@ CHECK = Check(
     options=GroupOptions,
     metrics=METRICS,
     run=run,
+    modalities=("table", "image", "text"),
     efforts={"quick": {"rows": 100_000}, "thorough": {"rows": 5_000_000}},
     weighted=True,
 )

@@ -53,7 +53,7 @@ _SENTENCES = {
 }
 
 
-def _compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
+def compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
     sentence = _SENTENCES.get(name, f"{title} is $rate for $group, against $reference_rate for $reference.")
     gap: Unit = "points" if unit == "percent" else "number"
     return {
@@ -75,23 +75,23 @@ def _compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> di
 
 _FAMILIES = [
     *(
-        _compared(name, rate.title, rate.meaning)
+        compared(name, rate.title, rate.meaning)
         for name, rate in {"selection_rate": SELECTION, "positive_rate": POSITIVE_RATE, **LABELLED}.items()
     ),
-    _compared(
+    compared(
         "ppr",
         "Share of positive decisions",
         "The group's part of all positive decisions; it grows with its size.",
     ),
-    _compared("accuracy", "Accuracy", "The share decided rightly."),
-    _compared("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
-    _compared("f1", "F1", "The harmonic mean of precision and the true positive rate."),
-    _compared("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
-    _compared("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
-    _compared("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
-    _compared("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
-    _compared("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
-    _compared("bias", "Bias", "The mean of prediction less truth.", "number"),
+    compared("accuracy", "Accuracy", "The share decided rightly."),
+    compared("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
+    compared("f1", "F1", "The harmonic mean of precision and the true positive rate."),
+    compared("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
+    compared("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
+    compared("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
+    compared("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
+    compared("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
+    compared("bias", "Bias", "The mean of prediction less truth.", "number"),
 ]
 _BENEFIT = "A row's benefit is 1, or 2 after an error in its favor, or 0 after one against it."
 

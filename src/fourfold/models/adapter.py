@@ -40,6 +40,10 @@ class Adapter:
     """The user's function from a frame and its labels to a new model of the same recipe."""
     threaded: bool = False
     """It is safe, and faster, to score parts of a batch in several threads."""
+    sibling: Callable[[Any], "Adapter"] | None = None
+    """For images and text, adapts what `trainer` returns as this one was adapted."""
+    cost: float | None = None
+    """For images and text, about how many multiply-adds one answer takes. Default budgets shrink as it grows."""
     sha256: str | None = None
     notes: Sequence[str] = ()
 

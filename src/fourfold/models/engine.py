@@ -15,10 +15,10 @@ from joblib import cpu_count
 
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.arrays import Floats, Ints, Items
 
 T = TypeVar("T")
-Search = Generator[Floats, Answers, T]
+Search = Generator[Items, Answers, T]
 
 MOST_CELLS = 2_000_000
 """Rows times columns in one call to the model."""
@@ -38,9 +38,9 @@ class Engine:
         self.model = model
         self.queries = 0
         """Rows put to the model so far."""
-        self._batch = min(max(most_cells // len(model.encoding.columns), 1), MOST_ROWS)
+        self._batch = min(max(most_cells // model.codec.width, 1), MOST_ROWS)
 
-    def ask(self, x: Floats, advance: Callable[[int], object] = lambda rows: None) -> Answers:
+    def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Answers:
         """Answers in the order of `x`, which has at least one row. Repeated rows are asked once."""
         first, places = _distinct(x)
         parts = []
@@ -58,7 +58,7 @@ class Engine:
         batches = [slice(start, start + self._batch) for start in range(0, len(x), self._batch)]
         return np.concatenate([self.model.gradient(x[rows], decisions[rows]) for rows in batches])
 
-    def _answer(self, x: Floats) -> list[Answers]:
+    def _answer(self, x: Items) -> list[Answers]:
         threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
             return [self.model.answer(x)]
@@ -73,7 +73,7 @@ class Engine:
     ) -> list[Ended[T]]:
         """Runs each search to its end, or until it would pass `budget` queries. Results keep their order."""
         waiting = enumerate(searches)
-        live: dict[int, tuple[Search[T], Floats]] = {}
+        live: dict[int, tuple[Search[T], Items]] = {}
         spent: dict[int, int] = {}
         ended: dict[int, Ended[T]] = {}
 
@@ -108,9 +108,14 @@ class Engine:
                 start += len(request)
 
 
-def _distinct(x: Floats) -> tuple[Ints, Ints]:
-    """The first of each distinct row, in order, and where among those each row is."""
-    rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1]))).ravel()
+def _distinct(x: Items) -> tuple[Ints, Ints]:
+    """The first of each distinct example, in order, and where among those each is. Images are not compared."""
+    if x.ndim == 2:
+        rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1]))).ravel()
+    elif isinstance(x[0], str):
+        rows = x
+    else:
+        return np.arange(len(x)), np.arange(len(x))
     _, first, places = np.unique(rows, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[places]

@@ -12,15 +12,16 @@ from fourfold.data.target import Target, classify
 from fourfold.data.values import in_order, key, text
 from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
+from fourfold.models.codec import Codec
 from fourfold.models.outputs import Answers, as_array, detect, read_labels, read_scores
 from fourfold.record.audit import Output
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 
 
 @dataclass(frozen=True)
 class Model:
     adapter: Adapter
-    encoding: Encoding
+    codec: Codec
     target: Target
     output: Output
     lone: int = 1
@@ -28,9 +29,22 @@ class Model:
     threshold: float | None = None
     """On the positive class's probability, in place of the model's own decisions."""
 
-    def answer(self, x: Floats) -> Answers:
+    @property
+    def encoding(self) -> Encoding:
+        """The codec of a model of a table."""
+        if not isinstance(self.codec, Encoding):
+            raise LookupError("this model takes no table")
+        return self.codec
+
+    def answer(self, x: Items) -> Answers:
         """For the query engine; nothing else calls a model."""
-        array = _ask(self.adapter.score, self.encoding, x)[1]
+        if self.output in ("mask", "text"):
+            made = as_objects(_call(self.adapter.score, self.codec, x))
+            return Answers(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, made)
+        return self.read(_ask(self.adapter.score, self.codec, x)[1], x)
+
+    def read(self, array: Any, x: Items) -> Answers:
+        """What the model's own answers to `x` mean."""
         if self.output == "value":
             if array.ndim == 2 or array.dtype.kind not in "biuf":
                 raise ModelError("the model must return one number a row for a regression; check --task")
@@ -44,7 +58,7 @@ class Model:
         if self.threshold is not None:
             return self.cut(answers)
         if self.adapter.decide and self.adapter.own_rule:
-            return replace(answers, decisions=read_labels(_ask(self.adapter.decide, self.encoding, x)[1], self.target))
+            return replace(answers, decisions=read_labels(_ask(self.adapter.decide, self.codec, x)[1], self.target))
         return answers
 
     def gradient(self, x: Floats, decisions: Ints) -> Floats:
@@ -78,47 +92,48 @@ class Model:
         return replace(answers, decisions=np.where(above, positive, 1 - positive))
 
 
-def _ask(method: Callable[[Any], Any], encoding: Encoding, x: Floats) -> tuple[Any, Any]:
-    """The answer as it came, and as an array."""
-    batch = encoding.decode(x)
+def _call(method: Callable[[Any], Any], codec: Codec, x: Items) -> Any:
+    batch = codec.decode(x)
     try:
-        raw = method(batch)
+        return method(batch)
     except ModelError:
         raise
     except (Exception, SystemExit) as error:
-        raise ModelError(
-            f"the model raised {brief(error)}; it was given a {type(batch).__module__.partition('.')[0]} frame "
-            f"with the columns {listing(encoding.columns, 6)}, so mend it or choose them with --features"
-        ) from error
+        raise ModelError(f"the model raised {brief(error)}; {codec.describe(batch)}") from error
+
+
+def _ask(method: Callable[[Any], Any], codec: Codec, x: Items) -> tuple[Any, Any]:
+    """The answer as it came, and as an array."""
+    raw = _call(method, codec, x)
     return raw, as_array(raw, len(x))
 
 
 def connect(
     adapter: Adapter,
-    encoding: Encoding,
-    probe: Floats,
+    codec: Codec,
+    probe: Items,
     labels: Sequence[str],
     roles: Roles,
     output: Output | None,
 ) -> Model:
     """Tries the model on a few rows, to learn what it answers with and how that maps to the `labels`."""
-    raw, array = _ask(adapter.score, encoding, probe)
+    raw, array = _ask(adapter.score, codec, probe)
     output = "value" if roles.task == "regression" else output or adapter.output
     if output == "value":
-        return Model(adapter, encoding, Target("regression"), output)
+        return Model(adapter, codec, Target("regression"), output)
     declared = None if adapter.classes is None else [str(text(value)) for value in adapter.classes]
     named = [str(text(name)) for name in getattr(raw, "columns", ())] if array.ndim == 2 else []
     if declared is None and named and {key(label) for label in labels} <= {key(name) for name in named}:
         declared = named
     output = output or detect(array, declared or labels)
     target = classify(_name_classes(declared, labels, array, output, roles), roles)
-    model = Model(adapter, encoding, target, output)
+    model = Model(adapter, codec, target, output)
     if output == "label":
         return model
     if array.ndim == 1 and len(target.classes) == 2 and declared is None:
         model = replace(model, lone=target.need_positive() if target.yes is None else target.yes)
     if adapter.decide and not adapter.own_rule:
-        own = read_labels(_ask(adapter.decide, encoding, probe)[1], target)
+        own = read_labels(_ask(adapter.decide, codec, probe)[1], target)
         differs = bool((own != read_scores(array, output, len(target.classes), model.lone).argmax(axis=1)).any())
         # A rule that we cannot see into may part from the scores on rows that the probe lacks.
         model = replace(model, adapter=replace(adapter, own_rule=differs or adapter.kind == "Python object"))

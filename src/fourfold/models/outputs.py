@@ -10,7 +10,7 @@ from fourfold.data.target import Target
 from fourfold.data.values import key
 from fourfold.errors import ModelError, listing
 from fourfold.record.audit import Output
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.arrays import Floats, Ints, Items
 
 _SHAPE = "it must return a label or a score for each row, or a score for each row and class"
 
@@ -21,17 +21,22 @@ class Answers:
     scores: Floats
     """A column for each class: probabilities, logits, or for labels 1 and 0. For amounts, one column."""
     output: Output
+    made: Items | None = None
+    """Where the answers are masks or texts, one for each example. The decisions and scores are then 0."""
 
     def __len__(self) -> int:
         return len(self.decisions)
 
     def __getitem__(self, rows: Any) -> "Answers":
-        return Answers(self.decisions[rows], self.scores[rows], self.output)
+        made = None if self.made is None else self.made[rows]
+        return Answers(self.decisions[rows], self.scores[rows], self.output, made)
 
     @staticmethod
     def join(parts: Sequence["Answers"]) -> "Answers":
         decisions, scores = [part.decisions for part in parts], [part.scores for part in parts]
-        return Answers(np.concatenate(decisions), np.concatenate(scores), parts[0].output)
+        made = [part.made for part in parts if part.made is not None]
+        joined = np.concatenate(made) if made else None
+        return Answers(np.concatenate(decisions), np.concatenate(scores), parts[0].output, joined)
 
     @property
     def probabilities(self) -> Floats:

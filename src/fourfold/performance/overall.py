@@ -97,5 +97,6 @@ CHECK = Check(
     options=Options,
     metrics=METRICS,
     run=run,
+    modalities=("table", "image", "text"),
     weighted=True,
 )

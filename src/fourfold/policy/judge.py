@@ -12,7 +12,7 @@ from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
 from fourfold.policy.verdicts import classic, decide, joint_alpha, rows_needed
 from fourfold.record.audit import Measurements, Record, Scores
 from fourfold.record.finding import JUDGED, Finding, Verdict
-from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
+from fourfold.record.policy import PILLARS, ModalityName, Pillar, Policy, Standing
 
 _EVEN_IF_PERFECT = (
     "The true outcomes themselves differ by more than the band allows, so even a perfect model would miss it."
@@ -20,7 +20,7 @@ _EVEN_IF_PERFECT = (
 
 
 def judge(measured: Measurements, policy: Policy) -> Record:
-    findings = _judge_findings(measured.findings, policy)
+    findings = _judge_findings(measured.findings, policy, measured.modality)
     verdicts: dict[Pillar, Verdict | None] = {}
     scores: dict[Pillar, Score | None] = {}
     for pillar in PILLARS:
@@ -50,8 +50,8 @@ def _standing(verdict: Verdict | None, score: Score | None) -> Standing:
     return Standing(verdict=verdict, score_range=(score.low, score.high), score_of=score.of)
 
 
-def _judge_findings(findings: Sequence[Finding], policy: Policy) -> list[Finding]:
-    places = rules.match(findings, policy)
+def _judge_findings(findings: Sequence[Finding], policy: Policy, modality: ModalityName) -> list[Finding]:
+    places = rules.match(findings, policy, modality)
 
     def family(finding: Finding, place: int | None) -> tuple[str, ...]:
         """Gated findings hold jointly across their pillar, and the others across the groups of one metric."""

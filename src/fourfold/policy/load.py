@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from fourfold.check import registry
+from fourfold.check import variants
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.policy import Criterion, Policy, Rule
 from fourfold.record.written import describe, read_toml
@@ -31,10 +31,10 @@ def load_policy(name: str | Path) -> Policy:
 
 def _check_names(part: Rule | Criterion, file: str) -> None:
     """A misspelt name would match nothing, and so gate nothing."""
-    checks = registry()
+    checks = list(dict.fromkeys(check.id for check in variants()))
     if part.check not in checks:
         raise InputError(f"policy {file}: there is no check {quote(part.check)}; {suggest(part.check, checks)}")
-    known = checks[part.check].metrics
+    known = [metric for check in variants() if check.id == part.check for metric in check.metrics]
     for pattern in part.metrics:
         rule = Rule(check=part.check, metrics=[pattern])
         if not any(rule.names(part.check, metric) for metric in known):

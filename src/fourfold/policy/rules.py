@@ -5,16 +5,21 @@ from functools import cache
 
 from fourfold.record.base import Scalar
 from fourfold.record.finding import Finding
-from fourfold.record.policy import Policy, Rule
+from fourfold.record.policy import ModalityName, Policy, Rule
 
 
-def match(findings: Sequence[Finding], policy: Policy) -> list[int | None]:
+def match(findings: Sequence[Finding], policy: Policy, modality: ModalityName) -> list[int | None]:
     """For each finding, the place of the first rule that matches it."""
     measured = {finding.check for finding in findings if finding.value is not None}
+    in_force = [
+        (at, rule)
+        for at, rule in enumerate(policy.rules)
+        if rule.unless not in measured and modality in (rule.modalities or [modality])
+    ]
 
     @cache
     def named(check: str, metric: str) -> list[int]:
-        return [at for at, rule in enumerate(policy.rules) if rule.names(check, metric) and rule.unless not in measured]
+        return [at for at, rule in in_force if rule.names(check, metric)]
 
     @cache
     def wanted(place: int) -> dict[str, Scalar]:

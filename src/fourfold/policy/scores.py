@@ -50,7 +50,11 @@ def _fairness(scored: Sequence[Finding], policy: Policy) -> Score | None:
         high = fmean(verdict != "fail" for _, verdict in measures)
         of = f"{inside} of {len(measures)} measures are in their band for the worst group ({group})."
         scores.append(_scaled(inside / len(measures), low, high, of))
-    return _over(scores, min) if scores else None
+    if scores:
+        return _over(scores, min)
+    balance = next((finding for finding in scored if finding.metric == "macro_f1"), None)
+    of = "With no groups to compare, this is only class balance: the classes' mean F1 is {:.0%}."
+    return _scaled(*_limits(balance), of.format(balance.value)) if balance else None
 
 
 def _privacy(scored: Sequence[Finding], policy: Policy) -> Score:
@@ -67,10 +71,27 @@ def _privacy(scored: Sequence[Finding], policy: Policy) -> Score:
 
 
 def _robustness(scored: Sequence[Finding], policy: Policy) -> Score:
-    """Accuracy under attack; without true outcomes, the share of answers that stay as they are."""
-    accuracies = [finding for finding in scored if finding.metric != "retained"]
+    """Accuracy under attack; without true outcomes, the share of answers that stay as they are; and where there
+    was no attack, quality under corruption."""
+    attacked = [finding for finding in scored if finding.metric != "quality"]
+    accuracies = [finding for finding in attacked if finding.metric != "retained"]
     words = "Accuracy under attack is {:.0%}." if accuracies else "{:.0%} of answers withstand the attacks."
-    return _over([_scaled(*_limits(f), words.format(f.value)) for f in accuracies or scored], min)
+    words = words if attacked else "Quality under the worst mild corruption is {:.0%}."
+    return _over([_scaled(*_limits(f), words.format(f.value)) for f in accuracies or attacked or scored], min)
+
+
+_BETTER_LOW: dict[str, Callable[[float], float]] = {
+    "max_sensitivity": lambda value: 1 / (1 + max(value, 0)),
+    "random_logit": lambda value: 1 - value,
+    "sufficiency": lambda value: 1 - value,
+}
+
+
+def _merit(finding: Finding) -> tuple[float, float, float]:
+    """An explanation's metric with its limits, turned so that higher is better."""
+    value, low, high = _limits(finding)
+    turn = _BETTER_LOW.get(finding.metric)
+    return (turn(value), turn(high), turn(low)) if turn else (value, low, high)
 
 
 def _explainability(scored: Sequence[Finding], policy: Policy) -> Score:
@@ -79,8 +100,8 @@ def _explainability(scored: Sequence[Finding], policy: Policy) -> Score:
         by_method[finding.params.get("method")].append(finding)
     scores = []
     for findings in by_method.values():
-        value, low, high = (fmean(map(_clip, part)) for part in zip(*map(_limits, findings), strict=True))
-        parts = " and ".join(f"{finding.metric.replace('_', ' ')} {finding.value:.2f}" for finding in findings)
+        value, low, high = (fmean(map(_clip, part)) for part in zip(*map(_merit, findings), strict=True))
+        parts = ", ".join(f"{finding.metric.replace('_', ' ')} {finding.value:.2f}" for finding in findings)
         scores.append(_scaled(value, low, high, f"The best explainer has {parts}."))
     return _over(scores, max)
 

@@ -7,12 +7,12 @@ from pydantic import JsonValue
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
-from fourfold.record.policy import Pillar, Policy, RollUp, Standing
+from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
 from fourfold.record.reading import Reading
 
 FORMAT = 1
-Task = Literal["classification", "regression"]
-Output = Literal["label", "probability", "logit", "value"]
+Task = Literal["classification", "regression", "segmentation", "qa"]
+Output = Literal["label", "probability", "logit", "value", "mask", "text"]
 
 
 class Counterexample(Stored):
@@ -114,6 +114,7 @@ class Measurements(Stored):
     title: str
     created: str
     """ISO 8601, in UTC."""
+    modality: ModalityName = "table"
     redacted: bool = False
     versions: dict[str, str]
     settings: dict[str, JsonValue]

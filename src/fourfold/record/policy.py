@@ -10,6 +10,8 @@ from fourfold.record.finding import Classic, Finding, Verdict
 
 Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
 PILLARS: tuple[Pillar, ...] = get_args(Pillar)
+ModalityName = Literal["table", "image", "segmentation", "text", "qa"]
+MODALITIES: tuple[ModalityName, ...] = get_args(ModalityName)
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -19,6 +21,8 @@ class Rule(Stored):
     check: str
     metrics: Annotated[list[str], Field(min_length=1)]
     """Names, in which * matches anything."""
+    modalities: list[ModalityName] = []
+    """Only in audits of these; by default, in all."""
     where: dict[str, Scalar] = {}
     """Only findings with these params."""
     nearest: dict[str, float] = {}

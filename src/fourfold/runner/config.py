@@ -27,9 +27,11 @@ def _read_config(path: Path) -> dict[str, Any]:
     filed = {name.replace("-", "_"): value for name, value in read_toml(path).items()}
     if unknown := next((name for name in filed if name not in Settings.model_fields), None):
         raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, Settings.model_fields)}")
-    for name in ("data", "train", "model", "trainer", "out", "policy"):
+    for name in ("data", "train", "model", "trainer", "out", "policy", "image_root"):
         value = filed.get(name)
-        if not isinstance(value, str) or "://" in value or (name == "policy" and not value.endswith(".toml")):
+        if not isinstance(value, str) or "://" in value or value.startswith("hf:"):
+            continue
+        if name == "policy" and not value.endswith(".toml"):
             continue
         if name in ("model", "trainer") and value.startswith("python:"):
             sys.path.insert(0, str(path.resolve().parent))

@@ -6,9 +6,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fourfold.check import Check, Options, registry
+from fourfold.check import Check, Options, registry, variants
 from fourfold.errors import InputError, quote, suggest
+from fourfold.record.policy import ModalityName
 from fourfold.record.written import describe
+from fourfold.runner.modality import WORDS
 from fourfold.runner.settings import Settings
 
 
@@ -20,11 +22,14 @@ class Step:
     """The flag that leaves it out, if one does."""
 
 
-def plan(settings: Settings) -> list[Step]:
-    checks = registry()
+def plan(settings: Settings, modality: ModalityName = "table") -> list[Step]:
+    checks = registry(modality)
+    others = {check.id for check in variants()} - checks.keys()
+    if stray := next((name for name in [*settings.options, *settings.only] if name in others), None):
+        raise InputError(f"{stray} does not apply to {WORDS[modality]}; leave it out")
     if unknown := next((name for name in settings.options if name not in checks), None):
         raise InputError(f"there is no check {quote(unknown)} to set options of; {suggest(unknown, checks)}")
-    only, skip = select(settings.only, checks, "--only"), select(settings.skip, checks, "--skip")
+    only, skip = select(settings.only, checks, "--only"), select(settings.skip, [*checks, *others], "--skip")
     steps = [
         Step(
             check,
@@ -53,7 +58,7 @@ def _options(check: Check[Any], settings: Settings) -> Options:
         name: value
         for other, names in check.borrows.items()
         for name, value in settings.options.get(other, {}).items()
-        if name in names
+        if name in names and name in model.model_fields
     }
     try:
         return model.model_validate(

@@ -16,28 +16,42 @@ from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import CheckRun, DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.finding import Finding
+from fourfold.runner.modality import modality_of, prepare
 from fourfold.runner.plan import Step, plan
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress, prepare
+from fourfold.runner.subject import Prepared, Progress
 from fourfold.stats.sampling import generator
 from fourfold.version import __version__
 
-_LIBRARIES = ("numpy", "polars", "pandas", "scipy", "sklearn")
+_LIBRARIES = (
+    "numpy",
+    "polars",
+    "pandas",
+    "scipy",
+    "sklearn",
+    "xgboost",
+    "lightgbm",
+    "onnxruntime",
+    "torch",
+    "transformers",
+)
 
 
 def run_audit(settings: Settings, progress: Progress) -> Record:
-    steps, policy = plan(settings), load_policy(settings.policy)
+    modality = modality_of(settings)
+    steps, policy = plan(settings, modality), load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
-    prepared = prepare(settings, progress, answer_train=any("train" in check.needs for check in wanted))
+    prepared = prepare(modality, settings, progress, answer_train=any("train" in check.needs for check in wanted))
     subject, bench = prepared.subject, prepared.subject.bench
-    ran = [_run_check(step, subject, settings.seed, progress) for step in steps]
+    ran = [_run_check(step, subject, settings, progress) for step in steps]
     data = subject.data
     measured = Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
+        modality=modality,
         versions=_versions(),
         settings=settings.stored(),
-        data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=data.left_out),
+        data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model) if bench else None,
         outcome=_outcome(prepared),
@@ -53,7 +67,7 @@ def run_audit(settings: Settings, progress: Progress) -> Record:
     return record.redact() if settings.redact else record
 
 
-def _run_check(step: Step, subject: Subject, seed: int, progress: Progress) -> tuple[CheckRun, list[Finding]]:
+def _run_check(step: Step, subject: Subject, settings: Settings, progress: Progress) -> tuple[CheckRun, list[Finding]]:
     check = step.check
     entry = partial(
         CheckRun,
@@ -71,7 +85,8 @@ def _run_check(step: Step, subject: Subject, seed: int, progress: Progress) -> t
     result, ending = Result(check.id), {"status": "done"}
     progress(check.title, 0)
     try:
-        job = Job(check.id, subject, generator(seed, check.id), partial(progress, check.title), engine, seed)
+        rng, given = generator(settings.seed, check.id), settings.options.get(check.id, {})
+        job = Job(check.id, subject, rng, partial(progress, check.title), engine, settings.seed, settings.effort, given)
         result = check.run(job, step.options)
     except Skip as skip:
         ending = {"status": "skipped", "reason": str(skip)}
@@ -113,7 +128,7 @@ def _model(model: Model) -> ModelRecord:
         kind=adapter.kind,
         sha256=adapter.sha256,
         output=model.output,
-        features=model.encoding.columns,
+        features=model.codec.columns,
         notes=list(adapter.notes),
     )
 
@@ -122,7 +137,7 @@ def _outcome(prepared: Prepared) -> Outcome:
     target, roles = prepared.subject.data.target, prepared.roles
     on_file = prepared.subject.bench is None
     return Outcome(
-        task=target.task,
+        task=roles.task or target.task,
         label=roles.label,
         decision=roles.decision if on_file else None,
         score=roles.score if on_file else None,

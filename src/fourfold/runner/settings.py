@@ -59,13 +59,26 @@ def _cuts(value: Any) -> Any:
         raise ValueError("write the cuts as numbers, such as age=25,45, or write quartiles or none") from None
 
 
+def _size(value: Any) -> Any:
+    if not isinstance(value, str | int):
+        return value
+    if not (sides := re.fullmatch(r"(\d+)(?:[x×](\d+))?", str(value).lower().replace(" ", ""))):
+        raise ValueError("write a side in pixels, such as 224, or a width and a height, such as 320x240")
+    return int(sides[1]), int(sides[2] or sides[1])
+
+
+Task = Literal["classification", "regression", "segmentation", "qa"]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
 Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(_listed)]
 Numbers = Annotated[list[float], BeforeValidator(_listed)]
+Wholes = Annotated[list[int], BeforeValidator(_listed)]
+Side = Annotated[int, Field(ge=1, le=8192)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
 Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
 
 _ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
+_MEDIA = "Text and images"
 _RUN, _OUT, _FILE = "What to run", "Output", "Reading files (detected unless given)"
 
 
@@ -98,10 +111,25 @@ class Settings(BaseModel):
     """The class that is good for the person; by default the positive one."""
     weight: Annotated[Text | None, Flag("COL", _ROLES)] = None
     """Sample weights."""
-    task: Annotated[Literal["classification", "regression"] | None, Flag("TASK", _ROLES)] = None
-    """classification or regression; by default inferred."""
+    task: Annotated[Task | None, Flag("TASK", _ROLES)] = None
+    """classification, regression, segmentation or qa; by default inferred."""
     categorical: Annotated[Texts, Flag("COLS", _ROLES, "list")] = []
     """Columns whose numbers are codes, not amounts."""
+
+    text: Annotated[Text | None, Flag("COL", _MEDIA)] = None
+    """The texts, or with --task qa the questions."""
+    image: Annotated[Text | None, Flag("COL", _MEDIA)] = None
+    """The images' paths or names."""
+    image_root: Annotated[Path | None, Flag("DIR|ZIP", _MEDIA)] = None
+    """Where the images and masks are; by default, beside the table."""
+    image_size: Annotated[Size | None, Flag("WxH", _MEDIA)] = None
+    """Resize every image to this, such as 224 or 320x240."""
+    mask: Annotated[Text | None, Flag("COL", _MEDIA)] = None
+    """The true masks' paths or names."""
+    ignore_label: Annotated[Wholes, Flag("N", _MEDIA, "list")] = []
+    """Mask values that count for no class, such as 255."""
+    prompt: Annotated[Text | None, Flag("point|box|COL", _MEDIA)] = None
+    """For a prompted segmenter: a point or a box derived from the mask, or a column of them."""
 
     protected: Annotated[Texts, Flag("COLS", _GROUPS, "list")] = []
     """The columns to compare groups by. They need not be inputs of the model."""
@@ -124,6 +152,10 @@ class Settings(BaseModel):
     """The labels that the model's outputs stand for, in its order."""
     model_output: Annotated[Literal["label", "probability", "logit", "value"] | None, Flag("KIND", _MODEL)] = None
     """label, probability, logit or value; by default detected."""
+    model_name: Annotated[Text | None, Flag("NAME", _MODEL)] = None
+    """Which of an OpenAI-compatible endpoint's models."""
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", _MODEL)] = "auto"
+    """Where a network for images or text runs: cpu, cuda, cuda:N or mps; by default a GPU if there is one."""
     trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False
     """Allow model files that run code when they are loaded."""
 
@@ -166,7 +198,9 @@ class Settings(BaseModel):
 
     def stored(self) -> dict[str, Any]:
         """For the record, which describes the data, model, policy and checks' options in their own places."""
-        return self.model_dump(mode="json", exclude={"data", "model", "train", "trainer", "out", "policy", "options"})
+        return self.model_dump(
+            mode="json", exclude={"data", "model", "train", "trainer", "out", "policy", "options", "image_root"}
+        )
 
 
 def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:

@@ -1,13 +1,14 @@
 """From settings to the Subject: the data is read once, and the model answers each row once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.check import Bench, Examples, Subject
+from fourfold.check import ALLOWANCE, Bench, Examples, Subject
 from fourfold.data.cuts import need_numbers
 from fourfold.data.dataset import Answered, Dataset
 from fourfold.data.files import ReadOptions
@@ -17,14 +18,16 @@ from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target, check_labels, is_continuous
 from fourfold.data.values import key, recode, spellings
 from fourfold.errors import InputError, listing, quote
-from fourfold.modalities.table import TableSpace
-from fourfold.models.engine import Engine
-from fourfold.models.load import load_model, load_trainer, name_classes
+from fourfold.modalities.base import Modality
+from fourfold.models.adapter import Adapter
+from fourfold.models.codec import Codec
+from fourfold.models.engine import MOST_CELLS, Engine
+from fourfold.models.load import load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
-from fourfold.runner.inputs import encode
+from fourfold.record.reading import LeftOut
 from fourfold.runner.settings import Settings
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.sampling import draw, generator
 
 Progress = Callable[[str, int], Callable[[int], object]]
@@ -32,7 +35,30 @@ Progress = Callable[[str, int], Callable[[int], object]]
 
 MOST_ANSWERED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
 """Rows put to a model, from the data and again from the training data."""
-_PROBE, _BLIND_PROBE = 256, 20_000
+_FEWEST_ANSWERED = 50
+_PROBE, _BLIND_PROBE, _PROBE_COST = 256, 20_000, 2e10
+
+
+class Tables(NamedTuple):
+    source: Source
+    roles: Roles
+    train: Source | None
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """The inputs of the data, and of any training data, as their modality holds them."""
+
+    codec: Codec
+    modality: Modality
+    inputs: Sequence[Items]
+    picks: Sequence[Ints]
+    """The rows that they come from, which may be fewer than were asked for."""
+    notes: Sequence[str] = ()
+    """About the model."""
+    warnings: Sequence[str] = ()
+    left_out: Sequence[LeftOut] = ()
+    """Rows of the data whose input cannot be used."""
 
 
 @dataclass(frozen=True)
@@ -43,37 +69,48 @@ class Prepared:
     """As the user gave them; those of the subject's dataset name the model's answers too."""
     notes: list[str]
     warnings: list[str]
+    left_out: Sequence[LeftOut] = ()
 
 
-def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
+def open_tables(settings: Settings, opener: Callable[..., Source] = open_source) -> Tables:
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
-    source = open_source(settings.data, reading)
+    source = opener(settings.data, reading, "the data")
     given = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles) if field.name != "sets"})
     roles = resolve(given, settings.one_hot, source)
-    train = None if settings.train is None else open_source(settings.train, reading, "the training data")
-    if settings.model is not None:
-        return _with_model(settings, source, roles, train, answer_train, progress)
+    train = None if settings.train is None else opener(settings.train, reading, "the training data")
+    return Tables(source, roles, train)
+
+
+def without_model(settings: Settings, tables: Tables) -> Prepared:
+    source, roles, train = tables
     if unused := [name for name in ("features", "classes", "model_output", "trainer") if getattr(settings, name)]:
         raise InputError(f"--{unused[0].replace('_', '-')} describes a model; add --model, or leave it out")
     return Prepared(Subject(Dataset(source, roles), train=train), source, roles, [], [])
 
 
-def _with_model(
+def pick(source: Source, settings: Settings, cost: float | None) -> Ints:
+    """The rows to put to a model of this cost."""
+    most = MOST_ANSWERED[settings.effort]
+    most = min(most, max(int(ALLOWANCE[settings.effort] / cost), _FEWEST_ANSWERED)) if cost else most
+    return draw(source.height, most, generator(settings.seed, "answered"))
+
+
+def with_model(
     settings: Settings,
-    source: Source,
-    roles: Roles,
-    train: Source | None,
+    tables: Tables,
+    adapter: Adapter,
+    encode: Callable[[Sequence[Source], Sequence[Ints]], Encoded],
     answer_train: bool,
     progress: Progress,
 ) -> Prepared:
-    adapter = name_classes(load_model(settings.model, settings.trust_pickle), settings.classes)
+    """For a classifier or a regressor of any modality. `encode` takes the tables, and the rows wanted of each."""
+    (source, roles, train), adapter = tables, name_classes(adapter, settings.classes)
     if settings.trainer is not None:
         adapter = replace(adapter, trainer=load_trainer(settings.trainer))
     sources = [source, train] if train and answer_train else [source]
-    picks = [draw(s.height, MOST_ANSWERED[settings.effort], generator(settings.seed, "answered")) for s in sources]
-    inputs = encode(adapter, settings.features, roles, sources, picks)
-    x, notes, warnings = inputs.encoding.matrices[0], [], list(inputs.warnings)
-    if len(x) < source.height:
+    inputs = encode(sources, [pick(table, settings, adapter.cost) for table in sources])
+    picks, x, notes, warnings = inputs.picks, inputs.inputs[0], [], list(inputs.warnings)
+    if len(x) + sum(left.count for left in inputs.left_out) < source.height:
         notes.append(f"The model answered a random sample of {len(x):,} rows, and the audit is of those.")
     if past := roles.decision or roles.score:
         warnings.append(
@@ -87,10 +124,12 @@ def _with_model(
     tasked = replace(roles, task=roles.task or ("regression" if amounts else "classification"))
     labels = _labels(source, roles.label) if roles.label and tasked.task == "classification" else []
     # With nothing to name the classes, only the answers can, and a rare one must not be missed.
-    probe = x[draw(len(x), _PROBE if labels or adapter.classes else _BLIND_PROBE, generator(0, "probe"))]
+    tried = _PROBE if labels or adapter.classes else _BLIND_PROBE
+    tried = min(tried, max(MOST_CELLS // inputs.codec.width, 2), int(_PROBE_COST / (adapter.cost or 1)) + 2)
+    probe = x[draw(len(x), tried, generator(0, "probe"))]
     model = connect(
         replace(adapter, notes=[*adapter.notes, *inputs.notes]),
-        inputs.encoding,
+        inputs.codec,
         probe,
         labels,
         tasked,
@@ -103,11 +142,11 @@ def _with_model(
         model = replace(model, threshold=data.cuts[0].threshold)
     examples, members = _examples(source, picks[0], roles, model.target, x, model.cut(answers)), None
     if train and answer_train:
-        x_train = inputs.encoding.matrices[1]
+        x_train = inputs.inputs[1]
         advance = progress("Asking the model about its training rows", len(x_train))
         members = _examples(train, picks[1], roles, model.target, x_train, Engine(model).ask(x_train, advance))
-    bench = Bench(model, TableSpace(inputs.encoding, x, inputs.protected), examples, members)
-    return Prepared(Subject(data, bench, train), source, roles, notes, warnings)
+    bench = Bench(model, inputs.modality, examples, members)
+    return Prepared(Subject(data, bench, train), source, roles, notes, warnings, inputs.left_out)
 
 
 def _labels(source: Source, label: str) -> list[str]:
@@ -117,7 +156,7 @@ def _labels(source: Source, label: str) -> list[str]:
     return found
 
 
-def _examples(source: Source, rows: Ints, roles: Roles, target: Target, x: Floats, answers: Answers) -> Examples:
+def _examples(source: Source, rows: Ints, roles: Roles, target: Target, x: Items, answers: Answers) -> Examples:
     amounts = np.full(len(rows), np.nan)
     if roles.label is None:
         return Examples(x, np.full(len(rows), UNKNOWN), amounts, rows + 1, answers)
@@ -156,3 +195,19 @@ def _answered(source: Source, rows: Ints, roles: Roles, model: Model, answers: A
     answered = Answered(target, rows + 1, answers.probabilities if scored else None, own)
     roles = replace(roles, decision=names.get("decision"), score=names.get("score"))
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)
+
+
+def graded(tables: Tables, rows: Ints, quality: Floats) -> Dataset:
+    """For masks and texts: the table with each answer's quality (NaN where unknown), counted as an amount is."""
+    source, roles, name = tables.source, tables.roles, "the quality of the model's answer"
+    frame = source.take(rows, source.columns).with_columns(pl.Series(name, quality, pl.Float64, nan_to_null=True))
+    own = [column for column in source.columns if column != roles.label]
+    roles = replace(roles, label=None, decision=name, score=None, task="regression", positive=None, favorable=None)
+    answered = Answered(Target("regression"), rows + 1, None, own)
+    return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)
+
+
+def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:  # TEMPORARY
+    from fourfold.runner import tables
+
+    return tables.prepare(settings, progress, answer_train)

@@ -23,6 +23,7 @@ from fourfold.fairness.data.proxies import measure_proxies
 from fourfold.fairness.data.rows import Rows, take_rows
 from fourfold.fairness.data.twins import measure_duplicates, measure_shared
 from fourfold.record.evidence import View
+from fourfold.record.policy import MODALITIES
 
 _QUALITY = "Data quality"
 _MOST_SUGGESTED = 3
@@ -40,6 +41,7 @@ class DataOptions(Options):
 def run(job: Job, options: DataOptions) -> Result:
     data, result = job.subject.data, Result(job.check)
     found = groupings(data, 1, result)
+    result.evidence += job.subject.profile
     for grouping in found:
         measure_representation(result, grouping)
         measure_gaps(result, grouping)
@@ -134,6 +136,7 @@ CHECK = Check(
     options=DataOptions,
     metrics=METRICS,
     run=run,
+    modalities=MODALITIES,
     efforts={"quick": {"rows": 10_000}, "thorough": {"rows": 500_000}},
     terms={"label": "true outcomes", "decision": "decisions"},
     weighted=True,

@@ -1,0 +1,76 @@
+"""Telling from the settings what kind of input is audited, and which module prepares it."""
+
+import os
+from collections.abc import Mapping
+from importlib import import_module
+from pathlib import Path
+
+from fourfold.errors import InputError
+from fourfold.record.policy import ModalityName
+from fourfold.runner.settings import Settings
+from fourfold.runner.subject import Prepared, Progress
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_PREPARERS: dict[ModalityName, str] = {
+    "table": "tables",
+    "image": "images",
+    "segmentation": "segments",
+    "text": "texts",
+    "qa": "questions",
+}
+_ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
+    "features": ("table",),
+    "image": ("image", "segmentation"),
+    "image_root": ("image", "segmentation"),
+    "image_size": ("image", "segmentation"),
+    "mask": ("segmentation",),
+    "ignore_label": ("segmentation",),
+    "prompt": ("segmentation",),
+    "text": ("text", "qa"),
+    "model_name": ("qa",),
+}
+WORDS: dict[ModalityName, str] = {
+    "table": "tables",
+    "image": "images",
+    "segmentation": "segmentation",
+    "text": "text",
+    "qa": "language models",
+}
+
+
+def modality_of(settings: Settings) -> ModalityName:
+    found: ModalityName = "table"
+    if settings.task in ("segmentation", "qa"):
+        found = settings.task
+    elif settings.mask:
+        found = "segmentation"
+    elif settings.text:
+        found = "text"
+    elif settings.image or _holds_images(settings.data):
+        found = "image"
+    for option, modalities in _ONLY_FOR.items():
+        if found not in modalities and getattr(settings, option) not in (None, []):
+            raise InputError(
+                f"--{option.replace('_', '-')} is for {' and '.join(WORDS[name] for name in modalities)}, and this is "
+                f"an audit of {WORDS[found]}; leave it out, or say what is audited with --image, --text or --task"
+            )
+    return found
+
+
+def _holds_images(data: object) -> bool:
+    """An array of images, alone or among columns, or a folder whose subfolders hold image files."""
+    if isinstance(data, Mapping):
+        return any(getattr(column, "ndim", 0) > 2 for column in data.values())
+    if not isinstance(data, str | os.PathLike):
+        return getattr(data[0] if isinstance(data, list) and data else data, "ndim", 0) > 2
+    if not os.path.isdir(data):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
+        return Path(data).suffix.lower() == ".npz"
+    suffixes = {path.suffix.lower() for path in Path(data).glob("*/*")}
+    return bool(suffixes & {*IMAGE_SUFFIXES}) and not suffixes & {".csv", ".parquet"}
+
+
+def prepare(modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
+    """Each module is imported only for its own audits, since it may need an extra."""
+    module = import_module(f"fourfold.runner.{_PREPARERS[modality]}")
+    prepared: Prepared = module.prepare(settings, progress, answer_train)
+    return prepared

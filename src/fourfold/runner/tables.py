@@ -1,0 +1,26 @@
+"""The subject of an audit of a table."""
+
+from collections.abc import Sequence
+
+from fourfold.data.source import Source
+from fourfold.modalities.table import TableSpace
+from fourfold.models.load import load_model
+from fourfold.runner.inputs import encode
+from fourfold.runner.settings import Settings
+from fourfold.runner.subject import Encoded, Prepared, Progress, open_tables, with_model, without_model
+from fourfold.stats.arrays import Ints
+
+
+def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
+    tables = open_tables(settings)
+    if settings.model is None:
+        return without_model(settings, tables)
+    adapter = load_model(settings.model, settings.trust_pickle)
+
+    def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
+        inputs = encode(adapter, settings.features, tables.roles, sources, picks)
+        matrices = inputs.encoding.matrices
+        space = TableSpace(inputs.encoding, matrices[0], inputs.protected)
+        return Encoded(inputs.encoding, space, matrices, picks, inputs.notes, inputs.warnings)
+
+    return with_model(settings, tables, adapter, encoded, answer_train, progress)
