@@ -15,6 +15,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fourfold.data.encoding import Encoding
 from fourfold.data.roles import Roles
+from fourfold.errors import InputError
 from fourfold.models.load import adapt, name_classes
 from fourfold.models.model import connect
 from fourfold.models.refit import CannotRefit, refit
@@ -82,8 +83,15 @@ def test_frozen_and_prefitted_predictors_are_refused_and_a_frozen_transformer_is
     ):
         with pytest.raises(CannotRefit, match=r"frozen or prefitted.*--trainer"):
             again(wrapper.fit(X, Y))
-    embedded = make_pipeline(FrozenEstimator(StandardScaler().fit(X)), DecisionTreeClassifier())
-    assert memorises(again(embedded.fit(X, Y)))
+    encoder = OrdinalEncoder().fit(X)
+    embedded = make_pipeline(FrozenEstimator(encoder), DecisionTreeClassifier())
+    assert memorises(again(embedded.fit(X, Y))) and encoder.handle_unknown == "error"
+
+
+def test_a_trainer_that_overwrites_the_audited_model_stops_the_audit():
+    tree = DecisionTreeClassifier().fit(X, Y)
+    with pytest.raises(InputError, match="the audited model itself"):
+        again(tree, trainer=tree.fit)
 
 
 @pytest.mark.parametrize("estimator", [LogisticRegression(), RidgeClassifier()])

@@ -12,7 +12,7 @@ from joblib import cpu_count
 
 from fourfold.data.target import Target
 from fourfold.data.values import key, text
-from fourfold.errors import brief, listing
+from fourfold.errors import InputError, brief, listing
 from fourfold.models.engine import Engine
 from fourfold.models.load import adapt
 from fourfold.models.model import Model
@@ -28,6 +28,10 @@ _FIX = "give a function that trains such a model with --trainer"
 
 class CannotRefit(Exception):
     """The message says why, and what would enable it. It quotes no row."""
+
+
+class _Overwritten(InputError):
+    """The trainer may have changed the audited model, which would spoil every later check."""
 
 
 def refit(
@@ -50,7 +54,7 @@ def refit(
     def answers(rows: Ints, seed: int) -> Answers:
         try:
             return _ask(model, fit(model.encoding.decode(x[rows]), labels[rows], seed), spelled, asked)
-        except CannotRefit:
+        except (CannotRefit, _Overwritten):
             raise
         except (Exception, SystemExit) as error:
             # An exception's message can quote a row, so the reason names only its kind.
@@ -83,8 +87,14 @@ def _fitter(model: Model) -> Fit:
         settings = recipe.get_params()
     except Exception as error:
         raise CannotRefit(f"it cannot be cloned ({type(error).__name__}); {_FIX}") from error
-    if any(_is_prefitted(part) for part in (recipe, *settings.values())):
+    parts = [part for part in (recipe, *settings.values()) if is_estimator(part)]
+    if any(map(_is_prefitted, parts)):
         raise CannotRefit(f"it wraps a frozen or prefitted model, which a copy would not train again; {_FIX}")
+    # Cloning does not copy what is frozen, so that is still the user's own.
+    shared = {id(own) for part in parts if _is_frozen(part) for own in (part, part.estimator)}
+    for part in parts:
+        if id(part) not in shared and type(part).__module__.startswith("sklearn."):
+            _tame(part)
     seeded = [name for name in settings if name.rpartition("__")[2] == "random_state"]
 
     def fit(inputs: Any, labels: Any, seed: int) -> Any:
@@ -104,12 +114,12 @@ def _recipe(fitted: Any) -> Any:
     """An unfitted copy, with whatever its training chose (a search's winner, when to stop) kept as chosen."""
     from sklearn.base import clone
 
-    if _is_prefitted(fitted) or not is_estimator(fitted):
+    if _is_frozen(fitted) or not is_estimator(fitted):
         return fitted
     if hasattr(fitted, "best_estimator_"):
         return _recipe(fitted.best_estimator_)
     recipe = clone(fitted)
-    if hasattr(fitted, "steps") and type(fitted).__name__ != "FrozenEstimator":
+    if hasattr(fitted, "steps"):
         recipe.steps = [(name, _recipe(step)) for name, step in fitted.steps]
     library = type(fitted).__module__.partition(".")[0]
     if library == "xgboost":
@@ -119,17 +129,12 @@ def _recipe(fitted: Any) -> Any:
     elif library == "lightgbm":
         stops = {name: 0 for name in recipe.get_params() if name.startswith(("early_stopping", "n_iter_no_change"))}
         recipe.set_params(verbose=-1, n_estimators=fitted.best_iteration_ or fitted.n_estimators, **stops)
-    for part in (recipe, *recipe.get_params().values()):
-        _tame(part)
     return recipe
 
 
 def _tame(part: Any) -> None:
     """A copy prints nothing, caches nothing, and accepts a rare category that its share of the rows lacked."""
-    name = type(part).__name__
-    if not is_estimator(part) or not type(part).__module__.startswith("sklearn.") or name == "FrozenEstimator":
-        return
-    own = part.get_params(deep=False)
+    name, own = type(part).__name__, part.get_params(deep=False)
     changes: dict[str, Any] = {k: off for k, off in (("verbose", 0), ("memory", None)) if own.get(k)}
     if own.get("handle_unknown") == "error" and name == "OneHotEncoder":
         changes["handle_unknown"] = "ignore"
@@ -138,11 +143,13 @@ def _tame(part: Any) -> None:
     part.set_params(**changes)
 
 
+def _is_frozen(part: Any) -> bool:
+    return type(part).__name__ == "FrozenEstimator"
+
+
 def _is_prefitted(part: Any) -> bool:
     """A frozen transformer, such as a pretrained embedding, is part of the recipe; a frozen predictor is not."""
-    if not is_estimator(part):
-        return False
-    if type(part).__name__ == "FrozenEstimator":
+    if _is_frozen(part):
         return hasattr(part, "predict")
     cv = getattr(part, "cv", None)
     return (isinstance(cv, str) and cv == "prefit") or getattr(part, "prefit", False) is True
@@ -171,6 +178,8 @@ def _own_classes(model: Model) -> Any:
 def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
     if fitted is None:
         raise CannotRefit("--trainer returned nothing; make it return the fitted model")
+    if getattr(fitted, "__self__", fitted) is getattr(model.adapter.native, "__self__", model.adapter.native):
+        raise _Overwritten("--trainer returned the audited model itself; make it build and fit a new one")
     adapter = replace(adapt(fitted), decide=None)
     output = adapter.output or model.output
     if (output == "value") != (model.output == "value"):
