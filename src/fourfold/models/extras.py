@@ -5,7 +5,15 @@ from typing import Any
 
 from fourfold.errors import InputError, brief
 
-EXTRAS = {"xgboost": "xgboost", "lightgbm": "lightgbm", "onnx": "onnx", "onnxruntime": "onnx", "torch": "neural"}
+EXTRAS = {
+    "xgboost": "xgboost",
+    "lightgbm": "lightgbm",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "torch": "neural",
+    "transformers": "neural",
+    "PIL": "neural",
+}
 """By module."""
 
 
