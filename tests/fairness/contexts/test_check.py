@@ -97,6 +97,12 @@ def test_a_gap_that_everyone_shares_is_not_gated_again():
     assert not contexts(ran) and every(ran, "overall_association", measure="difference")[0]["high"] < -0.25
 
 
+def test_a_lead_that_only_overlaps_a_real_context_is_not_reported():
+    ran = audit(applicants(12_000))
+    assert list(contexts(ran)) == [PLANTED]
+    assert "due to a stronger subgroup" in [row[-1] for row in table_of(ran, "Leads from the search")["rows"]]
+
+
 def test_two_columns_that_show_nothing_alone():
     def crossed(t):
         return np.where(t.city == "Oslo", 0, np.where((t.city == "Lima") == (t.income < 50), 1, -1))

@@ -70,11 +70,11 @@ def contains(outer: Context, inner: Context) -> bool:
     return all(any(o.factor == i.factor and o.start <= i.start and i.stop <= o.stop for i in inner) for o in outer)
 
 
-def members(context: Context, factors: Sequence[Factor], among: Ints) -> Mask:
-    inside = np.ones(len(among), bool)
+def members(context: Context, bins: Sequence[Ints]) -> Mask:
+    """`bins` has those of each factor, for the same cells."""
+    inside = np.ones(len(bins[0]), bool)
     for factor, start, stop in context:
-        bins = factors[factor].bins[among]
-        inside &= (bins >= start) & (bins < stop)
+        inside &= (bins[factor] >= start) & (bins[factor] < stop)
     return inside
 
 
@@ -115,7 +115,7 @@ def factor_of(column: Column, rows: Floats, smallest: int) -> Factor | None:
         bins = np.minimum(bins, size - 1)
     is_date = column.kind == "date"
     written = [f"{edge // 12:04.0f}-{edge % 12 + 1:02.0f}" if is_date else f"{edge:.10g}" for edge in edges]
-    return Factor(column.name, bins, size, starts, stops, levels, written, is_date)
+    return Factor(column.name, bins.astype(np.min_scalar_type(size)), size, starts, stops, levels, written, is_date)
 
 
 def _cuts(distinct: Floats, rows: Floats) -> Floats:
@@ -135,5 +135,5 @@ def _cuts(distinct: Floats, rows: Floats) -> Floats:
 
 def _roundest(above: float, most: float) -> float:
     first = -math.floor(math.log10(max(abs(above), abs(most))))
-    rounded = (round(above / 2 + most / 2, digits) + 0.0 for digits in range(first, first + 10))
+    rounded = (round(x, digits) + 0.0 for digits in range(first, first + 10) for x in (above / 2 + most / 2, most))
     return next((value for value in rounded if above < value <= most), most)

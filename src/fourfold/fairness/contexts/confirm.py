@@ -16,7 +16,7 @@ from fourfold.record.basis import Measured, Undefined, contrast, value_of
 from fourfold.stats.arrays import Floats, Ints
 
 Kind = Literal["everyone", "given", "stratum", "lead"]
-Status = Literal["confirmed", "not confirmed", "no wider than in a larger group"]
+Status = Literal["confirmed", "not confirmed", "no wider than in a larger group", "due to a stronger subgroup"]
 
 
 @dataclass(frozen=True)
@@ -87,9 +87,8 @@ def strata(study: Study, questions: Sequence[Question], rows: Floats, most: int,
 
 def from_leads(study: Study, leads: Sequence[Lead]) -> Iterator[Claim]:
     rows = study.cells.held_out
-    at = np.flatnonzero(study.cells.rows)
     for lead in leads:
-        inside = at[members(lead.context, study.factors, at)]
+        inside = np.flatnonzero(members(lead.context, [factor.bins for factor in study.factors]))
         if study.cells.rows[inside].sum() >= study.smallest:
             words = in_words(lead.context, study.factors) + given_words(study)
             yield Claim("lead", lead.question, words, inside[rows[inside] > 0], rows, lead.context, lead.sign)
@@ -119,10 +118,22 @@ def confirm(study: Study, claims: Sequence[Claim], alpha: float) -> list[Tested]
         effect, larger = (own.sign * each.effect(alpha / len(tests)) for each in (test, by))
         return by is not test and contains(other.context, own.context) and larger > 0 and larger >= effect
 
+    def is_echo(test: Tested) -> bool:
+        """A chance lead is confirmed too if it takes in part of a real one. Without those people it shows nothing."""
+        own, strength = test.claim, test.claim.sign * test.effect(alpha / len(tests))
+        rest = np.ones(len(own.at), bool)
+        for by in held:
+            is_alike = own.sign and by.claim.question is own.question and by.claim.sign == own.sign
+            if is_alike and own.sign * by.effect(alpha / len(tests)) > strength:
+                rest &= ~np.isin(own.at, by.claim.at)
+        return not rest.all() and not ((left := _test(study, replace(own, at=own.at[rest]))) and holds(left))
+
     def status(test: Tested) -> Status:
         if not holds(test):
             return "not confirmed"
-        return "no wider than in a larger group" if any(is_outdone(test, by) for by in held) else "confirmed"
+        if any(is_outdone(test, by) for by in held):
+            return "no wider than in a larger group"
+        return "due to a stronger subgroup" if is_echo(test) else "confirmed"
 
     return [replace(test, status=status(test)) for test in tests]
 

@@ -68,8 +68,8 @@ class Search:
         if not len(at) or not usable:
             return []
         sums = Sums.of(people, at, question.output.is_rate, bool(question.sides.group), study.smallest / 2)
-        hunt = _Hunt(self, question, sums, len(usable), questions, float(sums.whole().value[0]))
-        bins = {place: study.factors[place].bins[at] for place in usable}
+        bins = [factor.bins[at] for factor in study.factors]
+        hunt = _Hunt(self, question, sums, bins, len(usable), questions, float(sums.whole().value[0]))
         promise = {place: hunt.scan(sums, (), [place], [bins[place]]).effect(1, hunt.overall).max() for place in usable}
         usable.sort(key=lambda place: -promise[place])
         if self.depth > 1:
@@ -98,6 +98,8 @@ class _Hunt:
     search: Search
     question: Question
     sums: Sums
+    bins: list[Ints]
+    """Each factor's, for the cells of `sums`."""
     columns: int
     questions: int
     overall: float
@@ -141,7 +143,7 @@ class _Hunt:
             if not waiting:
                 return
             _, depth, context = heapq.heappop(waiting)
-            sums = self.sums[np.flatnonzero(self._members(context))]
+            sums = self.sums[np.flatnonzero(members(context, self.bins))]
             own, splits = max(float(sums.whole().effect(z)[0]), 0), []
             for place in places:
                 factor = self.factors[place]
@@ -166,25 +168,22 @@ class _Hunt:
         for lead in sorted(self.found.values(), key=lambda lead: (-lead.effect, len(lead.context)))[:_MOST_SIFTED]:
             if self._effect(lead.context, fresh, lead.sign) > 0:
                 lead = self._plainest(lead)
-                fresh &= ~self._members(lead.context)
+                fresh &= ~members(lead.context, self.bins)
                 yield lead
-
-    def _members(self, context: Context) -> Mask:
-        return members(context, self.factors, self.sums.at)
 
     def _gap(self, among: Mask) -> Gaps:
         return self.sums[np.flatnonzero(among)].whole()
 
     def _effect(self, context: Context, among: Mask | bool, sign: float) -> float:
-        gap, bar = self._gap(self._members(context) & among), self.bar([own.factor for own in context])
+        gap, bar = self._gap(members(context, self.bins) & among), self.bar([own.factor for own in context])
         return float(gap.effect(bar, self.overall)[0]) if gap.value[0] * sign > 0 else 0.0
 
     def _plainest(self, lead: Lead) -> Lead:
         """The best of many contexts is often a lucky part of a wider one. This takes in people who are much alike."""
-        inside, wider = self._members(lead.context), []
+        inside, wider = members(lead.context, self.bins), []
         own = self._gap(inside)
         for context in _wider(lead.context, self.factors):
-            rest = self._gap(self._members(context) & ~inside)
+            rest = self._gap(members(context, self.bins) & ~inside)
             drop, error = lead.sign * (own.value[0] - rest.value[0]), math.hypot(own.error[0], rest.error[0])
             alike = drop < min(_MOST_ERRORS * error, _MOST_DROP * abs(own.value[0] - self.overall))
             if math.isinf(error):

@@ -143,7 +143,7 @@ def plan(
     unfetched = [name for name in wanted or data.columns if name not in cells.frame.columns and name not in by_name]
     if unused := [name for name, factor in factors.items() if not factor and name not in groups] + unfetched:
         notes.append(
-            f"These columns describe no subgroup, being constant, personal, free text or IDs, or having no value "
-            f"that {smallest:,} rows share: {listing(unused)}."
+            "These columns describe no subgroup, being constant, personal, unread, free text or IDs, or having "
+            f"no value that {smallest:,} rows share: {listing(unused)}."
         )
     return Study(cells, [factor for factor in factors.values() if factor], given, strata, smallest)

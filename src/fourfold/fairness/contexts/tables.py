@@ -58,7 +58,8 @@ class Sums:
 
     def table(self, factors: Sequence[Factor], bins: Sequence[Ints]) -> Gaps:
         """With an axis for each factor's conditions. `bins` are those of these cells."""
-        key = bins[0] if len(factors) == 1 else bins[0] * factors[1].size + bins[1]
+        key = bins[0] if len(factors) == 1 else bins[0].astype(np.intp) * factors[1].size + bins[1]
+        key = key.astype(np.intp, copy=False)
         shape, distinct = [factor.size for factor in factors], self._distinct()
         totals = [np.bincount(key, term, math.prod(shape)) for term in distinct.values()]
         table = np.array(totals, np.float64).reshape(-1, *shape)
