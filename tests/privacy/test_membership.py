@@ -215,3 +215,12 @@ def test_on_adult_a_grown_forest_and_logistic_regression_are_told_apart(adult):
     assert (leaky["verdict"], tight["verdict"]) == ("fail", "pass")
     exposed = overall(leaky, "tpr_at_1pct_fpr")
     assert exposed["rmia"]["low"] > 3 * max(exposed[name]["value"] for name in ATTACKS.keys() - REFITTING)
+
+
+def test_the_page_names_its_tables_plainly(tmp_path):
+    audit = fourfold.audit(
+        noisy(1, 200), model=lender, train=noisy(0, 200), label="repaid", protected="sex", only="privacy"
+    )
+    page = audit.save(tmp_path).read_text()
+    for title in ("Attacks", "Leakage by sex, attack model", "What a result gives away"):
+        assert f">{title}<" in page

@@ -13,6 +13,7 @@ import numpy as np
 from fourfold.check import Result
 from fourfold.privacy.candidates import FEWEST
 from fourfold.privacy.learner import folds
+from fourfold.record.base import Scalar
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, area, contrast
 from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, Matrix, Table, View
 from fourfold.record.finding import Metric
@@ -22,6 +23,8 @@ from fourfold.stats.roc import Roc, roc
 LOW_FPRS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_0.1pct_fpr": 0.001}
 _BY_PART = ["auc", "tpr_at_1pct_fpr"]
 _MOST_EXPOSED = 10
+_NO_CLASS: dict[str, Scalar] = {"class": ""}
+"""No class has this name, so a view with it shows only the findings over all classes."""
 
 METRICS = {
     "auc": Metric(
@@ -75,7 +78,7 @@ def report(result: Result, attacks: Sequence[Scored], member: Mask, strata: Ints
             result.add(metric, exposed, int(member.sum()), params=params, note=note)
         matrices.append(_guesses(result, attack, member, half))
     result.evidence += [
-        View(title="Attacks", style="table", metrics=list(METRICS), params={"class": None}),
+        View(title="Attacks", style="table", metrics=list(METRICS), params=_NO_CLASS, fold="Every attack's numbers"),
         _roc_chart(curves, int((~member).sum())),
         *matrices,
     ]
@@ -100,7 +103,7 @@ def by_group(
     """`codes` are places in `names`, or negative for a record of none of them."""
     for code, name in enumerate(names):
         _part(result, attack, member, codes == code, group={column: name}, params={"attack": attack.name})
-    result.evidence.append(_view(attack, column, [column], {"class": None}))
+    result.evidence.append(_view(attack, column, [column], _NO_CLASS))
 
 
 def by_class(result: Result, attack: Scored, member: Mask, names: Sequence[str], truth: Ints) -> None:
@@ -121,7 +124,7 @@ def _part(result: Result, attack: Scored, member: Mask, rows: Mask, **about: Any
     result.add("tpr_at_1pct_fpr", exposed, members, note=note, **about)
 
 
-def _view(attack: Scored, by: str, columns: list[str], params: dict[str, None]) -> View:
+def _view(attack: Scored, by: str, columns: list[str], params: dict[str, Scalar]) -> View:
     return View(
         title=f"Leakage by {by}",
         caption=f"The {attack.title}, with training records set against unseen ones of the same {by}.",
@@ -154,7 +157,8 @@ def most_exposed(attack: Scored, member: Mask, numbers: Ints) -> Table:
 def _guesses(result: Result, attack: Scored, member: Mask, half: Mask) -> Matrix:
     """Picks the best threshold on one half of the records, and counts its guesses on the other."""
     tuning = roc(attack.scores[half], member[half])
-    threshold = tuning.thresholds[1 + np.argmax((tuning.tpr - tuning.fpr)[1:])]
+    # The first threshold accuses nobody and the last everybody, which is no guess unless all scores tie.
+    threshold = tuning.thresholds[1 + np.argmax((tuning.tpr - tuning.fpr)[1 : max(len(tuning.tpr) - 1, 2)])]
     guessed, actual = attack.scores[~half] >= threshold, member[~half]
     counts = [[int((side & guess).sum()) for guess in (guessed, ~guessed)] for side in (actual, ~actual)]
     caught, accused = (Share(hits=row[0], total=sum(row)) for row in counts)
