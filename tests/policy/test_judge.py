@@ -83,7 +83,9 @@ def test_scores_follow_their_formulas(saved):
     audit = to_dict(saved)
     scores, strongest = (
         audit["scores"],
-        max(f["value"] for f in audit["findings"] if f["metric"] == "auc" and "attack" in f["params"]),
+        max(
+            f["value"] for f in audit["findings"] if f["metric"] == "auc" and [*f["params"], *f["group"]] == ["attack"]
+        ),
     )
     assert scores["privacy"] == pytest.approx(min(20 * (1 - strongest), 10))
     assert scores["robustness"] == pytest.approx(

@@ -3,13 +3,10 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Items = NDArray[Any]
-"""Examples along the first axis: a table's matrix, or one opaque object each."""
+from fourfold.stats.arrays import Items
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ def refit(
 
     def answers(rows: Ints, seed: int) -> Answers:
         try:
-            return _ask(model, fit(model.encoding.decode(x[rows]), labels[rows], seed), spelled, asked)
+            return _ask(model, fit(model.codec.decode(x[rows]), labels[rows], seed), spelled, asked)
         except (CannotRefit, _Overwritten):
             raise
         except (Exception, SystemExit) as error:
@@ -180,7 +180,7 @@ def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
         raise CannotRefit("--trainer returned nothing; make it return the fitted model")
     if getattr(fitted, "__self__", fitted) is getattr(model.adapter.native, "__self__", model.adapter.native):
         raise _Overwritten("--trainer returned the audited model itself; make it build and fit a new one")
-    adapter = replace(adapt(fitted), decide=None)
+    adapter = replace((model.adapter.sibling or adapt)(fitted), decide=None)
     output = adapter.output or model.output
     if (output == "value") != (model.output == "value"):
         raise CannotRefit("one of the model and --trainer's predicts amounts, the other classes; use one recipe")

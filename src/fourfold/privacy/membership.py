@@ -152,8 +152,9 @@ def _numbers(bench: Bench, rows: Examples) -> tuple[Floats, Mask]:
     Nothing else in this check looks inside an input.
     """
     amounts = bench.model.output == "value"
-    table = np.column_stack([rows.x, rows.amounts if amounts else rows.truth]).astype(np.float64)
-    return table, np.append(~bench.space.numeric, not amounts)
+    sketch, categorical = bench.modality.sketch(rows.x)
+    table = np.column_stack([sketch, rows.amounts if amounts else rows.truth]).astype(np.float64)
+    return table, np.append(categorical, not amounts)
 
 
 def _references(
@@ -203,6 +204,7 @@ CHECK = Check(
     metrics=leakage.METRICS | control.METRICS,
     run=run,
     terms={method: attack.title for method, attack in ATTACKS.items()},
+    modalities=("table", "image", "text"),
     efforts={
         "quick": {"rows": 2000, "reference_models": 2, "reference_rows": 10_000},
         "thorough": {"rows": 50_000, "reference_models": 16, "reference_rows": 200_000},

@@ -5,6 +5,7 @@ from itertools import chain, zip_longest
 
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
+from fourfold.report.numbers import binding
 
 _ORDER = {"fail": 0, "inconclusive": 1, "pass": 2, None: 3}
 
@@ -16,7 +17,9 @@ def gravity(finding: Finding) -> tuple[int, bool, bool, float]:
         (low, high), upper = finding.band, finding.value if finding.high is None else finding.high
         sure = finding.indication == "fail"
         gaps = (finding.low - high, low - upper) if sure else (finding.value - high, low - finding.value)
-        beyond = max(gaps) / (high - low)
+        # An end at a measure's own limit is no edge to be near.
+        edges = binding(finding.band, "ratio" if finding.metric.endswith("_ratio") else "number")
+        beyond = max(gap for gap, edge in zip(gaps, (high, low), strict=True) if edge in edges) / (high - low)
     minor = finding.verdict == "inconclusive" and not finding.holds_back
     # What is too small to judge says less than a pass does.
     return _ORDER["pass" if minor else finding.indication], minor, finding.exploratory, -beyond

@@ -19,11 +19,13 @@ from fourfold.record.audit import RowOutcomes
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined
 from fourfold.record.finding import Metric
+from fourfold.record.policy import MODALITIES
 from fourfold.robustness.conditions import conclude, draw
 from fourfold.robustness.degrade import HOLDS, RIGHT, Curves, degrade
 from fourfold.robustness.quality import grader
 from fourfold.robustness.sample import Part, groups, sample
 
+_FEWEST = 4
 METRICS = {
     "quality": Metric(title="Quality", meaning="The mean quality of the answers; for classes, the accuracy."),
     "retained": Metric(
@@ -55,11 +57,13 @@ class CorruptionOptions(Options):
 
 def run(job: Job, options: CorruptionOptions) -> Result:
     result = Result(job.check)
-    corruptions, examples = _plan(job, result, options), sample(job, options.rows)
-    grade, title, notes = grader(job, options.tolerance)
+    corruptions = _plan(job, result, options)
+    levels = sum(len(corruption.levels) for corruption in corruptions)
+    examples = sample(job, job.afford(options.rows, levels, _FEWEST))
+    grade, title, notes = job.bench.grader or grader(job, options.tolerance)
     result.notes += [f"{len(examples):,} random examples were tried at every level.", *notes]
     parts = [Part({}, np.ones(len(examples), bool)), *groups(job, result, examples)]
-    advance = job.progress(len(examples) * sum(len(corruption.levels) for corruption in corruptions))
+    advance = job.progress(len(examples) * levels)
     seed, measured, refused = int(job.rng.integers(2**32)), [], []
     for corruption in corruptions:
         own_seed = seed, zlib.crc32(corruption.name.encode())
@@ -83,8 +87,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
 
 
 def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
-    space = job.bench.space
-    known = {c.name: c for c in (space.corruptions(options.immutable) if options.immutable else space.corruptions())}
+    known = {corruption.name: corruption for corruption in job.bench.modality.corruptions(options.immutable)}
     for option, names in (("methods", options.methods or ()), ("levels", options.levels)):
         if (unknown := next((name for name in names if name not in known), None)) is not None:
             raise InputError(
@@ -165,5 +168,6 @@ CHECK = Check(
     run=run,
     borrows={"robustness.attack": ["immutable", "tolerance"]},
     terms={"missing": "missing values", "swap": "swapped categories"},
+    modalities=MODALITIES,
     efforts={"quick": {"rows": 500}, "thorough": {"rows": 10_000}},
 )

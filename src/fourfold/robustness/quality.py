@@ -1,23 +1,13 @@
 """How good an answer is: one number for each example, from 0 to 1."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from fourfold.check import Examples, Job
+from fourfold.check import Examples, Grader, Job
 from fourfold.models.outputs import Answers
 from fourfold.stats.arrays import Floats
 
 _TOLERANCE = 0.2
 """As a share of the predictions' spread: four times the budget on the inputs that the default policy gates."""
-
-
-class Grader(NamedTuple):
-    grade: Callable[[Examples, Answers], Floats]
-    """From examples as they were, and the answers to their altered copies."""
-    title: str
-    notes: list[str]
 
 
 def grader(job: Job, tolerance: float | None) -> Grader:
