@@ -7,6 +7,7 @@ import numpy as np
 
 from fourfold.check import Examples, Job, Skip
 from fourfold.errors import InputError
+from fourfold.models.engine import Search
 from fourfold.models.outputs import Answers
 from fourfold.record.basis import Estimate, Measured, Share, sample_mean
 from fourfold.stats.arrays import Floats, Ints, Mask
@@ -132,11 +133,13 @@ def prepare(job: Job, rows: int, most_features: int) -> Probe:
 
 def _rank(job: Job, rows: Examples, donors: Floats) -> Ints:
     """Each feature's place, by how far shuffling it moves the scores."""
-    moves = [
-        np.abs(job.engine.ask(shuffled(rows.x, place, donors, job.rng)).probabilities - rows.answers.probabilities)
-        for place in range(rows.x.shape[1])
-    ]
-    return np.argsort(np.argsort([-move.mean() for move in moves], kind="stable"))
+
+    def move(place: int) -> Search[float]:
+        answers = yield shuffled(rows.x, place, donors, job.rng)
+        return float(np.abs(answers.probabilities - rows.answers.probabilities).mean())
+
+    ended = job.engine.run(move(place) for place in range(rows.x.shape[1]))
+    return np.argsort(np.argsort([-(end.result or 0) for end in ended], kind="stable"))
 
 
 def _unseen(job: Job, order: Ints) -> list[Column]:
