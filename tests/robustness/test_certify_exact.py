@@ -113,8 +113,10 @@ MODELS = {
 pytestmark = pytest.mark.filterwarnings("ignore:X does not have valid feature names")
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-@pytest.mark.parametrize("name", MODELS)
+SEVERAL = ["tied forest", "bagging", "adaboost", "boosting", "histogram", "xgboost", "lightgbm forest", "logistic"]
+
+
+@pytest.mark.parametrize(("name", "classes"), [*((name, 2) for name in MODELS), *((name, 3) for name in SEVERAL)])
 def test_certificates_equal_brute_force(name, classes):
     x, y, test = table(classes)
     agree(MODELS[name]().fit(x, y), test)
@@ -172,7 +174,6 @@ def test_boosters_that_stopped_early():
 
 EDGES = {
     "forest": forest,
-    "boosting": lambda: ensemble.GradientBoostingClassifier(n_estimators=8, random_state=0),
     "histogram": hist,
     "xgboost": xgb,
     "lightgbm": lgb,

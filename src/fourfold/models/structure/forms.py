@@ -145,11 +145,13 @@ def for_class(amounts: Any, place: int, classes: int) -> Floats:
 
 def single_at_most(threshold: Any) -> Floats:
     """The largest 64-bit number that, cast to 32 bits, is at most the threshold."""
+    threshold = np.asarray(threshold, np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
-        nearest = np.asarray(threshold).astype(np.float32)
+        nearest = threshold.astype(np.float32)
         below = np.where(nearest > threshold, np.nextafter(nearest, np.float32(-np.inf)), nearest)
         halfway = (below.astype(np.float64) + np.nextafter(below, np.float32(np.inf))) / 2
-        return np.where(halfway.astype(np.float32) > below, np.nextafter(halfway, -np.inf), halfway)
+        last: Floats = np.where(halfway.astype(np.float32) > below, np.nextafter(halfway, -np.inf), halfway)
+        return last
 
 
 def single_below(threshold: Any) -> Floats:

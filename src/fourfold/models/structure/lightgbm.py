@@ -44,7 +44,7 @@ def _numbered(frame: Any, learnt: list[list[Any]] | None) -> Any:
     places = [place for place, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
     if learnt is not None and len(places) != len(learnt):
         raise Opaque("the categorical columns are not those that LightGBM was trained on")
-    return coded(frame, dict(zip(places, learnt or [None] * len(places), strict=True)))
+    return coded(frame, dict(zip(places, learnt, strict=True)) if learnt else dict.fromkeys(places))
 
 
 def _fields(block: str) -> dict[str, str]:

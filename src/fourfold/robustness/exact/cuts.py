@@ -5,7 +5,6 @@ found by bisection on the real pipeline. The cuts divide a feature into cells, a
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -103,7 +102,7 @@ class _Bisection:
 
     def __init__(self, span: Box, feature: int, limits: Floats, reached: Floats) -> None:
         self.feature, self._limits, self._whole = feature, limits, span.whole[feature]
-        self._float, self._int = (np.float32, np.int32) if span.single[feature] else (np.float64, np.int64)
+        self._float, self._int = ("float32", "int32") if span.single[feature] else ("float64", "int64")
         ends = np.array([span.low[feature], span.high[feature]])
         self.low, self.high = (np.full(len(limits), rank) for rank in self._rank(ends))
         # Behind a scaler a straight line all but finds the cut, which saves some fifty rounds.
@@ -114,12 +113,12 @@ class _Bisection:
     def _rank(self, values: Floats) -> Ints:
         if self._whole:
             return values.astype(np.int64)
-        bits: Any = np.abs(values).astype(self._float).view(self._int)
-        return np.where(values < 0, -bits, bits).astype(np.int64)
+        bits: Ints = np.abs(values).astype(self._float).view(self._int).astype(np.int64)
+        return np.where(values < 0, -bits, bits)
 
     def value(self, ranks: Ints) -> Floats:
-        sizes: Any = np.abs(ranks).astype(self._float) if self._whole else np.abs(ranks).astype(self._int)
-        return np.where(ranks < 0, -1.0, 1.0) * sizes.view(self._float)
+        sizes: Floats = np.abs(ranks).astype(self._float if self._whole else self._int).view(self._float)
+        return np.where(ranks < 0, -sizes, sizes).astype(np.float64)
 
     def propose(self) -> Floats:
         low, high = self.low[self.open], self.high[self.open]

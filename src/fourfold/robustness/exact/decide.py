@@ -59,7 +59,7 @@ def _unordered(structure: Structure, span: Box) -> list[int]:
         # A sum of two rising curves, weighted apart, may peak anywhere.
         varies = np.not_equal(*structure.inputs(np.array([span.low, span.high])))
         odd |= (structure.shapes == Shape.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
-    return np.unique(sources[odd & span.free[sources]]).tolist()
+    return sorted(set(sources[odd & span.free[sources]].tolist()))
 
 
 def decide(

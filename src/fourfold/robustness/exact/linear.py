@@ -11,7 +11,7 @@ from fourfold.models.structure.forms import SINGLE, Linear
 from fourfold.models.structure.read import Structure
 from fourfold.robustness.exact.outcome import Outcome
 from fourfold.robustness.exact.rule import bar
-from fourfold.stats.arrays import Ints
+from fourfold.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class LinearProver:
         if boxes[0].single.any():
             slack *= SINGLE / self.linear.precision
         bars = np.array([bar(structure, own, 0) for own in range(len(places))])[decisions]
-        proven, found = np.ones(len(boxes), bool), {}
+        proven = np.ones(len(boxes), bool)
+        found: dict[int, Floats] = {}
         for turn in range(1, len(places)):
             rivals = (decisions + turn) % len(places)
             slopes = ((highest - lowest) * (weights[:, rivals] - weights[:, decisions]).T) @ belongs
@@ -42,5 +43,5 @@ class LinearProver:
                 found |= {at: corners[at] for at in close[changed] if at not in found}
                 # Rounding never reverses an order, so with one score a corner that ties and holds is still the worst.
                 proven[close] &= (len(places) == 2) & (leads <= bars[:, 1] + slack)[close]
-        for at in every:
+        for at in range(len(boxes)):
             yield Outcome(row=found[at]) if at in found else Outcome(bool(proven[at]))

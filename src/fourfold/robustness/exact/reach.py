@@ -37,7 +37,7 @@ def reach(trees: Trees, cuts: Cuts, inputs: Floats, low: Ints, high: Ints) -> It
         if batch is None and size > 1:
             size //= 2
             continue
-        yield from batch or [None]
+        yield from (None,) if batch is None else batch
         done += size
         if batch is not None:
             aim = min(_AIM, MOST_BOUNDS // (4 * low.shape[1] + 4))

@@ -54,7 +54,7 @@ def candidates(leaves: Leaves, bar: Bar, rng: np.random.Generator, work: Work) -
 def _every_cell(leaves: Leaves, bar: Bar) -> Candidates:
     gains = leaves.grid()
     sure = gains.max() > bar.surely
-    close = gains.argmax(keepdims=True) if sure else np.flatnonzero(gains >= bar.maybe)
+    close = np.array([gains.argmax()]) if sure else np.flatnonzero(gains >= bar.maybe)
     if len(close):
         best = close[np.argsort(-gains[close], kind="stable")[:_MOST_TIES]]
         yield leaves.name(best // leaves.strides[:, None] % leaves.shape[:, None])
