@@ -21,7 +21,9 @@ ITERATIONS = 10
 _GLOBAL_SHARE = 0.4
 _STRIDE = 5
 """A global step, in local ones."""
-_ROUNDS = 20
+_ROUNDS = 8
+"""Few, of many walks each, since a call to a forest costs as much as a thousand rows."""
+_FREE_STEPS = 6
 _MOST_VALUES = 10
 _MOST_PROBED = 24
 
@@ -155,20 +157,36 @@ class Finder:
         walks = np.arange(count) % len(x)
         origins, x, values, chances = origins[walks], x[walks], values[walks], chances[walks]
         for _ in range(2 * _ROUNDS * max(1, (limit - self.engine.queries) // (2 * _ROUNDS * count))):
-            if (left := (limit - self.engine.queries) // 2) < 1:
+            if (left := (limit - self.engine.queries) // 2) <= count // 10:
                 break
-            picked = (chances / self.rng.exponential(size=x.shape)).argmax(axis=1)
-            trial = np.where(np.arange(x.shape[1]) == picked[:, None], self.moves.stepped(x, 1, self.rng), x)
-            keys = self._keys(trial)
-            fresh = np.array(list({key: at for at, key in enumerate(keys) if key not in seen}.values())[:left], int)
-            if len(fresh):
-                tried = Pairs(origins, trial, values).take(fresh)
-                answers = self.engine.ask(np.concatenate([tried.x, self.swap.applied(tried.x, tried.values)]))
-                hit = differ(answers[: len(fresh)], answers[len(fresh) :], self.tolerance)
-                found.append(tried.take(_note([keys[at] for at in fresh], hit, seen)))
-            # A walk that steps out of the discriminating region steps back.
-            x = np.where(np.array([seen.get(key, False) for key in keys])[:, None], trial, x)
+            if not (fresh := dict(list(self._propose(x, chances, seen).items())[:left])):
+                break
+            walks, trial = (np.array(part) for part in zip(*fresh.values(), strict=True))
+            answers = self.engine.ask(np.concatenate([trial, self.swap.applied(trial, values[walks])]))
+            hit = _note(list(fresh), differ(answers[: len(trial)], answers[len(trial) :], self.tolerance), seen)
+            found.append(Pairs(origins[walks], trial, values[walks]).take(hit))
+            # A walk that would step out of the discriminating region stays where it is.
+            x[walks[hit]] = trial[hit]
         return _joined(found)
+
+    def _propose(self, x: Floats, chances: Floats, seen: dict[bytes, bool]) -> dict[bytes, tuple[int, Floats]]:
+        """An untried neighbour for each walk that comes upon one. On the way, walks in `x` cross known finds free."""
+        fresh: dict[bytes, tuple[int, Floats]] = {}
+        walks = np.arange(len(x))
+        for _ in range(_FREE_STEPS):
+            picked = (chances[walks] / self.rng.exponential(size=(len(walks), x.shape[1]))).argmax(axis=1)
+            moved = self.moves.stepped(x[walks], 1, self.rng)
+            trial, waiting = np.where(np.arange(x.shape[1]) == picked[:, None], moved, x[walks]), []
+            for walk, row, key in zip(walks.tolist(), trial, self._keys(trial), strict=True):
+                if key not in seen and key not in fresh:
+                    fresh[key] = walk, row
+                    continue
+                waiting.append(walk)
+                if seen.get(key):
+                    x[walk] = row
+            if not len(walks := np.array(waiting, np.int64)):
+                break
+        return fresh
 
 
 def _chances(own: Floats, twin: Floats, free: Mask) -> Floats:

@@ -47,7 +47,7 @@ class IndividualOptions(Options):
     """How many rows are tried with every other protected value; fewer for a column of over five values."""
     methods: Annotated[Several[Literal["flip", "adf"]], Field(min_length=1)] = ["flip", "adf"]
     """flip measures the rows as given, and adf searches for more pairs around them."""
-    queries: Annotated[int, Field(ge=1000)] = 60_000
+    queries: Annotated[int, Field(ge=1000)] = 40_000
     """The search's budget, shared by the protected columns."""
     pairs: Annotated[int, Field(ge=0)] = 100
     """The most pairs to store in the record, for each protected column and method."""
@@ -129,8 +129,11 @@ class _Trial:
             return [*line, 0], []
         self.result.counterexamples += stored(job, swap, found, rows.numbers, self.options.pairs, params)
         shown: list[Evidence] = [starkest(job, swap, found, rows.numbers, "An input reached from row {}", _SEARCH)]
-        if bars := crowded(job.bench.space.features, rows.x, found.pairs.x, swap.place):
-            title, caption = f"Where the finds for {swap.name} lie", "This describes the finds, and estimates nothing."
+        # Later finds have wandered along the features that matter least, and would crowd there.
+        first = found.pairs.x[np.unique(found.pairs.origins, return_index=True)[1]]
+        if bars := crowded(job.bench.space.features, rows.x, first, swap.place):
+            title = f"Where the finds for {swap.name} lie"
+            caption = f"The first find from each of {len(first):,} rows. This describes them, and estimates nothing."
             shown.append(Bars(title=title, caption=caption, unit="percent", bars=bars, fold=_SEARCH))
         return [*line, len(found.answers)], shown
 

@@ -23,6 +23,7 @@ _FIRST = 2000
 _MOST_HEARD = 8000
 _FEWEST_TO_RANK = 200
 _SHOWN = 6
+_MOST_ARROWS = 6
 _SENSITIVITY = "Sensitivity of features and neurons"
 
 
@@ -54,10 +55,14 @@ class Analysis:
     def _graph(self, learnt: Chain, between: Sequence[list[str]], title: str, caption: str, fold: str | None) -> Graph:
         target = self.job.bench.model.target
         outcomes = [f"Favorable: {target.name(self.favorable)}", "Unfavorable"]
+        # With many groups the arrows' labels would hide each other, and one outcome implies the other.
+        if crowded := learnt.counts[-1].size > _MOST_ARROWS:
+            outcomes, caption = outcomes[:1], f"{caption} Arrows to the unfavorable outcome are left out."
         edges = [
             Edge(start=(layer, start), end=(layer + 1, end), weight=float(learnt.chances(layer)[start, end]))
             for layer, counts in enumerate(learnt.counts)
             for start, end in np.argwhere(counts).tolist()
+            if not (crowded and end and counts is learnt.counts[-1])
         ]
         layers = [["Start"], [value_name(name) for name in self.names], *between, outcomes]
         return Graph(title=title, caption=caption, layers=layers, edges=edges, fold=fold)
@@ -99,7 +104,9 @@ class Analysis:
         def on(name: str, half: slice) -> Interval:
             return measure(uppers[name][half], self.groups[half], self.favored[half])
 
-        chosen = sorted(uppers, key=lambda name: -on(name, slice(count // 2)).value)[:_SHOWN]
+        ranked = sorted(uppers, key=lambda name: -on(name, slice(count // 2)).value)
+        # A feature within which the gap closes says as much as one within which it is wide.
+        chosen = ranked[:_SHOWN] + (ranked[-2:] if kind == "feature" else [])
         measured = {name: on(name, slice(count // 2, count)) for name in chosen}
         bars = []
         for name, limits in sorted(measured.items(), key=lambda each: -each[1].value):
@@ -107,7 +114,7 @@ class Analysis:
             self.result.add("sensitivity", within(limits, 0, 1), count - count // 2, params=params, exploratory=True)
             bars.append(Bar(label=name, value=limits.value, low=limits.low, high=limits.high))
         return Bars(
-            title=f"The most sensitive {kind}s, by {self.column}",
+            title=f"Sensitivity of {kind}s, by {self.column}",
             caption=f"{caption} Chosen from {len(uppers):,} on half of the traces, and measured on the others.",
             unit="points",
             bars=bars,
@@ -125,7 +132,10 @@ class Analysis:
             if not protected
         }
         if uppers := {name: upper for name, upper in uppers.items() if upper.any()}:
-            caption = "The gap between groups among inputs that are alike in the feature, cut into two clusters."
+            caption = (
+                "The gap between groups among inputs that are alike in a feature, where it is widest and narrowest. "
+                "A narrow one means that the feature goes with the gap."
+            )
             shown.append(self._ranked("feature", uppers, chain.feature_sensitivity, caption))
         return shown + (self._neurons() if neurons.is_module(self.job.bench.model.adapter.native) else [])
 

@@ -26,7 +26,7 @@ def percent(share: float) -> str:
 
 
 def points(share: float) -> str:
-    return f"{100 * share:.3g} points"
+    return f"{round(100 * share, 1):g} points"
 
 
 class GapPath(NamedTuple):
@@ -65,13 +65,14 @@ class Trials:
                 break
         self.rates[column], draws = test, len(test.path)
         more = self.population.more if draws == self.population.most else "raise rows"
+        least, most = options.threshold - options.indifference, options.threshold + options.indifference
         meaning = {
-            "fair": f"the rate is under {percent(options.threshold + options.indifference)}",
-            "unfair": f"the rate is over {percent(options.threshold - options.indifference)}",
+            "fair": f"the rate is under {percent(most)}, the threshold plus its margin",
+            "unfair": f"the rate is over {percent(least)}, the threshold less its margin",
             "undecided": f"the draws ran out; {more}",
         }[test.outcome]
         basis = within(sequential.rate_interval(test.hits, draws, ALPHA), 0, 1)
-        note = f"The test's outcome for {column} is {test.outcome}: {meaning}."
+        note = f"{_INDIVIDUAL} by {column} came out {test.outcome}: {meaning}."
         self.result.add("discrimination_rate", basis, draws, params=self._params(column, "sprt"), note=note)
         seen = f"{test.hits:,} ({percent(test.hits / draws)})"
         self.lines.append([column, _INDIVIDUAL, test.outcome.capitalize(), meaning, draws, seen])
@@ -109,7 +110,7 @@ class Trials:
         if len(kept) < np.count_nonzero(sizes):
             meaning += f" (only the largest {len(kept)} of {np.count_nonzero(sizes):,} groups were compared)"
         limits = Interval(*map(float, sequential.gap_limits(test.hits, test.totals, ALPHA / 2, ALPHA / 2)))
-        note, total = f"The test's outcome for {column} is {test.outcome}: {meaning}.", int(test.draws[-1])
+        note, total = f"{GAPS[metric]} by {column} came out {test.outcome}: {meaning}.", int(test.draws[-1])
         self.result.add(metric, within(limits, 0, 1), total, params=self._params(column, "sequential"), note=note)
         self.lines.append([column, GAPS[metric], test.outcome.capitalize(), meaning, total, points(limits.value)])
         return None
