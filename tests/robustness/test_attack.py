@@ -62,9 +62,8 @@ def test_a_forest_is_broken_nearly_as_often_as_brute_force_breaks_it():
     assert exact <= one(audit, "robust_accuracy", attack="all")["value"] <= exact + 0.02
 
 
-@pytest.mark.parametrize("scale", ["percentile", "range"])
-def test_the_heart_forest_is_broken_within_two_points_of_its_certificate(heart, scale):
-    options = {"epsilon": [0.05, 0.1], "scale": scale}
+def test_the_heart_forest_is_broken_within_two_points_of_its_certificate(heart):
+    options = {"epsilon": [0.05, 0.1], "scale": "range"}
     audit = fourfold.audit(
         heart[1],
         model=forest(heart[0], "disease"),

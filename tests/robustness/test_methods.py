@@ -25,7 +25,7 @@ def attack(monkeypatch):
             return weigh(score(frame))[:, None] * slopes(frame)
 
         adapter = Adapter("planted", "function", score, gradient=gradient if slopes else None)
-        monkeypatch.setattr("fourfold.runner.subject.load_model", lambda *given, **more: adapter)
+        monkeypatch.setattr("fourfold.models.load.adapt", lambda model: adapter)
         options = {"robustness.attack": options}
         return fourfold.audit(table, model=score, label=label, only="robustness.attack", options=options).to_dict()
 
