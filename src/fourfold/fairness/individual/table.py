@@ -79,7 +79,7 @@ class _Trial:
             result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), len(rows), params=params)
             return 0.0, []
         hit = np.isin(np.arange(len(rows)), found.pairs.origins)
-        note = f"{len(swap.values)} values from the lowest to the highest were tried; others may turn more answers."
+        note = f"Only {len(swap.values)} values were tried, from lowest to highest; others may turn more answers."
         rate = Share(hits=int(hit.sum()), total=len(rows), undecided=found.lost)
         result.add("discrimination_rate", rate, len(rows), params=params, note=None if swap.complete else note)
         if not hit.any():
