@@ -101,7 +101,12 @@ def _shrink(room: Room, decision: int, row: Floats) -> Search[Floats]:
         answers = yield fewer
         if (answers.decisions == decision).all():
             break
-        row = fewer[np.where(answers.decisions == decision, np.inf, answers.margin(decision)).argmin()]
+        # As many at once as will go, the least needed first: one at a time takes too long on a wide table.
+        spare = np.flatnonzero(answers.decisions != decision)
+        spare = spare[np.argsort(answers.margin(decision)[spare], kind="stable")]
+        fewest = np.where((np.arange(len(row)) == changed[spare, None]).cumsum(axis=0), origin, row)
+        answers = yield fewest
+        row = fewest[np.flatnonzero(answers.decisions != decision).max(initial=0)]
     for place in np.flatnonzero(room.changed(row) & room.box.free):
         near = origin[place]
         for _ in range(2):
