@@ -132,15 +132,15 @@ def memory(small):
 
 def maps(small):
     print("| hiring data | method | time | cost over POT's | mismatch | favored | disfavored |\n" + "|---" * 7 + "|")
-    rng = np.random.default_rng(0)
-    by_pot(*sides(hiring, 5, 5, rng)[:2])
+    by_pot(*sides(hiring, 5, 5, np.random.default_rng(0))[:2])
     for n, m in [(100, 170)] if small else [(310, 690), (2000, 2000), (5000, 5000)]:
+        rng = np.random.default_rng(0)
         a, b, favored = sides(hiring, n, m, rng)
         methods = {
             "POT": by_pot,
             "exact": exact,
-            "blocks": lambda a, b: in_blocks(a, b, rng),
-            "gan": lambda a, b: by_gan(a, b, rng, *[100] * small),
+            "blocks": lambda a, b, rng=rng: in_blocks(a, b, rng),
+            "gan": lambda a, b, rng=rng: by_gan(a, b, rng, *[100] * small),
         }
         least = None
         for name, method in methods.items():

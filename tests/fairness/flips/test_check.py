@@ -54,7 +54,7 @@ def test_the_hiring_model_has_parity_and_is_exposed_by_its_flipsets(hiring):
     assert all(finding["exploratory"] for finding in audit["findings"] if finding["check"] == ID)
 
 
-def test_the_exact_map_gives_the_published_flipsets_within_the_default_intervals(hiring):
+def test_the_exact_map_gives_the_known_flipsets_within_the_default_intervals(hiring):
     table, by_default = hiring
     audit = flips(table, {"method": "exact"}, decision="hired", reference={"sex": "male"})
     for way, (low, high) in {"favored": (17, 20), "disfavored": (12, 15)}.items():

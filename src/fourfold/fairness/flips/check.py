@@ -109,7 +109,8 @@ def _measure(
 def _rates(matching: Matching | None, halves: Sequence[Matching], favored: Mask) -> list[tuple[str, Params, Measured]]:
     if matching is None:
         few = Undefined(f"matching needs {FEWEST_MATCHED} rows with a decision in the group and in its reference")
-        return [*(("flip_rate", {"direction": way}, few) for way in rates.DIRECTIONS), ("net_flip_rate", {}, few)]
+        ways: list[Params] = [{"direction": way} for way in rates.DIRECTIONS]
+        return [*(("flip_rate", way, few) for way in ways), ("net_flip_rate", {}, few)]
     decisions = favored[matching.own], favored[matching.other]
     flips = {way: rates.flip_rate(matching.plan, *decisions, way, matching.check) for way in rates.DIRECTIONS}
     found: list[tuple[str, Params, Measured]] = [("flip_rate", {"direction": way}, flips[way]) for way in flips]

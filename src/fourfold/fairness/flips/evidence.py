@@ -40,7 +40,8 @@ class Flipset:
     def members(self) -> Floats:
         """For each row of the group, the share of it that is in the flipset."""
         rows = len(self.matching.own)
-        return np.bincount(self.matching.plan.source, self.flipped, rows) * rows
+        shares: Floats = np.bincount(self.matching.plan.source, self.flipped, rows).astype(float) * rows
+        return shares
 
     @cached_property
     def report(self) -> list[Difference]:

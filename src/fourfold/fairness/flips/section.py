@@ -17,7 +17,6 @@ from fourfold.record.finding import group_name
 
 _IN_VIEW = 2
 _NET = "The favored less the disfavored. It is the gap in favorable decisions, and near 0 where the flips cancel out."
-_WITHIN = "Each person is matched only with members of the reference group whose true outcome was the same."
 _METHODS = {"exact": "exact", "blocks": "in blocks", "gan": "GAN"}
 
 
@@ -79,7 +78,10 @@ def _views(grouping: Grouping, labels: Sequence[Scalar]) -> list[View]:
     ]
     for label in labels:
         title, fold = f"Flips by {name} within one true outcome", "Equalized odds: flips within each true outcome"
-        views.append(view(title=title, caption=_WITHIN, metrics=["flip_rate"], params={"label": label}, fold=fold))
+        caption = f"Only people whose true outcome is {label} are matched here. These rates include flips by chance."
+        views.append(
+            view(title=title, caption=caption, style="table", metrics=["flip_rate"], params={"label": label}, fold=fold)
+        )
     return views
 
 

@@ -41,7 +41,7 @@ def levels_of(column: Column, everyone: Ints) -> tuple[Ints, list[str]]:
     places = np.full(len(column.levels) + 1, len(common))
     places[common], places[-1] = np.arange(len(common)), len(common) + 1
     codes = places[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
-    return codes, [*(column.levels[level] for level in common), "(rare values)", "(missing)"]
+    return codes, [*(column.levels[level] for level in common.tolist()), "(rare values)", "(missing)"]
 
 
 def _of_category(column: Column, ends: tuple[Ints, Ints], weights: Floats, everyone: Ints) -> Difference | None:
@@ -59,7 +59,7 @@ def _of_number(column: Column, ends: tuple[Ints, Ints], weights: Floats, everyon
     values = np.where(np.abs(column.values) < 1e100, column.values, np.nan)
     known = values[everyone][~np.isnan(values[everyone])]
     gaps = values[ends[0]] - values[ends[1]]
-    absent = np.isnan(values[ends[0]]) @ weights - np.isnan(values[ends[1]]) @ weights
+    absent = float(weights[np.isnan(values[ends[0]])].sum() - weights[np.isnan(values[ends[1]])].sum())
     found = [Difference(column, f"{column.name} = (missing)", absent, absent, absent)] * (len(known) < len(everyone))
     if (both := ~np.isnan(gaps)).sum() >= FEWEST and np.ptp(known) > 0:
         mean, sign = (float(np.average(x, weights=weights[both])) for x in (gaps[both], np.sign(gaps[both])))

@@ -84,9 +84,9 @@ def _one_to_one(source: Ints, target: Ints) -> Plan:
 
 def _reduced(costs: Floats) -> Floats:
     """A constant off a row or a column changes no plan's rank, and the solvers finish sooner without them."""
-    costs = costs - costs.mean(axis=1, keepdims=True)
-    costs -= costs.mean(axis=0)
-    return costs
+    reduced: Floats = costs - costs.mean(axis=1, keepdims=True)
+    reduced -= reduced.mean(axis=0)
+    return reduced
 
 
 def _programme(costs: Floats) -> Plan:
