@@ -179,7 +179,7 @@ def test_what_cannot_be_corrupted_is_said():
     assert check(corrupt(numbers, imputing, methods="swap"), ID)["status"] == "skipped"
 
 
-def test_opaque_items_with_falling_levels_and_graded_quality_use_the_same_check(monkeypatch):
+def test_opaque_items_with_falling_levels_and_graded_quality_use_the_same_check():
     """Each photo keeps an IoU of 0.9 until it is darker than a factor of its own."""
     photos, sizes = np.array([{"light": 1.0, "needs": 0.25 + 0.4 * (n % 2)} for n in range(100)]), []
 
@@ -193,11 +193,15 @@ def test_opaque_items_with_falling_levels_and_graded_quality_use_the_same_check(
 
     darkness = Corruption("darkness", "darkness", (1, 0.8, 0.6, 0.4, 0.2), "brightness factor", 0.8, darken, limit=0)
     examples = Examples(photos, np.zeros(100, np.int64), np.zeros(100), np.arange(1, 101), ask(photos))
-    bench = SimpleNamespace(space=SimpleNamespace(corruptions=lambda: [darkness]), examples=examples)
-    data = SimpleNamespace(roles=SimpleNamespace(label=None), attributes=[])
+    bench = SimpleNamespace(
+        model=SimpleNamespace(adapter=SimpleNamespace(cost=None)),
+        modality=SimpleNamespace(corruptions=lambda immutable: [darkness]),
+        examples=examples,
+        grader=Grader(lambda _, answers: answers.scores[:, 0], "IoU", []),
+    )
+    data = SimpleNamespace(roles=SimpleNamespace(label=None, image="photo"), attributes=[])
     subject, engine = SimpleNamespace(bench=bench, data=data), SimpleNamespace(ask=ask)
     job = Job(ID, subject, np.random.default_rng(0), lambda work: lambda done: None, engine, 0)
-    monkeypatch.setattr(corruption, "grader", lambda *given: Grader(lambda _, answers: answers.scores[:, 0], "IoU", []))
     sizes.clear()
     result = corruption.run(job, corruption.CorruptionOptions(levels={"darkness": [0.2, 0.6, 0.7]}))
 

@@ -119,6 +119,9 @@ class TableSpace:
                 found[at] = Choices(codes.astype(np.float64), counts[codes])
         return found
 
+    def sketch(self, x: Floats) -> tuple[Floats, Mask]:
+        return x, ~self.numeric
+
     def corruptions(self, immutable: Collection[str] = ()) -> list[Corruption]:
         return corruptions(self, self.movable(immutable, "robustness.corruption"))
 

@@ -76,6 +76,8 @@ def _robustness(scored: Sequence[Finding], policy: Policy) -> Score:
     attacked = [finding for finding in scored if finding.metric != "quality"]
     accuracies = [finding for finding in attacked if finding.metric != "retained"]
     words = "Accuracy under attack is {:.0%}." if accuracies else "{:.0%} of answers withstand the attacks."
+    if all(finding.metric == "certified_accuracy" for finding in accuracies or scored):
+        words = "Accuracy proven under any small change is {:.0%}."
     words = words if attacked else "Quality under the worst mild corruption is {:.0%}."
     return _over([_scaled(*_limits(f), words.format(f.value)) for f in accuracies or attacked or scored], min)
 

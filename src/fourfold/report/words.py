@@ -14,7 +14,7 @@ _CODE = re.compile(r"-?\d+|yes|no|true|false", re.IGNORECASE)
 
 
 def capital(text: str) -> str:
-    return text[:1].upper() + text[1:]
+    return text if text.startswith("ε") else text[:1].upper() + text[1:]
 
 
 class Words:

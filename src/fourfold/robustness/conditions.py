@@ -10,23 +10,27 @@ from fourfold.record.finding import Finding, group_name
 from fourfold.robustness.degrade import HOLDS, Curves
 from fourfold.robustness.sample import Part
 
-_MOST_LINES, _MOST_NAMED = 6, 3
+_MOST_LINES, _MOST_NAMED, _MOST_SINGLES = 6, 3, 30
+_SURENESS = ": the probability of its right class"
 
 
-def draw(result: Result, measured: Sequence[Curves], parts: Sequence[Part], title: str) -> None:
+def draw(result: Result, measured: Sequence[Curves], parts: Sequence[Part], title: str, one_by_one: bool) -> None:
     """A curve for each corruption, and folded away, the same by group."""
     columns = list(dict.fromkeys(column for part in parts for column in part.group))
     for curves in measured:
         corruption = curves.corruption
         own = [finding for finding in result.findings if finding.has({"corruption": corruption.name})]
         x = Axis(title=_capital(corruption.unit))
+        singles = _singles(curves) if one_by_one else []
         result.evidence.append(
             Curve(
                 title=f"{title} under {corruption.words}",
-                caption=f"With its 95% interval. The upright line marks the mild level, {corruption.mild:g}.",
+                caption=f"With its 95% interval. The upright line marks the mild level, {corruption.mild:g}."
+                + f" Each thin line is one example{'' if curves.sureness is None else _SURENESS}." * bool(singles),
                 x=x,
                 y=Axis(title=title, unit="percent", domain=(0, 1)),
-                lines=[_line(own, "quality", parts[0])],
+                lines=[_line(own, "quality", parts[0]), *singles],
+                row_level=bool(singles),
                 marks=[corruption.mild],
             )
         )
@@ -56,6 +60,15 @@ def draw(result: Result, measured: Sequence[Curves], parts: Sequence[Part], titl
             fold="All figures",
         )
         for curves in measured
+    ]
+
+
+def _singles(curves: Curves) -> list[Line]:
+    """A mean falls smoothly even where each example collapses at once."""
+    values = curves.quality if curves.sureness is None else curves.sureness
+    return [
+        Line(name="", x=list(curves.corruption.levels), y=own.round(3).tolist(), faint=True)
+        for own in values.T[:: -(-values.shape[1] // _MOST_SINGLES)]
     ]
 
 

@@ -81,7 +81,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
         _measure(result, curves, parts)
         _keep_outcomes(result, curves, examples)
         measured.append(curves)
-    draw(result, measured, parts, title)
+    draw(result, measured, parts, title, one_by_one=job.subject.data.roles.image is not None)
     conclude(result, measured, refused, parts)
     return result
 

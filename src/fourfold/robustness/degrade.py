@@ -43,6 +43,8 @@ class Curves:
     """Each example's quality as it is."""
     quality: Floats
     """By level and example."""
+    sureness: Floats | None = None
+    """The same for the probability of the right class, where there is one."""
 
     def mean(self, level: int, among: Mask) -> Measured:
         values = self.quality[level, among]
@@ -100,11 +102,16 @@ def degrade(
     """Only one chunk's corrupted copies and answers are held at a time, since each may be an image."""
     size = _ITEMS_AT_ONCE if examples.x.dtype == object else _ROWS_AT_ONCE
     clean, quality = np.empty(len(examples)), np.empty((len(corruption.levels), len(examples)))
+    sureness = np.empty_like(quality) if examples.answers.output in ("probability", "logit") else None
+    right = np.where(examples.truth >= 0, examples.truth, examples.answers.decisions)
     for start in range(0, len(examples), size):
         chunk = examples[(places := slice(start, start + size))]
         clean[places] = grade(chunk, chunk.answers)
         for at, level in enumerate(corruption.levels):
             corrupted = corruption.apply(chunk.x, level, np.random.default_rng([*seed, start]))
-            quality[at, places] = grade(chunk, engine.ask(corrupted))
+            answers = engine.ask(corrupted)
+            quality[at, places] = grade(chunk, answers)
+            if sureness is not None:
+                sureness[at, places] = answers.probabilities[np.arange(len(chunk)), right[places]]
             advance(len(chunk))
-    return Curves(corruption, clean, quality)
+    return Curves(corruption, clean, quality, sureness)
