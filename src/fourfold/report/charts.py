@@ -173,7 +173,7 @@ def _channel(field: str, axis: Axis) -> Spec:
     scale: Spec = {"type": "log" if axis.log else "linear", "zero": False}
     if axis.domain:
         scale |= {"domain": list(axis.domain), "nice": False}
-    look: Spec = {"title": axis.title, "format": ".3~%" if axis.unit in ("percent", "points") else ",~g"}
+    look: Spec = {"title": axis.title, "format": ".3~%" if axis.unit in ("percent", "points") else ",.6~r"}
     if axis.log and axis.domain:
         look["values"] = [
             10.0**power for power in range(-9, 10) if axis.domain[0] * 0.99 <= 10.0**power <= axis.domain[1] * 1.01

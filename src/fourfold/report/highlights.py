@@ -46,7 +46,7 @@ def highlights(record: Record, most: int) -> list[Finding]:
 def _first_of_each(findings: list[Finding]) -> list[Finding]:
     first: dict[Hashable, Finding] = {}
     for finding in findings:
-        first.setdefault((finding.check, finding.metric, *finding.group), finding)
+        first.setdefault((finding.check, finding.metric, finding.params.get("attribute"), *finding.group), finding)
     return list(first.values())
 
 
