@@ -284,7 +284,7 @@ def test_what_cannot_run_says_why(table, settings, reason):
 
 def test_constant_decisions_and_no_other_column():
     assert every(audit(applicants(500).assign(approved=1)), "overall_association", measure="nmi")[0]["value"] is None
-    assert "No subgroup was searched" in notes(audit(applicants(500)[["sex", "approved"]]))
+    assert "Nothing was left to search" in notes(audit(applicants(500)[["sex", "approved"]]))
 
 
 @pytest.mark.parametrize(

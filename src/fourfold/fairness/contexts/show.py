@@ -23,6 +23,8 @@ def tables(tests: Sequence[Tested], reported: Sequence[Tested], alpha: float) ->
     for place, test in enumerate(reported):
         yield _contingency(test, alpha, None if place < _IN_VIEW else "The other confirmed subgroups")
     corrected = f"Intervals and p-values are corrected for the {len(tests):,} tests made." * (len(tests) > 1)
+    output, *several = dict.fromkeys(test.claim.question.output for test in tests)
+    of_what = "" if several else f"Gaps in {'the rate of ' * output.is_rate}{output.words}."
     parts = [
         (("everyone", "given"), "The gap for everyone", "For comparison, and not judged here.", None),
         (("stratum",), "The gap in each stratum", "People with the same explanatory values.", None),
@@ -30,12 +32,11 @@ def tables(tests: Sequence[Tested], reported: Sequence[Tested], alpha: float) ->
     ]
     for kinds, title, caption, fold in parts:
         if own := [test for test in tests if test.claim.kind in kinds]:
-            several = len({test.claim.question.output for test in tests}) > 1
             yield Table(
                 title=title,
-                caption=f"{caption} {corrected}".strip(),
+                caption=f"{of_what} {caption} {corrected}".strip(),
                 columns=["Among", "Comparison", "Rows", "Gap", "Interval", "Corrected p", "Result"],
-                rows=[_row(test, alpha, several) for test in own],
+                rows=[_row(test, alpha, bool(several)) for test in own],
                 fold=fold,
             )
 
