@@ -1,4 +1,4 @@
-"""From what the user names as a model to its adapter."""
+"""From what the user names as a model to the object, and from that to its adapter."""
 
 import hashlib
 import os
@@ -6,7 +6,7 @@ import re
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from importlib import import_module
 from os import PathLike, fspath
@@ -37,14 +37,40 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], Adapter]] = {
 }
 
 
+@dataclass(frozen=True)
+class Found:
+    """The object that the user named, before any modality has adapted it."""
+
+    model: Any
+    name: str | None = None
+    path: Path | None = None
+    sha256: str | None = None
+    notes: Sequence[str] = ()
+
+    def stamp(self, adapter: Adapter) -> Adapter:
+        """The object's adapter, with where it came from."""
+        return replace(adapter, name=self.name or adapter.name, sha256=self.sha256, notes=[*adapter.notes, *self.notes])
+
+
 def load_model(model: object, trust_pickle: bool = False) -> Adapter:
+    """A model of a table."""
+    if isinstance(model, str) and is_address(model):
+        return adapt_endpoint(model)
+    found = find_model(model, trust_pickle)
+    return found.stamp(adapt(found.model))
+
+
+def is_address(model: object) -> bool:
+    return isinstance(model, str) and bool(re.match(r"\s*[A-Za-z][\w+.-]+://", model))
+
+
+def find_model(model: object, trust_pickle: bool = False) -> Found:
+    """An object, python:MODULE:ATTRIBUTE or a file. Addresses and Hugging Face models are each modality's own."""
     if not isinstance(model, str | PathLike):
-        return adapt(model)
+        return Found(model)
     name = fspath(model)
     if name.startswith("python:"):
-        return replace(adapt(_import(name)), name=name)
-    if re.match(r"\s*[A-Za-z][\w+.-]+://", name):
-        return adapt_endpoint(name)
+        return Found(_import(name), name)
     path = Path(name).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
         # It may be an address without its scheme, secrets and all.
@@ -59,8 +85,7 @@ def load_model(model: object, trust_pickle: bool = False) -> Adapter:
     notes = [f"It was saved with scikit-learn {version}, so it may answer differently here." for version in saved_with]
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    adapter = adapt(loaded)
-    return replace(adapter, name=path.name, sha256=sha256, notes=[*adapter.notes, *notes])
+    return Found(loaded, path.name, path, sha256, notes)
 
 
 def load_trainer(trainer: object) -> Callable[..., Any]:

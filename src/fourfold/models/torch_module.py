@@ -69,7 +69,7 @@ def answers(module: Any, x: Any) -> Any:
     import torch
 
     with borrowed(module), torch.no_grad():
-        return _array(_forward(module, _tensor(module, x)))
+        return _array(forward(module, _tensor(module, x)))
 
 
 def gradients(module: Any, x: Any, weigh: Callable[[Any], Any]) -> Floats:
@@ -79,7 +79,7 @@ def gradients(module: Any, x: Any, weigh: Callable[[Any], Any]) -> Floats:
     with borrowed(module), torch.inference_mode(False), torch.enable_grad():
         given = _tensor(module, x).requires_grad_()
         # A copy, since a first layer may work in place.
-        scores = _forward(module, given.clone())
+        scores = forward(module, given.clone())
         if not scores.requires_grad:
             return np.zeros(x.shape)
         weights = torch.as_tensor(np.asarray(weigh(_array(scores))), dtype=scores.dtype, device=scores.device)
@@ -95,7 +95,8 @@ def _tensor(module: Any, x: Any) -> Any:
     return torch.tensor(x, dtype=torch.float32) if like is None else like.new_tensor(x)
 
 
-def _forward(module: Any, given: Any) -> Any:
+def forward(module: Any, given: Any) -> Any:
+    """The one tensor of scores, with a row for each input."""
     import torch
 
     raw = module(given)
