@@ -8,13 +8,15 @@ thousand rows far sooner than a hundred calls of a hundred.
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from joblib import cpu_count
 
+from fourfold.data.images import Pixels
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
+from fourfold.models.vision.slopes import slopes
 from fourfold.stats.arrays import Floats, Ints, Items
 
 T = TypeVar("T")
@@ -57,6 +59,23 @@ class Engine:
         self.queries += len(x)
         batches = [slice(start, start + self._batch) for start in range(0, len(x), self._batch)]
         return np.concatenate([self.model.gradient(x[rows], decisions[rows]) for rows in batches])
+
+    def slopes(
+        self, pixels: Items, weigh: Callable[[Floats, slice], Any], fast: bool = False
+    ) -> tuple[Answers, Pixels]:
+        """For images: the answers, and the gradient of each image's weighted sum of logits, from one pass.
+
+        `weigh` takes a batch's logits and its place in `pixels`; see `vision.slopes`. With `fast` the pass may be in
+        bf16, so what it finds must be asked again. Each image counts as a query.
+        """
+        parts, gradients = [], []
+        for start in range(0, len(pixels), self._batch):
+            rows = slice(start, min(start + self._batch, len(pixels)))
+            answers, gradient = slopes(self.model, pixels, rows, weigh, fast)
+            parts.append(answers)
+            gradients.append(gradient)
+            self.queries += len(answers)
+        return Answers.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
 
     def _answer(self, x: Items) -> list[Answers]:
         threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1

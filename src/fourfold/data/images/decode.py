@@ -1,0 +1,155 @@
+"""A reference to one image or mask, and reading it."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import IO, Any, Protocol
+
+import numpy as np
+
+from fourfold.data.images import Pixels, Shape
+from fourfold.errors import InputError, quote
+from fourfold.stats.arrays import Ints
+
+MOST_PIXELS = 64_000_000
+_MOST_BYTES = 512 * 2**20
+# Pillow knows more, but hands some of those to other programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
+_ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
+MISSING, DAMAGED, TOO_LARGE = "is missing", "is truncated or unreadable", "is too large to open"
+
+
+class BadImage(InputError):
+    def __init__(self, name: str, problem: str) -> None:
+        super().__init__(f"image {quote(name)} {problem}")
+        self.name, self.problem = name, problem
+
+
+class Reference(Protocol):
+    """Each method raises BadImage where the image cannot be used."""
+
+    @property
+    def name(self) -> str: ...
+
+    def size(self) -> Shape:
+        """Upright, and without reading the pixels."""
+
+    def read(self) -> Any:
+        """Upright RGB (height, width, 3): bytes, or floats in [0, 1] where bytes would lose something."""
+
+    def mask(self) -> Ints:
+        """Class numbers (height, width)."""
+
+
+@dataclass(frozen=True, slots=True)
+class ImageFile:
+    name: str
+    """As the table has it."""
+    place: Path | zipfile.ZipInfo | None
+    """None where it was not found."""
+    archive: zipfile.ZipFile | None = None
+
+    def size(self) -> Shape:
+        with self._opened() as image:
+            width, height = image.size
+            # Pillow has already turned a TIFF's size.
+            sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in _SIDEWAYS
+            return (width, height) if sideways else (height, width)
+
+    def read(self) -> Any:
+        with self._opened() as image:
+            return _rgb(_upright(image), self.name)
+
+    def mask(self) -> Ints:
+        with self._opened() as image:
+            return whole_numbers(np.asarray(_upright(image)), self.name)
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        from PIL import Image
+
+        try:
+            with warnings.catch_warnings(action="ignore"), self._stream() as stream:
+                image = Image.open(stream, formats=_FORMATS)
+                if image.width * image.height > MOST_PIXELS:
+                    raise BadImage(self.name, TOO_LARGE)
+                yield image
+        except BadImage:
+            raise
+        except Image.DecompressionBombError:
+            raise BadImage(self.name, TOO_LARGE) from None
+        except Exception as error:
+            raise BadImage(self.name, MISSING if isinstance(error, FileNotFoundError) else DAMAGED) from error
+
+    def _stream(self) -> IO[bytes]:
+        if isinstance(self.place, Path):
+            return self.place.open("rb")
+        if self.place is None or self.archive is None:
+            raise BadImage(self.name, MISSING)
+        if self.place.file_size > _MOST_BYTES:
+            raise BadImage(self.name, TOO_LARGE)
+        return BytesIO(self.archive.read(self.place))
+
+
+def _upright(image: Any) -> Any:
+    from PIL import ImageOps
+
+    ImageOps.exif_transpose(image, in_place=True)
+    return image
+
+
+def _rgb(image: Any, name: str) -> Any:
+    if image.mode.startswith(("I", "F")):
+        # Pillow's own conversion would clip everything above 255 to white.
+        grey = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535)
+        if not (grey.min() >= 0 and grey.max() <= 1):
+            raise BadImage(name, "has values outside 16 bits, or floats outside 0 to 1")
+        return as_rgb(grey[..., None])
+    if image.has_transparency_data:
+        return as_rgb(as_floats(np.asarray(image.convert("RGBA"))))
+    return np.asarray(image.convert("RGB"))
+
+
+def as_rgb(image: Any) -> Any:
+    """From one to four channels, which come last. What is transparent is laid over white."""
+    if image.shape[-1] in (2, 4):
+        image = as_floats(image)
+        image = image[..., :-1] * image[..., -1:] + (1 - image[..., -1:])
+    return np.repeat(image, 3, axis=-1) if image.shape[-1] == 1 else image
+
+
+def as_floats(image: Any) -> Pixels:
+    return image / np.float32(255) if image.dtype == np.uint8 else np.asarray(image, np.float32)
+
+
+def as_bytes(image: Any) -> Any:
+    return image if image.dtype == np.uint8 else np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8)
+
+
+def whole_numbers(mask: Any, name: str) -> Ints:
+    """A palette's indices are the classes. Grey saved as colour is taken, and true colours are not."""
+    if mask.ndim == 3 and not (mask[..., : 1 if mask.shape[2] == 2 else 3] == mask[..., :1]).all():
+        raise BadImage(name, "holds colours where class numbers belong")
+    mask = mask[..., 0] if mask.ndim == 3 else mask
+    if mask.dtype.kind == "f" and not (np.isfinite(mask).all() and (mask == np.rint(mask)).all()):
+        raise BadImage(name, "holds fractions where class numbers belong")
+    return np.asarray(mask != 0 if mask.dtype == bool else mask, np.int64)
+
+
+def resized(image: Any, shape: Shape, crop: bool = False) -> Any:
+    """Stretched to the shape, or with `crop` cut to its proportions about the centre. The dtype is kept."""
+    if image.shape[:2] == shape:
+        return image
+    from PIL import Image, ImageOps
+
+    def fit(array: Any) -> Any:
+        picture, size, smooth = Image.fromarray(array), (shape[1], shape[0]), Image.Resampling.BICUBIC
+        return np.asarray(ImageOps.fit(picture, size, smooth) if crop else picture.resize(size, smooth))
+
+    if image.dtype == np.uint8:
+        return fit(image)
+    return np.stack([fit(as_floats(image[..., channel])) for channel in range(3)], axis=-1).clip(0, 1)

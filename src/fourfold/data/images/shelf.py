@@ -1,0 +1,66 @@
+"""From the names in a table to files in a folder or a zip."""
+
+import os
+import posixpath
+import zipfile
+from pathlib import Path
+
+from fourfold.data.images.decode import ImageFile
+from fourfold.errors import InputError, brief
+
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_ENDINGS = ("", *SUFFIXES, *(suffix.upper() for suffix in SUFFIXES))
+
+
+class Shelf:
+    """A name may lack its extension. In a zip it may also lack its leading folders, if only one file then fits."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._archive: zipfile.ZipFile | None = None
+        self._members: dict[str, zipfile.ZipInfo | None] = {}
+        if root.is_dir():
+            return
+        if not root.is_file():
+            raise InputError(f"{root} (--image-root) not found; give the folder or zip that holds the images")
+        try:
+            self._archive = zipfile.ZipFile(root)
+        except Exception as error:
+            raise InputError(f"cannot read {root.name} as a zip ({brief(error)}); give a folder or a zip") from error
+        members = [member for member in self._archive.infolist() if is_image(member.filename)]
+        for member in members:
+            parts = member.filename.split("/")
+            for tail in ("/".join(parts[start:]) for start in range(1, len(parts))):
+                self._members[tail] = None if tail in self._members else member
+        self._members |= {member.filename: member for member in members}
+
+    def find(self, name: str | None) -> ImageFile:
+        """A file that is not there is still a reference, which fails when it is read."""
+        written = (name or "").strip().replace("\\", "/")
+        for ending in _ENDINGS if written else ():
+            if self._archive is None:
+                if os.path.isfile(path := self.root / f"{written}{ending}"):  # noqa: PTH113  (never raises)
+                    return ImageFile(written, path)
+            elif member := self._members.get(posixpath.normpath(written) + ending):
+                return ImageFile(written, member, self._archive)
+        return ImageFile(written, None)
+
+
+def is_image(path: str) -> bool:
+    """By its name. What macOS and editors leave beside images is hidden, and is none."""
+    parts = path.split("/")
+    hidden = any(part.startswith((".", "__MACOSX")) and part != "." for part in parts)
+    return path.lower().endswith(SUFFIXES) and not hidden
+
+
+def shelf_beside(folder: Path, names: list[str | None]) -> Shelf:
+    """The folder itself, unless it holds none of these names and one zip in it does."""
+    own = Shelf(folder)
+    if any(own.find(name).place for name in names):
+        return own
+    zips = [Shelf(path) for path in sorted(folder.glob("*.zip")) if zipfile.is_zipfile(path)]
+    holding = [shelf for shelf in zips if any(shelf.find(name).place for name in names)]
+    if len(holding) > 1:
+        both = " and ".join(shelf.root.name for shelf in holding[:2])
+        raise InputError(f"the images are in both {both}; choose one with --image-root")
+    return holding[0] if holding else own

@@ -1,0 +1,160 @@
+"""Every way of giving images, as one: a table with a column that leads to them."""
+
+import hashlib
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.files import ReadOptions
+from fourfold.data.images.arrays import ArrayImage, ImageArray, as_images
+from fourfold.data.images.shelf import Shelf, is_image, shelf_beside
+from fourfold.data.source import PolarsSource, Source, from_pandas, open_source
+from fourfold.data.values import text
+from fourfold.errors import InputError, brief, listing, quote
+from fourfold.record.reading import Reading
+from fourfold.stats.arrays import Ints, Items, as_objects
+
+IMAGE, LABEL = "image", "label"
+"""The columns of data that came without any."""
+
+
+@dataclass(frozen=True)
+class ImageTable:
+    source: Source
+    image: str
+    """The column of images."""
+    label: str | None = None
+    """The column of classes, where the data's own form says which that is."""
+    root: Path | None = None
+    """Where the files are, if that is known."""
+    beside: Path = Path()
+    """Where to look otherwise."""
+    arrays: Mapping[str, ImageArray] = field(default_factory=dict)
+    """The columns that are arrays. The table holds only their row numbers."""
+
+    @cached_property
+    def shelf(self) -> Shelf:
+        if self.root:
+            return Shelf(self.root)
+        return shelf_beside(self.beside, [text(name) for name in self.source.head(self.image)[:100]])
+
+    def references(self, rows: Ints, column: str | None = None) -> Items:
+        """A `Reference` for each of these sorted rows: to its image, or to the mask in another column."""
+        column = self.image if column is None else self.source.find(column, "--mask")
+        if column in self.arrays:
+            return as_objects(ArrayImage(self.arrays[column], row) for row in rows.tolist())
+        names = self.source.take(rows, [column])[column]
+        return as_objects(self.shelf.find(name if isinstance(name, str) else text(name)) for name in names)
+
+
+def open_images(
+    data: Any,
+    options: ReadOptions,
+    role: str = "the data",
+    image: str | None = None,
+    root: Path | None = None,
+    label: str | None = None,
+    mask: str | None = None,
+) -> ImageTable:
+    """A table of names, a folder of classes, an .npz, a dict of columns or an array. The last four are --options."""
+    root = root and root.expanduser()
+    if isinstance(data, str | os.PathLike):
+        path = Path(data).expanduser()
+        if path.suffix.lower() == ".npz":
+            return _from_columns(_read_npz(path), path.name, role, image, mask)
+        if os.path.isdir(path) and not any(next(path.rglob(kind), None) for kind in _tables(image)):  # noqa: PTH112
+            return _from_folder(path, role, image or IMAGE, label or LABEL)
+        source, beside = open_source(data, options, role), path.parent
+    elif isinstance(data, Mapping):
+        return _from_columns(data, "a dict of columns", role, image, mask, root)
+    elif not hasattr(data, "columns") and as_images(data) is not None:
+        return _from_columns({image or IMAGE: data}, "an array of images", role, image, mask)
+    elif hasattr(data, "iloc") and any(as_images(column) is not None for _, column in data.items()):
+        return _from_columns(dict(data.items()), "a pandas frame", role, image, mask, root)
+    else:
+        source, beside = open_source(data, options, role), Path()
+    if image is None:
+        raise InputError(f"say which column of {source.reading.name} ({role}) names the images, with --image")
+    return ImageTable(source, source.find(image, "--image"), root=root, beside=beside)
+
+
+def _tables(image: str | None) -> tuple[str, ...]:
+    """With --image, a folder may be a table in parts."""
+    return ("*.csv", "*.parquet") if image else ()
+
+
+def _from_folder(folder: Path, role: str, image: str, label: str) -> ImageTable:
+    names = sorted(path.relative_to(folder).as_posix() for own in folder.glob("*/") for path in own.rglob("*"))
+    if not (names := list(filter(is_image, names))):
+        raise InputError(f"{folder} ({role}) holds no images in subfolders; give it one subfolder for each class")
+    loose = sum(is_image(path.name) for path in folder.iterdir())
+    reading = Reading(
+        name=folder.resolve().name,
+        sha256=hashlib.sha256(ascii(names).encode()).hexdigest(),
+        how={"format": "a subfolder for each class"},
+        notes=[f"{loose:,} images lie in no subfolder, so they have no class and were not read."] if loose else [],
+    )
+    frame = pl.DataFrame({image: names, label: [name.partition("/")[0] for name in names]})
+    return ImageTable(PolarsSource(frame, reading, "pandas"), image, label, folder)
+
+
+def _read_npz(path: Path) -> dict[str, Any]:
+    if not os.path.isfile(path):  # noqa: PTH113
+        raise InputError(f"{path} not found; check the path")
+    try:
+        with np.load(path, allow_pickle=False) as archive:
+            return dict(archive)
+    except Exception as error:
+        fix = "save it again with numpy.savez, from arrays of numbers or strings and not of objects"
+        raise InputError(f"cannot read {path.name} ({brief(error).partition(':')[0]}); {fix}") from error
+
+
+def _from_columns(
+    given: Mapping[Any, Any], name: str, role: str, image: str | None, mask: str | None, root: Path | None = None
+) -> ImageTable:
+    arrays, columns, digest = {}, {}, hashlib.sha256()
+    for column, values in ((str(column), values) for column, values in given.items()):
+        if (images := as_images(values)) is None:
+            columns[column] = _series(values, column, name)
+            digest.update(ascii(columns[column].gather_every(len(columns[column]) // 500 + 1).to_list()).encode())
+            continue
+        arrays[column] = ImageArray(images, name)
+        columns[column] = pl.int_range(1, len(images) + 1, eager=True).cast(pl.String)
+        for row in range(0, len(images), len(images) // 50 + 1):
+            digest.update(np.ascontiguousarray(images[row]).tobytes())
+    if len(lengths := {len(values): column for column, values in columns.items()}) > 1:
+        sizes = " and ".join(f"{quote(column)} has {count:,}" for count, column in lengths.items())
+        raise InputError(f"the columns of {name} ({role}) differ in length: {sizes}; give one value for each image")
+    if not any(lengths):
+        raise InputError(f"{name} ({role}) has no rows; give at least one image")
+    source = PolarsSource(pl.DataFrame(columns), Reading(name=name, sha256=digest.hexdigest()), "pandas")
+    candidates = [column for column in arrays if column != mask]
+    if image is None and len(candidates) != 1:
+        among = listing(candidates or columns)
+        raise InputError(f"cannot tell which of {among} in {name} holds the images; name it with --image")
+    image = candidates[0] if image is None else source.find(image, "--image")
+    if image in arrays:
+        source.reading = source.reading.model_copy(update={"how": arrays[image].describe()})
+    return ImageTable(source, image, root=root, arrays=arrays)
+
+
+def _series(values: Any, column: str, name: str) -> pl.Series:
+    import pandas as pd
+
+    values = values.detach().cpu().numpy() if hasattr(values, "detach") else values
+    shape = np.shape(values)
+    if len(shape) == 2 and shape[1] == 1:
+        values = np.asarray(values)[:, 0]
+    elif len(shape) != 1:
+        raise InputError(
+            f"{quote(column)} in {name} has shape {shape}; give one value for each image (for one-hot labels, argmax)"
+        )
+    if isinstance(values, np.ndarray) and values.dtype.kind == "S":
+        values = np.char.decode(values, errors="replace")
+    return values if isinstance(values, pl.Series) else from_pandas(pd.Series(values))
