@@ -133,6 +133,7 @@ class Pair(Shown):
     row_level: bool = True
     fields: list[Change]
     outcome: Change
+    sides: tuple[str, str] = ("Before", "After")
 
 
 class Edge(Stored):
