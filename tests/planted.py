@@ -64,7 +64,8 @@ def every(audit, metric, group=None, check=None, **params):
 
 
 def one(audit, metric, group=None, check=None, **params):
-    [finding] = every(audit, metric, group or {}, check, **params)
+    found = every(audit, metric, group or {}, check, **params)
+    [finding] = [f for f in found if "class" not in f["params"]] or found
     return finding
 
 

@@ -54,6 +54,7 @@ MODULES = [
     "fourfold.explainability.local",
     "fourfold.explainability.image.check",
     "fourfold.explainability.text.check",
+    "fourfold.explainability.prompt",
     "fourfold.explainability.influence",
 ]
 """Each has a `CHECK`. They run, and are reported, in this order."""

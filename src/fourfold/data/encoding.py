@@ -121,17 +121,27 @@ class Encoding:
 
     def _column(self, place: int, values: Floats) -> Any:
         examples = self._examples.get(self._feature_of[self.columns[place]])
-        rows = None if examples is None else examples[values.astype(np.int64)]
+        gaps = np.isnan(values)
+        rows = None if examples is None else examples[np.where(gaps, 0, values).astype(np.int64)]
+        if gaps.any() and len(self.features[self._feature_of[self.columns[place]]].columns) > 1:
+            raise ValueError("a one-hot set cannot hold a gap")
         if isinstance(self._pool, pl.DataFrame):
             column = self._pool.to_series(place)
             if rows is not None:
-                return column.gather(rows)
+                return column.gather(pl.Series(rows).scatter(np.flatnonzero(gaps), None))
             uses_nan = column.dtype.is_float() and not column.has_nulls()
             return pl.Series(column.name, values, nan_to_null=not uses_nan).cast(column.dtype)
         import pandas as pd
 
         series = self._pool.iloc[:, place]
-        return pd.Series(values).astype(series.dtype) if rows is None else series.take(rows).reset_index(drop=True)
+        if not gaps.any():
+            return pd.Series(values).astype(series.dtype) if rows is None else series.take(rows).reset_index(drop=True)
+        # As when pandas reads a file with gaps, NumPy integers become floats.
+        if rows is not None:
+            return series.take(rows).reset_index(drop=True).mask(gaps)
+        return pd.Series(values).astype(
+            float if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu" else series.dtype
+        )
 
     def cells(self, row: Floats) -> dict[str, Scalar]:
         """One row by column, as JSON can hold it."""

@@ -35,6 +35,8 @@ class Words:
     def param(self, check: str, name: str, value: Scalar) -> str:
         if name == "class":
             return self.class_name(str(value))
+        if isinstance(value, bool):
+            return name * value
         if isinstance(value, str):
             return f"top {value}" if name == "top" else self._runs[check].terms.get(value, value)
         return f"{'ε' if name == 'epsilon' else name} = {value:g}" if isinstance(value, int | float) else ""

@@ -152,7 +152,8 @@ def pairs(flipset: Flipset, sample: Sample, places: Ints, decided: Ints, target:
             fields.append(Change(name=column.name, before=before, after=after))
         yield Pair(
             title=f"Rows {sample.numbers[ours]:,} and {sample.numbers[theirs]:,}: {flipset.name}",
-            caption=f"Two real rows, {kind} pair of this flipset: its member, and then their counterpart.",
+            caption=f"Two real rows, {kind} pair of this flipset.",
+            sides=("Member", "Counterpart"),
             fields=fields,
             outcome=Change(name="Decision", before=target.name(decided[rows[0]]), after=target.name(decided[rows[1]])),
             fold=fold,
