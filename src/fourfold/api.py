@@ -5,6 +5,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
 from fourfold.record.finding import Verdict
@@ -93,9 +94,24 @@ def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **opti
         audit(test, model=pipeline, train=train, label="income", positive=">50K", protected=["sex", "race"],
               reference={"race": "White"}, options={"robustness.attack": {"epsilon": 0.05}})
 
+    Images may also be a folder of classes, a dict of columns, or an array with `label` an array too.
     Nothing is written unless `out` names a folder. Bad input raises `InputError`.
     """
-    return carry_out(settle({"data": data} | options, None if config is None else Path(config)))
+    return carry_out(settle(_with_columns(data, options), None if config is None else Path(config)))
+
+
+def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """An array of images has no columns to name, so `label` may be the labels, and `train` a pair of both."""
+    label, train = options.get("label"), options.get("train")
+    if isinstance(label, str) or not (isinstance(label, list | tuple) or getattr(label, "ndim", 0)):
+        return {"data": data} | options
+    if not (isinstance(data, list) or getattr(data, "ndim", 0) > 2):
+        raise InputError("label must name a column of the data; only beside an array of images can it be the labels")
+    if isinstance(train, tuple) and len(train) == 2:
+        train = {"image": train[0], "label": train[1]}
+    elif getattr(train, "ndim", 0) > 2:
+        raise InputError("the training images need their labels too; write train=(images, labels)")
+    return options | {"data": {"image": data, "label": label}, "train": train, "label": "label"}
 
 
 def carry_out(settings: Settings) -> Audit:

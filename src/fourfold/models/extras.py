@@ -13,6 +13,7 @@ EXTRAS = {
     "torch": "neural",
     "transformers": "neural",
     "PIL": "neural",
+    "keras": "keras",
 }
 """By module."""
 

@@ -1,13 +1,15 @@
 """Telling what a model file is, by its content where that can tell, and loading it."""
 
+import os
 import re
+import sys
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from fourfold.errors import InputError, brief
-from fourfold.models.extras import remedy
+from fourfold.models.extras import need, remedy
 from fourfold.models.lightgbm import is_lightgbm_file, load_lightgbm
 from fourfold.models.onnx_session import open_session
 from fourfold.models.skops_file import load_skops
@@ -42,6 +44,8 @@ def load_file(path: Path, trusted: bool) -> Any:
         return load_skops(path, trusted)
     if suffix == ".onnx":
         return open_session(path)
+    if suffix == ".keras" or "model.weights.h5" in parts or start.startswith(b"\x89HDF"):
+        return _if_trusted(_load_keras, path, trusted, "a Keras file", "an ONNX export")
     if suffix in _TORCH or any(part.endswith(("/data.pkl", "/archive_format")) for part in parts):
         return _if_trusted(load_torch, path, trusted, "a torch file", "an ONNX export")
     if suffix in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
@@ -51,7 +55,7 @@ def load_file(path: Path, trusted: bool) -> Any:
         return open_session(path)
     raise InputError(
         f"cannot tell what kind of model {path.name} is; give a file saved by skops, XGBoost (JSON or UBJSON), "
-        "LightGBM, ONNX, torch, joblib or pickle"
+        "LightGBM, ONNX, torch, Keras, joblib or pickle"
     )
 
 
@@ -70,6 +74,18 @@ def _if_trusted(load: Callable[[Path], Any], path: Path, trusted: bool, kind: st
             f"if you trust whoever made it add --trust-pickle, or else ask for {safe}"
         )
     return load(path)
+
+
+def _load_keras(path: Path) -> Any:
+    if "keras" not in sys.modules:
+        need("torch", path.name)
+        os.environ.setdefault("KERAS_BACKEND", "torch")
+    keras = need("keras", path.name)
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=False)
+    except Exception as error:
+        fix = "save the whole model as .keras, or build it in a Python file and give python:MODULE:ATTRIBUTE"
+        raise InputError(f"cannot load {path.name} ({brief(error)}); {fix}") from error
 
 
 def _load_pickle(path: Path) -> Any:

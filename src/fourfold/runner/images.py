@@ -19,7 +19,8 @@ from fourfold.errors import InputError
 from fourfold.modalities.image import ImageCodec, ImageSpace, picture
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
-from fourfold.models.vision.classifier import Classifier, load_classifier
+from fourfold.models.vision.classifier import load_classifier
+from fourfold.models.vision.loaded import Classifier
 from fourfold.record.evidence import Evidence, Gallery, Picture, Table
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model

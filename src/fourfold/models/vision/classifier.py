@@ -1,8 +1,7 @@
 """From what the user names as an image classifier to its adapter."""
 
 import sys
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,40 +12,41 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.device import placed
 from fourfold.models.function import adapt_function
 from fourfold.models.load import find_model, is_address
-from fourfold.models.vision.network import LUMA, Network, fitted, grey, guess_cost
-
-
-@dataclass(frozen=True)
-class Classifier:
-    """A model that is loaded, and waits to learn the images' size."""
-
-    adapt: Callable[[Shape], Adapter]
-    shape: Shape | None = None
-    """The size that it works at, where it says."""
-    resizes: bool = False
-    """It brings any image to that size by itself."""
-    crops: bool = False
-    """In doing so it keeps the proportions and cuts off the sides."""
-    names: tuple[str, ...] = ()
-    """What it calls its classes, though the data may number them."""
+from fourfold.models.onnx_session import Session
+from fourfold.models.vision.hugging_face import find_pretrained, is_pretrained, pretrained_classifier
+from fourfold.models.vision.keras import keras_classifier
+from fourfold.models.vision.loaded import Classifier, adapt_network
+from fourfold.models.vision.network import GREY, LUMA, fitted, grey, guess_cost
+from fourfold.models.vision.onnx import onnx_classifier
 
 
 def load_classifier(model: object, trust_pickle: bool = False, device: str = "auto") -> Classifier:
     if is_address(model):
         raise InputError("images cannot be sent to an address; give a Python function that calls the service")
-    found = find_model(model, trust_pickle)
-    classifier = _classifier(found.model, device)
+    if is_pretrained(model):
+        found, processor = find_pretrained(model, trust_pickle, device)
+    else:
+        found, processor = find_model(model, trust_pickle), None
+    classifier = _classifier(found.model, processor, device)
 
     def adapt(shape: Shape) -> Adapter:
         adapter = found.stamp(classifier.adapt(shape))
-        return replace(adapter, sibling=lambda other: _classifier(other, device).adapt(shape))
+        return replace(adapter, sibling=lambda other: _classifier(other, processor, device).adapt(shape))
 
     return replace(classifier, adapt=adapt)
 
 
-def _classifier(model: Any, device: str) -> Classifier:
+def _classifier(model: Any, processor: Any, device: str) -> Classifier:
+    if _is(model, "keras", "Model"):
+        return keras_classifier(model)
+    if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
+        return pretrained_classifier(model, processor, device)
+    if _is(model, "transformers.pipelines.base", "Pipeline"):
+        return pretrained_classifier(model.model, model.image_processor, device)
     if _is(model, "torch.nn", "Module"):
         return Classifier(lambda shape: _adapt_module(model, shape, device))
+    if isinstance(model, Session) or _is(model, "onnxruntime", "InferenceSession"):
+        return onnx_classifier(model if isinstance(model, Session) else Session(model))
     return Classifier(lambda shape: _adapt_function(model, shape))
 
 
@@ -55,20 +55,15 @@ def _is(model: Any, module: str, name: str) -> bool:
     return isinstance(model, getattr(sys.modules.get(module), name, ()))
 
 
-def adapt_network(network: Network, shape: Shape, name: str, kind: str, native: Any) -> Adapter:
-    notes = ["It takes one channel, so it was given each image's brightness."] if network.feed is grey else []
-    return Adapter(
-        name, kind, network.score, gradient=network.gradient, native=native, cost=network.cost(shape), notes=notes
-    )
-
-
 def _adapt_module(module: Any, shape: Shape, device: str) -> Adapter:
     import torch
 
     name = getattr(module, "original_name", type(module).__name__)
     if any(torch.nn.parameter.is_lazy(weight) for weight in module.parameters()):
         raise InputError(f"the {name} has lazy layers with no weights yet; train or load it before auditing it")
-    return adapt_network(fitted(placed(module, device), shape), shape, name, f"PyTorch module ({name})", module)
+    network = fitted(placed(module, device), shape)
+    notes = [GREY] if network.feed is grey else []
+    return adapt_network(network, shape, name, f"PyTorch module ({name})", native=module, notes=notes)
 
 
 def _adapt_function(model: Any, shape: Shape) -> Adapter:

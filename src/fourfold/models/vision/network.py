@@ -13,6 +13,7 @@ from fourfold.models.device import device_of, has_bf16
 from fourfold.models.torch_module import borrowed, forward
 
 LUMA = (0.299, 0.587, 0.114)
+GREY = "It takes one channel, so it was given each image's brightness."
 
 
 def channels_first(block: Any) -> Any:
