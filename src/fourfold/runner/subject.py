@@ -12,6 +12,7 @@ from fourfold.check import ALLOWANCE, Bench, Examples, Subject
 from fourfold.data.cuts import need_numbers
 from fourfold.data.dataset import Answered, Dataset
 from fourfold.data.files import ReadOptions
+from fourfold.data.label_cuts import cut_label
 from fourfold.data.roles import Roles, resolve
 from fourfold.data.source import PolarsSource, Source, open_source
 from fourfold.data.tally import UNKNOWN
@@ -76,9 +77,9 @@ def open_tables(settings: Settings, opener: Callable[..., Source] = open_source)
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
     source = opener(settings.data, reading, "the data")
     given = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles) if field.name != "sets"})
-    roles = resolve(given, settings.one_hot, source)
     train = None if settings.train is None else opener(settings.train, reading, "the training data")
-    return Tables(source, roles, train)
+    given, source, train = cut_label(given, source, train)
+    return Tables(source, resolve(given, settings.one_hot, source), train)
 
 
 def without_model(settings: Settings, tables: Tables) -> Prepared:

@@ -1,0 +1,1 @@
+"""Texts: their words, and how they decay."""
