@@ -28,6 +28,9 @@ _ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
     "prompt": ("segmentation",),
     "text": ("text", "qa"),
     "model_name": ("qa",),
+    "template": ("qa",),
+    "answer_tokens": ("qa",),
+    "embedder": ("qa",),
 }
 WORDS: dict[ModalityName, str] = {
     "table": "tables",

@@ -154,6 +154,12 @@ class Settings(BaseModel):
     """label, probability, logit or value; by default detected."""
     model_name: Annotated[Text | None, Flag("NAME", _MODEL)] = None
     """Which of an OpenAI-compatible endpoint's models."""
+    template: Annotated[str | None, Flag("TEXT", _MODEL)] = None
+    """A language model's prompt, with {question} where the question goes."""
+    answer_tokens: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _MODEL)] = None
+    """The most tokens in a language model's answer; by default 32."""
+    embedder: Annotated[Text | None, Flag("NAME|DIR|none", _MODEL)] = None
+    """The Hugging Face model that compares answers by meaning; by default all-MiniLM-L6-v2, if it is already here."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", _MODEL)] = "auto"
     """Where a network for images or text runs: cpu, cuda, cuda:N or mps; by default a GPU if there is one."""
     trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False

@@ -1,0 +1,1 @@
+"""Language models: whatever answers a prompt with text."""

@@ -1,0 +1,177 @@
+"""The subject of an audit of a language model."""
+
+import json
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+
+from fourfold.check import Bench, Examples, Grader, Subject
+from fourfold.data.target import Target
+from fourfold.data.values import text
+from fourfold.errors import InputError, ModelError, quote
+from fourfold.modalities.likeness import Likeness, stock_words
+from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace
+from fourfold.modalities.text.words import split
+from fourfold.models.adapter import Adapter
+from fourfold.models.engine import Engine
+from fourfold.models.generators.base import FAILURES, Generator
+from fourfold.models.generators.cache import CACHE, Cached
+from fourfold.models.generators.embedder import DEFAULT, Embedder, load_embedder
+from fourfold.models.generators.load import load_generator
+from fourfold.models.model import Model
+from fourfold.models.outputs import Answers
+from fourfold.record.evidence import Axis, Counts, Histogram
+from fourfold.record.reading import LeftOut
+from fourfold.runner.settings import Settings
+from fourfold.runner.subject import Prepared, Progress, Tables, graded, open_tables, pick
+from fourfold.stats.arrays import Floats, Ints, Items, as_objects
+
+_FOR_CLASSIFIERS = "decision score threshold top positive favorable classes class_names model_output trainer".split()  # noqa: SIM905
+
+
+def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
+    template = _checked_template(settings)
+    tables = open_tables(settings)
+    source, roles, train = tables
+    column = source.find(settings.text or "", "--text")
+    progress("Loading the model", 0)
+    generator = load_generator(
+        settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
+    )
+    embedder = load_embedder(settings.embedder, settings.device, settings.trust_pickle)
+    template = template or generator.template
+    words = np.mean([len(split(text(cell) or "")) for cell in source.head(column).head(500)])
+    cost = generator.cost(float(words) + len(split(template)))
+    picked = pick(source, settings, cost)
+    rows, x, references, left_out = _read(tables, column, picked)
+
+    cached = Cached(generator)
+    model_notes = [*generator.notes, f"Its prompt was {quote(template, 300)} (--template)."]
+    adapter = Adapter(
+        generator.name, generator.kind, cached, output="text", native=generator, cost=cost, notes=model_notes
+    )
+    model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")
+    answers = Engine(model).ask(x, progress("Asking the model", len(x)))
+    replies = _replies(answers)
+    warnings = _warnings(replies, generator, cached, settings.redact)
+    if roles.label is None:
+        references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
+
+    likeness = Likeness(embedder, stock_words([one for own in references for one in own]))
+    space = QuestionSpace(x, template, dict(zip((rows + 1).tolist(), references, strict=True)), likeness)
+    examples = Examples(x, np.zeros(len(x), np.int64), np.full(len(x), np.nan), rows + 1, answers)
+    grader = _grader(space, embedder, roles.label is not None)
+    data = graded(tables, rows, grader.grade(examples, answers))
+    subject = Subject(data, Bench(model, space, examples, None, grader), train, [_lengths(x)], roles.label is not None)
+    notes = [
+        f"The model answered a random sample of {len(x):,} rows, and the audit is of those; --effort sets how many."
+    ]
+    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out)
+
+
+def _checked_template(settings: Settings) -> str | None:
+    if settings.text is None:
+        raise InputError("--task qa needs the questions; name their column with --text")
+    if settings.model is None:
+        raise InputError("--task qa needs a language model to ask; add --model")
+    if stray := next((name for name in _FOR_CLASSIFIERS if getattr(settings, name)), None):
+        raise InputError(f"--{stray.replace('_', '-')} does not apply to language models; leave it out")
+    if settings.template is not None and SLOT not in settings.template:
+        raise InputError(f'--template has no {SLOT}; put it where the question goes, as in "Answer briefly: {SLOT}"')
+    # A shell makes a line break hard to type.
+    return settings.template and settings.template.replace("\\n", "\n")
+
+
+def references_of(cell: object) -> list[str]:
+    """One answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(cell)
+            cell = parsed if isinstance(parsed, list) or "text" in parsed else cell
+    cell = cell.get("text", cell) if isinstance(cell, dict) else cell
+    parts = (
+        [part.get("text", part) if isinstance(part, dict) else part for part in cell]
+        if isinstance(cell, list)
+        else [cell]
+    )
+    return [written for part in parts if (written := (text(part) or "").strip())]
+
+
+def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[list[str]], list[LeftOut]]:
+    """The rows that can be asked and graded, their questions and references, and the count of the others."""
+    source, label = tables.source, tables.roles.label
+    if label == column:
+        raise InputError(f"column {quote(column)} is both --text and --label; give the reference answers as --label")
+    frame = source.take(rows, [column, *filter(None, [label])])
+    if frame[column].dtype.is_nested() or frame[column].dtype.is_numeric():
+        raise InputError(f"column {quote(column)} (--text) holds {frame[column].dtype}, not text; name the questions")
+    questions = as_objects(text(cell) or "" for cell in frame[column])
+    references = [references_of(cell) for cell in frame[label].to_list()] if label else [[] for _ in rows]
+    needs = [(column, "question", [bool(question.strip()) for question in questions])]
+    needs += [(label, "reference answer", list(map(bool, references)))] if label else []
+    kept, left_out = np.ones(len(rows), bool), []
+    for name, what, has in needs:
+        if lacking := int((kept & ~np.array(has)).sum()):
+            left_out.append(LeftOut(count=lacking, reason=f"no {what} in {quote(name)}"))
+        if not (kept := kept & np.array(has)).any():
+            raise InputError(f"no row of {source.reading.name} has a {what} in column {quote(name)}; name another")
+    return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
+
+
+def _replies(answers: Answers) -> Items:
+    if answers.made is None:
+        raise LookupError("a language model answers with text")
+    return answers.made
+
+
+def _warnings(replies: Items, generator: Generator, cached: Cached, redact: bool) -> list[str]:
+    counts, total = Counter(reply.status for reply in replies), len(replies)
+    failures = ", ".join(f"{counts[status]:,} {status}" for status in FAILURES if counts[status])
+    if not counts["answered"]:
+        why = next((f"; {reply.why}" for reply in replies if reply.why and not redact), "")
+        raise ModelError(
+            f"the model answered none of {total:,} questions ({failures}{why}); check that it answers a prompt with "
+            "text, and if it reasons first, raise --answer-tokens"
+        )
+    cut, recalled = sum(reply.truncated for reply in replies), cached.recalled * bool(generator.keeps)
+    warnings = [
+        failures and f"Of {total:,} replies, some were no answer ({failures}). They count as neither right nor wrong.",
+        cut and f"{cut:,} of {total:,} prompts were too long for the model, and lost their middle.",
+        recalled
+        and f"{recalled:,} of {total:,} answers come from an audit within the last day. If the model behind the "
+        f"endpoint has changed since, run again with {CACHE}=off.",
+        cached.trouble,
+    ]
+    return [warning for warning in warnings if warning]
+
+
+def _grader(space: QuestionSpace, embedder: Embedder | None, has_truth: bool) -> Grader:
+    def grade(examples: Examples, answers: Answers) -> Floats:
+        return space.quality(examples.x, examples.numbers, _replies(answers))
+
+    against = "the nearest reference" if has_truth else "the model's own answer to the clean question"
+    if embedder:
+        note = (
+            f"An answer's quality is the similarity of its embedding ({embedder.name}) to that of {against}. "
+            "Embeddings rate wrong numbers and opposites as similar."
+        )
+    else:
+        note = (
+            f"An answer's quality is the share that it holds of the key words of {against}. That knows no synonyms: "
+            f"to compare meanings, add --embedder {DEFAULT} (a 90 MB download; it needs the neural extra)."
+        )
+    return Grader(grade, "Answer quality" if has_truth else "Agreement with the clean answer", [note])
+
+
+def _lengths(questions: Items) -> Histogram:
+    lengths = np.array([len(split(question)) for question in questions])
+    edges = np.unique(np.linspace(lengths.min(), np.quantile(lengths, 0.99) + 1, 21).round())
+    return Histogram(
+        title="The questions' lengths",
+        caption=f"The median is {np.median(lengths):g} words. The last bar includes all that are longer.",
+        x=Axis(title="Words"),
+        edges=edges.tolist(),
+        series=[Counts(name="Questions", counts=np.histogram(lengths.clip(max=edges[-1]), edges)[0].tolist())],
+        about_data=True,
+    )
