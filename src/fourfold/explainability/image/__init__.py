@@ -1,0 +1,1 @@
+"""Explaining an image classifier's decisions, and testing the explanations."""
