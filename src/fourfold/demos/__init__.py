@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from fourfold.demos import reviews
 from fourfold.demos.digits import digits
 from fourfold.errors import InputError, quote, suggest
 
@@ -49,7 +50,12 @@ def _forest(table: Any, label: str, smallest_leaf: int) -> dict[str, Any]:
     return {"data": test, "train": train, "model": model, "label": label}
 
 
-DEMOS: dict[str, Callable[[], dict[str, Any]]] = {"arrests": _arrests, "heart": _heart, "digits": digits}
+DEMOS: dict[str, Callable[[], dict[str, Any]]] = {
+    "arrests": _arrests,
+    "heart": _heart,
+    "digits": digits,
+    "reviews": reviews.options,
+}
 
 
 def demo_options(name: str) -> dict[str, Any]:

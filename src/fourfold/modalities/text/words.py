@@ -58,6 +58,11 @@ class Words:
                 gap = gap.removesuffix(" ") + after
         return "".join([*pieces, gap])
 
+    def only(self, places: Collection[int]) -> str:
+        """These words alone, in their order. Neighbours keep what stood between them."""
+        kept = set(places)
+        return "".join((self.gaps[at] if at - 1 in kept else " ") + self.words[at] for at in sorted(kept))[1:]
+
 
 @cache
 def _word() -> Any:
