@@ -151,7 +151,7 @@ def _account(
     leads, confirmed = (sum(test.claim.kind == "lead" for test in own) for own in (tests, reported))
     searched, held_out = f"{cells.searched.sum():,.0f}", f"{cells.held_out.sum():,.0f}"
     if not search.looked_at:
-        lead = f"Nothing was left to search: no other column marks out {options.smallest:,} rows with enough of two groups."
+        lead = f"Nothing was left to search: no other column marks out {options.smallest:,} rows of two groups."
     else:
         lead = f"The search made {search.looked_at:,} comparisons within subgroups of {searched} rows. "
         lead += (
