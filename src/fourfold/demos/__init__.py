@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from fourfold.demos import reviews
+from fourfold.demos import reviews, segmentation
 from fourfold.demos.digits import digits
 from fourfold.errors import InputError, quote, suggest
 
@@ -55,6 +55,7 @@ DEMOS: dict[str, Callable[[], dict[str, Any]]] = {
     "heart": _heart,
     "digits": digits,
     "reviews": reviews.options,
+    "segmentation": segmentation.options,
 }
 
 

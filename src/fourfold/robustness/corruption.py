@@ -22,6 +22,7 @@ from fourfold.record.finding import Metric
 from fourfold.record.policy import MODALITIES
 from fourfold.robustness.conditions import conclude, draw
 from fourfold.robustness.degrade import HOLDS, RIGHT, Curves, degrade
+from fourfold.robustness.overlays import overlays
 from fourfold.robustness.quality import grader
 from fourfold.robustness.sample import Part, groups, sample
 
@@ -81,6 +82,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
         _measure(result, curves, parts)
         _keep_outcomes(result, curves, examples)
         measured.append(curves)
+    result.evidence += overlays(job, examples, measured)
     draw(result, measured, parts, title, one_by_one=job.subject.data.roles.image is not None)
     conclude(result, measured, refused, parts)
     return result

@@ -129,7 +129,7 @@ class Settings(BaseModel):
     ignore_label: Annotated[Wholes, Flag("N", _MEDIA, "list")] = []
     """Mask values that count for no class, such as 255."""
     prompt: Annotated[Text | None, Flag("point|box|COL", _MEDIA)] = None
-    """For a prompted segmenter: a point or a box derived from the mask, or a column of them."""
+    """For SAM and its kin: from the mask, or a column of them. point,union joins all three masks, not the best."""
 
     protected: Annotated[Texts, Flag("COLS", _GROUPS, "list")] = []
     """The columns to compare groups by. They need not be inputs of the model."""

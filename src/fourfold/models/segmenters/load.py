@@ -1,0 +1,142 @@
+"""From what the user names as a segmenter to its adapter."""
+
+import inspect
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fourfold.data.images import Pixels, Shape
+from fourfold.data.images.decode import resized
+from fourfold.errors import InputError
+from fourfold.models.adapter import Adapter
+from fourfold.models.device import device_of, placed
+from fourfold.models.function import adapt_function
+from fourfold.models.load import find_model, is_address
+from fourfold.models.onnx_session import Session
+from fourfold.models.segmenters import Segmenter, Shot, by_shape
+from fourfold.models.segmenters.pretrained import find_pretrained, preprocessing, semantic_network
+from fourfold.models.segmenters.reading import Reader
+from fourfold.models.segmenters.sam import SAMS, adapt_sam
+from fourfold.models.torch_module import borrowed, forward
+from fourfold.models.vision.hugging_face import is_pretrained
+from fourfold.models.vision.layout import read_layout
+from fourfold.models.vision.network import fitted, guess_cost
+from fourfold.models.vision.onnx import onnx_classifier
+
+_BLACK_BOX = 4e9
+"""The most that a function is taken to cost. A guess must not leave a cheap one too few images for a verdict."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    shape: Shape
+    """Of a typical image."""
+    prompted: bool = False
+    union: bool = False
+    output: str | None = None
+    device: str = "auto"
+
+
+def load_segmenter(model: object, trust_pickle: bool, wanted: Wanted) -> Segmenter:
+    if is_address(model):
+        raise InputError("images cannot be sent to an address; give a Python function that calls the service")
+    found = (find_pretrained if is_pretrained(model) else find_model)(model, trust_pickle)
+    segmenter = _segmenter(found.model, wanted)
+    if wanted.prompted and not segmenter.prompted:
+        raise InputError("--prompt is for SAM, SAM 2, or a function of images and prompts; leave it out")
+    return replace(segmenter, adapter=replace(found.stamp(segmenter.adapter), output="mask"))
+
+
+def _segmenter(model: Any, wanted: Wanted) -> Segmenter:
+    reader, name = Reader(wanted.output), type(model).__name__
+    if _is(model, "onnxruntime", "InferenceSession") or isinstance(model, Session):
+        return _onnx(model if isinstance(model, Session) else Session(model), wanted.shape, reader)
+    if not _is(model, "torch.nn", "Module"):
+        adapter = replace(adapt_function(model), decide=None, features=None, cost=_guess(wanted.shape))
+        if _takes_prompts(adapter.score, wanted):
+            return _prompted(adapter, adapter.score, reader, wanted.union)
+        return _semantic(adapter, reader)
+
+    module, reader.usually_first = placed(model, wanted.device), True
+    if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
+        if model.config.model_type in SAMS:
+            return Segmenter(adapt_sam(module, preprocessing(model), wanted.union), Reader(classes=2), prompted=True)
+        return _semantic(semantic_network(module, wanted.shape), Reader(wanted.output, channels_first=True))
+    kind = f"PyTorch module ({name})"
+    if _takes_prompts(module.forward, wanted):
+        adapter = Adapter(name, kind, module, native=model, cost=_guess(wanted.shape))
+        return _prompted(adapter, lambda block, prompts: _prompt_module(module, block, prompts), reader, wanted.union)
+    network = fitted(module, wanted.shape, _forward)
+    return _semantic(Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape)), reader)
+
+
+def _is(model: Any, module: str, name: str) -> bool:
+    return isinstance(model, getattr(sys.modules.get(module), name, ()))
+
+
+def _guess(shape: Shape) -> float:
+    return min(guess_cost(shape), _BLACK_BOX)
+
+
+def _takes_prompts(function: Any, wanted: Wanted) -> bool:
+    """It must be given a second argument; or it can be, and the user asks for prompts."""
+
+    def accepts(count: int) -> bool:
+        try:
+            inspect.signature(function).bind(*range(count))
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    return accepts(2) and (wanted.prompted or not accepts(1))
+
+
+def _stacked(shots: list[Shot]) -> Pixels:
+    return np.stack([shot.pixels for shot in shots])
+
+
+def _semantic(adapter: Adapter, reader: Reader) -> Segmenter:
+    def segment(shots: list[Shot]) -> list[Any]:
+        block = _stacked(shots)
+        return reader.semantic(adapter.score(block), len(block), block.shape[1:3])
+
+    return Segmenter(replace(adapter, score=by_shape(segment)), reader)
+
+
+def _prompted(adapter: Adapter, call: Callable[..., Any], reader: Reader, union: bool) -> Segmenter:
+    def segment(shots: list[Shot]) -> list[Any]:
+        block = _stacked(shots)
+        raw = call(block, [np.array(shot.prompts) for shot in shots])
+        return reader.prompted(raw, len(block), block.shape[1:3], union)
+
+    return Segmenter(replace(adapter, score=by_shape(segment)), reader, prompted=True)
+
+
+def _forward(module: Any, given: Any) -> Any:
+    """torchvision's segmenters answer under the key "out"."""
+    raw = module(given)
+    return forward(lambda _: raw["out"] if isinstance(raw, Mapping) and "out" in raw else raw, given)
+
+
+def _prompt_module(module: Any, block: Pixels, prompts: list[Any]) -> Any:
+    import torch
+
+    def tensor(array: Any) -> Any:
+        return torch.tensor(array, dtype=torch.float32, device=device_of(module))
+
+    with borrowed(module), torch.no_grad():
+        return module(tensor(block).permute(0, 3, 1, 2).contiguous(), [tensor(own) for own in prompts])
+
+
+def _onnx(session: Session, shape: Shape, reader: Reader) -> Segmenter:
+    graph = onnx_classifier(session)
+    adapter, fixed = replace(graph.adapt(shape), cost=_guess(graph.shape or shape)), graph.shape
+    reader.usually_first = read_layout(session.runtime.get_inputs()[0].shape, "ONNX model").first
+    if fixed:
+        note = f"It takes {fixed[1]} × {fixed[0]} pixels, and its masks were brought to each image's size."
+        adapter = adapter.after(lambda block: np.stack([resized(image, fixed) for image in block]))
+        adapter = replace(adapter, notes=[*adapter.notes, note])
+    return _semantic(adapter, reader)

@@ -1,0 +1,112 @@
+"""Hugging Face segmenters, by name or from a folder, with their own preprocessing."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from fourfold.data.images import Shape
+from fourfold.errors import InputError, brief, listing
+from fourfold.models.adapter import Adapter
+from fourfold.models.extras import need
+from fourfold.models.load import Found
+from fourfold.models.segmenters.sam import SAMS, normalised, stretched
+from fourfold.models.vision.network import Network, channels_first
+
+
+def find_pretrained(model: Any, trust_pickle: bool) -> Found:
+    """From hf:NAME or a folder. No code of the repository's is ever run."""
+    name = os.fspath(model)
+    folder = os.path.isdir(place := os.path.expanduser(name.removeprefix("hf:")))  # noqa: PTH111, PTH112
+    need("torch", name)
+    transformers = need("transformers", name)
+    try:
+        with _quiet(transformers):
+            kind = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False).model_type
+            loader = getattr(transformers, SAMS.get(kind, "AutoModelForSemanticSegmentation"))
+            safe = {"use_safetensors": None if trust_pickle else True, "dtype": "float32"}
+            module, report = loader.from_pretrained(place, trust_remote_code=False, output_loading_info=True, **safe)
+            preprocessing(module, fetch=True)
+    except Exception as error:
+        raise InputError(
+            f"cannot load {name} as a segmenter ({brief(error, 160)}); give SAM, SAM 2 or a semantic segmenter "
+            "with safetensors weights, or add --trust-pickle for weights in a pickle"
+        ) from error
+    if missing := sorted(report["missing_keys"]):
+        raise InputError(f"{name} has no weights for {listing(missing, 2)}; give a model that was trained to segment")
+    return Found(module, Path(place).resolve().name if folder else name)
+
+
+@contextmanager
+def _quiet(transformers: Any) -> Iterator[None]:
+    logging = transformers.utils.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def preprocessing(module: Any, fetch: bool = False) -> dict[str, Any]:
+    """The settings that were saved with the model; none where it was built in memory."""
+    from transformers.image_processing_base import ImageProcessingMixin
+
+    if not module.name_or_path:
+        return {}
+    try:
+        return dict(ImageProcessingMixin.get_image_processor_dict(module.name_or_path, local_files_only=not fetch)[0])
+    except OSError:
+        return {}
+
+
+def semantic_network(module: Any, shape: Shape) -> Adapter:
+    """The image is never cropped, as some processors would: the mask must cover all of it."""
+    how, name = preprocessing(module), type(module).__name__
+    if not name.endswith("ForSemanticSegmentation") and type(module).__module__.startswith("transformers."):
+        raise InputError(f"the {name} is no segmenter; give SAM, SAM 2 or a semantic segmenter")
+    size = _size(how.get("crop_size") if how.get("do_center_crop") else how.get("size"))
+    size = size if how.get("do_resize", True) else None
+    flips = bool(how.get("do_flip_channel_order"))
+
+    def feed(block: Any) -> Any:
+        images = channels_first(block)
+        images = stretched(images, size) if size else images
+        images = images if how.get("do_rescale", True) else images * 255
+        images = normalised(images, how) if how.get("do_normalize", not flips) else images
+        return images.flip(1) if flips else images
+
+    notes = (
+        [] if how else ["It came with no preprocessing, so it was given whole images with ImageNet's normalisation."]
+    )
+    if how.get("do_reduce_labels") or how.get("reduce_labels"):
+        notes.append("It was trained without a background, so its class numbers are one less than its data set's.")
+    names, network = module.config.id2label or {}, Network(module, feed)
+    named = [str(names[number]) for number in sorted(names)]
+    try:
+        cost = network.cost(shape)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"the {name} raised {brief(error)}; if it takes another size, set --image-size") from error
+    return Adapter(
+        module.name_or_path or name,
+        f"Hugging Face model ({name})",
+        network.score,
+        classes=named if len(named) > 1 and not named[0].startswith("LABEL_") else None,
+        native=module,
+        cost=cost,
+        notes=notes,
+    )
+
+
+def _size(size: Any) -> Shape | None:
+    if not isinstance(size, dict):
+        return (size, size) if isinstance(size, int) else None
+    if size.get("height") and size.get("width"):
+        return size["height"], size["width"]
+    return _size(size.get("shortest_edge"))
