@@ -96,14 +96,17 @@ class Dataset:
         """A random sample, or every row if there are no more than `rows`."""
         places = draw(self.source.height, rows, rng)
         frame = self.source.take(places, [*self._used, *columns])
-        cells = nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1)
         scores: dict[int, Floats] = {}
         if self._answered and self._answered.probabilities is not None:
             scores = dict(enumerate(self._answered.probabilities[places].T))
         elif self.grid and self.roles.score:
             scores = {self.target.need_positive(): frame[self.roles.score].cast(pl.Float64).to_numpy()}
         numbers = self._answered.numbers[places] if self._answered else places + 1
-        return Sample(numbers, self._code(cells), frame, scores)
+        return Sample(numbers, self.code(frame), frame, scores)
+
+    def code(self, frame: pl.DataFrame) -> Tally:
+        """Rows of the source, coded as in the count table, with a row to each cell."""
+        return self._code(nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1))
 
     def _infer_task(self) -> str:
         if self.roles.task or self.roles.label is None:

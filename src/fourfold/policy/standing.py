@@ -25,7 +25,8 @@ def unjudged(findings: Sequence[Finding], policy: Policy) -> tuple[list[str], fl
 
 
 def pillar_verdict(findings: Sequence[Finding], runs: Sequence[CheckRun], policy: Policy) -> Verdict | None:
-    verdicts = {finding.verdict for finding in findings} - {"info"}
+    # What a search turns up can fail a pillar, and says nothing of the rest of it.
+    verdicts = {f.verdict for f in findings if f.verdict == "fail" or not f.exploratory} - {"info"}
     if "fail" in verdicts:
         return "fail"
     if any(run.status == "error" for run in runs) or any(finding.holds_back for finding in findings):
@@ -45,7 +46,7 @@ def overall_verdict(
     held = "inconclusive" in pillars.values() or any(finding.holds_back for finding in findings)
     if held or any(run.status == "error" for run in runs):
         return "inconclusive"
-    return "pass" if any(finding.verdict == "pass" for finding in findings) else "inconclusive"
+    return "pass" if any(f.verdict == "pass" and not f.exploratory for f in findings) else "inconclusive"
 
 
 def summary(

@@ -19,6 +19,8 @@ class Metric(Stored):
     meaning: str = ""
     unit: Unit = "percent"
     """`points` is a difference of two percentages."""
+    units: dict[str, Unit] = {}
+    """Other units, for findings with one of these values among their params."""
     sentence: str | None = None
     """One finding in words, with $placeholders that the report fills from the finding and its basis."""
 

@@ -23,7 +23,9 @@ class Words:
         self._runs = {run.id: run for run in record.checks}
 
     def metric(self, finding: Finding) -> Metric:
-        return self._runs[finding.check].metrics[finding.metric]
+        metric = self._runs[finding.check].metrics[finding.metric]
+        unit = next((unit for value, unit in metric.units.items() if value in finding.params.values()), None)
+        return metric.model_copy(update={"unit": unit}) if unit else metric
 
     def class_name(self, value: str | None) -> str:
         outcome = self._record.outcome

@@ -1,14 +1,13 @@
 """A seeded sample as a count table, and its split into rows to search and rows to confirm on."""
 
 from collections.abc import Collection, Sequence
-from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.source import HEAD, PolarsSource, Source
+from fourfold.data.source import HEAD, Source
 from fourfold.data.tally import Tally
 from fourfold.fairness.data.rows import most_rows, where_readable
 from fourfold.stats.arrays import Floats
@@ -60,7 +59,7 @@ def take_cells(
     else:
         rows, lot = np.ones(frame.height), rng.permutation(frame.height) % (2 * parts)
         searched, held_out = rows * (lot % 2 == 0), rows * (lot == 2 * part - 1)
-    coded = _code(data, frame, rng)
+    coded = data.code(frame)
     counted = coded.rows > 0
     return Cells(frame, coded, rows * counted, searched * counted, held_out * counted, len(places) == source.height)
 
@@ -85,10 +84,3 @@ def _merged(frame: pl.DataFrame) -> tuple[pl.DataFrame, Floats]:
     counts = frame.lazy().with_row_index("\0first").group_by(frame.columns).agg(totals).sort("\0first")
     table = counts.collect(engine="streaming")
     return table.drop("\0rows", "\0first"), table["\0rows"].cast(pl.Float64).to_numpy()
-
-
-def _code(data: Dataset, frame: pl.DataFrame, rng: np.random.Generator) -> Tally:
-    """The dataset's own groups and classes, for rows that it did not draw itself."""
-    over_these = copy(data)
-    over_these.source = PolarsSource(frame, data.source.reading, "polars")
-    return over_these.sample(frame.height, rng).coded

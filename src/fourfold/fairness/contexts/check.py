@@ -182,9 +182,10 @@ CHECK = Check(
     metrics={
         "association": Metric(
             title="Gap within a subgroup",
-            meaning="A group's rate less its reference's, among the people described: 0.1 is ten points. "
+            meaning="A group's rate less its reference's, among the people described. "
             "Only gaps that a test confirmed are shown.",
             unit="number",
+            units={"difference": "points", "ratio": "ratio"},
             sentence="Among people with $context, the rate of $output is $rate for $group ($count), "
             "against $reference_rate for $reference ($reference_count).",
         ),
@@ -195,6 +196,7 @@ CHECK = Check(
         ),
     },
     run=run,
+    modalities=("table", "image", "text"),
     efforts={"quick": {"rows": 100_000, "pairs": 200}, "thorough": {"rows": 5_000_000, "pairs": 10_000}},
     terms={"difference": "", "nmi": "normalised mutual information"},
     weighted=True,
