@@ -1,6 +1,6 @@
 """From what attacks found to findings and pictures. It knows nothing of what an example is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -55,6 +55,9 @@ class Threat:
     params: Mapping[str, Scalar] = field(default_factory=dict)
     """What every finding carries, such as the norm."""
     note: str | None = None
+    noun: str = "rows"
+    say: Callable[[float], str] = "{:g}".format
+    """Writes an epsilon."""
 
 
 def report(
@@ -70,7 +73,10 @@ def report(
         totals = {"robust_accuracy": int(part.members.sum())} if scored else {}
         for level, epsilon in enumerate(threat.epsilons):
             undecided = int(swept.undecided[level, among].sum())
-            notes = [undecided and f"{undecided:,} rows are undecided, and do not count as robust.", threat.note]
+            notes = [
+                undecided and f"{undecided:,} {threat.noun} are undecided, and do not count as robust.",
+                threat.note,
+            ]
             about: dict[str, Any] = {
                 "group": part.group,
                 "share": part.share,
@@ -99,8 +105,8 @@ def report(
 
     level = min(range(len(whole)), key=lambda at: (round(abs(threat.epsilons[at] - threat.headline), 12), -at))
     if parts:
-        result.evidence += _bars("Who is easiest to attack", {"everyone": whole} | parts, level, None)
-    result.evidence += _bars("Each attack on its own", {"worst case": whole} | alone, level, _FOLD)
+        result.evidence += _bars("Who is easiest to attack", {"everyone": whole} | parts, level, threat, None)
+    result.evidence += _bars("Each attack on its own", {"worst case": whole} | alone, level, threat, _FOLD)
     metrics = ["robust_accuracy", "retained"]
     result.evidence += [
         View(title="By attack", style="table", metrics=metrics, params={"epsilon": e, **threat.params}, fold=_FOLD)
@@ -153,7 +159,9 @@ def _curve(findings: Sequence[Finding], metric: str, threat: Threat) -> Curve:
     )
 
 
-def _bars(title: str, retained: Mapping[str, Sequence[Finding]], level: int, fold: str | None) -> list[Bars]:
+def _bars(
+    title: str, retained: Mapping[str, Sequence[Finding]], level: int, threat: Threat, fold: str | None
+) -> list[Bars]:
     defined = {label: each[level] for label, each in retained.items() if each[level].value is not None}
     largest = sorted(defined, key=lambda label: -defined[label].n)[:_MOST_BARS]
     bars = [
@@ -163,6 +171,6 @@ def _bars(title: str, retained: Mapping[str, Sequence[Finding]], level: int, fol
     ]
     if not bars:
         return []
-    epsilon, cut = defined[largest[0]].params["epsilon"], " These are the largest." * (len(bars) < len(defined))
-    caption = f"Of the right answers (in brackets), the share retained at ε = {epsilon:g}, with 95% intervals.{cut}"
+    epsilon, cut = threat.say(threat.epsilons[level]), " These are the largest." * (len(bars) < len(defined))
+    caption = f"Of the right answers (in brackets), the share retained at ε = {epsilon}, with 95% intervals.{cut}"
     return [Bars(title=title, caption=caption, unit="percent", bars=bars, fold=fold)]
