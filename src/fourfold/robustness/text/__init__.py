@@ -1,0 +1,1 @@
+"""Attacks on text classifiers: four published recipes over shared parts."""

@@ -1,0 +1,140 @@
+"""Can a few typos or synonyms turn a right answer into a wrong one?"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fourfold.check import Check, Job, Options, Result, Several, Skip
+from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
+from fourfold.modalities.text.words import split
+from fourfold.robustness.sample import sample
+from fourfold.robustness.survival import WORST
+from fourfold.robustness.text import findings
+from fourfold.robustness.text.campaign import Campaign
+from fourfold.robustness.text.findings import Outcome
+from fourfold.robustness.text.guess import MOST_TEXTS, Guess
+from fourfold.robustness.text.ranking import RANKINGS, RankingName
+from fourfold.robustness.text.recipes import RECIPES, Name, Recipe
+
+_SHARE = 0.2
+_QUERIES_A_WORD, _FEWEST_ROWS, _FEWEST_QUERIES = 1.0, 10, 100
+_TERMS = {WORST: "worst case"} | {name: recipe.words for name, recipe in RECIPES.items()}
+
+
+class TextAttackOptions(Options):
+    rows: Annotated[int, Field(ge=1)] = 300
+    """How many random texts to attack. By default, fewer for a costly model."""
+    methods: Annotated[Several[Name], Field(min_length=1)] | None = None
+    """Of deepwordbug, textbugger, textfooler and pwws; by default, all that can run."""
+    constraints: Literal["meaning", "paper"] = "meaning"
+    """With paper, only the published constraints hold, so a success may change what a text means."""
+    share: Annotated[float, Field(gt=0, le=1)] | None = None
+    """The most of a text's words that may change, though one always may. By default 0.2, or all under paper."""
+    ranking: RankingName | None = None
+    """Makes DeepWordBug take words strictly in the order of this score: unknown, head, tail or combined."""
+    queries: Annotated[int, Field(ge=1)] = 2000
+    """A cap for each attack on one text. A text whose search it cuts short is undecided."""
+
+
+def run(job: Job, options: TextAttackOptions) -> Result:
+    result = Result(job.check)
+    recipes = _applicable(job, result, options)
+    guide = sample(job, MOST_TEXTS)
+    if not len(guide):
+        raise Skip("no text has a label; fill in the label column, or leave out --label")
+    words = max(float(np.mean([len(split(text)) for text in guide.x])), 1.0)
+    sampled = sample(job, job.afford(options.rows, _QUERIES_A_WORD * words * len(recipes), _FEWEST_ROWS))
+    # Most searches end long before their cap, so the cap may be several times what can be spent on each.
+    queries = job.afford(options.queries, len(sampled) * len(recipes) / 5, _FEWEST_QUERIES, "queries")
+    scored = job.subject.data.roles.label is not None
+    right = sampled.answers.decisions == sampled.truth if scored else np.ones(len(sampled), bool)
+
+    keep_meaning = options.constraints == "meaning"
+    share = options.share or (_SHARE if keep_meaning else 1.0)
+    campaign = Campaign(job.engine, sampled, right, keep_meaning, share, queries, int(job.rng.integers(2**32)))
+    guess, advance = Guess(guide), job.progress(len(sampled) * len(recipes))
+    attacks: dict[str, list[Outcome]] = {
+        name: campaign.run(recipe, None if name == "deepwordbug" and options.ranking else guess, advance)
+        for name, recipe in recipes.items()
+    }
+    findings.report(job, result, sampled, attacks, _TERMS)
+    _explain(job, result, campaign, recipes, attacks)
+    return result
+
+
+def _applicable(job: Job, result: Result, options: TextAttackOptions) -> dict[Name, Recipe]:
+    english, recipes, reasons = job.bench.of(TextSpace).english, dict[Name, Recipe](), []
+    for name, recipe in RECIPES.items():
+        if name not in (options.methods or RECIPES):
+            continue
+        lacks = recipe.synonyms and (
+            recipe.synonyms.lacks() if english else f"its synonyms are English, and {NOT_ENGLISH}"
+        )
+        if not lacks:
+            recipes[name] = recipe
+        elif recipe.typos:
+            recipes[name] = replace(recipe, synonyms=None, constraints=())
+            result.notes.append(f"{recipe.words} made only typos: {lacks}.")
+        else:
+            reasons.append(f"{recipe.words} cannot run: {lacks}")
+    if not recipes:
+        raise Skip(f"{'; '.join(reasons)}; leave out {job.check}.methods to run those that can")
+    result.warnings += [f"{reason}." for reason in reasons]
+    if not english and options.constraints == "meaning":
+        result.warnings.append(f"The guards of meaning are made for English, and {NOT_ENGLISH}: read the examples.")
+    if options.ranking and "deepwordbug" in recipes:
+        recipes["deepwordbug"] = replace(recipes["deepwordbug"], ranking=RANKINGS[options.ranking])
+    elif options.ranking:
+        result.notes.append("The ranking is for DeepWordBug, and was not used.")
+    return recipes
+
+
+def _explain(
+    job: Job, result: Result, campaign: Campaign, recipes: Mapping[Name, Recipe], attacks: Mapping[str, list[Outcome]]
+) -> None:
+    result.notes.append(
+        f"An attack could change {campaign.share:.0%} of a text's words, and at least one. Every success was confirmed "
+        "on the model. The other texts withstood these attacks, which does not prove them robust."
+    )
+    if campaign.keep_meaning:
+        result.notes.append(
+            "Negations, numbers and names were left alone, and a synonym kept its word's class and inflection. Word "
+            "classes come from TextBlob's lexicon, which also adds synonyms of adjectives to the vectors' own."
+        )
+    else:
+        result.warnings.append("Only the papers' constraints held, so a success may have changed what a text means.")
+    result.notes += [f"In {each.words}, {each.synonyms.resource}." for each in recipes.values() if each.synonyms]
+    if job.subject.data.roles.label is None:
+        result.notes.append("With no true outcomes, the model's own answer to each text counts as the right one.")
+    if job.bench.model.output == "label":
+        result.notes.append("The model gives only labels, so the attacks had no scores to guide them.")
+    by_text = [{each.doubt for each in text} for text in zip(*attacks.values(), strict=True)]
+    if wavered := sum("wavered" in doubts for doubts in by_text):
+        result.warnings.append(f"On {wavered:,} of the texts a flip did not come again; the model's answers vary.")
+    if cut := sum("budget" in doubts for doubts in by_text):
+        result.warnings.append(
+            f"On {cut:,} of the texts an attack ran out of its {campaign.queries:,} queries; raise {job.check}.queries."
+        )
+    idle = {
+        _TERMS[name]: sum(each.status == "undecided" and not each.doubt for each in outcomes)
+        for name, outcomes in attacks.items()
+    }
+    if counts := ", ".join(f"{count:,} for {words}" for words, count in idle.items() if count):
+        result.notes.append(f"Texts with no word that an attack may change are undecided: {counts}.")
+
+
+CHECK = Check(
+    id="robustness.attack",
+    title="Adversarial attack",
+    question="Can a few typos or synonyms turn a right answer into a wrong one?",
+    needs=["model", "classes"],
+    options=TextAttackOptions,
+    metrics=findings.METRICS,
+    run=run,
+    modalities=("text",),
+    terms=_TERMS,
+    efforts={"quick": {"rows": 100, "queries": 500}, "thorough": {"rows": 1000, "queries": 10_000}},
+)
