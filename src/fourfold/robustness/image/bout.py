@@ -19,7 +19,8 @@ Weigh = Callable[[Floats, Ints], Floats]
 """From logits and the images that they belong to, the weights of the sum to be raised."""
 BACKWARD = 2
 """What a backward pass costs, in forward passes."""
-_SHARPNESS = 3
+_SHARPNESS = 8
+"""The loss's temperature is the logits' standard deviation over this."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """Can a change to an image, too small to notice, turn a right answer into a wrong one?"""
 
 from fractions import Fraction
+from functools import partial
 from typing import Annotated
 
 import numpy as np
@@ -24,7 +25,7 @@ from fourfold.robustness.survival import Threat
 EPSILONS: dict[Norm, list[float]] = {"linf": [steps / 255 for steps in (1, 2, 4, 8, 16)], "l2": [0.25, 0.5, 1, 2, 4]}
 _HEADLINE: dict[Norm, float] = {"linf": 8 / 255, "l2": 0.5}
 _MEANING: dict[Norm, str] = {
-    "linf": "Epsilon is how far each pixel's red, green and blue may move, where 1 is black to white; 0.031 is 8/255.",
+    "linf": "Epsilon is how far each pixel's red, green and blue may move, out of 255 from black to white.",
     "l2": "Epsilon is the length of the whole change (L2), where 1 is one colour of one pixel going from none to full.",
 }
 METRICS = {
@@ -88,11 +89,14 @@ def run(job: Job, options: ImageAttackOptions) -> Result:
     explain.coverage(result, planned, outcome, len(sampled))
     explain.masking(result, siege, outcome.tried, right)
 
-    threat = Threat(epsilons, [True] * len(epsilons), _MEANING[norm], _HEADLINE[norm], {"norm": norm})
+    say = partial(_say, norm=norm)
+    threat = Threat(
+        epsilons, [True] * len(epsilons), _MEANING[norm], _HEADLINE[norm], {"norm": norm}, noun="images", say=say
+    )
     survival.report(job, result, sampled, right, threat, outcome.tried, outcome.worst)
     result.evidence[:1] = _curves(result, "robust_accuracy" if labelled else "retained", list(outcome.tried), norm)
     if shelf.kept:
-        result.evidence.insert(1, store.gallery(job, images, shelf, epsilons, norm, lambda each: _say(each, norm)))
+        result.evidence.insert(1, store.gallery(job, images, shelf, epsilons, norm, say))
         result.counterexamples = store.counterexamples(job, images, shelf, epsilons, norm)
         if (stored := len(result.counterexamples)) < (fallen := len(outcome.worst.breaks)):
             result.notes.append(f"To keep the record small, {stored:,} of the {fallen:,} counterexamples are stored.")

@@ -30,7 +30,7 @@ def coverage(result: Result, plan: Plan, outcome: Outcome, sampled: int) -> None
             f"To keep within the effort, the costly attacks had fewer images: {'; '.join(parts)}. An attack has a "
             f"figure of its own only on a random sample. Those named in {result.check}.methods try every image."
         )
-    if plan.starved and "square" in plan.prices:
+    if plan.starved and "square" in plan.prices and outcome.worst.undecided.any():
         result.notes.append(
             f"For a model this heavy Square had only {plan.queries:,} queries an image, so an image that withstood "
             f"nothing stronger is undecided; raise --effort or set {result.check}.queries."

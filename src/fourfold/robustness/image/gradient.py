@@ -81,11 +81,17 @@ def deepfool(bout: Bout, steps: int) -> None:
     x, total = bout.clean.copy(), np.zeros_like(bout.clean)
     for _ in range(steps):
         if not len(live := bout.live):
-            return
+            break
         total[live] += _to_boundary(bout, x[live], live)
         x[live] = np.clip(bout.clean[live] + _OVERSHOOT * total[live], 0, 1)
         bout.open[live] &= ball.size(x[live] - bout.clean[live], bout.norm) <= _TOO_FAR * bout.epsilon[live]
         bout.ask(x[bout.live], bout.live)
+    # The path overshoots, so its end may still be wrong when drawn back into the next smaller budget.
+    sizes, budgets = ball.size(x - bout.clean, bout.norm), np.array([0, *bout.epsilons])
+    below = budgets[np.clip(np.searchsorted(budgets, sizes) - 1, 0, bout.levels + 1)]
+    near = np.flatnonzero((below > 0) & (sizes <= _TOO_FAR * below))
+    if len(near):
+        bout.ask(ball.project(x[near], bout.clean[near], below[near], bout.norm), near)
 
 
 def _to_boundary(bout: Bout, x: Items, rows: Ints) -> Items:

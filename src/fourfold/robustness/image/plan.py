@@ -15,7 +15,8 @@ from fourfold.robustness.sweep import Swept, worst_case
 from fourfold.stats.arrays import Ints, Mask
 
 _LEAST_ROWS, _LEAST_QUERIES, _LEAST_COMPARED = 8, 50, 5
-_CHEAP = 10
+_FAIR_QUERIES = 300
+_CHEAP = 15
 """About the passes that noise, FGSM and the confirmations take for an image."""
 _SLACK = 1.5
 """On its own an attack also pays for its successes, and may fail at more than one budget."""
@@ -32,7 +33,7 @@ class Plan:
     passes: float
     """What the whole check may spend before the other attacks hold back."""
     starved: bool
-    """Square has fewer queries than the effort would give a lighter model."""
+    """The allowance left Square too few queries for a fair try."""
 
 
 class Outcome(NamedTuple):
@@ -53,7 +54,7 @@ def plan(job: Job, names: Sequence[Name], rows: int, steps: int, queries: int) -
     each = sum(prices[name] for name in everywhere) if named or not guided else _CHEAP + steps
     rows = min(job.afford(rows, each, _LEAST_ROWS), len(job.bench.examples))
     passes = math.inf if cost is None else max(ALLOWANCE[job.effort] / cost, rows * each)
-    return Plan(rows, steps, allowed, prices, everywhere, passes, allowed < queries)
+    return Plan(rows, steps, allowed, prices, everywhere, passes, allowed < min(queries, _FAIR_QUERIES))
 
 
 def carry_out(job: Job, plan: Plan, siege: Siege, right: Mask, order: Ints, headline: int) -> Outcome:

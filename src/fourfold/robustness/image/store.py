@@ -91,8 +91,8 @@ def gallery(
         sure = "" if answers.output == "label" else f", {answers.probabilities[row, decision]:.0%}"
         wrong = " (wrong)" * int(decision != images.answers.decisions[at])
         pictures.append(picture(block[row], label, f"{job.bench.model.target.name(decision)}{sure}{wrong}"))
-    times = 0.5 / max(float(np.abs(change).max()), 1e-12)
-    detail = f"at ε = {say(epsilons[found.level])}, magnified {times:,.0f} times"
+    times = max(round(0.5 / max(float(np.abs(change).max()), 1e-12)), 1)
+    detail = f"at ε = {say(epsilons[found.level])}, magnified {times:,} times"
     return Gallery(
         title=f"Image {images.numbers[at]:,} at rising epsilon",
         caption="One change that an attack found, scaled to each budget, with the model's answer to each picture. "

@@ -24,7 +24,7 @@ def _mode() -> Callable[[], AbstractContextManager[Any]]:
     import torch
     from torch.overrides import TorchFunctionMode
 
-    class SeeThrough(TorchFunctionMode):
+    class SeeThrough(TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
             name, kwargs = getattr(func, "__name__", ""), kwargs or {}
             x = args[0] if args else None
