@@ -103,7 +103,7 @@ def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **opti
 def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     """An array of images has no columns to name, so `label` may be the labels, and `train` a pair of both."""
     label, train = options.get("label"), options.get("train")
-    if isinstance(label, str) or not (isinstance(label, list | tuple) or getattr(label, "ndim", 0)):
+    if isinstance(label, str) or not (isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0):
         return {"data": data} | options
     if not (isinstance(data, list) or getattr(data, "ndim", 0) > 2):
         raise InputError("label must name a column of the data; only beside an array of images can it be the labels")
@@ -111,7 +111,7 @@ def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
         train = {"image": train[0], "label": train[1]}
     elif getattr(train, "ndim", 0) > 2:
         raise InputError("the training images need their labels too; write train=(images, labels)")
-    return options | {"data": {"image": data, "label": label}, "train": train, "label": "label"}
+    return options | {"data": {"image": data, "label": label}, "train": train, "image": "image", "label": "label"}
 
 
 def carry_out(settings: Settings) -> Audit:

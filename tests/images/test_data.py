@@ -218,3 +218,15 @@ def test_memory_does_not_grow_with_the_number_of_images(bench, tmp_path, monkeyp
 
     # The 300 more images are 15 MB even as bytes.
     assert peak(400) - peak(100) < 2e6
+
+
+def test_a_list_may_mix_sizes_grey_and_pillow_images(swatches, colour):
+    images, labels = swatches
+    mixed = [Image.fromarray(images[0]).convert("P"), images[1, :5], *images[2:-1], images[-1, ..., 0]]
+    audit = fourfold.audit(mixed, label=list(labels), model=colour, only="performance")
+    assert audit.findings.filter(metric="accuracy")["value"][0] == pytest.approx(29 / 30)
+
+
+def test_images_alone_leave_nothing_to_audit(swatches):
+    with pytest.raises(InputError, match="add --model"):
+        fourfold.audit(swatches[0])

@@ -97,6 +97,8 @@ def test_cost_is_counted_and_a_sibling_is_adapted_alike(bench, swatches):
 def test_what_cannot_run_says_what_to_change(bench, swatches):
     with pytest.raises(InputError, match=r"\(2, 3, 5, 5\).*--image-size"):
         bench(swatches[0], linear(3), image_size=5)
+    with pytest.raises(InputError, match="--task segmentation"):
+        bench(swatches[0], nn.Conv2d(3, 2, 1))
     with pytest.raises(InputError, match="no device cuda:99"):
         bench(swatches[0], linear(3), device="cuda:99")
 

@@ -12,10 +12,10 @@ def train(images: Any, labels: Any) -> Any:
     import torch
     from torch import nn
 
-    x, y = torch.tensor(images, dtype=torch.float32).permute(0, 3, 1, 2), torch.tensor(np.asarray(labels, np.int64))
+    x, y = torch.tensor(images, dtype=torch.float32)[:, None, :, :, 0], torch.tensor(np.asarray(labels, np.int64))
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
-        network = nn.Sequential(nn.Conv2d(3, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 6 * 6, 10))
+        network = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 6 * 6, 10))
         optimiser = torch.optim.Adam(network.parameters(), 0.01)
         for _ in range(15):
             for batch in torch.randperm(len(x)).split(64):

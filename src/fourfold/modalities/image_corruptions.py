@@ -86,7 +86,7 @@ def image_corruptions(read: Callable[[Any], Pixels], side: int) -> list[Corrupti
         each("blur", "blur", blur, radii, "radius in pixels", radii[1], limit=10_000),
         each("contrast", "low contrast", flatten, _FACTORS, "contrast factor", 0.8, limit=0),
         each("darkness", "darkness", darken, _FACTORS, "brightness factor", 0.8, limit=0),
-        each("contrast_darkness", "low contrast with darkness", both, _FACTORS, "factor of both", 0.9, limit=0),
+        each("contrast_darkness", "low contrast with darkness", both, _FACTORS, "shared factor", 0.9, limit=0),
         each("pixelation", "pixelation", pixelate, blocks, "block size in pixels", blocks[1]),
         each("noise", "noise", add_noise, deviations, "standard deviation, with white at 1", 0.02, limit=1),
         each("jpeg", "JPEG compression", compress, qualities, "JPEG quality", 75 if side >= 64 else 90, limit=1),

@@ -23,7 +23,7 @@ from fourfold.stats.sampling import draw
 SURE, BLANK = 0.99, 0.5
 _STEP = 0.01
 """The root mean square of one step, with white at 1."""
-_GRADIENT_COST, _MOST_AVERAGED = 3, 100
+_GRADIENT_COST, _MOST_AVERAGED, _LOOKED_AT = 3, 100, 8
 
 METRICS = {
     "inverted": Metric(
@@ -42,7 +42,12 @@ class InversionOptions(Options):
 
 
 def invert(
-    engine: Engine, shape: Shape, classes: Ints, steps: int, advance: Callable[[int], object] = lambda steps: None
+    engine: Engine,
+    shape: Shape,
+    classes: Ints,
+    steps: int,
+    grey: bool = False,
+    advance: Callable[[int], object] = lambda steps: None,
 ) -> Pixels:
     """For each class, the likeliest image met on the way up its log-probability."""
     images = np.full((len(classes), *shape, 3), BLANK, np.float32)
@@ -57,6 +62,7 @@ def invert(
 
     for step in range(steps + 1):
         answers, slopes = engine.slopes(images[live], weigh)
+        slopes = slopes.mean(axis=3, keepdims=True) if grey else slopes
         chance = answers.probabilities[np.arange(len(live)), classes[live]]
         better = live[chance >= best_chance[live]]
         best[better], best_chance[live] = images[better], np.maximum(chance, best_chance[live])
@@ -87,7 +93,9 @@ def run(job: Job, options: InversionOptions) -> Result:
     count = job.afford(options.classes, options.steps * _GRADIENT_COST, 3, "classes")
     classes = np.sort(np.argsort(-np.bincount(of_class, minlength=len(target.classes)), kind="stable")[:count])
     steps = job.afford(options.steps, len(classes) * _GRADIENT_COST, 20, "steps")
-    prototypes = invert(job.engine, space.shape, classes, steps, job.progress(steps + 1))
+    # Colour would only be noise to a model that has never seen any.
+    grey = not np.ptp(space.pixels(examples.x[draw(len(examples), _LOOKED_AT, job.rng)]), axis=3).any()
+    prototypes = invert(job.engine, space.shape, classes, steps, grey, job.progress(steps + 1))
     if (prototypes == BLANK).all():
         raise Skip("the model's gradients lead nowhere from a blank image; audit it without any rounding in front")
     chances = job.engine.ask(prototypes).probabilities[np.arange(len(classes)), classes]
@@ -100,7 +108,7 @@ def run(job: Job, options: InversionOptions) -> Result:
         Gallery(
             title="What the model takes each class to look like",
             caption="Each began as plain grey and was changed, using nothing but the model, to become that class; the "
-            "change is shown at full contrast. It is a blend of the class, and no training image. It exposes a "
+            "change is shown at full contrast. At most it is a blend of the class, and no training image. It exposes a "
             "person only where a class is one person, as in face recognition, or where the look of a class is secret.",
             pictures=[
                 picture(stretched(image), target.name(code), f"the model is {chance:.0%} sure")

@@ -1,7 +1,7 @@
 """The subject of an audit of an image classifier."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -52,6 +52,8 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     glanced = _glance(opened[0], settings.seed, needed=settings.model is not None)
     sizes = Counter(size for _, _, size in glanced)
     if settings.model is None:
+        if not tables.roles.outcome_columns:
+            raise InputError("images alone leave nothing to audit; add --model, or a --label, --decision or --score")
         prepared = without_model(settings, tables)
         if not glanced:
             prepared.warnings.append("No image could be opened, so none is shown; give their place with --image-root.")
@@ -117,7 +119,9 @@ def _space(settings: Settings, classifier: Classifier, sizes: Counter[Shape]) ->
 def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tuple[Adapter, Tables]:
     """Labels may be a model's names for its classes, the first of their synonyms ("tench, Tinca tinca"), or numbers."""
     roles, numbers = tables.roles, [str(number) for number in range(len(names))]
-    found = tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
+    found: Iterable[object] = (
+        tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
+    )
     labels = {key(label) for label in found} - {None}
     whole, short = _apart(names), _apart([name.partition(",")[0] for name in names])
     spellings = [short, whole, numbers]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.data.images import Shape
-from fourfold.data.images.decode import BadImage, as_rgb, whole_numbers
+from fourfold.data.images.decode import BadImage, as_bytes, as_rgb, from_pillow, whole_numbers
 from fourfold.errors import InputError
 from fourfold.stats.arrays import Ints
 
@@ -29,8 +29,10 @@ class ImageArray:
     @cached_property
     def channels_first(self) -> bool:
         shapes = {np.shape(item) for item in (self.items if isinstance(self.items, list) else self.items[:1])}
-        if odd := next((shape for shape in shapes if len(shape) not in (2, 3) or 0 in shape), None):
-            raise InputError(f"{self.name} holds an image of shape {odd}; give (height, width) or (height, width, 3)")
+        if odd := sorted(shape for shape in shapes if len(shape) not in (2, 3) or 0 in shape):
+            raise InputError(
+                f"{self.name} holds an image of shape {odd[0]}; give (height, width) or (height, width, 3)"
+            )
         deep = sorted(shape for shape in shapes if len(shape) == 3)
         first, last = (all(shape[axis] in _CHANNELS for shape in deep) for axis in (0, 2))
         if deep and first and last:
@@ -45,7 +47,7 @@ class ImageArray:
     @cached_property
     def white(self) -> int:
         """One value for all the images, or a dark one would be read on another scale."""
-        parts = self.items if isinstance(self.items, list) else [self.items]
+        parts: list[Any] = self.items if isinstance(self.items, list) else [self.items]
         if any(part.dtype.kind not in "biuf" for part in parts):
             raise InputError(f"{self.name} holds images that are not numbers; {_RESCALE}")
         low = min(np.fmin.reduce(part, axis=None, initial=0) for part in parts)
@@ -96,8 +98,11 @@ def as_images(column: Any) -> Any:
         return _array(column)
     if isinstance(column, str) or not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
         return None
-    return [_array(item) for item in column] if getattr(next(iter(column), None), "ndim", 0) > 1 else None
+    first = next(iter(column), None)
+    return [_array(item) for item in column] if getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands") else None
 
 
 def _array(values: Any) -> Any:
+    if hasattr(values, "getbands"):
+        return as_bytes(from_pillow(values, "from Pillow"))
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

@@ -62,7 +62,7 @@ class ImageFile:
 
     def read(self) -> Any:
         with self._opened() as image:
-            return _rgb(_upright(image), self.name)
+            return from_pillow(_upright(image), self.name)
 
     def mask(self) -> Ints:
         with self._opened() as image:
@@ -102,7 +102,7 @@ def _upright(image: Any) -> Any:
     return image
 
 
-def _rgb(image: Any, name: str) -> Any:
+def from_pillow(image: Any, name: str) -> Any:
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion would clip everything above 255 to white.
         grey = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535)

@@ -70,7 +70,7 @@ def open_images(
             return _from_columns(_read_npz(path), path.name, role, image, mask)
         if os.path.isdir(path) and not any(next(path.rglob(kind), None) for kind in _tables(image)):  # noqa: PTH112
             return _from_folder(path, role, image or IMAGE, label or LABEL)
-        source, beside = open_source(data, options, role), path.parent
+        source, beside = open_source(data, options, role), path if os.path.isdir(path) else path.parent  # noqa: PTH112
     elif isinstance(data, Mapping):
         return _from_columns(data, "a dict of columns", role, image, mask, root)
     elif not hasattr(data, "columns") and as_images(data) is not None:

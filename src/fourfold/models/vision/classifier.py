@@ -11,12 +11,13 @@ from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import placed
 from fourfold.models.function import adapt_function
+from fourfold.models.language.pretrained import is_pretrained
 from fourfold.models.load import find_model, is_address
 from fourfold.models.onnx_session import Session
-from fourfold.models.vision.hugging_face import find_pretrained, is_pretrained, pretrained_classifier
+from fourfold.models.vision.hugging_face import find_pretrained, pretrained_classifier
 from fourfold.models.vision.keras import keras_classifier
 from fourfold.models.vision.loaded import Classifier, adapt_network
-from fourfold.models.vision.network import GREY, LUMA, fitted, grey, guess_cost
+from fourfold.models.vision.network import GREY, LUMA, blank, fitted, grey, guess_cost
 from fourfold.models.vision.onnx import onnx_classifier
 
 
@@ -62,6 +63,11 @@ def _adapt_module(module: Any, shape: Shape, device: str) -> Adapter:
     if any(torch.nn.parameter.is_lazy(weight) for weight in module.parameters()):
         raise InputError(f"the {name} has lazy layers with no weights yet; train or load it before auditing it")
     network = fitted(placed(module, device), shape)
+    if (answered := network.score(blank(1, shape)).shape)[2:]:
+        raise InputError(
+            f"the {name} answers an image with shape {answered[1:]}; make it return one score for each class, "
+            "or if these are masks add --task segmentation"
+        )
     notes = [GREY] if network.feed is grey else []
     return adapt_network(network, shape, name, f"PyTorch module ({name})", native=module, notes=notes)
 

@@ -11,18 +11,13 @@ from fourfold.errors import InputError, brief, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import choose_device, placed
 from fourfold.models.extras import need
+from fourfold.models.language.pretrained import _quietly
 from fourfold.models.load import Found
 from fourfold.models.vision.loaded import Classifier, adapt_network
 from fourfold.models.vision.network import Network, fitted
 from fourfold.models.vision.processor import imitate, process, working_size
 
 _KIND = "Hugging Face image classifier"
-
-
-def is_pretrained(model: object) -> bool:
-    if not isinstance(model, str | os.PathLike):
-        return False
-    return os.fspath(model).startswith("hf:") or os.path.isdir(Path(model).expanduser())  # noqa: PTH112
 
 
 def find_pretrained(given: Any, trust_pickle: bool, device: str) -> tuple[Found, Any]:
@@ -33,25 +28,23 @@ def find_pretrained(given: Any, trust_pickle: bool, device: str) -> tuple[Found,
     if os.path.isdir(place) and not (Path(place) / "config.json").is_file():  # noqa: PTH112
         raise InputError(f"the folder {name} holds no config.json; give a model file, or what save_pretrained wrote")
     target, transformers = choose_device(device), need("transformers", name)
-    logs = transformers.utils.logging
-    level, bars = logs.get_verbosity(), logs.is_progress_bar_enabled()
-    logs.set_verbosity_error()
-    logs.disable_progress_bar()
     try:
-        model, report = transformers.AutoModelForImageClassification.from_pretrained(
-            place,
-            trust_remote_code=False,
-            use_safetensors=None if trust_pickle else True,
-            output_loading_info=True,
-            dtype="float32",
-        )
-        processor = _processor(place)
+        with _quietly(transformers):
+            config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+            # Such a name is a repository, whose kernel would be fetched and run.
+            if "/" in str(getattr(config, "_attn_implementation", "")):
+                raise ValueError("its attention is custom code")
+            model, report = transformers.AutoModelForImageClassification.from_pretrained(
+                place,
+                config=config,
+                trust_remote_code=False,
+                use_safetensors=None if trust_pickle else True,
+                output_loading_info=True,
+                dtype="float32",
+            )
+            processor = _processor(place)
     except Exception as error:
         raise InputError(f"cannot load {name} ({brief(error, 160)}); {_fix(error, trust_pickle)}") from error
-    finally:
-        logs.set_verbosity(level)
-        if bars:
-            logs.enable_progress_bar()
     if untrained := sorted(report["missing_keys"]):
         raise InputError(f"{name} has no weights for {listing(untrained, 3)}; give a model trained to classify images")
     return Found(model.to(target), name), processor
@@ -65,7 +58,7 @@ def _processor(place: str, **more: Any) -> Any:
 
 
 def _fix(error: Exception, trusted: bool) -> str:
-    if "trust_remote_code" in str(error):
+    if "trust_remote_code" in str(error) or "custom code" in str(error):
         return "it needs code of its own, which is never run; load it yourself and give python:MODULE:ATTRIBUTE"
     if "safetensors" in str(error) and not trusted:
         return "pickled weights can run code, so save them as safetensors, or add --trust-pickle if you trust them"

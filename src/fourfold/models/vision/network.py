@@ -72,7 +72,7 @@ class Network:
     def _tensor(self, block: Pixels) -> Any:
         import torch
 
-        return torch.from_numpy(np.require(block, np.float32, "CW")).to(device_of(self.module))
+        return torch.from_numpy(np.require(block, np.float32, ["C", "W"])).to(device_of(self.module))
 
     def _run(self, given: Any, in_bf16: bool = False) -> Any:
         import torch

@@ -52,8 +52,8 @@ def imitate(processor: Any, shape: Shape) -> Preprocess | None:
     import torch
 
     plain = np.vstack([np.zeros(3), np.eye(3)]).astype(np.float32)[:, None, None] * np.ones((*shape, 1), np.float32)
-    test = np.random.default_rng(0).integers(64, 192, (1, shape[0] // 4 + 1, shape[1] // 4 + 1, 3)) / np.float32(255)
-    test = test.astype(np.float32).repeat(4, axis=1).repeat(4, axis=2)[:, : shape[0], : shape[1]]
+    patches = np.random.default_rng(0).integers(64, 192, (1, shape[0] // 4 + 1, shape[1] // 4 + 1, 3)) / np.float32(255)
+    test = patches.astype(np.float32).repeat(4, axis=1).repeat(4, axis=2)[:, : shape[0], : shape[1]]
     real = process(processor, np.concatenate([plain, test]))
     height, width = real.shape[2:]
     black, *primaries = real[:4, :, height // 2, width // 2].astype(np.float64)
