@@ -16,9 +16,12 @@ class Values:
     seen: set[int] = field(default_factory=set)
     counted: bool = True
     """Each mask holds 1 to n with no gap, as instances are numbered."""
+    bordered: bool = False
+    """A mask holds 255 beside another class."""
 
     def add(self, values: set[int]) -> None:
         self.seen |= values
+        self.bordered |= _WHITE in values and len(values) > 1
         self.counted &= len(values) == max(values, default=0)
 
     @property
@@ -36,17 +39,16 @@ def legend_of(
 ) -> Legend:
     """`known` is how many classes the model knows, if that shows; `answered`, its masks' highest values."""
     lone = known is None and (answered <= {0, 1} or answered <= {0, _WHITE})
-    void = _WHITE in true.seen and len(true.seen) > 1 and not true.are_greys
-    if void and (known or max(answered) + 1) <= _WHITE:
+    if true.bordered and not true.are_greys and (known or max(answered) + 1) <= _WHITE:
         raise InputError(
             "the masks hold 255 beside other classes, which usually marks pixels that are not to be counted; "
             "add --ignore-label 255, or number the classes as the model does"
         )
     # A model that gives class numbers may know a third class and never find it, which must not be hidden.
-    if known == 2 or (lone and (true.seen <= {1} or true.seen == {_WHITE} or true.counted or true.are_greys)):
+    if known == 2 or (lone and (true.seen <= {1, _WHITE} or true.counted or true.are_greys)):
         if true.are_greys:
             notes.append(f"The masks are shades of grey, so values of {_GREY} or more count as the foreground.")
-        elif len(true.seen) > 1:
+        elif len(true.seen - {_WHITE}) > 1:
             said = f"The masks hold values up to {max(true.seen)} and the model"
             if known:
                 notes.append(f"{said} knows two classes, so every value but 0 counts as the foreground.")

@@ -8,9 +8,11 @@ from dataclasses import replace
 import numpy as np
 
 from fourfold.check import Bench, Examples, Grader, Subject
+from fourfold.data.dataset import Answered, Dataset
 from fourfold.data.images import Shape
 from fourfold.data.images.decode import BadImage
 from fourfold.data.images.table import ImageTable
+from fourfold.data.source import PolarsSource
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target
 from fourfold.errors import InputError, listing
@@ -26,8 +28,8 @@ from fourfold.runner.images import open_image_tables
 from fourfold.runner.segment_classes import legend_of, name_classes
 from fourfold.runner.segment_scenes import Scenes, prompted, read_prompting, read_scenes
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress, graded, pick
-from fourfold.stats.arrays import Floats, Items, as_objects
+from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
+from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 from fourfold.stats.sampling import draw, generator
 
 _GLANCE, _SHOWN = 50, 8
@@ -62,7 +64,6 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
 
     warnings = list(read.warnings)
     space, x = _grade(read, _made(answers), segmenter, settings, typical, notes, warnings)
-    quality = np.array([own.iou if space.has_truth else np.nan for own in space.clean])
     examples = Examples(x, np.full(len(x), UNKNOWN), np.full(len(x), np.nan), read.rows + 1, answers)
     # With nothing to find, an empty answer has no IoU, so such an image can neither hold nor tip.
     useful = np.array([own.has_foreground for own in space.clean])
@@ -74,7 +75,7 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         )
     bench = Bench(model, space, examples[useful], None, _grader(space, int((~useful).sum())))
     profile = _profile(space, bench.examples, settings.seed)
-    subject = Subject(graded(tables, read.rows, quality), bench, tables.train, profile, space.has_truth)
+    subject = Subject(_dataset(tables, read.rows, space), bench, tables.train, profile, space.has_truth)
     return Prepared(subject, tables.source, tables.roles, notes, warnings, read.left_out)
 
 
@@ -138,6 +139,14 @@ def _grade(
     numbers = {*range(known or 0), *(number for own in clean for number in own.classes.tolist())}
     numbers -= set(ignored) if legend.foreground is None else set()
     return replace(space, names=name_classes(numbers, names, settings.class_names), clean=clean), as_objects(scenes)
+
+
+def _dataset(tables: Tables, rows: Ints, space: MaskSpace) -> Dataset:
+    """With no true masks there is no quality to count: against itself, every mask is perfect."""
+    if space.has_truth:
+        return graded(tables, rows, np.array([own.iou for own in space.clean]))
+    source, answered = tables.source, Answered(Target("regression"), rows + 1, None, tables.source.columns)
+    return Dataset(PolarsSource(source.take(rows, source.columns), source.reading, source.kind), tables.roles, answered)
 
 
 def _grader(space: MaskSpace, empty: int) -> Grader:

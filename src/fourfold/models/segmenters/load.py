@@ -14,6 +14,7 @@ from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import device_of, placed
 from fourfold.models.function import adapt_function
+from fourfold.models.language.pretrained import is_pretrained
 from fourfold.models.load import find_model, is_address
 from fourfold.models.onnx_session import Session
 from fourfold.models.segmenters import Segmenter, Shot, by_shape
@@ -21,7 +22,6 @@ from fourfold.models.segmenters.pretrained import find_pretrained, preprocessing
 from fourfold.models.segmenters.reading import Reader
 from fourfold.models.segmenters.sam import SAMS, adapt_sam
 from fourfold.models.torch_module import borrowed, forward
-from fourfold.models.vision.hugging_face import is_pretrained
 from fourfold.models.vision.layout import read_layout
 from fourfold.models.vision.network import fitted, guess_cost
 from fourfold.models.vision.onnx import onnx_classifier

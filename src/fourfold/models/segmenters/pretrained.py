@@ -1,8 +1,6 @@
 """Hugging Face segmenters, by name or from a folder, with their own preprocessing."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +8,7 @@ from fourfold.data.images import Shape
 from fourfold.errors import InputError, brief, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
+from fourfold.models.language.pretrained import _quietly
 from fourfold.models.load import Found
 from fourfold.models.segmenters.sam import SAMS, normalised, stretched
 from fourfold.models.vision.network import Network, channels_first
@@ -22,9 +21,12 @@ def find_pretrained(model: Any, trust_pickle: bool) -> Found:
     need("torch", name)
     transformers = need("transformers", name)
     try:
-        with _quiet(transformers):
-            kind = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False).model_type
-            loader = getattr(transformers, SAMS.get(kind, "AutoModelForSemanticSegmentation"))
+        with _quietly(transformers):
+            config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
+            # Such a name is a repository, whose kernel would be fetched and run.
+            if "/" in str(getattr(config, "_attn_implementation", "")):
+                raise ValueError("its attention is custom code")
+            loader = getattr(transformers, SAMS.get(config.model_type, "AutoModelForSemanticSegmentation"))
             safe = {"use_safetensors": None if trust_pickle else True, "dtype": "float32"}
             module, report = loader.from_pretrained(place, trust_remote_code=False, output_loading_info=True, **safe)
             preprocessing(module, fetch=True)
@@ -36,20 +38,6 @@ def find_pretrained(model: Any, trust_pickle: bool) -> Found:
     if missing := sorted(report["missing_keys"]):
         raise InputError(f"{name} has no weights for {listing(missing, 2)}; give a model that was trained to segment")
     return Found(module, Path(place).resolve().name if folder else name)
-
-
-@contextmanager
-def _quiet(transformers: Any) -> Iterator[None]:
-    logging = transformers.utils.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def preprocessing(module: Any, fetch: bool = False) -> dict[str, Any]:

@@ -1,0 +1,56 @@
+"""SAM 2 on the Penn-Fudan pedestrians: is it as good at both sites, and when does it lose people?
+
+    python examples/people.py FOLDER [--images 4] [--levels blur=8,16 ...] [more options of fourfold audit]
+
+FOLDER holds index.csv (image, mask, site) and the files that it names, or a zip of them. The model takes seconds an
+image on a CPU, so the defaults are a glance, too few images for a verdict. Only pedestrians are labelled.
+"""
+
+import argparse
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+
+LEVELS = ["blur=8,20", "darkness=0.1,0.02", "pixelation=12,32"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--images", type=int, default=4, help="how many, taken from the sites in turn")
+    parser.add_argument("--levels", nargs="+", default=LEVELS, metavar="CORRUPTION=LEVELS")
+    parser.add_argument("--prompt", default="point", help="point or box; add ,union for all three masks")
+    parser.add_argument("--model", default="hf:facebook/sam2.1-hiera-tiny")
+    parser.add_argument("--out", type=Path, default=Path("people-audit"))
+    given, more = parser.parse_known_args()
+
+    table = pd.read_csv(given.folder / "index.csv").sample(frac=1, random_state=0)
+    turns = table.groupby("site").cumcount().sort_values(kind="stable")
+    given.out.mkdir(parents=True, exist_ok=True)
+    table.loc[turns.index[: given.images], ["image", "mask", "site"]].to_csv(given.out / "people.csv", index=False)
+
+    options = {
+        "--image": "image",
+        "--mask": "mask",
+        "--image-root": next(given.folder.glob("*.zip"), given.folder),
+        "--protected": "site",
+        "--classes": "background,person",
+        "--model": given.model,
+        "--prompt": given.prompt,
+        "--title": "SAM 2 on the Penn-Fudan pedestrians",
+        "--out": given.out,
+    }
+    methods = ",".join(levels.partition("=")[0] for levels in given.levels)
+    sets = [f"rows={given.images}", f"methods={methods}", *(f"levels.{own}" for own in given.levels if "=" in own)]
+    words = [word for pair in options.items() for word in pair]
+    words += [word for own in sets for word in ("--set", f"robustness.corruption.{own}")]
+    command = ["fourfold", "audit", str(given.out / "people.csv"), *map(str, words), *more]
+    print(shlex.join(command), flush=True)
+    sys.exit(subprocess.run([sys.executable, "-m", *command]).returncode)
+
+
+if __name__ == "__main__":
+    main()
