@@ -54,6 +54,9 @@ class _Scorer:
     def _table(self, answers: list[Any]) -> Any:
         import pandas as pd
 
+        # A served Hugging Face classifier sends its top label and that label's score alone.
+        if all(isinstance(answer, dict) and answer.keys() == {"label", "score"} for answer in answers):
+            answers = [answer["label"] for answer in answers]
         if self._names is None and isinstance(answers[0], dict):
             self._names = list(answers[0])
         if (names := self._names) is not None:

@@ -71,7 +71,7 @@ def _with_classifier(
 ) -> Prepared:
     column, costed = text_column(tables), sample[draw(len(sample), _COSTED, generator(0, "cost"))].tolist()
     labels = [] if settings.classes else _labels(tables)
-    setting = Setting(column, costed, labels, tables.roles.class_names, settings.device)
+    setting = Setting(column, costed, labels, tables.roles.class_names, settings.device, settings.trainer is not None)
     adapter = load_classifier(settings.model, setting, settings.trust_pickle)
 
     def encode(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:

@@ -51,8 +51,6 @@ METRICS = {
 _FEWEST_ROWS, _SHOWN, _LARGE_GAP = 20, 4, 0.05
 _BACKWARD = 2
 """A pass with gradients by the input costs about this many without."""
-_MOST_WORDS = {"quick": 5e6, "standard": 2e7, "thorough": 2e8}
-"""Put to a model in all. This bounds the work on long texts where a model's cost is not known."""
 
 
 class TextOptions(Options):
@@ -141,8 +139,6 @@ def _sample(job: Job, result: Result, options: TextOptions, methods: Sequence[st
     queries += np.minimum(sizes, options.deletions).mean() if "deletion" in methods else 0
     queries += _BACKWARD * options.steps if "integrated_gradients" in methods else 0
     rows = job.afford(options.rows, queries, _FEWEST_ROWS)
-    if "rows" not in job.given:
-        rows = min(rows, max(int(_MOST_WORDS[job.effort] / (queries * np.mean(sizes))), _FEWEST_ROWS))
     result.notes.append(f"{len(picked[:rows]):,} random texts were explained, each for the class that it was given.")
     if short:
         result.notes.append(f"{short:,} of the texts drawn have under two words, so no ranking, and were passed over.")

@@ -3,16 +3,20 @@
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from statistics import fmean
 from typing import Any
 
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.endpoint import adapt_endpoint
-from fourfold.models.language.labels import are_placeholders, match_labels
+from fourfold.models.language.labels import are_placeholders, match_labels, match_side
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.language.pretrained import is_pretrained, load_pretrained
 from fourfold.models.load import adapt, find_model, is_address, name_classes
 from fourfold.models.scikit import is_estimator
+
+_COST_A_CHARACTER = 1.5e5
+"""Stands in where a model's work cannot be counted, so that default budgets still shrink as texts grow."""
 
 
 @dataclass(frozen=True)
@@ -27,18 +31,20 @@ class Setting:
     called: Mapping[str, str]
     """Other names for the labels."""
     device: str = "auto"
+    has_trainer: bool = False
 
 
 def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False) -> Adapter:
     if is_address(model):
-        adapter = adapt_endpoint(model).after(_AsFrame(setting.column))
+        adapter = _with_sides(adapt_endpoint(model).after(_AsFrame(setting.column)), setting)
     elif is_pretrained(model):
         module, tokenizer, name = load_pretrained(model, "AutoModelForSequenceClassification", trust_pickle)
         adapter = replace(_adapt_network(module, TextNetwork(module, tokenizer, setting.device), setting), name=name)
     else:
         found = find_model(model, trust_pickle)
         adapter = found.stamp(_adapt(found.model, setting))
-    return replace(adapter, sibling=lambda other: _adapt(other, setting))
+    guess = _COST_A_CHARACTER * max(fmean(map(len, setting.sample)), 1)
+    return replace(adapter, cost=adapter.cost or guess, sibling=lambda other: _adapt(other, setting))
 
 
 def _is(model: Any, module: str, name: str) -> bool:
@@ -113,8 +119,22 @@ def _with_labels(adapter: Adapter, setting: Setting, numbered: bool) -> Adapter:
     own = adapter.classes
     if own is None or (labels := match_labels(own, setting.labels, setting.called, numbered)) is None:
         return adapter
+    if list(own) == [False, True] and labels == ["0", "1"]:
+        return adapter
     note = f"Its classes {listing(own)} were taken for the labels {listing(labels)}; --classes names others."
     return replace(name_classes(adapter, labels), notes=[*adapter.notes, note])
+
+
+def _with_sides(adapter: Adapter, setting: Setting) -> Adapter:
+    """For a model that names no classes beforehand, and may answer POSITIVE where the data has 1."""
+
+    def score(texts: list[str]) -> Any:
+        answers = adapter.score(texts)
+        if getattr(answers, "ndim", 0) == 1 and answers.dtype.kind == "U":
+            return [match_side(answer, setting.labels) for answer in answers.tolist()]
+        return answers
+
+    return replace(adapter, score=score)
 
 
 @dataclass(frozen=True)
@@ -140,7 +160,7 @@ def _over_a_frame(adapter: Adapter, setting: Setting) -> Adapter:
                 f"the model takes the columns {listing(features, 5)}, and cannot answer from {quote(setting.column)} "
                 "alone; give a function of a list of strings, or leave out --text to audit it as a table's model"
             ) from error
-    if not is_estimator(adapter.native):
+    if setting.has_trainer or not is_estimator(adapter.native):
         return framed
     from sklearn.pipeline import Pipeline
     from sklearn.preprocessing import FunctionTransformer

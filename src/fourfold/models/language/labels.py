@@ -39,6 +39,12 @@ def match_labels(
     return None
 
 
+def match_side(answer: str, labels: Sequence[str]) -> str:
+    """The one of two labels that an answer such as POSITIVE stands for; failing that, the answer."""
+    side, yes = _SIDES.get(str(key(answer))), _yes(labels) if len(labels) == 2 else None
+    return answer if side is None or yes is None else labels[yes if side else 1 - yes]
+
+
 def _yes(pair: Sequence[str]) -> int | None:
     """Which of two names affirms: POSITIVE beside NEGATIVE, 1 beside 0, or toxic beside non-toxic."""
     first, second = (str(key(name)) for name in pair)
