@@ -25,6 +25,8 @@ def coverage(result: Result, plan: Plan, outcome: Outcome, sampled: int) -> None
         own = int(outcome.tried[name].among.sum()) if name in outcome.tried else 0
         did = [count and f"{count:,} that cheaper attacks had left", own and f"{own:,} at random for its own figure"]
         parts.append(f"{METHODS[name].words} tried {' and '.join(words for words in did if words) or 'none'}")
+    if parts and not any(outcome.followed.values()) and outcome.worst.broken(0).all():
+        parts.append("the cheaper attacks had left no image standing")
     if parts:
         result.notes.append(
             f"To keep within the effort, the costly attacks had fewer images: {'; '.join(parts)}. An attack has a "
