@@ -19,6 +19,8 @@ from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw
 
+_FEW_CLASSES = 25
+
 
 @dataclass(frozen=True)
 class Sample:
@@ -87,6 +89,12 @@ class Dataset:
     @property
     def has_decisions(self) -> bool:
         return bool(self.tally.decided)
+
+    def classes_seen(self) -> list[int]:
+        """Every class; but of a model that knows very many, only those that are someone's outcome or decision."""
+        if len(self.target.classes) <= _FEW_CLASSES:
+            return list(range(len(self.target.classes)))
+        return sorted({*np.concatenate([self.tally.truth, *self.tally.decided]).tolist()} - {UNKNOWN})
 
     def group_sizes(self, attribute: int) -> list[tuple[str | None, int]]:
         rows = np.bincount(self.tally.groups[attribute], self.tally.rows)

@@ -35,7 +35,7 @@ class Adapter:
     """The library's own object, for what needs more than answers: refitting it, or reading its trees."""
     gradient: Callable[[Any, Callable[[Any], Any]], Any] | None = None
     """Takes a frame and `weigh`, which turns the scores into an array of weights of their shape. Gives the
-    derivative of each row's weighted sum of scores by each column."""
+    derivative of each row's weighted sum of scores by each column. For images it takes a block of them, and `fast`."""
     trainer: Callable[..., Any] | None = None
     """The user's function from a frame and its labels to a new model of the same recipe."""
     threaded: bool = False

@@ -5,6 +5,7 @@ The engine runs many searches side by side and merges their batches, because a m
 thousand rows far sooner than a hundred calls of a hundred.
 """
 
+import warnings
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
@@ -81,7 +82,8 @@ class Engine:
         threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
             return [self.model.answer(x)]
-        with ThreadPoolExecutor(threads) as pool:
+        # scikit-learn swaps the process's warning filters as it works, which threads would leave in a muddle.
+        with warnings.catch_warnings(record=True), ThreadPoolExecutor(threads) as pool:
             return list(pool.map(self.model.answer, np.array_split(x, threads)))
 
     def run(

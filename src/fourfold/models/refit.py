@@ -64,7 +64,7 @@ def refit(
     seeds = rng.integers(2**31 - 1, size=len(subsets)).tolist()
     threads = min(cpu_count(), _MOST_THREADS) if cloned and model.adapter.threaded else 1
     found = []
-    with warnings.catch_warnings(), ThreadPoolExecutor(threads) as pool:
+    with warnings.catch_warnings(record=True), ThreadPoolExecutor(threads) as pool:
         # The user cannot act on a warning about a model that they never see.
         warnings.simplefilter("ignore")
         for answered in (pool.map if threads > 1 else map)(answers, subsets, seeds):

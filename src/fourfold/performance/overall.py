@@ -35,8 +35,8 @@ def run(job: Job, options: Options) -> Result:
         params = data.cuts[place].params if data.cuts else {}
         result.add("accuracy", *everyone.accuracies(decided)[0], params=params)
         balanced = result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
-        for index, name in enumerate(data.target.classes):
-            [confusion], about = everyone.confusions(decided, index), params | {"class": name}
+        for index in data.classes_seen():
+            [confusion], about = everyone.confusions(decided, index), params | {"class": data.target.classes[index]}
             result.add(
                 "precision",
                 *confusion.rate(["tp"], ["tp", "fp"], "no row was given this class"),

@@ -169,7 +169,12 @@ CHECK = Check(
     metrics=METRICS,
     run=run,
     borrows={"robustness.attack": ["immutable", "tolerance"]},
-    terms={"missing": "missing values", "swap": "swapped categories"},
+    terms={
+        "missing": "missing values",
+        "swap": "swapped categories",
+        "contrast_darkness": "low contrast with darkness",
+        "jpeg": "JPEG compression",
+    },
     modalities=MODALITIES,
     efforts={"quick": {"rows": 500}, "thorough": {"rows": 10_000}},
 )

@@ -63,13 +63,18 @@ def modality_of(settings: Settings) -> ModalityName:
 def _holds_images(data: object) -> bool:
     """An array of images, alone or among columns, or a folder whose subfolders hold image files."""
     if isinstance(data, Mapping):
-        return any(getattr(column, "ndim", 0) > 2 for column in data.values())
+        return any(map(_is_images, data.values()))
     if not isinstance(data, str | os.PathLike):
-        return getattr(data[0] if isinstance(data, list) and data else data, "ndim", 0) > 2
+        return _is_images(data)
     if not os.path.isdir(data):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
         return Path(data).suffix.lower() == ".npz"
     suffixes = {path.suffix.lower() for path in Path(data).glob("*/*")}
     return bool(suffixes & {*IMAGE_SUFFIXES}) and not suffixes & {".csv", ".parquet"}
+
+
+def _is_images(column: object) -> bool:
+    first = column[0] if isinstance(column, list | tuple) and column else None
+    return getattr(column, "ndim", 0) > 2 or getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands")
 
 
 def prepare(modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool) -> Prepared:

@@ -12,9 +12,9 @@ _MOST_BARS = 12
 
 def measure_balance(result: Result, data: Dataset, fold: str) -> None:
     everyone, truth, bars = data.tally.split(), data.tally.truth, []
-    for index, name in enumerate(data.target.classes):
+    for index in data.classes_seen():
         [(share, rows)] = everyone.shares(truth == index, truth != UNKNOWN, "no true outcome is known")
-        result.add("class_share", share, rows, params={"class": name})
+        result.add("class_share", share, rows, params={"class": data.target.classes[index]})
         if not isinstance(share, Undefined):
             value, low, high = share.interval(ALPHA)
             bars.append(Bar(label=data.target.name(index), value=value, low=low, high=high))
