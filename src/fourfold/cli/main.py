@@ -55,9 +55,12 @@ def audit(
 @app.command()
 @flags.from_settings("only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact")
 def demo(
-    name: Annotated[str, typer.Argument(metavar="NAME", help="arrests or heart.")] = "arrests", **given: Any
+    name: Annotated[
+        str, typer.Argument(metavar="NAME", help="arrests, heart, digits, segmentation, reviews or questions.")
+    ] = "arrests",
+    **given: Any,
 ) -> None:
-    """Train a model on real data and audit it, with nothing to prepare or download."""
+    """Train a small model and audit it, with nothing to prepare or download."""
     from fourfold.demos import demo_options
 
     _audit(settle(demo_options(name) | flags.read(given), None, flags.spell), Path("fourfold-demo"))

@@ -122,7 +122,7 @@ def pillar_score(pillar: Pillar, scored: Sequence[Finding], context: Sequence[Fi
     score = _FORMULAS[pillar](defined, policy) if defined else None
     clean = next((finding.value for finding in context if finding.metric == "clean_accuracy"), None)
     if score and clean is not None:
-        return score._replace(of=f"{score.of.removesuffix('.')}, against {clean:.0%} on the same rows untouched.")
+        return score._replace(of=f"{score.of.removesuffix('.')}, against {clean:.0%} untouched.")
     return score
 
 

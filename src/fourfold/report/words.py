@@ -39,6 +39,9 @@ class Words:
             return self.class_name(str(value))
         if isinstance(value, bool):
             return name * value
+        if name == "epsilon" and self._record.modality == "image" and isinstance(value, int | float):
+            steps = round(value * 255, 6)
+            return f"ε = {steps:g}/255" if steps % 0.25 == 0 and 0 < steps <= 64 else f"ε = {value:g}"
         if isinstance(value, str):
             return f"top {value}" if name == "top" else self._runs[check].terms.get(value, value)
         return f"{'ε' if name == 'epsilon' else name} = {value:g}" if isinstance(value, int | float) else ""

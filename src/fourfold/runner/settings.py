@@ -136,16 +136,16 @@ class Settings(BaseModel):
     reference: Annotated[dict[Text, Text], Flag("COL=VALUE", _GROUPS, "pairs")] = {}
     """The group to compare with; by default the largest."""
     bins: Annotated[dict[Text, Cuts], Flag("COL=CUTS", _GROUPS, "pairs")] = {}
-    """Where to cut a numeric protected column: age=25,45, or quartiles, or none."""
+    """Where to cut a numeric protected column, or a label: age=25,45, or quartiles, or none."""
     one_hot: Annotated[dict[Text, Texts], Flag("NAME=VALUES", _GROUPS, "pairs")] = {}
     """Indicator columns to regroup, such as sex=Female,Male. One value may have no column."""
 
     model: Annotated[Any, Flag("M", _MODEL)] = None
-    """A model file, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also the model itself."""
+    """A file or folder, hf:NAME, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also the model itself."""
     train: Annotated[Any, Flag("DATA", _MODEL)] = None
     """The rows that the model was trained on. The audited rows are held out from them."""
     trainer: Annotated[Any, Flag("python:MODULE:FUNCTION", _MODEL)] = None
-    """A function of a frame and its labels that trains such a model, for the strongest privacy attacks."""
+    """A function of inputs and their labels that trains such a model, for the strongest privacy attacks."""
     features: Annotated[Texts, Flag("COLS", _MODEL, "list")] = []
     """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
     classes: Annotated[Texts, Flag("VALUES", _MODEL, "list")] = []
