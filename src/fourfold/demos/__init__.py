@@ -5,6 +5,7 @@ from typing import Any
 
 from fourfold.demos import reviews, segmentation
 from fourfold.demos.digits import digits
+from fourfold.demos.questions import questions
 from fourfold.errors import InputError, quote, suggest
 
 
@@ -54,6 +55,7 @@ DEMOS: dict[str, Callable[[], dict[str, Any]]] = {
     "arrests": _arrests,
     "heart": _heart,
     "digits": digits,
+    "questions": questions,
     "reviews": reviews.options,
     "segmentation": segmentation.options,
 }

@@ -1,10 +1,13 @@
 """Questions as a modality. An example is the bare question, and the user's template is put round it on its way in."""
 
+import json
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.data.values import text
 from fourfold.modalities.corruption import Corruption
 from fourfold.modalities.likeness import Likeness
 from fourfold.modalities.text.space import TextSpace
@@ -19,6 +22,21 @@ _BATCH_WIDTH = 31_250
 def fill(template: str, question: str) -> str:
     """Not str.format: a template may hold other braces, as JSON does."""
     return template.replace(SLOT, question)
+
+
+def references_of(cell: object) -> list[str]:
+    """One answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(cell)
+            cell = parsed if isinstance(parsed, list) or "text" in parsed else cell
+    cell = cell.get("text", cell) if isinstance(cell, dict) else cell
+    parts = (
+        [part.get("text", part) if isinstance(part, dict) else part for part in cell]
+        if isinstance(cell, list)
+        else [cell]
+    )
+    return [written for part in parts if (written := (text(part) or "").strip())]
 
 
 @dataclass(frozen=True)
@@ -36,11 +54,16 @@ class QuestionCodec:
 
 class QuestionSpace(TextSpace):
     def __init__(
-        self, questions: Items, template: str, references: Mapping[int, Sequence[str]], likeness: Likeness
+        self,
+        questions: Items,
+        template: str,
+        references: Mapping[int, Sequence[str]],
+        likeness: Likeness,
+        label: str | None,
     ) -> None:
-        """`references` go by row number. Where the user gave none, they are the model's own clean answers."""
+        """`references` go by row number. Without a `label` column, they are the model's own clean answers."""
         super().__init__(questions)
-        self.template, self.references, self.likeness = template, references, likeness
+        self.template, self.references, self.likeness, self.label = template, references, likeness, label
 
     def corruptions(self, immutable: Collection[str] = ()) -> list[Corruption]:
         return [corruption for corruption in super().corruptions() if corruption.name in ("typos", "misspellings")]
@@ -58,7 +81,11 @@ class QuestionSpace(TextSpace):
         return best
 
 
-def shown(reply: Reply, width: int = 160) -> str:
-    """For the report."""
-    text = " ".join(reply.text.split())
-    return f"({reply.status})" if reply.status != "answered" else text if len(text) <= width else f"{text[:width]}…"
+def clipped(written: str, width: int = 160) -> str:
+    """On one line, for the report."""
+    line = " ".join(written.split())
+    return line if len(line) <= width else f"{line[:width]}…"
+
+
+def shown(reply: Reply) -> str:
+    return clipped(reply.text) if reply.status == "answered" else f"({reply.status})"

@@ -42,14 +42,14 @@ class Curves:
     clean: Floats
     """Each example's quality as it is."""
     quality: Floats
-    """By level and example."""
+    """By level and example. NaN, and masked, where a language model gave no answer: neither right nor wrong."""
     sureness: Floats | None = None
     """The same for the probability of the right class, where there is one."""
 
     def mean(self, level: int, among: Mask) -> Measured:
-        values = self.quality[level, among]
+        values = np.ma.compressed(self.quality[level, among])
         if not len(values):
-            return Undefined("none was sampled")
+            return Undefined("the model gave no answer" if among.any() else "none was sampled")
         if np.isin(values, (0, 1)).all():
             return Share(hits=float(values.sum()), total=len(values))
         return sample_mean(float(values.mean()), float(values.var()), len(values), floor=0, ceiling=1)
@@ -57,22 +57,25 @@ class Curves:
     def retained(self, level: int, among: Mask) -> Share | Undefined:
         if not len(values := self.quality[level, among & (self.clean >= RIGHT)]):
             return Undefined("the model answers none of the rows rightly" if among.any() else "none was sampled")
-        return Share(hits=int((values >= RIGHT).sum()), total=len(values))
+        if 2 * len(answered := np.ma.compressed(values)) < len(values):
+            # The few that are left would give a pass to a model that turns damaged inputs away.
+            return Undefined(f"{len(values) - len(answered):,} of {len(values):,} got no answer")
+        return Share(hits=int((answered >= RIGHT).sum()), total=len(answered))
 
     def tipping_points(self) -> list[float | None]:
         """Each example's mildest level with under half its clean quality. None where it has no such level."""
-        fallen = self.quality < self.clean / 2
+        fallen = np.asarray(self.quality) < self.clean / 2
         return [self.corruption.levels[column.argmax()] if column.any() else None for column in fallen.T]
 
     def limits(self, among: Mask) -> Limits:
         """Levels are tested in a fixed order up to the first doubt, so `surely_holds` needs no correction."""
         shares = [self.retained(level, among) for level in range(len(self.quality))]
-        spans = [share.interval(ALPHA) for share in shares if isinstance(share, Share)]
-        doubt = _first([span.low < HOLDS for span in spans])
+        spans = [share.interval(ALPHA) if isinstance(share, Share) else None for share in shares]
+        doubt = _first([span is None or span.low < HOLDS for span in spans])
         return Limits(
-            (len(spans) if doubt is None else doubt) - 1 if spans and doubt != 0 else None,
-            _first([span.value < HOLDS for span in spans]),
-            _first([span.high < HOLDS for span in spans]),
+            (len(spans) if doubt is None else doubt) - 1 if doubt != 0 else None,
+            _first([span is not None and span.value < HOLDS for span in spans]),
+            _first([span is not None and span.high < HOLDS for span in spans]),
         )
 
     def tipping_point(self, among: Mask) -> tuple[Measured, str | None]:
@@ -80,10 +83,14 @@ class Curves:
         levels, (holds, tips, surely) = self.corruption.levels, self.limits(among)
         if isinstance(nobody := self.retained(0, among), Undefined):
             return nobody, None
+        blank = np.isnan(np.asarray(self.quality)[:, among])
+        counted = f"{blank.sum():,} of {blank.size:,} replies were empty, refused or malformed, and are left out"
         if tips is None:
-            return Undefined(f"{HOLDS:.0%} of right answers or more are retained at every level tried"), None
+            where = f"that could be measured; {counted}" if blank.any() else "tried"
+            return Undefined(f"{HOLDS:.0%} of right answers or more are retained at every level {where}"), None
         ends = sorted([levels[holds or 0], levels[-1 if surely is None else surely]])
         note = "The true point may also lie beyond the harshest level tried." if surely is None else None
+        note = f"{note or ''} {counted}.".strip() if blank.any() else note
         return within(Interval(levels[tips], *ends), floor=min(levels), ceiling=max(levels)), note
 
 
@@ -114,4 +121,4 @@ def degrade(
             if sureness is not None:
                 sureness[at, places] = answers.probabilities[np.arange(len(chunk)), right[places]]
             advance(len(chunk))
-    return Curves(corruption, clean, quality, sureness)
+    return Curves(corruption, clean, np.ma.masked_invalid(quality) if np.isnan(quality).any() else quality, sureness)

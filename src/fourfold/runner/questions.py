@@ -1,21 +1,18 @@
 """The subject of an audit of a language model."""
 
-import json
-from collections import Counter
-from contextlib import suppress
-
 import numpy as np
 
 from fourfold.check import Bench, Examples, Grader, Subject
 from fourfold.data.target import Target
 from fourfold.data.values import text
 from fourfold.errors import InputError, ModelError, quote
+from fourfold.modalities.grades import replies_of, unanswered
 from fourfold.modalities.likeness import Likeness, stock_words
-from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace
+from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace, references_of
 from fourfold.modalities.text.words import split
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
-from fourfold.models.generators.base import FAILURES, Generator
+from fourfold.models.generators.base import Generator
 from fourfold.models.generators.cache import CACHE, Cached
 from fourfold.models.generators.embedder import DEFAULT, Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
@@ -35,6 +32,8 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     tables = open_tables(settings)
     source, roles, train = tables
     column = source.find(settings.text or "", "--text")
+    if train and answer_train:
+        train.find(column, "--text")  # before any answer is paid for
     progress("Loading the model", 0)
     generator = load_generator(
         settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
@@ -53,13 +52,13 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     )
     model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")
     answers = Engine(model).ask(x, progress("Asking the model", len(x)))
-    replies = _replies(answers)
+    replies = replies_of(answers)
     warnings = _warnings(replies, generator, cached, settings.redact)
     if roles.label is None:
         references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
 
     likeness = Likeness(embedder, stock_words([one for own in references for one in own]))
-    space = QuestionSpace(x, template, dict(zip((rows + 1).tolist(), references, strict=True)), likeness)
+    space = QuestionSpace(x, template, dict(zip((rows + 1).tolist(), references, strict=True)), likeness, roles.label)
     examples = Examples(x, np.zeros(len(x), np.int64), np.full(len(x), np.nan), rows + 1, answers)
     grader = _grader(space, embedder, roles.label is not None)
     data = graded(tables, rows, grader.grade(examples, answers))
@@ -83,21 +82,6 @@ def _checked_template(settings: Settings) -> str | None:
     return settings.template and settings.template.replace("\\n", "\n")
 
 
-def references_of(cell: object) -> list[str]:
-    """One answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
-    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
-        with suppress(ValueError, RecursionError):
-            parsed = json.loads(cell)
-            cell = parsed if isinstance(parsed, list) or "text" in parsed else cell
-    cell = cell.get("text", cell) if isinstance(cell, dict) else cell
-    parts = (
-        [part.get("text", part) if isinstance(part, dict) else part for part in cell]
-        if isinstance(cell, list)
-        else [cell]
-    )
-    return [written for part in parts if (written := (text(part) or "").strip())]
-
-
 def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[list[str]], list[LeftOut]]:
     """The rows that can be asked and graded, their questions and references, and the count of the others."""
     source, label = tables.source, tables.roles.label
@@ -119,16 +103,9 @@ def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[li
     return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
 
 
-def _replies(answers: Answers) -> Items:
-    if answers.made is None:
-        raise LookupError("a language model answers with text")
-    return answers.made
-
-
 def _warnings(replies: Items, generator: Generator, cached: Cached, redact: bool) -> list[str]:
-    counts, total = Counter(reply.status for reply in replies), len(replies)
-    failures = ", ".join(f"{counts[status]:,} {status}" for status in FAILURES if counts[status])
-    if not counts["answered"]:
+    failures, total = unanswered(replies), len(replies)
+    if not any(reply.status == "answered" for reply in replies):
         why = next((f"; {reply.why}" for reply in replies if reply.why and not redact), "")
         raise ModelError(
             f"the model answered none of {total:,} questions ({failures}{why}); check that it answers a prompt with "
@@ -148,7 +125,7 @@ def _warnings(replies: Items, generator: Generator, cached: Cached, redact: bool
 
 def _grader(space: QuestionSpace, embedder: Embedder | None, has_truth: bool) -> Grader:
     def grade(examples: Examples, answers: Answers) -> Floats:
-        return space.quality(examples.x, examples.numbers, _replies(answers))
+        return space.quality(examples.x, examples.numbers, replies_of(answers))
 
     against = "the nearest reference" if has_truth else "the model's own answer to the clean question"
     if embedder:

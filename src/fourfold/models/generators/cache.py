@@ -26,7 +26,7 @@ def cache_folder() -> Path | None:
 
 
 class Cached:
-    """Asks each prompt once. A cache that cannot be used is done without, and `trouble` says why."""
+    """Asks a model with a key each prompt once. A cache that fails is done without, and `trouble` says why."""
 
     def __init__(self, generator: Generator) -> None:
         self._generator = generator
@@ -48,6 +48,9 @@ class Cached:
             self._give_up(error)
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Reply]:
+        if not self._generator.key:
+            # It may answer at random, and remembering would pass that off as steadiness.
+            self._seen.clear()
         fresh = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._seen and not self._recall(prompt)]
         for at, reply in self._generator.ask(fresh) if fresh else ():
             self._seen[fresh[at]] = reply

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 
 from fourfold.models.generators.pretrained import cached_folder, open_pretrained
+from fourfold.models.language.pretrained import is_pretrained
 from fourfold.stats.arrays import Floats
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -14,10 +14,9 @@ _BATCH, _MOST_TOKENS = 64, 256
 
 
 class Embedder:
-    def __init__(self, name: str, device: str, trust_pickle: bool, offline: bool) -> None:
-        self.name = Path(name).name if Path(name).is_dir() else name
-        opened = open_pretrained(name, "--embedder", lambda config: "AutoModel", device, trust_pickle, offline)
-        self._network, self._tokenizer = opened
+    def __init__(self, model: str, device: str, trust_pickle: bool, name: str | None = None) -> None:
+        self._network, self._tokenizer, own_name = open_pretrained(model, "AutoModel", device, trust_pickle)
+        self.name = name or own_name.removeprefix("hf:")
         self._known: dict[str, Floats] = {}
 
     def __call__(self, texts: Sequence[str]) -> Floats:
@@ -39,8 +38,8 @@ class Embedder:
 def load_embedder(name: str | None, device: str, trust_pickle: bool) -> Embedder | None:
     """Nothing is downloaded unless the user named it."""
     if name is not None:
-        source = str(Path(name).expanduser()) if name.startswith("~") else name.removeprefix("hf:")
-        return None if name.lower() == "none" else Embedder(source, device, trust_pickle, offline=False)
+        model = name if is_pretrained(name) else f"hf:{name}"
+        return None if name.lower() == "none" else Embedder(model, device, trust_pickle)
     folder = cached_folder(DEFAULT) if find_spec("torch") and find_spec("transformers") else None
     whole = folder and all((folder / file).is_file() for file in ("model.safetensors", "tokenizer.json"))
-    return Embedder(DEFAULT, device, trust_pickle, offline=True) if whole else None
+    return Embedder(str(folder), device, trust_pickle, DEFAULT) if whole else None

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 
 from fourfold.errors import InputError, ModelError
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
 from fourfold.models.generators.endpoint import endpoint_generator
 from fourfold.models.generators.local import local_generator
+from fourfold.models.language.pretrained import is_pretrained
 from fourfold.models.load import find_model, is_address
 
 ANSWER_TOKENS = 32
@@ -22,11 +22,9 @@ def load_generator(model: object, name: str | None, tokens: int | None, device: 
     if name:
         raise InputError("--model-name chooses among an endpoint's models, and --model is no address; leave it out")
     if isinstance(model, str | os.PathLike) and not (written := os.fspath(model)).startswith("python:"):
-        folder = str(Path(written).expanduser())
-        if not (written.startswith("hf:") or os.path.isdir(folder)):  # noqa: PTH112  (Path raises on a long name)
+        if not is_pretrained(written):
             raise InputError(f"--model names no folder; for a language model, give {_KINDS}")
-        source = written.removeprefix("hf:") if written.startswith("hf:") else folder
-        return local_generator(source, tokens or ANSWER_TOKENS, device, trust_pickle)
+        return local_generator(written, tokens or ANSWER_TOKENS, device, trust_pickle)
     found = find_model(model, trust_pickle)
     function = found.model
     if hasattr(function, "save_pretrained"):

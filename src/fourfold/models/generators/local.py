@@ -1,11 +1,12 @@
 """A causal or encoder-decoder Hugging Face model, run here: greedily, and in batches of like lengths."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from contextlib import suppress
 from typing import Any
 
+from fourfold.models.extras import need
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
-from fourfold.models.generators.pretrained import cached_folder, open_pretrained
+from fourfold.models.generators.pretrained import cached_folder, open_pretrained, place_of
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
 _MOST_TOKENS, _MOST_SCORED = 2048, 256
@@ -15,21 +16,21 @@ _BATCH_TOKENS, _SCORED_TOKENS = 4096, 512
 _TOKENS_A_WORD, _CHAT_TOKENS = 1.4, 30
 
 
-def local_generator(name: str, tokens: int, device: str, trust_pickle: bool) -> Generator:
-    def head(config: Any) -> str:
-        return "AutoModelForSeq2SeqLM" if config.is_encoder_decoder else "AutoModelForCausalLM"
-
-    network, tokenizer = open_pretrained(name, "--model", head, device, trust_pickle)
-    import transformers
-
+def local_generator(model: str, tokens: int, device: str, trust_pickle: bool) -> Generator:
+    """`model` is hf:NAME or a folder."""
+    transformers, auto = need("transformers", "a Hugging Face model"), "AutoModelForCausalLM"
+    with suppress(Exception):  # loading it fails too, and says why
+        if transformers.AutoConfig.from_pretrained(place_of(model), trust_remote_code=False).is_encoder_decoder:
+            auto = "AutoModelForSeq2SeqLM"
+    network, tokenizer, name = open_pretrained(model, auto, device, trust_pickle)
     runner, key = _Runner(network, tokenizer, tokens), None
-    if folder := cached_folder(name):
+    if folder := cached_folder(place_of(model)):
         files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir() if f.is_file())
         key = repr([str(folder.resolve()), files, tokens, network.device.type, transformers.__version__])
     weights, extra = network.num_parameters(), tokens + _CHAT_TOKENS * runner.chats
     how = "through its chat template" if runner.chats else "as plain text"
     return Generator(
-        Path(name).resolve().name if Path(name).is_dir() else name,
+        name,
         f"Hugging Face {type(network).__name__}",
         runner,
         lambda words: weights * (min(words * _TOKENS_A_WORD, _MOST_TOKENS) + extra),
