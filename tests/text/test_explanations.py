@@ -58,8 +58,16 @@ def test_integrated_gradients_in_closed_form(score, slopes, expected):
 
 
 def test_too_few_steps_show_in_the_gap():
-    found = integrated_gradients(lambda t: Walk(3 * t[:, None] ** 2, t**3, []), 1)
-    assert found.gap == pytest.approx(0.75 - 1)
+    found = integrated_gradients(lambda t: Walk(3 * t[:, None] ** 2, t**3, []), 2)
+    assert found.gap == pytest.approx(1.5 - 1)
+
+
+def test_a_narrow_step_is_found():
+    def walk(t):
+        rise = 1 / (1 + np.exp(-200 * (t - 0.63)))
+        return Walk(np.outer(200 * rise * (1 - rise), [0.25, 0.75]), rise, [])
+
+    assert integrated_gradients(walk, 50).weights == pytest.approx([0.25, 0.75], abs=0.01)
 
 
 def test_tokens_add_up_to_their_words():

@@ -79,7 +79,7 @@ def _with_classifier(
         missing = [len(wanted) - len(found) for wanted, found in zip(picks, kept, strict=True)]
         left_out = [LeftOut(reason="the text is missing", count=missing[0])] if missing[0] else []
         warnings = [f"{count:,} training rows have no text, and were left out." for count in missing[1:] if count]
-        width = max(np.mean([len(text) for text in sample]), (adapter.cost or 0) / _COST_A_CELL, 1)
+        width = max(sum(map(len, sample)) / len(sample), (adapter.cost or 0) / _COST_A_CELL, 1)
         notes, cut = _truncation(adapter, inputs[0])
         codec = TextCodec([column], int(width))
         return Encoded(codec, TextSpace(inputs[0]), inputs, kept, notes, [*warnings, *cut], left_out)

@@ -58,7 +58,7 @@ class TextOptions(Options):
     """How many texts to explain."""
     methods: Annotated[Several[Method], Field(min_length=1)] | None = None
     """Which explainers: deletion and integrated_gradients. By default, all that the model allows."""
-    steps: Annotated[int, Field(ge=1, le=1000)] = 50
+    steps: Annotated[int, Field(ge=2, le=1000)] = 50
     """Points on the path of Integrated Gradients."""
     deletions: Annotated[int, Field(ge=2)] = 100
     """The most deletions from one text. A text of more words is deleted in runs of neighbouring words."""
@@ -93,7 +93,7 @@ def run(job: Job, options: TextOptions) -> Result:
             found = integrated_gradients(partial(network.walk, words.text, wanted), options.steps)
             weights["integrated_gradients"].append(by_word(words, found.weights, found.spans))
             gaps.append(abs(found.gap))
-            job.engine.queries += options.steps + 2
+            job.engine.queries += options.steps
             advance(1)
         _add_gaps(result, np.array(gaps))
 
@@ -124,7 +124,7 @@ def _methods(result: Result, options: TextOptions, network: TextNetwork | None) 
 
 def _sample(job: Job, result: Result, options: TextOptions, methods: Sequence[str]) -> Examples:
     """Texts of one word or none have no ranking to test."""
-    examples, picked, sizes, short = job.bench.examples, [], [], 0
+    examples, picked, sizes, short = job.bench.examples, list[int](), list[int](), 0
     for at in job.rng.permutation(len(examples)):
         if len(picked) == options.rows:
             break
@@ -215,5 +215,5 @@ CHECK = Check(
     run=run,
     modalities=("text",),
     terms=TERMS,
-    efforts={"quick": {"rows": 100, "steps": 20, "deletions": 40}, "thorough": {"rows": 2000, "deletions": 400}},
+    efforts={"quick": {"rows": 100, "steps": 24, "deletions": 40}, "thorough": {"rows": 2000, "deletions": 400}},
 )

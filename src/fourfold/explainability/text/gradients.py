@@ -20,11 +20,21 @@ class Integrated(NamedTuple):
 
 
 def integrated_gradients(walk: Callable[[Floats], Walk], steps: int) -> Integrated:
-    """By Gauss-Legendre quadrature. The path's two ends are walked too, for the gap alone."""
-    nodes, widths = np.polynomial.legendre.leggauss(steps)
-    walked = walk(np.concatenate([(nodes + 1) / 2, [0, 1]]))
-    weights = widths / 2 @ walked.slopes[:steps]
-    return Integrated(weights, walked.spans, float(weights.sum() - (walked.scores[-1] - walked.scores[-2])))
+    """By the trapezoid rule over `steps` points. A third are spread evenly, and the rest halve the stretches whose
+    weights most miss the rise in the score: a confident network rises in one narrow step, which fixed points miss."""
+    points = np.linspace(0, 1, max(steps // 3, 2))
+    slopes, scores, spans = walk(points)
+    while True:
+        areas = np.diff(points)[:, None] * (slopes[1:] + slopes[:-1]) / 2
+        missed = areas.sum(axis=1) - np.diff(scores)
+        if len(points) >= steps:
+            return Integrated(areas.sum(axis=0), spans, float(missed.sum()))
+        worst = np.argsort(-np.abs(missed), kind="stable")[: min(max(steps // 10, 1), steps - len(points))]
+        halves = (points[worst] + points[worst + 1]) / 2
+        walked = walk(halves)
+        points = np.insert(points, worst + 1, halves)
+        slopes = np.insert(slopes, worst + 1, walked.slopes, axis=0)
+        scores = np.insert(scores, worst + 1, walked.scores)
 
 
 def by_word(words: Words, weights: Floats, spans: Sequence[tuple[int, int]]) -> Floats:

@@ -32,7 +32,7 @@ _ONLY = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass
 class TextCodec:
     columns: list[str]
     width: int = 1000
