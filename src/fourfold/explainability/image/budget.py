@@ -21,8 +21,8 @@ class ImageOptions(Options):
     """Which explainers; by default Integrated Gradients, or occlusion for a model without gradients."""
     explain: Several[Annotated[int, Field(ge=1)]] = Field(default_factory=list)
     """Rows to explain in the report, counted from 1, in place of random ones."""
-    baseline: Literal["black", "mean"] = "mean"
-    """What stands where a pixel is removed: black, or the images' mean colour."""
+    baseline: Literal["black", "mean"] = "black"
+    """What stands where a pixel is removed: black, or the images' mean colour, which suits dark objects."""
     steps: Annotated[int, Field(ge=1, le=500)] = 32
     """Integrated Gradients' points on the path. They are doubled where its weights do not add up."""
     draws: Annotated[int, Field(ge=1)] = 10

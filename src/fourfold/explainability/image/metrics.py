@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.data.images import Pixels, Shape
+from fourfold.data.images import Pixels
 from fourfold.stats.arrays import Floats, Mask
 
 _WINDOW = 7
-_PATCHES, _PATCHES_A_SIDE = 3, 4
+_PATCHES_A_SIDE, _PATCHES_SHARE, _TRIES = 8, 3 / 16, 16
 _SCATTERED, _SCATTERED_SHARE = 224, 10
 
 
@@ -60,18 +60,30 @@ def faithfulness(claimed: Floats, drops: Floats) -> float:
     return float(np.clip(np.corrcoef(claimed, drops)[0, 1], -1, 1))
 
 
-def patches(shape: Shape, rng: np.random.Generator) -> Mask:
-    """A few boxes, anywhere. On occlusion's own grid they would only repeat its questions."""
-    removed = np.zeros((*shape, 3), bool)
-    sides = np.maximum(np.array(shape) // _PATCHES_A_SIDE, 1)
-    # They may hang over the edge, so that every pixel is as likely to go.
-    for top, left in rng.integers(1 - sides, shape, (_PATCHES, 2)).tolist():
-        removed[max(top, 0) : top + sides[0], max(left, 0) : left + sides[1]] = True
+def patches(path: Pixels, rng: np.random.Generator) -> Mask:
+    """A few cells of a grid that is shifted at random, since occlusion's own cells would only repeat its questions.
+
+    `path` is the image less the baseline. Every set has one area, and is the one of several tries that holds most
+    nearly its fair share of the path. Otherwise scrambled gradients would score, by knowing that more removed is more
+    lost.
+    """
+    shape = np.array(path.shape[:2])
+    rows, columns = np.minimum(shape, _PATCHES_A_SIDE).tolist()
+    height, width = (shape // (rows, columns)).tolist()
+    top, left = rng.integers(shape).tolist()
+    down, across = (top + np.arange(rows * height)) % shape[0], (left + np.arange(columns * width)) % shape[1]
+    bands = path[down].reshape(rows, height, -1, 3).sum(axis=1)
+    held = bands[:, across].reshape(rows, columns, width, 3).sum(axis=2).reshape(-1, 3)
+    tries = rng.random((_TRIES, len(held))).argsort(axis=1)[:, : max(int(len(held) * _PATCHES_SHARE), 1)]
+    removed = np.zeros(path.shape, bool)
+    chosen = tries[((held - held.mean(axis=0))[tries].sum(axis=1) ** 2).sum(axis=1).argmin()]
+    cells = np.bincount(chosen, minlength=len(held)).reshape(rows, columns) > 0
+    removed[down[:, None], across] = cells.repeat(height, axis=0).repeat(width, axis=1)[..., None]
     return removed
 
 
-def scattered(shape: Shape, rng: np.random.Generator) -> Mask:
+def scattered(path: Pixels, rng: np.random.Generator) -> Mask:
     """Quantus's subset: 224 single values, or a tenth of a small image's."""
-    removed = np.zeros(3 * shape[0] * shape[1], bool)
-    removed[rng.choice(len(removed), min(_SCATTERED, max(len(removed) // _SCATTERED_SHARE, 1)), replace=False)] = True
-    return removed.reshape(*shape, 3)
+    removed = np.zeros(path.size, bool)
+    removed[rng.choice(path.size, min(_SCATTERED, max(path.size // _SCATTERED_SHARE, 1)), replace=False)] = True
+    return removed.reshape(path.shape)

@@ -95,15 +95,15 @@ class Trial:
         self, found: Mapping[str, Explanation], image: Pixels, decision: int, rng: np.random.Generator
     ) -> None:
         subset = metrics.patches if self.options.removal == "patches" else metrics.scattered
-        baseline, shape = self.baseline, (image.shape[0], image.shape[1])
+        path = image - self.baseline
         # One random map's luck would widen the interval of every gain over it.
         chance = rng.spawn(1)[0].standard_normal((_RANDOM_MAPS, image.size), np.float32)
         weights = np.vstack([*(found[method].attributions.ravel() for method in self.methods), chance])
         claimed, left = np.empty((self.work.subsets, len(weights))), np.empty(self.work.subsets)
         for batch in self.support.batches(self.work.subsets):
-            removed = np.stack([subset(shape, rng) for _ in batch])
+            removed = np.stack([subset(path, rng) for _ in batch])
             claimed[batch] = removed.reshape(len(batch), -1).astype(np.float32) @ weights.T
-            left[batch] = self.support.values(np.where(removed, baseline, image), [decision])[:, 0]
+            left[batch] = self.support.values(np.where(removed, self.baseline, image), [decision])[:, 0]
         # A correlation ignores the untouched image's support, so that is not asked for.
         scores = [metrics.faithfulness(sums, -left) for sums in claimed.T]
         for method, score in zip(self.methods, scores, strict=False):
