@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import narwhals as nw
-import numpy as np
 import polars as pl
 
 from fourfold.data.source import Source
