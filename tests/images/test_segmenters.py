@@ -37,6 +37,15 @@ def test_a_torch_module_comes_back_unchanged():
     assert not module.norm.running_mean.any()
 
 
+def test_a_torch_module_that_takes_prompts():
+    class Alike(torch.nn.Module):
+        def forward(self, images, prompts):
+            points = [own[0].long() for own in prompts]
+            return [(image[0] == image[0, y, x]) for image, (x, y) in zip(images, points, strict=True)]
+
+    assert find(audit(MASKS, Alike(), **PERFORMANCE))["value"] == 1
+
+
 def test_onnx_of_a_fixed_size(tmp_path):
     onnx = pytest.importorskip("onnx")
     make, shape = onnx.helper, [1, 3, 96, 96]

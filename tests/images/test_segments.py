@@ -70,6 +70,7 @@ def test_ignored_pixels_and_absent_classes():
     record = audit(masks, three, ignore_label=255, **PERFORMANCE)
     assert find(record)["value"] == 1
     assert find(record, **{"class": "2"})["value"] is None
+    assert overlap(square(), Legend([2]).answer(square() + square(12, 20, value=2))).iou == 1
     with pytest.raises(InputError, match="--ignore-label 255"):
         audit(masks, three, **PERFORMANCE)
     with pytest.raises(InputError, match="classes are 0 to 2"):
@@ -128,6 +129,7 @@ def test_answers_that_are_no_masks(model, words):
         ({"prompt": "boxes"}, "boxes"),
         ({"positive": 1}, "no meaning"),
         ({"classes": "a,b,c"}, "the model has 2"),
+        ({"classes": "a,b", "model": lambda block: bright(block) * 2}, "the model has 3"),
     ],
 )
 def test_options_that_do_not_fit(options, words):
@@ -250,5 +252,6 @@ def test_the_demo_is_synthetic_and_tips():
     record = fourfold.audit(**demo_options("segmentation"), **sweep("darkness,noise", rows=30)).to_dict()
     assert "Synthetic" in record["title"]
     assert {run["status"] for run in record["checks"]} == {"done"}
+    assert find(record, "duplicate_rows")["value"] == 0
     assert find(record, group={"light": "day"})["value"] > 0.9
     assert find(record, "tipping_point", corruption="darkness")["value"] > 0

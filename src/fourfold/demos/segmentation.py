@@ -34,8 +34,8 @@ def options() -> dict[str, Any]:
     def colour_segmenter(block: Any) -> Any:
         return block @ weights + bias
 
-    dusk = np.arange(120) % 3 == 0
-    images, masks = shapes(len(dusk), np.where(dusk, 0.58, 1) * rng.uniform(0.9, 1.1, len(dusk)), rng)
+    dusk = np.arange(120) % 9 < 4
+    images, masks = shapes(len(dusk), np.where(dusk, 0.66, 1) * rng.uniform(0.9, 1.1, len(dusk)), rng)
     return {
         "data": {"image": images, "mask": masks, "light": np.where(dusk, "dusk", "day")},
         "model": colour_segmenter,

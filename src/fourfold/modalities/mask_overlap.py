@@ -54,4 +54,7 @@ class Legend:
         return np.where(np.isin(mask, self.ignored), IGNORED, classes.astype(np.int32))
 
     def answer(self, mask: Any) -> Any:
-        return mask if self.foreground is None else (mask != BACKGROUND).view(np.uint8)
+        """An ignored value is no class, even where the model gives it."""
+        if self.foreground is not None:
+            return (mask != BACKGROUND).view(np.uint8)
+        return np.where(np.isin(mask, self.ignored), BACKGROUND, mask) if self.ignored else mask

@@ -52,7 +52,7 @@ def _patches(mask: Any) -> Any:
 def centre(shape: Shape, kind: str) -> Floats:
     """The middle of the image, or a box round its middle half."""
     shares = [0.25, 0.25, 0.75, 0.75] if kind == "box" else [0.5, 0.5]
-    return np.floor(np.array([shares]) * np.tile(shape[::-1], len(shares) // 2))
+    return np.floor(rescaled(np.array([shares]), (1, 1), shape))
 
 
 def parse(cell: object, shape: Shape) -> Floats:

@@ -88,7 +88,7 @@ def _of_scenes(corruption: Corruption) -> Corruption:
     return replace(corruption, apply=apply)
 
 
-@dataclass(frozen=True)
+@dataclass
 class SceneCodec:
     columns: list[str]
     largest: int

@@ -68,7 +68,7 @@ def run(job: Job, options: Options) -> Result:
     space, data, result = job.bench.of(MaskSpace), job.subject.data, Result(job.check)
     both, either = _counts(space.clean, list(space.names))
     sums = {"iou": (both / np.maximum(either, 1), np.minimum(either, 1)), "pooled_iou": (both, either)}
-    columns = [({}, np.array(list(space.names)) != BACKGROUND)]
+    columns: list[tuple[dict[str, str], Any]] = [({}, np.array(list(space.names)) != BACKGROUND)]
     columns += [({"class": name}, np.arange(both.shape[1]) == at) for at, name in enumerate(space.names.values())]
 
     def measure(metric: str, among: Any, **about: Any) -> None:

@@ -32,7 +32,7 @@ from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 from fourfold.stats.sampling import draw, generator
 
-_GLANCE, _SHOWN = 50, 8
+_GLANCE, _SHOWN = 50, 7
 _FOR_CLASSIFIERS = ("label", "decision", "score", "threshold", "top", "positive", "favorable", "trainer")
 
 
@@ -75,7 +75,12 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         )
     bench = Bench(model, space, examples[useful], None, _grader(space, int((~useful).sum())))
     profile = _profile(space, bench.examples, settings.seed)
-    subject = Subject(_dataset(tables, read.rows, space), bench, tables.train, profile, space.has_truth)
+    data = _dataset(tables, read.rows, space)
+    # Rows are told apart by their images. An array's have only numbers, which would match those of the training data.
+    data.columns = list(dict.fromkeys([table.image, *data.columns]))
+    if tables.train and table.image in table.arrays:
+        warnings.append("--train was not used: no check of a segmenter reads training images that are arrays.")
+    subject = Subject(data, bench, None if table.image in table.arrays else tables.train, profile, space.has_truth)
     return Prepared(subject, tables.source, tables.roles, notes, warnings, read.left_out)
 
 
@@ -125,7 +130,7 @@ def _grade(
     """Gives each scene the mask that it is graded by, now that the model has shown what classes it knows."""
     names: Sequence[str] = settings.classes or segmenter.adapter.classes or ()
     known, answered = segmenter.reader.classes or len(names) or None, {mask.largest for mask in made}
-    if settings.classes and known and (known != len(names) or (known > 2 and max(answered) >= known)):
+    if settings.classes and known and (known != len(names) or max(answered - {255}, default=0) >= known):
         count = max(known, max(answered) + 1)
         raise InputError(f"--classes lists {len(names)} classes and the model has {count}; name each, from class 0")
     ignored = settings.ignore_label
