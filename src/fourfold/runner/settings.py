@@ -141,7 +141,7 @@ class Settings(BaseModel):
     """Indicator columns to regroup, such as sex=Female,Male. One value may have no column."""
 
     model: Annotated[Any, Flag("M", _MODEL)] = None
-    """A file or folder, hf:NAME, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also the model itself."""
+    """A file or folder, hf:NAME, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also a model."""
     train: Annotated[Any, Flag("DATA", _MODEL)] = None
     """The rows that the model was trained on. The audited rows are held out from them."""
     trainer: Annotated[Any, Flag("python:MODULE:FUNCTION", _MODEL)] = None
