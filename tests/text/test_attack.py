@@ -1,0 +1,154 @@
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import fourfold
+from fourfold.modalities.text import wordnet
+from fourfold.modalities.text.words import split
+
+CHECK = "robustness.attack"
+PRAISE, BLAME = ["excellent", "wonderful", "great"], ["terrible", "awful", "dreadful"]
+REVIEWS = pd.DataFrame(
+    [
+        (f"I think that the {thing} was {a} and the ending was {b} and it is all just {c}", label)
+        for label, (a, b, c) in enumerate([BLAME, PRAISE])
+        for thing, _ in product(["film", "story", "music", "book", "play"], range(4))
+    ],
+    columns=["review", "liked"],
+)
+REVIEWS["review"] += [f" {number}" for number in range(len(REVIEWS))]
+
+
+def chances(score):
+    return lambda texts: 1 / (1 + np.exp(-np.array([score(text.lower()) for text in texts], float)))
+
+
+def brittle(texts):
+    """Hangs on one word a class. Without it, the answer is the other class."""
+    known = {"excellent": 6, "terrible": -6, "wonderful": -1, "awful": 1, "great": -1, "dreadful": 1}
+    return chances(lambda text: sum(known.get(word, 0) for word in set(text.split())) - 0.1)(texts)
+
+
+def sturdy(texts):
+    """The twin: any one of three words will do."""
+    return chances(
+        lambda text: sum((word in text) - (other in text) for word, other in zip(PRAISE, BLAME, strict=True))
+    )(texts)
+
+
+def attacked(model, data=REVIEWS, label="liked", redact=False, **options):
+    audit = fourfold.audit(
+        data, model=model, text="review", label=label, only=CHECK, redact=redact, options={CHECK: options}
+    )
+    record = audit.to_dict()
+    [run] = [run for run in record["checks"] if run["id"] == CHECK]
+    assert run["status"] != "error", run["reason"]
+    found = {
+        (each["metric"], each["params"].get("attack")): each
+        for each in record["findings"]
+        if each["check"] == CHECK and "class" not in each["params"] and not each["group"]
+    }
+    return run, found, record
+
+
+def test_a_keyword_brittle_model_is_caught_and_its_twin_cleared():
+    run, found, record = attacked(brittle, share=0.1)
+    assert found["clean_accuracy", None]["value"] == 1
+    assert found["retained", "all"]["high"] < 0.2
+    assert record["scores"]["robustness"] < 2
+    for name in ("deepwordbug", "textbugger", "textfooler", *["pwws"] * bool(wordnet.find())):
+        assert found["success_rate", name]["value"] >= 0.5
+    for each in run["counterexamples"]:
+        before, after = each["before"]["review"], each["changes"]["review"]
+        assert before == REVIEWS.review[each["row"] - 1]
+        assert [str(int(p > 0.5)) for p in brittle([before, after])] == [
+            each["decision_before"],
+            each["decision_after"],
+        ]
+        assert each["params"]["words"] == 1
+
+    run, found, record = attacked(sturdy, share=0.1)
+    assert found["retained", "all"]["low"] > 0.8
+    assert record["scores"]["robustness"] == 10
+    assert not run["counterexamples"]
+    assert any("stand in for the counter-fitted" in note for note in run["notes"])
+
+
+def test_the_cap_on_words_is_what_saves_the_twin():
+    run, found, _ = attacked(sturdy, methods="deepwordbug", share=0.2)
+    assert found["success_rate", "all"]["value"] == 0.5
+    assert {each["params"]["words"] for each in run["counterexamples"]} == {3}
+
+
+def test_an_attack_finds_the_same_alone_and_again():
+    together, alone = (attacked(brittle, rows=8, methods=each)[0] for each in ("textbugger,deepwordbug", "textbugger"))
+    assert alone["counterexamples"] == [e for e in together["counterexamples"] if e["params"]["attack"] == "textbugger"]
+    assert alone["counterexamples"]
+
+
+@pytest.mark.parametrize("ranking", ["head", "tail", "combined"])
+def test_deepwordbugs_own_rankings_find_the_keyword(ranking):
+    assert attacked(brittle, rows=6, methods="deepwordbug", ranking=ranking)[1]["retained", "all"]["value"] == 0
+
+
+def test_a_model_of_labels_is_attacked_without_true_ones():
+    def labels(texts):
+        return [int("excellent" in text or "wonderful" in text) for text in texts]
+
+    _, found, _ = attacked(labels, REVIEWS[["review"]], label=None, methods="deepwordbug")
+    assert found["retained", "all"]["value"] == 0.5
+    assert ("robust_accuracy", "all") not in found
+
+
+def test_a_search_cut_short_is_undecided_and_wrong_answers_are_skipped():
+    data = REVIEWS.assign(liked=[1 - liked if at < 4 else liked for at, liked in enumerate(REVIEWS.liked)])
+    run, found, _ = attacked(sturdy, data, queries=1, methods="deepwordbug")
+    assert [found[each, "all"]["value"] for each in ("succeeded", "failed", "skipped", "undecided")] == [0, 0, 0.1, 0.9]
+    assert found["retained", "all"]["value"] is None
+    assert "ran out" in run["warnings"][0]
+
+
+def test_a_flip_that_does_not_come_again_is_no_success():
+    seen = set()
+
+    def wavering(texts):
+        fresh = np.array([text not in seen and text not in set(REVIEWS.review) for text in texts])
+        seen.update(texts)
+        return np.where(fresh, 1 - sturdy(texts), sturdy(texts))
+
+    run, found, _ = attacked(wavering, rows=6, methods="deepwordbug")
+    assert found["undecided", "all"]["value"] == 1
+    assert "answers vary" in run["warnings"][0]
+
+
+def test_odd_texts_get_results_or_a_reason_within_the_budget():
+    long = "the wonderful story was told and it was great " * 556
+    texts = ["", "   ", "excellent", "😀😀 👍🏽", "这部电影很好", "das ist nicht schlecht", long]
+    assert len(split(long)) > 5000
+    run, found, _ = attacked(brittle, pd.DataFrame({"review": texts}), label=None, queries=40)
+    [held] = run["outcomes"]
+    assert held["values"] == [None, None, 0, None, None, 1, None]
+    assert run["queries"] < 40 * 4 * 2
+    assert any("no word that an attack may change" in note for note in run["notes"])
+    assert found["undecided", "all"]["basis"]["hits"] == 5
+
+
+def test_english_resources_say_so():
+    data = pd.DataFrame({"review": ["Фильм отличный", "Фильм ужасный"] * 3, "liked": [1, 0] * 3})
+    model = chances(lambda text: 2 if "отличный" in text else -2)
+    run, found, _ = attacked(model, data)
+    assert found["success_rate", "deepwordbug"]["value"] == 0.5
+    assert any("TextFooler cannot run" in each and "English" in each for each in run["warnings"])
+    assert attacked(model, data, methods="textfooler")[0]["status"] == "skipped"
+
+
+def test_pwws_says_how_to_get_wordnet(tmp_path, monkeypatch):
+    monkeypatch.setenv("WNSEARCHDIR", str(tmp_path))
+    assert "wordnet-base" in attacked(brittle, methods="pwws")[0]["reason"]
+
+
+def test_redaction_leaves_no_text():
+    run, _, _ = attacked(brittle, rows=4, methods="deepwordbug", redact=True)
+    assert "ending" not in str(run)
