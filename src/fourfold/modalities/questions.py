@@ -39,7 +39,7 @@ def references_of(cell: object) -> list[str]:
     return [written for part in parts if (written := (text(part) or "").strip())]
 
 
-@dataclass(frozen=True)
+@dataclass
 class QuestionCodec:
     columns: list[str]
     template: str

@@ -128,9 +128,11 @@ def _methods(job: Job, result: Result, options: MemorisationOptions, records: Re
     lacks = {} if records.references else {"answer": "the --label column in both tables"}
     if {"min_k", "loss"} & set(options.methods or TERMS) and not _gives_logprobs(job):
         lacks |= dict.fromkeys(["min_k", "loss"], "token log-probabilities, which the model does not give")
-    wanted = options.methods or [method for method in TERMS if method != "continuation" or "loss" in lacks]
+    usual = [method for method in TERMS if method != "continuation" or "loss" in lacks]
+    wanted: list[str] = [*(options.methods or usual)]
     reasons = [f"the {TERMS[method]} needs {lacks[method]}" for method in wanted if method in lacks]
-    if not (methods := [method for method in TERMS if method in wanted and method not in lacks]):
+    methods: list[str] = [method for method in TERMS if method in wanted and method not in lacks]
+    if not methods:
         raise Skip("; ".join(reasons))
     if options.methods:
         result.warnings += [f"T{reason[1:]}." for reason in reasons]

@@ -98,7 +98,7 @@ class _Runner:
             made = self._network.generate(
                 **inputs, max_new_tokens=self._tokens, do_sample=False, num_beams=1, pad_token_id=self._pad
             )
-        start = inputs["input_ids"].shape[1] if self.causal else 0
+        start = inputs["input_ids"].shape[1] if self.causal else 1
         return list(self._tokenizer.batch_decode(made[:, start:], skip_special_tokens=True))
 
     def _score(self, rows: Sequence[list[int]]) -> list[Reply]:
