@@ -53,8 +53,8 @@ class Dataset:
     def __init__(self, source: Source, roles: Roles, answered: Answered | None = None) -> None:
         self.source, self.roles, self._answered = source, roles, answered
         own = answered.own_columns if answered else source.columns
-        self.columns = [name for name in own if name not in (roles.text, roles.image, roles.mask)]
-        """The user's own, but for those that hold texts or name images."""
+        self.columns = [name for name in own if name != roles.mask or name == roles.image]
+        """The user's own."""
         self.cuts: list[Cut] = []
         self.grid: Grid | None = None
         self.scores_are_chances = False

@@ -107,7 +107,7 @@ class Words:
         for run in unrun[:1]:
             ending = "was skipped" if run.status == "skipped" else "ended in an error"
             parts.append(f"“{run.title}” {ending}: {run.reason}." if ran else f"{capital(str(run.reason))}.")
-        return " ".join(parts) or "No check applies."
+        return " ".join(parts) or "fourfold has no such check for this kind of model."
 
     def _leaning(self, finding: Finding) -> str:
         if finding.verdict != "inconclusive" or finding.classic is None:

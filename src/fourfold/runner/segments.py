@@ -76,11 +76,9 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     bench = Bench(model, space, examples[useful], None, _grader(space, int((~useful).sum())))
     profile = _profile(space, bench.examples, settings.seed)
     data = _dataset(tables, read.rows, space)
-    # Rows are told apart by their images. An array's have only numbers, which would match those of the training data.
-    data.columns = list(dict.fromkeys([table.image, *data.columns]))
-    if tables.train and table.image in table.arrays:
-        warnings.append("--train was not used: no check of a segmenter reads training images that are arrays.")
-    subject = Subject(data, bench, None if table.image in table.arrays else tables.train, profile, space.has_truth)
+    if tables.train:
+        warnings.append("--train was not used: no check of a segmenter reads its training images.")
+    subject = Subject(data, bench, None, profile, space.has_truth)
     return Prepared(subject, tables.source, tables.roles, notes, warnings, read.left_out)
 
 

@@ -44,7 +44,8 @@ def run(job: Job, options: DataOptions) -> Result:
     result.evidence += job.subject.profile
     for grouping in found:
         measure_representation(result, grouping)
-        measure_gaps(result, grouping)
+        if not _is_graded(job.subject):
+            measure_gaps(result, grouping)
     if found:
         measure_coverage(result, data, options.coverage_threshold, options.coverage_depth)
     if data.roles.label and data.target.task == "classification":
@@ -78,7 +79,8 @@ def _measure_rows(job: Job, result: Result, found: Sequence[Grouping], rows: Row
         measure_leakage(result, roles.label, truth, inputs, for_leakage, _QUALITY)
     measure_missing(result, columns, data.attributes, rows.groups, _QUALITY)
     measure_duplicates(result, rows)
-    if train := job.subject.train:
+    # Equal names need not be equal images. The membership check looks for copies by their pixels.
+    if (train := job.subject.train) and not roles.image:
         names = [name for name in rows.names if name not in roles.outcome_columns]
         ids = [column.name for column in inputs if column.kind == "ID"]
         measure_shared(result, rows, names, ids, train, wanted, for_train)
@@ -117,12 +119,19 @@ def _likely_sets(data: Dataset, rows: Rows) -> list[str]:
     return notes + [f"There are {len(options):,} such sets in all."] * (len(options) > len(shown))
 
 
+def _is_graded(subject: Subject) -> bool:
+    """Masks and texts are neither favorable nor not."""
+    return subject.bench is not None and subject.bench.grader is not None
+
+
 def _what_roles_would_add(subject: Subject) -> list[str]:
     data, gaps = subject.data, "gaps between groups, " * bool(subject.data.attributes)
     adds = {
         "--protected would add group sizes, gaps, coverage and proxies": not data.attributes,
-        f"--label would add {gaps}class balance and a search for leaks": not data.roles.label,
-        "--train would add the rows shared with the training data": not subject.train and bool(subject.bench),
+        f"--label would add {gaps}class balance and a search for leaks": not (data.roles.label or _is_graded(subject)),
+        "--train would add the rows shared with the training data": not subject.train
+        and bool(subject.bench)
+        and not (data.roles.image or _is_graded(subject)),
     }
     wanted = [words for words, lacking in adds.items() if lacking]
     return [f"Giving {'; '.join(wanted)}."] if wanted else []

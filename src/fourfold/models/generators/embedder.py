@@ -6,7 +6,7 @@ from importlib.util import find_spec
 import numpy as np
 
 from fourfold.models.generators.pretrained import cached_folder, open_pretrained
-from fourfold.models.language.pretrained import is_pretrained
+from fourfold.models.hugging_face import is_pretrained
 from fourfold.stats.arrays import Floats
 
 DEFAULT = "sentence-transformers/all-MiniLM-L6-v2"

@@ -7,7 +7,7 @@ from fourfold.errors import InputError, ModelError
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
 from fourfold.models.generators.endpoint import endpoint_generator
 from fourfold.models.generators.local import local_generator
-from fourfold.models.language.pretrained import is_pretrained
+from fourfold.models.hugging_face import is_pretrained
 from fourfold.models.load import find_model, is_address
 
 ANSWER_TOKENS = 32

@@ -9,9 +9,10 @@ from typing import Any
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.endpoint import adapt_endpoint
+from fourfold.models.hugging_face import is_pretrained
 from fourfold.models.language.labels import are_placeholders, match_labels, match_side
 from fourfold.models.language.network import TextNetwork
-from fourfold.models.language.pretrained import is_pretrained, load_pretrained
+from fourfold.models.language.pretrained import load_pretrained
 from fourfold.models.load import adapt, find_model, is_address, name_classes
 from fourfold.models.scikit import is_estimator
 

@@ -1,97 +1,29 @@
-"""Loading a Hugging Face model of text and its tokenizer, by name or from a folder, without running its code."""
+"""A Hugging Face model of text, with its tokenizer."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any, NamedTuple
 
-from fourfold.errors import InputError, brief, listing
-from fourfold.models.extras import need
-
-_NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
-_OWN_WAY = "if you trust it, load it in a Python file and give python:MODULE:ATTRIBUTE"
+from fourfold.errors import InputError
+from fourfold.models.hugging_face import open_model
 
 
 class Pretrained(NamedTuple):
     module: Any
     tokenizer: Any
     name: str
-    """For the report: hf:NAME, or the folder's name."""
-
-
-def is_pretrained(model: object) -> bool:
-    if not isinstance(model, str | os.PathLike):
-        return False
-    return str(model).startswith("hf:") or os.path.isdir(Path(model).expanduser())  # noqa: PTH112  (long names)
 
 
 def load_pretrained(model: str | os.PathLike[str], auto: str, trust_pickle: bool = False) -> Pretrained:
     """`auto` names the class that builds it, such as AutoModelForSequenceClassification."""
-    place = name = os.fspath(model)
-    if name.startswith("hf:"):
-        place = name.removeprefix("hf:")
-    else:
-        folder = Path(name).expanduser().resolve()
-        place, name = str(folder), folder.name
-        if not (folder / "config.json").is_file():
-            raise InputError(f"the model folder {name} has no config.json; give a folder written by save_pretrained")
-    need("torch", name)
-    transformers = need("transformers", name)
-    try:
-        with _quietly(transformers):
-            config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-            if "/" in str(getattr(config, "_attn_implementation", "")):
-                raise ValueError("its attention is custom code")
-            module, report = getattr(transformers, auto).from_pretrained(
-                place,
-                config=config,
-                trust_remote_code=False,
-                use_safetensors=None if trust_pickle else True,
-                output_loading_info=True,
-            )
-            tokenizer = transformers.AutoTokenizer.from_pretrained(place, trust_remote_code=False)
-    except Exception as error:
-        raise _explained(error, name, trust_pickle) from error
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"{name} has no weights for {listing(missing, 2)}, so its answers would be random; "
-            "give a model that was trained for this task"
-        )
+    role = "a text classifier" if auto.endswith("Classification") else "a language model"
+    module, tokenizer, name = open_model(model, role, lambda kind: auto, _tokenizer, trust_pickle)
     # With no files to read, transformers builds a tokenizer that knows only its special tokens.
     if len(tokenizer) <= len(tokenizer.all_special_tokens):
         raise InputError(f"{name} has no tokenizer; save that beside the model, with its save_pretrained")
     return Pretrained(module, tokenizer, name)
 
 
-def _explained(error: Exception, name: str, trust_pickle: bool) -> InputError:
-    said = str(error)
-    if "custom code" in said or "trust_remote_code" in said:
-        return InputError(f"{name} needs code of its own, which is never run from a name or a folder; {_OWN_WAY}")
-    if isinstance(error, OSError) and "safetensors" in said and not trust_pickle:
-        return InputError(
-            f"{name} has no safetensors weights, and pickled ones can run code when they are loaded; "
-            "if you trust whoever made it add --trust-pickle, or else ask for safetensors"
-        )
-    fix = "check the name and the connection" if name.startswith("hf:") else "save the model and its tokenizer again"
-    return InputError(f"cannot load {name} ({brief(error, 160)}); {fix}")
+def _tokenizer(place: str) -> Any:
+    from transformers import AutoTokenizer
 
-
-@contextmanager
-def _quietly(transformers: Any) -> Iterator[None]:
-    """With no bars or reports, and without asking the Hub to convert the weights, which opens a pull request."""
-    log, before = transformers.utils.logging, os.environ.get(_NO_CONVERSION)
-    verbosity, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    os.environ[_NO_CONVERSION] = "1"
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if bars:
-            log.enable_progress_bar()
-        if before is None:
-            del os.environ[_NO_CONVERSION]
-        else:
-            os.environ[_NO_CONVERSION] = before
+    return AutoTokenizer.from_pretrained(place, trust_remote_code=False)

@@ -1,53 +1,34 @@
 """Hugging Face segmenters, by name or from a folder, with their own preprocessing."""
 
-import os
-from pathlib import Path
 from typing import Any
 
 from fourfold.data.images import Shape
-from fourfold.errors import InputError, brief, listing
+from fourfold.errors import InputError, brief
 from fourfold.models.adapter import Adapter
-from fourfold.models.extras import need
-from fourfold.models.language.pretrained import _quietly
+from fourfold.models.hugging_face import open_model
 from fourfold.models.load import Found
 from fourfold.models.segmenters.sam import SAMS, normalised, stretched
 from fourfold.models.vision.network import Network, channels_first
 
 
 def find_pretrained(model: Any, trust_pickle: bool) -> Found:
-    """From hf:NAME or a folder. No code of the repository's is ever run."""
-    name = os.fspath(model)
-    folder = os.path.isdir(place := os.path.expanduser(name.removeprefix("hf:")))  # noqa: PTH111, PTH112
-    need("torch", name)
-    transformers = need("transformers", name)
-    try:
-        with _quietly(transformers):
-            config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-            # Such a name is a repository, whose kernel would be fetched and run.
-            if "/" in str(getattr(config, "_attn_implementation", "")):
-                raise ValueError("its attention is custom code")
-            loader = getattr(transformers, SAMS.get(config.model_type, "AutoModelForSemanticSegmentation"))
-            safe = {"use_safetensors": None if trust_pickle else True, "dtype": "float32"}
-            module, report = loader.from_pretrained(place, trust_remote_code=False, output_loading_info=True, **safe)
-            preprocessing(module, fetch=True)
-    except Exception as error:
-        raise InputError(
-            f"cannot load {name} as a segmenter ({brief(error, 160)}); give SAM, SAM 2 or a semantic segmenter "
-            "with safetensors weights, or add --trust-pickle for weights in a pickle"
-        ) from error
-    if missing := sorted(report["missing_keys"]):
-        raise InputError(f"{name} has no weights for {listing(missing, 2)}; give a model that was trained to segment")
-    return Found(module, Path(place).resolve().name if folder else name)
+    def auto(kind: str) -> str:
+        return SAMS.get(kind, "AutoModelForSemanticSegmentation")
+
+    module, _, name = open_model(model, "a segmenter", auto, _saved_settings, trust_pickle, "float32")
+    return Found(module, name)
 
 
-def preprocessing(module: Any, fetch: bool = False) -> dict[str, Any]:
+def preprocessing(module: Any) -> dict[str, Any]:
     """The settings that were saved with the model; none where it was built in memory."""
+    return _saved_settings(module.name_or_path, local_files_only=True) if module.name_or_path else {}
+
+
+def _saved_settings(place: str, local_files_only: bool = False) -> dict[str, Any]:
     from transformers.image_processing_base import ImageProcessingMixin
 
-    if not module.name_or_path:
-        return {}
     try:
-        return dict(ImageProcessingMixin.get_image_processor_dict(module.name_or_path, local_files_only=not fetch)[0])
+        return dict(ImageProcessingMixin.get_image_processor_dict(place, local_files_only=local_files_only)[0])
     except OSError:
         return {}
 

@@ -11,7 +11,7 @@ from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import placed
 from fourfold.models.function import adapt_function
-from fourfold.models.language.pretrained import is_pretrained
+from fourfold.models.hugging_face import is_pretrained
 from fourfold.models.load import find_model, is_address
 from fourfold.models.onnx_session import Session
 from fourfold.models.vision.hugging_face import find_pretrained, pretrained_classifier

@@ -1,17 +1,13 @@
 """A Hugging Face image classifier, with its own preprocessing inside it."""
 
-import os
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from fourfold.data.images import Shape
-from fourfold.errors import InputError, brief, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import choose_device, placed
-from fourfold.models.extras import need
-from fourfold.models.language.pretrained import _quietly
+from fourfold.models.hugging_face import open_model
 from fourfold.models.load import Found
 from fourfold.models.vision.loaded import Classifier, adapt_network
 from fourfold.models.vision.network import Network, fitted
@@ -21,32 +17,11 @@ _KIND = "Hugging Face image classifier"
 
 
 def find_pretrained(given: Any, trust_pickle: bool, device: str) -> tuple[Found, Any]:
-    """The model and its processor. No code of the repository's is ever run."""
-    name = os.fspath(given)
-    place = name.removeprefix("hf:") if name.startswith("hf:") else str(Path(name).expanduser())
-    name = name if name.startswith("hf:") else Path(place).resolve().name
-    if os.path.isdir(place) and not (Path(place) / "config.json").is_file():  # noqa: PTH112
-        raise InputError(f"the folder {name} holds no config.json; give a model file, or what save_pretrained wrote")
-    target, transformers = choose_device(device), need("transformers", name)
-    try:
-        with _quietly(transformers):
-            config = transformers.AutoConfig.from_pretrained(place, trust_remote_code=False)
-            # Such a name is a repository, whose kernel would be fetched and run.
-            if "/" in str(getattr(config, "_attn_implementation", "")):
-                raise ValueError("its attention is custom code")
-            model, report = transformers.AutoModelForImageClassification.from_pretrained(
-                place,
-                config=config,
-                trust_remote_code=False,
-                use_safetensors=None if trust_pickle else True,
-                output_loading_info=True,
-                dtype="float32",
-            )
-            processor = _processor(place)
-    except Exception as error:
-        raise InputError(f"cannot load {name} ({brief(error, 160)}); {_fix(error, trust_pickle)}") from error
-    if untrained := sorted(report["missing_keys"]):
-        raise InputError(f"{name} has no weights for {listing(untrained, 3)}; give a model trained to classify images")
+    """The model and its processor."""
+    target, auto = choose_device(device), "AutoModelForImageClassification"
+    model, processor, name = open_model(
+        given, "an image classifier", lambda kind: auto, _processor, trust_pickle, "float32"
+    )
     return Found(model.to(target), name), processor
 
 
@@ -55,14 +30,6 @@ def _processor(place: str, **more: Any) -> Any:
 
     load: Any = AutoImageProcessor.from_pretrained
     return load(place, trust_remote_code=False, **more)
-
-
-def _fix(error: Exception, trusted: bool) -> str:
-    if "trust_remote_code" in str(error) or "custom code" in str(error):
-        return "it needs code of its own, which is never run; load it yourself and give python:MODULE:ATTRIBUTE"
-    if "safetensors" in str(error) and not trusted:
-        return "pickled weights can run code, so save them as safetensors, or add --trust-pickle if you trust them"
-    return "check the name, and that it is an image classifier saved with its image processor"
 
 
 def pretrained_classifier(model: Any, processor: Any, device: str) -> Classifier:
