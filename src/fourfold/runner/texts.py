@@ -16,8 +16,9 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.language.classifier import Setting, load_classifier
 from fourfold.models.language.network import network_of
 from fourfold.record.reading import LeftOut
+from fourfold.runner.mentions import open_with_mentions
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model
+from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, with_model, without_model
 from fourfold.stats.arrays import Ints, Items, as_objects
 from fourfold.stats.sampling import draw, generator
 
@@ -27,22 +28,16 @@ _COST_A_CELL = 2e5
 
 
 def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
-    tables = open_tables(settings)
+    tables = open_with_mentions(settings)
     column = text_column(tables)
     rows = draw(tables.source.height, _PROFILED, generator(settings.seed, "profiled"))
     sample, rows = read_texts(tables.source, column, rows)
-    tables = with_derived_columns(tables, settings)
     if settings.model is None:
         prepared = without_model(settings, tables)
     else:
         prepared = _with_classifier(settings, tables, sample, progress, answer_train)
     shown = profile(sample, _class_names(prepared, rows), tables.source.height)
     return replace(prepared, subject=replace(prepared.subject, profile=shown))
-
-
-def with_derived_columns(tables: Tables, settings: Settings) -> Tables:
-    """The place to add columns that are worked out from the texts, before the Dataset is made. Keep the row order."""
-    return tables
 
 
 def text_column(tables: Tables) -> str:

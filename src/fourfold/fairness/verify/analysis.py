@@ -7,8 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.check import Job, Result
-from fourfold.data.encoding import Feature
-from fourfold.fairness.verify import chain, neurons
+from fourfold.fairness.verify import chain
 from fourfold.fairness.verify.chain import Chain
 from fourfold.fairness.verify.draws import Population, compared
 from fourfold.fairness.verify.trials import points
@@ -16,11 +15,10 @@ from fourfold.record.base import Scalar
 from fourfold.record.basis import Share, Undefined, extremes_of, within
 from fourfold.record.evidence import Bar, Bars, Edge, Evidence, Graph
 from fourfold.record.finding import value_name
-from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.arrays import Floats, Ints, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
 _FIRST = 2000
-_MOST_HEARD = 8000
 _FEWEST_TO_RANK = 200
 _SHOWN = 6
 _MOST_ARROWS = 6
@@ -35,14 +33,14 @@ class Analysis:
     attribute: int
     favorable: int
     names: list[str | None]
-    x: Floats
+    x: Items
     groups: Ints
     favored: Mask
     """With `x` and `groups`, an entry for each trace."""
 
     @property
     def column(self) -> str:
-        return self.job.subject.data.attributes[self.attribute].name
+        return self.population.columns[self.attribute].name
 
     @property
     def params(self) -> dict[str, Scalar]:
@@ -87,7 +85,7 @@ class Analysis:
                 + (f", and these give {points(round(2 * known, 3))}" if known else "")
                 + f"; {self.population.more}."
             )
-        if len(self.names) < (present := len(self.job.subject.data.attributes[self.attribute].groups)):
+        if len(self.names) < (present := len(self.population.columns[self.attribute].groups)):
             bound += f" Only the largest {len(self.names)} of {present:,} groups are in the chain."
         basis, note = extremes_of("widest_gap", [*shares]), f"For {self.column}: {bound}"
         gap = self.result.add("reachability_difference", basis, len(self.x), params=self.params, note=note)
@@ -125,22 +123,17 @@ class Analysis:
         if len(self.x) < _FEWEST_TO_RANK:
             self.result.notes.append(f"Sensitivity by {self.column} needs {_FEWEST_TO_RANK} traces.")
             return []
-        space, shown = self.job.bench.space, list[Evidence]()
-        uppers = {
-            feature.name: _upper(feature, column, self.favored)
-            for feature, column, protected in zip(space.features, self.x.T, space.protected, strict=True)
-            if not protected
-        }
+        uppers, shown = self.population.splits(self.x, self.favored), list[Evidence]()
         if uppers := {name: upper for name, upper in uppers.items() if upper.any()}:
             caption = (
                 "The gap between groups among inputs that are alike in a feature, where it is widest and narrowest. "
                 "A narrow one means that the feature goes with the gap."
             )
             shown.append(self._ranked("feature", uppers, chain.feature_sensitivity, caption))
-        return shown + (self._neurons() if neurons.is_module(self.job.bench.model.adapter.native) else [])
+        heard = self.population.neurons(self.x)
+        return shown + ([] if heard is None else self._neurons(heard))
 
-    def _neurons(self) -> list[Evidence]:
-        heard = neurons.activations(self.job.engine, self.x[:_MOST_HEARD], self.job.rng)
+    def _neurons(self, heard: Mapping[str, Floats]) -> list[Evidence]:
         uppers = {name: values > chain.two_means(values[: len(values) // 2]) for name, values in heard.items()}
         if not (uppers := {name: upper for name, upper in uppers.items() if upper.any()}):
             note = "The sensitivity of neurons needs a torch module with a hidden torch.nn.Linear layer, uncompiled."
@@ -156,16 +149,6 @@ class Analysis:
         return [bars, self._graph(learnt, [["Neuron high", "Neuron low"]], title, caption, _SENSITIVITY)]
 
 
-def _upper(feature: Feature, column: Floats, favored: Mask) -> Mask:
-    """Which of two clusters each value is in, by the first half. A category stands for its rate of favor."""
-    half = len(column) // 2
-    if feature.levels is not None:
-        codes, size = column.astype(np.int64), len(feature.levels)
-        hits, totals = np.bincount(codes[:half], favored[:half], size), np.bincount(codes[:half], minlength=size)
-        column = ((hits + favored[:half].mean()) / (totals + 1))[codes]
-    return column > chain.two_means(column[:half])
-
-
 def trace(
     job: Job, result: Result, population: Population, attribute: int, favorable: int, accuracy: float
 ) -> Analysis | str:
@@ -175,7 +158,7 @@ def trace(
     if len(kept := compared(sizes)) < 2:
         return "fewer than two groups have 30 draws"
     names, count = (
-        [job.subject.data.attributes[attribute].groups[code] for code in kept],
+        [population.columns[attribute].groups[code] for code in kept],
         max(population.at_hand, _FIRST),
     )
     while True:

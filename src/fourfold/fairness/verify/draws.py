@@ -1,12 +1,12 @@
 """What the tests draw from. A guarantee is about the distribution of its draws, and no other."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from fourfold.models.outputs import Answers
-from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.arrays import Floats, Ints, Items, Mask
 
 MOST_GROUPS = 12
 FEWEST_IN_GROUP = 30
@@ -14,7 +14,7 @@ _FIRST = 512
 
 
 class Draws(NamedTuple):
-    x: Floats
+    x: Items
     answers: Answers
     truth: Ints | None
     groups: dict[int, Ints]
@@ -24,6 +24,13 @@ class Draws(NamedTuple):
         truth = None if self.truth is None else self.truth[:count]
         groups = {attribute: codes[:count] for attribute, codes in self.groups.items()}
         return Draws(self.x[:count], self.answers[:count], truth, groups)
+
+
+class Column(NamedTuple):
+    """A protected attribute."""
+
+    name: str
+    groups: Sequence[str | None]
 
 
 class Population(Protocol):
@@ -36,6 +43,7 @@ class Population(Protocol):
     """Those that cost no query."""
     more: str
     """How to get more."""
+    columns: Sequence[Column]
 
     def take(self, count: int) -> Draws:
         """The first so many of one sequence of independent draws."""
@@ -46,6 +54,12 @@ class Population(Protocol):
     def flips(self, attribute: int, start: int, stop: int) -> Mask | str:
         """Whether each of these draws is answered otherwise with another protected value, for as many of them as
         the budget allows; or why that cannot be told."""
+
+    def splits(self, x: Items, favored: Mask) -> dict[str, Mask]:
+        """By unprotected feature, which of two clusters each draw is in. Only the first half may choose them."""
+
+    def neurons(self, x: Items) -> dict[str, Floats] | None:
+        """By hidden neuron, its value for the first so many draws; None for a model that is no torch module."""
 
 
 def growing(population: Population) -> Iterator[int]:

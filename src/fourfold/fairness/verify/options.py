@@ -10,13 +10,11 @@ Risk = Annotated[float, Field(gt=0, lt=0.5)]
 Fraction = Annotated[float, Field(gt=0, lt=1)]
 
 
-class VerifyOptions(Options):
+class ProcedureOptions(Options):
     rows: Annotated[int, Field(ge=100)] = 50_000
     """The most draws from each distribution."""
     methods: Annotated[Several[Literal["sprt", "gaps", "chain"]], Field(min_length=1)] = ["sprt", "gaps", "chain"]
     """sprt tests individual discrimination, gaps tests those between groups, and chain learns a Markov chain."""
-    distributions: Annotated[Several[Literal["data", "uniform"]], Field(min_length=1)] = ["data", "uniform"]
-    """What the guarantees are about: the data's rows, or inputs spread evenly. The first leads the report."""
     threshold: Fraction = 0.02
     """The rate of individual discrimination that parts fair from unfair."""
     margin: Fraction | None = None
@@ -37,9 +35,14 @@ class VerifyOptions(Options):
         return self.margin or min(self.threshold / 2, (1 - self.threshold) / 2, 0.02)
 
     @model_validator(mode="after")
-    def _margin_fits(self) -> "VerifyOptions":
+    def _margin_fits(self) -> "ProcedureOptions":
         if not self.indifference < self.threshold < 1 - self.indifference:
             raise ValueError(
                 f"a margin of {self.margin:g} around a threshold of {self.threshold:g} reaches 0 or 1; narrow it"
             )
         return self
+
+
+class VerifyOptions(ProcedureOptions):
+    distributions: Annotated[Several[Literal["data", "uniform"]], Field(min_length=1)] = ["data", "uniform"]
+    """What the guarantees are about: the data's rows, or inputs spread evenly. The first leads the report."""

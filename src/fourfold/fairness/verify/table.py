@@ -1,14 +1,19 @@
 """Draws for a table: its own rows, or inputs spread evenly over their domain."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from fourfold.check import Job
+from fourfold.data.encoding import Feature
 from fourfold.fairness.individual.variants import UNSTEADY, People, flip, held_values, protected_inputs
-from fourfold.fairness.verify.draws import Draws
+from fourfold.fairness.verify import chain, neurons
+from fourfold.fairness.verify.draws import Column, Draws
 from fourfold.models.outputs import Answers
 from fourfold.stats.arrays import Floats, Mask
 
 _MOST_CELLS = 10_000_000
+_MOST_HEARD = 8000
 
 
 class Rows:
@@ -23,6 +28,7 @@ class Rows:
         self._swaps = {swap.attribute: swap for swap in protected_inputs(job, people)[0]}
         truth = rows.truth if job.subject.data.roles.label else None
         self._draws = Draws(rows.x, rows.answers, truth, dict(enumerate(people.groups)))
+        self.columns: Sequence[Column] = [Column(each.name, each.groups) for each in job.subject.data.attributes]
         self.most = self.at_hand = len(rows)
         self.more = "audit more rows" if len(rows) == len(job.bench.examples) else "raise rows"
 
@@ -42,6 +48,29 @@ class Rows:
         draws = self.take(stop)
         found = flip(self._job.engine, swap, draws.x[start:], draws.answers[start:], self._tolerance)
         return UNSTEADY if found.unsteady else np.isin(np.arange(stop - start), found.pairs.origins)
+
+    def splits(self, x: Floats, favored: Mask) -> dict[str, Mask]:
+        space = self._job.bench.space
+        return {
+            feature.name: _upper(feature, column, favored)
+            for feature, column, protected in zip(space.features, x.T, space.protected, strict=True)
+            if not protected
+        }
+
+    def neurons(self, x: Floats) -> dict[str, Floats] | None:
+        if not neurons.is_module(self._job.bench.model.adapter.native):
+            return None
+        return neurons.activations(self._job.engine, x[:_MOST_HEARD], self._job.rng)
+
+
+def _upper(feature: Feature, column: Floats, favored: Mask) -> Mask:
+    """Which of two clusters each value is in, by the first half. A category stands for its rate of favor."""
+    half = len(column) // 2
+    if feature.levels is not None:
+        codes, size = column.astype(np.int64), len(feature.levels)
+        hits, totals = np.bincount(codes[:half], favored[:half], size), np.bincount(codes[:half], minlength=size)
+        column = ((hits + favored[:half].mean()) / (totals + 1))[codes]
+    return column > chain.two_means(column[:half])
 
 
 class Uniform(Rows):

@@ -8,7 +8,7 @@ import numpy as np
 from fourfold.check import Job, Result
 from fourfold.fairness.verify import sequential
 from fourfold.fairness.verify.draws import Population, compared, growing
-from fourfold.fairness.verify.options import VerifyOptions
+from fourfold.fairness.verify.options import ProcedureOptions
 from fourfold.fairness.verify.sequential import GapTest, RateTest
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined, within
@@ -38,7 +38,7 @@ class GapPath(NamedTuple):
 @dataclass
 class Trials:
     job: Job
-    options: VerifyOptions
+    options: ProcedureOptions
     result: Result
     population: Population
     lines: list[list[Scalar]] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Trials:
         self.lines.append([column, GAPS.get(metric, _INDIVIDUAL), "Not tested", reason, None, None])
 
     def individual(self, attribute: int) -> None:
-        options, column, hits = self.options, self.job.subject.data.attributes[attribute].name, np.zeros(0, bool)
+        options, column, hits = self.options, self.population.columns[attribute].name, np.zeros(0, bool)
         for count in growing(self.population):
             more = self.population.flips(attribute, len(hits), count)
             if isinstance(more, str):
@@ -80,7 +80,7 @@ class Trials:
 
     def gap(self, attribute: int, metric: str, favorable: int) -> None:
         options, population = self.options, self.population
-        column, sizes = self.job.subject.data.attributes[attribute].name, population.sizes(attribute)
+        column, sizes = self.population.columns[attribute].name, population.sizes(attribute)
         if sizes is None:
             return self._undefined(column, metric, "it is no input of the model")
         deserving = metric == "equal_opportunity_difference"

@@ -1,0 +1,106 @@
+"""What the checks that swap identity terms share: their options, their texts, and asking the model about them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate, pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.check import Job, Options, Several, Skip
+from fourfold.modalities.confirm import goals_for
+from fourfold.modalities.text.identity_families import Family, Found, from_templates
+from fourfold.modalities.text.identity_terms import Identity, load_identities, packaged
+from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
+from fourfold.models.engine import Engine
+from fourfold.models.outputs import Answers
+from fourfold.stats.arrays import as_objects
+
+FEWEST_TO_CLEAR = 200
+"""With no flip among so many, a rate is shown to be under 2%. Findings on fewer can fail, but hold back no pass."""
+ENGLISH_ONLY = "The terms are English and few, and a word in doubt is left alone, so some mentions go unseen."
+_FEWEST_QUERIES, _FEWEST_TEMPLATES = 150, 12
+Families = dict[str, list[Family]]
+"""By attribute."""
+
+
+class SwapOptions(Options):
+    attributes: Several[str] = []
+    """Whose terms to swap: gender, race, religion, sexuality, age, disability, name or your own. By default, all."""
+    terms: Path | None = None
+    """A TOML file of identity terms to add to the built-in ones."""
+
+
+def identities_for(job: Job, options: SwapOptions) -> dict[str, Identity]:
+    identities = load_identities(options.terms, options.attributes)
+    if not job.bench.of(TextSpace).english:
+        raise Skip(f"its identity terms and grammar are English, and {NOT_ENGLISH}")
+    return identities
+
+
+def affordable(job: Job, found: Mapping[str, Found], share: float) -> Families:
+    """As many of each attribute's texts as this share of the effort allows, so that rare mentions are all kept."""
+    costs = np.zeros(max((len(own.families) for own in found.values()), default=0), np.int64)
+    for own in found.values():
+        costs[: len(own.families)] += np.array([len(family.texts) for family in own.families], np.int64)
+    most = int((costs.cumsum() <= job.afford(int(costs.sum()), 1 / share, _FEWEST_QUERIES)).sum())
+    return {name: own.families[: max(most, 1)] for name, own in found.items() if own.families}
+
+
+def sentences(job: Job, identities: Mapping[str, Identity], share: float) -> Families:
+    """The built-in sentences: all, or as many as this share of the effort allows, chosen at random."""
+    templates = packaged("templates")["sentences"]
+    templates = [templates[at] for at in job.shared_rng("identity templates").permutation(len(templates))]
+    filled = {name: own for name, identity in identities.items() if (own := from_templates(templates, identity))}
+    each = max(sum(len(own[0].texts) for own in filled.values()), 1)
+    most = job.afford(len(templates), each / share, _FEWEST_TEMPLATES)
+    return {name: own[:most] for name, own in filled.items()}
+
+
+def size(families: Families) -> int:
+    return sum(len(family.texts) for own in families.values() for family in own)
+
+
+def answer(
+    engine: Engine, families: Sequence[Family], advance: Callable[[int], object] = lambda done: None
+) -> list[Answers]:
+    """For each family, the answers to its texts."""
+    answers = engine.ask(as_objects(text for family in families for text in family.texts.values()), advance)
+    return [answers[a:b] for a, b in pairwise(accumulate((len(family.texts) for family in families), initial=0))]
+
+
+class Flip(NamedTuple):
+    """Two texts of one family that the model answers differently."""
+
+    family: int
+    texts: tuple[str, str]
+    answers: Answers
+    distance: float
+
+
+class Flips(NamedTuple):
+    held: list[Flip]
+    lost: int
+    """Those that did not hold when the model was asked again."""
+
+    @property
+    def unsteady(self) -> bool:
+        return self.lost > max(0.1 * len(self.held), 2)
+
+
+def flips(engine: Engine, families: Sequence[Family], answers: Sequence[Answers], tolerance: float) -> Flips:
+    """For each family whose first text is answered otherwise than another, the starkest such pair, confirmed."""
+    found = []
+    for at, (family, own) in enumerate(zip(families, answers, strict=True)):
+        if (differs := goals_for(own[:1], tolerance)[0].met(own)).any():
+            distances = np.abs(own.probabilities - own.probabilities[0]).max(axis=1)
+            other, texts = int(np.where(differs, distances, -1).argmax()), list(family.texts.values())
+            found.append(Flip(at, (texts[0], texts[other]), own[[0, other]], float(distances[other])))
+    if not found:
+        return Flips([], 0)
+    again, held = engine.ask(as_objects(text for flip in found for text in flip.texts)), []
+    for at, flip in enumerate(found):
+        pair = again[2 * at : 2 * at + 2]
+        if goals_for(pair[:1], tolerance)[0].met(pair)[1] and (pair.decisions == flip.answers.decisions).all():
+            held.append(flip._replace(answers=pair))
+    return Flips(held, len(found) - len(held))
