@@ -110,7 +110,7 @@ def test_two_classes_have_no_random_logit():
 def test_asking_for_rows_changes_no_finding_and_redaction_removes_them(network):
     asked, hidden = audit(network, rows=4, explain="17,3"), audit(network, rows=4, redact=True)
     assert values(asked) == values(hidden) and not pictures(hidden)
-    assert [own["detail"].split(",")[0] for own in pictures(asked)[::2]] == ["row 17", "row 3"]
+    assert [own["detail"].split(",")[0] for own in pictures(asked)[:2]] == ["row 17", "row 3"]
     with pytest.raises(fourfold.InputError, match="row 101"):
         audit(network, explain=101)
 

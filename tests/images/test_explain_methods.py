@@ -92,7 +92,7 @@ def test_200_steps_stay_within_the_batch_limit():
     images, sizes = np.random.default_rng(0).random((3, 96, 96, 3), np.float32), []
     support = support_of(lambda x: sizes.append(x.numel()) or (x**3).mean(dim=(1, 2)) - 1, images)
     found = integrated_gradients(support, 200, images[:2], 0 * images[0], [1])[0]
-    assert MOST_CELLS / 2 < max(sizes) <= MOST_CELLS
+    assert MOST_CELLS / 10 < max(sizes) <= MOST_CELLS
     assert np.allclose(found * 96**2, images[:2] ** 3 * [0, 1, 0], atol=1e-4)
 
 

@@ -45,7 +45,7 @@ def run(job: Job, options: ImageOptions) -> Result:
     shown = [] if len(asked) else _varied(rows, showing)
 
     advance = job.progress(len(rows) + len(asked))
-    scores, steps, pictures = defaultdict[tuple[str, str], list[float]](list), list[int](), list[Picture]()
+    scores, steps, pictures = defaultdict[tuple[str, str], list[float]](list), list[int](), list[list[Picture]]()
     # An image at a time, keeping only numbers and thumbnails, so that memory does not grow with their count.
     for at, rng in enumerate(testing.spawn(len(rows))):
         image = space.image(rows.x[at])
@@ -55,11 +55,12 @@ def run(job: Job, options: ImageOptions) -> Result:
                 scores[metric, method].append(value)
         steps.append(max(own.steps for own in found.values()))
         if at in shown:
-            pictures += _pictures(job, rows[at : at + 1], image, {method: found[method] for method in methods})
+            pictures.append(_pictures(job, rows[at : at + 1], image, {method: found[method] for method in methods}))
         advance(1)
     for at in range(len(asked)):
         image = space.image(asked.x[at])
-        pictures += _pictures(job, asked[at : at + 1], image, trial.explain(image, int(asked.answers.decisions[at])))
+        found = trial.explain(image, int(asked.answers.decisions[at]))
+        pictures.append(_pictures(job, asked[at : at + 1], image, found))
         advance(1)
 
     values = {key: np.array(own) for key, own in scores.items()}
@@ -67,7 +68,7 @@ def run(job: Job, options: ImageOptions) -> Result:
     _record(job, result, rows, values, methods, choosing)
     if (gaps := values.get(("completeness_gap", "integrated_gradients"))) is not None:
         _say_gaps(result, gaps, steps, work.steps)
-    _show(result, pictures)
+    _show(result, methods, pictures)
     return result
 
 
@@ -175,18 +176,21 @@ def _pictures(job: Job, row: Examples, image: Pixels, found: Mapping[str, Explan
             for metric, word, form in (("faithfulness", "faithfulness", ".2f"), ("completeness_gap", "gap", ".0%"))
             if not np.isnan(own.scores.get(metric, np.nan))
         ]
-        drawn, title = overlay(image, own.attributions, smooth=method != "occlusion"), TERMS[method]
+        drawn = overlay(image, own.attributions, smooth=method != "occlusion")
         detail = ", ".join(told) if own.attributions.any() else "every weight is 0"
-        pictures.append(picture(drawn, title[0].upper() + title[1:], detail))
+        pictures.append(picture(drawn, f"Why {name(decision)}", detail))
     return pictures
 
 
-def _show(result: Result, pictures: list[Picture]) -> None:
+def _show(result: Result, methods: Sequence[Method], pictures: Sequence[list[Picture]]) -> None:
+    """A gallery for each method, so that an image's maps lie beneath it at any width of page."""
+    images, *maps = zip(*pictures, strict=True)
+    caption = "The same images. Green speaks for the model's decision, and red against it."
     result.evidence += [
-        Gallery(
-            title="What the model looked at",
-            caption="Each image, then its explanation: green speaks for the model's decision, and red against it.",
-            pictures=pictures,
+        Gallery(title="Images and decisions", pictures=list(images)),
+        *(
+            Gallery(title=f"What mattered, by {TERMS[method]}", caption=caption, pictures=list(own))
+            for method, own in zip(methods, maps, strict=True)
         ),
         View(
             title="The explainers against random weights",

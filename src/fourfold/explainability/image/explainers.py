@@ -17,6 +17,8 @@ from fourfold.explainability.integrate import gauss_legendre
 Explainer = Callable[[Pixels, Pixels, Sequence[int]], Pixels]
 TOLERANCE = 0.05
 """The completeness gap above which the paper advises more steps."""
+_GRADIENT_WEIGHT = 3
+"""A gradient keeps every layer's output, so its batches are smaller."""
 _ROUNDING = 1e-4
 """Where weights cancel to less than this share of their size, what is left is float32's error."""
 
@@ -28,7 +30,7 @@ def integrated_gradients(
     points, weights = (np.asarray(part, np.float32) for part in gauss_legendre(steps))
     paths = images - baseline
     means = np.zeros((len(classes), *images.shape), np.float32)
-    for batch in support.batches(len(images) * steps):
+    for batch in support.batches(len(images) * steps, _GRADIENT_WEIGHT):
         owners, step = np.divmod(batch, steps)
         block = paths[owners]
         block *= points[step, None, None, None]
@@ -73,4 +75,4 @@ def occlusion(support: Support, grid: int, images: Pixels, baseline: Pixels, cla
     drops = (by_image[..., :1] - by_image[..., 1:]).reshape(*by_image.shape[:2], len(rows) - 1, len(columns) - 1)
     heights, widths = np.diff(rows), np.diff(columns)
     each = (drops / (3 * np.outer(heights, widths))).astype(np.float32)
-    return each.repeat(heights, axis=2).repeat(widths, axis=3)[..., None].repeat(3, axis=4)
+    return np.asarray(each.repeat(heights, axis=2).repeat(widths, axis=3)[..., None].repeat(3, axis=4))

@@ -35,9 +35,9 @@ class Support:
     def is_logit(self) -> bool:
         return self.engine.model.output == "logit" and len(self.engine.model.target.classes) > 2
 
-    def batches(self, count: int) -> Iterator[Ints]:
-        """Places from 0 to `count`, few enough at a time that their images fit in memory."""
-        size = max(MOST_CELLS // self.engine.model.codec.width, 1)
+    def batches(self, count: int, weight: int = 1) -> Iterator[Ints]:
+        """Places from 0 to `count`, few enough at a time that their images fit in memory `weight` times over."""
+        size = max(MOST_CELLS // (weight * self.engine.model.codec.width), 1)
         return (np.arange(start, min(start + size, count)) for start in range(0, count, size))
 
     def values(self, images: Pixels, classes: Sequence[int]) -> Floats:
