@@ -185,7 +185,7 @@ def test_deletion_finds_the_word_that_matters_and_gains_nothing_on_noise():
 
 def test_odd_questions_get_results_and_answers_are_not_trusted(tmp_path):
     questions = ["", None, "Why?", "word " * 5000, "¿Cuál es la capital de Perú?", "水の化学式は", "🙂🙂", "Who?"]
-    data = pl.DataFrame({"q": questions, "a": ["x"] * 7 + [None]})
+    data = pl.DataFrame({"q": questions, "a": ["x"] * 7 + [None], "topic": ["a", "b"] * 4})
     found = audit(lambda p: "<script>alert(1)</script>\x1b[2J\ud800", [], data, train=data)
     assert [run for run in record(found)["checks"] if run["status"] == "error"] == []
     assert [left["count"] for left in record(found)["data"]["reading"]["left_out"]] == [2, 1]
@@ -229,3 +229,7 @@ def test_turning_damaged_questions_away_is_no_pass():
     clean = set(data["q"])
     found = audit(lambda p: steady(p) if p in clean else "I cannot answer that.", "robustness.corruption", data)
     assert found.verdict == "inconclusive"
+
+
+def test_a_table_of_questions_and_answers_alone_is_enough():
+    assert check(audit(steady, "fairness.data"), "fairness.data")["status"] != "error"
