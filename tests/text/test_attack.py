@@ -104,7 +104,7 @@ def test_a_model_of_labels_is_attacked_without_true_ones():
 
 def test_a_search_cut_short_is_undecided_and_wrong_answers_are_skipped():
     data = REVIEWS.assign(liked=[1 - liked if at < 4 else liked for at, liked in enumerate(REVIEWS.liked)])
-    run, found, _ = attacked(sturdy, data, queries=1, methods="deepwordbug")
+    run, found, _ = attacked(sturdy, data, queries=1, methods="deepwordbug", share=0.1)
     assert [found[each, "all"]["value"] for each in ("succeeded", "failed", "skipped", "undecided")] == [0, 0, 0.1, 0.9]
     assert found["retained", "all"]["value"] is None
     assert "ran out" in run["warnings"][0]

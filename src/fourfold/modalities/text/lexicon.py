@@ -16,7 +16,7 @@ from fourfold.modalities.text.words import Words
 WordClass = Literal["NOUN", "VERB", "ADJ", "ADV"]
 _CLASSES: dict[str, WordClass] = {"NN": "NOUN", "VB": "VERB", "JJ": "ADJ", "RB": "ADV"}
 _PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "mis", "anti")
-_BEFORE_NOUN, _BEFORE_VERB = {"DT", "PRP$", "JJ", "POS"}, {"MD", "PRP"}
+_BEFORE_NOUN, _BEFORE_VERB = {"DT", "PRP$", "JJ", "POS", "CD"}, {"MD", "PRP"}
 _AS_NOUN, _AS_VERB = {"VB": "NN", "VBP": "NN", "VBZ": "NNS"}, {"NN": "VB", "NNS": "VBZ"}
 
 
@@ -64,6 +64,13 @@ def tag(words: Sequence[str]) -> list[str]:
     return tags[1:]
 
 
+def in_doubt(word: str, tag: str, tag_before: str) -> bool:
+    """Whether the class is a toss-up: "exploits" with no article before it, or "back"."""
+    if tag.startswith("NN") and "VERB" in _lemmas(word):
+        return tag_before not in _BEFORE_NOUN | {"IN"}
+    return tag == "RB" and not word.endswith("ly") and len(_lemmas(word)) > 1
+
+
 def word_class(tag: str) -> WordClass | None:
     return None if tag.startswith("NNP") else _CLASSES.get(tag[:2])
 
@@ -92,7 +99,10 @@ def inflect(base: str, tag: str) -> str | None:
         word_class(tag) or "", ()
     ):
         return None
-    return next(iter(lemminflect.getInflection(base, tag, inflect_oov=False)), None)
+    # A past tense and a participle are too often mistaken for each other, so one form must serve as both.
+    tags = ("VBD", "VBN") if tag in ("VBD", "VBN") else (tag,)
+    forms = {next(iter(lemminflect.getInflection(base, each, inflect_oov=False)), None) for each in tags}
+    return forms.pop() if len(forms) == 1 else None
 
 
 def is_negation(word: str) -> bool:

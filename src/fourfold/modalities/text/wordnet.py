@@ -79,13 +79,13 @@ class WordNet:
                 found += [member for sense in self.senses(base, kind) for member in self.members(sense, kind)]
         return [other for other in dict.fromkeys(found) if other != word]
 
-    def close_synonyms(self, base: str, kind: WordClass, senses: int) -> list[str]:
-        """Those whose shared sense is among the commonest of both words, so that it is likely the one meant."""
+    def close_synonyms(self, base: str, kind: WordClass) -> list[str]:
+        """Those whose shared sense is the commonest of both words, so that it is likely the one meant."""
         return [
             other
-            for sense in self.senses(base, kind)[:senses]
+            for sense in self.senses(base, kind)[:1]
             for other in self.members(sense, kind)
-            if other != base and sense in self.senses(other, kind)[:senses]
+            if other != base and sense in self.senses(other, kind)[:1]
         ]
 
 

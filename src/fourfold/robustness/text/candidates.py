@@ -86,9 +86,8 @@ def _in_wordnet(word: str) -> list[str]:
 
 
 def _close_in_wordnet(base: str, kind: WordClass) -> list[str]:
-    """The senses of a noun or a verb lie further apart than an adjective's."""
     found = wordnet.find()
-    return found.close_synonyms(base, kind, senses=2 if kind in ("ADJ", "ADV") else 1) if found else []
+    return found.close_synonyms(base, kind) if found else []
 
 
 WORDNET = Synonyms(

@@ -74,6 +74,8 @@ def same_sense(text: Text, at: int, synonyms: Synonyms) -> Iterator[str]:
     kind, base = lexicon.word_class(tag), lexicon.lemma(text.lower[at], tag)
     if kind is None or base is None or _is_bound(text, at):
         return
+    if lexicon.in_doubt(text.lower[at], tag, text.tags[at - 1] if at else ""):
+        return
     for other in synonyms.close(base, kind):
         new = lexicon.inflect(other, tag)
         if new is None or lexicon.opposed(base, other) or _shifts_tone(base, other):

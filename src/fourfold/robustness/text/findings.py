@@ -92,7 +92,7 @@ def report(
 
     def measure(attack: str, outcomes: Sequence[Outcome], part: Part, **more: Scalar) -> Finding:
         """Gives the finding of `retained`."""
-        among = [outcomes[at] for at in np.flatnonzero(part.members)]
+        among = [outcomes[at] for at in np.flatnonzero(part.members).tolist()]
         undecided = sum(each.status == "undecided" for each in among)
         about: dict[str, Any] = {"group": part.group, "share": part.share, "params": {"attack": attack, **more}}
         about["note"] = f"{undecided:,} texts are undecided, and do not count as robust." if undecided else None

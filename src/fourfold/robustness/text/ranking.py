@@ -66,4 +66,4 @@ def _added(probe: Probe, spans: Sequence[tuple[int, int]]) -> Search[Floats]:
     """`spans` come in pairs: with the word, then without."""
     words, gaps = probe.text.words.words, probe.text.words.gaps
     drops = yield from _drops(probe, (Words(words[a:b], gaps[a : b + 1]).text.strip() for a, b in spans))
-    return drops[1::2] - drops[::2]
+    return np.asarray(drops[1::2] - drops[::2])

@@ -1,11 +1,12 @@
 """The greedy search that every recipe shares.
 
 The papers rank every word and try every candidate, which takes many queries. Most texts fall sooner, so the search
-first tries a few likely changes, one query each. Only a text that withstands those gets the paper's search.
+first tries likely changes: many at once, then one by one. Only a text that withstands those gets the paper's search.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from fourfold.robustness.text.text import Changes, Text
 
 Step = tuple[int, Sequence[str]]
 """A place, and the words to try there together."""
-_TRIES_A_WORD, _STRIDE = 4, 4
+_TRIES_A_WORD, _STRIDE, _LONGEST_LEAP = 4, 4, 30
 
 
 @dataclass(frozen=True)
@@ -42,22 +43,23 @@ def attack(
     room: Room, probe: Probe, ranking: Ranking, support: Callable[[str], float] | None
 ) -> Search[Changes | None]:
     """Changes that turn the answer, if any are found. Without `support` there are no first tries."""
-    if support and (found := (yield from greedy(room, probe, likeliest(room, support), daring=True))):
+    if support and (found := (yield from first_tries(room, probe, likeliest(room, support)))):
         return found
     scores, places = (yield from ranking(probe, room.candidates)), list(room.candidates)
     ranked = [places[at] for at in np.argsort(-scores, kind="stable")]
-    return (yield from greedy(room, probe, [(at, room.candidates[at]) for at in ranked]))
+    return (yield from greedy(room, probe, [(at, room.candidates[at]) for at in ranked], {}))
 
 
-def greedy(room: Room, probe: Probe, steps: Iterable[Step], daring: bool = False) -> Search[Changes | None]:
+def greedy(
+    room: Room, probe: Probe, steps: Iterable[Step], start: Changes, daring: bool = False
+) -> Search[Changes | None]:
     """At each step keeps the candidate that most lowers the answer's lead, if any does; stops at the first flip.
 
     Once as many words have changed as may, a new change takes the place of the least useful. A `daring` search also
     keeps a change that does nothing, since a model that gives only labels shows no progress until it flips.
     """
-    changes: dict[int, str] = {}
-    gains: dict[int, float] = {}
-    lead = probe.clean.lead
+    changes, gains = dict(start), dict.fromkeys(start, 0.0)
+    lead = (yield from probe.ask([room.text.words.replace(start)]))[0].lead
     for at, words in steps:
         kept = dict(changes)
         if at not in kept and len(kept) == room.most:
@@ -75,20 +77,35 @@ def greedy(room: Room, probe: Probe, steps: Iterable[Step], daring: bool = False
     return None
 
 
-def likeliest(room: Room, support: Callable[[str], float]) -> list[Step]:
-    """Single changes, by how much support for the answer they seem to take away.
-
-    A word's second candidate waits for a few other words' first, since the guess may be wrong about the word.
-    """
+def likeliest(room: Room, support: Callable[[str], float]) -> Candidates:
+    """The places and a few candidates for each, by how much support for the answer they seem to take away."""
     best = {at: sorted(words, key=support)[:_TRIES_A_WORD] for at, words in room.candidates.items()}
     places = sorted(best, key=lambda at: support(best[at][0]) - 2 * support(room.text.lower[at]))
-    turns = [(rank + _STRIDE * nth, at, word) for rank, at in enumerate(places) for nth, word in enumerate(best[at])]
-    return [(at, [word]) for _, at, word in sorted(turns)]
+    return {at: best[at] for at in places}
+
+
+def first_tries(room: Room, probe: Probe, likely: Candidates) -> Search[Changes | None]:
+    """Changes as many words at once as may change, in a few ways, then improves on the best one word at a time."""
+    start: Changes = {}
+    lead = probe.clean.lead
+    for nth in range(_TRIES_A_WORD):
+        leap: Changes = {}
+        for at, words in islice(likely.items(), min(room.most, _LONGEST_LEAP)):
+            if room.allows(more := {**leap, at: words[nth % len(words)]}):
+                leap = more
+        [reply] = yield from probe.ask([room.text.words.replace(leap)])
+        if reply.flipped:
+            return leap
+        if reply.lead < lead:
+            start, lead = leap, reply.lead
+    # A word's second candidate waits for a few other words' first, since the guess may be wrong about the word.
+    turns = [(rank + _STRIDE * nth, at, new) for rank, at in enumerate(likely) for nth, new in enumerate(likely[at])]
+    return (yield from greedy(room, probe, [(at, [new]) for _, at, new in sorted(turns)], start, daring=True))
 
 
 def pare(room: Room, probe: Probe, changes: Changes) -> Search[Changes]:
-    """Gives back, one by one, the changes that the flip does not need. The last one made it, so that stays."""
-    for at in list(changes)[:-1]:
+    """Gives back, one by one, the changes that the flip does not need. The least likely go first."""
+    for at in reversed(list(changes)):
         fewer = {place: word for place, word in changes.items() if place != at}
         if room.allows(fewer) and (yield from probe.ask([room.text.words.replace(fewer)]))[0].flipped:
             changes = fewer
