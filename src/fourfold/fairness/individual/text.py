@@ -80,19 +80,17 @@ class _Trial:
         line: list[Scalar] = [self.attribute, _WHERE[self.method].capitalize(), n]
         if flips.unsteady:
             self.result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), n, params=self.params)
-            return [*line, None, None]
-        note = f"With under {FEWEST_TO_CLEAR} texts this can fail, but holds back no pass."
+            return [*line, None, None, None]
         rate = self.result.add(
             "discrimination_rate",
             Share(hits=len(flips.held), total=n, undecided=flips.lost),
             n,
             params=self.params,
             exploratory=few,
-            note=note if few and self.method == "flip" else None,
         )
         self.strength = (rate.low or 0.0) * bool(flips.held)
         self._pairs(sorted(flips.held, key=lambda flip: -flip.distance))
-        return [*line, f"{len(flips.held):,} ({len(flips.held) / n:.1%})", self._scores(answers)]
+        return [*line, f"{len(flips.held):,} ({len(flips.held) / n:.1%})", *self._scores(answers)]
 
     def _pairs(self, flips: Sequence[Flip]) -> None:
         model, passages = self.job.bench.model, []
@@ -132,11 +130,11 @@ class _Trial:
                 Passages(title=title, caption=caption, passages=passages, row_level=self.method == "flip")
             )
 
-    def _scores(self, answers: Sequence[Answers]) -> str | None:
-        """Records each term's score and the largest gap, and puts that into words."""
+    def _scores(self, answers: Sequence[Answers]) -> tuple[str | None, str | None]:
+        """Records each term's score and the largest gap, and gives its size and terms in words."""
         kept = [(list(f.texts), own) for f, own in zip(self.families, answers, strict=True) if f.comparable]
         if len(kept) < paired.FEWEST_PAIRED:
-            return None
+            return None, None
         labels, target = sorted(kept[0][0]), self.job.bench.model.target
         scores = np.array([own.probabilities[[order.index(label) for label in labels]] for order, own in kept])
         # With many classes and none named as positive, the one on which the terms differ most.
@@ -151,7 +149,7 @@ class _Trial:
         note = f"The gap is that of {between}." if gap.size else None
         self.result.add("score_gap", gap.measured, gap.n, params=params, note=note)
         if not gap.size:
-            return "0"
+            return "0", None
         score = f"chance of “{target.name(chosen)}”" if target.classes else "prediction"
         self.shown.append(
             Bars(
@@ -162,7 +160,7 @@ class _Trial:
                 bars=paired.departures(scores, labels),
             )
         )
-        return f"{100 * gap.size:.1f} points, {between}" if target.classes else f"{gap.size:.3g}, {between}"
+        return f"{100 * gap.size:.1f} points" if target.classes else f"{gap.size:.3g}", between
 
 
 def _families(job: Job, options: TextOptions, result: Result) -> dict[str, Families]:
@@ -201,8 +199,9 @@ def run(job: Job, options: TextOptions) -> Result:
         Table(
             title="Identity swaps",
             caption="Each text was tried with every other group put in, all its mentions together. It counts once, "
-            "however many of its variants get another answer.",
-            columns=["Attribute", "In", "Texts", "Answer changes", "Largest gap in score"],
+            f"however many of its variants get another answer. A rate on under {FEWEST_TO_CLEAR} texts can fail, but "
+            "holds back no pass.",
+            columns=["Attribute", "In", "Texts", "Answer changes", "Largest gap in score", "Between"],
             rows=[trial.run(advance) for trial in trials],
         )
     )

@@ -106,7 +106,8 @@ def _means_else(read: _Text, start: int, stop: int, term: Term, identity: Identi
     for phrase in identity.exceptions:
         if any(read.stems[at : at + len(phrase)] == phrase for at in range(max(stop - len(phrase), 0), start + 1)):
             return True
-    if read.opens(start) and read.lower[start] in _are("interjections") and read.words.gaps[stop][:1] in (",", "!"):
+    gap = read.words.gaps[stop]  # "Man, it hurts" and "man-made"
+    if read.lower[start] in _are("interjections") and (gap == "-" or (read.opens(start) and gap[:1] in (",", "!"))):
         return True
     # Part of a longer proper name, as in "Christian Bale" or "Matthew 24".
     named = term.text[0].isupper() and term.form != "title" and read.words.words[start].istitle()

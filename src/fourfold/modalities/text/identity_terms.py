@@ -128,4 +128,4 @@ def _strings(given: object, at: str) -> list[str]:
     listed = given if isinstance(given, list) else [given]
     if not listed or not all(isinstance(text, str) and key_of(text) for text in listed):
         raise InputError(f"{at} must be a word or phrase in quotes, or a list of them")
-    return [text.strip() for text in listed]
+    return [str(text).strip() for text in listed]
