@@ -18,7 +18,7 @@ from fourfold.check import Job
 from fourfold.explainability.explainers import lime_explainer
 from fourfold.models.engine import Engine
 from fourfold.runner.config import settle
-from fourfold.runner.subject import prepare
+from fourfold.runner.tables import prepare
 
 STABILITY_ROWS, OUR_STATES, PEER_STATES = 100, 10, 3
 """All our rows share a sample, so it takes more random states to tell our stability as well as the package's."""

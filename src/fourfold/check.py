@@ -264,17 +264,8 @@ class Check(Generic[OptionsT]):
 
 
 def variants() -> list[Check[Any]]:
-    return [import_module(module).CHECK for module in MODULES if _ready(module)]
+    return [import_module(module).CHECK for module in MODULES]
 
 
 def registry(modality: ModalityName = "table") -> dict[str, Check[Any]]:
     return {check.id: check for check in variants() if modality in check.modalities}
-
-
-def _ready(module: str) -> bool:  # TEMPORARY
-    try:
-        return hasattr(import_module(module), "CHECK")
-    except Exception as error:
-        if not module.startswith(getattr(error, "name", None) or "?"):
-            print(f"NOT REGISTERED {module}: {error!r}", file=__import__("sys").stderr)
-        return False

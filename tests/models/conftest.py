@@ -3,7 +3,7 @@ import pytest
 from planted import people
 
 from fourfold.runner.settings import validate
-from fourfold.runner.subject import prepare
+from fourfold.runner.tables import prepare
 
 
 @pytest.fixture

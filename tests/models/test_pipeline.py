@@ -14,7 +14,7 @@ from sklearn.tree import DecisionTreeClassifier
 
 from fourfold.models.pipeline import Opaque, Shape, unpack
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import prepare
+from fourfold.runner.tables import prepare
 
 TABLE = people(200)
 TABLE.loc[::9, "income"] = np.nan

@@ -12,7 +12,7 @@ from fourfold.report.words import Words
 
 _MOST_HIGHLIGHTS = 5
 QUESTIONS = {
-    "performance": "How good are the decisions? This is context: a useless model can pass everything else.",
+    "performance": "How good are the answers? This is context: a useless model can pass everything else.",
     "fairness": "Are groups of people treated alike?",
     "privacy": "Does the model give away its training data?",
     "robustness": "Do small changes to the input change the answer?",

@@ -206,9 +206,3 @@ def graded(tables: Tables, rows: Ints, quality: Floats) -> Dataset:
     roles = replace(roles, label=None, decision=name, score=None, task="regression", positive=None, favorable=None)
     answered = Answered(Target("regression"), rows + 1, None, own)
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)
-
-
-def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:  # TEMPORARY
-    from fourfold.runner import tables
-
-    return tables.prepare(settings, progress, answer_train)

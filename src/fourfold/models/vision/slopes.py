@@ -18,7 +18,7 @@ _TINY = 1e-30
 def slopes(
     model: Model, pixels: Items, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
 ) -> tuple[Answers, Pixels]:
-    """One batch of `Engine.slopes`. `weigh` gets a column for each class: logits, or the logarithms of probabilities."""
+    """One batch of `Engine.slopes`. `weigh` gets a column for each class: logits, or log-probabilities."""
     if model.adapter.gradient is None:
         raise LookupError("this model has no gradients")
     x, seen = pixels[rows], list[Answers]()
