@@ -4,7 +4,7 @@ python benchmarks/text_attacks.py DATA [TEXTS] [STOCK_TEXTS] [MODEL]
 
 DATA holds text/sst2. It needs WordNet's files in a folder. Both sides work under the papers' constraints, with the
 same stop words, WordNet and threads. Texts with a hyphen are left out, because the two split them differently. Stock
-TextAttack pads every text to 512 tokens, so it gets only the first few, and fourfold is run again on just those.
+TextAttack pads every text to 512 tokens, so it gets the first few of each class, and so, again, does fourfold.
 Neither side's time includes loading the model or the word resources. Ours is for a whole audit, with the clean
 answers and the confirmation of each success, and it sees no text but those that it attacks.
 """
@@ -132,7 +132,7 @@ def main(folder, size=30, stock_size=2, model=MODEL):
 
     data = pd.read_csv(Path(folder) / "text" / "sst2" / "dev.csv")[["sentence", "label"]]
     texts = data[~data.sentence.str.contains(r"\w-\w")].sample(int(size), random_state=0)
-    sets = {False: texts, True: texts.head(int(stock_size))}
+    sets = {False: texts, True: texts.groupby("label").head(int(stock_size) // 2)}
     work = [(name, stock, part) for name in ATTACKS for stock, part in sets.items() if len(part)]
     found = theirs(model, work)
     classifier = pipeline("text-classification", model=str(model_folder(model)))

@@ -59,7 +59,7 @@ RANKINGS: dict[RankingName, Ranking] = {
 
 def _drops(probe: Probe, texts: Iterable[str]) -> Search[Floats]:
     """In the probability of the model's answer."""
-    return probe.clean.chance - np.array([reply.chance for reply in (yield from probe.ask(texts))])
+    return np.array([probe.clean.chance - reply.chance for reply in (yield from probe.ask(texts))])
 
 
 def _added(probe: Probe, spans: Sequence[tuple[int, int]]) -> Search[Floats]:
