@@ -154,3 +154,8 @@ def test_groups_that_cannot_be_derived_are_refused():
         grouped(TABLE.assign(text="Das kann man kaum glauben"))
     with pytest.raises(fourfold.InputError, match="not found"):
         grouped(protected="income")
+
+
+def test_a_few_prompts_that_agree_do_not_rule_out_ten_points():
+    highs = [widest_gap(np.zeros((n, 2)), coarse=True).measured.interval(0.05).high for n in (24, 200)]
+    assert highs[0] > 0.1 > highs[1]

@@ -33,13 +33,13 @@ def widest_gap(scores: Floats, coarse: bool, chosen_from: int = 1) -> Gap:
 
     The data picks the pair, so the lower limit is corrected for all pairs. The upper needs no correction: it fails only
     if that of the one truly widest pair does. `coarse` scores move by whole steps or not at all, so a few families
-    that agree prove little: they get half a disagreement each way (Agresti and Min 2005).
+    that agree prove little: their spread is taken as if one more had disagreed each way.
     """
     pairs = []
     for a, b in combinations(range(scores.shape[1]), 2):
         differences = scores[:, a] - scores[:, b]
         if (n := len(differences := differences[~np.isnan(differences)])) >= FEWEST_PAIRED:
-            error = float(np.sqrt((differences.var() * n + coarse) / (n * (n - 1))))
+            error = float(np.sqrt((differences.var() * n + 2 * coarse) / (n * (n - 1))))
             pairs.append((abs(gap := float(differences.mean())), error, n, *((a, b) if gap >= 0 else (b, a))))
     if not pairs:
         return Gap(Undefined(f"fewer than {FEWEST_PAIRED} texts have a score under two terms"), len(scores))
