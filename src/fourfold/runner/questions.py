@@ -20,8 +20,9 @@ from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.record.evidence import Axis, Counts, Histogram
 from fourfold.record.reading import LeftOut
+from fourfold.runner.mentions import open_with_mentions
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress, Tables, graded, open_tables, pick
+from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 
 _FOR_CLASSIFIERS = "decision score threshold top positive favorable classes class_names model_output trainer".split()  # noqa: SIM905
@@ -29,7 +30,7 @@ _FOR_CLASSIFIERS = "decision score threshold top positive favorable classes clas
 
 def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
     template = _checked_template(settings)
-    tables = open_tables(settings)
+    tables = open_with_mentions(settings)
     source, roles, train = tables
     column = source.find(settings.text or "", "--text")
     if train and answer_train:
