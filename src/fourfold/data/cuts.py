@@ -1,7 +1,7 @@
 """From scores to decisions: cut-offs by value or by rank, and the grid that scores are counted on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import narwhals as nw
 import numpy as np
@@ -71,6 +71,7 @@ class Cut:
     threshold: float
     params: dict[str, Scalar]
     note: str | None = None
+    warning: str | None = None
 
 
 def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, float]) -> list[Cut]:
@@ -81,14 +82,15 @@ def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, floa
     ]
     for cut in cuts:
         if not span[0] < cut.threshold <= span[1]:
-            note = (
-                f"The scores run from {span[0]:g} to {span[1]:g}, so a threshold of {cut.threshold:g} "
-                "gives every row the same decision."
+            # The lowest and highest score are single rows' values, which --redact must not let through.
+            warning = (
+                f"{'No' if cut.threshold > span[1] else 'Every'} score reaches the threshold of {cut.threshold:g}, "
+                "so every row gets the same decision and no gap can show; check --threshold."
             )
-            cuts[cuts.index(cut)] = Cut(cut.threshold, cut.params, note)
+            cuts[cuts.index(cut)] = replace(cut, warning=warning)
     cuts += [_top(source, column, wanted, span) for wanted in dict.fromkeys(roles.top)]
     # With one cut-off there is nothing for params to tell apart.
-    return cuts if len(cuts) != 1 else [Cut(cuts[0].threshold, {}, cuts[0].note)]
+    return cuts if len(cuts) != 1 else [replace(cuts[0], params={})]
 
 
 def _top(source: Source, column: str, wanted: str, span: tuple[float, float]) -> Cut:

@@ -74,7 +74,11 @@ class Dataset:
             self._used, self._keys = source.columns[:1], {"any": nw.col(source.columns[0]).is_null()}
         counts = source.count(self._used, self._keys, self._sums)
 
-        self.notes = [cut.note for cut in self.cuts if cut.note]
+        self.notes = [note for cut in self.cuts for note in (cut.note, cut.warning) if note]
+        if answered and len(self.cuts) > 1:
+            self.notes.append(
+                f"The checks that put questions to the model use the first cut-off only, {self.cuts[0].threshold:.6g}."
+            )
         self.attributes: list[Attribute] = [
             grouper.name_groups(counts[f"group{place}"], counts["rows"]) for place, grouper in enumerate(groupers)
         ]

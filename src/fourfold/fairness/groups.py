@@ -63,6 +63,7 @@ class GroupOptions(Options):
 
 def run(job: Job, options: GroupOptions) -> Result:
     data, result = job.subject.data, Result(job.check)
+    result.warnings += [cut.warning for cut in data.cuts if cut.warning]
     everyone = Grouping(data, (), data.tally.split())
     found = groupings(data, options.intersections, result)
     for grouping in found:
