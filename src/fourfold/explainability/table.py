@@ -14,7 +14,7 @@ from fourfold.models.engine import Search
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.basis import Estimate
 from fourfold.record.evidence import View
-from fourfold.stats.arrays import Floats
+from fourfold.stats.arrays import Floats, Mask
 from fourfold.stats.sampling import draw
 
 Method = Literal["lime", "shapley"]
@@ -56,6 +56,8 @@ def run(job: Job, options: TableOptions) -> Result:
         else ShapleyExplainer(job, _ORDERS_A_DRAW * draws, rngs[method])
         for method in sorted(set(options.methods))
     }
+    if len(fixed) == 1:
+        return _one_input(job, result, explainers, bench.examples[asked] if len(asked) else rows[:1], fixed, showing)
     advance = job.progress(3 * len(explainers) + 2)
     explained: dict[str, Explained] = {}
     for method, explainer in explainers.items():
@@ -82,6 +84,19 @@ def run(job: Job, options: TableOptions) -> Result:
     result.evidence += reasons.overview(job, explained[best], TERMS[best])
     reasons.show(job, result, shown, {TERMS[m]: own for m, own in told.items()}, fixed, len(asked) or 1, showing)
     result.evidence.append(View(title="Further measures", style="table", metrics=rest, fold="All figures"))
+    return result
+
+
+def _one_input(
+    job: Job, result: Result, explainers: dict[str, Explainer], shown: Examples, fixed: Mask, rng: np.random.Generator
+) -> Result:
+    """The metrics compare features with each other, so with one there are rows to show and nothing to measure."""
+    result.notes.append(
+        "The model has one input, which is the whole explanation of every answer. Explainers are tested on how they "
+        "rank inputs, so there is nothing to measure or to judge."
+    )
+    told = {TERMS[method]: explainer(shown, rng) for method, explainer in explainers.items()}
+    reasons.show(job, result, shown, told, fixed, len(shown), rng)
     return result
 
 
