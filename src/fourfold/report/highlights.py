@@ -61,8 +61,13 @@ def advice(record: Record) -> list[tuple[str, str]]:
     """A pillar and a next step, for each kind of failure and for what holds back a pass."""
     failed = (finding for finding in record.findings if finding.verdict == "fail" and finding.rule is not None)
     steps = {text: f.pillar for f in failed if (text := record.policy.rules[f.rule or 0].advice)}
-    for pillar in dict.fromkeys(finding.pillar for finding in record.findings if finding.holds_back):
-        if pillar not in steps.values():
+    held = [finding for finding in record.findings if finding.holds_back]
+    for pillar in dict.fromkeys(finding.pillar for finding in held):
+        if pillar in steps.values():
+            continue
+        if any(finding.value is not None for finding in held if finding.pillar == pillar):
             step = f"Audit more rows, or raise --effort where only a sample was used, to settle {pillar}."
-            steps[step] = pillar
+        else:
+            step = f"What holds back {pillar} could not be measured, and more rows may not help; its note says why."
+        steps[step] = pillar
     return [(pillar, text) for text, pillar in steps.items()]

@@ -33,6 +33,7 @@ def summarise(record: Record, console: Console) -> None:
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, justify="right")
+    table.add_column(overflow="fold")
     for name, standing in [
         *((pillar, record.pillars[pillar]) for pillar in PILLARS),
         ("overall", record.overall),
@@ -46,6 +47,8 @@ def summarise(record: Record, console: Console) -> None:
         )
     console.print(table)
     shown = Table.grid(padding=(0, 2))
+    shown.add_column(no_wrap=True)
+    shown.add_column(overflow="fold")
     for finding in highlights(record, _MOST_HIGHLIGHTS):
         if finding.verdict in ("fail", "inconclusive"):
             text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding, brief=True), "dim"))
