@@ -61,7 +61,8 @@ def _against_majority(balanced: Finding, data: Dataset) -> list[str]:
     if balanced.value is None or balanced.low is None or balanced.high is None or balanced.low > chance + 1e-9:
         return []
     warning = (
-        f"These decisions do no better than always choosing the majority class: balanced accuracy is "
+        f"These decisions {'do no' if balanced.value <= chance + 0.05 else 'are not shown to do'} better than "
+        "always choosing the majority class: balanced accuracy is "
         f"{balanced.value:.0%} ({balanced.low:.0%} to {balanced.high:.0%}), and that rule gets {chance:.0%}. "
     )
     if balanced.high < chance:

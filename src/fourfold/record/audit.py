@@ -157,7 +157,9 @@ class Record(Measurements):
                     "counterexamples": [],
                     "outcomes": [],
                     # An exception's message can quote the row that caused it.
-                    "reason": run.reason.partition(":")[0] if run.reason and run.status == "error" else run.reason,
+                    "reason": f"{run.reason.partition(':')[0]} (its message is redacted)"
+                    if run.reason and run.status == "error" and ":" in run.reason
+                    else run.reason,
                 }
             )
             for run in self.checks

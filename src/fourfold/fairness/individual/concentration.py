@@ -34,11 +34,14 @@ def conditions(features: list[Feature], x: Floats, skipped: int) -> Iterator[Con
         if place == skipped or len(values) < 2:
             continue
         if feature.numeric and len(values) > 4:
-            cuts = np.unique(np.quantile(known, [0.25, 0.5, 0.75], method="lower")).tolist()
+            # A quartile is one row's own value, which a redacted report must not show.
+            quartiles = np.quantile(known, [0.25, 0.5, 0.75], method="lower").tolist()
+            digits = 1 - int(np.floor(np.log10(quartiles[2] - quartiles[0] or values[-1] - values[0])))
+            cuts = sorted({round(quartile, digits) for quartile in quartiles})
             for above, most in pairwise([-np.inf, *cuts, np.inf]):
                 if ((known > above) & (known <= most)).sum() >= _FEWEST_ROWS:
                     ends = [("over", above), ("to" if above > -np.inf else "up to", most)]
-                    words = " ".join(f"{word} {feature.show(end, 3)}" for word, end in ends if np.isfinite(end))
+                    words = " ".join(f"{word} {feature.show(end)}" for word, end in ends if np.isfinite(end))
                     yield Condition(f"{feature.name} {words}", place, above, most)
             continue
         for at in np.argsort(-counts, kind="stable")[:_MOST_LEVELS]:
