@@ -12,11 +12,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fourfold.data.layout import describe
 from fourfold.data.one_hot import OneHot
 from fourfold.data.source import FrameKind, from_pandas
 from fourfold.data.values import plain, text
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.base import Scalar
+from fourfold.record.rows import Column
 from fourfold.stats.arrays import Floats, Ints
 
 
@@ -142,6 +144,9 @@ class Encoding:
         return pd.Series(values).astype(
             float if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu" else series.dtype
         )
+
+    def layout(self) -> list[Column]:
+        return describe(self._pool)
 
     def cells(self, row: Floats) -> dict[str, Scalar]:
         """One row by column, as JSON can hold it."""

@@ -9,6 +9,7 @@ from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
 from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
 from fourfold.record.reading import Reading
+from fourfold.record.rows import Decisions, Frame
 
 FORMAT = 1
 Task = Literal["classification", "regression", "segmentation", "qa"]
@@ -94,6 +95,10 @@ class ModelRecord(Stored):
     sha256: str | None = None
     output: Output
     features: list[str]
+    frame: Frame | None = None
+    """For a table, how the stored counterexamples are to be handed to a model."""
+    threshold: float | None = None
+    """On the positive class's probability, where --threshold or --top took the place of the model's decisions."""
     notes: list[str] = []
 
 
@@ -126,6 +131,7 @@ class Measurements(Stored):
     warnings: list[str] = []
     checks: list[CheckRun]
     findings: list[Finding]
+    decisions: Decisions | None = None
 
 
 class Record(Measurements):
@@ -164,4 +170,6 @@ class Record(Measurements):
             )
             for run in self.checks
         ]
-        return self.model_copy(update={"checks": checks, "redacted": True})
+        # A column's categories can be names.
+        model = self.model and self.model.model_copy(update={"frame": None})
+        return self.model_copy(update={"checks": checks, "model": model, "decisions": None, "redacted": True})

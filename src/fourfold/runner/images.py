@@ -122,13 +122,17 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
     found: Iterable[object] = (
         tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
     )
-    labels = {key(label) for label in found} - {None}
-    whole, short = _apart(names), _apart([name.partition(",")[0] for name in names])
-    spellings = [short, whole, numbers]
-    classes = max(spellings, key=lambda spelling: len(labels & set(map(key, spelling))))
-    if classes is numbers:
+    classes, short = spelled_like(found, names), spelled_like([], names)
+    if classes == numbers != short:
         roles = replace(roles, class_names=dict(zip(numbers, short, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
+
+
+def spelled_like(labels: Iterable[object], names: Sequence[str]) -> list[str]:
+    """A model's classes, in whichever spelling matches the most labels; failing any, by their first synonyms."""
+    keys = {key(label) for label in labels} - {None}
+    spellings = [_apart([name.partition(",")[0] for name in names]), _apart(names), list(map(str, range(len(names))))]
+    return max(spellings, key=lambda spelling: len(keys & set(map(key, spelling))))
 
 
 def _apart(names: Sequence[str]) -> list[str]:

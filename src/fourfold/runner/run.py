@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from fourfold.check import Job, Result, Skip, Subject
+from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
 from fourfold.errors import InputError, ModelError, brief
 from fourfold.models.engine import Engine
@@ -16,6 +17,8 @@ from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import CheckRun, DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.finding import Finding
+from fourfold.record.rows import Frame
+from fourfold.runner.decisions import keep_decisions
 from fourfold.runner.modality import modality_of, prepare
 from fourfold.runner.plan import Step, plan
 from fourfold.runner.settings import Settings
@@ -53,7 +56,7 @@ def run_audit(settings: Settings, progress: Progress) -> Record:
         settings=settings.stored(),
         data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
-        model=_model(bench.model) if bench else None,
+        model=_model(bench.model, prepared.source, any(run.counterexamples for run, _ in ran)) if bench else None,
         outcome=_outcome(prepared),
         protected=[
             Protected(name=attribute.name, groups=data.group_sizes(place))
@@ -62,6 +65,7 @@ def run_audit(settings: Settings, progress: Progress) -> Record:
         warnings=prepared.warnings + [warning for run, _ in ran for warning in run.warnings],
         checks=[run for run, _ in ran],
         findings=[finding for _, findings in ran for finding in findings],
+        decisions=None if settings.redact else keep_decisions(subject),
     )
     record = judge(measured, policy)
     return record.redact() if settings.redact else record
@@ -121,14 +125,18 @@ def _data(source: Source, **added: list[Any]) -> DataRecord:
     return DataRecord(reading=reading, rows=source.height, columns=len(source.columns))
 
 
-def _model(model: Model) -> ModelRecord:
-    adapter = model.adapter
+def _model(model: Model, source: Source, replayable: bool) -> ModelRecord:
+    adapter, frame = model.adapter, None
+    if replayable and isinstance(model.codec, Encoding):
+        frame = Frame(kind=source.kind, from_file=source.from_file, columns=model.codec.layout())
     return ModelRecord(
         name=adapter.name,
         kind=adapter.kind,
         sha256=adapter.sha256,
         output=model.output,
         features=model.codec.columns,
+        frame=frame,
+        threshold=model.threshold,
         notes=list(adapter.notes),
     )
 

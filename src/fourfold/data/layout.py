@@ -1,0 +1,104 @@
+"""Writing down a frame's dtypes, and building such a frame again from cells that JSON held."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.values import key
+from fourfold.errors import InputError, brief, quote
+from fourfold.record.base import Scalar
+from fourfold.record.rows import Column, Frame
+
+_PANDAS = re.compile(
+    r"(u?int(8|16|32|64)|(half)?float(16|32|64)?|double|bool(ean)?|object|str|(large_)?string|date32\[day\]"
+    r"|(datetime64|timestamp)\[[mun]?s(, (tz=)?\w[\w/+:-]*)?\])(\[pyarrow\])?",
+    re.IGNORECASE,
+)
+_POLARS = re.compile(r"U?Int(8|16|32|64)|Float(32|64)|Boolean|String|Categorical|Date|Null")
+_DATETIME = re.compile(r"Datetime\(time_unit='([mun]s)', time_zone=(?:None|'(\w[\w/+:-]*)')\)")
+_DECIMAL = re.compile(r"Decimal\(precision=(\d+), scale=(\d+)\)")
+
+
+def describe(frame: Any) -> list[Column]:
+    """Of a pandas or Polars frame."""
+    if isinstance(frame, pl.DataFrame):
+        return [
+            Column(name=column.name, dtype="Enum", categories=column.dtype.categories.to_list())
+            if isinstance(column.dtype, pl.Enum)
+            else Column(
+                name=column.name, dtype=str(column.dtype), nan=column.dtype.is_float() and not column.has_nulls()
+            )
+            for column in frame
+        ]
+    columns = []
+    for name, column in frame.items():
+        fields: dict[str, Any] = {"name": name if type(name) is int else str(name), "dtype": str(column.dtype)}
+        if column.dtype.name == "category":
+            fields |= {"categories": list(map(_scalar, column.cat.categories)), "ordered": bool(column.cat.ordered)}
+        elif column.dtype.name == "object" and len(gaps := column[column.isna()]):
+            fields["nan"] = gaps.iloc[0] is not None
+        columns.append(Column(**fields))
+    return columns
+
+
+def _scalar(value: Any) -> Scalar:
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if isinstance(value, bool | int) or (isinstance(value, float) and np.isfinite(value)) else str(value)
+
+
+def rebuild(frame: Frame, rows: Sequence[Mapping[str, Scalar]]) -> Any:
+    """The rows, which go by column name, in the recorded kind of frame."""
+    built = {}
+    for column in frame.columns:
+        try:
+            cells = [row[str(column.name)] for row in rows]
+            built[column.name] = (_pandas if frame.kind == "pandas" else _polars)(column, cells)
+        except (KeyError, ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
+            raise InputError(
+                f"cannot restore column {quote(column.name)} as {quote(column.dtype)} from the record "
+                f"({brief(error, 80)}); audit again, with the column as numbers, text, categories or dates"
+            ) from None
+    if frame.kind == "pandas":
+        import pandas as pd
+
+        return pd.DataFrame(built)
+    table = pl.DataFrame(list(built.values()))
+    return table.to_arrow() if frame.kind == "arrow" else table
+
+
+def _pandas(column: Column, cells: list[Scalar]) -> Any:
+    import pandas as pd
+
+    if column.categories is not None:
+        exact = {value: code for code, value in enumerate(column.categories)}
+        alike = {key(value): code for value, code in exact.items()}
+        codes = [-1 if cell is None else exact[cell] if cell in exact else alike[key(cell)] for cell in cells]
+        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.categories), column.ordered))
+    if not _PANDAS.fullmatch(column.dtype):
+        raise ValueError("unknown dtype")
+    if column.dtype.startswith(("date", "timestamp")):
+        return pd.to_datetime(pd.Series(cells), format="ISO8601", utc="," in column.dtype).astype(column.dtype)
+    if re.match("(half)?float|double", column.dtype, re.IGNORECASE):
+        return pd.Series([np.nan if cell is None else float(cell) for cell in cells]).astype(column.dtype)
+    return pd.Series([np.nan if cell is None and column.nan else cell for cell in cells], dtype=column.dtype)
+
+
+def _polars(column: Column, cells: list[Any]) -> pl.Series:
+    name = str(column.name)
+    if column.categories is not None:
+        return pl.Series(name, cells, pl.Enum(list(map(str, column.categories))))
+    if moment := _DATETIME.fullmatch(column.dtype):
+        unit: Any = moment[1]
+        return pl.Series(name, cells, pl.String).str.to_datetime(time_unit=unit, time_zone=moment[2])
+    if decimal := _DECIMAL.fullmatch(column.dtype):
+        return pl.Series(name, cells, pl.Float64).cast(pl.Decimal(int(decimal[1]), int(decimal[2])))
+    if not _POLARS.fullmatch(column.dtype):
+        raise ValueError("unknown dtype")
+    if column.dtype.startswith("Float"):
+        cells = [float(cell) if cell is not None else np.nan if column.nan else None for cell in cells]
+    if column.dtype == "Date":
+        return pl.Series(name, cells, pl.String).str.to_date()
+    return pl.Series(name, cells, getattr(pl, column.dtype))
