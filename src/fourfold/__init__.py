@@ -8,15 +8,27 @@ from fourfold.version import __version__
 
 if TYPE_CHECKING:
     from fourfold.api import Audit, audit, load
+    from fourfold.check import Check, Job, Options, Result, Skip
+    from fourfold.record.basis import Share, Undefined, sample_mean
+    from fourfold.record.evidence import View
+    from fourfold.record.finding import Metric
 
 __all__ = ["Audit", "InputError", "__version__", "audit", "load"]
+__all__ += ["Check", "Job", "Metric", "Options", "Result", "Share", "Skip", "Undefined", "View", "sample_mean"]
+
+_HOMES = {
+    **dict.fromkeys(["Check", "Job", "Options", "Result", "Skip"], "check"),
+    **dict.fromkeys(["Share", "Undefined", "sample_mean"], "record.basis"),
+    "View": "record.evidence",
+    "Metric": "record.finding",
+}
 
 
 def __getattr__(name: str) -> object:
     """The rest is imported on first use, so that `fourfold --help` starts at once."""
     if name not in __all__:
         raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
-    return getattr(import_module("fourfold.api"), name)
+    return getattr(import_module(f"fourfold.{_HOMES.get(name, 'api')}"), name)
 
 
 def __dir__() -> list[str]:

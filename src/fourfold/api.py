@@ -12,6 +12,7 @@ from fourfold.record.finding import Verdict
 from fourfold.report import page, sheet
 from fourfold.report.figures import Figure, figures, framed
 from fourfold.report.files import check_folder, write_all
+from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
 from fourfold.report.words import Words
 from fourfold.runner.config import settle
@@ -62,9 +63,26 @@ class Audit:
             found[f"{figure.title} ({len(found) + 1})" if figure.title in found else figure.title] = figure
         return found
 
+    def judge(self, policy: str | PathLike[str]) -> "Audit":
+        """The same measurements under another policy: a preset's name, or a TOML file. It needs no data or model."""
+        from fourfold.policy.judge import judge
+        from fourfold.policy.load import load_policy
+
+        return Audit(judge(self._record, load_policy(policy)))
+
     def to_dict(self) -> dict[str, Any]:
         """What audit.json holds."""
         return storage.to_dict(self._record)
+
+    def report(
+        self, format: FormatName = "html", *, audience: Audience = "full", out: str | PathLike[str] | None = None
+    ) -> str:
+        """The text that `fourfold report` makes. It is also written where `out` names a file or a folder."""
+        chosen = choose(format, audience)
+        place = None if out is None else chosen.place(Path(out))
+        text = chosen.render(self._record, place)
+        write_all({place: text} if place else {})
+        return text
 
     def save(self, folder: str | PathLike[str]) -> Path:
         """Writes report.html, audit.json and findings.csv, and returns the report's path."""

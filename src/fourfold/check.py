@@ -1,16 +1,21 @@
 """What a check is, what it is given and what it returns; and the list of checks."""
 
 import math
+import re
+import sys
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cache
 from importlib import import_module
+from importlib.metadata import EntryPoint, entry_points
 from typing import Annotated, Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, TypeAdapter
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.source import Source
+from fourfold.errors import InputError, brief, listing, quote
 from fourfold.modalities.base import Modality
 from fourfold.modalities.table import TableSpace
 from fourfold.models.engine import Engine
@@ -20,7 +25,7 @@ from fourfold.record.audit import Counterexample, RowOutcomes
 from fourfold.record.basis import Measured, Undefined
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric
-from fourfold.record.policy import ModalityName
+from fourfold.record.policy import MODALITIES, PILLARS, ModalityName
 from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.intervals import ALPHA
 from fourfold.stats.sampling import generator
@@ -58,6 +63,13 @@ MODULES = [
     "fourfold.explainability.influence",
 ]
 """Each has a `CHECK`. They run, and are reported, in this order."""
+
+PARAMS = (
+    *("attack", "attribute", "between", "categories", "class", "context", "corruption", "direction", "distribution"),
+    *("epsilon", "factor", "feature", "label", "level", "measure", "method", "mild", "neuron", "norm", "of"),
+    *("output", "prompt", "protected", "term", "threshold", "tolerance", "top"),
+)
+"""The names of findings' params that checks share. A policy may name only these, and those that a check declares."""
 
 T = TypeVar("T")
 Effort = Literal["quick", "standard", "thorough"]
@@ -257,6 +269,8 @@ class Check(Generic[OptionsT]):
     """Defaults for the options at other efforts."""
     borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By check, the options that this one takes over where the user set them there and not here."""
+    params: Sequence[str] = ()
+    """The names of its findings' params, beyond the shared ones."""
     terms: Mapping[str, str] = field(default_factory=dict)
     """Words for the values of its findings' params."""
     weighted: bool = False
@@ -264,7 +278,47 @@ class Check(Generic[OptionsT]):
 
 
 def variants() -> list[Check[Any]]:
-    return [import_module(module).CHECK for module in MODULES]
+    """fourfold's own checks, then those of installed plug-ins."""
+    checks: list[Check[Any]] = [import_module(module).CHECK for module in MODULES]
+    for entry in _entry_points(tuple(sys.path)):
+        try:
+            checks.append(_vetted(entry.load(), checks))
+        except (Exception, SystemExit) as error:
+            package = entry.dist.name if entry.dist else entry.module
+            fault = f"the plug-in {quote(entry.name)} ({entry.value}) is broken ({brief(error)})"
+            raise InputError(f"{fault}; mend or uninstall {package}") from error
+    return checks
+
+
+@cache
+def _entry_points(path: tuple[str, ...]) -> list[EntryPoint]:
+    """Finding them reads every installed package's metadata, so it is done once for each import path."""
+    return sorted(entry_points(group="fourfold.checks"), key=lambda entry: (entry.name, entry.value))
+
+
+def _vetted(check: object, others: Sequence[Check[Any]]) -> Check[Any]:
+    if not isinstance(check, Check):
+        raise TypeError(f"it is a {type(check).__name__}, not a fourfold.Check")
+    if not re.fullmatch(rf"(performance|{'|'.join(PILLARS)})\.\w+", check.id):
+        raise ValueError(f"its id {quote(check.id)} is not PILLAR.NAME, with one of {listing(PILLARS)}")
+    if strange := [*set(check.needs) - set(NEEDS), *set(check.modalities) - set(MODALITIES)]:
+        raise ValueError(f"there is no need or modality {listing(strange)}")
+    if any(other.id == check.id and set(other.modalities) & set(check.modalities) for other in others):
+        raise ValueError(f"another check has the id {check.id}")
+    if not isinstance(check.options(), Options) or not all(isinstance(m, Metric) for m in check.metrics.values()):
+        raise TypeError("its options must be a subclass of fourfold.Options, and each metric a fourfold.Metric")
+
+    def run(job: Job, options: Options) -> Result:
+        """A faulty result is this check's error, and must not stop the report from being drawn."""
+        result = check.run(job, options)
+        if not isinstance(result, Result) or result.check != check.id:
+            raise TypeError("its run must return Result(job.check)")
+        if undeclared := {finding.metric for finding in result.findings} - set(check.metrics):
+            raise ValueError(f"its metrics do not describe {listing(sorted(undeclared))}")
+        TypeAdapter(list[Evidence]).validate_python(result.evidence)
+        return result
+
+    return replace(check, run=run)
 
 
 def registry(modality: ModalityName = "table") -> dict[str, Check[Any]]:

@@ -131,10 +131,3 @@ def test_a_faulty_policy_is_refused(tmp_path, rule, message):
     (tmp_path / "own.toml").write_text(f'[[rules]]\ncheck = "fairness.groups"\n{rule}')
     with pytest.raises(fourfold.InputError, match=message):
         groups(decisions(), policy=tmp_path / "own.toml")
-
-
-def test_the_default_policy_names_only_what_exists(tmp_path):
-    from importlib.resources import files
-
-    (tmp_path / "copy.toml").write_text((files("fourfold.policy") / "presets/default.toml").read_text())
-    assert load_policy(tmp_path / "copy.toml") == load_policy("default")

@@ -5,14 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from fourfold.policy import rules
+from fourfold.policy import rules, verifai
 from fourfold.policy.criteria import roll_ups
 from fourfold.policy.scores import Score, overall_score, pillar_score
 from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
-from fourfold.policy.verdicts import classic, decide, joint_alpha, rows_needed
+from fourfold.policy.verdicts import by_value, classic, decide, joint_alpha, rows_needed
 from fourfold.record.audit import Measurements, Record, Scores
 from fourfold.record.finding import JUDGED, Finding, Verdict
-from fourfold.record.policy import PILLARS, ModalityName, Pillar, Policy, Standing
+from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
 
 _EVEN_IF_PERFECT = (
     "The true outcomes themselves differ by more than the band allows, so even a perfect model would miss it."
@@ -20,38 +20,49 @@ _EVEN_IF_PERFECT = (
 
 
 def judge(measured: Measurements, policy: Policy) -> Record:
-    findings = _judge_findings(measured.findings, policy, measured.modality)
+    places = rules.matches(measured, policy)
+    findings, missing = _judge_findings(measured.findings, policy, places), rules.missing(measured, policy, places)
+    scored = [finding for finding, own in zip(findings, places, strict=True) if _is_scored(own, policy)]
+    score_of = verifai.pillar_score if policy.scoring == "verifai" else pillar_score
     verdicts: dict[Pillar, Verdict | None] = {}
     scores: dict[Pillar, Score | None] = {}
     for pillar in PILLARS:
         own = [finding for finding in findings if finding.pillar == pillar]
-        scored = [finding for finding in own if finding.rule is not None and policy.rules[finding.rule].score]
-        verdicts[pillar] = pillar_verdict(own, [run for run in measured.checks if run.pillar == pillar], policy)
-        scores[pillar] = pillar_score(pillar, scored, own, policy)
+        found = pillar_verdict(own, [run for run in measured.checks if run.pillar == pillar], policy)
+        verdicts[pillar] = "inconclusive" if found != "fail" and pillar in missing.values() else found
+        scores[pillar] = score_of(pillar, [finding for finding in scored if finding.pillar == pillar], own, policy)
     verdict, overall = overall_verdict(verdicts, findings, measured.checks), overall_score(scores, policy)
+    verdict = "inconclusive" if missing and verdict == "pass" else verdict
     return Record(
         **{name: getattr(measured, name) for name in Measurements.model_fields} | {"findings": findings},
         verdict=verdict,
-        summary=summary(verdict, verdicts, findings, measured.checks, policy),
+        summary=summary(verdict, verdicts, findings, measured.checks, policy, list(missing)),
         scores=Scores(
             overall=overall.value if overall else None,
             **{str(pillar): score.value for pillar, score in scores.items() if score},
         ),
-        pillars={pillar: _standing(verdicts[pillar], scores[pillar]) for pillar in PILLARS},
-        overall=_standing(verdict, overall),
+        pillars={
+            pillar: _standing(verdicts[pillar], scores[pillar], [what for what in missing if missing[what] == pillar])
+            for pillar in PILLARS
+        },
+        overall=_standing(verdict, overall, list(missing)),
         roll_ups=roll_ups(findings, policy),
         policy=policy,
     )
 
 
-def _standing(verdict: Verdict | None, score: Score | None) -> Standing:
+def _is_scored(places: Sequence[int], policy: Policy) -> bool:
+    return next((said for place in places if (said := policy.rules[place].score) is not None), False)
+
+
+def _standing(verdict: Verdict | None, score: Score | None, missing: list[str]) -> Standing:
     if score is None:
-        return Standing(verdict=verdict)
-    return Standing(verdict=verdict, score_range=(score.low, score.high), score_of=score.of)
+        return Standing(verdict=verdict, missing=missing)
+    return Standing(verdict=verdict, score_range=(score.low, score.high), score_of=score.of, missing=missing)
 
 
-def _judge_findings(findings: Sequence[Finding], policy: Policy, modality: ModalityName) -> list[Finding]:
-    places = rules.match(findings, policy, modality)
+def _judge_findings(findings: Sequence[Finding], policy: Policy, matches: Sequence[Sequence[int]]) -> list[Finding]:
+    places = [min(own, key=lambda place: policy.rules[place].only_scores, default=None) for own in matches]
 
     def family(finding: Finding, place: int | None) -> tuple[str, ...]:
         """Gated findings hold jointly across their pillar, and the others across the groups of one metric."""
@@ -73,13 +84,15 @@ def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float
     fields: dict[str, Any] = JUDGED | {"rule": place, "note": note or None}
     if place is None or (band := policy.rules[place].band) is None:
         return fields
-    verdict = decide(finding.basis, band, alpha)
+    # The worst of a search's many candidates is nearly always out of band, so it needs its interval under any policy.
+    bare = policy.judge_by == "value" and not finding.exploratory
+    verdict = by_value(finding.value, band) if bare else decide(finding.basis, band, alpha)
     fields |= {"band": band, "classic": None if finding.value is None else classic(finding.value, band)}
     if not policy.rules[place].gate:
         return fields | {"indication": verdict}
 
     fields |= {"verdict": verdict, "indication": verdict}
-    if finding.basis:
+    if finding.basis and not bare:
         _, low, high = finding.basis.interval(alpha)
         fields["joint"] = (low, high if math.isfinite(high) else None)
     if verdict == "inconclusive":

@@ -1,41 +1,119 @@
-"""A policy by its name, or from a TOML file."""
+"""A policy by its name, or from a TOML file, with all that it extends written into it."""
 
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
 from importlib.resources import files
+from os import PathLike
 from pathlib import Path
 
 from pydantic import ValidationError
 
-from fourfold.check import variants
+from fourfold.check import PARAMS, variants
 from fourfold.errors import InputError, listing, quote, suggest
-from fourfold.record.policy import Criterion, Policy, Rule
+from fourfold.record.policy import MODALITIES, PILLARS, Criterion, Policy, Rule
 from fourfold.record.written import describe, read_toml
 
-_PRESETS = files(__package__) / "presets"
+PRESETS = {path.stem: path for path in sorted(Path(str(files(__package__) / "presets")).glob("*.toml"))}
 
 
-def load_policy(name: str | Path) -> Policy:
-    presets = {path.name.removesuffix(".toml"): path for path in _PRESETS.iterdir()}
-    path = Path(str(presets.get(str(name), name)))
+class _Written(Policy):
+    """One file, which may leave everything to the policy that it extends."""
+
+    extends: str | None = None
+    rules: list[Rule] = []
+
+
+def load_policy(name: str | PathLike[str]) -> Policy:
+    return _load(name, Path(), ())
+
+
+def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> Policy:
+    path = PRESETS.get(str(name)) or folder / name
     if not path.is_file():
-        raise InputError(f"policy {quote(name, 200)} not found; give a TOML file, or one of {listing(presets)}")
+        named = f", which {heirs[-1].name} extends," if heirs else ""
+        raise InputError(f"policy {quote(name, 200)}{named} not found; give a TOML file, or one of {listing(PRESETS)}")
+    if any(path.samefile(heir) for heir in heirs):
+        circle = " extends ".join(each.name for each in (*heirs, path))
+        raise InputError(f"policies extend each other in a circle ({circle}); take out one extends")
+    own = _read(path)
+    base = Policy(name="", rules=[]) if own.extends is None else _load(own.extends, path.parent, (*heirs, path))
+    renamed = {criterion.name for criterion in own.criteria}
+    return base.model_copy(
+        update={name: getattr(own, name) for name in own.model_fields_set - {"extends"}}
+        | {
+            "why": own.why,
+            "required": list(dict.fromkeys([*base.required, *own.required])),
+            "weights": base.weights | own.weights,
+            "rules": [*own.rules, *base.rules],
+            "criteria": [*own.criteria, *(criterion for criterion in base.criteria if criterion.name not in renamed)],
+        }
+    )
+
+
+def _read(path: Path) -> _Written:
+    fields = {"name": path.stem} | read_toml(path)
     try:
-        policy = Policy.model_validate({"name": path.stem} | read_toml(path))
+        if isinstance(weights := fields.get("weights"), dict):
+            _known("there is no pillar", weights, PILLARS)
+            if bad := next((pillar for pillar, weight in weights.items() if not _is_weight(weight)), None):
+                raise InputError(f"the weight of {bad} cannot be {quote(weights[bad])}; give a number above 0")
+        written = _Written.model_validate(fields)
+        if written.extends is None and not written.rules:
+            raise InputError('it has no rules; add [[rules]], or extends = "default"')
+        # Checking names imports every check, which judging again by a preset can do without.
+        if path not in PRESETS.values():
+            _check_names(written)
     except ValidationError as error:
-        raise InputError(f"policy {path.name}: {describe(error, Policy)}") from None
-    if str(name) not in presets:
-        parts: list[Rule | Criterion] = [*policy.rules, *policy.criteria]
-        for part in parts:
-            _check_names(part, path.name)
-    return policy
+        raise InputError(f"policy {path.name}: {_describe(error)}") from None
+    except InputError as error:
+        raise InputError(f"policy {path.name}: {error}") from None
+    return written
 
 
-def _check_names(part: Rule | Criterion, file: str) -> None:
+def _is_weight(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 1e300
+
+
+def _describe(error: ValidationError) -> str:
+    """People count rules from 1, and do not know them by their path."""
+    fault = error.errors()[0]
+    match fault["loc"]:
+        case ("rules", int(place), "modalities", int()):
+            return (
+                f"rule {place + 1}: there is no modality {quote(fault['input'])}; {suggest(fault['input'], MODALITIES)}"
+            )
+        case ("rules", int(place), "band", *_) if fault["type"] != "value_error":
+            return f"rule {place + 1}: a band is two finite numbers, such as [0.8, 1.25]"
+        case ("rules", int(place)):
+            return f"rule {place + 1}: {fault['msg'].removeprefix('Value error, ')}"
+        case ("rules", int(place), *_):
+            return f"rule {place + 1}: {describe(error, _Written).removeprefix(f'rules.{place}.')}"
+    return describe(error, _Written)
+
+
+def _known(complaint: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"{complaint} {quote(name)}; {suggest(name, known)}")
+
+
+def _check_names(written: _Written) -> None:
     """A misspelt name would match nothing, and so gate nothing."""
-    checks = list(dict.fromkeys(check.id for check in variants()))
-    if part.check not in checks:
-        raise InputError(f"policy {file}: there is no check {quote(part.check)}; {suggest(part.check, checks)}")
-    known = [metric for check in variants() if check.id == part.check for metric in check.metrics]
-    for pattern in part.metrics:
-        rule = Rule(check=part.check, metrics=[pattern])
-        if not any(rule.names(part.check, metric) for metric in known):
-            raise InputError(f"policy {file}: {part.check} has no metric {quote(pattern)}; {suggest(pattern, known)}")
+    checks = variants()
+    parts: list[Rule | Criterion] = [*written.rules, *written.criteria]
+    named = [*written.required, *(part.check for part in parts), *(r.unless for r in written.rules if r.unless)]
+    _known("there is no check", named, dict.fromkeys(check.id for check in checks))
+    for part in parts:
+        own = [check for check in checks if check.id == part.check]
+        metrics = [metric for check in own for metric in check.metrics]
+        patterns = part.metrics if isinstance(part, Rule) else []
+        found = [pattern for pattern in patterns if any(fnmatchcase(metric, pattern) for metric in metrics)]
+        _known(f"{part.check} has no metric", (name for name in part.metrics if name not in found), metrics)
+        if isinstance(part, Criterion):
+            continue
+        params = [*(name for check in own for name in check.params), *PARAMS]
+        _known(f"{part.check} has no param", [*part.where, *part.nearest], params)
+        _known(f"{part.check} does not serve the modality", part.modalities, [m for c in own for m in c.modalities])
+        # A rule hides those behind it, so one that was meant to tighten a gate could take it away unseen.
+        if written.extends is not None and part.band and "gate" not in part.model_fields_set:
+            raise InputError(f"the rule for {listing(part.metrics)} has a band; add gate = true or gate = false")

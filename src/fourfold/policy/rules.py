@@ -1,38 +1,61 @@
 """Which rule of a policy applies to each finding."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from functools import cache
+from fnmatch import fnmatchcase
 
+from fourfold.record.audit import Measurements
 from fourfold.record.base import Scalar
 from fourfold.record.finding import Finding
-from fourfold.record.policy import ModalityName, Policy, Rule
+from fourfold.record.policy import Policy, Rule
 
 
-def match(findings: Sequence[Finding], policy: Policy, modality: ModalityName) -> list[int | None]:
-    """For each finding, the place of the first rule that matches it."""
-    measured = {finding.check for finding in findings if finding.value is not None}
-    in_force = [
-        (at, rule)
-        for at, rule in enumerate(policy.rules)
-        if rule.unless not in measured and modality in (rule.modalities or [modality])
-    ]
+def matches(measured: Measurements, policy: Policy) -> list[list[int]]:
+    """For each finding, the places of the rules that match it, in order."""
+    findings, by_name = measured.findings, defaultdict(list)
+    for at, finding in enumerate(findings):
+        by_name[finding.check, finding.metric].append(at)
+    places: list[list[int]] = [[] for _ in findings]
+    for place, rule in _in_force(measured, policy).items():
+        named = [at for name, own in by_name.items() if rule.names(*name) for at in own]
+        wanted = rule.where | _nearest(rule, [findings[at] for at in named])
+        for at in named:
+            if findings[at].has(wanted) and _in_scope(findings[at], rule):
+                places[at].append(place)
+    return places
 
-    @cache
-    def named(check: str, metric: str) -> list[int]:
-        return [at for at, rule in in_force if rule.names(check, metric)]
 
-    @cache
-    def wanted(place: int) -> dict[str, Scalar]:
-        rule = policy.rules[place]
-        if not rule.nearest:
-            return rule.where
-        return rule.where | _nearest(rule, [f for f in findings if place in named(f.check, f.metric)])
+def missing(measured: Measurements, policy: Policy, places: Sequence[Sequence[int]]) -> dict[str, str]:
+    """What the policy insists on and the audit lacks, in words, each with its pillar."""
+    ran = {run.id for run in measured.checks if run.status == "done"}
+    lacking = {check: check for check in policy.required if check not in ran}
+    matched = defaultdict(set)
+    for finding, own in zip(measured.findings, places, strict=True):
+        for place in own:
+            matched[place].add(finding.metric)
+    for place, rule in _in_force(measured, policy).items():
+        if not rule.gate or rule.optional or rule.check in lacking:
+            continue
+        where = ", ".join(f"{name} = {value}" for name, value in rule.where.items())
+        for pattern in rule.metrics:
+            if not any(fnmatchcase(metric, pattern) for metric in matched[place]):
+                lacking[f"{pattern} of {rule.check}" + f" ({where})" * bool(where)] = rule.check
+    return {words: check.partition(".")[0] for words, check in lacking.items()}
 
-    def fits(finding: Finding, place: int) -> bool:
-        partial = bool(finding.group) or "class" in finding.params
-        return finding.has(wanted(place)) and not (partial and policy.rules[place].overall)
 
-    return [next((at for at in named(f.check, f.metric) if fits(f, at)), None) for f in findings]
+def _in_scope(finding: Finding, rule: Rule) -> bool:
+    if rule.overall:
+        return not finding.group and "class" not in finding.params
+    return rule.overall is None or bool(finding.group)
+
+
+def _in_force(measured: Measurements, policy: Policy) -> dict[int, Rule]:
+    with_values = {finding.check for finding in measured.findings if finding.value is not None}
+    return {
+        place: rule
+        for place, rule in enumerate(policy.rules)
+        if rule.unless not in with_values and (not rule.modalities or measured.modality in rule.modalities)
+    }
 
 
 def _nearest(rule: Rule, findings: Sequence[Finding]) -> dict[str, Scalar]:

@@ -55,6 +55,7 @@ def summary(
     findings: Sequence[Finding],
     runs: Sequence[CheckRun],
     policy: Policy,
+    missing: Sequence[str],
 ) -> str:
     def those(wanted: Verdict | None) -> list[str]:
         return [pillar for pillar, own in pillars.items() if own == wanted]
@@ -70,6 +71,8 @@ def summary(
     sentences = [f"It {'; it '.join(clauses)}."] if clauses else [nothing] * (verdict != "pass")
     if crashed := [run.id for run in runs if run.status == "error"]:
         sentences.append(f"{_and(crashed)} ended in an error.")
+    if missing:
+        sentences.append(f"The policy asks for what was not measured: {_and(missing)}.")
     names, share = unjudged(findings, policy)
     if names:
         more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)

@@ -17,6 +17,12 @@ def classic(value: float, band: Band) -> Classic:
     return "inside" if band[0] - _SLACK <= value <= band[1] + _SLACK else "outside"
 
 
+def by_value(value: float | None, band: Band) -> Verdict:
+    if value is None:
+        return "inconclusive"
+    return "pass" if classic(value, band) == "inside" else "fail"
+
+
 def joint_alpha(findings: Sequence[Finding]) -> float:
     """Bonferroni's level, which holds however the findings depend on each other."""
     return ALPHA / max(sum(finding.chosen_from for finding in findings if finding.basis), 1)

@@ -27,17 +27,19 @@ class Rule(Stored):
     """Only findings with these params."""
     nearest: dict[str, float] = {}
     """Only findings at the positive value of this param that, of those measured, is nearest the one given."""
-    overall: bool = False
-    """Only findings about all rows, not those of one group or class."""
+    overall: bool | None = None
+    """True for only findings about all rows, not those of one group or class; false for only those of groups."""
     unless: str | None = None
     """The rule is passed over where this other check has measured anything."""
     band: tuple[float, float] | None = None
     gate: bool = False
-    score: bool = False
-    """The pillar's score is made of these findings."""
+    optional: bool = False
+    """The audit may pass where this gate has nothing to judge."""
+    score: bool | None = None
+    """Whether the pillar's score is made of these findings; null leaves that to a later rule."""
     why: str | None = None
     advice: str | None = None
-    """What to do about a failure."""
+    """What to do about a failure, ahead of fourfold's own advice."""
 
     @field_validator("band")
     @classmethod
@@ -52,6 +54,11 @@ class Rule(Stored):
             raise ValueError("a rule with gate = true needs a band")
         return self
 
+    @property
+    def only_scores(self) -> bool:
+        """Such a rule leaves bands and gates to later ones."""
+        return self.score is not None and self.band is None
+
     def names(self, check: str, metric: str) -> bool:
         return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)
 
@@ -61,11 +68,19 @@ class Criterion(Stored):
 
     name: str
     check: str
-    metrics: list[str]
+    metrics: Annotated[list[str], Field(min_length=1)]
 
 
 class Policy(Stored):
+    """With all that it extends written into it."""
+
     name: str
+    why: str | None = None
+    """What it is for."""
+    judge_by: Literal["interval", "value"] = "interval"
+    scoring: Literal["default", "verifai"] = "default"
+    required: list[str] = []
+    """There is no pass unless these checks ran."""
     small_group: Fraction = 0.02
     """A group under this share of the rows can fail but cannot hold back a pass."""
     most_unjudged: Fraction = 0.1
@@ -101,3 +116,5 @@ class Standing(Stored):
     """The scores that the findings' intervals allow."""
     score_of: str | None = None
     """What the score was worked out from."""
+    missing: list[str] = []
+    """What the policy requires or gates and the audit did not measure. It bars a pass."""

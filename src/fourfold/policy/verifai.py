@@ -1,0 +1,65 @@
+"""VERIFAI's scores (Göllner 2023; Göllner and Tropmann-Frick 2023), faults included, so that its examples can be
+reproduced. docs/policies.md says what was decided where the source is ambiguous."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from statistics import fmean
+
+from fourfold.policy import scores
+from fourfold.policy.scores import Score
+from fourfold.record.finding import Finding, group_name
+from fourfold.record.policy import Pillar, Policy
+
+_MEASURES = 17
+"""fairMLHealth's, most of which have no range and so can never be flagged."""
+
+
+def whole(score: float) -> int:
+    """To a whole percentage and then to a whole point, halves upward: only so does 14.69% come to 2."""
+    return (math.floor(10 * score + 0.5 + 1e-9) + 5) // 10
+
+
+def pillar_score(pillar: Pillar, scored: Sequence[Finding], context: Sequence[Finding], policy: Policy) -> Score | None:
+    if pillar == "fairness" and any(finding.group for finding in scored):
+        score = _unflagged(scored)
+    elif pillar == "robustness" and any(finding.metric == "success_rate" for finding in scored):
+        score = _text_attacks(scored)
+    else:
+        score = scores.pillar_score(pillar, scored, context, policy)
+    if score is None:
+        return None
+    points = whole(score.value)
+    return Score(points, points, points, score.of)
+
+
+def _unflagged(scored: Sequence[Finding]) -> Score | None:
+    """An undefined measure is flagged, as the published example's ratio of 0 over 0 was."""
+    measures = [finding for finding in scored if finding.band and finding.group and not finding.exploratory]
+    if not measures:
+        return None
+    flagged: dict[str, set[str]] = {group_name(finding.group): set() for finding in measures}
+    for finding in measures:
+        if finding.classic != "inside":
+            flagged[group_name(finding.group)].add(finding.metric)
+    group = max(flagged, key=lambda name: len(flagged[name]))
+    count = len(flagged[group])
+    value = 10 * (1 - count / _MEASURES)
+    return Score(value, value, value, f"{count} of {_MEASURES} measures are flagged for the worst group ({group}).")
+
+
+def _text_attacks(scored: Sequence[Finding]) -> Score | None:
+    """For the strongest attack, the mean of accuracy under it, its rate of failure and the share of words changed."""
+    by_attack: dict[object, dict[str, float]] = defaultdict(dict)
+    for finding in scored:
+        if finding.value is not None:
+            by_attack[finding.params.get("attack")][finding.metric] = finding.value
+    whole_attacks = [own for own in by_attack.values() if {"robust_accuracy", "success_rate"} <= own.keys()]
+    if not whole_attacks:
+        return None
+    strongest = min(whole_attacks, key=lambda own: own["robust_accuracy"])
+    accuracy, success = strongest["robust_accuracy"], strongest["success_rate"]
+    value = 10 * (fmean([accuracy, 1 - success, strongest.get("words_changed", 0.0)]) if success else 1.0)
+    return Score(
+        value, value, value, f"The strongest attack succeeds on {success:.0%}, leaving accuracy {accuracy:.0%}."
+    )
