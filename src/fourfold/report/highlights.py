@@ -55,19 +55,3 @@ def _in_turns(findings: list[Finding]) -> list[Finding]:
     for finding in findings:
         by_pillar.setdefault(finding.pillar, []).append(finding)
     return [finding for finding in chain(*zip_longest(*by_pillar.values())) if finding]
-
-
-def advice(record: Record) -> list[tuple[str, str]]:
-    """A pillar and a next step, for each kind of failure and for what holds back a pass."""
-    failed = (finding for finding in record.findings if finding.verdict == "fail" and finding.rule is not None)
-    steps = {text: f.pillar for f in failed if (text := record.policy.rules[f.rule or 0].advice)}
-    held = [finding for finding in record.findings if finding.holds_back]
-    for pillar in dict.fromkeys(finding.pillar for finding in held):
-        if pillar in steps.values():
-            continue
-        if any(finding.value is not None for finding in held if finding.pillar == pillar):
-            step = f"Audit more rows, or raise --effort where only a sample was used, to settle {pillar}."
-        else:
-            step = f"What holds back {pillar} could not be measured, and more rows may not help; its note says why."
-        steps[step] = pillar
-    return [(pillar, text) for text, pillar in steps.items()]

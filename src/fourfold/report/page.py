@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.policy import PILLARS, RollUp
+from fourfold.report import advice
 from fourfold.report.figures import Figure, figures, templates
-from fourfold.report.highlights import advice, highlights
+from fourfold.report.highlights import gravity, highlights
 from fourfold.report.intervals import scale_for
 from fourfold.report.words import Words
 
-_MOST_HIGHLIGHTS = 5
+_MOST_HIGHLIGHTS, _MOST_EXPLAINED = 5, 40
 QUESTIONS = {
     "performance": "How good are the answers? This is context: a useless model can pass everything else.",
     "fairness": "Are groups of people treated alike?",
@@ -40,6 +41,7 @@ def render(record: Record) -> str:
             (about_data if figure._about_data else part.folds).setdefault(figure._fold, []).append(figure)
         sections.setdefault(run.pillar, []).append(part)
     gated = Counter((finding.pillar, finding.verdict) for finding in record.findings)
+    unsettled = sorted((f for f in record.findings if f.verdict in ("fail", "inconclusive")), key=gravity)
     return (
         templates()
         .get_template("report.html")
@@ -50,7 +52,9 @@ def render(record: Record) -> str:
             questions=QUESTIONS,
             gated=gated,
             highlights=[(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
-            advice=advice(record),
+            steps=advice.next_steps(record),
+            explained=[(f, advice.explain(record, f)) for f in unsettled[:_MOST_EXPLAINED]],
+            unexplained=len(unsettled[_MOST_EXPLAINED:]),
             sections=sections,
             about_data=about_data,
         )
