@@ -17,6 +17,8 @@ from fourfold.models.vetting import check_nodes, damaged
 ALLOWED = frozenset(
     {
         "builtins.object",
+        "fourfold.mitigated.GroupThresholds",
+        "fourfold.mitigated.Repaired",
         "functools.partial",
         "numpy.dtype",
         "numpy.number",

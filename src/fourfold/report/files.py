@@ -19,7 +19,7 @@ def check_folder(folder: Path) -> None:
         raise InputError(f"cannot write into {folder}: {nearest} {cause}; choose another with --out")
 
 
-def write_all(contents: Mapping[Path, str]) -> None:
+def write_all(contents: Mapping[Path, str | bytes]) -> None:
     """Every file is written in full beside its place before any takes it."""
     drafts = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp") for path in contents}
     if taken := next((path for path in contents if path.is_dir()), None):
@@ -27,8 +27,9 @@ def write_all(contents: Mapping[Path, str]) -> None:
     try:
         for path, draft in drafts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
-            with draft.open("w", encoding="utf-8", errors="replace", newline="") as file:
-                file.write(contents[path])
+            content = contents[path]
+            with draft.open("wb") as file:
+                file.write(content.encode("utf-8", "replace") if isinstance(content, str) else content)
                 file.flush()
                 os.fsync(file.fileno())
         with _interrupts_deferred():

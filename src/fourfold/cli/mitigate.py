@@ -1,0 +1,72 @@
+"""`fourfold mitigate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from fourfold.cli import flags
+from fourfold.runner.config import settle
+from fourfold.runner.settings import split
+
+_PANEL = "What to mend"
+
+
+@flags.from_settings()
+def mitigate(
+    data: Annotated[
+        str | None,
+        typer.Argument(metavar="DATA", help="Held-out rows: half choose, and half report.", show_default=False),
+    ] = None,
+    target: Annotated[
+        str | None,
+        typer.Option(
+            metavar="METRIC[:COL]",
+            help="The gated measure to mend, such as selection_rate_ratio:sex; by default the gravest failure.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAMES",
+            help="Of thresholds, reweigh, remove, repair, pairs, adversarial and regularise; "
+            "by default those that suit the target.",
+            rich_help_panel=_PANEL,
+        ),
+    ] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="The audit's options, as TOML.")] = None,
+    **given: Any,
+) -> None:
+    """Try remedies for a failed measure on a model of a table, audit each, and save the chosen model.
+
+    It needs --model, --train and --label. Here --effort is quick by default, and --out is fourfold-mitigation.
+    """
+    from rich.console import Console
+
+    from fourfold.api import carry_out_mitigation
+    from fourfold.remedies.mitigate.page import HEADINGS
+    from fourfold.remedies.mitigate.summary import cost, reading
+    from fourfold.report.terminal import plain
+
+    settings = settle({"data": data} | flags.read(given), config, flags.spell)
+    out, names = settings.out or Path("fourfold-mitigation"), [name for text in methods or [] for name in split(text)]
+    finished = carry_out_mitigation(settings.model_copy(update={"out": out}), target, names)
+    summary, console, errors = finished._summary, Console(highlight=False), Console(stderr=True)
+    for warning in summary.warnings:
+        errors.print(plain(f"warning: {warning}", "yellow"))
+    console.print(plain(HEADINGS[summary.outcome][1], "bold"), plain(summary.summary), sep="\n", end="\n\n")
+    for entry in [summary.original, *summary.candidates]:
+        measure, mark = entry.measures[summary.target], "*" if entry.name == summary.chosen else " "
+        accuracy = f"accuracy {entry.accuracy.value or 0:.1%} {cost(entry.accuracy_change)}"
+        console.print(
+            plain(f"{mark} {entry.name:<14}{measure.verdict or '':<13}{reading(measure)}  {accuracy}"), soft_wrap=True
+        )
+    for method, why in summary.skipped.items():
+        console.print(plain(f"  {method} could not be applied: {why}", "dim"))
+    console.line()
+    if summary.model_file:
+        trust = " (a pickle, which needs --trust-pickle)" * summary.model_file.endswith(".pkl")
+        console.print(plain(f"Model: {out / summary.model_file}{trust}"), soft_wrap=True)
+    console.print(plain(f"Report: {out / 'mitigation.html'}"), soft_wrap=True)
+    raise typer.Exit(finished.exit_code)

@@ -1,0 +1,185 @@
+"""The models that `fourfold mitigate` saves. Saved files name these classes, so they never move or change names.
+
+Each takes the raw frame, with the same columns as the model inside it and any protected column that it needs.
+Neither draws a random number: a row gets the same answer every time, in any batch.
+"""
+
+from functools import lru_cache
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+import polars as pl
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils.metaestimators import available_if
+
+from fourfold.data.target import Target
+from fourfold.data.values import key, text
+from fourfold.errors import InputError, listing
+from fourfold.models.adapter import Adapter
+from fourfold.models.files import load_file
+from fourfold.models.frames import as_pandas
+from fourfold.models.load import adapt, find_model
+from fourfold.models.outputs import Answers, as_array, read_labels, read_scores
+from fourfold.models.spelling import respell
+from fourfold.stats.arrays import Floats, Ints
+
+__all__ = ["GroupThresholds", "Repaired", "load"]
+
+
+def load(path: str | PathLike[str], *, trust_pickle: bool = False) -> Any:
+    """Opens a saved model as `fourfold audit` does: no code in the file is run unless it is trusted."""
+    return find_model(Path(path), trust_pickle).model
+
+
+@lru_cache(maxsize=2)
+def _unpacked(content: bytes) -> Any:
+    """A model's own file, carried whole because skops cannot hold what it loads as. It is never trusted."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model")
+        path.write_bytes(content)
+        return load_file(path, trusted=False)
+
+
+def _places(frame: pd.DataFrame, groups: dict[str, Any]) -> Ints:
+    """Each row's group, or -1 for one that is not known. Numbers go by `edges`, and all else by `values`."""
+    own = frame[groups["columns"]]
+    if "edges" in groups:
+        values = own.iloc[:, 0].astype("float64").to_numpy()
+        return np.where(np.isnan(values), -1, np.asarray(groups["codes"])[np.searchsorted(groups["edges"], values)])
+    known = dict(zip(map(tuple, groups["values"]), groups["codes"], strict=True))
+    cells = np.column_stack([pd.factorize(column)[0] for _, column in own.items()])
+    _, first, back = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    rows = own.iloc[first].astype(object).where(own.iloc[first].notna(), None).to_numpy()
+    return np.array([known.get(tuple(map(key, row)), -1) for row in rows], np.int64)[back.ravel()]
+
+
+class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """`form` says how to ask the model inside: its `columns`, `frames`, `classes`, `output` and `lone` class."""
+
+    estimator: Any
+    form: dict[str, Any]
+    groups: dict[str, Any] | None
+
+    @property
+    def classes_(self) -> Any:
+        return np.array(self.form["classes"])
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return np.array([*dict.fromkeys([*self.form["columns"], *(self.groups or {}).get("columns", [])])], object)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Trains a copy of the model inside, and keeps the thresholds or repairs as they are."""
+        fresh, inputs = clone(self._inner()), self._inputs(X)
+        if (own := getattr(self._inner(), "classes_", None)) is not None:
+            y = own[read_labels(np.asarray(y), self._target(self.form["classes"]))]
+        self.estimator = fresh.fit(inputs, y)
+        return self
+
+    @available_if(lambda self: self.form["output"] != "label")  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        adapter, inputs = self._ready(X)
+        array, output = as_array(adapter.score(inputs), len(X)), self.form["output"]
+        scores = read_scores(array, output, len(self.classes_), self.form["lone"])
+        return Answers(scores.argmax(axis=1), scores, output).probabilities
+
+    def predict(self, X: Any) -> Any:
+        adapter, inputs = self._ready(X)
+        if adapter.decide is None and self.form["output"] != "label":
+            return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        labels = as_array((adapter.decide or adapter.score)(inputs), len(X))
+        return self.classes_[read_labels(labels, self._target(adapter.classes or self.form["classes"]))]
+
+    @staticmethod
+    def _target(classes: Any) -> Target:
+        return Target("classification", tuple(str(text(name)) for name in classes))
+
+    def _inner(self) -> Any:
+        return _unpacked(self.estimator) if isinstance(self.estimator, bytes) else self.estimator
+
+    def _frame(self, rows: Any) -> pd.DataFrame:
+        if not hasattr(rows, "iloc") and not hasattr(rows, "to_pandas"):
+            raise InputError(f"the model was given a {type(rows).__name__}; give it a frame with named columns")
+        frame: pd.DataFrame = as_pandas(rows).rename(columns=str)
+        if absent := [name for name in self.feature_names_in_ if name not in frame.columns]:
+            raise InputError(f"the model needs {listing(absent)}, which the frame lacks; add them")
+        return frame
+
+    def _edited(self, frame: pd.DataFrame) -> pd.DataFrame:
+        return frame
+
+    def _inputs(self, rows: Any, adapter: Adapter | None = None) -> Any:
+        frame = self._edited(self._frame(rows))[self.form["columns"]]
+        if adapter is not None:
+            frame = respell(frame, adapter.vocabulary)[0]
+            frame = adapter.prepare(frame) if adapter.prepare else frame
+        if self.form["frames"] == "pandas":
+            return frame
+        return pl.from_pandas(frame).to_arrow() if self.form["frames"] == "arrow" else pl.from_pandas(frame)
+
+    def _ready(self, rows: Any) -> tuple[Adapter, Any]:
+        adapter = adapt(self._inner())
+        return adapter, self._inputs(rows, adapter)
+
+
+class Repaired(_Around):
+    """A model that sees the columns in `held` as constants, and those in `maps` as they were repaired for training.
+
+    A map has, for each group, the values before and after; those in between are interpolated.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        form: dict[str, Any],
+        held: dict[str, Any],
+        maps: dict[str, Any],
+        groups: dict[str, Any] | None,
+    ) -> None:
+        self.estimator, self.form, self.held, self.maps, self.groups = estimator, form, held, maps, groups
+
+    def _edited(self, frame: pd.DataFrame) -> pd.DataFrame:
+        edited = frame.copy(deep=False)
+        places = _places(frame, self.groups) if self.groups else None
+        for name, own in self.maps.items():
+            values = frame[name].astype("float64").to_numpy(copy=True)
+            for code, before, after in own["by_group"]:
+                members = (places == code) & np.isfinite(values)
+                values[members] = np.interp(values[members], before, after)
+            repaired = pd.Series(values.round() if own["whole"] else values, frame.index)
+            edited[name] = repaired.astype(frame[name].dtype) if own["whole"] else repaired
+        for name, value in self.held.items():
+            constant, dtype = pd.Series(np.nan if value is None else value, frame.index), frame[name].dtype
+            listed = isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories
+            edited[name] = constant.astype(dtype) if listed or (value is not None and dtype.kind == "f") else constant
+        return edited
+
+
+class GroupThresholds(_Around):
+    """A model that decides for class number `positive` where its probability reaches the group's threshold.
+
+    The last of the `thresholds` is for groups that it does not know. The probabilities are the model's own.
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        form: dict[str, Any],
+        positive: int,
+        thresholds: list[float],
+        groups: dict[str, Any] | None,
+    ) -> None:
+        self.estimator, self.form, self.groups = estimator, form, groups
+        self.positive, self.thresholds = positive, thresholds
+
+    def predict(self, X: Any) -> Any:
+        cuts = np.asarray(self.thresholds)[_places(self._frame(X), self.groups) if self.groups else -1]
+        above = self.predict_proba(X)[:, self.positive] >= cuts
+        return self.classes_[np.where(above, self.positive, 1 - self.positive)]

@@ -1,0 +1,176 @@
+"""What came of a trial, as mitigation.json holds it. The page and the terminal draw only this."""
+
+from typing import Literal
+
+from fourfold.record.audit import Record
+from fourfold.record.base import Stored
+from fourfold.record.basis import Undefined
+from fourfold.record.finding import Finding, Unit, Verdict
+from fourfold.remedies.mitigate.aim import Aim, gated, verdict_of
+from fourfold.remedies.mitigate.methods import METHODS
+from fourfold.remedies.mitigate.run import Candidate, Trial, overall
+from fourfold.report import numbers
+from fourfold.report.words import Words
+from fourfold.stats.intervals import ALPHA
+
+Outcome = Literal["fixed", "unconfirmed", "not_fixed", "not_needed"]
+_RANK = {"pass": 0, "inconclusive": 1, "fail": 2, None: 1.5}
+
+
+class Span(Stored):
+    value: float
+    low: float
+    high: float
+
+
+class Measure(Stored):
+    """One gated measure, over all the groups of its column."""
+
+    title: str
+    unit: Unit
+    verdict: Verdict | None
+    """Null where this audit did not measure it."""
+    worst: Finding | None
+
+
+class Entry(Stored):
+    name: str
+    method: str | None
+    title: str
+    note: str | None
+    accuracy: Finding
+    accuracy_change: Span | None
+    target_when_choosing: Verdict
+    measures: dict[str, Measure]
+    worse: list[str]
+    """The other measures whose verdict is worse than the original's, or that could no longer be measured."""
+    verdict: Verdict
+    pillars: dict[str, Verdict | None]
+    scores: dict[str, float | None]
+    errors: list[str]
+
+
+class Summary(Stored):
+    format: Literal[1] = 1
+    outcome: Outcome
+    summary: str
+    title: str
+    target: str
+    chosen: str | None
+    model_file: str | None = None
+    warnings: list[str]
+    original: Entry
+    candidates: list[Entry]
+    skipped: dict[str, str]
+    rows: dict[str, int]
+    reporting_rows: list[int]
+    """The rows of the data, counted from 1, that the candidates' audits number 1, 2 and so on."""
+
+    @property
+    def pick(self) -> Entry | None:
+        return next((entry for entry in self.candidates if entry.name == self.chosen), None)
+
+
+def _measures(record: Record, titles: dict[Aim, tuple[str, Unit]]) -> dict[str, Measure]:
+    found = {aim: aim.findings(record) for aim in titles}
+    return {
+        str(aim): Measure(
+            title=titles[aim][0],
+            unit=titles[aim][1],
+            verdict=verdict_of(own) if own else None,
+            worst=own[0] if own else None,
+        )
+        for aim, own in found.items()
+    }
+
+
+def summarise(trial: Trial) -> Summary:
+    target, titles = str(trial.aim), dict[Aim, tuple[str, Unit]]()
+    for record in (each.record for each in [trial.original, *trial.candidates]):
+        for finding in sorted(gated(record), key=lambda finding: finding.rule or 0):
+            aim, metric = Aim.of(finding), Words(record).metric(finding)
+            titles.setdefault(aim, (metric.title + (f" for {aim.column}" if aim.column else ""), metric.unit))
+    titles.setdefault(trial.aim, (target, "number"))
+    before = _measures(trial.original.record, titles)
+
+    def entry(each: Candidate) -> Entry:
+        record, measures = each.record, _measures(each.record, titles)
+        change = None if isinstance(each.change, Undefined) or not each.method else each.change.interval(ALPHA)
+        return Entry(
+            name=each.name,
+            method=each.method,
+            title=each.made.title,
+            note=each.made.note,
+            accuracy=overall(record, "accuracy"),
+            accuracy_change=None if change is None else Span(**change._asdict()),
+            target_when_choosing=verdict_of(trial.aim.findings(each.choosing)),
+            measures=measures,
+            worse=[n for n, m in measures.items() if n != target and _RANK[m.verdict] > _RANK[before[n].verdict]],
+            verdict=record.verdict,
+            pillars={str(name): standing.verdict for name, standing in record.pillars.items()},
+            scores=record.scores.model_dump(),
+            errors=[run.id for run in record.checks if run.status == "error"],
+        )
+
+    original, entries = entry(trial.original), [entry(each) for each in trial.candidates]
+    pick = entry(trial.chosen) if trial.chosen else None
+    outcome, sentence = _outcome(target, original, entries, pick)
+    warnings = [
+        warning for method in dict.fromkeys(e.method for e in entries) if (warning := METHODS[str(method)].warning)
+    ]
+    warnings += [f"{', '.join(e.errors)} ended in an error for {e.name}." for e in [original, *entries] if e.errors]
+    if trial.settings.weight:
+        warnings.append(
+            "--weight counts in the audits, but the candidates were fitted with every row counting the same."
+        )
+    model = trial.original.record.model
+    return Summary(
+        outcome=outcome,
+        summary=sentence,
+        title=trial.settings.title or f"Mitigation of {model.name if model else 'the model'}",
+        target=target,
+        chosen=pick.name if pick else None,
+        warnings=warnings,
+        original=original,
+        candidates=entries,
+        skipped=trial.skipped,
+        rows={"fitting": trial.trained_on, "choosing": len(trial.choosing), "reporting": len(trial.reporting)},
+        reporting_rows=(trial.reporting + 1).tolist(),
+    )
+
+
+def reading(measure: Measure) -> str:
+    if (worst := measure.worst) is None or worst.value is None:
+        return "not measured"
+    return f"{numbers.value(worst, measure.unit, True)} ({numbers.span(worst.low, worst.high, measure.unit)})"
+
+
+def cost(change: Span | None) -> str:
+    if change is None:
+        return ""
+    return f"{numbers.number(change.value, 'points')} points ({numbers.span(change.low, change.high, 'points')})"
+
+
+def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | None) -> tuple[Outcome, str]:
+    was = original.measures[target]
+    if original.target_when_choosing == "pass":
+        both = "both halves" if was.verdict == "pass" else "the half that chooses, though not on the other"
+        return "not_needed", f"{was.title} passes as it is on {both}, so no candidate was chosen."
+    if not entries:
+        return "not_fixed", f"No method could be applied, so nothing was mended. {was.title} stays at {reading(was)}."
+    if pick is None:
+        return "not_fixed", (
+            f"None of the {len(entries)} candidates reached the band on the rows that choose while doing better than "
+            f"guessing, so none is a fix. {was.title} stays at {reading(was)}."
+        )
+    now = pick.measures[target]
+    ending = {"pass": "and passes", "fail": "but fails, so it is no fix"}.get(
+        now.verdict or "", "but is not shown to lie in its band, so it is no proven fix"
+    )
+    broken = [pick.measures[name].title for name in pick.worse if pick.measures[name].verdict == "fail"]
+    return "fixed" if now.verdict == "pass" else "unconfirmed", (
+        f"{pick.title}. {now.title} goes from {reading(was)} to {reading(now)} on rows that neither fitted nor chose it, "
+        f"{ending}. Accuracy changes by {cost(pick.accuracy_change)}."
+        + (f" Now failing: {'; '.join(broken)}." if broken else "")
+        + f" Its whole audit {'is inconclusive' if pick.verdict == 'inconclusive' else pick.verdict + ('es' if pick.verdict == 'pass' else 's')}."
+    )
