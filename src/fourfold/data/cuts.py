@@ -1,6 +1,7 @@
 """From scores to decisions: cut-offs by value or by rank, and the grid that scores are counted on."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import narwhals as nw
@@ -11,9 +12,11 @@ from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.errors import InputError, quote
 from fourfold.record.base import Scalar
+from fourfold.stats.arrays import Floats
 
 _FEW_ENOUGH = 200_000
 """Rows among which the k-th highest score is looked for directly."""
+_BINS = 4096
 
 
 def number(column: str) -> nw.Expr:
@@ -98,25 +101,66 @@ def _top(source: Source, column: str, wanted: str, span: tuple[float, float]) ->
     k = math.floor(float(wanted[:-1]) * scored / 100 + 1e-9) if wanted.endswith("%") else int(wanted)
     if not 0 < k <= scored:
         raise InputError(f"--top {wanted} is {k:,} of the {scored:,} scored rows; ask for 1 to {scored:,}")
-    threshold, selected, tied = _kth_highest(source, column, k, *span)
+    table, at = _narrow(source, column, None, span, lambda reached: int(np.searchsorted(reached, k)))
+    threshold, selected, tied = table["place"][at], int(table["rows"][: at + 1].sum()), table["rows"][at]
     note = f"The top {wanted} are the {selected:,} rows with a score of at least {threshold:.6g}."
     if selected > k:
         note += f" That is more than {k:,} because {tied:,} rows tie at the cut, and all of them are included."
     return Cut(threshold, {"threshold": threshold, "top": wanted}, note)
 
 
-def _kth_highest(source: Source, column: str, k: int, low: float, high: float) -> tuple[float, int, int]:
-    """That score, the rows that reach it and the rows that equal it, by narrowing counts in bounded memory."""
-    score, candidates = number(column), source.height
+@dataclass(frozen=True)
+class Median:
+    value: float
+    lower: float
+    """The lower of the middle scores. To exceed it is to exceed the median, with no rounding in between."""
+
+
+def find_median(source: Source, column: str, weight: str | None, span: tuple[float, float]) -> Median | None:
+    """Exact, with a weight of 2 counting as two rows. None where no row with a score has any weight."""
+
+    def past_half(reached: Floats) -> int:
+        return int(np.searchsorted(reached[:-1], reached[-1] / 2 * (1 + 1e-11), side="right"))
+
+    table, at = _narrow(source, column, weight, span, past_half)
+    if table.is_empty():
+        return None
+    lower = upper = table["place"][at]
+    if math.isclose(2 * float(table["mass"][:at].sum()), float(table["mass"].sum()), rel_tol=1e-11):
+        upper = table["place"][at - 1]
+    if math.isinf(upper):
+        higher = (number(column) > lower) & (number(weight) > 0) if weight else number(column) > lower
+        upper = source.query([column, weight or column], upper=nw.when(higher).then(number(column)).min()).item()
+    return Median(lower / 2 + upper / 2, lower)
+
+
+def _narrow(
+    source: Source, column: str, weight: str | None, span: tuple[float, float], pick: Callable[[Floats], int]
+) -> tuple[pl.DataFrame, int]:
+    """Finds the score at some rank in bounded memory, by counting in ever narrower bins.
+
+    `pick` takes the running mass from the highest score down, and gives the place wanted. The table has the `rows`
+    and `mass` of each score near that `place`, highest first, and of all others as infinities.
+    """
+    score, candidates, (low, high) = number(column), source.height, span
+    columns, sums = ([column, weight], {"mass": number(weight).fill_null(0.0)}) if weight else ([column], {})
+    outside: nw.Expr | None = None
     while True:
         direct = candidates <= _FEW_ENOUGH or high - low <= 1e-12 * max(abs(low), abs(high))
-        inside = score if direct else ((score - low) / (high - low) * 1024).floor()
-        place = nw.when(score > high).then(nw.lit(math.inf)).otherwise(nw.when(score >= low).then(inside))
-        table = source.count([column], {"place": place}, {}).drop_nulls().reverse()
-        reached = table["rows"].cast(pl.Int64).cum_sum()
-        at = int(reached.search_sorted(k))
-        found, candidates = table.row(at)
+        place = score if direct else ((score - low) / (high - low) * _BINS).floor()
+        if outside is not None:
+            place = nw.when(outside == 0).then(place).otherwise(outside * math.inf)
+        table = source.count(columns, {"place": place}, sums).drop_nulls().reverse()
+        table = table.with_columns(mass=pl.col("mass" if weight else "rows").cast(pl.Float64)).filter(
+            pl.col("mass") > 0
+        )
+        if table.is_empty():
+            return table, 0
+        at = pick(table["mass"].cum_sum().to_numpy())
         if direct:
-            return found, reached[at], candidates
-        within = nw.when(place == found).then(score)
-        low, high = source.query([column], low=within.min(), high=within.max()).row(0)
+            return table, at
+        candidates, outside = table["rows"][at], place - table["place"][at]
+        if candidates > _FEW_ENOUGH:
+            within = nw.when(outside == 0).then(score)
+            low, high = source.query([column], low=within.min(), high=within.max()).row(0)
+            outside = score - score.clip(low, high)

@@ -1,5 +1,6 @@
 """The Dataset: a table with its roles, validated once and reduced to one small count table."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.attributes import Attribute, Grouper, group_codes
-from fourfold.data.cuts import Cut, Grid, find_cuts, need_numbers, number
+from fourfold.data.cuts import Cut, Grid, Median, find_cuts, find_median, need_numbers, number
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.tally import UNKNOWN, Tally
@@ -48,15 +49,17 @@ class Dataset:
     """Checks that need only counts read `tally`; the others ask for a `sample`.
 
     With a model, the source holds the rows that it answered, with its answers as further columns.
+    With `by_median`, scores that have no cut-off are cut at their median, and not refused.
     """
 
-    def __init__(self, source: Source, roles: Roles, answered: Answered | None = None) -> None:
-        self.source, self.roles, self._answered = source, roles, answered
+    def __init__(self, source: Source, roles: Roles, answered: Answered | None = None, by_median: bool = False) -> None:
+        self.source, self.roles, self._answered, self._by_median = source, roles, answered, by_median
         own = answered.own_columns if answered else source.columns
         self.columns = [name for name in own if name != roles.mask or name == roles.image]
         """The user's own."""
         self.cuts: list[Cut] = []
         self.grid: Grid | None = None
+        self.median: Median | None = None
         self.scores_are_chances = False
         self._keys: dict[str, nw.Expr] = {}
         self._sums: dict[str, nw.Expr] = {}
@@ -142,6 +145,11 @@ class Dataset:
     def _add_sums(self, weight: nw.Expr | None, **values: nw.Expr) -> None:
         self._sums |= {name: (v if weight is None else v * weight).fill_null(0.0) for name, v in values.items()}
 
+    def _plan_median(self, column: str, span: tuple[float, float]) -> None:
+        self.median = find_median(self.source, column, self.roles.weight, span)
+        if self.median:
+            self._keys["above_median"] = number(column) > self.median.lower
+
     def _plan_amounts(self, weight: nw.Expr | None) -> None:
         roles = self.roles
         if roles.threshold or roles.top or roles.positive or roles.favorable:
@@ -158,7 +166,9 @@ class Dataset:
             ("decided0", predicted, "--decision"),
         ):
             if column:
-                need_numbers(self.source, column, option)
+                span = need_numbers(self.source, column, option)
+                if name == "decided0" and roles.protected:
+                    self._plan_median(column, span)
                 self._keys[name] = ~number(column).is_null()
         amounts = {"actual": roles.label, "predicted": predicted}
         values = {name: number(column) for name, column in amounts.items() if column}
@@ -189,10 +199,18 @@ class Dataset:
         if roles.score:
             span = need_numbers(source, roles.score, "--score")
             self.cuts = find_cuts(source, roles.score, roles, span)
+            if roles.protected or self._by_median:
+                self._plan_median(roles.score, span)
+            if self._by_median and self.median and not self.cuts and not roles.decision:
+                note = (
+                    f"No cut-off was given, so a score above the median, {self.median.value:.6g}, counts as positive."
+                )
+                self.cuts = [Cut(math.nextafter(self.median.lower, math.inf), {}, note)]
             if not self.cuts and not roles.decision:
                 raise InputError(
                     f"column {quote(roles.score)} (--score) runs from {span[0]:g} to {span[1]:g}; "
-                    "say which scores are positive with --threshold T or --top K"
+                    "say which scores are positive with --threshold T or --top K, "
+                    "or audit them about their median with --policy hiring"
                 )
             self.grid = Grid.over(*span, whole=source.head(roles.score).dtype.is_integer())
             self.scores_are_chances = span[0] >= 0 and span[1] <= 1
@@ -237,12 +255,16 @@ class Dataset:
         def floats(name: str) -> Floats:
             return cells[name if name in cells.columns else "rows"].cast(pl.Float64).to_numpy()
 
+        def codes(name: str) -> Ints | None:
+            return cells[name].cast(pl.Int64).fill_null(UNKNOWN).to_numpy() if name in self._keys else None
+
         weight = floats("weight")
         return Tally(
             groups=[group_codes(a, cells[f"group{place}"]) for place, a in enumerate(self.attributes)],
             truth=classes("truth") if "truth" in self._keys else np.full(cells.height, UNKNOWN),
             decided=[classes(name) for name in self._keys if name.startswith("decided")],
-            step=cells["step"].fill_null(UNKNOWN).cast(pl.Int64).to_numpy() if self.grid else None,
+            step=codes("step"),
+            above_median=codes("above_median"),
             rows=np.where(weight > 0, floats("rows"), 0.0),
             weight=weight,
             weight2=floats("weight2"),

@@ -76,6 +76,8 @@ class Tally:
     weight2: Floats
     sums: Mapping[str, Floats]
     """Weighted sums of the score, or in a regression of the amounts and (with a 2) of their squares."""
+    above_median: Ints | None = None
+    """1 or 0, where there are scores and groups."""
 
     def split(self, attributes: Sequence[int] = ()) -> "Split":
         """By the combinations of these attributes that occur; with none, everyone together."""

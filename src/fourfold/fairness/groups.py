@@ -73,6 +73,7 @@ def run(job: Job, options: GroupOptions) -> Result:
         for grouping in [everyone, *found]:
             measure_amounts(result, grouping, options.reference)
             result.evidence += _views(grouping, [{}])
+            scores.measure_scoring(result, grouping, options.reference)
         return result
 
     classes = _classes(data, options, sum(len(grouping.groups) for grouping in found))
@@ -138,6 +139,7 @@ def _measure(
         if data.roles.label and binary and len(grouping.attributes) < 2:
             measure_inequality(result, grouping, split.confusions(decided, target.favorable or 0), cut, job.rng)
     result.evidence += _views(grouping, variants)
+    scores.measure_scoring(result, grouping, rule)
 
     step, grid = data.tally.step, data.grid
     if step is None or grid is None or len(grouping.attributes) > 1:

@@ -46,6 +46,7 @@ IF_EMPTY: dict[Sequence[Cell], str] = {
 _AGAINST = "against $reference_rate of $reference ($reference_count)."
 _SENTENCES = {
     "selection_rate": f"The favorable decision, $favorable, went to $rate of $group ($count), {_AGAINST}",
+    "scoring_rate": f"A score above the median went to $rate of $group ($count), {_AGAINST}",
     "positive_rate": f"The decision $positive went to $rate of $group ($count), {_AGAINST}",
     "tpr": f"Of those whose true outcome is $positive, the decision agreed for $rate of $group ($count), {_AGAINST}",
     "fpr": "Of those whose true outcome is not $positive, that decision still went to "
@@ -83,6 +84,7 @@ _FAMILIES = [
         "Share of positive decisions",
         "The group's part of all positive decisions; it grows with its size.",
     ),
+    compared("scoring_rate", "Scoring rate", "The share who score above the median of all rows."),
     compared("accuracy", "Accuracy", "The share decided rightly."),
     compared("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
     compared("f1", "F1", "The harmonic mean of precision and the true positive rate."),

@@ -10,9 +10,9 @@ from fourfold.data.dataset import Sample
 from fourfold.data.tally import UNKNOWN, Counted, Split
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.measures import LABELLED, METRICS, SELECTION
-from fourfold.fairness.rates import rates
+from fourfold.fairness.rates import Measurer, Rule, rates
 from fourfold.record.basis import Estimate, Share, Undefined, area, contrast, within
-from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line
+from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, View
 from fourfold.stats.arrays import Ints
 from fourfold.stats.intervals import ALPHA, Interval, wilson
 from fourfold.stats.roc import roc
@@ -38,6 +38,28 @@ def aucs(grouping: Grouping, sample: Sample, positive: int) -> list[Counted]:
             curve = roc(scores[rows], true, coded.weight[rows])
             values.append((area(curve.auc, curve.positives, curve.negatives, curve.auc_size), len(rows)))
     return values
+
+
+def measure_scoring(result: Result, grouping: Grouping, rule: Rule) -> None:
+    """The scoring rate of New York City's rule (6 RCNY 5-300). Scores that tie with the median are not above it."""
+    above, median = grouping.data.tally.above_median, grouping.data.median
+    if above is None or median is None:
+        return
+    values = grouping.split.shares(above == 1, above != UNKNOWN, "no row has a score")
+    if not grouping.attributes:
+        result.add("scoring_rate", *values[0], note=f"The median score is {median.value:.6g}.")
+        return
+    Measurer(result, grouping, rule, values).compare("scoring_rate", {}, values)
+    if len(grouping.attributes) == 1:
+        view = View(
+            title=f"Scoring rates by {grouping.columns[0]}",
+            caption=f"The share who score above {median.value:.6g}, the median of all rows.",
+            style="table",
+            metrics=["scoring_rate", "scoring_rate_ratio"],
+            columns=grouping.columns,
+            fold=_fold(grouping),
+        )
+        result.evidence.append(view)
 
 
 def measure_calibration(result: Result, grouping: Grouping, step: Ints, grid: Grid, rng: np.random.Generator) -> None:

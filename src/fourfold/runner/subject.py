@@ -26,6 +26,7 @@ from fourfold.models.engine import MOST_CELLS, Engine
 from fourfold.models.load import load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
+from fourfold.policy.load import load_policy
 from fourfold.record.reading import LeftOut
 from fourfold.runner.settings import Settings
 from fourfold.stats.arrays import Floats, Ints, Items
@@ -86,7 +87,9 @@ def without_model(settings: Settings, tables: Tables) -> Prepared:
     source, roles, train = tables
     if unused := [name for name in ("features", "classes", "model_output", "trainer") if getattr(settings, name)]:
         raise InputError(f"--{unused[0].replace('_', '-')} describes a model; add --model, or leave it out")
-    return Prepared(Subject(Dataset(source, roles), train=train), source, roles, [], [])
+    # A policy that asks for scoring rates is meant for scoring tools too, and those have no cut-off.
+    by_median = any(name.startswith("scoring_") for rule in load_policy(settings.policy).rules for name in rule.metrics)
+    return Prepared(Subject(Dataset(source, roles, by_median=by_median), train=train), source, roles, [], [])
 
 
 def pick(source: Source, settings: Settings, cost: float | None) -> Ints:
