@@ -9,6 +9,8 @@ from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
 from fourfold.record.finding import Verdict
+from fourfold.remedies.compare.public import Comparison, named
+from fourfold.remedies.replay.public import Replay
 from fourfold.report import page, sheet
 from fourfold.report.figures import Figure, figures, framed
 from fourfold.report.files import check_folder, write_all
@@ -16,10 +18,12 @@ from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
 from fourfold.report.words import Words
 from fourfold.runner.config import settle
-from fourfold.runner.settings import Settings
+from fourfold.runner.settings import Settings, split
 
 if TYPE_CHECKING:
     import polars as pl
+
+    from fourfold.remedies.mitigate.result import Mitigation
 
 
 class Audit:
@@ -145,6 +149,76 @@ def carry_out(settings: Settings) -> Audit:
     return finished
 
 
+def mitigate(
+    data: Any = None,
+    *,
+    target: str | None = None,
+    methods: str | list[str] | None = None,
+    config: str | PathLike[str] | None = None,
+    **options: Any,
+) -> "Mitigation":
+    """Tries remedies for a failed measure on a model of a table, and audits each. The model is left as it is.
+
+    The options are those of `audit`, of which `model`, `train` and `label` are needed, and `effort` is quick by
+    default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
+    """
+    names = split(methods) if isinstance(methods, str) else list(methods or [])
+    return carry_out_mitigation(settle({"data": data} | options, config), target, names)
+
+
+def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
+    from fourfold.remedies.mitigate.result import Mitigation, check_out
+    from fourfold.remedies.mitigate.run import try_remedies
+
+    if settings.out:
+        check_folder(settings.out)
+        check_out(settings.out, settings.model)
+    with progress_bars() as progress:
+        trial = try_remedies(settings, target, methods, progress)
+        finished = Mitigation(trial, {each.name: Audit(each.record) for each in [trial.original, *trial.candidates]})
+        if settings.out:
+            finished.save(settings.out)
+    return finished
+
+
 def load(path: str | PathLike[str]) -> Audit:
     """Opens an audit.json, or the folder that holds one. Nothing in it is ever run."""
     return Audit(storage.read_record(Path(path)))
+
+
+def compare(*audits: Audit | str | PathLike[str], policy: str | PathLike[str] | None = None) -> Comparison:
+    """Sets each later audit against the first. Each is an `Audit`, an audit.json or its folder.
+
+    All are judged by `policy`, or else by the first audit's. Audits of different outcomes raise `InputError`.
+    """
+    from fourfold.policy.load import load_policy
+    from fourfold.remedies.compare.run import compare_records
+
+    records = named([_saved(audit) for audit in audits])
+    return Comparison(compare_records(records, None if policy is None else load_policy(policy)))
+
+
+def replay(
+    audit: Audit | str | PathLike[str],
+    model: Any,
+    *,
+    features: Any = None,
+    classes: Any = None,
+    model_output: str | None = None,
+    model_name: str | None = None,
+    device: str = "auto",
+    trust_pickle: bool = False,
+) -> Replay:
+    """Puts an audit's counterexamples to a model again, with no data at hand. The keywords are those of `audit`."""
+    from fourfold.remedies.replay.run import replay_record
+
+    record = storage.read_record(saved) if isinstance(saved := _saved(audit), Path) else saved
+    loading = {"model": model, "model_name": model_name, "device": device, "trust_pickle": trust_pickle}
+    reading = {"features": features, "classes": classes, "model_output": model_output}
+    return Replay(record, replay_record(record, loading | reading))
+
+
+def _saved(audit: object) -> Record | Path:
+    if not isinstance(audit, Audit | str | PathLike):
+        raise InputError(f"a {type(audit).__name__} is no audit; give each as an Audit, an audit.json or its folder")
+    return audit._record if isinstance(audit, Audit) else Path(audit)

@@ -4,18 +4,19 @@ import os
 import sys
 import traceback
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from fourfold.cli import flags
+from fourfold.cli.compare import compare
+from fourfold.cli.replay import replay
+from fourfold.cli.mitigate import mitigate
+from fourfold.cli.report import finish, report
 from fourfold.errors import InputError, brief
 from fourfold.runner.config import settle
 from fourfold.runner.settings import Settings
 from fourfold.version import __version__
-
-if TYPE_CHECKING:
-    from fourfold.record.audit import Record
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -78,33 +79,12 @@ def checks(
     show_checks(names or [])
 
 
-@app.command()
-def report(
-    record: Annotated[Path, typer.Argument(metavar="AUDIT_JSON", help="A saved audit, or its folder.")],
-    out: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE|DIR", help="Where to write; by default report.html beside the record."),
-    ] = None,
-    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Another title.")] = None,
-    redact: Annotated[bool, typer.Option("--redact", help="Leave out every value of a single row.")] = False,
-    fail_on: Annotated[
-        Literal["fail", "inconclusive"] | None,
-        typer.Option(help="Exit with 1 on this verdict or a worse one."),
-    ] = None,
-) -> None:
-    """Draw a saved audit again, with no data or model at hand."""
-    from fourfold.record.storage import read_record
-    from fourfold.report import page
-    from fourfold.report.files import write_all
+app.command()(report)
+app.command()(mitigate)
 
-    saved = read_record(record)
-    saved = (saved.redact() if redact else saved).model_copy(update={"title": title or saved.title})
-    place = out or (record if record.is_dir() else record.parent)
-    place = place / "report.html" if place.is_dir() or not place.suffix else place
-    if place.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"the report is HTML, and would be written to {place}; give --out a folder or an .html file")
-    write_all({place: page.render(saved)})
-    _finish(saved, place, saved.exit_code(fail_on) if fail_on else 0)
+
+app.command()(compare)
+app.command()(replay)
 
 
 def _audit(settings: Settings, default_out: Path) -> None:
@@ -112,20 +92,7 @@ def _audit(settings: Settings, default_out: Path) -> None:
 
     out = settings.out or default_out
     finished = carry_out(settings.model_copy(update={"out": out}))
-    _finish(finished._record, out / "report.html", finished.exit_code)
-
-
-def _finish(record: "Record", written: Path, status: int) -> None:
-    from rich.console import Console
-
-    from fourfold.report import terminal
-
-    terminal.warn(record, Console(stderr=True))
-    console = Console(highlight=False)
-    terminal.summarise(record, console)
-    console.line()
-    console.print(terminal.plain(f"Report: {written}"), soft_wrap=True)
-    raise typer.Exit(status)
+    finish(finished._record, out / "report.html", finished.exit_code)
 
 
 def main() -> None:

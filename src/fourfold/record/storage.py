@@ -1,13 +1,18 @@
 """Reading and describing audit.json. Nothing in a record is ever run."""
 
 import json
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
-from fourfold.errors import InputError
+from fourfold.errors import InputError, quote
 from fourfold.record.audit import FORMAT, Record
+from fourfold.record.finding import Finding
+from fourfold.record.policy import PILLARS
+from fourfold.stats.intervals import ALPHA
 
 _FIRST = ("format", "verdict", "summary", "scores")
 
@@ -59,7 +64,35 @@ def read_record(path: str | Path) -> Record:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise InputError(f"{path} is damaged at {place} ({fault['msg']}); run the audit again") from None
-    described = {(run.id, metric) for run in record.checks for metric in run.metrics}
-    if stray := next((f for f in record.findings if (f.check, f.metric) not in described), None):
-        raise InputError(f"{path} is damaged: no check describes {stray.metric!r}; run the audit again")
+    if fault := next(_contradictions(record), None):
+        raise InputError(f"{path} is damaged: {fault}; run the audit again")
     return record
+
+
+def _contradictions(record: Record) -> Iterator[str]:
+    """Faults that no one field shows, and that would otherwise crash a report or be drawn as fact."""
+    for name, standing in [*((pillar, record.pillars.get(pillar)) for pillar in PILLARS), ("overall", record.overall)]:
+        if standing is None or (standing.score_range is None) != (getattr(record.scores, name) is None):
+            yield f"its {name} score is incomplete"
+    for run in record.checks:
+        if run.status != "done" and run.reason is None:
+            yield f"{quote(run.id)} did not run, and no reason is given"
+    described = {(run.id, metric) for run in record.checks for metric in run.metrics}
+    for place, finding in enumerate(record.findings):
+        if (finding.check, finding.metric) not in described:
+            yield f"no check describes {quote(finding.metric)}"
+        if finding.rule is not None and not 0 <= finding.rule < len(record.policy.rules):
+            yield f"findings.{place} names a rule that the policy lacks"
+        if finding.band and finding.band[0] >= finding.band[1]:
+            yield f"findings.{place} has an empty band"
+        if not _follows_from_basis(finding):
+            yield f"the value of findings.{place} does not follow from its basis"
+
+
+def _follows_from_basis(finding: Finding) -> bool:
+    if finding.basis is None or finding.value is None or finding.low is None:
+        return finding.basis is None and finding.value is None
+    try:
+        return math.isclose(finding.basis.interval(ALPHA).value, finding.value, rel_tol=1e-6, abs_tol=1e-9)
+    except (ArithmeticError, ValueError):
+        return False

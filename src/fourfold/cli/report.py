@@ -1,0 +1,67 @@
+"""`fourfold report`: a saved audit, drawn again in any format and under any policy."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from fourfold.report.formats import Audience, FormatName, choose
+
+if TYPE_CHECKING:
+    from fourfold.record.audit import Record
+
+
+def report(
+    record: Annotated[Path, typer.Argument(metavar="AUDIT_JSON", help="A saved audit, or its folder.")],
+    format: Annotated[
+        FormatName,
+        typer.Option(
+            metavar="NAME",
+            help="html, markdown (for a pull request), junit, model-card, ll144, adverse-impact, eu-ai-act or nist.",
+        ),
+    ] = "html",
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE|DIR", help="Where to write, or - to print; by default, beside the record."),
+    ] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="Judge the findings again by this policy.")
+    ] = None,
+    audience: Annotated[
+        Audience, typer.Option(help="summary is one page, for someone who will read nothing else.")
+    ] = "full",
+    title: Annotated[str | None, typer.Option(metavar="TEXT", help="Another title.")] = None,
+    redact: Annotated[bool, typer.Option("--redact", help="Leave out every value of a single row.")] = False,
+    fail_on: Annotated[
+        Literal["fail", "inconclusive"] | None,
+        typer.Option(help="Exit with 1 on this verdict or a worse one."),
+    ] = None,
+) -> None:
+    """Draw a saved audit again, in any format and with no data or model at hand."""
+    from fourfold.api import load
+    from fourfold.report.files import write_all
+
+    chosen, audit = choose(format, audience), load(record)
+    saved = (audit if policy is None else audit.judge(policy))._record
+    saved = (saved.redact() if redact else saved).model_copy(update={"title": title or saved.title})
+    status = saved.exit_code(fail_on) if fail_on else 0
+    if str(out) == "-":
+        sys.stdout.buffer.write(chosen.render(saved).encode(errors="replace"))
+        raise typer.Exit(status)
+    place = chosen.place(out or (record if record.is_dir() else record.parent))
+    write_all({place: chosen.render(saved, place)})
+    finish(saved, place, status)
+
+
+def finish(record: "Record", written: Path, status: int) -> None:
+    from rich.console import Console
+
+    from fourfold.report import terminal
+
+    terminal.warn(record, Console(stderr=True))
+    console = Console(highlight=False)
+    terminal.summarise(record, console)
+    console.line()
+    console.print(terminal.plain(f"Report: {written}"), soft_wrap=True)
+    raise typer.Exit(status)

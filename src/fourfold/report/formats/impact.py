@@ -1,0 +1,131 @@
+"""Each category's rate against the highest category's: what New York's rule and the four-fifths rule share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+from fourfold.errors import InputError
+from fourfold.record.audit import Record
+from fourfold.record.base import Scalar
+from fourfold.record.basis import Contrast, Share
+from fourfold.record.finding import Finding
+from fourfold.report.formats.common import why_not
+from fourfold.report.words import Words
+from fourfold.stats.intervals import ALPHA
+
+CHECK = "fairness.groups"
+UNKNOWN = ("unknown", "not specified", "undisclosed", "declined", "decline to state", "prefer not to say", "?")
+"""Values that name no category, as an empty cell names none."""
+_AUDIT = "fourfold audit DATA --decision COL --protected SEX,RACE --policy hiring"
+
+
+@dataclass(frozen=True)
+class Category:
+    name: str
+    rows: int
+    share: Share | None
+    """None where no row of it has a decision or score."""
+
+    @property
+    def rate(self) -> Fraction:
+        """Exact, so that a ratio of just four fifths is not taken for less."""
+        return Fraction(self.share.hits) / Fraction(self.share.total) if self.share else Fraction(0)
+
+    def ratio(self, reference: "Category") -> str:
+        return f"{float(self.rate / reference.rate):.3f}" if self.share and reference.rate else "undefined"
+
+    def interval(self, reference: "Category") -> str:
+        if self is reference:
+            return "highest" if self.rate else "–"
+        if not (self.share and reference.share and reference.rate):
+            return "–"
+        _, low, high = Contrast(kind="ratio", of=self.share, against=reference.share).interval(ALPHA)
+        return f"{low:.3f} to {high:.3f}"
+
+
+@dataclass(frozen=True)
+class Breakdown:
+    """One rate by one column, or by several crossed."""
+
+    columns: tuple[str, ...]
+    params: dict[str, Scalar]
+    categories: list[Category]
+    unknown: int
+
+    @property
+    def rows(self) -> int:
+        return self.unknown + sum(category.rows for category in self.categories)
+
+    @property
+    def is_weighted(self) -> bool:
+        return any(category.share and category.share.size for category in self.categories)
+
+    def unknown_note(self) -> str:
+        return f"Left out because their {' or '.join(self.columns)} is unknown: {self.unknown:,} of {self.rows:,}."
+
+
+def highest(categories: Sequence[Category]) -> Category:
+    """Of equals, the largest."""
+    return max(categories, key=lambda category: (category.rate, category.rows))
+
+
+def breakdowns(record: Record, metric: str) -> list[Breakdown]:
+    tables: dict[tuple[object, ...], list[Finding]] = {}
+    for finding in record.findings:
+        if finding.check == CHECK and finding.metric == metric and finding.group:
+            tables.setdefault((tuple(finding.group), *finding.params.items()), []).append(finding)
+    found = [
+        Breakdown(
+            tuple(own[0].group),
+            own[0].params,
+            [_category(finding) for finding in own if _is_known(finding)],
+            sum(finding.n for finding in own if not _is_known(finding)),
+        )
+        for own in tables.values()
+    ]
+    return [breakdown for breakdown in found if breakdown.categories]
+
+
+def _is_known(finding: Finding) -> bool:
+    return all(value is not None and value.casefold() not in UNKNOWN for value in finding.group.values())
+
+
+def _category(finding: Finding) -> Category:
+    share = finding.basis if isinstance(finding.basis, Share) else None
+    return Category(", ".join(map(str, finding.group.values())), finding.n, share)
+
+
+def by_variant(found: Sequence[Breakdown], words: Words) -> dict[str, list[Breakdown]]:
+    """By class and cut-off, in words."""
+    variants: dict[tuple[tuple[str, Scalar], ...], list[Breakdown]] = {}
+    for breakdown in found:
+        variants.setdefault(tuple(breakdown.params.items()), []).append(breakdown)
+    named: dict[str, list[Breakdown]] = {}
+    for params, own in variants.items():
+        named.setdefault(words.params(CHECK, dict(params)), []).extend(own)
+    return named
+
+
+def is_cut_at_median(record: Record) -> bool:
+    """The audit is of a scoring tool, which selects nobody."""
+    given = record.outcome.decision or record.settings.get("threshold") or record.settings.get("top")
+    return bool(record.outcome.score) and not given
+
+
+def unknown_rule() -> str:
+    return f"A value is unknown where its cell is empty or reads {', '.join(f'“{word}”' for word in UNKNOWN)}."
+
+
+def cannot_fill(record: Record, name: str) -> InputError:
+    run = next((run for run in record.checks if run.id == CHECK), None)
+    if record.outcome.task != "classification":
+        kind = {"regression": "amounts", "segmentation": "masks", "qa": "answers to questions"}[record.outcome.task]
+        cause = f"this audit is of {kind}"
+    elif run and run.status != "done":
+        cause = f"{CHECK} {'was ' * (run.status == 'skipped')}{why_not(run)}"
+    else:
+        cause = "this audit has none for any known category"
+    return InputError(
+        f"--format {name} needs selection rates by group, and {cause}; run `{_AUDIT}`, "
+        "with --score or --model in place of --decision if that is what you have"
+    )

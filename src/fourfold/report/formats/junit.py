@@ -1,0 +1,77 @@
+"""JUnit XML: a suite for each check and a case for each gated finding. Only a pass is written as a pass."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from fourfold.record.audit import CheckRun, Record
+from fourfold.record.finding import Finding
+from fourfold.report.advice import explain
+from fourfold.report.words import Words
+
+_NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
+_TAGS = {"fail": "failure", "inconclusive": "skipped", "skipped": "skipped", "error": "error", "ungated": "skipped"}
+
+
+class Case(NamedTuple):
+    name: str
+    outcome: str
+    message: str
+    detail: str = ""
+
+
+def render(record: Record) -> str:
+    words, root = Words(record), Element("testsuites", name=record.title)
+    verdict = Case("Verdict", record.verdict, record.summary, "\n".join(record.warnings))
+    _suite(root, record, "audit", [verdict], 0)
+    for run in record.checks:
+        gated = [finding for finding in record.findings if finding.check == run.id and finding.verdict != "info"]
+        _suite(
+            root, record, run.id, [_case(record, finding, words) for finding in gated] or [_unjudged(run)], run.seconds
+        )
+    # The Jenkins schema has no count of skipped cases at the root.
+    for count in ("tests", "failures", "errors"):
+        root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
+    root.set("time", f"{sum(run.seconds for run in record.checks):.3f}")
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_XML.sub(" ", tostring(root, encoding="unicode"))}\n'
+
+
+def _case(record: Record, finding: Finding, words: Words) -> Case:
+    steps = [] if finding.verdict == "pass" else explain(record, finding).steps
+    detail = "\n".join([words.reading(finding), *(f"- {step}" for step in steps)])
+    return Case(words.heading(finding), finding.verdict, words.sentence(finding), detail)
+
+
+def _unjudged(run: CheckRun) -> Case:
+    if run.status == "done":
+        return Case(run.title, "ungated", "It ran, and the policy gates none of its findings.")
+    return Case(run.title, run.status, f"{run.reason}.")
+
+
+def _suite(root: Element, record: Record, name: str, cases: Sequence[Case], seconds: float) -> None:
+    tags = Counter(_TAGS.get(case.outcome) for case in cases)
+    suite = SubElement(
+        root,
+        "testsuite",
+        name=name,
+        tests=str(len(cases)),
+        failures=str(tags["failure"]),
+        errors=str(tags["error"]),
+        skipped=str(tags["skipped"]),
+        time=f"{seconds:.3f}",
+        timestamp=record.created[:19],
+    )
+    seen: Counter[str] = Counter()
+    for case in cases:
+        # Readers keep one case of each name, and might keep the one that passed.
+        seen[case.name] += 1
+        unique = case.name + f" ({seen[case.name]})" * (seen[case.name] > 1)
+        element = SubElement(suite, "testcase", classname=f"fourfold.{name}", name=unique, time="0")
+        text = f"{case.message}\n{case.detail}".strip()
+        if tag := _TAGS.get(case.outcome):
+            SubElement(element, tag, message=f"{case.outcome.capitalize()}: {case.message}").text = text
+        else:
+            SubElement(element, "system-out").text = text
