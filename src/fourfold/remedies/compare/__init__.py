@@ -1,0 +1,1 @@
+"""Audits side by side: what got better, what got worse, and what cannot be told apart."""

@@ -1,0 +1,1 @@
+"""Putting the counterexamples of a saved audit to a model again."""

@@ -1,0 +1,44 @@
+"""What can be replayed, and a replay as replay.json holds it."""
+
+from typing import Literal
+
+from fourfold.errors import InputError
+from fourfold.record.audit import Counterexample, ModelRecord, Record
+from fourfold.record.base import Scalar, Stored
+
+Status = Literal["holds", "mended", "moved"]
+STATUSES: tuple[Status, ...] = ("holds", "mended", "moved")
+
+
+class Replayed(Stored):
+    check: str
+    row: int
+    params: dict[str, Scalar]
+    then: tuple[str, str]
+    """The audited model's answers to the two inputs."""
+    now: tuple[str, str]
+    status: Status
+
+
+class Replays(Stored):
+    format: Literal[1] = 1
+    audit: str
+    model: str
+    notes: list[str]
+    counterexamples: list[Replayed]
+
+
+def stored(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]]]:
+    """The audited model, and each counterexample with its check; or the reason that there is none."""
+    examples = [(run.id, example) for run in record.checks for example in run.counterexamples]
+    if record.redacted:
+        raise InputError("the record is redacted, so it holds no counterexamples; replay one made without --redact")
+    if record.model is None or record.modality == "segmentation":
+        of = "segmenters" if record.model else "past decisions"
+        raise InputError(f"audits of {of} hold no counterexamples; audit again and use fourfold compare")
+    if not examples:
+        searches = ("fairness.individual", "robustness.attack", "robustness.certify")
+        ran = [run.id for run in record.checks if run.id in searches and run.status == "done"]
+        why = f"{' and '.join(ran)} stored none" if ran else "neither fairness.individual nor robustness.attack ran"
+        raise InputError(f"the record holds no counterexamples to replay: {why}; audit again and use fourfold compare")
+    return record.model, examples
