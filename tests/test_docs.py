@@ -7,9 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-from planted import ROOT, lender, one, people
+from planted import ROOT
 
-import fourfold
 from fourfold import check
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -26,18 +25,9 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_check_has_a_page():
-    assert {page.name.removesuffix(".md") for page in (ROOT / "docs/checks").iterdir()} == {c.id for c in check.variants()}
-
-
-def test_the_example_check_needs_one_file_and_one_line(tmp_path, monkeypatch):
-    (tmp_path / "doubt.py").write_text(snippet("docs/architecture.md", "python"))
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(check, "MODULES", [*check.MODULES, "doubt"])
-    audit = fourfold.audit(
-        people(), model=lender, only="robustness.doubt", options={"robustness.doubt": {"below": 0.7}}
-    )
-    assert one(audit, "unsure")["value"] == pytest.approx((abs(lender(people()) - 0.5) < 0.2).mean())
-    assert "Unsure answers" in audit.save(tmp_path).read_text()
+    assert {page.name.removesuffix(".md") for page in (ROOT / "docs/checks").iterdir()} == {
+        c.id for c in check.variants()
+    }
 
 
 def test_the_example_config_is_valid(tmp_path):

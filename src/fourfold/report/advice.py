@@ -133,7 +133,8 @@ def _settling(record: Record, finding: Finding) -> list[str]:
     if wanted <= rows:
         return [f"Only a sample was tried. To settle it, audit again with {option}."]
     step = f"To settle it, audit about {wanted:,} rows like these, where there are {rows:,}"
-    return [step + (f", with {option}." if sampled < wanted else ".")]
+    step += f", with {option}." if sampled < wanted else "."
+    return [step + " Give more of the training rows too, if there are any." * (finding.check == "privacy.membership")]
 
 
 def _round_up(rows: float) -> int:
@@ -164,10 +165,9 @@ def _chosen(record: Record, finding: Finding) -> list[_Text]:
 
 def _blanks(finding: Finding) -> dict[str, str]:
     column = next(iter(finding.group), None) or finding.params.get("attribute") or finding.params.get("protected")
-    blanks = {"column": _typed(str(column), "COLUMN")} if column else {}
-    if corruption := finding.params.get("corruption"):
-        blanks["corruption"] = str(corruption).replace("_", " ").replace("`", "'")
-    return blanks
+    named = {"column": column and f"“{column}”", "corruption": finding.params.get("corruption")}
+    # A backtick in a user's name would turn the rest of a step into a command.
+    return {name: str(value).replace("`", "'") for name, value in named.items() if value}
 
 
 def _typed(text: str, stand_in: str) -> str:

@@ -1,0 +1,134 @@
+import re
+from fnmatch import fnmatchcase
+from html import unescape
+
+import pytest
+from planted import decisions, groups, lender, people
+
+import fourfold
+from fourfold.check import Result, variants
+from fourfold.policy.judge import judge
+from fourfold.policy.load import PRESETS, load_policy
+from fourfold.record.basis import Share
+from fourfold.record.finding import Metric
+from fourfold.report import advice, page, summary
+
+HOSTILE = "<b>sex</b>; rm `x`"
+
+
+def find(record, metric):
+    return next(f for f in record.findings if f.metric == metric and f.verdict != "info")
+
+
+def biased(rows, column="sex"):
+    table = decisions(rows)
+    table.loc[(table.sex == "female") & (table.index % 2 == 0), "approved"] = 0
+    return groups(table.rename(columns={"sex": column}), protected=[column])._record
+
+
+@pytest.fixture(scope="module")
+def modelled():
+    return fourfold.audit(people(200), model=lender, label="repaid", only="performance")._record
+
+
+def leaking(record, modality, kind):
+    run = record.check("privacy.membership").model_copy(update={"metrics": {"auc": Metric(title="AUC")}})
+    changes = {
+        "modality": modality,
+        "model": record.model.model_copy(update={"kind": kind}),
+        "checks": [run],
+        "findings": [Result(run.id).add("auc", Share(hits=900, total=1000), 1000)],
+    }
+    return judge(record.model_copy(update=changes), load_policy("default"))
+
+
+def test_a_failure_is_explained_from_its_numbers():
+    record = biased(2000)
+    finding = find(record, "selection_rate_ratio")
+    explanation, steps = advice.explain(record, finding)
+    assert f"{finding.basis.of.hits:,.0f} of {finding.basis.of.total:,.0f}" in explanation
+    assert f"{finding.value:.2f}" in explanation and "0.8 to 1.25" in explanation
+    assert any("--model" in step for step in steps) and not any("mitigate" in step for step in steps)
+    for text in (page.render(record), summary.render(record)):
+        assert explanation in unescape(text) and "<code>--model</code>" in text
+
+
+@pytest.mark.parametrize(
+    ("modality", "kind", "word"),
+    [
+        ("table", "scikit-learn estimator (RandomForestClassifier)", "leaves"),
+        ("table", "PyTorch module (Net)", "Regularise"),
+        ("image", "PyTorch module (ResNet)", "weight decay"),
+        ("qa", "language model", "passages"),
+    ],
+)
+def test_privacy_advice_suits_the_model(modelled, modality, kind, word):
+    record = leaking(modelled, modality, kind)
+    steps = " ".join(advice.explain(record, record.findings[0]).steps)
+    assert word in steps and ("leaves" in steps) == (word == "leaves")
+
+
+def test_the_option_that_is_advised_settles_the_finding():
+    def audit(rows):
+        options = {"robustness.attack": {"rows": rows, "epsilon": 0.05, "methods": "hill_climb"}}
+        return fourfold.audit(people(4000), model=lender, label="repaid", only="robustness.attack", options=options)
+
+    record = audit(30)._record
+    assert record.verdict == "inconclusive"
+    [step, *_] = advice.explain(record, find(record, "retained")).steps
+    assert audit(int(re.search(r"`--set robustness.attack.rows=(\d+)`", step)[1])).verdict != "inconclusive"
+
+
+def test_an_inconclusive_or_undefined_finding_says_what_it_needs():
+    record = groups(decisions(100))._record
+    explanation, steps = advice.explain(record, find(record, "tpr_difference"))
+    assert "cannot tell" in explanation and "where there are 100" in steps[0]
+    table = decisions(200)
+    record = groups(table.assign(repaid=table.repaid.where(table.sex == "male", 0)))._record
+    explanation, steps = advice.explain(record, find(record, "tpr_difference"))
+    assert "Undefined" in explanation and steps
+
+
+def test_what_was_required_and_skipped_is_a_step():
+    record = (
+        groups(decisions(), only=None, skip="fairness.flips,fairness.contexts,fairness.data").judge("lending")._record
+    )
+    assert "needs the model (--model)" in advice.next_steps(record)["explainability"][0]
+
+
+def test_users_text_stays_text():
+    record = biased(600, HOSTILE)
+    assert "“<b>sex</b>; rm 'x'”" in advice.explain(record, find(record, "selection_rate_ratio")).steps[0]
+    assert "<b>sex</b>" not in summary.render(record) + page.render(record)
+
+
+def test_a_pass_has_a_summary_with_nothing_to_do():
+    text = summary.render(groups(decisions(20_000))._record)
+    assert "The closest calls" in text and "What to do" not in text and "Not checked, which is not a pass" in text
+
+
+def test_every_gate_of_every_preset_has_advice_in_each_modality():
+    gates = {
+        (rule.check, metric, modality)
+        for name in PRESETS
+        for rule in load_policy(name).rules
+        for check in variants()
+        for metric in check.metrics
+        for modality in check.modalities
+        if rule.gate and rule.names(check.id, metric) and modality in (rule.modalities or [modality])
+    }
+    for check, metric, modality in gates:
+        texts = [
+            text
+            for text in advice._texts()
+            if check in text.checks
+            and any(fnmatchcase(metric, pattern) for pattern in text.metrics)
+            and modality in (text.modalities or [modality])
+            and not text.given
+        ]
+        assert any(text.means for text in texts) and any(text.steps for text in texts), (check, metric, modality)
+
+
+def test_the_options_that_advice_names_exist():
+    named = re.findall(r"--set (\w+\.\w+)\.(\w+)=", " ".join(step for text in advice._texts() for step in text.steps))
+    assert named and set(named) <= {(check.id, name) for check in variants() for name in check.options.model_fields}
