@@ -152,12 +152,11 @@ def test_a_threshold_and_bins_are_kept_by_the_saved_model():
 def test_regularising_mends_a_tree_that_memorises():
     train, test = people(1500, 1, noise=2), people(3000, 2, noise=2)
     tree = fit(DecisionTreeClassifier(), train, "repaid")
-    options = {"privacy.membership": {"references": 0}}
-    found = fourfold.mitigate(test, model=tree, train=train, label="repaid", only="privacy.membership", options=options)
+    found = fourfold.mitigate(test, model=tree, train=train, label="repaid", only="privacy.membership")
     assert found.outcome == "fixed" and found.model[-1].min_samples_leaf > 1 == tree[-1].min_samples_leaf
 
 
-def test_adversarial_rows_make_a_tree_steadier():
+def test_adversarial_rows_join_the_training_rows():
     train, test = people(500, 1, noise=1), people(1000, 2, noise=1)
     options = {"robustness.attack": {"epsilon": 0.05, "methods": "hill_climb"}}
     given = {"label": "repaid", "only": "robustness.attack", "methods": "adversarial", "options": options}
@@ -176,7 +175,7 @@ def test_adversarial_rows_make_a_tree_steadier():
         ({"protected": "city"}, "no measure fails"),
         ({"top": "10%"}, "no --top"),
         ({"text": "city"}, "works on tables"),
-        ({"label": "income", "model": merit, "task": "regression"}, "predicts amounts"),
+        ({"model": merit, "task": "regression"}, "predicts amounts"),
     ],
 )
 def test_bad_input(model, change, said):

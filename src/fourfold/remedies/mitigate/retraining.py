@@ -84,7 +84,7 @@ def _added(shop: Workshop, x: Floats, truth: Ints) -> Any:
 
 
 def pairs(shop: Workshop) -> Iterator[Made]:
-    """Zhang et al. (2020). A found input has no true outcome, so both halves take the class that they favour together."""
+    """Zhang et al. (2020). A found input has no true outcome, so both halves take their average decision."""
     shop.recipe()
     if not shop.aim.column:
         raise CannotApply("it needs a target that is about a protected column")

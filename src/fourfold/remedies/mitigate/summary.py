@@ -14,7 +14,8 @@ from fourfold.report.words import Words
 from fourfold.stats.intervals import ALPHA
 
 Outcome = Literal["fixed", "unconfirmed", "not_fixed", "not_needed"]
-_RANK = {"pass": 0, "inconclusive": 1, "fail": 2, None: 1.5}
+_ENDS = {"pass": "passes", "inconclusive": "is inconclusive", "fail": "fails"}
+_RANK: dict[str | None, float] = {"pass": 0, "inconclusive": 1, "fail": 2, None: 1.5}
 
 
 class Span(Stored):
@@ -169,8 +170,9 @@ def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | N
     )
     broken = [pick.measures[name].title for name in pick.worse if pick.measures[name].verdict == "fail"]
     return "fixed" if now.verdict == "pass" else "unconfirmed", (
-        f"{pick.title}. {now.title} goes from {reading(was)} to {reading(now)} on rows that neither fitted nor chose it, "
+        f"{pick.title}. {now.title} goes from {reading(was)} to {reading(now)} "
+        "on rows that neither fitted nor chose it, "
         f"{ending}. Accuracy changes by {cost(pick.accuracy_change)}."
         + (f" Now failing: {'; '.join(broken)}." if broken else "")
-        + f" Its whole audit {'is inconclusive' if pick.verdict == 'inconclusive' else pick.verdict + ('es' if pick.verdict == 'pass' else 's')}."
+        + f" Its whole audit {_ENDS[pick.verdict]}."
     )
