@@ -142,7 +142,9 @@ def test_exactly_four_fifths_is_not_below_and_the_policy_sets_the_line(tmp_path)
 
 
 def test_the_adjustment_counts_every_pair():
-    (table,) = tables(hires({"a": (40, 12), "b": (80, 48), "c": (40, 20)}).report("adverse-impact"))
+    page = hires({"a": (40, 12), "b": (80, 48), "c": (40, 20)}).report("adverse-impact")
+    (table,) = tables(page)
+    assert "By race: below 0.8 are a (significant)." in page
     assert float(table["a"][6]) == pytest.approx(3 * two_rates.fisher_p(12, 40, 48, 80), abs=5e-5)
     p = np.random.default_rng(0).random(6) ** 3
     assert two_rates.holm(p, 9) == pytest.approx(multipletests([*p, 1, 1, 1], method="holm")[1][:6])

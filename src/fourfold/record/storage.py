@@ -64,8 +64,8 @@ def read_record(path: str | Path) -> Record:
         fault = error.errors()[0]
         place = ".".join(map(str, fault["loc"]))
         raise InputError(f"{path} is damaged at {place} ({fault['msg']}); run the audit again") from None
-    if fault := next(_contradictions(record), None):
-        raise InputError(f"{path} is damaged: {fault}; run the audit again")
+    if clash := next(_contradictions(record), None):
+        raise InputError(f"{path} is damaged: {clash}; run the audit again")
     return record
 
 

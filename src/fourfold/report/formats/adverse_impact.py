@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from fourfold.record.audit import Record
 from fourfold.record.basis import Share
-from fourfold.report import numbers
 from fourfold.report.formats import common, impact
 from fourfold.report.formats.document import Block, Document, Items, Marked, Section, Table, Text
 from fourfold.report.formats.impact import Breakdown, Category
@@ -22,6 +21,7 @@ _WEIGHTED = (
     "The rows are weighted, so rates, ratios and shortfalls are in weight, not in people. The z and the intervals use "
     "effective sample sizes, and are approximate. Fisher's test needs counts of people: for it, audit without --weight."
 )
+_MOST_NAMED = 6
 
 
 class Gap(NamedTuple):
@@ -44,7 +44,8 @@ def document(record: Record) -> Document:
             side = "above" if record.outcome.favorable == record.outcome.positive else "at or below"
             lead = f"The scores have no cut-off, so selected means scoring {side} their median."
         blocks: list[Block] = [f"{lead} Each group is set against the one selected most often."]
-        blocks += [_table(breakdown, line) for breakdown in own]
+        tables, shown = zip(*(_table(breakdown, line) for breakdown in own), strict=True)
+        blocks += [Items(shown), *tables]
         sections.append(Section("Selection rates" + f": {variant}" * bool(variant), blocks))
     cautions = common.warnings(record) + [_WEIGHTED] * any(breakdown.is_weighted for breakdown in found)
     sections = [
@@ -67,7 +68,8 @@ def _gap(own: Share, other: Share, weighted: bool) -> Gap:
     )
 
 
-def _table(breakdown: Breakdown, line: float) -> Table:
+def _table(breakdown: Breakdown, line: float) -> tuple[Table, str]:
+    """And what it shows, in a line."""
     reference, weighted = impact.highest(breakdown.categories), breakdown.is_weighted
     gaps = {
         place: _gap(category.share, reference.share, weighted)
@@ -77,7 +79,7 @@ def _table(breakdown: Breakdown, line: float) -> Table:
     raw = {place: gap.p for place, gap in gaps.items() if gap.p is not None}
     # The data chose the reference, so every pair of groups was in the running.
     adjusted = dict(zip(raw, two_rates.holm(list(raw.values()), comb(len(gaps) + 1, 2)), strict=True))
-    rows = []
+    rows, flagged = [], []
     for place, category in enumerate(breakdown.categories):
         row = _rates(category, reference, weighted)
         if (gap := gaps.get(place)) is None:
@@ -86,13 +88,19 @@ def _table(breakdown: Breakdown, line: float) -> Table:
         # Sums of weights are rounded, so the line gets a hair's width.
         below = category.rate / reference.rate < Fraction(str(line)) - Fraction(1, 10**10) * weighted
         significance = "" if weighted else "significant" if adjusted[place] < ALPHA else "not significant"
+        flagged += [f"{category.name} ({significance})" if significance else category.name] * below
         z = "–" if gap.z is None else f"{gap.z:.3f}"
         tests = [z, _p(gap.p), _p(adjusted.get(place)), f"{max(gap.shortfall, 0):,.2f}"]
         rows.append([*row, *tests, Marked("BELOW" if below else "not below", small=significance)])
     columns = ["Group", "Rows", "Selected", "Rate", "Ratio", "z", "Fisher p", "Adjusted p", "Shortfall"]
     note = breakdown.unknown_note() + " Nobody was selected, so there is no ratio." * (not reference.rate)
     title = f"By {' and '.join(breakdown.columns)}"
-    return Table([*columns, f"Against {numbers.edge(line, 'ratio')}"], rows, title, numeric=True, note=note)
+    more = [f"and {len(flagged) - _MOST_NAMED:,} more"] * (len(flagged) > _MOST_NAMED)
+    shown = (
+        f"below {line:g} are {'; '.join(flagged[:_MOST_NAMED] + more)}" if flagged else f"no group is below {line:g}"
+    )
+    table = Table([*columns, f"Against {line:g}"], rows, title, numeric=True, note=note)
+    return table, f"{title}: {shown if gaps else 'there is nothing to compare'}."
 
 
 def _rates(category: Category, reference: Category, weighted: bool) -> list[Text]:

@@ -27,6 +27,8 @@ class Topic(Stored):
     by_group: bool = False
     without: dict[str, Scalar] = {}
     """Findings with one of these params are controls, and no evidence."""
+    prefer: dict[str, Scalar] = {}
+    """Where a metric comes in kinds that cannot be compared, the kind to show."""
     needs: str = "what its notes in the full report name"
     """Where the check ran, and measured none of these."""
 
@@ -97,12 +99,14 @@ def _held(topic: Topic, found: list[Finding], words: Words) -> Iterator[Text]:
     parts = []
     for metric in topic.metrics:
         own = sorted((f for f in found if f.metric == metric and f.value is not None), key=lambda f: f.value or 0)
+        own = [finding for finding in own if finding.has(topic.prefer)] or own
+        own = [finding for finding in own if "class" not in finding.params] or own
         if len(own) > 1:
             ends = (f"{_value(finding, words)} for {_whom(finding, words)}" for finding in (own[0], own[-1]))
             parts.append(f"{words.metric(own[0]).title} runs from {' to '.join(ends)}.")
         elif own:
             parts.append(f"{words.heading(own[0])}: {_value(own[0], words)}.")
-    yield Marked(f"{topic.title}. {' '.join(parts)}", small=f"{topic.check}; the policy gates none of this")
+    yield Marked(f"{topic.title}. {' '.join(parts)}", small=f"{topic.check}; no gated finding")
 
 
 def _whom(finding: Finding, words: Words) -> str:
@@ -111,6 +115,8 @@ def _whom(finding: Finding, words: Words) -> str:
 
 def _value(finding: Finding, words: Words) -> str:
     unit = words.metric(finding).unit
+    if unit == "number" and finding.low == finding.high:
+        return f"{finding.value:,g}"
     return f"{numbers.value(finding, unit, True)} ({numbers.span(finding.low, finding.high, unit)})"
 
 
@@ -122,9 +128,7 @@ def _policy(record: Record) -> Text:
 
 def _runs(record: Record) -> Text:
     done = sum(run.status == "done" for run in record.checks)
-    return (
-        f"{done} of {len(record.checks)} checks ran. The others are under “Checks run and not run”, with the reasons."
-    )
+    return f"{done} of {len(record.checks)} checks ran. “Checks run and not run” lists each."
 
 
 def _intervals(record: Record) -> Text:

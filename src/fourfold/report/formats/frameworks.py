@@ -3,7 +3,7 @@
 from fourfold.record.audit import Record
 from fourfold.record.base import Stored
 from fourfold.report.formats import common
-from fourfold.report.formats.document import Document, Marked, Section, Table, Text
+from fourfold.report.formats.document import Document, Section, Table, Text
 from fourfold.report.formats.evidence import Gathered, gather, read
 from fourfold.report.words import Words, capital
 
@@ -48,8 +48,7 @@ def _document(record: Record, framework: Framework) -> Document:
         blocks = [provision.asks, *gathered.blocks("Evidence for it")]
         details.append(Section(f"{provision.id}: {provision.name}", blocks))
     runs: list[list[Text]] = [
-        [Marked(run.title, small=run.id), "Ran" if run.status == "done" else capital(common.why_not(run))]
-        for run in record.checks
+        [run.title, run.id, "Ran" if run.status == "done" else capital(common.why_not(run))] for run in record.checks
     ]
     note = "Evidence can count against a system: see the last column. Below, ranges in brackets are 95% intervals."
     sections = [
@@ -57,7 +56,7 @@ def _document(record: Record, framework: Framework) -> Document:
         Section("Overview", [Table(["Provision", "Subject", "Evidence", "Gated findings"], overview, note=note)]),
         *details,
         Section("What an audit cannot supply", [Table(["Provision", "Asks for"], outside)]),
-        Section("Checks run and not run", [Table(["Check", "Outcome"], runs)]),
+        Section("Checks run and not run", [Table(["Check", "Id", "Outcome"], runs)]),
         common.provenance(record),
         common.signature(framework.signer),
     ]
