@@ -1,12 +1,16 @@
 from itertools import product
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+import transformers
 
 import fourfold
 from fourfold.modalities.text import wordnet
 from fourfold.modalities.text.words import split
+from fourfold.models.language.network import TextNetwork
 
 CHECK = "robustness.attack"
 PRAISE, BLAME = ["excellent", "wonderful", "great"], ["terrible", "awful", "dreadful"]
@@ -152,3 +156,103 @@ def test_pwws_says_how_to_get_wordnet(tmp_path, monkeypatch):
 def test_redaction_leaves_no_text():
     run, _, _ = attacked(brittle, rows=4, methods="deepwordbug", redact=True)
     assert "ending" not in str(run)
+
+
+def test_a_black_box_gets_back_needless_changes_under_the_papers_constraints_too():
+    run, found, _ = attacked(brittle, rows=8, methods="deepwordbug", constraints="paper")
+    assert found["success_rate", "all"]["value"] == 1
+    assert {each["params"]["words"] for each in run["counterexamples"]} == {1}
+
+
+@pytest.fixture(scope="module")
+def tokenizer():
+    words = sorted({word for text in REVIEWS.review for word in text.lower().split() if word.isalpha()})
+    pieces = [start + letter for start in ("", "##") for letter in ascii_lowercase]
+    tokens = dict.fromkeys(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words, *pieces])
+    return transformers.BertTokenizer(vocab={token: place for place, token in enumerate(tokens)})
+
+
+class Bag(transformers.BertForSequenceClassification):
+    """Its last logit is the sum of its tokens' first coordinates."""
+
+    def forward(self, input_ids, attention_mask, **_):
+        total = (self.get_input_embeddings()(input_ids)[..., 0] * attention_mask).sum(1, keepdim=True)
+        logits = total if self.config.num_labels == 1 else torch.cat([0 * total, total], 1)
+        return transformers.modeling_outputs.SequenceClassifierOutput(logits=logits)
+
+
+def config(tokenizer, **more):
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 8}
+    return transformers.BertConfig(vocab_size=len(tokenizer), **sizes, **more)
+
+
+def bag(tokenizer, weights, labels=2):
+    model = Bag(config(tokenizer, num_labels=labels)).eval()
+    with torch.no_grad():
+        table = model.get_input_embeddings().weight.zero_()
+        for word, weight in weights.items():
+            table[tokenizer.vocab[word], 0] = weight
+    return transformers.pipeline("text-classification", model=model, tokenizer=tokenizer, device="cpu")
+
+
+BRITTLE = {"excellent": 6, "terrible": -6, "wonderful": -1, "awful": 1}
+ONE_TYPO = {"rows": 10, "methods": "deepwordbug", "share": 0.1}
+
+
+@pytest.mark.parametrize("labels", [1, 2])
+def test_the_gradient_finds_the_keyword_at_the_first_try(tokenizer, labels):
+    model = bag(tokenizer, BRITTLE, labels)
+    run, found, _ = attacked(model, **ONE_TYPO)
+    assert found["success_rate", "all"]["value"] == 1
+    # Two for the gradient and one try; the run also pays for the confirmation.
+    assert (found["queries", "all"]["value"], run["queries"]) == (3, 40)
+    assert all(own.grad is None for own in model.model.parameters())
+
+    run, found, _ = attacked(model, search="paper", **ONE_TYPO)
+    assert found["success_rate", "all"]["value"] == 1
+    assert found["queries", "all"]["value"] > 8
+    assert not any("gradient" in note for note in run["notes"])
+
+
+def test_the_networks_twin_is_cleared_by_every_search_and_the_budget_counts_the_gradient(tokenizer):
+    model, spent = bag(tokenizer, dict.fromkeys(PRAISE, 1) | dict.fromkeys(BLAME, -1)), {}
+    for search in ("quick", "full"):
+        _, found, _ = attacked(model, search=search, **ONE_TYPO)
+        assert found["retained", "all"]["value"] == 1
+        spent[search] = found["queries", "all"]["value"]
+    assert spent["quick"] <= 12 < spent["full"]
+    _, found, _ = attacked(model, queries=5, **ONE_TYPO)
+    assert (found["undecided", "all"]["value"], found["queries", "all"]["value"]) == (1, 5)
+
+
+def test_a_network_without_a_backward_pass_is_attacked_by_its_answers(tokenizer):
+    model = bag(tokenizer, BRITTLE)
+    model.model.forward = torch.no_grad()(model.model.forward)
+    run, found, _ = attacked(model, **ONE_TYPO)
+    assert found["success_rate", "all"]["value"] == 1
+    assert any("only the model's answers" in note for note in run["notes"])
+
+
+def test_a_network_takes_odd_texts(tokenizer):
+    texts = ["", "excellent", "😀😀", "这部电影很好", "the story was wonderful " * 1250]
+    data = pd.DataFrame({"review": texts})
+    run, _, _ = attacked(bag(tokenizer, {"[CLS]": -1, "excellent": 6}), data, label=None, queries=20)
+    assert run["outcomes"][0]["values"][:4] == [None, 0, None, None]
+    assert any("gradient chose" in note for note in run["notes"])
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_slopes_in_a_padded_batch_are_each_texts_own(tokenizer, side):
+    torch.manual_seed(0)
+    model = transformers.BertForSequenceClassification(config(tokenizer, initializer_range=0.5)).eval()
+    # So that padding on the left moves nothing.
+    torch.nn.init.zeros_(model.bert.embeddings.position_embeddings.weight)
+    model.bert.pooler.register_forward_pre_hook(lambda _, given: given[0][:, -1:] if side == "left" else None)
+    network = TextNetwork(model, tokenizer, "cpu")
+    network.tokenizer.padding_side = side
+    texts, weights = ["the film was great", "the story was", "it is great"], np.array([[1, -1], [-1, 1], [0, 2]])
+    for text, weight, found in zip(texts, weights, network.slopes(texts, weights), strict=True):
+        embedded = model.get_input_embeddings()(tokenizer(text, return_tensors="pt")["input_ids"])
+        [wanted] = torch.autograd.grad(model(inputs_embeds=embedded).logits[0] @ torch.tensor(weight).float(), embedded)
+        assert found.values == pytest.approx(wanted[0].numpy(), abs=1e-4)
+        assert [text[start:end] for start, end in found.spans[1:-1]] == text.split()

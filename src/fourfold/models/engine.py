@@ -15,6 +15,8 @@ import numpy as np
 from joblib import cpu_count
 
 from fourfold.data.images import Pixels
+from fourfold.errors import ModelError, brief
+from fourfold.models.language.network import Slopes, network_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.models.vision.slopes import slopes
@@ -26,6 +28,8 @@ Search = Generator[Items, Answers, T]
 MOST_CELLS = 2_000_000
 """Rows times columns in one call to the model."""
 MOST_ROWS = 50_000
+THERE_AND_BACK = 2
+"""The queries that a text's gradient costs: a pass forward, and as much again backward."""
 _ROWS_A_THREAD = 2000
 
 
@@ -77,6 +81,19 @@ class Engine:
             gradients.append(gradient)
             self.queries += len(answers)
         return Answers.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
+
+    def token_slopes(self, texts: Items, weights: Floats) -> list[Slopes]:
+        """For a Hugging Face classifier: the gradient of each text's weighted sum of logits, a weight a class."""
+        network = network_of(self.model.adapter)
+        if network is None:
+            raise LookupError("this model has no gradients")
+        lone = network.module.config.num_labels == 1
+        try:
+            found = network.slopes(texts.tolist(), weights[:, [self.model.lone]] if lone else weights)
+        except Exception as error:
+            raise ModelError(f"the model's gradient raised {brief(error)}") from error
+        self.queries += THERE_AND_BACK * len(texts)
+        return found
 
     def _answer(self, x: Items) -> list[Answers]:
         threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1

@@ -1,4 +1,4 @@
-"""A Hugging Face text classifier: logits for strings, and slopes along a path through its embeddings."""
+"""A Hugging Face text classifier: logits for strings, and slopes by its embeddings."""
 
 import copy
 from collections.abc import Iterator, Sequence
@@ -30,6 +30,15 @@ class Walk(NamedTuple):
     """Each token's characters in the text; none for a special token."""
 
 
+class Slopes(NamedTuple):
+    """Of one text."""
+
+    values: Floats
+    """For each token, the gradient by its embedding."""
+    spans: Ints
+    """Where each token starts and ends in the text."""
+
+
 class TextNetwork:
     def __init__(self, module: Any, tokenizer: Any, device: str = "auto", limit: int | None = None) -> None:
         self.module = placed(module, device)
@@ -47,7 +56,7 @@ class TextNetwork:
         tokens = self._tokens(texts, self.limit)
         logits = np.empty((len(texts), self.module.config.num_labels))
         with borrowed(self.module), torch.no_grad():
-            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]])):
+            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most):
                 logits[rows] = self.module(**self._padded(tokens, rows), return_dict=True).logits.float().cpu().numpy()
         return logits
 
@@ -104,6 +113,49 @@ class TextNetwork:
         slopes, scores = (np.concatenate(each).astype(np.float64) for each in zip(*found, strict=True))
         return Walk(slopes[:, : len(spans)], scores, [tuple(span) for span in spans])
 
+    def slopes(self, texts: Sequence[str], weights: Floats) -> list[Slopes]:
+        """Of each text's weighted sum of logits. No gradient is left on a weight."""
+        import torch
+
+        tokens = self._tokens(texts, self.limit, return_offsets_mapping=True)
+        spans, found, seen = tokens.pop("offset_mapping"), {}, list[Any]()
+
+        def watch(layer: Any, given: Any, embedded: Any) -> Any:
+            seen.append(embedded.detach().requires_grad_())
+            return seen[-1].clone()  # Some networks add their positions in place.
+
+        layer, left = self.module.get_input_embeddings(), self.tokenizer.padding_side == "left"
+        with borrowed(self.module), torch.inference_mode(False), torch.enable_grad():
+            # A backward pass keeps every layer's output, so it takes fewer tokens at a time.
+            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most // 2):
+                seen.clear()
+                given = self._padded(tokens, rows)
+                with layer.register_forward_hook(watch):
+                    logits = self.module(**given, return_dict=True).logits.float()
+                (block,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), seen[0])
+                block = block[:, : given["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
+                for row, values in zip(rows.tolist(), block, strict=True):
+                    size = len(spans[row])
+                    own = values[len(values) - size :] if left else values[:size]
+                    found[row] = Slopes(own, np.array(spans[row], np.int64).reshape(size, 2))
+        return [found[row] for row in range(len(texts))]
+
+    def embedded(self, words: Sequence[str], way: Floats) -> Floats:
+        """How far along `way` each word's embedding lies: its tokens' sum, over the root of their number."""
+        import torch
+
+        # The wrapper round the tokenizer would take several times as long as the work.
+        backend = self.tokenizer.backend_tokenizer
+        backend.no_padding()
+        pieces = [each.ids for each in backend.encode_batch([f" {word}" for word in words], add_special_tokens=False)]
+        sizes = np.array([len(ids) for ids in pieces])
+        ids, places = np.unique(np.array([token for ids in pieces for token in ids], np.int64), return_inverse=True)
+        with torch.no_grad():
+            vectors = self.module.get_input_embeddings()(torch.from_numpy(ids).to(self._device)).float()
+            along = (vectors @ vectors.new_tensor(way)).cpu().numpy()
+        sums = np.bincount(np.repeat(np.arange(len(words)), sizes), along[places], len(words))
+        return np.asarray(sums / np.sqrt(np.maximum(sizes, 1)))
+
     @property
     def _blank(self) -> int:
         known = (self.tokenizer.pad_token_id, self.tokenizer.unk_token_id, self.tokenizer.eos_token_id, 0)
@@ -115,14 +167,14 @@ class TextNetwork:
         tokens["input_ids"] = [ids or [self._blank] for ids in tokens["input_ids"]]
         return tokens
 
-    def _batches(self, lengths: Ints) -> Iterator[Ints]:
+    def _batches(self, lengths: Ints, most: int) -> Iterator[Ints]:
         """Texts of about one length go together. A model that knows no padding takes one at a time."""
         order, start = np.argsort(lengths, kind="stable"), 0
         while start < len(order):
-            ahead = lengths[order[start : start + (self._most if self._pad is not None else 1)]]
+            ahead = lengths[order[start : start + (most if self._pad is not None else 1)]]
             padded = ahead * np.arange(1, len(ahead) + 1)
             alike = (ahead <= ahead[0] * _SLACK + 1) | (self._device.type != "cpu")
-            size = max(int(((padded <= self._most) & alike).sum()), 1)
+            size = max(int(((padded <= most) & alike).sum()), 1)
             yield order[start : start + size]
             start += size
 

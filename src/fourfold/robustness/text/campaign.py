@@ -1,6 +1,6 @@
 """Running one recipe on every sampled text, and confirming what it finds."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,14 +9,18 @@ import numpy as np
 
 from fourfold.check import Examples
 from fourfold.modalities.confirm import goals_for, verify
-from fourfold.models.engine import Engine
+from fourfold.models.engine import THERE_AND_BACK, Engine, Search
 from fourfold.robustness.text.findings import Outcome
 from fourfold.robustness.text.guess import Guess
 from fourfold.robustness.text.probe import Probe
-from fourfold.robustness.text.recipes import Recipe, room_for
-from fourfold.robustness.text.search import Room, attack, pare
+from fourfold.robustness.text.pull import Pull
+from fourfold.robustness.text.recipes import Recipe, many_typos, room_for
+from fourfold.robustness.text.search import Room, Turn, attack, guided, pare
 from fourfold.robustness.text.text import Changes, Text
 from fourfold.stats.arrays import Mask
+
+Guide = Mapping[int, Pull] | Guess | None
+"""What orders the first tries: each text's gradient, or else a guess."""
 
 
 class _Claim(NamedTuple):
@@ -36,26 +40,36 @@ class Campaign:
     share: float
     queries: int
     seed: int
+    gives_up: bool
+    """Whether an attack of typos alone ends with the gradient's tries, which choose among far more than the paper's."""
 
-    def run(self, recipe: Recipe, guess: Guess | None, advance: Callable[[int], object]) -> list[Outcome]:
-        """An outcome for each sampled text."""
+    def run(self, recipe: Recipe, guide: Guide, advance: Callable[[int], object]) -> list[Outcome]:
+        """An outcome for each sampled text. With no guide, the search is the paper's alone."""
         rooms = {at: self._room(recipe, at) for at in np.flatnonzero(self.right).tolist()}
         probes = {
             at: Probe(room.text, self.sampled.answers[at : at + 1]) for at, room in rooms.items() if room.candidates
         }
         advance(len(self.sampled) - len(probes))
-        decisions = self.sampled.answers.decisions.tolist()
-        searches = (
-            attack(rooms[at], probe, recipe.ranking, partial(guess.support, decision=decisions[at]) if guess else None)
-            for at, probe in probes.items()
-        )
-        ended = dict(zip(probes, self.engine.run(searches, self.queries, advance), strict=True))
+
+        def search(at: int) -> Search[Changes | None]:
+            room, decision = rooms[at], int(self.sampled.answers.decisions[at])
+            if not isinstance(guide, Mapping):
+                support = partial(guide.support, decision=decision) if guide else None
+                return attack(room, probes[at], recipe.ranking, support)
+            turns = self._turns(recipe, room, guide[at], at)
+            rooms[at] = room.widened(turns)
+            return guided(room, probes[at], recipe.ranking, turns, self.gives_up and not recipe.synonyms)
+
+        # The attacks share a text's gradient, but each is charged what it would cost alone.
+        paid = THERE_AND_BACK if isinstance(guide, Mapping) else 0
+        ended = dict(zip(probes, self.engine.run(map(search, probes), self.queries - paid, advance), strict=True))
         found = {at: end.result for at, end in ended.items() if end.result}
-        spent = {at: end.queries for at, end in ended.items()}
-        if self.keep_meaning:
-            for at, end in zip(
-                list(found), self.engine.run(pare(rooms[at], probes[at], found[at]) for at in list(found)), strict=True
-            ):
+        spent = {at: paid + end.queries for at, end in ended.items()}
+        if self.keep_meaning or guide is not None:
+            # The gradient's turns are taken two at a time, so it is the last that is most often needless.
+            tries = 1 if paid and not self.keep_meaning else None
+            pared = self.engine.run([pare(rooms[at], probes[at], changes, tries) for at, changes in found.items()])
+            for at, end in zip(list(found), pared, strict=True):
                 found[at] = end.result or found[at]
                 spent[at] += end.queries
 
@@ -82,3 +96,12 @@ class Campaign:
         """A text's typos depend on its row alone, so an attack draws the same whatever else runs."""
         rng = np.random.default_rng([self.seed, int(self.sampled.numbers[at])])
         return room_for(recipe, Text(self.sampled.x[at]), self.keep_meaning, self.share, rng)
+
+    def _turns(self, recipe: Recipe, room: Room, pull: Pull, at: int) -> list[Turn]:
+        rng = np.random.default_rng([self.seed, int(self.sampled.numbers[at]), 1])
+
+        def candidates(place: int) -> list[str]:
+            more = many_typos(recipe, room.text.lower[place], self.keep_meaning, rng)
+            return list(dict.fromkeys([*room.candidates[place], *more]))
+
+        return pull.turns(room.text, room.candidates, candidates)

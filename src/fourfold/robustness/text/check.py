@@ -8,14 +8,18 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several, Skip
+from fourfold.errors import ModelError
 from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
 from fourfold.modalities.text.words import split
+from fourfold.models.engine import THERE_AND_BACK
+from fourfold.models.language.network import network_of
 from fourfold.robustness.sample import sample
 from fourfold.robustness.survival import WORST
 from fourfold.robustness.text import findings
 from fourfold.robustness.text.campaign import Campaign
 from fourfold.robustness.text.findings import Outcome
 from fourfold.robustness.text.guess import MOST_TEXTS, Guess
+from fourfold.robustness.text.pull import Pull, pulls
 from fourfold.robustness.text.ranking import RANKINGS, RankingName
 from fourfold.robustness.text.recipes import RECIPES, Name, Recipe
 
@@ -33,6 +37,9 @@ class TextAttackOptions(Options):
     """With paper, only the published constraints hold, so a success may change what a text means."""
     share: Annotated[float, Field(gt=0, le=1)] | None = None
     """The most of a text's words that may change, though one always may. By default 0.2, or all under paper."""
+    search: Literal["quick", "full", "paper"] = "quick"
+    """Full tries likely changes and then the paper's search. Quick is the same, but where a network's gradient
+    chose DeepWordBug's tries it stops after them. Paper is the published search alone."""
     ranking: RankingName | None = None
     """Makes DeepWordBug take words strictly in the order of this score: unknown, head, tail or combined."""
     queries: Annotated[int, Field(ge=1)] = 2000
@@ -42,10 +49,10 @@ class TextAttackOptions(Options):
 def run(job: Job, options: TextAttackOptions) -> Result:
     result = Result(job.check)
     recipes = _applicable(job, result, options)
-    guide = sample(job, MOST_TEXTS)
-    if not len(guide):
+    known = sample(job, MOST_TEXTS)
+    if not len(known):
         raise Skip("no text has a label; fill in the label column, or leave out --label")
-    words = max(float(np.mean([len(split(text)) for text in guide.x])), 1.0)
+    words = max(float(np.mean([len(split(text)) for text in known.x])), 1.0)
     sampled = sample(job, job.afford(options.rows, _QUERIES_A_WORD * words * len(recipes), _FEWEST_ROWS))
     # Most searches end long before their cap, so the cap may be several times what can be spent on each.
     queries = job.afford(options.queries, len(sampled) * len(recipes) / 5, _FEWEST_QUERIES, "queries")
@@ -54,15 +61,38 @@ def run(job: Job, options: TextAttackOptions) -> Result:
 
     keep_meaning = options.constraints == "meaning"
     share = options.share or (_SHARE if keep_meaning else 1.0)
-    campaign = Campaign(job.engine, sampled, right, keep_meaning, share, queries, int(job.rng.integers(2**32)))
-    guess, advance = Guess(guide), job.progress(len(sampled) * len(recipes))
+    seed = int(job.rng.integers(2**32))
+    campaign = Campaign(job.engine, sampled, right, keep_meaning, share, queries, seed, options.search == "quick")
+    helped = [name for name in recipes if options.search != "paper" and not (name == "deepwordbug" and options.ranking)]
+    advance = job.progress(len(sampled) * len(recipes))
+    guide = (_gradients(job, result, campaign) or Guess(known)) if helped else None
     attacks: dict[str, list[Outcome]] = {
-        name: campaign.run(recipe, None if name == "deepwordbug" and options.ranking else guess, advance)
-        for name, recipe in recipes.items()
+        name: campaign.run(recipe, guide if name in helped else None, advance) for name, recipe in recipes.items()
     }
     findings.report(job, result, sampled, attacks, _TERMS)
     _explain(job, result, campaign, recipes, attacks)
+    if isinstance(guide, Mapping):
+        result.notes.append(
+            f"The model's gradient chose the first tries, and counts as {THERE_AND_BACK} queries a text."
+        )
+        if campaign.gives_up and any(not recipes[name].synonyms for name in helped):
+            result.notes.append(
+                "An attack of typos alone stopped after those tries, unless a text was long; "
+                f"{job.check}.search=full goes on to the paper's search."
+            )
     return result
+
+
+def _gradients(job: Job, result: Result, campaign: Campaign) -> dict[int, Pull]:
+    """Empty for a model that has none."""
+    network, rows = network_of(job.bench.model.adapter), np.flatnonzero(campaign.right)
+    if not (network and network.can_walk and len(rows) and campaign.queries > THERE_AND_BACK):
+        return {}
+    try:
+        return pulls(job.engine, network, campaign.sampled, rows)
+    except ModelError as error:
+        result.notes.append(f"The attacks used only the model's answers: {error}.")
+        return {}
 
 
 def _applicable(job: Job, result: Result, options: TextAttackOptions) -> dict[Name, Recipe]:
@@ -136,5 +166,5 @@ CHECK = Check(
     run=run,
     modalities=("text",),
     terms=_TERMS,
-    efforts={"quick": {"rows": 100, "queries": 500}, "thorough": {"rows": 1000, "queries": 10_000}},
+    efforts={"quick": {"rows": 100, "queries": 500}, "thorough": {"rows": 1000, "queries": 10_000, "search": "full"}},
 )

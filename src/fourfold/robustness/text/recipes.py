@@ -25,7 +25,7 @@ from fourfold.robustness.text.search import Room
 from fourfold.robustness.text.text import Text
 
 Name = Literal["deepwordbug", "textbugger", "textfooler", "pwws"]
-_LONGEST_WORD = 40
+_LONGEST_WORD, _DRAWS = 40, 40
 
 
 @dataclass(frozen=True)
@@ -90,9 +90,20 @@ def room_for(recipe: Recipe, text: Text, keep_meaning: bool, share: float, rng: 
     return Room(text, candidates, max(int(share * len(text) + 1e-9), 1), recipe.constraints)
 
 
-def _typos(recipe: Recipe, word: str, keep_meaning: bool, rng: np.random.Generator) -> Iterator[str]:
+def many_typos(recipe: Recipe, word: str, keep_meaning: bool, rng: np.random.Generator) -> list[str]:
+    """Of the same kinds and under the same guards, for a search that can choose among them without asking."""
+    places = (rng.permutation(_places(recipe, word, keep_meaning)).tolist() * _DRAWS)[:_DRAWS]
+    made = dict.fromkeys(new for typo in recipe.typos for new in typo(word, places, rng))
+    return [new for new in made if new != word and (not keep_meaning or constraints.readable(new))]
+
+
+def _places(recipe: Recipe, word: str, keep_meaning: bool) -> range:
     spared = int(recipe.inner)
-    places = constraints.inner_places(word) if keep_meaning else range(spared, len(word) - spared)
+    return constraints.inner_places(word) if keep_meaning else range(spared, len(word) - spared)
+
+
+def _typos(recipe: Recipe, word: str, keep_meaning: bool, rng: np.random.Generator) -> Iterator[str]:
+    places = _places(recipe, word, keep_meaning)
     for typo in recipe.typos:
         made = typo(word, rng.permutation(places).tolist(), rng)
         if new := next((new for new in made if new != word and (not keep_meaning or constraints.readable(new))), None):

@@ -1,11 +1,12 @@
 """The greedy search that every recipe shares.
 
 The papers rank every word and try every candidate, which takes many queries. Most texts fall sooner, so the search
-first tries likely changes: many at once, then one by one. Only a text that withstands those gets the paper's search.
+first tries likely changes, as the model's gradient or a guess orders them. Only a text that withstands those
+gets the paper's search.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -18,7 +19,10 @@ from fourfold.robustness.text.text import Changes, Text
 
 Step = tuple[int, Sequence[str]]
 """A place, and the words to try there together."""
+Turn = tuple[int, str]
+"""A place, and one word to try there."""
 _TRIES_A_WORD, _STRIDE, _LONGEST_LEAP = 4, 4, 30
+_FEWEST_STEPS = 10
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ class Room:
             and all(constraint(self.text, changes) for constraint in self.constraints)
         )
 
+    def widened(self, turns: Iterable[Turn]) -> "Room":
+        candidates = {at: list(words) for at, words in self.candidates.items()}
+        for at, new in turns:
+            candidates[at].append(new)
+        return replace(self, candidates=candidates)
+
 
 def attack(
     room: Room, probe: Probe, ranking: Ranking, support: Callable[[str], float] | None
@@ -48,6 +58,41 @@ def attack(
     scores, places = (yield from ranking(probe, room.candidates)), list(room.candidates)
     ranked = [places[at] for at in np.argsort(-scores, kind="stable")]
     return (yield from greedy(room, probe, [(at, room.candidates[at]) for at in ranked], {}))
+
+
+def guided(room: Room, probe: Probe, ranking: Ranking, turns: Sequence[Turn], gives_up: bool) -> Search[Changes | None]:
+    """As `attack`, with the gradient's turns. One that `gives_up` stops there, if the gradient reached every word."""
+    # The dearer the paper's search, the longer it is worth putting off.
+    steps = max(_FEWEST_STEPS, sum(map(len, room.candidates.values())) // _TRIES_A_WORD)
+    if found := (yield from in_pairs(room.widened(turns), probe, turns, steps)):
+        return found
+    if gives_up and {at for at, _ in turns} == room.candidates.keys():
+        return None
+    return (yield from attack(room, probe, ranking, None))
+
+
+def in_pairs(room: Room, probe: Probe, turns: Sequence[Turn], steps: int) -> Search[Changes | None]:
+    """Tries the first turn, then two a query, and keeps those that lower the answer's lead."""
+    changes: Changes = {}
+    waiting, lead = list(turns), probe.clean.lead
+    for step in range(steps):
+        if len(changes) == room.most:
+            return (yield from greedy(room, probe, [(at, [new]) for at, new in waiting[: steps - step]], changes))
+        taken: dict[int, str] = {}
+        for at, new in waiting:
+            if at not in taken and room.allows({**changes, **taken, at: new}):
+                taken[at] = new
+                if len(taken) == 2 or not step:
+                    break
+        if not taken:
+            break
+        waiting, trial = [turn for turn in waiting if turn not in taken.items()], {**changes, **taken}
+        [reply] = yield from probe.ask([room.text.words.replace(trial)])
+        if reply.flipped:
+            return trial
+        if reply.lead < lead:
+            changes, lead = trial, reply.lead
+    return None
 
 
 def greedy(
@@ -103,9 +148,9 @@ def first_tries(room: Room, probe: Probe, likely: Candidates) -> Search[Changes 
     return (yield from greedy(room, probe, [(at, [new]) for _, at, new in sorted(turns)], start, daring=True))
 
 
-def pare(room: Room, probe: Probe, changes: Changes) -> Search[Changes]:
+def pare(room: Room, probe: Probe, changes: Changes, tries: int | None = None) -> Search[Changes]:
     """Gives back, one by one, the changes that the flip does not need. The least likely go first."""
-    for at in reversed(list(changes)):
+    for at in list(changes)[::-1][:tries]:
         fewer = {place: word for place, word in changes.items() if place != at}
         if room.allows(fewer) and (yield from probe.ask([room.text.words.replace(fewer)]))[0].flipped:
             changes = fewer
