@@ -7,13 +7,16 @@ from fourfold.errors import InputError
 from fourfold.version import __version__
 
 if TYPE_CHECKING:
-    from fourfold.api import Audit, audit, load
+    from fourfold.api import Audit, audit, compare, load, mitigate, replay
     from fourfold.check import Check, Job, Options, Result, Skip
     from fourfold.record.basis import Share, Undefined, sample_mean
     from fourfold.record.evidence import View
     from fourfold.record.finding import Metric
+    from fourfold.remedies.compare.public import Comparison
+    from fourfold.remedies.replay.public import Replay
 
-__all__ = ["Audit", "InputError", "__version__", "audit", "load"]
+__all__ = ["Audit", "InputError", "__version__", "audit", "load", "mitigate"]
+__all__ += ["Comparison", "Replay", "compare", "replay"]
 __all__ += ["Check", "Job", "Metric", "Options", "Result", "Share", "Skip", "Undefined", "View", "sample_mean"]
 
 _HOMES = {

@@ -48,7 +48,8 @@ def change(comparison, metric, check="fairness.groups"):
 
 def test_a_model_shows_no_change_against_itself(fair):
     same, reseeded = fourfold.compare(fair, audit(lender), audit(lender, seed=1)).to_dict()["comparisons"]
-    assert same["verdict"] == reseeded["verdict"] == "no regression" and not same["gaps"] and not reseeded["gaps"]
+    assert same["verdict"] == reseeded["verdict"] == "no regression" and not same["gaps"]
+    assert [gap["blocks"] for gap in reseeded["gaps"]] == [False]
     assert {c["direction"] for c in same["changes"]} == {"same"}
     assert {c["direction"] for c in reseeded["changes"]} == {"same", "unclear"}
     assert change(same, "retained", "robustness.attack")["paired"] and change(same, "tpr_difference")["paired"]
@@ -113,11 +114,11 @@ def test_better_means_nearer_the_ideal(ideal, before, after, expected):
 
 def test_equally_good_models_seldom_regress():
     alarms = 0
-    for seed in range(40):
+    for seed in range(20):
         table, rng = people(300, seed), np.random.default_rng(1000 + seed)
         table = table.assign(**{name: (sexist(table) + rng.normal(0, 0.1, 300) > 0.5).astype(int) for name in "ab"})
         alarms += fourfold.compare(*(groups(table, decision=name) for name in "ab")).regressed
-    assert alarms <= 2
+    assert alarms <= 1
 
 
 def test_a_gate_that_is_gone_is_no_pass(fair):

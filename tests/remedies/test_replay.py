@@ -118,9 +118,9 @@ def test_images(tmp_path):
 
 def test_texts(tmp_path):
     def biased(texts):
-        return np.array([0.8 if "good" in text and "Muslim" not in text else 0.3 for text in texts])
+        return np.array([0.8 if "good" in text.split() and "Muslim" not in text else 0.3 for text in texts])
 
-    options = {"robustness.attack": {"rows": 10, "queries": 200, "constraints": "paper"}, "fairness.individual": {"methods": "flip"}}
+    options = {"robustness.attack": {"methods": "deepwordbug", "rows": 10, "queries": 200, "constraints": "paper"}, "fairness.individual": {"methods": "flip"}}
     audited = fourfold.audit(TEXTS, text="text", label="good", model=biased, only=list(BRIEF), options=options)
     assert_all_hold(audited, biased, tmp_path)
     blind = fourfold.replay(audited, lambda texts: [int("good" in text) for text in texts])

@@ -10,6 +10,8 @@ from fourfold.record.finding import Finding, group_name
 _HARMLESS = {"rows", "pairs", "comparison_rows", "epsilon", "levels", "intersections", "classes", "reference"}
 """Options that set how many rows are measured, or which findings are, and not what a finding means."""
 _BEST_OF_METHODS = ("robustness.attack", "explainability.local")
+_BY_THE_DRAW = ("fit", "stability")
+"""All rows share one draw of neighbours, whose luck no interval over the rows can show."""
 _INPUT_SETTINGS = ("image_size", "ignore_label", "prompt", "embedder")
 
 
@@ -61,6 +63,8 @@ def obstacle(first: Record, later: Record, finding: Finding, twin: Finding | Non
         return f"the later audit's check {'was skipped' if run.status == 'skipped' else 'crashed'}: {run.reason}"
     if differs := _other_question(first, later, finding):
         return differs
+    if finding.metric in _BY_THE_DRAW and first.settings.get("seed") != later.settings.get("seed"):
+        return "LIME's fit and stability move with the seed by more than their intervals allow; use the same --seed"
     if twin is None:
         if "tolerance" in finding.params:
             return f"the later audit has no finding at this tolerance; set {finding.check}.tolerance alike in both"
