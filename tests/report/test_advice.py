@@ -80,9 +80,9 @@ def test_the_option_that_is_advised_settles_the_finding():
 
 
 def test_an_inconclusive_or_undefined_finding_says_what_it_needs():
-    record = groups(decisions(100))._record
+    record = groups(decisions(100), options={"fairness.groups": {"rows": 100}})._record
     explanation, steps = advice.explain(record, find(record, "tpr_difference"))
-    assert "cannot tell" in explanation and "where there are 100" in steps[0]
+    assert "cannot tell" in explanation and steps[0].endswith("where there are 100.")
     table = decisions(200)
     record = groups(table.assign(repaid=table.repaid.where(table.sex == "male", 0)))._record
     explanation, steps = advice.explain(record, find(record, "tpr_difference"))
@@ -100,6 +100,12 @@ def test_users_text_stays_text():
     record = biased(600, HOSTILE)
     assert "“<b>sex</b>; rm 'x'”" in advice.explain(record, find(record, "selection_rate_ratio")).steps[0]
     assert "<b>sex</b>" not in summary.render(record) + page.render(record)
+
+
+def test_the_command_that_is_advised_quotes_the_column(modelled):
+    record = biased(600, "a b; c").model_copy(update={"model": modelled.model, "train": modelled.data})
+    steps = " ".join(advice.explain(record, find(record, "selection_rate_ratio")).steps)
+    assert "`fourfold mitigate DATA ... --target 'selection_rate_ratio:a b; c'`" in steps
 
 
 def test_a_pass_has_a_summary_with_nothing_to_do():
@@ -132,3 +138,18 @@ def test_every_gate_of_every_preset_has_advice_in_each_modality():
 def test_the_options_that_advice_names_exist():
     named = re.findall(r"--set (\w+\.\w+)\.(\w+)=", " ".join(step for text in advice._texts() for step in text.steps))
     assert named and set(named) <= {(check.id, name) for check in variants() for name in check.options.model_fields}
+
+
+def test_mitigation_is_advised_only_for_what_it_can_move():
+    from fourfold.remedies.mitigate.methods import TREATABLE
+
+    advised = {
+        metric
+        for text in advice._texts()
+        for rule in (rule for name in PRESETS for rule in load_policy(name).rules if rule.gate)
+        for metric in rule.metrics
+        if rule.check in text.checks
+        and "$mitigate" in " ".join(text.steps)
+        and any(fnmatchcase(metric, pattern) for pattern in text.metrics)
+    }
+    assert "selection_rate_ratio" in advised and advised <= TREATABLE

@@ -126,8 +126,7 @@ def _settling(record: Record, finding: Finding) -> list[str]:
     if finding.rows_needed is None:
         return ["More rows will not settle it: treat it as on the limit, and move the model clear of that."]
     times, rows = finding.rows_needed / max(finding.n, 1), record.data.rows
-    sampled = record.check(finding.check).options.get("rows")
-    sampled = sampled if isinstance(sampled, int) else math.inf
+    sampled = _sample_size(record, finding)
     wanted = _round_up(min(sampled, rows) * times)
     option = f"`--set {_typed(f'{finding.check}.rows={wanted}', 'CHECK.rows=N')}`"
     if wanted <= rows:
@@ -135,6 +134,18 @@ def _settling(record: Record, finding: Finding) -> list[str]:
     step = f"To settle it, audit about {wanted:,} rows like these, where there are {rows:,}"
     step += f", with {option}." if sampled < wanted else "."
     return [step + " Give more of the training rows too, if there are any." * (finding.check == "privacy.membership")]
+
+
+def _sample_size(record: Record, finding: Finding) -> float:
+    """The most rows that the check would try, however many there were."""
+    run = record.check(finding.check)
+    most = run.options.get("rows")
+    # The group audit counts every row, and samples only for AUCs.
+    if not isinstance(most, int) or (run.id == "fairness.groups" and not finding.metric.startswith("auc")):
+        return math.inf
+    # For a costly network, the effort cuts the option down.
+    tried = max((len(each.rows) for each in run.outcomes if record.modality != "table"), default=most)
+    return min(most, tried)
 
 
 def _round_up(rows: float) -> int:
@@ -167,7 +178,11 @@ def _blanks(finding: Finding) -> dict[str, str]:
     column = next(iter(finding.group), None) or finding.params.get("attribute") or finding.params.get("protected")
     named = {"column": column and f"“{column}”", "corruption": finding.params.get("corruption")}
     # A backtick in a user's name would turn the rest of a step into a command.
-    return {name: str(value).replace("`", "'") for name, value in named.items() if value}
+    blanks = {name: str(value).replace("`", "'") for name, value in named.items() if value}
+    if not finding.exploratory:
+        target = _typed(finding.metric + f":{column}" * bool(column), "METRIC")
+        blanks["mitigate"] = f"fourfold mitigate DATA ... --target {target}"
+    return blanks
 
 
 def _typed(text: str, stand_in: str) -> str:
