@@ -6,7 +6,7 @@ import pytest
 from planted import decisions, groups, lender, people
 
 import fourfold
-from fourfold.check import Result, variants
+from fourfold.check import Result, registry, variants
 from fourfold.policy.judge import judge
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.basis import Share
@@ -149,6 +149,7 @@ def test_mitigation_is_advised_only_for_what_it_can_move():
         for rule in (rule for name in PRESETS for rule in load_policy(name).rules if rule.gate)
         for metric in rule.metrics
         if rule.check in text.checks
+        and metric in registry("table")[rule.check].metrics
         and "$mitigate" in " ".join(text.steps)
         and any(fnmatchcase(metric, pattern) for pattern in text.metrics)
     }
