@@ -223,3 +223,19 @@ def test_the_tipping_points_interval_holds_the_true_crossing():
         span = curves.tipping_point(np.ones(80, bool))[0].interval(0.05)
         held.append(span.low <= 0.2 <= span.high)
     assert np.mean(held) >= 0.95
+
+
+def test_a_model_does_not_hold_where_it_loses_its_rare_class():
+    """One image in ten is bright. In the dark they all look dull, which leaves nine answers in ten right."""
+    bright = np.arange(400) % 10 == 0
+    images = np.broadcast_to(np.where(bright, 0.9, 0.2)[:, None, None, None], (400, 8, 8, 3))
+    audit = fourfold.audit(
+        {"image": images, "bright": bright.astype(int)},
+        label="bright",
+        model=lambda block: (block.mean(axis=(1, 2, 3)) > 0.45).astype(int),
+        only=ID,
+        options={ID: {"methods": "darkness"}},
+    )
+    assert one(audit, "retained", corruption="darkness", level=0)["value"] == 0.9
+    statement = check(audit, ID)["notes"][-1]
+    assert "as far as 0.6 " in statement and "loses the class “1” at 0.4" in statement

@@ -122,7 +122,8 @@ def pillar_score(pillar: Pillar, scored: Sequence[Finding], context: Sequence[Fi
     score = _FORMULAS[pillar](defined, policy) if defined else None
     clean = next((finding.value for finding in context if finding.metric == "clean_accuracy"), None)
     if score and clean is not None:
-        return score._replace(of=f"{score.of.removesuffix('.')}, against {clean:.0%} untouched.")
+        ungated = " Attacks are scored, not gated." * all(finding.verdict == "info" for finding in defined)
+        return score._replace(of=f"{score.of.removesuffix('.')}, against {clean:.0%} untouched.{ungated}")
     return score
 
 

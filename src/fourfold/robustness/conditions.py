@@ -1,6 +1,6 @@
 """Pictures of quality under corruption, and the conditions within which the model holds."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from fourfold.check import Result
 from fourfold.modalities.corruption import Corruption
@@ -9,6 +9,7 @@ from fourfold.record.evidence import Axis, Curve, Line, Table, View
 from fourfold.record.finding import Finding, group_name
 from fourfold.robustness.degrade import HOLDS, Curves
 from fourfold.robustness.sample import Part
+from fourfold.stats.arrays import Mask
 
 _MOST_LINES, _MOST_NAMED, _MOST_SINGLES = 6, 3, 30
 _SURENESS = ": the probability of its right class"
@@ -83,13 +84,25 @@ def _line(findings: Sequence[Finding], metric: str, part: Part) -> Line:
     )
 
 
-def conclude(result: Result, measured: Sequence[Curves], refused: Sequence[Corruption], parts: Sequence[Part]) -> None:
+def conclude(
+    result: Result,
+    measured: Sequence[Curves],
+    refused: Sequence[Corruption],
+    parts: Sequence[Part],
+    classes: Mapping[str, Mask],
+) -> None:
     """Ends the notes with a statement, and the evidence in view with the same as a table."""
     rows: list[list[Scalar]] = []
     held, unshown, sooner = [], [corruption.words for corruption in refused], []
     for curves in measured:
         corruption, (holds, tips, _) = curves.corruption, curves.limits(parts[0].members)
         levels = corruption.levels
+        # Where one class is most of the rows, a model that gives every row that class retains most right answers.
+        lost = [(curves.limits(members).surely_tips, name) for name, members in classes.items()]
+        first, name = min(((at, name) for at, name in lost if at is not None), default=(len(levels), ""))
+        if holds and first <= holds:
+            holds = first - 1
+            sooner.append(f"Under {corruption.words} it loses the class “{name}” at {levels[first]:g}.")
         # Only a group that surely tips within what everyone bears is named: a small group's bare value is noise.
         weak = [
             f"{group_name(part.group)} at {levels[at]:g}"
@@ -114,7 +127,7 @@ def conclude(result: Result, measured: Sequence[Curves], refused: Sequence[Corru
             ]
         )
     rows += [[_capital(c.words), c.unit, f"{c.mild:g}", "no level", "the model gives no answer", None] for c in refused]
-    meaning = f"it keeps at least {HOLDS:.0%} of its right answers, with 95% confidence"
+    meaning = f"it keeps at least {HOLDS:.0%} of its right answers, with 95% confidence, and clearly loses no class"
     statement = [f"The model holds ({meaning}) under each of these alone: {'; '.join(held)}."] if held else []
     statement += [f"The model is not shown to hold under any level of {' or '.join(unshown)}."] if unshown else []
     result.notes.append(" ".join([*statement, *sooner]))

@@ -25,8 +25,9 @@ from fourfold.robustness.degrade import HOLDS, RIGHT, Curves, degrade
 from fourfold.robustness.overlays import overlays
 from fourfold.robustness.quality import grader
 from fourfold.robustness.sample import Part, groups, sample
+from fourfold.stats.arrays import Mask
 
-_FEWEST = 4
+_FEWEST, _FEWEST_OF_A_CLASS = 4, 20
 METRICS = {
     "quality": Metric(title="Quality", meaning="The mean quality of the answers; for classes, the accuracy."),
     "retained": Metric(
@@ -89,8 +90,16 @@ def run(job: Job, options: CorruptionOptions) -> Result:
         measured.append(curves)
     result.evidence += overlays(job, examples, measured)
     draw(result, measured, parts, title, one_by_one=job.subject.data.roles.image is not None)
-    conclude(result, measured, refused, parts)
+    conclude(result, measured, refused, parts, _classes(job, examples))
     return result
+
+
+def _classes(job: Job, examples: Examples) -> dict[str, Mask]:
+    """The examples of each class that is common enough to judge."""
+    if examples.answers.output not in ("label", "probability", "logit"):
+        return {}
+    decisions, target = examples.answers.decisions, job.bench.model.target
+    return {target.name(at): decisions == at for at in np.flatnonzero(np.bincount(decisions) >= _FEWEST_OF_A_CLASS)}
 
 
 def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
