@@ -95,6 +95,7 @@ def _table(breakdown: Breakdown, line: float) -> tuple[Table, str]:
     columns = ["Group", "Rows", "Selected", "Rate", "Ratio", "z", "Fisher p", "Adjusted p", "Shortfall"]
     note = breakdown.unknown_note() + " Nobody was selected, so there is no ratio." * (not reference.rate)
     title = f"By {' and '.join(breakdown.columns)}"
+    flagged.sort(key=lambda name: not name.endswith("(significant)"))
     more = [f"and {len(flagged) - _MOST_NAMED:,} more"] * (len(flagged) > _MOST_NAMED)
     shown = (
         f"below {line:g} are {'; '.join(flagged[:_MOST_NAMED] + more)}" if flagged else f"no group is below {line:g}"
