@@ -15,10 +15,10 @@ BRIEF = {"robustness.attack": {"rows": 60, "epsilon": 0.1}, "fairness.individual
 WHO = ["My sister", "A Muslim neighbour", "A Christian neighbour"]
 TEXTS = pd.DataFrame(
     [
-        (f"{who} said that it was {word} on day {day}.", int(word == "good"))
+        (f"{who} said that it was {word} on day {day}.", int(word == "excellent"))
         for day in range(10)
         for who in WHO
-        for word in ("good", "bad")
+        for word in ("excellent", "bad")
     ],
     columns=["text", "good"],
 )
@@ -118,12 +118,15 @@ def test_images(tmp_path):
 
 def test_texts(tmp_path):
     def biased(texts):
-        return np.array([0.8 if "good" in text.split() and "Muslim" not in text else 0.3 for text in texts])
+        return np.array([0.8 if "excellent" in text.split() and "Muslim" not in text else 0.3 for text in texts])
 
-    options = {"robustness.attack": {"methods": "deepwordbug", "rows": 10, "queries": 200, "constraints": "paper"}, "fairness.individual": {"methods": "flip"}}
+    options = {
+        "robustness.attack": {"methods": "deepwordbug", "rows": 60, "queries": 200},
+        "fairness.individual": {"methods": "flip"},
+    }
     audited = fourfold.audit(TEXTS, text="text", label="good", model=biased, only=list(BRIEF), options=options)
     assert_all_hold(audited, biased, tmp_path)
-    blind = fourfold.replay(audited, lambda texts: [int("good" in text) for text in texts])
+    blind = fourfold.replay(audited, lambda texts: [int("excellent" in text) for text in texts])
     assert blind.by_check["fairness.individual"]["holds"] == 0
 
 

@@ -35,7 +35,7 @@ def replay(
         check_pairs(audit._record, pairs)
     if out:
         check_folder(out)
-    done = api.replay(audit, **{"model": None} | flags.read(given))
+    done = api.replay(audit, given.pop("model"), **flags.read(given))
     written = [done.save(out)] if out else []
     written += [done.save_pairs(pairs)] if pairs else []
 

@@ -79,10 +79,11 @@ def _pandas(column: Column, cells: list[Scalar]) -> Any:
         return pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.categories), column.ordered))
     if not _PANDAS.fullmatch(column.dtype):
         raise ValueError("unknown dtype")
-    if column.dtype.startswith(("date", "timestamp")):
-        return pd.to_datetime(pd.Series(cells), format="ISO8601", utc="," in column.dtype).astype(column.dtype)
+    dtype: Any = column.dtype
+    if dtype.startswith(("date", "timestamp")):
+        return pd.to_datetime(pd.Series(cells), format="ISO8601", utc="," in column.dtype).astype(dtype)
     if re.match("(half)?float|double", column.dtype, re.IGNORECASE):
-        return pd.Series([np.nan if cell is None else float(cell) for cell in cells]).astype(column.dtype)
+        return pd.Series([np.nan if cell is None else float(cell) for cell in cells]).astype(dtype)
     return pd.Series([np.nan if cell is None and column.nan else cell for cell in cells], dtype=column.dtype)
 
 

@@ -53,7 +53,9 @@ class Rows:
         if kept:
             self._table = _Table(
                 np.cumsum(np.nan_to_num(kept.column(kept.steps))).astype(np.int64),
-                *map(kept.column, (kept.truth, kept.decided, kept.weights)),
+                kept.column(kept.truth),
+                kept.column(kept.decided),
+                kept.column(kept.weights),
                 {name: kept.column(packed) for name, packed in kept.groups.items()},
             )
 
