@@ -163,7 +163,9 @@ def mitigate(
     default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
     """
     names = split(methods) if isinstance(methods, str) else list(methods or [])
-    return carry_out_mitigation(settle({"data": data} | options, config), target, names)
+    return carry_out_mitigation(
+        settle({"data": data} | options, None if config is None else Path(config)), target, names
+    )
 
 
 def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":

@@ -10,8 +10,8 @@ import typer
 
 from fourfold.cli import flags
 from fourfold.cli.compare import compare
-from fourfold.cli.replay import replay
 from fourfold.cli.mitigate import mitigate
+from fourfold.cli.replay import replay
 from fourfold.cli.report import finish, report
 from fourfold.errors import InputError, brief
 from fourfold.runner.config import settle

@@ -47,8 +47,8 @@ def refit(
 
     `outcomes` are class numbers or amounts. The rows are only ever indexed and decoded.
     """
-    fit, cloned = _fitter(model), model.adapter.trainer is None
-    spelled = None if model.output == "value" else _labels(model, cloned)
+    fit, cloned = fitter(model), model.adapter.trainer is None
+    spelled = None if model.output == "value" else spelled_labels(model, cloned)
     labels = outcomes if spelled is None else spelled[outcomes.astype(np.int64)]
 
     def answers(rows: Ints, seed: int) -> Answers:
@@ -76,14 +76,14 @@ def refit(
     return found
 
 
-def _fitter(model: Model) -> Fit:
+def fitter(model: Model) -> Fit:
     adapter = model.adapter
     if (trainer := adapter.trainer) is not None:
         return lambda inputs, labels, seed: trainer(inputs, labels)
     if not is_estimator(adapter.native) or not hasattr(adapter.native, "fit"):
         raise CannotRefit(f"it does not say how it was trained; {_FIX}")
     try:
-        recipe = _recipe(adapter.native)
+        recipe = recipe_of(adapter.native)
         settings = recipe.get_params()
     except Exception as error:
         raise CannotRefit(f"it cannot be cloned ({type(error).__name__}); {_FIX}") from error
@@ -110,17 +110,17 @@ def _fitter(model: Model) -> Fit:
     return fit
 
 
-def _recipe(fitted: Any) -> Any:
+def recipe_of(fitted: Any) -> Any:
     """An unfitted copy, with whatever its training chose (a search's winner, when to stop) kept as chosen."""
     from sklearn.base import clone
 
     if _is_frozen(fitted) or not is_estimator(fitted):
         return fitted
     if hasattr(fitted, "best_estimator_"):
-        return _recipe(fitted.best_estimator_)
+        return recipe_of(fitted.best_estimator_)
     recipe = clone(fitted)
     if hasattr(fitted, "steps"):
-        recipe.steps = [(name, _recipe(step)) for name, step in fitted.steps]
+        recipe.steps = [(name, recipe_of(step)) for name, step in fitted.steps]
     library = type(fitted).__module__.partition(".")[0]
     if library == "xgboost":
         stopped = getattr(fitted, "best_iteration", None)
@@ -155,7 +155,7 @@ def _is_prefitted(part: Any) -> bool:
     return (isinstance(cv, str) and cv == "prefit") or getattr(part, "prefit", False) is True
 
 
-def _labels(model: Model, cloned: bool) -> Any:
+def spelled_labels(model: Model, cloned: bool) -> Any:
     """Each class as a clone must get it (as the estimator learnt it), or a trainer (as the data has it)."""
     names = model.target.classes
     own = _own_classes(model)
@@ -187,7 +187,7 @@ def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
     copy = replace(model, adapter=adapter, output=output, threshold=None)
     if spelled is None or adapter.classes is None:
         return Engine(copy).ask(asked)
-    places = _places(model, spelled, adapter.classes)
+    places = class_places(model, spelled, adapter.classes)
     known = Target("classification", tuple(str(text(value)) for value in adapter.classes))
     answers = Engine(replace(copy, target=known, lone=1)).ask(asked)
     # A class that its rows lacked gets no chance at all.
@@ -196,7 +196,7 @@ def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
     return Answers(places[answers.decisions], scores, output)
 
 
-def _places(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
+def class_places(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
     """Where each of a new model's classes stands among the audited model's. A trainer may have recoded them."""
     for names in (spelled, _own_classes(model), range(len(spelled))):
         if names is not None and (found := Target("classification", tuple(map(str, names))).match(classes)):

@@ -67,8 +67,10 @@ class Transport:
             basic = b64encode(f"{user}:{password}".encode()).decode()
         if token or basic:
             self._headers["Authorization"] = f"Basic {basic}" if basic else f"Bearer {token}"
-        self._keys = _spellings([token, basic, password])
-        self._secrets = _spellings([*self._keys, user, parts.query, *(value for _, value in parse_qsl(parts.query))])
+        self._keys = secret_spellings([token, basic, password])
+        self._secrets = secret_spellings(
+            [*self._keys, user, parts.query, *(value for _, value in parse_qsl(parts.query))]
+        )
 
         # With none of urllib's other handlers, no redirect is followed and no other scheme is opened.
         self._opener = urllib.request.OpenerDirector()
@@ -197,7 +199,7 @@ def _pause(stop: Event, seconds: float) -> bool:
     return stop.wait(seconds)
 
 
-def _spellings(secrets: Iterable[str]) -> list[str]:
+def secret_spellings(secrets: Iterable[str]) -> list[str]:
     """As a service might echo them, the longest first."""
     forms = {
         form

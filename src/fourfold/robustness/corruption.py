@@ -99,7 +99,9 @@ def _classes(job: Job, examples: Examples) -> dict[str, Mask]:
     if examples.answers.output not in ("label", "probability", "logit"):
         return {}
     decisions, target = examples.answers.decisions, job.bench.model.target
-    return {target.name(at): decisions == at for at in np.flatnonzero(np.bincount(decisions) >= _FEWEST_OF_A_CLASS)}
+    return {
+        target.name(at): decisions == at for at in np.flatnonzero(np.bincount(decisions) >= _FEWEST_OF_A_CLASS).tolist()
+    }
 
 
 def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:

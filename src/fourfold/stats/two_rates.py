@@ -23,9 +23,9 @@ def shortfall(hits: float, total: float, other_hits: float, other_total: float) 
     return total * (hits + other_hits) / (total + other_total) - hits
 
 
-def holm(p_values: Sequence[float], family: int) -> list[float]:
-    """Holm's (1979) adjustment, for p-values that were picked from a `family` of at least as many."""
-    adjusted, highest = list(p_values), 0.0
+def holm(p_values: Sequence[float], family: int = 0) -> list[float]:
+    """Holm's (1979) adjustment, of p-values that may have been picked from a larger `family`."""
+    adjusted, highest, family = list(p_values), 0.0, family or len(p_values)
     for rank, place in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
         adjusted[place] = highest = max(highest, min(p_values[place] * (family - rank), 1.0))
     return adjusted

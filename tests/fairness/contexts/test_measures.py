@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 from sklearn.metrics import normalized_mutual_info_score
 
-from fourfold.fairness.contexts.measures import People, correlation, holm, nmi, permutation_p, rates
+from fourfold.fairness.contexts.measures import People, correlation, nmi, permutation_p, rates
 from fourfold.record.basis import Undefined, contrast, value_of
+from fourfold.stats.two_rates import holm
 
 
 def people(s, o, stratum=0, each=1.0):

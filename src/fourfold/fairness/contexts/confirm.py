@@ -14,6 +14,7 @@ from fourfold.fairness.contexts.study import Question, Study
 from fourfold.fairness.data.columns import FEWEST
 from fourfold.record.basis import Measured, Undefined, contrast, value_of
 from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.two_rates import holm
 
 Kind = Literal["everyone", "given", "stratum", "lead"]
 Status = Literal["confirmed", "not confirmed", "no wider than in a larger group", "due to a stronger subgroup"]
@@ -101,7 +102,7 @@ def given_words(study: Study) -> str:
 def confirm(study: Study, claims: Sequence[Claim], alpha: float) -> list[Tested]:
     """With Holm's p-values. Claims about too few people are left out: they cost no test, and could point to someone."""
     tests = [test for claim in claims if (test := _test(study, claim))]
-    tests = [replace(test, p=p) for test, p in zip(tests, measures.holm([test.p for test in tests]), strict=True)]
+    tests = [replace(test, p=p) for test, p in zip(tests, holm([test.p for test in tests]), strict=True)]
 
     def holds(test: Tested) -> bool:
         if isinstance(test.gap, Undefined) or test.p > alpha:

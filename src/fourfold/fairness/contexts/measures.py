@@ -4,7 +4,6 @@ Tramèr et al. (2017). With no explanatory column there is one stratum. Nothing 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -131,12 +130,6 @@ def nmi(people: People) -> Measured:
     # Even unrelated columns share this much in a sample (Miller 1955).
     bias = float(np.maximum(groups - 1, 0) @ np.maximum(classes - 1, 0)) / (2 * people.size * entropy)
     return within(Interval(value, value - bias - reach, value + bias + reach), 0, 1)
-
-
-def holm(p_values: Sequence[float]) -> list[float]:
-    order = np.argsort(p_values, kind="stable")
-    stepped = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(order), 0, -1))
-    return [float(p) for p in np.minimum(stepped, 1)[np.argsort(order)]]
 
 
 def _normal_p(z: float) -> float:

@@ -27,7 +27,7 @@ _SYSTEM = ("/usr/share", "/usr/local/share", "/usr/lib", "/usr/local/lib")
 
 
 class _Part(NamedTuple):
-    index: dict[str, str]
+    entries: dict[str, str]
     data: bytes
     irregular: dict[str, list[str]]
 
@@ -60,7 +60,7 @@ class WordNet:
 
     def senses(self, base: str, kind: WordClass) -> list[int]:
         """Where a lemma's synsets are, the commonest sense first."""
-        fields = self._parts[kind].index.get(base, "").split()
+        fields = self._parts[kind].entries.get(base, "").split()
         return [int(offset) for offset in fields[-int(fields[1]) :]] if fields else []
 
     def members(self, sense: int, kind: WordClass) -> list[str]:

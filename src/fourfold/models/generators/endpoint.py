@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from fourfold.errors import InputError, listing
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
-from fourfold.models.transport import TOKEN, EndpointError, Transport, _spellings
+from fourfold.models.transport import TOKEN, EndpointError, Transport, secret_spellings
 
 OPENAI_KEY = "OPENAI_API_KEY"
 _WORKERS = 8
@@ -44,7 +44,7 @@ class _Route(Transport):
                     f"{OPENAI_KEY} holds a space or a character that is not ASCII; set it to the key alone"
                 )
             self._headers["Authorization"] = f"Bearer {key}"
-            self._keys, self._secrets = _spellings([key]), [*_spellings([key]), *self._secrets]
+            self._keys, self._secrets = secret_spellings([key]), [*secret_spellings([key]), *self._secrets]
 
     def ask(self, body: Any, stop: Event) -> Any:
         return self._post(body, stop)

@@ -14,7 +14,8 @@ class Method(NamedTuple):
     warning: str | None = None
 
 
-_RATES = [f"{rate}_{kind}" for rate in ("selection_rate", "tpr", "fpr") for kind in ("ratio", "difference")]
+_RATES = [f"{rate}_{kind}" for rate in ("selection_rate", "tpr", "fpr", "fnr") for kind in ("ratio", "difference")]
+_RATES += ["four_fifths_ratio", "equal_opportunity_difference"]
 _ASK = "Ask a lawyer before you use it."
 METHODS = {
     "thresholds": Method(

@@ -68,7 +68,9 @@ def thresholds(shop: Workshop) -> Iterator[Made]:
     place = model.target.need_positive()
     positive = shop.rows.truth == place
     rate = shop.aim.metric.rpartition("_")[0]
-    counted = {"selection_rate": np.ones_like(positive), "tpr": positive, "fpr": ~positive}.get(rate)
+    everyone, deserving = np.ones_like(positive), shop.rows.truth == model.target.favorable
+    among = {"selection_rate": everyone, "four_fifths": everyone, "equal_opportunity": deserving}
+    counted = (among | {"tpr": positive, "fnr": positive, "fpr": ~positive}).get(rate)
     if counted is None:
         raise CannotApply("it evens out selection, true positive or false positive rates, and the target is none")
     scores, caveat = _scores(shop, place)

@@ -97,10 +97,10 @@ class Workshop:
     def recipe(self) -> Any:
         """An unfitted copy of the model, or None where --trainer makes the models."""
         try:
-            refit._fitter(self.model)
+            refit.fitter(self.model)
         except refit.CannotRefit as error:
             raise CannotApply(f"it must train the model again, but {error}") from None
-        return None if self.model.adapter.trainer else refit._recipe(self.model.adapter.native)
+        return None if self.model.adapter.trainer else refit.recipe_of(self.model.adapter.native)
 
     def train(
         self, x: Floats, truth: Ints, weights: Floats | None = None, changes: Mapping[str, Any] | None = None
@@ -113,7 +113,7 @@ class Workshop:
         elif weights is not None:
             drawn = resampled(weights, self.rng("resample"))
             x, truth = x[drawn], truth[drawn]
-        inputs, labels = self.model.codec.decode(x), refit._labels(self.model, recipe is not None)[truth]
+        inputs, labels = self.model.codec.decode(x), refit.spelled_labels(self.model, recipe is not None)[truth]
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
@@ -136,10 +136,10 @@ class Workshop:
     def form(self, fitted: Any) -> dict[str, Any]:
         """How a saved model asks the model inside it."""
         model, adapter = self.model, adapt(fitted)
-        labels, output = refit._labels(model, cloned=False), model.output
+        labels, output = refit.spelled_labels(model, cloned=False), model.output
         if fitted is not model.adapter.native:
             output = adapter.output or output
-            labels = labels if adapter.classes is None else labels[refit._places(model, labels, adapter.classes)]
+            labels = labels if adapter.classes is None else labels[refit.class_places(model, labels, adapter.classes)]
         return {
             "columns": list(model.encoding.columns),
             "frames": self.data.source.kind,
@@ -152,7 +152,7 @@ class Workshop:
         form = self.form(fitted)
         if isinstance(fitted, Repaired):
             form |= {"columns": list(fitted.feature_names_in_), "frames": "pandas"}
-        positive = refit._labels(self.model, cloned=False).tolist()[self.model.target.need_positive()]
+        positive = refit.spelled_labels(self.model, cloned=False).tolist()[self.model.target.need_positive()]
         return GroupThresholds(fitted, form, form["classes"].index(positive), thresholds, groups)
 
     def finish(self, fitted: Any) -> Any:
