@@ -9,7 +9,7 @@ demo: .venv/.core
 	$(BIN)/fourfold demo
 
 test: .venv/.dev
-	$(BIN)/pytest -n auto --maxprocesses 4
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/.dev
 	$(BIN)/ruff format --check .

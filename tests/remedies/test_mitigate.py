@@ -229,3 +229,8 @@ def test_pairs_halve_a_census_networks_discrimination(adult):
         for each in (net, found.models["pairs-3"])
     )
     assert before > 0.02 and after < before / 2
+
+
+def test_thresholds_reach_the_gate_of_the_hiring_policy(model):
+    done = fourfold.mitigate(TEST, model=model, train=TRAIN, policy="hiring", methods="thresholds", **GROUPS)
+    assert (done.outcome, done.to_dict()["target"]) == ("fixed", "four_fifths_ratio:sex")

@@ -89,3 +89,10 @@ def test_tpr_intervals_cover(shift):
         below, above = curve.tpr_errors(0.01)
         covered.append(-1.96 * below <= norm.sf(norm.isf(0.01) - shift) - curve.tpr_at(0.01) <= 1.96 * above)
     assert 0.93 <= np.mean(covered) <= 0.995
+
+
+@pytest.mark.parametrize(("hits", "total"), [(1, 4), (1, 2), (2, 500), (0, 3), (9, 10)])
+def test_a_joint_interval_of_few_hits_holds_the_exact_one(hits, total):
+    _, low, high = Share(hits=hits, total=total).interval(0.005)
+    exact = proportion_confint(hits, total, 0.005, "beta")
+    assert low <= exact[0] + 1e-12 and high >= exact[1] - 1e-12

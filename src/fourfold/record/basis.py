@@ -28,11 +28,11 @@ class Share(Stored):
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
         size = (self.size or self.total) * times
-        sure = intervals.wilson(min(self.hits / self.total, 1.0), size, alpha)
+        sure = intervals.share(min(self.hits / self.total, 1.0), size, alpha)
         if not self.undecided:
             return sure
         most = min((self.hits + self.undecided) / self.total, 1.0)
-        return sure._replace(high=intervals.wilson(most, size, alpha).high)
+        return sure._replace(high=intervals.share(most, size, alpha).high)
 
 
 class Estimate(Stored):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 ALPHA = 0.05
 """The error rate of a plain interval."""
+_FEW = 3.5
 
 
 class Interval(NamedTuple):
@@ -39,6 +40,20 @@ def wilson(rate: float, size: float, alpha: float = ALPHA) -> Interval:
     low = 0.0 if rate == 0 else min(max(centre - half, 0.0), rate)
     high = 1.0 if rate == 1 else max(min(centre + half, 1.0), rate)
     return Interval(rate, low, high)
+
+
+@lru_cache(maxsize=4096)
+def share(rate: float, size: float, alpha: float = ALPHA) -> Interval:
+    """Wilson's interval. Far out in the tails it is too narrow where hits or misses are few, so that one right
+    answer in four would fail a model for sure; there it is widened to Clopper and Pearson's exact one."""
+    plain, hits, misses = wilson(rate, size, alpha), rate * size, (1 - rate) * size
+    if alpha >= ALPHA or min(hits, misses) > _FEW:
+        return plain
+    from scipy.special import betaincinv
+
+    low = float(betaincinv(hits, misses + 1, alpha / 2)) if hits else 0.0
+    high = float(betaincinv(hits + 1, misses, 1 - alpha / 2)) if misses else 1.0
+    return Interval(plain.value, min(plain.low, low), max(plain.high, high))
 
 
 def _recovered(a: float, b: float, correlation: float) -> float:
