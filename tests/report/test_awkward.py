@@ -9,7 +9,7 @@ import pytest
 from rich.console import Console
 
 import fourfold
-from fourfold.report.highlights import advice
+from fourfold.report.advice import next_steps
 from fourfold.report.terminal import summarise
 
 
@@ -31,8 +31,8 @@ def test_a_threshold_beyond_the_scores_is_warned_of_without_quoting_them(table, 
 @pytest.mark.parametrize(("threshold", "helps"), [(0.5, True), (7, False)])
 def test_more_rows_are_advised_only_for_what_was_measured(table, threshold, helps):
     audit = fourfold.audit(table, score="x", threshold=threshold, protected="sex", only="fairness.groups")
-    [(_, step)] = advice(audit._record)
-    assert step.startswith("Audit more rows") == helps
+    steps = " ".join(next_steps(audit._record)["fairness"])
+    assert ("settle" in steps) == helps
 
 
 def test_the_report_says_which_of_several_cut_offs_the_model_is_asked_at(table):

@@ -136,14 +136,12 @@ class Encoding:
         import pandas as pd
 
         series = self._pool.iloc[:, place]
-        if not gaps.any():
-            return pd.Series(values).astype(series.dtype) if rows is None else series.take(rows).reset_index(drop=True)
-        # As when pandas reads a file with gaps, NumPy integers become floats.
-        if rows is not None:
-            return series.take(rows).reset_index(drop=True).mask(gaps)
-        return pd.Series(values).astype(
-            float if isinstance(series.dtype, np.dtype) and series.dtype.kind in "iu" else series.dtype
-        )
+        if rows is None:
+            return pd.Series(values).astype(series.dtype)
+        taken = series.take(rows).reset_index(drop=True)
+        if gaps.any() and (taken := taken.mask(gaps)).dtype != series.dtype:
+            raise ValueError("the column's type cannot hold a gap")
+        return taken
 
     def layout(self) -> list[Column]:
         return describe(self._pool)

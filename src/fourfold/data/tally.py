@@ -109,7 +109,7 @@ class Split:
         pairs = zip(self.masses(among), self.masses(hits & among), strict=True)
         return [(whole.share(part, if_empty), int(whole.rows)) for whole, part in pairs]
 
-    def means(self, name: str, among: Mask, floor: float | None = None) -> list[Counted]:
+    def means(self, name: str, among: Mask, floor: float | None = None, ceiling: float | None = None) -> list[Counted]:
         firsts, seconds = (self.total(self.tally.sums[moment], among) for moment in (name, f"{name}2"))
         means: list[Counted] = []
         for mass, first, second in zip(self.masses(among), firsts, seconds, strict=True):
@@ -117,7 +117,8 @@ class Split:
                 means.append((Undefined("no row has this value"), 0))
                 continue
             mean = float(first / mass.weight)
-            means.append((sample_mean(mean, second / mass.weight - mean**2, mass.size, floor), int(mass.rows)))
+            variance = second / mass.weight - mean**2
+            means.append((sample_mean(mean, variance, mass.size, floor, ceiling), int(mass.rows)))
         return means
 
     def accuracies(self, decided: Ints) -> list[Counted]:

@@ -21,7 +21,7 @@ def run(job: Job, options: GradedOptions) -> Result:
     if job.bench.grader:
         result.notes.append(f"An answer's quality is its {job.bench.grader.title}.")
     for grouping in [Grouping(data, (), data.tally.split()), *groupings(data, options.intersections, result)]:
-        quality = grouping.split.means("predicted", data.tally.decided[0] != UNKNOWN, floor=0)
+        quality = grouping.split.means("predicted", data.tally.decided[0] != UNKNOWN, floor=0, ceiling=1)
         Comparer(result, grouping, {}, grouping.reference).compare("quality", quality)
         if name := " and ".join(grouping.columns):
             measure_shares(result, grouping)

@@ -11,7 +11,7 @@ from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import Words, capital
 
 _MOST_ROWS, _MOST_FOLDED = 12, 50
-_MINOR = "A small group or an intersection can fail, but cannot hold back a pass."
+_MINOR = "A small group or sample, an intersection, or what a search found, can fail, but cannot hold back a pass."
 
 
 class Row(NamedTuple):

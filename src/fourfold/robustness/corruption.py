@@ -80,7 +80,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
             refused.append(corruption)
             continue
         result.notes += filter(None, [corruption.note])
-        if silent := int(np.isnan(curves.quality).sum()):
+        if silent := int(np.ma.count_masked(curves.quality)):
             result.notes.append(
                 f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies were no answer, and count as "
                 "neither right nor wrong."
@@ -147,7 +147,7 @@ def _measure(result: Result, curves: Curves, parts: Sequence[Part]) -> None:
         among, right = part.members, int((curves.clean[part.members] >= RIGHT).sum())
         for at, level in enumerate(curves.corruption.levels):
             about = _about(curves.corruption, part, level)
-            result.add("quality", curves.mean(at, among), int(np.isfinite(curves.quality[at, among]).sum()), **about)
+            result.add("quality", curves.mean(at, among), int(np.ma.count(curves.quality[at, among])), **about)
             result.add("retained", curves.retained(at, among), right, **about)
         tipping, note = curves.tipping_point(among)
         result.add("tipping_point", tipping, right, note=note, **_about(curves.corruption, part))
