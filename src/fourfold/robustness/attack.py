@@ -32,6 +32,8 @@ METRICS = survival.METRICS | {
 
 
 class AttackOptions(BudgetOptions):
+    rows: Annotated[int, Field(ge=1)] = 600
+    """How many rows to try."""
     methods: Annotated[Several[Name], Field(min_length=1)] | None = None
     """Of hill_climb, zoo, hop_skip_jump, fgsm and pgd; by default, all that the model allows."""
     categories: Annotated[int, Field(ge=0)] = 0

@@ -88,7 +88,8 @@ def without_model(settings: Settings, tables: Tables) -> Prepared:
     if unused := [name for name in ("features", "classes", "model_output", "trainer") if getattr(settings, name)]:
         raise InputError(f"--{unused[0].replace('_', '-')} describes a model; add --model, or leave it out")
     # A policy that asks for scoring rates is meant for scoring tools too, and those have no cut-off.
-    by_median = any(name.startswith("scoring_") for rule in load_policy(settings.policy).rules for name in rule.metrics)
+    rules = load_policy(settings.policy).rules if roles.score else []
+    by_median = any(name.startswith("scoring_") for rule in rules for name in rule.metrics)
     return Prepared(Subject(Dataset(source, roles, by_median=by_median), train=train), source, roles, [], [])
 
 

@@ -43,11 +43,11 @@ METRICS = {
 
 
 class IndividualOptions(Options):
-    rows: Annotated[int, Field(ge=1)] = 10_000
+    rows: Annotated[int, Field(ge=1)] = 5000
     """How many rows are tried with every other protected value; fewer for a column of over five values."""
     methods: Annotated[Several[Literal["flip", "adf"]], Field(min_length=1)] = ["flip", "adf"]
     """flip measures the rows as given, and adf searches for more pairs around them."""
-    queries: Annotated[int, Field(ge=1000)] = 40_000
+    queries: Annotated[int, Field(ge=1000)] = 20_000
     """The search's budget, shared by the protected columns."""
     pairs: Annotated[int, Field(ge=0)] = 100
     """The most pairs to store in the record, for each protected column and method."""
