@@ -80,7 +80,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
             refused.append(corruption)
             continue
         result.notes += filter(None, [corruption.note])
-        if silent := int(np.ma.count_masked(curves.quality)):
+        if silent := int(np.ma.getmaskarray(curves.quality).sum()):
             result.notes.append(
                 f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies were no answer, and count as "
                 "neither right nor wrong."
