@@ -151,6 +151,7 @@ def test_redaction_leaves_no_value_of_a_row(cli):
 
 
 @pytest.mark.parametrize("step", ["os.fsync", "pathlib.Path.replace"])
+@pytest.mark.usefixtures("terminal_interrupts")
 def test_ctrl_c_while_writing_leaves_one_whole_audit(cli, monkeypatch, step):
     cli(*ON_FILE, "--only", "performance", "--title", "Earlier")
     real = os.fsync if step == "os.fsync" else Path.replace
