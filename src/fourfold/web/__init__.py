@@ -1,0 +1,1 @@
+"""The web app and the REST service: a thin shell over the library."""
