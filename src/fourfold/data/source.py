@@ -5,11 +5,11 @@ Counting is a Narwhals expression that runs in the data's own engine, so no tabl
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from os import PathLike, fspath
-from typing import Any, Literal
+from typing import Any, Literal, Protocol, TypeVar
 
 import narwhals as nw
 import numpy as np
@@ -25,6 +25,14 @@ from fourfold.stats.arrays import Ints
 FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
 """How many rows `head` looks at: enough to see what a column is like before counting all of it."""
+P = TypeVar("P")
+R = TypeVar("R")
+
+
+class Spread(Protocol):
+    """Maps a function over pieces on a cluster's workers, and returns the results in order. All three are pickled."""
+
+    def __call__(self, work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]: ...
 
 
 class Source(ABC):
@@ -184,7 +192,7 @@ def _as_read_by_pandas(frame: pl.DataFrame) -> Any:
     return native
 
 
-def open_source(data: object, options: ReadOptions, role: str = "the data") -> Source:
+def open_source(data: object, options: ReadOptions, role: str = "the data", spread: Spread | None = None) -> Source:
     source = _open_file(fspath(data), options) if isinstance(data, str | PathLike) else _open_frame(data, role)
     if not source.columns or not source.height:
         raise InputError(f"{source.reading.name} ({role}) has no rows; give a table with at least one")
