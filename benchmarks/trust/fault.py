@@ -1,5 +1,6 @@
 """How a fault is declared. A module of this package that has a list `FAULTS` is found by itself."""
 
+import math
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,8 @@ import fourfold
 DATA = Path(os.environ.get("FOURFOLD_DATA") or Path(__file__).parents[3] / "shared" / "data")
 ENOUGH = {"table": 2000, "image": 500, "text": 500, "qa": 200, "segmentation": 50}
 """The least size at which a fault counts as clear."""
+STANDARD_ERRORS = 4
+"""Nearer to the band's edge than this, the rows themselves leave a fault in doubt, whoever audits them."""
 
 
 class Which:
@@ -44,6 +47,9 @@ class Trial:
     """True values, from a closed form or the whole population. Every finding named is held to its value."""
     peer: bool | None = None
     """Whether the peer's usual rule raised an alarm on the same data. None where there is no peer."""
+    past_edge: float = math.inf
+    """Where it is known, by how many standard errors the true value is outside the band, for someone who knows where
+    to look and uses every row. It comes from the population, never from the sample or the audit."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,5 +79,6 @@ class Fault:
     peer: str | None = None
     """The peer and its rule, in a few words."""
 
-    def is_clear(self, strength, size):
-        return self.clear is not None and strength >= self.clear and size >= ENOUGH[self.modality]
+    def is_clear(self, strength, size, past_edge=math.inf):
+        is_strong = self.clear is not None and strength >= self.clear
+        return is_strong and size >= ENOUGH[self.modality] and past_edge >= STANDARD_ERRORS
