@@ -30,3 +30,12 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check '$(TORCH)' --editable '.[dev]'
 	touch $@ .venv/.core
+
+.PHONY: bench figures
+
+# For some cases only: make bench CASES="groups lime"
+bench: .venv/.dev
+	$(BIN)/python benchmarks/bench.py $(CASES)
+
+figures: .venv/.core
+	$(BIN)/python benchmarks/bench.py --figures

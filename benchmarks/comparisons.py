@@ -1,12 +1,8 @@
-"""How often does `fourfold.compare` call a regression between equally good decisions, and between unequal ones?
-
-python benchmarks/comparisons.py [TRIALS]
-"""
-
-import sys
+"""How often does `fourfold.compare` call a regression between equally good decisions, and between unequal ones?"""
 
 import numpy as np
 import polars as pl
+from results import row
 
 import fourfold
 
@@ -45,9 +41,9 @@ def regressed(rng, noise, handicap, fresh):
     return fourfold.compare(*audits).regressed
 
 
-if __name__ == "__main__":
-    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    print(f"| {ROWS:,} rows | regressions in {trials:,} comparisons |\n|---|---|")
+def run(smoke):
+    trials = 2 if smoke else 1000
     for name, case in CASES.items():
         rng = np.random.default_rng(0)
-        print(f"| {name} | {sum(regressed(rng, *case) for _ in range(trials))} |", flush=True)
+        called = sum(regressed(rng, *case) for _ in range(trials))
+        yield row("Regressions called", {f"two models on {ROWS:,} rows": name, f"of {trials:,} comparisons": called})

@@ -1,19 +1,15 @@
-"""FairTest's micro-benchmark: time against a bare count, the contexts found, and false alarms.
-
-python benchmarks/contexts.py [RUNS] [ROWS]
-"""
-
-import sys
+"""FairTest's micro-benchmark: time against a bare count, the contexts found, and false alarms."""
 
 import numpy as np
 import polars as pl
-from harness import seconds
+from harness import done, timed
+from results import race, row, target
 
 import fourfold
 
 STATES = [f"S{number:02}" for number in range(50)]
 RACES = {"White": 0.6, "Hispanic": 0.17, "Black": 0.13, "Asian": 0.06, "Other": 0.04}
-PLANTED = 10
+PLANTED, ROWS, RUNS = 10, 1_000_000, 200
 ROLES = {"decision": "output", "protected": "income"}
 
 
@@ -71,23 +67,35 @@ def fair_audit(rows, seed, only="fairness", gap=0.0):
     return fourfold.audit(pl.DataFrame(table), label="truth", decision="approved", protected=["sex", "race"], only=only)
 
 
-def main(runs, rows):
-    table, _ = users(rows, 500, 0.3, 0)
-    own, count = seconds(lambda: ours(table)), seconds(lambda: bare(table))
-    print("| rows | fourfold | a bare Polars count | ratio |\n|---|---|---|---|")
-    print(f"| {rows:,} | {own:.3f} s | {count:.3f} s | {own / count:.1f} |")
+def run(smoke):
+    table, _ = users(20_000 if smoke else ROWS, 500, 0.3, 0)
+    own = timed(lambda: ours(table), 9)
+    done(own.result, "fairness.contexts")
+    yield from race("Hidden subgroups in 1M rows", own, "a bare count", timed(lambda: bare(table), 9), within=10)
 
-    print("\n| people in a context | gap | contexts confirmed | runs with a false discovery |\n|---|---|---|---|")
-    for size, gap in [(500, 0.3), (100, 0.3), (500, 0.2), (2000, 0.2), (2000, 0.1), (10_000, 0.05), (500, 0)]:
-        found, false = np.mean([discoveries(rows, size, gap, seed) for seed in range(runs)], axis=0)
-        print(f"| {size:,} | {100 * gap:.0f} points | {found / PLANTED:.1%} | {false:.1%} |", flush=True)
 
-    print("\n| audits of a fair rule | confirm a context | fail the pillar |\n|---|---|---|")
-    for size in (1000, 16_000):
-        audits = (fair_audit(size, seed).to_dict() for seed in range(runs))
+def rates(size, gap, smoke):
+    """The share of planted contexts that are confirmed, and of runs with a false discovery."""
+    runs = [
+        discoveries(PLANTED * size + 10_000 if smoke else ROWS, size, gap, seed) for seed in range(1 if smoke else RUNS)
+    ]
+    return np.mean(runs, axis=0) / (PLANTED, 1)
+
+
+def found(smoke):
+    confirmed, false = rates(500, 0.3, smoke)
+    yield target(f"Planted subgroups confirmed, in {RUNS} runs", confirmed, least=0.9, form="{:.1%}")
+    yield target("Those runs with a false discovery", false, most=0.05, form="{:.1%}")
+
+
+def power(smoke):
+    for size, gap in [(100, 0.3), (500, 0.2), (2000, 0.2), (2000, 0.1), (10_000, 0.05), (500, 0)]:
+        confirmed, false = rates(size, gap, smoke)
+        cells = {"people in a context": f"{size:,}", "gap": f"{100 * gap:.0f} points", "confirmed": f"{confirmed:.1%}"}
+        yield row("Planted subgroups", cells | {"runs with a false discovery": f"{false:.1%}"})
+    for size in (1000,) if smoke else (1000, 16_000):
+        audits = (fair_audit(size, seed).to_dict() for seed in range(1 if smoke else RUNS))
         said = [(any(f["metric"] == "association" for f in a["findings"]), a["verdict"] == "fail") for a in audits]
-        print(f"| {size:,} rows |", *(f"{share:.1%} |" for share in np.mean(said, axis=0)), flush=True)
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200, int(sys.argv[2]) if len(sys.argv) > 2 else 1_000_000)
+        shares = (f"{share:.1%}" for share in np.mean(said, axis=0))
+        heads = "rows", "audits that confirm a context", "that fail the pillar"
+        yield row("Subgroups under a fair rule", dict(zip(heads, [f"{size:,}", *shares], strict=True)))

@@ -1,24 +1,18 @@
 """How many distinct inputs that discriminate by sex does ADF find, against random search with as many queries?
 
-    python benchmarks/discrimination.py FOLDER [SEEDS]
-
-FOLDER holds adult.data and adult.test. The model is the paper's 64-32-16-8-4 network, trained anew for each seed.
-A gradient counts as a query. The product also puts each find to the model again; the last column charges ADF for
-that, and random search nothing.
+The model is the paper's 64-32-16-8-4 network, trained anew for each seed. A gradient counts as a query. The product
+also puts each find to the model again; the last column charges ADF for that, and random search nothing.
 """
 
-import sys
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
+from harness import census, done
+from results import row, target
 
 import fourfold
-
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
-from adult import read
 
 QUERIES = 40_000
 
@@ -83,29 +77,32 @@ def adf_finds(model, test, queries, seed):
     options = {"fairness.individual": {"methods": "adf", "queries": queries}}
     audit = fourfold.audit(
         test, model=model, label="income", protected="sex", only="fairness.individual", options=options, seed=seed
-    ).to_dict()
-    [finding], [run] = audit["findings"], [run for run in audit["checks"] if run["id"] == "fairness.individual"]
+    )
+    run, [finding] = done(audit, "fairness.individual")
     return round(finding["basis"]["hits"]), run["queries"]
 
 
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    train, test = coded(read(sys.argv[1], "adult.data"), read(sys.argv[1], "adult.test"))
-    inputs = test.drop(columns="income")
-    print(
-        "| seed | accuracy | ADF | its finds | random, uniform | random, by the data's margins "
-        "| against the better | with confirming |\n|---|---|---|---|---|---|---|---|"
-    )
-    for seed in range(int(sys.argv[2]) if len(sys.argv) > 2 else 3):
+def run(smoke):
+    train, test = (rows[: 3000 if smoke else None] for rows in coded(*census()))
+    inputs, queries, gains = test.drop(columns="income"), 2000 if smoke else QUERIES, []
+    for seed in range(1 if smoke else 3):
         net = trained(train, seed)
         accuracy = (scores(net, inputs).argmax(axis=1) == test["income"]).mean()
-        chance = [random_finds(net, inputs, QUERIES, seed, draw) for draw in (uniform, as_in_data)]
+        chance = [random_finds(net, inputs, queries, seed, draw) for draw in (uniform, as_in_data)]
         for name, model in (("by gradients", net), ("as a black box", lambda frame, net=net: scores(net, frame))):
-            finds, spent = adf_finds(model, test, QUERIES, seed)
+            finds, spent = adf_finds(model, test, queries, seed)
             charged = max(random_finds(net, inputs, spent, seed, draw) for draw in (uniform, as_in_data))
-            print(
-                f"| {seed} | {accuracy:.1%} | {name} | {finds:,} | {chance[0]:,} | {chance[1]:,} "
-                f"| {finds / max(chance):.1f}× | {finds / charged:.1f}× |",
-                flush=True,
+            gains.append(finds / max(*chance, 1))
+            yield row(
+                "The search for discrimination against chance",
+                {
+                    "network's accuracy": f"{accuracy:.1%}",
+                    "ADF": name,
+                    "its finds": f"{finds:,}",
+                    "random, uniform": f"{chance[0]:,}",
+                    "random, by the data's margins": f"{chance[1]:,}",
+                    "times the better": f"{gains[-1]:.1f}",
+                    "with confirming": f"{finds / max(charged, 1):.1f}",
+                },
             )
+    yield target("ADF's finds: times random search's, at worst", min(gains), least=5)

@@ -1,18 +1,16 @@
 """LIME on the Adult forest, beside the lime package at its defaults: speed, and stability between random states.
 
-python benchmarks/explanations.py FOLDER [ROWS]
-
-FOLDER holds adult.data and adult.test. Both sides learn their bins from the test rows, draw 5,000 samples, keep
-10 features and explain each row's own decision. The times include setting up and every call of the model.
+Both sides learn their bins from the test rows, draw 5,000 samples, keep 10 features and explain each row's own
+decision. The times include setting up and every call of the model.
 """
 
-import sys
-import time
+from functools import partial
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
+from harness import census, joined, timed
 from lime.lime_tabular import LimeTabularExplainer
+from results import race, row, target
 
 from fourfold.check import Job
 from fourfold.explainability.explainers import lime_explainer
@@ -55,31 +53,25 @@ def stability(runs):
     return shared.mean() / 5, (shared == 5).mean()
 
 
-def compare(model, test, count):
-    settings = settle({"data": test, "model": model, "label": "income", "positive": ">50K"}, None)
-    subject = prepare(settings, lambda name, total: lambda done: None, answer_train=False).subject
-    rows = subject.bench.examples[np.random.default_rng(0).permutation(len(test))[:count]]
-    print(f"| LIME over {len(rows)} rows | seconds | CPU seconds | top five shared | all five the same |")
-    print("|---|---|---|---|---|")
-    firsts, times = [], []
-    for name, explain, states in (("fourfold", ours, OUR_STATES), ("lime", peer, PEER_STATES)):
-        start = np.array([time.perf_counter(), time.process_time()])
-        firsts.append(explain(subject, rows, 0))
-        times.append(np.array([time.perf_counter(), time.process_time()]) - start)
-        again = [explain(subject, rows[:STABILITY_ROWS], seed) for seed in range(1, states)]
-        shared, same = stability([firsts[-1][:STABILITY_ROWS], *again])
-        print(f"| {name} | {times[-1][0]:.2f} | {times[-1][1]:.2f} | {shared:.1%} | {same:.1%} |", flush=True)
-    wall, cpu = times[1] / times[0]
-    agreement = np.corrcoef(firsts[0].ravel(), firsts[1].ravel())[0, 1]
-    print(f"\n{wall:.0f} times as fast ({cpu:.0f} by CPU time). The two sides' weights correlate {agreement:.3f}.")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-    from adult import read
+def run(smoke):
     from common import forest
 
-    train, test = read(sys.argv[1], "adult.data"), read(sys.argv[1], "adult.test")
-    compare(forest(train, "income"), test, int(sys.argv[2]) if len(sys.argv) > 2 else 500)
+    train, test = (rows[: 300 if smoke else None] for rows in census())
+    settings = settle({"data": test, "model": forest(train, "income"), "label": "income", "positive": ">50K"}, None)
+    subject = prepare(settings, lambda name, total: lambda done: None, answer_train=False).subject
+    rows = subject.bench.examples[np.random.default_rng(0).permutation(len(test))[: 3 if smoke else 500]]
+    own = joined(timed(partial(ours, subject, rows, seed), 1, warm=not seed) for seed in range(OUR_STATES))
+    # The package explains each row by itself, so its time for some of the rows tells its time for all.
+    few = rows[:STABILITY_ROWS]
+    theirs = joined(timed(partial(peer, subject, few, seed), 1, warm=False) for seed in range(PEER_STATES))
+    yield from race("LIME over 500 rows of Adult, a row", own.per(len(rows)), "lime", theirs.per(len(few)), faster=50)
+    steady = {}
+    for name, timing in (("fourfold", own), ("lime", theirs)):
+        steady[name], same = stability([weights[: len(few)] for weights in timing.result])
+        agreement = np.corrcoef(timing.result[0][: len(few)].ravel(), theirs.result[-1].ravel())[0, 1]
+        cells = {"top five shared": f"{steady[name]:.1%}", "all five the same": f"{same:.1%}"}
+        yield row(
+            "LIME between seeds", {"tool": name} | cells | {"correlation with lime's weights": f"{agreement:.3f}"}
+        )
+    what = "LIME's top five shared between seeds, against lime's"
+    yield target(what, steady["fourfold"], least=steady["lime"], form="{:.1%}")

@@ -1,9 +1,5 @@
-"""FlipTest: memory on 100,000 rows, the matchings against POT's exact one, and how often the intervals hold.
+"""FlipTest: memory on 100,000 rows, the matchings against POT's exact one, and how often the intervals hold."""
 
-python benchmarks/flips.py [memory] [maps] [coverage] [--small]
-"""
-
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from harness import apart
+from results import duration, row, target
 
 from fourfold.fairness.flips import rates
 from fourfold.fairness.flips.gan import by_gan, mismatch
@@ -20,14 +17,13 @@ from fourfold.fairness.flips.transport import Plan, exact, in_blocks
 from fourfold.record.basis import Contrast
 
 AUDIT = """
-import sys, time, fourfold
-start = time.perf_counter()
+import sys, fourfold
 audit = fourfold.audit(
     sys.argv[1], decision="hired", label="able", protected="sex", only="fairness.flips", out=sys.argv[2],
     options={"fairness.flips": {"rows": 100_000}},
 )
 [table] = [e for run in audit.to_dict()["checks"] for e in run["evidence"] if e["title"] == "The matchings"]
-found = time.perf_counter() - start, table["rows"][0][1] + table["rows"][0][2]
+found = table["rows"][0][1] + table["rows"][0][2]
 """
 
 
@@ -115,8 +111,8 @@ def by_pot(a, b):
     return Plan(*np.nonzero(mass), mass[mass > 0])
 
 
-def memory(small):
-    rng, rows = np.random.default_rng(0), 4000 if small else 100_000
+def memory(smoke):
+    rng, rows = np.random.default_rng(0), 4000 if smoke else 100_000
     table = applicants(rows * 2 // 5, rows * 3 // 5, rng)
     table["able"] = (table["experience"] + rng.normal(0, 4, rows) > 10).astype(int)
     table = table.assign(**{f"number{at}": rng.normal(size=rows) for at in range(5)})
@@ -125,43 +121,35 @@ def memory(small):
     )
     with tempfile.TemporaryDirectory() as folder:
         table.to_parquet(path := Path(folder, "people.parquet"))
-        (took, matched), peak = apart(AUDIT, path, folder)
-    print("| rows | matched | the check and its report, in a fresh process | peak memory |\n|---|---|---|---|")
-    print(f"| {rows:,} | {matched:,} | {took:.1f} s | {peak:,.0f} MB |\n")
+        matched, peak = apart(AUDIT, path, folder)
+    yield target(f"FlipTest matching {matched:,} rows, and its report: peak memory", peak, most=2000, form="{:,.0f} MB")
 
 
-def maps(small):
-    print("| hiring data | method | time | cost over POT's | mismatch | favored | disfavored |\n" + "|---" * 7 + "|")
+def maps(smoke):
     by_pot(*sides(hiring, 5, 5, np.random.default_rng(0))[:2])
-    for n, m in [(100, 170)] if small else [(310, 690), (2000, 2000), (5000, 5000)]:
+    for n, m in [(100, 170)] if smoke else [(310, 690), (2000, 2000), (5000, 5000)]:
         rng = np.random.default_rng(0)
         a, b, favored = sides(hiring, n, m, rng)
         methods = {
             "POT": by_pot,
             "exact": exact,
             "blocks": lambda a, b, rng=rng: in_blocks(a, b, rng),
-            "gan": lambda a, b, rng=rng: by_gan(a, b, rng, *[100] * small),
+            "gan": lambda a, b, rng=rng: by_gan(a, b, rng, *[100] * smoke),
         }
         least = None
         for name, method in methods.items():
             start, plan = time.perf_counter(), method(a, b)
             took, least = time.perf_counter() - start, least or plan.cost(a, b)
-            flips = (f"{rates.flipset(plan, favored[:n], favored[n:], way).sum():.1%}" for way in rates.DIRECTIONS)
-            cells = f"{n:,} with {m:,}", name, f"{took:.2f} s", f"{plan.cost(a, b) / least:.3f}"
-            print("|", " | ".join([*cells, f"{mismatch(plan, b):.3f}", *flips]), "|", flush=True)
-    print()
+            flips = {way: f"{rates.flipset(plan, favored[:n], favored[n:], way).sum():.1%}" for way in rates.DIRECTIONS}
+            cells = {"hiring data": f"{n:,} with {m:,}", "method": name, "time": duration(took)}
+            cells |= {"cost over POT's": f"{plan.cost(a, b) / least:.3f}", "mismatch": f"{mismatch(plan, b):.3f}"}
+            yield row("FlipTest's matchings", cells | flips)
 
 
-def coverage(small):
-    print("| decisions | rows | runs | mean (and coverage) of the flip rate | of the null | of the excess |")
-    print("|---" * 6 + "|")
+def coverage(smoke):
+    heads = "mean (and coverage) of the flip rate", "of the null", "of the excess"
     for name, world in WORLDS.items():
-        for n, m, runs in [(100, 100, 20)] if small else [(40, 80, 400), (200, 200, 200), (1000, 1000, 60)]:
-            cells = (f"{mean:.1%} ({share:.0%})" for mean, share in zip(*covered(world, n, m, runs), strict=True))
-            print(f"| {name} | {n:,} with {m:,} | {runs} |", " | ".join(cells), "|", flush=True)
-
-
-if __name__ == "__main__":
-    parts = [memory, maps, coverage]
-    for part in [part for part in parts if part.__name__ in sys.argv] or parts:
-        part("--small" in sys.argv)
+        for n, m, runs in [(100, 100, 20)] if smoke else [(40, 80, 400), (200, 200, 200), (1000, 1000, 60)]:
+            figures = zip(heads, *covered(world, n, m, runs), strict=True)
+            cells = {head: f"{mean:.1%} ({share:.0%})" for head, mean, share in figures}
+            yield row("FlipTest's intervals", {"decisions": name, "rows": f"{n:,} with {m:,}", "runs": runs} | cells)

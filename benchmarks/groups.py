@@ -1,7 +1,4 @@
-"""Group fairness against fairlearn, Aequitas and a bare Polars count, and on 100 million rows.
-
-python benchmarks/groups.py
-"""
+"""Group fairness against fairlearn, Aequitas and a bare Polars count, and on 100 million rows."""
 
 import tempfile
 from pathlib import Path
@@ -10,7 +7,9 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from fairlearn import metrics as fairlearn
-from harness import apart, once, peer_python, seconds
+from harness import Timing, apart, done, timed
+from peers import peer_python
+from results import growth, race, target
 from sklearn.metrics import accuracy_score, f1_score, precision_score
 
 import fourfold
@@ -55,11 +54,10 @@ def decisions(rows, seed=0):
     )
 
 
-def write(path, millions):
-    parts = (decisions(MILLION, seed).to_arrow() for seed in range(millions))
+def write(path, parts, rows):
     with pq.ParquetWriter(path, decisions(1).to_arrow().schema) as writer:
-        for part in parts:
-            writer.write_table(part)
+        for seed in range(parts):
+            writer.write_table(decisions(rows, seed).to_arrow())
     return path
 
 
@@ -85,31 +83,39 @@ def bare(frame):
     return frame.lazy().group_by("race", "sex", "label_value", "score").len().collect(engine="streaming")
 
 
-def row(work, own, peer, theirs):
-    print(f"| {work} | {own:.3f} s | {peer} | {theirs:.3f} s | {theirs / own:.2f} |", flush=True)
+def own(data):
+    timing = timed(lambda: ours(data), 9)
+    done(timing.result, "fairness.groups")
+    return timing
 
 
-def main(folder):
-    aequitas = peer_python("aequitas", "aequitas", "pyarrow")
-    files = {millions: write(folder / f"{millions}.parquet", millions) for millions in (10, 30, 100)}
-    print("| rows | fourfold | peer | its time | peer over fourfold |\n|---|---|---|---|---|")
-    table = decisions(MILLION).to_pandas()
-    row("1M, pandas", seconds(lambda: ours(table)), "fairlearn", once(lambda: metric_frame(table)))
-    table = pl.read_parquet(files[10]).to_pandas()
-    row("10M, pandas", seconds(lambda: ours(table)), "Aequitas", min(apart(AEQUITAS, files[10], python=aequitas)[0]))
-    frame = pl.read_parquet(files[10])
-    row("10M, Polars", seconds(lambda: ours(frame)), "a bare count", seconds(lambda: bare(frame)))
-    for millions in (10, 100):
-        path = files[millions]
-        count = seconds(lambda path=path: bare(pl.scan_parquet(path)))
-        row(f"{millions}M, Parquet", seconds(lambda path=path: ours(path)), "a bare count", count)
-
-    print("\n| rows of Parquet | every check and the report, in a fresh process | peak memory |\n|---|---|---|")
-    for millions, path in files.items():
-        took, memory = apart(WHOLE_AUDIT, path, folder)
-        print(f"| {millions}M | {took:.1f} s | {memory:,.0f} MB |", flush=True)
+def in_files(small, large, folder):
+    for size, path in (("10M", small), ("100M", large)):
+        count = timed(lambda path=path: bare(pl.scan_parquet(path)), 9)
+        yield from race(f"Group fairness, {size} rows of Parquet", own(path), "a bare count", count, within=2)
+    wholes = [
+        Timing([taken], memory) for taken, memory in (apart(WHOLE_AUDIT, path, folder) for path in (small, large))
+    ]
+    yield growth("Every check that needs no model, and the report", "10M and 100M rows of Parquet", *wholes)
+    yield target("100M rows of Parquet: peak memory", wholes[1].memory, most=1500, form="{:,.0f} MB")
+    yield target("Ten times the rows: times as long", wholes[1].seconds[0] / wholes[0].seconds[0], most=10)
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+def in_memory(path):
+    frame = pl.read_parquet(path)
+    count = timed(lambda: bare(frame), 9)
+    yield from race("Group fairness, 10M rows in Polars", own(frame), "a bare count", count, within=2)
+    frame = frame.to_pandas()
+    theirs = Timing(*apart(AEQUITAS, path, python=peer_python("aequitas")))
+    yield from race("Group fairness, 10M rows in pandas", own(frame), "Aequitas", theirs, faster=5)
+
+
+def run(smoke):
+    rows = 500 if smoke else MILLION
+    table = decisions(rows).to_pandas()
+    first, theirs = own(table), timed(lambda: metric_frame(table), 1, warm=False)
+    yield from race("Group fairness, 1M rows in pandas", first, "fairlearn", theirs, faster=200)
+    with tempfile.TemporaryDirectory() as folder:
+        small, large = (write(Path(folder, f"{parts}.parquet"), parts, rows) for parts in (10, 100))
+        yield from in_files(small, large, folder)
+        yield from in_memory(small)

@@ -1,29 +1,27 @@
 """How fast is PGD-40 on ResNet-50, beside Foolbox's, and does it break as many images?
 
-python benchmarks/image_attacks.py DATA [IMAGES] [SWEEP_IMAGES]
-
-DATA holds image/imagenet. It needs foolbox. Each row takes at least 2 images, or 0 to leave it out. Both attack the
-same module, images and budgets, and Foolbox keeps its defaults. It is given only the images that the model answers
-rightly, as ours attacks only those, and weights that need no gradient. Our time is the whole check's, with the
-confirmations, the pictures and the stored counterexamples.
+Both attack the same module, images and budget, and Foolbox keeps its defaults. It is given only the images that the
+model answers rightly, as ours attacks only those, and weights that need no gradient. Our time is the whole audit's,
+with the confirmations, the pictures and the stored counterexamples.
 """
 
 import csv
 import io
-import sys
-import time
 import zipfile
+from functools import partial
 from pathlib import Path
 
 import foolbox
 import numpy as np
 import torch
+from harness import RESNET, done, joined, pretrained, real, timed
 from PIL import Image
+from results import race, target
 from transformers import AutoModelForImageClassification
 
 import fourfold
 
-CHECK, STEPS = "robustness.attack", 40
+CHECK, EPSILON = "robustness.attack", 8 / 255
 
 
 class ResNet(torch.nn.Module):
@@ -31,7 +29,7 @@ class ResNet(torch.nn.Module):
 
     def __init__(self):
         super().__init__()
-        self.network = AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+        self.network = AutoModelForImageClassification.from_pretrained(pretrained(RESNET))
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("spread", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
 
@@ -39,9 +37,9 @@ class ResNet(torch.nn.Module):
         return self.network((x - self.mean) / self.spread).logits
 
 
-def right_answers(folder, model, count):
+def right_answers(model, count):
     """The first `count` photos, in a seeded random order, that the model answers rightly."""
-    folder, images, labels = Path(folder) / "image" / "imagenet", [], []
+    folder, images, labels = real("image", "imagenet"), [], []
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     with zipfile.ZipFile(folder / "images_256.zip") as archive:
@@ -61,46 +59,30 @@ def tensor(images):
     return torch.tensor(images).permute(0, 3, 1, 2).contiguous()
 
 
-def ours(model, images, labels, epsilons):
-    """The robust accuracy at each budget, and the seconds taken."""
-    options = {"methods": "pgd", "steps": STEPS, "epsilon": epsilons, "rows": len(images)}
-    data = {"image": images, "y": labels}
-    record = fourfold.audit(data, image="image", label="y", model=model, only=CHECK, options={CHECK: options}).to_dict()
-    [run] = [run for run in record["checks"] if run["id"] == CHECK]
-    if run["status"] != "done":
-        sys.exit(f"{CHECK}: {run['reason']}")
-    robust = [
-        finding["value"]
-        for finding in record["findings"]
-        if finding["metric"] == "robust_accuracy" and finding["params"]["attack"] == "pgd"
-    ]
-    return robust, run["seconds"]
+def ours(model, images, labels, steps):
+    """The robust accuracy."""
+    options = {CHECK: {"methods": "pgd", "steps": steps, "epsilon": EPSILON, "rows": len(images)}}
+    audit = fourfold.audit(images, label=labels, model=model, only=CHECK, options=options)
+    findings = done(audit, CHECK)[1]
+    return next(f["value"] for f in findings if f["metric"] == "robust_accuracy" and f["params"]["attack"] == "pgd")
 
 
-def theirs(model, images, labels, epsilons):
-    wrapped, attack = foolbox.PyTorchModel(model, bounds=(0, 1), device="cpu"), foolbox.attacks.LinfPGD(steps=STEPS)
-    started = time.perf_counter()
-    *_, fooled = attack(wrapped, tensor(images), torch.tensor(labels), epsilons=epsilons)
-    return 1 - fooled.numpy().mean(axis=1), time.perf_counter() - started
+def theirs(model, images, labels, steps):
+    wrapped, attack = foolbox.PyTorchModel(model, bounds=(0, 1), device="cpu"), foolbox.attacks.LinfPGD(steps=steps)
+    *_, fooled = attack(wrapped, tensor(images), torch.tensor(labels), epsilons=EPSILON)
+    return 1 - fooled.numpy().mean()
 
 
-def main(folder, count=8, sweep_count=3):
+def run(smoke):
     torch.manual_seed(0)
     model = ResNet().eval().requires_grad_(False)
-    images, labels = right_answers(folder, model, max(int(count), int(sweep_count)))
-    print("| epsilon, in 255ths | images | robust, fourfold | robust, Foolbox | fourfold | Foolbox | times faster |")
-    print("|---|---|---|---|---|---|---|")
-    for budgets, size in (([8], int(count)), ([1, 4, 8], int(sweep_count))):
-        if not size:
-            continue
-        task = model, images[:size], labels[:size], [budget / 255 for budget in budgets]
-        (robust, seconds), (peer_robust, peer_seconds) = ours(*task), theirs(*task)
-        shares = [", ".join(f"{share:.0%}" for share in each) for each in (robust, peer_robust)]
-        times = [f"{seconds:.1f} s", f"{peer_seconds:.1f} s", f"{peer_seconds / seconds:.1f}"]
-        print("|", " | ".join([", ".join(map(str, budgets)), str(size), *shares, *times]), "|", flush=True)
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    batches, size, steps = (1, 2, 1) if smoke else (2, 3, 40)
+    work = list(zip(*(np.split(each, batches) for each in right_answers(model, batches * size)), strict=True))
+    ours(model, *work[0], 1)
+    own, peer = (
+        joined(timed(partial(side, model, *batch, steps), 1, warm=False) for batch in work) for side in (ours, theirs)
+    )
+    title = "PGD-40 on ResNet-50 at 8/255"
+    yield from race(f"{title}, an image", own.per(size), "Foolbox", peer.per(size), faster=5)
+    what = f"{title}: robust accuracy of {batches * size} images, against Foolbox's"
+    yield target(what, np.mean(own.result), most=np.mean(peer.result), form="{:.0%}")

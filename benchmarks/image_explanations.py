@@ -1,21 +1,18 @@
 """The four tests of image explanations, here and in Quantus, with equal settings.
 
-    python benchmarks/image_explanations.py FOLDER [--only small|resnet] [--images N --steps N --draws N --subsets N]
-
-FOLDER holds ImageNet photos: images_256.zip and labels.csv. Both sides explain by Integrated Gradients at the same
-Gauss-Legendre points from black, and remove scattered values. Quantus is timed twice: making each metric's explanation
-itself, and handed one that Captum made once. fourfold's time includes its tests of random weights.
+Both sides explain by Integrated Gradients at the same Gauss-Legendre points from black, and remove scattered values.
+Quantus makes each metric's explanation itself, through Captum. fourfold's time includes its tests of random weights.
 """
 
-import argparse
-import time
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import polars as pl
 import quantus
 import torch
 from captum.attr import IntegratedGradients
+from harness import RESNET, pretrained, real, timed
+from results import race, row
 from sklearn.datasets import load_digits
 from torch import nn
 
@@ -28,10 +25,9 @@ from fourfold.runner.settings import Settings
 
 METRICS = ["max_sensitivity", "sparseness", "faithfulness", "random_logit"]
 NOISE = 0.05
-SIZES = {
-    "small": {"images": 20, "steps": 50, "draws": 20, "subsets": 100},
-    "resnet": {"images": 1, "steps": 10, "draws": 10, "subsets": 50},
-}
+SMALL = {"images": 20, "repeats": 3, "steps": 50, "draws": 20, "subsets": 100}
+LARGE = {"images": 1, "repeats": 1, "steps": 10, "draws": 10, "subsets": 50}
+SMOKE = {"images": 1, "repeats": 1, "steps": 1, "draws": 1, "subsets": 3}
 
 
 def bench_of(data, model, **settings):
@@ -84,7 +80,7 @@ def ours(bench, images, decisions, steps, draws, subsets):
     return {name: [own["integrated_gradients"].scores[name] for own in found] for name in METRICS}
 
 
-def theirs(module, classes, images, decisions, steps, draws, subsets, shared=False):
+def theirs(module, classes, images, decisions, steps, draws, subsets):
     x, quiet = np.ascontiguousarray(images.transpose(0, 3, 1, 2)), {"disable_warnings": True, "return_aggregate": False}
     metrics = [
         quantus.MaxSensitivity(nr_samples=draws, lower_bound=NOISE, **quiet),
@@ -99,55 +95,31 @@ def theirs(module, classes, images, decisions, steps, draws, subsets, shared=Fal
     # An image at a time, since Quantus scales a batch's maps by the largest weight among them all.
     for at in range(len(x)):
         given = {"model": module, "x_batch": x[at : at + 1], "y_batch": decisions[at : at + 1]}
-        maps = captum_maps(*given.values(), steps) if shared else None
         for name, metric in zip(METRICS, metrics, strict=True):
             how = {"explain_func": captum_maps, "explain_func_kwargs": {"steps": steps}, "channel_first": True}
-            found[name] += metric(**given, a_batch=maps, **how, device="cpu", batch_size=1)
+            found[name] += metric(**given, a_batch=None, **how, device="cpu", batch_size=1)
     return found
 
 
-def compare(name, bench, module, images, **work):
+def compare(name, bench, module, images, repeats, **work):
     pixels, decisions = bench.modality.pixels(bench.examples.x[:images]), bench.examples.answers.decisions[:images]
-    classes = len(bench.model.target.classes)
-    sides = {
-        "fourfold": lambda *rows, **work: ours(bench, *rows, **work),
-        "Quantus": lambda *rows, **work: theirs(module, classes, *rows, **work),
-        "Quantus, handed the maps": lambda *rows, **work: theirs(module, classes, *rows, **work, shared=True),
-    }
-    for side in list(sides.values())[:2]:
+    sides = {"fourfold": partial(ours, bench), "Quantus": partial(theirs, module, len(bench.model.target.classes))}
+    settings, timings = ", ".join(f"{count} {what}" for what, count in work.items()), []
+    for tool, side in sides.items():
         side(pixels[:1], decisions[:1], steps=1, draws=1, subsets=3)
-    settings, first = ", ".join(f"{count} {what}" for what, count in ({"images": images} | work).items()), None
-    for who, side in sides.items():
-        start, cpu = time.perf_counter(), time.process_time()
-        found = side(pixels, decisions, **work)
-        taken, cpu = time.perf_counter() - start, time.process_time() - cpu
-        first = first or taken
-        means = " | ".join(f"{np.mean(found[metric]):.3f}" for metric in METRICS)
-        print(f"| {name} | {settings} | {who} | {taken:.2f} | {cpu:.2f} | {taken / first:.2f} | {means} |", flush=True)
+        timings.append(timed(partial(side, pixels, decisions, **work), repeats, warm=False).per(images))
+        means = {metric.replace("_", " "): f"{np.mean(timings[-1].result[metric]):.3f}" for metric in METRICS}
+        yield row("Tests of image explanations", {"model": name, "settings": settings, "tool": tool} | means)
+    yield from race(f"Four explanation metrics on {name}, an image", timings[0], "Quantus", timings[1], faster=2)
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--only", choices=SIZES)
-    for name in SIZES["small"]:
-        parser.add_argument(f"--{name}", type=int)
-    given = parser.parse_args()
-    sizes = {model: {name: getattr(given, name) or size for name, size in own.items()} for model, own in SIZES.items()}
-    print(f"| model | settings | tool | seconds | CPU seconds | times fourfold's | {' | '.join(METRICS)} |")
-    print("|---" * 10 + "|")
-    if given.only != "resnet":
-        images, labels = digits()
-        network = small_network(images[500:], labels[500:])
-        compare(
-            "small network", bench_of({"image": images[:500], "y": labels[:500]}, network), network, **sizes["small"]
-        )
-    if given.only != "small":
-        rows = pl.read_csv(given.folder / "labels.csv").sample(max(sizes["resnet"]["images"], 2), seed=0)
-        where = {"image": "file", "image_root": given.folder / "images_256.zip", "label": "class_index"}
-        bench = bench_of(rows, "hf:microsoft/resnet-50", device="cpu", **where)
-        compare("ResNet-50", bench, Preprocessed(bench.model.adapter.gradient.__self__).eval(), **sizes["resnet"])
-
-
-if __name__ == "__main__":
-    main()
+def run(smoke):
+    images, labels = digits()
+    network = small_network(images[500:], labels[500:])
+    bench = bench_of({"image": images[:500], "y": labels[:500]}, network)
+    yield from compare("a small network", bench, network, **SMOKE if smoke else SMALL)
+    photos = real("image", "imagenet")
+    where = {"image": "file", "image_root": photos / "images_256.zip", "label": "class_index"}
+    bench = bench_of(pl.read_csv(photos / "labels.csv").sample(2, seed=0), pretrained(RESNET), device="cpu", **where)
+    module = Preprocessed(bench.model.adapter.gradient.__self__).eval()
+    yield from compare("ResNet-50", bench, module, **SMOKE if smoke else LARGE)

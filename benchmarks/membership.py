@@ -1,16 +1,11 @@
 """Membership inference on a forest trained on UCI Adult, against the Adversarial Robustness Toolbox (ART).
 
-    python benchmarks/membership.py FOLDER [TRAINING_ROWS]
-
-FOLDER holds adult.data and adult.test. Each of ART's black-box attackers is told the membership of half of the
-rows and scored on the other half; its shadow attack is given the training recipe, as fourfold is.
+Each of ART's black-box attackers is told the membership of half of the rows and scored on the other half; its shadow
+attack is given the training recipe, as fourfold is.
 """
 
-import sys
-import time
 import warnings
 from itertools import product
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -20,13 +15,11 @@ from art.attacks.inference.membership_inference import (
     ShadowModels,
 )
 from art.estimators.classification.scikitlearn import ScikitlearnRandomForestClassifier
+from harness import census, done
+from results import row, target
 from sklearn.metrics import roc_auc_score, roc_curve
 
 import fourfold
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "examples"))
-from adult import read
-from common import forest
 
 FPRS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_0.1pct_fpr": 0.001}
 
@@ -43,7 +36,7 @@ class Forest(ScikitlearnRandomForestClassifier):
 def ours(model, train, test):
     audit = fourfold.audit(test, model=model, train=train, label="income", positive=">50K", only="privacy.membership")
     found = {}
-    for finding in audit.to_dict()["findings"]:
+    for finding in done(audit, "privacy.membership")[1]:
         if not finding["group"] and list(finding["params"]) == ["attack"]:
             found.setdefault(finding["params"]["attack"], {})[finding["metric"]] = finding["value"]
     return found
@@ -57,7 +50,7 @@ def measure(members, others):
 
 def art(model, train, test):
     """Yields each attack's name and results."""
-    target, rng = Forest(model[-1]), np.random.default_rng(0)
+    victim, rng = Forest(model[-1]), np.random.default_rng(0)
     each = min(len(test) // 2, len(train) // 2)
     sides = []
     for table in (train, test):
@@ -69,44 +62,36 @@ def art(model, train, test):
     def attack_with(attack):
         return measure(*(attack.infer(x, y, probabilities=True) for x, y in asked))
 
-    yield "rule-based", measure(*(MembershipInferenceBlackBoxRuleBased(target).infer(x, y) for x, y in asked))
+    yield "rule-based", measure(*(MembershipInferenceBlackBoxRuleBased(victim).infer(x, y) for x, y in asked))
     for attacker, signal in product(("nn", "rf", "gb", "lr"), ("prediction", "loss")):
-        attack = MembershipInferenceBlackBox(target, input_type=signal, attack_model_type=attacker)
+        attack = MembershipInferenceBlackBox(victim, input_type=signal, attack_model_type=attacker)
         attack.fit(*known)
         yield f"black-box {attacker}, on the {signal}", attack_with(attack)
 
-    shadows = ShadowModels(target, num_shadow_models=3, random_state=0)
+    shadows = ShadowModels(victim, num_shadow_models=3, random_state=0)
     x, y = np.concatenate(known[::2]), np.concatenate(known[1::2])
     (x_in, y_in, said_in), (x_out, y_out, said_out) = shadows.generate_shadow_dataset(x, np.eye(2)[y])
-    attack = MembershipInferenceBlackBox(target, attack_model_type="rf")
+    attack = MembershipInferenceBlackBox(victim, attack_model_type="rf")
     attack.fit(x_in, y_in, x_out, y_out, said_in, said_out)
     yield "shadow models", attack_with(attack)
 
 
-def row(tool, attack, found):
-    rates = " | ".join("too few rows" if found[name] is None else f"{found[name]:.2%}" for name in FPRS)
-    print(f"| {tool} | {attack} | {found['auc']:.3f} | {rates} |", flush=True)
-    return found["tpr_at_1pct_fpr"]
+def run(smoke):
+    from common import forest
 
-
-def main(folder, rows=None):
     warnings.simplefilter("ignore")
     # ART's attackers draw from the global generators.
     np.random.seed(0)
     torch.manual_seed(0)
-    train, test = read(folder, "adult.data"), read(folder, "adult.test")
-    train = train.sample(int(rows), random_state=0) if rows else train
-    model = forest(train, "income")
-    print("| tool | attack | AUC | TPR at 1% FPR | TPR at 0.1% FPR |\n|---|---|---|---|---|")
-    start = time.perf_counter()
-    own = max([row("fourfold", *attack) for attack in ours(model, train, test).items()])
-    middle = time.perf_counter()
-    theirs = max([row("ART", *attack) for attack in art(model, train, test)])
-    print(f"\nBest TPR at 1% FPR: {own:.2%} against {theirs:.2%}, {own / theirs:.1f} times.")
-    print(f"All attacks: fourfold {middle - start:.0f} s, ART {time.perf_counter() - middle:.0f} s.")
-
-
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    main(*sys.argv[1:])
+    train, test = (rows[: 400 if smoke else None] for rows in census())
+    model, best = forest(train, "income"), {}
+    for tool, attacks in (("fourfold", ours(model, train, test).items()), ("ART", art(model, train, test))):
+        for attack, found in attacks:
+            best[tool] = max(best.get(tool, 0), found["tpr_at_1pct_fpr"] or 0)
+            rates = {
+                f"TPR at {100 * fpr:g}% FPR": "too few rows" if found[name] is None else f"{found[name]:.1%}"
+                for name, fpr in FPRS.items()
+            }
+            cells = {"tool": tool, "attack": attack, "AUC": f"{found['auc']:.3f}"}
+            yield row("Membership attacks on the Adult forest", cells | rates)
+    yield target("Members exposed at 1% FPR: times ART's best", best["fourfold"] / best["ART"], least=5)

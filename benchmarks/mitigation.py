@@ -1,26 +1,21 @@
 """Does mitigation mend what an audit finds, on rows that it never saw?
 
-    python benchmarks/mitigation.py FOLDER [SEEDS]
-
-FOLDER holds adult.data and adult.test. First, a logistic regression fails the selection-rate gate for sex; beside the
-chosen candidate stands fairlearn's ThresholdOptimizer, fitted on the same rows and measured on the same rows. Second,
-the census network of discrimination.py is retrained on the pairs that the search finds among its training rows. Its
-discrimination is counted here, without fourfold, on the rows that report and on inputs drawn at random.
+First, a logistic regression fails the selection-rate gate for sex; beside the chosen candidate stands fairlearn's
+ThresholdOptimizer, fitted on the same rows and measured on the same rows. Second, the census network of
+discrimination.py is retrained on the pairs that the search finds among its training rows. Its discrimination is
+counted here, without fourfold, on the rows that report and on inputs drawn at random.
 """
-
-import sys
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from discrimination import as_in_data, coded, scores, trained, uniform
+from harness import census
+from results import row
 
 import fourfold
 
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
-from adult import read
-from common import fit
-
 DRAWN = 50_000
+SELECTION, PAIRS = "Mitigating a selection ratio", "Inputs whose answer changes with sex, after retraining"
 
 
 def reported(test, mitigation):
@@ -28,6 +23,7 @@ def reported(test, mitigation):
 
 
 def selection(train, test, seed):
+    from common import fit
     from fairlearn.postprocessing import ThresholdOptimizer
     from sklearn.linear_model import LogisticRegression
 
@@ -40,10 +36,17 @@ def selection(train, test, seed):
             continue
         measure, change = entry["measures"][target], entry["accuracy_change"]
         cost = "{:+.1f} ({:+.1f} to {:+.1f})".format(*(100 * x for x in change.values())) if change else ""
-        print(
-            f"| {seed} | {entry['title']}{' (chosen)' * (entry['name'] == done.chosen)} "
-            f"| {'{value:.2f} ({low:.2f} to {high:.2f})'.format(**measure['worst'])} | {measure['verdict']} "
-            f"| {entry['accuracy']['value']:.1%} | {cost} | {', '.join(entry['worse'])} |"
+        yield row(
+            SELECTION,
+            {
+                "seed": seed,
+                "model": entry["title"] + " (chosen)" * (entry["name"] == done.chosen),
+                "selection ratio": "{value:.2f} ({low:.2f} to {high:.2f})".format(**measure["worst"]),
+                "gate": measure["verdict"],
+                "accuracy": f"{entry['accuracy']['value']:.1%}",
+                "change, points": cost,
+                "worse elsewhere": ", ".join(entry["worse"]),
+            },
         )
     peer = ThresholdOptimizer(estimator=model, prefit=True, predict_method="predict_proba")
     peer.fit(train.drop(columns="income"), train["income"] == ">50K", sensitive_features=train["sex"])
@@ -51,7 +54,8 @@ def selection(train, test, seed):
     chosen = peer.predict(rows.drop(columns="income"), sensitive_features=rows["sex"], random_state=seed)
     ratio = chosen[rows["sex"] == "Female"].mean() / chosen[rows["sex"] == "Male"].mean()
     accuracy = (chosen == (rows["income"] == ">50K")).mean()
-    print(f"| {seed} | fairlearn's ThresholdOptimizer | {ratio:.2f} | | {accuracy:.1%} | | |", flush=True)
+    cells = {"selection ratio": f"{ratio:.2f}", "accuracy": f"{accuracy:.1%}"}
+    yield row(SELECTION, {"seed": seed, "model": "fairlearn's ThresholdOptimizer"} | cells)
 
 
 def flipped(predict, inputs):
@@ -59,8 +63,6 @@ def flipped(predict, inputs):
 
 
 def pairs(train, test, seed):
-    from discrimination import as_in_data, scores, trained, uniform
-
     net = trained(train, seed)
     done = fourfold.mitigate(
         test,
@@ -76,29 +78,20 @@ def pairs(train, test, seed):
     )
     rows, rng = reported(test, done), np.random.default_rng(seed)
     inputs = rows.drop(columns="income")
-    fresh = [inputs]
-    for draw in (as_in_data, uniform):
-        fresh.append(pd.DataFrame({name: draw(column, DRAWN, rng) for name, column in inputs.items()}))
+    fresh = {"held-out rows": inputs}
+    for head, draw in (("by the data's margins", as_in_data), ("uniform", uniform)):
+        fresh[head] = pd.DataFrame({name: draw(column, DRAWN, rng) for name, column in inputs.items()})
     models = {"The model as it came": lambda frame: scores(net, frame).argmax(axis=1)}
     for entry in done.to_dict()["candidates"]:
         models[entry["title"] + " (chosen)" * (entry["name"] == done.chosen)] = done.models[entry["name"]].predict
     for title, predict in models.items():
-        rates = " | ".join(f"{flipped(predict, frame):.2%}" for frame in fresh)
-        print(f"| {seed} | {title} | {rates} | {(predict(inputs) == rows['income']).mean():.1%} |", flush=True)
+        rates = {head: f"{flipped(predict, frame):.2%}" for head, frame in fresh.items()}
+        accuracy = (predict(inputs) == rows["income"]).mean()
+        yield row(PAIRS, {"seed": seed, "model": title} | rates | {"accuracy": f"{accuracy:.1%}"})
 
 
-if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    from discrimination import coded
-
-    tables = read(sys.argv[1], "adult.data"), read(sys.argv[1], "adult.test")
-    seeds = range(int(sys.argv[2]) if len(sys.argv) > 2 else 3)
-    print(
-        "| seed | model | selection ratio | gate | accuracy | change, points | worse elsewhere |\n" + "|---" * 7 + "|"
-    )
-    for seed in seeds:
-        selection(*tables, seed)
-    print("\n| seed | model | held-out rows | by the data's margins | uniform | accuracy |\n" + "|---" * 6 + "|")
-    for seed in seeds:
-        pairs(*coded(*tables), seed)
+def run(smoke):
+    tables = [rows[: 2000 if smoke else None] for rows in census()]
+    for seed in range(1 if smoke else 3):
+        yield from selection(*tables, seed)
+        yield from pairs(*coded(*tables), seed)
