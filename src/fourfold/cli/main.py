@@ -13,6 +13,7 @@ from fourfold.cli.compare import compare
 from fourfold.cli.mitigate import mitigate
 from fourfold.cli.replay import replay
 from fourfold.cli.report import finish, report
+from fourfold.cli.serve import serve
 from fourfold.errors import InputError, brief
 from fourfold.runner.config import settle
 from fourfold.runner.settings import Settings
@@ -85,6 +86,7 @@ app.command()(mitigate)
 
 app.command()(compare)
 app.command()(replay)
+app.command()(serve)
 
 
 def _audit(settings: Settings, default_out: Path) -> None:

@@ -6,10 +6,16 @@ import zipfile
 from pathlib import Path
 
 from fourfold.data.images.decode import ImageFile
-from fourfold.errors import InputError, brief
+from fourfold.errors import InputError, brief, quote
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _ENDINGS = ("", *SUFFIXES, *(suffix.upper() for suffix in SUFFIXES))
+_FENCE: list[Path] = []
+
+
+def confine(*folders: Path) -> None:
+    """From now on, in this process, a name that leads out of these folders is refused. It is for strangers' tables."""
+    _FENCE[:] = [folder.resolve() for folder in folders]
 
 
 class Shelf:
@@ -37,6 +43,10 @@ class Shelf:
     def find(self, name: str | None) -> ImageFile:
         """A file that is not there is still a reference, which fails when it is read."""
         written = (name or "").strip().replace("\\", "/")
+        if _FENCE and self._archive is None:
+            place = Path(os.path.abspath(self.root / written))  # noqa: PTH100  (it must not look at the disk)
+            if not any(folder in place.parents for folder in _FENCE) and written:
+                raise InputError(f"the path of {quote(place.name)} leaves the upload; name images from within the zip")
         for ending in _ENDINGS if written else ():
             if self._archive is None:
                 if os.path.isfile(path := self.root / f"{written}{ending}"):  # noqa: PTH113  (never raises)

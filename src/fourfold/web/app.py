@@ -1,0 +1,82 @@
+"""The application: the guard, the REST routes and the pages, over one service."""
+
+import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+from fourfold.errors import InputError
+from fourfold.version import __version__
+from fourfold.web import rest, sign_in
+from fourfold.web.guard import API, Guard, check_csrf, problem, service_of
+from fourfold.web.operator import Operator
+from fourfold.web.refusal import Refusal
+from fourfold.web.service import Service
+
+
+def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # noqa: B008  (it is frozen)
+    """Takes the workspace at once, and gives it up when the application's lifespan ends."""
+    from fourfold.web import pages
+
+    @asynccontextmanager
+    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        try:
+            yield
+        finally:
+            await run_in_threadpool(app.state.service.close)
+
+    def refuse(request: Request, error: Exception) -> Response:
+        refusal = _as_refusal(error)
+        message = service_of(request).for_client(str(refusal))
+        if request.scope["path"].startswith(API):
+            response = problem(refusal.status, message, refusal.field)
+        else:
+            response = pages.error_page(request, refusal.status, message)
+        response.headers.update(getattr(error, "headers", None) or {})
+        return response
+
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(
+        title="fourfold",
+        summary="Audit a machine-learning model for fairness, privacy, robustness and explainability.",
+        version=__version__,
+        openapi_url=f"{API}/openapi.json",
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+        exception_handlers=dict.fromkeys([InputError, HTTPException, RequestValidationError], refuse),
+    )
+    app.state.csrf, app.state.session = secrets.token_urlsafe(), secrets.token_urlsafe()
+    app.add_middleware(Guard, operator=operator, session=app.state.session)
+    # The guard has checked the token already. This tells OpenAPI of it.
+    app.include_router(rest.router, dependencies=[Depends(HTTPBearer(auto_error=False))] if operator.token else [])
+    if operator.token:
+        app.include_router(sign_in.router, include_in_schema=False)
+    app.include_router(pages.router, dependencies=[Depends(check_csrf)], include_in_schema=False)
+    app.state.service = Service(workspace, operator)
+    return app
+
+
+def _as_refusal(error: Exception) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    if isinstance(error, HTTPException):
+        return Refusal(
+            "there is nothing at this address" if error.status_code == 404 else error.detail, error.status_code
+        )
+    if isinstance(error, RequestValidationError):
+        fault = error.errors()[0]
+        name = str(fault["loc"][:2][-1])
+        if fault["type"] == "missing":
+            return Refusal(f"{name} is missing; send it as a part of a multipart form", field=name)
+        if "UploadFile" in fault["msg"]:
+            return Refusal(f"{name} must be a file, not a path or a name; with curl, write -F {name}=@FILE", field=name)
+        return Refusal(f"cannot read {name} ({fault['msg']})", field=name)
+    return Refusal(str(error))

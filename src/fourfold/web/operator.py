@@ -1,0 +1,46 @@
+"""What whoever starts the service decides, and no request can change. It imports nothing heavy."""
+
+import re
+from dataclasses import dataclass, field
+
+from fourfold.errors import InputError, quote
+
+MB = 1 << 20
+TOKEN = "FOURFOLD_SERVE_TOKEN"
+_SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True)
+class Operator:
+    token: str | None = field(default=None, repr=False)
+    hosts: tuple[str, ...] = ()
+    """The names that the service answers to, besides localhost."""
+    models: tuple[str, ...] = ()
+    """The hf: names and http(s) addresses that a request may give as its model."""
+    scheduler: str | None = None
+    at_once: int = 2
+    queue: int = 50
+    """How many audits may wait."""
+    max_upload: int = 1024
+    """Megabytes, for all the files of one audit."""
+    max_unpacked: int = 4096
+    """Megabytes, for each archive."""
+    max_memory: int = 8192
+    """Megabytes, for each worker and its own processes."""
+    max_minutes: float = 60
+    draft_minutes: float = 60
+    """How long a draft lies untouched before it is erased."""
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", self.token):
+            raise InputError(f"the token must be {_SHORTEST_TOKEN} or more ASCII characters, with no space")
+        if self.hosts and not self.token:
+            raise InputError(f"--allow-host opens the service to other machines; set {TOKEN} to a long random token")
+        if stray := next((name for name in self.hosts if not re.fullmatch(r"[\w.-]+", name)), None):
+            raise InputError(f"--allow-host cannot be {quote(stray)}; give a name alone, such as audits.example.com")
+        for model in self.models:
+            # Every user sees this list.
+            if re.match(r"https?://.*[@?]", model):
+                raise InputError("an --allow-model address holds a password or a query; put the key in FOURFOLD_TOKEN")
+            if not re.fullmatch(r"(hf:\w|https?://)\S+", model):
+                raise InputError(f"--allow-model cannot be {quote(model)}; give hf:NAME or an http(s):// address")

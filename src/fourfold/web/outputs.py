@@ -1,0 +1,84 @@
+"""Everything that can be downloaded of a finished audit."""
+
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import tomli_w
+
+from fourfold.record import storage
+from fourfold.record.audit import Record
+from fourfold.report import sheet
+from fourfold.report.formats import FORMATS, Format, choose
+from fourfold.web.refusal import Refusal
+from fourfold.web.workspace import State
+
+
+class Output(NamedTuple):
+    media_type: str
+    about: str
+    format: Format | None = None
+
+
+_TYPES = {".html": "text/html", ".md": "text/markdown", ".xml": "application/xml"}
+_ABOUT = {
+    "html": "The full report",
+    "markdown": "A short report, for a pull request",
+    "junit": "Each gate as a test, for CI",
+    "model-card": "A model card",
+    "ll144": "The tables of New York City's Local Law 144",
+    "adverse-impact": "An adverse-impact analysis",
+    "eu-ai-act": "The evidence, by the articles of the EU AI Act",
+    "nist": "The evidence, by the NIST AI Risk Management Framework",
+}
+OUTPUTS = {
+    **{
+        form.stem + suffix: Output(_TYPES[suffix], _ABOUT.get(name, name), form)
+        for name, form in FORMATS.items()
+        for suffix in form.suffixes
+        if suffix in _TYPES
+    },
+    "summary.html": Output("text/html", "One page for a reader in a hurry", choose("html", "summary")),
+    "audit.json": Output("application/json", "The whole record"),
+    "findings.csv": Output("text/csv", "A row for each finding"),
+    "audit.toml": Output("application/toml", "The settings that repeat this audit"),
+    "policy.toml": Output("application/toml", "The policy, where it is not a preset"),
+}
+
+
+def render(name: str, record: Record, state: State) -> str:
+    if name not in OUTPUTS:
+        raise Refusal(f"there is no such output; choose from {', '.join(OUTPUTS)}", 404)
+    if form := OUTPUTS[name].format:
+        return form.render(record, Path(name))
+    if name == "audit.json":
+        return storage.to_json(record)
+    if name == "findings.csv":
+        return sheet.to_csv(record)
+    if name == "audit.toml":
+        return _config(state)
+    if not isinstance(policy := state.settings.get("policy"), dict):
+        raise Refusal("this audit was judged by a preset, which needs no file; audit.toml names it", 404)
+    return tomli_w.dumps(policy)
+
+
+def _config(state: State) -> str:
+    settings = _without_nulls(state.settings)
+    if isinstance(settings.get("policy"), dict):
+        settings["policy"] = "policy.toml"
+    if state.demo:
+        return f"# A demo makes its own data and model. Run: fourfold demo {state.demo}\n{tomli_w.dumps(settings)}"
+    files, notes = {}, ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
+    for role, upload in state.uploads.items():
+        unpacked = upload.name if role == "images" else re.sub(r"(?i)\.zip$", "", upload.name)
+        files["image_root" if role == "images" else role] = unpacked
+        if unpacked != upload.name:
+            notes.append(f"Unpack {upload.name}, and point {role} at the folder, or at the one table or model in it.")
+    return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(files | settings)
+
+
+def _without_nulls(value: Any) -> Any:
+    """TOML has none."""
+    if isinstance(value, dict):
+        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return [_without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value

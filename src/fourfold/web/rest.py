@@ -1,0 +1,127 @@
+"""The REST routes."""
+
+import json
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, File, Form, Path, Request, Response, UploadFile
+from pydantic import BaseModel, ConfigDict
+
+from fourfold.errors import quote, suggest
+from fourfold.web.guard import API, service_of
+from fourfold.web.outputs import OUTPUTS
+from fourfold.web.refusal import Refusal
+from fourfold.web.service import Service
+from fourfold.web.workspace import Role, State
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+    detail: str
+    """The cause, and what to do about it."""
+    field: str | None
+    """The setting or the part of the form at fault, where one is."""
+
+
+router = APIRouter(
+    prefix=f"{API}/audits",
+    responses={"4XX": {"model": Problem, "description": "The request was refused."}},
+    generate_unique_id_function=lambda route: route.name,
+)
+Served = Annotated[Service, Depends(service_of)]
+_PARTS = ("data", "model", "train", "images", "settings", "keep")
+_LINKS = {
+    name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
+    for name in ("get_audit", "get_output", "delete_audit")
+}
+
+
+async def _only_known_parts(request: Request) -> None:
+    """A misspelt or repeated part would otherwise be dropped unseen, and the audit run without it."""
+    names = [name for name, _ in (await request.form()).multi_items()]
+    for name in names:
+        if name not in _PARTS:
+            raise Refusal(f"the form has no part {quote(name)}; {suggest(name, _PARTS)}, with options in settings")
+        if names.count(name) > 1:
+            raise Refusal(f"{name} is given twice; give it once, with several files as one zip", field=name)
+
+
+@router.post("", status_code=202, responses={202: {"links": _LINKS}}, dependencies=[Depends(_only_known_parts)])
+def create_audit(
+    service: Served,
+    response: Response,
+    data: Annotated[UploadFile, File(description="The rows to audit: a table, an .npz, or a zip.")],
+    model: Annotated[
+        UploadFile | None, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
+    ] = None,
+    train: Annotated[UploadFile | None, File(description="The rows that the model was trained on.")] = None,
+    images: Annotated[UploadFile | None, File(description="A zip of the images and masks that a table names.")] = None,
+    settings: Annotated[
+        UploadFile | str,
+        Form(
+            description="A JSON object of the library's keywords.",
+            examples=['{"label": "repaid", "decision": "approved", "protected": ["sex"]}'],
+        ),
+    ] = "{}",
+    keep: Annotated[bool, Form(description="Keep the uploads until the audit is deleted.")] = False,
+) -> State:
+    """Queues an audit."""
+    vetted = service.vet(_parsed(settings))
+    service.check_room()
+    files: dict[Role, UploadFile | None] = {"data": data, "model": model, "train": train, "images": images}
+    draft = service.new_draft()
+    try:
+        for role, file in files.items():
+            if file is not None:
+                service.save_upload(draft, role, file.filename or "", file.file)
+        state = service.submit(draft, vetted, keep=keep)
+    finally:
+        service.discard(draft)
+    response.headers["Location"] = f"{API}/audits/{state.id}"
+    return state
+
+
+def _parsed(settings: UploadFile | str) -> Any:
+    try:
+        return json.loads(settings if isinstance(settings, str) else settings.file.read(1 << 20))
+    except (ValueError, RecursionError) as error:
+        raise Refusal(f'settings is not JSON ({error}); write it like {{"label": "hired"}}', field="settings") from None
+
+
+@router.get("")
+def list_audits(service: Served) -> list[State]:
+    """Every audit, the newest first."""
+    return service.states()
+
+
+@router.get("/{id}")
+def get_audit(service: Served, id: str) -> State:
+    """An audit's status and progress, and when it is done its verdict."""
+    return service.state(id)
+
+
+@router.delete("/{id}", status_code=204)
+def delete_audit(service: Served, id: str) -> None:
+    """Cancels an audit if it has not ended, and erases it with its uploads."""
+    service.delete(id)
+
+
+@router.get(
+    "/{id}/{name}",
+    response_class=Response,
+    responses={200: {"content": {output.media_type: {} for output in OUTPUTS.values()}}},
+)
+def get_output(
+    service: Served, id: str, name: Annotated[str, Path(json_schema_extra={"enum": [*OUTPUTS]})]
+) -> Response:
+    """A finished audit, in one of its formats."""
+    content, kind = service.output(id, name), OUTPUTS[name].media_type
+    headers = {
+        "Content-Disposition": f'{"inline" if kind == "text/html" else "attachment"}; filename="{name}"',
+        # A report holds users' text and no script, so none may run in it.
+        "Content-Security-Policy": (
+            "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'; "
+            "form-action 'none'; base-uri 'none'"
+        ),
+    }
+    return Response(content, media_type=kind, headers=headers)

@@ -1,0 +1,58 @@
+"""What workers do with the library. The server never calls these itself."""
+
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
+import tomli_w
+
+from fourfold.runner.config import settle
+from fourfold.runner.settings import Settings
+from fourfold.web.refusal import for_client
+from fourfold.web.staging import stage
+
+if TYPE_CHECKING:
+    from fourfold.runner.subject import Progress
+
+
+def audit(progress: "Progress", order: dict[str, Any], demo: str | None, scheduler: str | None) -> dict[str, Any]:
+    """Saves the outputs in the working folder, and returns what a list of audits shows."""
+    progress("Training the demo's model" if demo else "Reading the files", 0)
+    from fourfold.api import Audit
+    from fourfold.runner.run import run_audit
+
+    own: dict[str, Any] = {"scheduler": scheduler} if scheduler else {}
+    if demo:
+        from fourfold.demos import demo_options
+
+        own = demo_options(demo) | own
+    record = run_audit(_settle(own, **order), progress)
+    checks = [
+        run.model_copy(update={"reason": for_client(run.reason, Path(order["workspace"]))})
+        if run.status == "error" and run.reason
+        else run
+        for run in record.checks
+    ]
+    progress("Drawing the report", 0)
+    Audit(record.model_copy(update={"checks": checks})).save(Path.cwd())
+    return record.model_dump(mode="json", include={"title", "verdict", "summary", "scores"})
+
+
+def inspect(progress: "Progress", order: dict[str, Any], function: str, arguments: dict[str, Any]) -> Any:
+    return resolve_name(function)(_settle({}, **order), **arguments)
+
+
+def _settle(
+    own: dict[str, Any], settings: dict[str, Any], uploads: str | None, workspace: str, megabytes: int
+) -> Settings:
+    """`settings` have been vetted."""
+    from fourfold.data.images import shelf
+
+    scratch, files = Path.cwd(), dict[str, str]()
+    if uploads:
+        files = stage(Path(uploads), scratch, megabytes)
+        shelf.confine(Path(uploads), scratch)
+    if isinstance(policy := settings.get("policy"), dict):
+        (path := scratch / "policy.toml").write_text(tomli_w.dumps(policy), "utf-8")
+        files["policy"] = str(path)
+    return settle(own | settings | files, None)

@@ -1,0 +1,167 @@
+"""What a request may set. Everything here is an allow list, so that a setting added later is refused."""
+
+import json
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+import tomli_w
+
+from fourfold.check import variants
+from fourfold.errors import InputError, brief, listing, quote, suggest
+from fourfold.policy.load import PRESETS, load_policy
+from fourfold.record.policy import MODALITIES, Policy
+from fourfold.runner.config import settle
+from fourfold.runner.plan import plan
+from fourfold.runner.settings import Settings
+from fourfold.web.operator import Operator
+from fourfold.web.refusal import Refusal
+
+PLAIN = frozenset(
+    {
+        *("label", "decision", "score", "threshold", "top", "positive", "favorable", "weight", "task", "categorical"),
+        *("text", "image", "image_size", "mask", "ignore_label", "prompt"),
+        *("protected", "reference", "bins", "one_hot"),
+        *("features", "classes", "model_output", "model_name", "template", "answer_tokens", "device"),
+        *("only", "skip", "effort", "seed", "fail_on", "title", "class_names", "redact"),
+        *("columns", "separator", "encoding", "decimal", "missing", "sheet"),
+    }
+)
+"""Settings that name no file, code or address, whatever their value."""
+GUARDED = frozenset({"model", "embedder", "policy", "options"})
+WORDED = {
+    "fairness.groups": ("classes",),
+    "fairness.contexts": ("outputs", "explanatory", "columns"),
+    "fairness.individual": ("attributes",),
+    "fairness.verify": ("attributes",),
+    "privacy.attribute": ("columns",),
+    "robustness.attack": ("scale", "immutable"),
+    "robustness.certify": ("scale", "immutable"),
+    "robustness.corruption": ("methods", "levels", "immutable"),
+    "robustness.prompts": ("paraphrases", "context", "instructions"),
+    "explainability.local": ("immutable",),
+}
+"""The options of checks that take free text, which names columns, classes or methods, and never a file."""
+_INSTEAD = {
+    "data": "upload the file as data",
+    "train": "upload the file as train",
+    "image_root": "upload a zip as images",
+    "trust_pickle": "this service never loads a file that runs code",
+}
+_LONGEST = 1 << 18
+
+
+def vet(given: Any, operator: Operator, uploaded: Collection[str] = ()) -> dict[str, Any]:
+    """The settings as plain JSON, without nulls, and with the checks' options in one form."""
+    settings = {name: value for name, value in _as_json(given).items() if value is not None}
+    if settings.get("trust_pickle") is False:
+        del settings["trust_pickle"]
+    for name, value in settings.items():
+        with _blaming(name):
+            settings[name] = _vetted(name, value, operator)
+    if "model" in settings and "model" in uploaded:
+        raise Refusal("there is a model's file and a model's name; give one", field="model")
+    for name in ("only", "skip", "options"):
+        if settings.get(name):
+            with _blaming(name):
+                _plan_somehow({name: settings[name]})
+    return settings
+
+
+def policy_of(given: Any) -> Policy:
+    """A preset by its name, or what a policy file holds, as a dict."""
+    with _blaming("policy"):
+        if not isinstance(given, dict):
+            return load_policy(_preset(given))
+        if "extends" in given:
+            _preset(given["extends"])
+        with TemporaryDirectory() as folder:
+            (path := Path(folder) / "policy.toml").write_text(tomli_w.dumps(given), "utf-8")
+            return load_policy(path)
+
+
+def _as_json(given: Any) -> dict[str, Any]:
+    try:
+        text = json.dumps(given, allow_nan=False, ensure_ascii=False).encode()
+    except (ValueError, TypeError, RecursionError):
+        raise Refusal("the settings hold a number or a character that JSON cannot", field="settings") from None
+    if not isinstance(given, dict):
+        raise Refusal('the settings must be a JSON object, such as {"label": "hired"}', field="settings")
+    if len(text) > _LONGEST or _depth(given, 8) > 8:
+        raise Refusal("the settings are too long or too deeply nested; send only options", field="settings")
+    return dict(json.loads(text))
+
+
+def _depth(value: Any, most: int) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
+    return 1 + max((_depth(each, most - 1) for each in inner if most), default=0)
+
+
+def _vetted(name: str, value: Any, operator: Operator) -> Any:
+    if name in Settings.model_fields.keys() - PLAIN - GUARDED:
+        raise InputError(f"a request cannot set {name}; {_INSTEAD.get(name, 'leave it out')}")
+    if name not in PLAIN | GUARDED:
+        raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(PLAIN | GUARDED))}")
+    if name == "policy":
+        policy_of(value)
+        return value
+    if name == "model" and value not in operator.models:
+        others = f", or name one of {listing(operator.models)}" if operator.models else ""
+        raise InputError(f"the operator has not allowed a model of that name (--allow-model); upload its file{others}")
+    if name == "embedder" and value != "none":
+        if (named := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
+            raise InputError("the operator has not allowed that embedder (--allow-model); leave it out, or give none")
+        return named
+    settled = settle({"data": "", name: value}, None)
+    if name == "options":
+        _vet_options(settled.options)
+        return settled.options
+    return value
+
+
+def _preset(name: Any) -> str:
+    if not isinstance(name, str) or name not in PRESETS:
+        raise InputError(f"there is no preset policy {quote(name)}; {suggest(name, PRESETS)}")
+    return name
+
+
+def _vet_options(options: dict[str, dict[str, Any]]) -> None:
+    for check in variants() if options else ():
+        for name in options.get(check.id, {}).keys() & check.options.model_fields.keys():
+            free = name in WORDED.get(check.id, ())
+            if not _closed(check.options.model_fields[name].annotation, free):
+                raise InputError(f"a request cannot set {check.id}.{name}, which could name a file; leave it out")
+
+
+def _closed(kind: Any, words: bool) -> bool:
+    """Whether a type holds only numbers, switches and fixed choices, or with `words` text too."""
+    origin, inner = get_origin(kind), get_args(kind)
+    if origin is None:
+        return kind in (bool, int, float, NoneType, Ellipsis) or (words and kind is str)
+    return origin is Literal or all(_closed(each, words) for each in (inner[:1] if origin is Annotated else inner))
+
+
+def _plan_somehow(given: dict[str, Any]) -> None:
+    """Only the files can tell what is audited, so what suits any kind of input passes here."""
+    settings, faults = settle({"data": ""} | given, None), []
+    for modality in MODALITIES:
+        try:
+            plan(settings, modality)
+        except InputError as fault:
+            faults.append(fault)
+        else:
+            return
+    raise min(faults, key=lambda fault: "does not apply" in str(fault))
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise Refusal(str(error), field=name) from None
+    except Exception as error:
+        raise Refusal(f"cannot read the setting {quote(name)} ({brief(error, 120)})", field=name) from None
