@@ -10,6 +10,7 @@ import polars as pl
 
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
+from fourfold.data.values import plain
 from fourfold.errors import InputError, quote
 from fourfold.record.base import Scalar
 from fourfold.stats.arrays import Floats
@@ -17,6 +18,7 @@ from fourfold.stats.arrays import Floats
 _FEW_ENOUGH = 200_000
 """Rows among which the k-th highest score is looked for directly."""
 _BINS = 4096
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
 
 
 def number(column: str) -> nw.Expr:
@@ -28,17 +30,23 @@ def need_numbers(source: Source, column: str, option: str) -> tuple[float, float
     where = f"column {quote(column)} ({option}) in {source.reading.name}"
     head = source.head(column)
     if not (head.dtype.is_numeric() or head.dtype in (pl.Boolean, pl.Null)):
-        values = source.count([column], {"value": nw.col(column)}, {})["value"].cast(pl.String, strict=False)
-        stray = values.filter(values.cast(pl.Float64, strict=False).is_null()).drop_nulls()
-        if len(stray):
-            raise InputError(f"{where} holds {quote(stray[0])}; it must hold numbers, so correct or empty that cell")
+        if (stray := _stray(source, column, head)) is not None:
+            raise InputError(f"{where} holds {quote(stray)}; it must hold numbers, so correct or empty that cell")
         raise InputError(f"{where} holds {head.dtype} values; convert it to numbers")
-    low, high = source.query([column], low=number(column).min(), high=number(column).max()).row(0)
+    low, high = source.span([column], number(column))
     if low is None:
         raise InputError(f"{where} is empty; name another")
     if math.isinf(low) or math.isinf(high):
         raise InputError(f"{where} holds an infinite value; correct or empty that cell")
     return low, high
+
+
+def _stray(source: Source, column: str, head: pl.Series) -> object:
+    """A cell that is not a number. Counting the values would fetch them all, as scores seldom repeat."""
+    if head.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return next(iter(plain(head).drop_nulls()), None)
+    cell = nw.col(column).cast(nw.String)
+    return source.span([column], nw.when(~cell.str.contains(_NUMBER)).then(cell))[0]
 
 
 @dataclass(frozen=True)
@@ -97,7 +105,7 @@ def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, floa
 
 
 def _top(source: Source, column: str, wanted: str, span: tuple[float, float]) -> Cut:
-    scored = int(source.query([column], rows=number(column).count())["rows"][0])
+    scored = dict(source.count([column], {"lacks": number(column).is_null()}, {}).rows()).get(False, 0)
     k = math.floor(float(wanted[:-1]) * scored / 100 + 1e-9) if wanted.endswith("%") else int(wanted)
     if not 0 < k <= scored:
         raise InputError(f"--top {wanted} is {k:,} of the {scored:,} scored rows; ask for 1 to {scored:,}")
@@ -130,7 +138,7 @@ def find_median(source: Source, column: str, weight: str | None, span: tuple[flo
         upper = table["place"][at - 1]
     if math.isinf(upper):
         higher = (number(column) > lower) & (number(weight) > 0) if weight else number(column) > lower
-        upper = source.query([column, weight or column], upper=nw.when(higher).then(number(column)).min()).item()
+        upper, _ = source.span([column, weight or column], nw.when(higher).then(number(column)))
     return Median(lower / 2 + upper / 2, lower)
 
 
@@ -161,6 +169,5 @@ def _narrow(
             return table, at
         candidates, outside = table["rows"][at], place - table["place"][at]
         if candidates > _FEW_ENOUGH:
-            within = nw.when(outside == 0).then(score)
-            low, high = source.query([column], low=within.min(), high=within.max()).row(0)
+            low, high = source.span([column], nw.when(outside == 0).then(score))
             outside = score - score.clip(low, high)

@@ -14,6 +14,7 @@ import polars as pl
 from fourfold.data.cuts import need_numbers, number
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
+from fourfold.data.sources.summaries import Summary
 from fourfold.data.values import key, text
 from fourfold.errors import InputError, quote
 from fourfold.stats.arrays import Ints
@@ -69,15 +70,19 @@ class _Cut(Source):
         first, *rest = ((number(label) >= cut).cast(nw.Int64) for cut in cuts)
         self._classes = sum(rest, first).alias(label)
 
-    def _with_classes(self, frame: Any, columns: Sequence[str]) -> Any:
-        return nw.from_native(frame).with_columns(self._classes).to_native() if self._label in columns else frame
+    def _height(self) -> int:
+        return self._whole.height
 
-    def _lazy(self, columns: Sequence[str]) -> Any:
-        return self._with_classes(self._whole._lazy(columns), columns)
+    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        derived = [self._classes] * (self._label in columns)
+        return self._whole.summarise(columns, replace(summary, derived=[*derived, *summary.derived]))
+
+    def head(self, column: str) -> pl.Series:
+        return super().head(column) if column == self._label else self._whole.head(column)
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
-        frame: pl.DataFrame = self._with_classes(self._whole.take(rows, columns), columns)
-        return frame
+        frame = self._whole.take(rows, columns)
+        return nw.from_native(frame).with_columns(self._classes).to_native() if self._label in columns else frame
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
         """For a model, which is not handed the label."""

@@ -1,55 +1,154 @@
-"""Parquet files become one scan, with their own types."""
+"""Parquet files become one scan, or stretches of rows, with their own types."""
 
+import hashlib
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
+from typing import Any
 
 import polars as pl
 
-from fourfold.data.files import limits
+from fourfold.data.files import limits, s3
 from fourfold.data.files.convert import AMBIGUOUS, Decimals, conversions
 from fourfold.data.files.formats import blame
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.kinds import Census
-from fourfold.data.files.parts import Part, check_columns
+from fourfold.data.files.parts import Part, Stored, check_columns
+from fourfold.data.files.spread import Spread
+from fourfold.data.files.stretches import STRETCH_ROWS, digest, present
+from fourfold.data.files.table import Found
 from fourfold.errors import InputError, quote
 
+_FETCHED_ROWS = 250_000
 
-def scan_parquet(parts: list[Part], name: str, journal: Journal) -> pl.LazyFrame:
+
+@dataclass(frozen=True)
+class _Footer:
+    schema: pl.Schema
+    rows: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A stretch of one file."""
+
+    part: Stored
+    start: int
+    rows: int
+    folders: Mapping[str, Any]
+    """The values of the columns that the file itself lacks."""
+    schema: pl.Schema
+    """The table's."""
+
+    def blocks(self, columns: Sequence[str]) -> Iterator[tuple[int, pl.LazyFrame]]:
+        own = [name for name in columns if name not in self.folders]
+        given = [pl.lit(self.folders[n], self.schema[n]).alias(n) for n in columns if n in self.folders]
+        typed = [pl.nth(place).cast(self.schema[name]) for place, name in enumerate(columns)]
+        for rows, block in self._stored(own):
+            yield rows, block.with_columns(given).select(pl.selectors.by_name(columns)).select(typed)
+
+    def _stored(self, columns: list[str]) -> Iterator[tuple[int, pl.LazyFrame]]:
+        if not columns:
+            yield self.rows, pl.LazyFrame(height=self.rows)
+        elif isinstance(self.part, Part):
+            yield self.rows, _scan([present(self.part)]).slice(self.start, self.rows)
+        else:
+            with s3.opened(self.part) as file:
+                for batch in _fetch(file, columns, self.start, self.start + self.rows):
+                    yield len(batch), pl.DataFrame(batch).lazy()
+
+    def blame(self) -> Any:
+        return _blame(self.part)
+
+
+def read_parquet(parts: Sequence[Stored], name: str, journal: Journal, each: Spread, here: bool) -> Found:
+    """`here` asks for one scan of all the files, which are then on this machine, and leaves their hashing out."""
     journal.fact("format", "Parquet")
-    decode = sum(part.path.stat().st_size for part in parts) <= limits.CHECKED_PARQUET_BYTES
-    described = [_describe(part, decode) for part in parts]
-    if not sum(rows for _, rows in described):
+    decode = here and sum(part.size or 0 for part in parts) <= limits.CHECKED_PARQUET_BYTES
+    footers = each(partial(_describe, decode=decode, hashed=not here), parts)
+    if not sum(footer.rows for footer in footers):
         raise InputError(f"{name} has no rows; export it again with its data")
-    schemas = [schema for schema, _ in described]
-    _check_alike(parts, schemas)
+    if isinstance(parts[0], s3.Object):
+        journal.fact("hashed", "each object's ETag and Parquet footer")
+    _check_alike(parts, [footer.schema for footer in footers])
     partitions = _partitions(parts, name, journal)
     scans = []
-    for (schema, _), run in groupby(range(len(parts)), key=lambda n: (schemas[n], parts[n].partition)):
+    for (schema, _), run in groupby(range(len(parts)), key=lambda n: (footers[n].schema, parts[n].partition)):
         members = list(run)
         values = [pl.lit(c[members[0]], c.dtype).alias(c.name) for c in partitions if c.name not in schema]
-        scans.append(_scan([parts[n] for n in members]).with_columns(values))
-    return scans[0] if len(scans) == 1 else pl.concat(scans, how="diagonal_relaxed")
+        files = [part for n in members if isinstance(part := parts[n], Part)]
+        scans.append((_scan(files) if here else pl.LazyFrame(schema=schema)).with_columns(values))
+    whole = scans[0] if len(scans) == 1 else pl.concat(scans, how="diagonal_relaxed")
+    schema, stretches = whole.collect_schema(), []
+    for n, (part, footer) in enumerate(zip(parts, footers, strict=True)):
+        folders = {column.name: column[n] for column in partitions if column.name not in footer.schema}
+        for start in range(0, footer.rows, STRETCH_ROWS):
+            stretches.append(_Rows(part, start, min(STRETCH_ROWS, footer.rows - start), folders, schema))
+    return Found(schema.names(), whole if here else None, stretches, [footer.digest for footer in footers])
 
 
-def _scan(parts: list[Part]) -> pl.LazyFrame:
+def _scan(parts: Sequence[Part]) -> pl.LazyFrame:
     return pl.scan_parquet([part.path for part in parts], glob=False, hive_partitioning=False)
 
 
-def _describe(part: Part, decode: bool) -> tuple[pl.Schema, int]:
+def _fetch(file: Any, columns: list[str], start: int, stop: int) -> Iterator[Any]:
+    """Arrow batches of these rows. Only their row groups and columns are downloaded, a group at a time."""
+    import pyarrow.parquet
+
+    stored, at = pyarrow.parquet.ParquetFile(file, pre_buffer=True), 0
+    for group in range(stored.num_row_groups):
+        rows = stored.metadata.row_group(group).num_rows
+        if at + rows <= start or at >= stop:
+            at += rows
+            continue
+        for batch in stored.iter_batches(_FETCHED_ROWS, [group], columns):
+            first, last = max(start - at, 0), min(stop - at, len(batch))
+            at += len(batch)
+            if first < last:
+                yield batch.slice(first, last - first)
+
+
+@contextmanager
+def _blame(part: Stored) -> Iterator[None]:
     with blame(part.name):
         try:
-            scan = _scan([part])
-            schema = scan.collect_schema()
-            limits.check_width(part.name, len(schema))
-            if decode:
-                return schema, sum(batch.height for batch in scan.collect_batches())
-            return schema, scan.select(pl.len()).collect().item()
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            yield
+        except (InputError, PermissionError):
+            raise
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, ValueError) as error:
             raise InputError(f"{part.name} is damaged or incomplete Parquet; copy or export it again") from error
 
 
-def _check_alike(parts: list[Part], schemas: list[pl.Schema]) -> None:
+def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
+    with _blame(part):
+        if isinstance(part, s3.Object):
+            return _describe_object(part)
+        scan = _scan([present(part)])
+        schema = scan.collect_schema()
+        limits.check_width(part.name, len(schema))
+        rows = sum(b.height for b in scan.collect_batches()) if decode else scan.select(pl.len()).collect().item()
+        return _Footer(schema, rows, digest(part) if hashed else "")
+
+
+def _describe_object(part: s3.Object) -> _Footer:
+    """The store has hashed the bytes already, so they are not all downloaded for that."""
+    import pyarrow.parquet
+
+    with s3.opened(part) as file:
+        stored = pyarrow.parquet.ParquetFile(file)
+        limits.check_width(part.name, len(stored.schema_arrow))
+        size = stored.metadata.serialized_size
+        marks = file.metadata().get("ETag", b"") + file.read_at(size, part.size - size - len(b"sizePAR1"))
+        schema = pl.DataFrame(stored.schema_arrow.empty_table()).schema
+        return _Footer(schema, stored.metadata.num_rows, hashlib.sha256(marks).hexdigest())
+
+
+def _check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
     """A column that is all null in one part has no type there, and takes that of the others."""
-    seen: dict[str, tuple[Part, pl.DataType]] = {}
+    seen: dict[str, tuple[Stored, pl.DataType]] = {}
     for part, schema in zip(parts, schemas, strict=True):
         check_columns(part, [*schema, *part.partition], parts[0], [*schemas[0], *parts[0].partition])
         for column, dtype in schema.items():
@@ -64,7 +163,7 @@ def _check_alike(parts: list[Part], schemas: list[pl.Schema]) -> None:
             )
 
 
-def _partitions(parts: list[Part], name: str, journal: Journal) -> pl.DataFrame:
+def _partitions(parts: Sequence[Stored], name: str, journal: Journal) -> pl.DataFrame:
     """A row of typed key=value folder values for each part."""
     keys = list(dict.fromkeys(key for part in parts for key in part.partition))
     cells = pl.DataFrame([pl.Series(key, [p.partition.get(key) for p in parts], pl.String) for key in keys])

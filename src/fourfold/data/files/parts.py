@@ -1,19 +1,17 @@
-"""Which files a path, folder or glob stands for."""
+"""Which files a path, folder, glob or S3 address stands for."""
 
 import glob
-import hashlib
 import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from itertools import islice
-from pathlib import Path
-from threading import Event
+from pathlib import Path, PurePath, PurePosixPath
+from typing import TypeVar
 from urllib.parse import unquote
 
-from fourfold.data.files import limits
+from fourfold.data.files import limits, s3
 from fourfold.data.files.journal import Journal
 from fourfold.errors import InputError, listing, quote, suggest
 
@@ -26,6 +24,7 @@ TABLE_NAMES = (
 )
 """Names of the second kind are often notes, so they count only in a folder with none of the first."""
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+Named = TypeVar("Named", bound=PurePath)
 
 
 @dataclass(frozen=True)
@@ -37,52 +36,34 @@ class Part:
     """For messages: quoted, and relative to the folder that the user named."""
     partition: dict[str, str | None] = field(default_factory=dict)
     """The values that its key=value folders give to all its rows."""
+    size: int | None = None
+    """In bytes, when it was found."""
 
 
-def find_parts(path: str | Path, journal: Journal) -> list[Part]:
+Stored = Part | s3.Object
+
+
+def find_parts(path: str | Path, journal: Journal) -> Sequence[Stored]:
     text = os.fspath(path)
     if not text:
         raise InputError("the data's path is empty; name a file, a folder or a glob")
+    if s3.ADDRESS.match(text):
+        return _objects(text, journal)
     given = Path(os.path.expanduser(text))  # noqa: PTH111, as Path's raises on an unknown user
     if given.is_file():
-        return [Part(given.absolute(), quote(given.name, 120))]
+        return [Part(given.absolute(), quote(given.name, 120), size=given.stat().st_size)]
     if given.is_dir():
         return _parts(given, _in_folder(given, journal))
     if given.exists():
         raise InputError(f"{quote(text, 200)} is a pipe or device; save the data to a file and name that")
     if URL.match(text):
-        raise InputError("the data's path is a URL, and fourfold fetches nothing; download the file first")
+        raise InputError("the data's path is a URL, and only s3:// is read; download the file first")
     if WILDCARD.search(given.name) or (WILDCARD.search(text) and not given.parent.is_dir()):
         return _parts(*_matching(given, journal))
     raise InputError(f"{quote(text, 200)} not found; {_hint(given)}")
 
 
-@contextmanager
-def hashing(parts: Sequence[Part]) -> Iterator[Future[str]]:
-    """Hashes in the background, and gives up on leaving, so that neither a refusal nor Ctrl-C waits for it."""
-    stop = Event()
-    with ThreadPoolExecutor(1) as pool:
-        try:
-            yield pool.submit(_digest, parts, stop)
-        finally:
-            stop.set()
-
-
-def _digest(parts: Sequence[Part], stop: Event) -> str:
-    """SHA-256 of the file as stored; of several, that of their hex digests, one a line."""
-    hashes = []
-    for part in parts:
-        sha256 = hashlib.sha256()
-        with part.path.open("rb") as file:
-            while chunk := file.read(limits.MB):
-                if stop.is_set():
-                    raise CancelledError
-                sha256.update(chunk)
-        hashes.append(sha256.hexdigest())
-    return hashes[0] if len(hashes) == 1 else hashlib.sha256("\n".join(hashes).encode()).hexdigest()
-
-
-def check_columns(part: Part, names: Sequence[str], first: Part, expected: Sequence[str]) -> None:
+def check_columns(part: Stored, names: Sequence[str], first: Stored, expected: Sequence[str]) -> None:
     """Parts may order their columns differently, but must have the same ones."""
     differences = {"lacks": set(expected) - set(names), "adds": set(names) - set(expected)}
     if found := [f"{verb} {listing(sorted(columns), 4)}" for verb, columns in differences.items() if columns]:
@@ -94,10 +75,15 @@ def check_columns(part: Part, names: Sequence[str], first: Part, expected: Seque
 
 def _in_folder(folder: Path, journal: Journal) -> list[Path]:
     if (folder / "_delta_log").is_dir():
-        raise InputError(
-            f"{quote(folder, 200)} is a Delta table, whose files include deleted rows; export it as Parquet"
-        )
-    files = _bounded(_walk(folder), folder)
+        raise _delta(folder)
+    return _tables(_bounded(_walk(folder), folder), folder, journal)
+
+
+def _delta(folder: object) -> InputError:
+    return InputError(f"{quote(folder, 200)} is a Delta table, whose files include deleted rows; export it as Parquet")
+
+
+def _tables(files: list[Named], folder: object, journal: Journal) -> list[Named]:
     for names in TABLE_NAMES:
         if tables := [file for file in files if names.fullmatch(file.name)]:
             if others := sorted(file.name for file in set(files) - set(tables)):
@@ -134,7 +120,38 @@ def _matching(pattern: Path, journal: Journal) -> tuple[Path, list[Path]]:
     return root, list(files)
 
 
-def _bounded(paths: Iterator[Path], source: Path) -> list[Path]:
+def _objects(address: str, journal: Journal) -> list[s3.Object]:
+    """By the rules for a folder or a glob on disk."""
+    key, shown = s3.key_of(address), quote(address, 200)
+    steps = key.split("/")
+    fixed = next((n for n, step in enumerate(steps) if WILDCARD.search(step)), len(steps))
+    root = "/".join(steps[:fixed])
+    sizes = s3.sizes_under(root, shown)
+    if key in sizes:
+        return [s3.Object(key, sizes[key], quote(steps[-1], 120))]
+    keys = {PurePosixPath(own[len(root) + 1 :]): own for own in sizes if own != root}
+    if any("_delta_log" in path.parts for path in keys):
+        raise _delta(address)
+    seen = [path for path in keys if not any(map(MARKER.fullmatch, path.parts))]
+    pattern = steps[fixed:]
+    found = [path for path in seen if _matches(path.parts, pattern)]
+    if "**" not in pattern and (below := [path for path in seen if _matches(path.parts, [*pattern, "**", "*"])]):
+        found += _tables(below, address, journal)
+    if not found:
+        raise InputError(f"no table found at {shown}; check the address")
+    found = sorted(_bounded(iter(found), address), key=_natural_order)
+    return [s3.Object(keys[path], sizes[keys[path]], quote(path, 120), _partition(path)) for path in found]
+
+
+def _matches(steps: Sequence[str], pattern: Sequence[str]) -> bool:
+    if not steps or not pattern:
+        return not steps and set(pattern) <= {"**"}
+    if pattern[0] == "**":
+        return _matches(steps, pattern[1:]) or _matches(steps[1:], pattern)
+    return fnmatchcase(steps[0], pattern[0]) and _matches(steps[1:], pattern[1:])
+
+
+def _bounded(paths: Iterator[Named], source: object) -> list[Named]:
     found = list(islice(paths, limits.MAX_FILES + 1))
     if len(found) > limits.MAX_FILES:
         raise InputError(f"{quote(source, 200)} has over {limits.MAX_FILES:,} files; name fewer")
@@ -145,15 +162,19 @@ def _parts(root: Path, files: list[Path]) -> list[Part]:
     parts = []
     for file in sorted(files, key=_natural_order):
         relative = file.relative_to(root)
-        pairs = (step.split("=", 1) for step in relative.parent.parts if "=" in step[1:])
-        partition = {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
-        parts.append(Part(file.absolute(), quote(relative.as_posix(), 120), partition))
+        name = quote(relative.as_posix(), 120)
         if not file.is_file():
-            raise InputError(f"{parts[-1].name} is a broken link or not a plain file; restore or remove it")
+            raise InputError(f"{name} is a broken link or not a plain file; restore or remove it")
+        parts.append(Part(file.absolute(), name, _partition(relative), file.stat().st_size))
     return parts
 
 
-def _natural_order(file: Path) -> tuple[str, Path]:
+def _partition(relative: PurePath) -> dict[str, str | None]:
+    pairs = (step.split("=", 1) for step in relative.parent.parts if "=" in step[1:])
+    return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+
+
+def _natural_order(file: PurePath) -> tuple[str, PurePath]:
     """part-2 comes before part-10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), file.as_posix()), file
 

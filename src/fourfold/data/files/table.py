@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from fourfold.data.files.stretches import Stretch
 from fourfold.record.reading import Reading
 
 
@@ -24,10 +25,26 @@ class ReadOptions:
 class FileTable:
     """A typed table that can be scanned any number of times, in the file's row order."""
 
-    frame: pl.LazyFrame
+    frame: pl.LazyFrame | None
+    """None where the rows stay with a cluster or in S3, and only `stretches` read them."""
     reading: Reading
     headerless: bool = False
     """No header was found and none was given, so the columns are column_1, column_2 and so on."""
+    columns: Sequence[str] = ()
+    stretches: Sequence[Stretch] = ()
+    """The same rows, unless they were copied as they were read."""
+
+
+@dataclass(frozen=True)
+class Found:
+    """What the reader of one format makes of the parts. See `FileTable`."""
+
+    columns: Sequence[str]
+    frame: pl.LazyFrame | None
+    stretches: Sequence[Stretch]
+    digests: Sequence[str]
+    """Of each part, if it is not on this machine or was read by a worker."""
+    headerless: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """A protected column that the table lacks, worked out from the identity terms that its texts mention."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.source import Source
+from fourfold.data.sources.summaries import Summary, collect
 from fourfold.errors import InputError, quote
 from fourfold.modalities.text.identity import group_of
 from fourfold.modalities.text.identity_terms import NONE, SEVERAL, Identity
@@ -69,10 +69,13 @@ class WithGroups(Source):
         self.from_file, self.headerless = whole.from_file, whole.headerless
         self._whole, self.groups = whole, groups
 
-    def _lazy(self, columns: Sequence[str]) -> Any:
+    def _height(self) -> int:
+        return len(self.groups)
+
+    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
         if set(columns).isdisjoint(self.groups.columns):
-            return self._whole._lazy(columns)
-        return self.take(np.arange(len(self.groups)), columns).lazy()
+            return self._whole.summarise(columns, summary)
+        return summary.merge([collect(summary.of(self.take(np.arange(self.height), columns)))])
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         wanted = list(dict.fromkeys(columns))

@@ -1,0 +1,149 @@
+"""A table whose rows are only ever counted or picked by number, so that none is loaded whole."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Literal
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from fourfold.data.sources.summaries import Counts, Span, Summary
+from fourfold.data.values import key
+from fourfold.errors import InputError, brief, listing, quote, suggest
+from fourfold.record.reading import Reading
+from fourfold.stats.arrays import Ints
+
+FrameKind = Literal["pandas", "polars", "arrow"]
+HEAD = 20_000
+"""How many rows `head` looks at: enough to see what a column is like before counting all of it."""
+MOST_CELLS = 5_000_000
+"""In a count table that comes from elsewhere. Counting by something like an ID would bring every row here."""
+
+
+class Source(ABC):
+    """A table, wherever it lives."""
+
+    def __init__(self, reading: Reading, columns: Sequence[str], kind: FrameKind) -> None:
+        self.reading = reading
+        self.columns = list(columns)
+        self.kind = kind
+        """The kind of frame that a model is handed."""
+        self.from_file = False
+        self.headerless = False
+
+    @abstractmethod
+    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        """Where the rows are. The summary needs only these columns."""
+
+    @abstractmethod
+    def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
+        """The rows at these sorted positions."""
+
+    @abstractmethod
+    def _height(self) -> int: ...
+
+    def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
+        """The same as the caller would have them: a pandas frame, or for other kinds a Polars one."""
+        frame = self.take(rows, columns)
+        return _as_read_by_pandas(frame) if self.kind == "pandas" else frame
+
+    @cached_property
+    def height(self) -> int:
+        return self._height()
+
+    def find(self, name: str, option: str) -> str:
+        """The column that the user means, whatever its case or padding."""
+        if name in self.columns:
+            return name
+        matches = [column for column in self.columns if key(column) == key(name)]
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            fix = f"it could be {listing(matches)}, so match the case exactly"
+        elif self.headerless:
+            fix = "the file has no header, so name its columns with --columns"
+        else:
+            fix = suggest(name, self.columns)
+        raise InputError(f"column {quote(name)} ({option}) not found in {self.reading.name}; {fix}")
+
+    def head(self, column: str) -> pl.Series:
+        return self.take(np.arange(min(HEAD, self.height)), [column]).to_series()
+
+    def span(self, columns: Sequence[str], value: nw.Expr) -> tuple[Any, Any]:
+        """The lowest and the highest; None where all are missing."""
+        low, high, _ = self.summarise(columns, Span(value)).row(0)
+        return low, high
+
+    def count(self, columns: Sequence[str], keys: Mapping[str, nw.Expr], sums: Mapping[str, nw.Expr]) -> pl.DataFrame:
+        """For each combination of the keys, the number of `rows` and each of the sums."""
+        totals = self.summarise(columns, Counts(keys, sums))
+        # Threads add in no fixed order; dropping the last digits makes a run repeat.
+        return totals.with_columns(pl.col(*sums).round_sig_figs(12) if sums else []).sort(*keys)
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A lazy table can turn out to be damaged long after it was opened."""
+        try:
+            yield
+        except InputError:
+            raise
+        except (Exception, pl.exceptions.PanicException) as error:
+            raise InputError(f"cannot read {self.reading.name} ({brief(error)}); export it again") from error
+
+    def _complete(self, answer: pl.DataFrame) -> pl.DataFrame:
+        if (rows := answer["rows"].sum()) != self.height:
+            raise InputError(
+                f"{self.reading.name} had {self.height:,} rows, and now has {rows:,}; audit a copy that does not change"
+            )
+        return answer
+
+
+def bounded(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    if counts.height > MOST_CELLS:
+        raise InputError(
+            f"{listing(dict.fromkeys(columns))} take over {MOST_CELLS:,} values between them, too many to count; "
+            "name fewer protected columns, and none that is an ID"
+        )
+    return counts
+
+
+def literal(name: str) -> str:
+    """Polars would take these names for patterns. Padding stops that, and `find` sees through it."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
+
+
+def own_names(names: Sequence[object]) -> list[str]:
+    """Of a frame that lets them be of any type, or repeat."""
+    columns = [literal(str(name)) for name in names]
+    if len(set(columns)) < len(columns):
+        repeated = {name for name in columns if columns.count(name) > 1}
+        raise InputError(f"the frame has several columns named {listing(sorted(repeated))}; rename them")
+    return columns
+
+
+def split_rows(rows: Ints, heights: Sequence[int]) -> list[Ints]:
+    """Sorted positions in a table, as positions in each of its parts."""
+    starts = np.cumsum([0, *heights])
+    edges = np.searchsorted(rows, starts)
+    return [rows[edges[n] : edges[n + 1]] - starts[n] for n in range(len(heights))]
+
+
+def picked(frame: pl.LazyFrame, rows: Ints) -> pl.DataFrame:
+    """The rows at these sorted positions. The scan streams, and stops at the last of them."""
+    first, last = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
+    frame = frame.slice(first, last + 1 - first)
+    if len(rows) <= last - first:
+        wanted = pl.Series(rows - first, dtype=pl.get_index_type()).implode()
+        frame = frame.with_row_index("\0row").filter(pl.col("\0row").is_in(wanted)).drop("\0row")
+    return frame.collect(engine="streaming")
+
+
+def _as_read_by_pandas(frame: pl.DataFrame) -> Any:
+    """With NaN for a missing cell, never None: scikit-learn tells the two apart."""
+    native = frame.with_columns(pl.selectors.decimal().cast(pl.Float64)).to_pandas()
+    for name in native.columns[native.dtypes == np.dtype(object)]:
+        native[name] = native[name].where(native[name].notna(), np.nan)
+    return native

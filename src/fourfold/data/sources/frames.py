@@ -1,0 +1,127 @@
+"""Tables that one engine in this process counts."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from fourfold.data.files.stretches import Stretch
+from fourfold.data.sources.base import HEAD, FrameKind, Source, literal, own_names, picked
+from fourfold.data.sources.summaries import Summary, collect
+from fourfold.data.values import text
+from fourfold.errors import InputError
+from fourfold.record.reading import Reading
+from fourfold.stats.arrays import Ints
+
+
+class _InOneEngine(Source):
+    @abstractmethod
+    def _lazy(self, columns: Sequence[str]) -> Any: ...
+
+    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        return summary.merge([self._collect(summary.of(self._lazy(columns)), columns)])
+
+    def head(self, column: str) -> pl.Series:
+        return self._collect(nw.from_native(self._lazy([column])).lazy().head(HEAD), [column])[column]
+
+    def _height(self) -> int:
+        first = self.columns[:1]
+        return int(self._collect(nw.from_native(self._lazy(first)).lazy().select(rows=nw.len()), first).item())
+
+    def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
+        with self._reading():
+            return collect(frame)
+
+
+class PolarsSource(_InOneEngine):
+    """`stretches` are the same rows file by file, where the frame scans files."""
+
+    def __init__(
+        self, frame: pl.DataFrame | pl.LazyFrame, reading: Reading, kind: FrameKind, stretches: Sequence[Stretch] = ()
+    ) -> None:
+        self.reading = reading
+        with self._reading():
+            self._names = frame.collect_schema().names()
+        super().__init__(reading, [literal(name) for name in self._names], kind)
+        self._frame = frame.rename({name: literal(name) for name in self._names if name != literal(name)})
+        self._stretches = stretches
+
+    def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
+        return self._frame.lazy().select(pl.nth([self.columns.index(name) for name in dict.fromkeys(columns)]))
+
+    def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
+        frame = self._lazy(columns)
+        with self._naming_damage(columns), self._reading():
+            return picked(frame, rows)
+
+    def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
+        with self._naming_damage(columns):
+            return super()._collect(frame, columns)
+
+    @contextmanager
+    def _naming_damage(self, columns: Sequence[str]) -> Iterator[None]:
+        """A scan of many files does not say which one failed, so they are then read one by one."""
+        try:
+            yield
+        except InputError:
+            names = [self._names[self.columns.index(name)] for name in dict.fromkeys(columns)]
+            for stretch in self._stretches:
+                with stretch.blame():
+                    for _, block in stretch.blocks(names):
+                        block.select(pl.all().hash().max()).collect(engine="streaming")
+            raise
+
+
+class PandasSource(_InOneEngine):
+    """Converts only the columns that are asked for, and keeps the originals for the model."""
+
+    def __init__(self, frame: Any, reading: Reading) -> None:
+        super().__init__(reading, own_names(frame.columns), "pandas")
+        self._frame = frame
+        self._converted: dict[str, pl.Series] = {}
+
+    def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
+        for name in set(columns) - set(self._converted):
+            self._converted[name] = from_pandas(self._frame.iloc[:, self.columns.index(name)]).alias(name)
+        return pl.LazyFrame([self._converted[name] for name in dict.fromkeys(columns)])
+
+    def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
+        return self._lazy(columns).collect()[rows]
+
+    def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
+        return self._frame.iloc[rows, [self.columns.index(name) for name in columns]].reset_index(drop=True)
+
+
+class DuckDBSource(_InOneEngine):
+    def __init__(self, relation: Any, reading: Reading) -> None:
+        super().__init__(reading, relation.columns, "pandas")
+        self._relation = relation
+
+    def _lazy(self, columns: Sequence[str]) -> Any:
+        return nw.from_native(self._relation).select(*dict.fromkeys(columns)).to_native()
+
+    def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
+        import pyarrow
+
+        parts, start = [], 0
+        with self._reading():
+            for batch in pyarrow.RecordBatchReader.from_stream(self._lazy(columns)):
+                first, last = np.searchsorted(rows, [start, start + len(batch)])
+                parts.append(pl.DataFrame(batch.take(rows[first:last] - start)))
+                start += len(batch)
+        return pl.concat(parts)
+
+
+def from_pandas(column: Any) -> pl.Series:
+    import pyarrow
+
+    try:
+        return pl.Series(pyarrow.array(column, from_pandas=True))
+    except (pyarrow.ArrowException, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        # Mixed objects, or a type such as pandas.Interval that Polars lacks.
+        cells = zip(column.astype(object), column.isna(), strict=True)
+        return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)

@@ -1,0 +1,58 @@
+"""All that is ever asked of a whole table. The answers for its parts merge into that for the whole."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import narwhals as nw
+import polars as pl
+
+
+@dataclass(frozen=True)
+class Counts:
+    """For each combination of the keys, the number of `rows` and each of the sums."""
+
+    keys: Mapping[str, nw.Expr]
+    sums: Mapping[str, nw.Expr]
+    derived: Sequence[nw.Expr] = ()
+    """Columns to replace first."""
+
+    def of(self, frame: Any) -> nw.LazyFrame[Any]:
+        cells = _derive(frame, self.derived).select(**self.keys, **self.sums)
+        return cells.group_by(*self.keys).agg(nw.len().alias("rows"), *(nw.col(name).sum() for name in self.sums))
+
+    def merge(self, answers: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        # Polars counts in 32 bits, which a part stays within and a log may not.
+        together = pl.concat(answers, how="vertical_relaxed").cast({"rows": pl.Int64})
+        return together.group_by(*self.keys).sum() if len(answers) > 1 else together
+
+
+@dataclass(frozen=True)
+class Span:
+    """One row: the `low` and `high` of a value, and the number of `rows` looked at."""
+
+    value: nw.Expr
+    derived: Sequence[nw.Expr] = ()
+
+    def of(self, frame: Any) -> nw.LazyFrame[Any]:
+        values = _derive(frame, self.derived).select(value=self.value)
+        return values.select(low=nw.col("value").min(), high=nw.col("value").max(), rows=nw.len())
+
+    def merge(self, answers: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        together = pl.concat(answers, how="vertical_relaxed")
+        return together.select(pl.min("low"), pl.max("high"), pl.col("rows").cast(pl.Int64).sum())
+
+
+Summary = Counts | Span
+
+
+def _derive(native: Any, derived: Sequence[nw.Expr]) -> nw.LazyFrame[Any]:
+    frame: nw.LazyFrame[Any] = nw.from_native(native).lazy()
+    return frame.with_columns(*derived) if derived else frame
+
+
+def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+    native = frame.to_native()
+    if isinstance(native, pl.LazyFrame):
+        return native.collect(engine="streaming")
+    return frame.collect(backend="polars").to_polars()
