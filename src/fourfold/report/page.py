@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.policy import PILLARS, RollUp
@@ -32,6 +33,11 @@ class Part:
 
 
 def render(record: Record) -> str:
+    return templates().get_template("report.html").render(contents(record), link="#{}".format)
+
+
+def contents(record: Record) -> dict[str, Any]:
+    """What the report's templates draw from. They also need a `link` from a pillar's name to its place."""
     words = Words(record)
     sections: dict[str, list[Part]] = {name: [] for name in QUESTIONS}
     about_data: dict[str | None, list[Figure]] = {None: []}
@@ -42,23 +48,19 @@ def render(record: Record) -> str:
         sections.setdefault(run.pillar, []).append(part)
     gated = Counter((finding.pillar, finding.verdict) for finding in record.findings)
     unsettled = sorted((f for f in record.findings if f.verdict in ("fail", "inconclusive")), key=gravity)
-    return (
-        templates()
-        .get_template("report.html")
-        .render(
-            record=record,
-            words=words,
-            pillars=PILLARS,
-            questions=QUESTIONS,
-            gated=gated,
-            highlights=[(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
-            steps=advice.next_steps(record),
-            explained=[(f, advice.explain(record, f)) for f in unsettled[:_MOST_EXPLAINED]],
-            unexplained=len(unsettled[_MOST_EXPLAINED:]),
-            sections=sections,
-            about_data=about_data,
-        )
-    )
+    return {
+        "record": record,
+        "words": words,
+        "pillars": PILLARS,
+        "questions": QUESTIONS,
+        "gated": gated,
+        "highlights": [(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
+        "steps": advice.next_steps(record),
+        "explained": [(f, advice.explain(record, f)) for f in unsettled[:_MOST_EXPLAINED]],
+        "unexplained": len(unsettled[_MOST_EXPLAINED:]),
+        "sections": sections,
+        "about_data": about_data,
+    }
 
 
 def _criteria(record: Record, run: CheckRun, words: Words) -> dict[str, dict[str, RollUp]]:

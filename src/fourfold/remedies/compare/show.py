@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -81,9 +82,13 @@ def _tally(against: Against, pillar: str) -> str:
 
 
 def render(compared: Compared) -> str:
+    return templates().get_template("comparison.html").render(contents(compared))
+
+
+def contents(compared: Compared) -> dict[str, Any]:
+    """What changes.html draws from."""
     helpers = {"gain": _gain, "move": _move, "ideal": _ideal, "scale": _scale, "by_pillar": _by_pillar, "tally": _tally}
-    page = templates().get_template("comparison.html")
-    return page.render(compared=compared, pillars=PILLARS, words=_WORDS, tones=_TONES, most=_MOST_DRAWN, **helpers)
+    return {"compared": compared, "pillars": PILLARS, "words": _WORDS, "tones": _TONES, "most": _MOST_DRAWN} | helpers
 
 
 def summarise(compared: Compared, console: Console) -> None:
