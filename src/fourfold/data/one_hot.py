@@ -48,6 +48,11 @@ class OneHot:
         return None if position < 0 else self.values[position - 1] if position else self.omitted
 
 
+def stands_for(name: str, column: str) -> str:
+    """The value of the attribute `name` that an indicator column marks."""
+    return re.sub(rf"^{re.escape(name)}[_=.:](?=.)", "", column, flags=re.IGNORECASE)
+
+
 def regroup(wanted: Mapping[str, Sequence[str]], source: Source) -> list[OneHot]:
     sets = [_regroup(name, values, source) for name, values in wanted.items()]
     columns = [column for group in sets for column in group.columns]
@@ -80,8 +85,7 @@ def _regroup(name: str, listed: Sequence[str], source: Source) -> OneHot:
         head = source.head(column)
         if not (head.dtype.is_numeric() or head.dtype.to_python() is bool):
             raise InputError(f"column {quote(column)} ({where}) holds text; indicator columns hold 0 and 1")
-    prefix = re.compile(rf"^{re.escape(name)}[_=.:](?=.)", re.IGNORECASE)
-    values = tuple(prefix.sub("", column) for column in columns)
+    values = tuple(stands_for(name, column) for column in columns)
     group = OneHot(name, tuple(columns), values, without[0] if without else None)
     faults = dict(source.count(columns, {"position": group.position}, {}).rows())
     if rows := faults.get(_NOT_BINARY):
@@ -94,7 +98,13 @@ def _regroup(name: str, listed: Sequence[str], source: Source) -> OneHot:
 
 
 def suggest_sets(source: Source, skip: Collection[str]) -> list[tuple[str, str]]:
-    """A name and the option to type for each run of neighbouring 0/1 columns that never have a 1 together."""
+    """A name and the option to type for each likely set."""
+    typed = [(name or "NAME", own if whole else [*own, "OMITTED"]) for name, own, whole in likely_sets(source, skip)]
+    return [(name, f"--one-hot {shlex.quote(name + '=' + ','.join(values))}") for name, values in typed]
+
+
+def likely_sets(source: Source, skip: Collection[str]) -> list[tuple[str | None, list[str], bool]]:
+    """Each run of neighbouring 0/1 columns that never have a 1 together: its stem, and whether every row has a 1."""
     names = [name for name in source.columns if name not in skip]
     if len(names) < 2:
         return []
@@ -120,7 +130,6 @@ def suggest_sets(source: Source, skip: Collection[str]) -> list[tuple[str, str]]
             continue
         first = _PREFIX.fullmatch(next(iter(run)))
         stems = [] if first is None else [first[1], re.split("[_=.:]", first[1])[0]]
-        name = next((stem for stem in stems if stem and all(column.startswith(stem) for column in run)), "NAME")
-        values = [*run, "OMITTED"] if shares.sum() < 1 - 1e-9 else list(run)
-        suggestions.append((name, f"--one-hot {shlex.quote(name + '=' + ','.join(values))}"))
+        name = next((stem for stem in stems if stem and all(column.startswith(stem) for column in run)), None)
+        suggestions.append((name, list(run), bool(shares.sum() >= 1 - 1e-9)))
     return suggestions
