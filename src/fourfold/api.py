@@ -137,12 +137,13 @@ def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 
 def carry_out(settings: Settings) -> Audit:
+    from fourfold.runner.checkpoint import keeping
     from fourfold.runner.run import run_audit
 
     if settings.out:
         check_folder(settings.out)
-    with progress_bars() as progress:
-        finished = Audit(run_audit(settings, progress))
+    with progress_bars() as progress, keeping(settings) as checkpoint:
+        finished = Audit(run_audit(settings, progress, checkpoint))
         if settings.out:
             progress("Drawing the report", 0)
             finished.save(settings.out)

@@ -12,6 +12,10 @@ class ModelError(InputError):
     """The model raised, or answered with something that is not a prediction."""
 
 
+class ClusterError(InputError):
+    """The cluster cannot be used as it is. The audit itself is sound, and can be resumed."""
+
+
 def quote(value: object, width: int = 60) -> str:
     """A user's value, fit for one line of a message."""
     text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[: width + 1])

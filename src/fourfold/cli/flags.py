@@ -2,7 +2,7 @@
 
 import inspect
 import tomllib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -22,12 +22,13 @@ def spell(name: str) -> str:
     return "--set" if name == "options" else f"--{name.replace('_', '-')}"
 
 
-def from_settings(*names: str) -> Callable[[Command], Command]:
-    """Puts these settings, or all of them, in the place of a command's **keywords."""
+def from_settings(*names: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Puts these settings, or all `but` some, in the place of a command's **keywords."""
 
     def decorate(command: Command) -> Command:
         own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
-        command.__signature__ = inspect.Signature([*own, *map(_parameter, names or _FLAGS)])  # type: ignore[attr-defined]
+        flags = [_parameter(name) for name in names or _FLAGS if name not in but]
+        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
         return command
 
     return decorate

@@ -55,7 +55,9 @@ def audit(
 
 
 @app.command()
-@flags.from_settings("only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact")
+@flags.from_settings(
+    "only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact", "scheduler", "workers", "resume"
+)
 def demo(
     name: Annotated[
         str, typer.Argument(metavar="NAME", help="arrests, heart, digits, segmentation, reviews or questions.")

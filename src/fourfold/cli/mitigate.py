@@ -12,7 +12,7 @@ from fourfold.runner.settings import split
 _PANEL = "What to mend"
 
 
-@flags.from_settings()
+@flags.from_settings(but=["resume"])
 def mitigate(
     data: Annotated[
         str | None,

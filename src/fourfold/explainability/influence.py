@@ -7,11 +7,11 @@ from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several
 from fourfold.explainability import influence_charts, projection
-from fourfold.explainability.obscuring import Obscurer
+from fourfold.explainability.obscuring import Obscured, Obscurer
 from fourfold.explainability.probe import FEWEST_ROWS, Column, Probe, prepare, shuffled
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Estimate
-from fourfold.record.finding import Metric
+from fourfold.record.finding import Finding, Metric
 
 Method = Literal["permutation", "fairml", "gfa"]
 _SHUFFLES = 2
@@ -70,18 +70,30 @@ def run(job: Job, options: InfluenceOptions) -> Result:
     # A stream for each method, so that leaving one out changes no other.
     shuffling, repairing = job.rng.spawn(2)
     obscurer, levels = Obscurer(probe, repairing), sorted({0.0, *options.levels, 1.0})
-    advance, signs, chances = job.progress(len(probe.columns)), {}, {}
-    for column in probe.columns:
+    advance, count = job.progress(len(probe.columns)), len(probe.columns)
+
+    def measure(piece: tuple[int, np.random.Generator, np.random.Generator]) -> tuple[list[Finding], float | None]:
+        column, own = probe.columns[piece[0]], Result(job.check)
         if "permutation" in options.methods:
-            _permute(result, probe, column, shuffling)
+            _permute(own, probe, column, piece[1])
         if "fairml" in options.methods:
             both = projection.influences(probe, column, options.centred)
             for method, measured in zip(("fairml_direct", "fairml_total"), both, strict=True):
-                result.add("influence", measured, len(probe.rows), params=_about(method, column))
-            signs[column.name] = projection.sign(probe, column)
-        if "gfa" in options.methods:
-            chances[column.name] = _obscure(result, probe, column, obscurer, levels)
+                own.add("influence", measured, len(probe.rows), params=_about(method, column))
+        chance = (
+            _obscure(own, probe, column, obscurer.audit(column, levels, piece[2])) if "gfa" in options.methods else None
+        )
         advance(1)
+        return own.findings, chance
+
+    pieces = list(zip(range(count), shuffling.spawn(count), repairing.spawn(count), strict=True))
+    signs, chances = {}, {}
+    for column, (findings, chance) in zip(probe.columns, job.each(measure, pieces), strict=True):
+        result.findings += findings
+        if "fairml" in options.methods:
+            signs[column.name] = projection.sign(probe, column)
+        if chance is not None:
+            chances[column.name] = chance
     result.notes.append(f"Measured on {len(probe.rows):,} random rows.")
     if not probe.known.any():
         result.notes.append("Without enough true outcomes, influence is measured against the model's own answers.")
@@ -105,9 +117,9 @@ def _permute(result: Result, probe: Probe, column: Column, rng: np.random.Genera
     result.add("direct_influence", direct, len(probe.rows), **about)
 
 
-def _obscure(result: Result, probe: Probe, column: Column, obscurer: Obscurer, levels: list[float]) -> float:
+def _obscure(result: Result, probe: Probe, column: Column, obscured: Obscured) -> float:
     """Returns the balanced error of guessing."""
-    obscured, rows, known = obscurer.audit(column, levels), len(probe.rows), int(probe.known.sum())
+    rows, known = len(probe.rows), int(probe.known.sum())
     result.add("influence", obscured.influence, known or rows, params=_about("gfa", column))
     result.add("indirect_influence", obscured.indirect, rows, params=_about("gfa", column))
     for level, answers in obscured.answers.items():
@@ -129,6 +141,7 @@ CHECK = Check(
     options=InfluenceOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     terms={"gfa": "obscuring", "fairml_direct": "FairML direct", "fairml_total": "FairML total"},
     efforts={
         "quick": {"rows": 500, "features": 12, "levels": [0.5]},

@@ -36,21 +36,21 @@ class Obscured:
 
 class Obscurer:
     def __init__(self, probe: Probe, rng: np.random.Generator) -> None:
-        self._probe, self._rng = probe, rng
+        self._probe = probe
         space = probe.job.bench.space
         self._numeric, self._whole = space.numeric, np.array([feature.whole for feature in space.features])
         numbers = np.flatnonzero(probe.moved & space.numeric).tolist()
         self._ranked = {place: repair.ranking(probe.pool[:, place], rng) for place in numbers}
         self._luck = rng.random(probe.rows.x.shape)
 
-    def audit(self, column: Column, levels: Sequence[float]) -> Obscured:
+    def audit(self, column: Column, levels: Sequence[float], rng: np.random.Generator) -> Obscured:
         """`levels` include 1."""
-        probe, rng = self._probe, self._rng
+        probe = self._probe
         others = [place for place in np.flatnonzero(probe.moved).tolist() if place != column.place]
         groups = repair.group(column.values, column.numeric)
-        full = self._repaired(others, groups)
+        full = self._repaired(others, groups, rng)
         repaired = self._at(full, 1)
-        shams = [self._at(self._repaired(others, rng.permutation(groups)), 1) for _ in range(_CONTROLS)]
+        shams = [self._at(self._repaired(others, rng.permutation(groups), rng), 1) for _ in range(_CONTROLS)]
         if column.place is not None:
             full[:, column.place] = repair.centre(column.values, column.numeric)
         indirect, *asked = probe.ask([repaired, *shams, *(self._at(full, level) for level in levels)])
@@ -66,13 +66,13 @@ class Obscurer:
             guessed.stop // 2,
         )
 
-    def _repaired(self, places: Sequence[int], groups: Ints) -> Floats:
+    def _repaired(self, places: Sequence[int], groups: Ints, rng: np.random.Generator) -> Floats:
         pool, full = self._probe.pool, self._probe.rows.x.copy()
         for place in places if groups.any() else ():
             if self._numeric[place]:
                 full[:, place] = repair.repair_numbers(pool[:, place], self._ranked[place], groups, len(full))
             else:
-                full[:, place] = repair.repair_categories(pool[:, place], groups, len(full), self._rng)
+                full[:, place] = repair.repair_categories(pool[:, place], groups, len(full), rng)
         return full
 
     def _at(self, full: Floats, level: float) -> Floats:

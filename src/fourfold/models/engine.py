@@ -5,20 +5,18 @@ The engine runs many searches side by side and merges their batches, because a m
 thousand rows far sooner than a hundred calls of a hundred.
 """
 
-import warnings
 from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-from joblib import cpu_count
 
 from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
 from fourfold.models.language.network import Slopes, network_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
+from fourfold.models.threads import cores, side_by_side
 from fourfold.models.vision.slopes import slopes
 from fourfold.stats.arrays import Floats, Ints, Items
 
@@ -96,12 +94,10 @@ class Engine:
         return found
 
     def _answer(self, x: Items) -> list[Answers]:
-        threads = min(cpu_count(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
+        threads = min(cores(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
             return [self.model.answer(x)]
-        # scikit-learn swaps the process's warning filters as it works, which threads would leave in a muddle.
-        with warnings.catch_warnings(record=True), ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(self.model.answer, np.array_split(x, threads)))
+        return side_by_side(self.model.answer, np.array_split(x, threads), most=threads)
 
     def run(
         self,

@@ -14,6 +14,7 @@ EXTRAS = {
     "transformers": "neural",
     "PIL": "neural",
     "keras": "keras",
+    "distributed": "dask",
     **dict.fromkeys(["fastapi", "filelock", "psutil", "python_multipart", "tomli_w", "uvicorn"], "web"),
 }
 """By module."""

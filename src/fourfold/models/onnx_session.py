@@ -9,6 +9,7 @@ import numpy as np
 
 from fourfold.errors import InputError, brief, quote
 from fourfold.models.extras import need
+from fourfold.models.threads import cores
 from fourfold.models.vetting import damaged
 
 
@@ -44,27 +45,39 @@ class Session:
 
 
 def open_session(path: Path) -> Session:
-    onnx, runtime = need("onnx", path.name), need("onnxruntime", path.name)
+    onnx, _ = need("onnx", path.name), need("onnxruntime", path.name)
     try:
         model = onnx.load(path, format="protobuf", load_external_data=False)
         for tensor in _tensors(model):
             for entry in tensor.external_data:
                 if entry.key == "location":
                     _need_beside(path, entry.value)
-        runtime.disable_telemetry_events()
-        options = runtime.SessionOptions()
-        options.log_severity_level = 4
-        # Idle threads would otherwise spin, and take the cores from the work between calls.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        options.add_session_config_entry("session.load_model_format", "ONNX")
-        session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"], enable_fallback=0)
+        session = _start(str(path))
         # Names are decoded only when they are read.
         _ = [(end.name, end.shape) for end in (*session.get_inputs(), *session.get_outputs())]
     except InputError:
         raise
     except Exception as error:
         raise damaged(path, "ONNX", brief(error)) from error
-    return Session(session, model.graph.node)
+    return Session(session, list(model.graph.node))
+
+
+def as_recipe(session: Any) -> tuple[Any, ...]:
+    """What `__reduce__` would give for ONNX Runtime's session, if it had one: the graph, with all its weights."""
+    graph = session._model_bytes or need("onnx", "a cluster").load(session._model_path).SerializeToString()
+    return _start, (graph,)
+
+
+def _start(graph: str | bytes) -> Any:
+    runtime = need("onnxruntime", "the model")
+    runtime.disable_telemetry_events()
+    options = runtime.SessionOptions()
+    options.log_severity_level = 4
+    options.intra_op_num_threads = int(cores() == 1)
+    # Idle threads would otherwise spin, and take the cores from the work between calls.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    options.add_session_config_entry("session.load_model_format", "ONNX")
+    return runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"], enable_fallback=0)
 
 
 def _tensors(message: Any) -> Iterator[Any]:

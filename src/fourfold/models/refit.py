@@ -2,13 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from joblib import cpu_count
 
 from fourfold.data.target import Target
 from fourfold.data.values import key, text
@@ -18,11 +16,11 @@ from fourfold.models.load import adapt
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.models.scikit import is_estimator
+from fourfold.models.threads import side_by_side
 from fourfold.stats.arrays import Floats, Ints
 
 Fit = Callable[[Any, Any, int], Any]
 """From inputs, labels and a seed to a fitted model."""
-_MOST_THREADS = 8
 _FIX = "give a function that trains such a model with --trainer"
 
 
@@ -42,6 +40,7 @@ def refit(
     asked: Floats,
     rng: np.random.Generator,
     advance: Callable[[int], object] = lambda models: None,
+    each: Callable[[Callable[[Any], Answers], Sequence[Any], bool], list[Answers]] = side_by_side,
 ) -> list[Answers]:
     """What a new model trained on each subset of the rows answers to `asked`, in the audited model's class order.
 
@@ -51,25 +50,23 @@ def refit(
     spelled = None if model.output == "value" else spelled_labels(model, cloned)
     labels = outcomes if spelled is None else spelled[outcomes.astype(np.int64)]
 
-    def answers(rows: Ints, seed: int) -> Answers:
+    def answers(piece: tuple[Ints, int]) -> Answers:
+        rows, seed = piece
         try:
-            return _ask(model, fit(model.codec.decode(x[rows]), labels[rows], seed), spelled, asked)
+            # The user cannot act on a warning about a model that they never see.
+            with warnings.catch_warnings(record=True, action="ignore"):
+                answered = _ask(model, fit(model.codec.decode(x[rows]), labels[rows], seed), spelled, asked)
         except (CannotRefit, _Overwritten):
             raise
         except (Exception, SystemExit) as error:
             # An exception's message can quote a row, so the reason names only its kind.
             who, fix = ("a copy of it", _FIX) if cloned else ("--trainer or its model", "mend the trainer")
             raise CannotRefit(f"{who} raised {brief(error).partition(':')[0]} on part of the rows; {fix}") from error
+        advance(1)
+        return answered
 
     seeds = rng.integers(2**31 - 1, size=len(subsets)).tolist()
-    threads = min(cpu_count(), _MOST_THREADS) if cloned and model.adapter.threaded else 1
-    found = []
-    with warnings.catch_warnings(record=True), ThreadPoolExecutor(threads) as pool:
-        # The user cannot act on a warning about a model that they never see.
-        warnings.simplefilter("ignore")
-        for answered in (pool.map if threads > 1 else map)(answers, subsets, seeds):
-            found.append(answered)
-            advance(1)
+    found = each(answers, list(zip(subsets, seeds, strict=True)), cloned and model.adapter.threaded)
     if len(found) > 1 and all(np.array_equal(found[0].scores, other.scores) for other in found[1:]):
         fix = _FIX if cloned else "make --trainer fit a new model to the rows that it is given"
         raise CannotRefit(f"models trained on different rows gave the very same answers; {fix}")

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from http.client import HTTPException, IncompleteRead
 from ipaddress import ip_address
 from threading import Event
@@ -71,12 +72,20 @@ class Transport:
         self._secrets = secret_spellings(
             [*self._keys, user, parts.query, *(value for _, value in parse_qsl(parts.query))]
         )
+        self._local = _is_local(parts.hostname)
 
-        # With none of urllib's other handlers, no redirect is followed and no other scheme is opened.
-        self._opener = urllib.request.OpenerDirector()
-        self._opener.add_handler(urllib.request.ProxyHandler({} if _is_local(parts.hostname) else None))
-        self._opener.add_handler(urllib.request.HTTPHandler())
-        self._opener.add_handler(urllib.request.HTTPSHandler())
+    @cached_property
+    def _opener(self) -> urllib.request.OpenerDirector:
+        """With none of urllib's other handlers, no redirect is followed and no other scheme is opened."""
+        opener = urllib.request.OpenerDirector()
+        opener.add_handler(urllib.request.ProxyHandler({} if self._local else None))
+        opener.add_handler(urllib.request.HTTPHandler())
+        opener.add_handler(urllib.request.HTTPSHandler())
+        return opener
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A cluster's worker has its own proxies and certificates."""
+        return {name: value for name, value in vars(self).items() if name != "_opener"}
 
     def post(self, body: Any) -> Any:
         return self._post(body, Event())

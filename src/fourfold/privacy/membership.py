@@ -75,8 +75,8 @@ class Attacker:
             }
         return ways[method]()
 
-    def scored(self, method: Method, rng: np.random.Generator) -> Scored:
-        scored = Scored(method, ATTACKS[method].title, self.scores(method, rng), ATTACKS[method].cross_fitted)
+    def scored(self, method: Method, scores: Floats) -> Scored:
+        scored = Scored(method, ATTACKS[method].title, scores, ATTACKS[method].cross_fitted)
         if method == "label_only":
             return replace(scored, rule=lambda at: "where the model is right" if at else "always")
         if method == "loss":
@@ -123,7 +123,8 @@ def run(job: Job, options: MembershipOptions) -> Result:
         )
 
     attacker = Attacker(chosen, seen, known, options.offline)
-    scored = [attacker.scored(method, rngs[method]) for method in methods]
+    scores = job.each(lambda method: attacker.scores(method, rngs[method]), methods)
+    scored = list(map(attacker.scored, methods, scores))
     leakage.report(result, scored, member, strata, rngs["report"])
     if not {"rmia", "lira"} & set(methods):
         weak = "The strongest attacks, RMIA and LiRA, did not run."
@@ -166,7 +167,7 @@ def _references(
     rng: np.random.Generator,
 ) -> references.References:
     count, model = options.reference_models, job.bench.model
-    known = references.train(model, chosen, count, options.reference_rows, rng, job.progress(count))
+    known = references.train(job, chosen, count, options.reference_rows, rng)
     result.notes.append(
         f"{count} reference models were trained {'by --trainer' if model.adapter.trainer else 'by its recipe'}, each "
         f"on {known.rows:,} rows where the model had {chosen.trained.sum():,}."
@@ -203,6 +204,7 @@ CHECK = Check(
     options=MembershipOptions,
     metrics=leakage.METRICS | control.METRICS,
     run=run,
+    portable=False,
     terms={method: attack.title for method, attack in ATTACKS.items()},
     modalities=("table", "image", "text"),
     efforts={

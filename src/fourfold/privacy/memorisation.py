@@ -216,6 +216,7 @@ CHECK = Check(
     options=MemorisationOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     terms=TERMS,
     modalities=("qa",),
     efforts={"quick": {"rows": 500}, "thorough": {"rows": 20_000}},

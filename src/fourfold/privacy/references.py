@@ -1,11 +1,10 @@
 """One set of reference models, for every attack that needs them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.models.model import Model
+from fourfold.check import Job
 from fourfold.models.refit import refit
 from fourfold.privacy.candidates import Candidates, join
 from fourfold.privacy.learner import deal
@@ -41,16 +40,9 @@ class References:
         )
 
 
-def train(
-    model: Model,
-    chosen: Candidates,
-    models: int,
-    most_rows: int,
-    rng: np.random.Generator,
-    advance: Callable[[int], object],
-) -> References:
+def train(job: Job, chosen: Candidates, models: int, most_rows: int, rng: np.random.Generator) -> References:
     """Trains pairs of models on opposite halves of one pool, dealt without regard to membership."""
-    records = chosen.records
+    model, records = job.bench.model, chosen.records
     pool = join(records, chosen.spare[_padding(chosen, most_rows, rng)])
     # A class with a single row goes into both halves, since some libraries refuse a gap among the classes.
     lone = np.bincount(pool.truth)[pool.truth] == 1
@@ -59,7 +51,8 @@ def train(
     # Shuffled, because the pool lists members first and some recipes depend on the order of their rows.
     subsets = [rng.permutation(np.flatnonzero(half | lone)) for half in halves]
     outcomes = pool.amounts if model.output == "value" else pool.truth
-    signals = [read(answers, records) for answers in refit(model, pool.x, outcomes, subsets, records.x, rng, advance)]
+    answered = refit(model, pool.x, outcomes, subsets, records.x, rng, job.progress(models), job.each)
+    signals = [read(answers, records) for answers in answered]
     return References(
         inside=halves[:, : len(records)],
         confidence=np.array([each.confidence for each in signals]),

@@ -18,9 +18,11 @@ from fourfold.robustness.methods import METHODS, Attacker, Method, Name
 from fourfold.robustness.quality import tolerance_for
 from fourfold.robustness.shrink import shrink
 from fourfold.robustness.survival import Threat, Tried
-from fourfold.robustness.sweep import Arena, Swept, sweep, sweep_once, worst_case
-from fourfold.stats.arrays import Floats, Mask
+from fourfold.robustness.sweep import Arena, Break, Swept, join, sweep, sweep_once, worst_case
+from fourfold.stats.arrays import Floats, Ints, Mask, batches
 
+_BATCH = 600
+"""Rows attacked together. Hill climbing shares its finds within a batch, so a smaller one would weaken it."""
 _SENTENCE = (
     "Of the rows that the model answers rightly, $rate ($count) withstood an attacker who may move each numeric "
     "feature by $epsilon_percent of its spread."
@@ -65,17 +67,23 @@ def run(job: Job, options: AttackOptions) -> Result:
     # Every stream is drawn whatever runs, so that an attack finds the same alone as beside the others.
     seed, order = int(job.rng.integers(2**32)), job.rng.permutation(len(sampled))
     arena = Arena(job.engine, right, goals_for(right.answers, tolerance), len(epsilons), room, seed)
-    attacker = Attacker(job.engine, job.bench, spread, options.rounds, options.queries, np.random.default_rng(seed))
     fewer = order < (options.comparison_rows if "hill_climb" in methods else len(sampled))
     given = {name: fewer | (not method.for_comparison) for name, method in methods.items()}
     advance = job.progress(len(epsilons) * sum(int(among[is_right].sum()) for among in given.values()))
-    tried: dict[str, Tried] = {}
-    for name, method in methods.items():
-        attack = partial(method.attack, attacker)
-        swept = (sweep_once if method.unbounded else sweep)(arena, attack, given[name][is_right], advance)
-        tried[name] = Tried(method.words, swept, given[name])
+
+    def attack(piece: tuple[Name, Ints]) -> Swept:
+        method, among = METHODS[piece[0]], np.isin(np.arange(len(right)), piece[1])
+        attacker = Attacker(job.engine, job.bench, spread, options.rounds, options.queries, np.random.default_rng(seed))
+        return (sweep_once if method.unbounded else sweep)(arena, partial(method.attack, attacker), among, advance)
+
+    pieces = [(name, batch) for name in methods for batch in batches(np.flatnonzero(given[name][is_right]), _BATCH)]
+    sweeps = list(zip(pieces, job.each(attack, pieces), strict=True))
+    tried: dict[str, Tried] = {
+        name: Tried(method.words, join([swept for (own, _), swept in sweeps if own == name]), given[name])
+        for name, method in methods.items()
+    }
     worst = worst_case([each.swept for each in tried.values()])
-    _shrink_all(arena, worst, spread)
+    _shrink_all(job, arena, worst, spread)
     _explain(result, methods, tried, is_right)
 
     threat = Threat(
@@ -142,15 +150,18 @@ def _terms(
     return params, " ".join(notes) or None, tolerance
 
 
-def _shrink_all(arena: Arena[Box], worst: Swept, spread: Floats) -> None:
+def _shrink_all(job: Job, arena: Arena[Box], worst: Swept, spread: Floats) -> None:
     """Puts a smaller counterexample in the place of each. It may then fit a budget at which the attacks missed it."""
-    searches = (
-        shrink(arena.room(at, found.level), arena.goals[at], found.row, spread) for at, found in worst.breaks.items()
-    )
-    ended = zip(worst.breaks, arena.engine.run(searches), strict=True)
-    smaller = arena.confirm({at: end.result for at, end in ended if end.result is not None}, range(arena.levels))
-    worst.add(smaller)
-    worst.breaks |= smaller
+
+    def shrunk(breaks: Mapping[int, Break]) -> dict[int, Break]:
+        searches = (shrink(arena.room(at, old.level), arena.goals[at], old.row, spread) for at, old in breaks.items())
+        ended = zip(breaks, arena.engine.run(searches), strict=True)
+        return arena.confirm({at: end.result for at, end in ended if end.result is not None}, range(arena.levels))
+
+    fallen = batches(np.array(list(worst.breaks), np.int64), _BATCH)
+    for smaller in job.each(shrunk, [{at: worst.breaks[at] for at in batch.tolist()} for batch in fallen]):
+        worst.add(smaller)
+        worst.breaks |= smaller
 
 
 def _explain(result: Result, methods: Mapping[Name, Method], tried: Mapping[str, Tried], right: Mask) -> None:
@@ -180,6 +191,7 @@ CHECK = Check(
     options=AttackOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     terms={survival.WORST: "worst case", "linf": "L∞"} | {name: method.words for name, method in METHODS.items()},
     efforts={
         "quick": {"rows": 300, "rounds": 4, "comparison_rows": 30},

@@ -21,7 +21,7 @@ from fourfold.record.basis import Undefined
 from fourfold.record.finding import Metric
 from fourfold.record.policy import MODALITIES
 from fourfold.robustness.conditions import conclude, draw
-from fourfold.robustness.degrade import HOLDS, RIGHT, Curves, degrade
+from fourfold.robustness.degrade import HOLDS, RIGHT, Curves, Graded, clean_quality, curves_of, degrade
 from fourfold.robustness.overlays import overlays
 from fourfold.robustness.quality import grader
 from fourfold.robustness.sample import Part, groups, sample
@@ -67,18 +67,32 @@ def run(job: Job, options: CorruptionOptions) -> Result:
     parts = [Part({}, np.ones(len(examples), bool)), *groups(job, result, examples)]
     advance = job.progress(len(examples) * levels)
     seed, measured, refused = int(job.rng.integers(2**32)), [], []
-    for corruption in corruptions:
-        own_seed = seed, zlib.crc32(corruption.name.encode())
+    by_name = {corruption.name: corruption for corruption in corruptions}
+
+    def graded(piece: tuple[str, float]) -> Graded | str:
+        """Or else how the model refused."""
+        corruption, own_seed = by_name[piece[0]], (seed, zlib.crc32(piece[0].encode()))
         try:
-            curves = degrade(job.engine, examples, corruption, grade, own_seed, advance)
+            return degrade(
+                job.engine, examples, lambda x, rng: corruption.apply(x, piece[1], rng), grade, own_seed, advance
+            )
         except ModelError as error:
             if not corruption.may_be_refused:
                 raise
             # A model that has died answers nothing, and that is an error, not a refusal.
             job.engine.ask(examples.x[:1])
-            _refuse(result, corruption, error, parts)
+            # The error's own message may quote a row.
+            return f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
+
+    pieces = [(corruption.name, level) for corruption in corruptions for level in corruption.levels]
+    done, clean = dict(zip(pieces, job.each(graded, pieces), strict=True)), clean_quality(examples, grade)
+    for corruption in corruptions:
+        own = [done[corruption.name, level] for level in corruption.levels]
+        if how := next((each for each in own if isinstance(each, str)), None):
+            _refuse(result, corruption, how, parts)
             refused.append(corruption)
             continue
+        curves = curves_of(corruption, clean, [each for each in own if isinstance(each, Graded)])
         result.notes += filter(None, [corruption.note])
         if silent := int(np.ma.getmaskarray(curves.quality).sum()):
             result.notes.append(
@@ -153,9 +167,7 @@ def _measure(result: Result, curves: Curves, parts: Sequence[Part]) -> None:
         result.add("tipping_point", tipping, right, note=note, **_about(curves.corruption, part))
 
 
-def _refuse(result: Result, corruption: Corruption, error: ModelError, parts: Sequence[Part]) -> None:
-    # The error's own message may quote a row.
-    how = f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
+def _refuse(result: Result, corruption: Corruption, how: str, parts: Sequence[Part]) -> None:
     result.notes.append(
         f"The model {how} on {corruption.words}, so their effect is unknown. Make it handle them, or keep them out."
     )
@@ -184,6 +196,7 @@ CHECK = Check(
     options=CorruptionOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     borrows={"robustness.attack": ["immutable", "tolerance"]},
     terms={
         "missing": "missing values",

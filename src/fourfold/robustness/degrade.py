@@ -15,7 +15,7 @@ from fourfold.modalities.corruption import Corruption
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Answers
 from fourfold.record.basis import Measured, Share, Undefined, sample_mean, within
-from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.arrays import Floats, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
 RIGHT = 0.5
@@ -23,6 +23,7 @@ RIGHT = 0.5
 HOLDS = 0.8
 """The model holds at a level while it retains this share of its right answers."""
 _ROWS_AT_ONCE, _ITEMS_AT_ONCE = 4096, 32
+Grade = Callable[[Examples, Answers], Floats]
 
 
 class Limits(NamedTuple):
@@ -98,27 +99,45 @@ def _first(flags: Sequence[bool]) -> int | None:
     return flags.index(True) if any(flags) else None
 
 
+class Graded(NamedTuple):
+    """The examples at one level of one corruption."""
+
+    quality: Floats
+    sureness: Floats | None
+
+
 def degrade(
     engine: Engine,
     examples: Examples,
-    corruption: Corruption,
-    grade: Callable[[Examples, Answers], Floats],
+    corrupt: Callable[[Items, np.random.Generator], Items],
+    grade: Grade,
     seed: Sequence[int],
     advance: Callable[[int], object],
-) -> Curves:
-    """Only one chunk's corrupted copies and answers are held at a time, since each may be an image."""
-    size = _ITEMS_AT_ONCE if examples.x.dtype == object else _ROWS_AT_ONCE
-    clean, quality = np.empty(len(examples)), np.empty((len(corruption.levels), len(examples)))
+) -> Graded:
+    quality = np.empty(len(examples))
     sureness = np.empty_like(quality) if examples.answers.output in ("probability", "logit") else None
     right = np.where(examples.truth >= 0, examples.truth, examples.answers.decisions)
-    for start in range(0, len(examples), size):
-        chunk = examples[(places := slice(start, start + size))]
-        clean[places] = grade(chunk, chunk.answers)
-        for at, level in enumerate(corruption.levels):
-            corrupted = corruption.apply(chunk.x, level, np.random.default_rng([*seed, start]))
-            answers = engine.ask(corrupted)
-            quality[at, places] = grade(chunk, answers)
-            if sureness is not None:
-                sureness[at, places] = answers.probabilities[np.arange(len(chunk)), right[places]]
-            advance(len(chunk))
-    return Curves(corruption, clean, np.ma.masked_invalid(quality) if np.isnan(quality).any() else quality, sureness)
+    for places in _chunks(examples):
+        chunk = examples[places]
+        answers = engine.ask(corrupt(chunk.x, np.random.default_rng([*seed, places.start])))
+        quality[places] = grade(chunk, answers)
+        if sureness is not None:
+            sureness[places] = answers.probabilities[np.arange(len(chunk)), right[places]]
+        advance(len(chunk))
+    return Graded(quality, sureness)
+
+
+def clean_quality(examples: Examples, grade: Grade) -> Floats:
+    return np.concatenate([grade(examples[own], examples.answers[own]) for own in _chunks(examples)], dtype=np.float64)
+
+
+def curves_of(corruption: Corruption, clean: Floats, levels: Sequence[Graded]) -> Curves:
+    quality, sure = np.array([own.quality for own in levels]), [own.sureness for own in levels]
+    quality = np.ma.masked_invalid(quality) if np.isnan(quality).any() else quality
+    return Curves(corruption, clean, quality, None if sure[0] is None else np.array(sure))
+
+
+def _chunks(examples: Examples) -> list[slice]:
+    """Only one chunk's corrupted copies and answers are held at a time, since each may be an image."""
+    size = _ITEMS_AT_ONCE if examples.x.dtype == object else _ROWS_AT_ONCE
+    return [slice(start, start + size) for start in range(0, len(examples), size)]

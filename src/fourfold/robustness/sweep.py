@@ -144,6 +144,16 @@ def sweep_once(arena: Arena[Room], attack: Attack[Room], among: Mask, advance: C
     return replace(swept, untested=np.tile(blind | ~among, (arena.levels, 1)))
 
 
+def join(batches: Sequence[Swept]) -> Swept:
+    """One attack's sweeps of different examples, as one."""
+    untested = [np.zeros_like(swept.undecided) if swept.untested is None else swept.untested for swept in batches]
+    return Swept(
+        np.any([swept.undecided for swept in batches], axis=0),
+        {at: found for swept in batches for at, found in swept.breaks.items()},
+        np.all(untested, axis=0),
+    )
+
+
 def worst_case(sweeps: Sequence[Swept]) -> Swept:
     """Example by example, the earliest break by any attack. One that no attack really tested is undecided."""
     worst = Swept(np.any([swept.undecided for swept in sweeps], axis=0))

@@ -9,10 +9,15 @@ from fourfold.errors import InputError, quote, suggest
 from fourfold.record.written import read_toml
 from fourfold.runner.settings import Settings, validate
 
+_CLUSTERS = {"scheduler", "workers"}
+"""Either, given directly, takes the place of both."""
+
 
 def settle(given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str) -> Settings:
     filed = {} if config is None else _read_config(Path(config))
     direct = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
+    if direct.keys() & _CLUSTERS:
+        filed = {name: value for name, value in filed.items() if name not in _CLUSTERS}
     merged = filed | direct
     for name in filed.keys() & direct.keys():
         if isinstance(filed[name], dict) and isinstance(direct[name], dict):

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
+from fourfold.data.source import Spread
 from fourfold.errors import InputError
 from fourfold.record.policy import ModalityName
 from fourfold.runner.settings import Settings
@@ -77,8 +78,12 @@ def _is_images(column: object) -> bool:
     return getattr(column, "ndim", 0) > 2 or getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands")
 
 
-def prepare(modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
+def prepare(
+    modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None
+) -> Prepared:
     """Each module is imported only for its own audits, since it may need an extra."""
     module = import_module(f"fourfold.runner.{_PREPARERS[modality]}")
-    prepared: Prepared = module.prepare(settings, progress, answer_train)
+    # Tables of images and texts are never too large for this machine to count.
+    where = {"spread": spread} if modality == "table" else {}
+    prepared: Prepared = module.prepare(settings, progress, answer_train, **where)
     return prepared

@@ -1,30 +1,33 @@
-"""Running the planned checks, each apart from the others, and writing down what was run on what."""
+"""An audit from its settings to its record, which says what was run on what."""
 
 import platform
 import sys
-import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from fourfold.check import Job, Result, Skip, Subject
+from fourfold.check import Subject
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
-from fourfold.errors import InputError, ModelError, brief
-from fourfold.models.engine import Engine
 from fourfold.models.model import Model
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
-from fourfold.record.audit import CheckRun, DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
-from fourfold.record.finding import Finding
+from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.rows import Frame
+from fourfold.runner.checkpoint import Checkpoint
 from fourfold.runner.decisions import keep_decisions
+from fourfold.runner.execute import Ran, run_check
+from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of, prepare
 from fourfold.runner.plan import Step, plan
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress
-from fourfold.stats.sampling import generator
 from fourfold.version import __version__
+
+if TYPE_CHECKING:
+    from fourfold.runner.cluster.client import Cluster
 
 _LIBRARIES = (
     "numpy",
@@ -40,13 +43,17 @@ _LIBRARIES = (
 )
 
 
-def run_audit(settings: Settings, progress: Progress) -> Record:
+def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | None = None) -> Record:
     modality = modality_of(settings)
     steps, policy = plan(settings, modality), load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
-    prepared = prepare(modality, settings, progress, answer_train=any("train" in check.needs for check in wanted))
-    subject, bench = prepared.subject, prepared.subject.bench
-    ran = [_run_check(step, subject, settings, progress) for step in steps]
+    answer_train = any("train" in check.needs for check in wanted)
+    with _cluster(settings, progress) as cluster:
+        prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
+        subject, bench, warnings = prepared.subject, prepared.subject.bench, list(prepared.warnings)
+        if checkpoint:
+            warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
+        ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
     data = subject.data
     measured = Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
@@ -62,7 +69,7 @@ def run_audit(settings: Settings, progress: Progress) -> Record:
             Protected(name=attribute.name, groups=data.group_sizes(place))
             for place, attribute in enumerate(data.attributes)
         ],
-        warnings=prepared.warnings + [warning for run, _ in ran for warning in run.warnings],
+        warnings=warnings + [warning for run, _ in ran for warning in run.warnings],
         checks=[run for run, _ in ran],
         findings=[finding for _, findings in ran for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
@@ -71,46 +78,35 @@ def run_audit(settings: Settings, progress: Progress) -> Record:
     return record.redact() if settings.redact else record
 
 
-def _run_check(step: Step, subject: Subject, settings: Settings, progress: Progress) -> tuple[CheckRun, list[Finding]]:
-    check = step.check
-    entry = partial(
-        CheckRun,
-        id=check.id,
-        title=check.title,
-        question=check.question,
-        options=step.options.model_dump(mode="json"),
-    )
-    if step.left_out_by:
-        return entry(status="skipped", reason=f"it was left out by {step.left_out_by}"), []
-    if lacking := [fix for need in check.needs if (fix := subject.lacks(need))]:
-        return entry(status="skipped", reason=f"it needs {' and '.join(lacking)}"), []
+@contextmanager
+def _cluster(settings: Settings, progress: Progress) -> Iterator["Cluster | None"]:
+    if settings.scheduler is None and settings.workers is None:
+        yield None
+        return
+    from fourfold.runner.cluster.connect import connect
 
-    engine, start = Engine(subject.bench.model) if subject.bench else None, time.perf_counter()
-    result, ending = Result(check.id), {"status": "done"}
-    progress(check.title, 0)
-    try:
-        rng, given = generator(settings.seed, check.id), settings.options.get(check.id, {})
-        job = Job(check.id, subject, rng, partial(progress, check.title), engine, settings.seed, settings.effort, given)
-        result = check.run(job, step.options)
-    except Skip as skip:
-        ending = {"status": "skipped", "reason": str(skip)}
-    except Exception as error:
-        # A model that answered the real rows and gives way on a check's own is that check's error alone.
-        if isinstance(error, InputError) and not isinstance(error, ModelError):
-            raise
-        ending = {"status": "error", "reason": brief(error, 400)}
-    if ending["status"] == "done" and subject.data.roles.weight and not check.weighted:
-        result.notes.append("This check cannot use sample weights, so every row counts the same.")
-    used = {finding.metric for finding in result.findings}
-    fields: dict[str, Any] = {name: value for name, value in vars(result).items() if name not in ("check", "findings")}
-    run = entry(
-        **ending | fields,
-        seconds=round(time.perf_counter() - start, 3),
-        queries=engine.queries if engine else 0,
-        terms=dict(check.terms),
-        metrics={name: metric for name, metric in check.metrics.items() if name in used},
-    )
-    return run, result.findings
+    progress("Reaching the cluster" if settings.scheduler else "Starting the workers", 0)
+    with connect(settings.scheduler, settings.workers) as client:
+        from fourfold.runner.cluster.client import Cluster
+
+        progress("Reading", 0)
+        yield Cluster(client)
+
+
+def _run_checks(
+    steps: Sequence[Step],
+    subject: Subject,
+    settings: Settings,
+    progress: Progress,
+    checkpoint: Checkpoint | None,
+    cluster: "Cluster | None",
+) -> list[Ran]:
+    """With no model, a cluster's work is the counting, which the table's source hands it."""
+    if cluster and subject.bench:
+        from fourfold.runner.cluster.checks import run_checks
+
+        return run_checks(cluster, steps, subject, settings, progress, checkpoint)
+    return [run_check(step, subject, settings, partial(progress, step.check.title), checkpoint) for step in steps]
 
 
 def _versions() -> dict[str, str]:

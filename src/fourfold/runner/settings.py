@@ -78,7 +78,7 @@ Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
 Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
 
 _ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
-_MEDIA = "Text and images"
+_MEDIA, _WHERE = "Text and images", "Large audits"
 _RUN, _OUT, _FILE = "What to run", "Output", "Reading files (detected unless given)"
 
 
@@ -178,6 +178,13 @@ class Settings(BaseModel):
     policy: Annotated[str | Path, Flag("NAME|FILE", _RUN)] = "default"
     """The bands and gates to judge by."""
 
+    scheduler: Annotated[Annotated[str, Field(min_length=1)] | None, Flag("ADDRESS", _WHERE)] = None
+    """Run on the Dask cluster with this scheduler, such as tcp://10.0.0.5:8786."""
+    workers: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Flag("N", _WHERE)] = None
+    """Run on so many processes of this machine."""
+    resume: Annotated[bool, Flag("", _WHERE, "switch")] = False
+    """Continue the interrupted audit in --out from the work that it had finished."""
+
     out: Annotated[Path | None, Flag("DIR", _OUT)] = None
     """Where to write; on the command line, fourfold-audit by default."""
     fail_on: Annotated[Literal["fail", "inconclusive"] | None, Flag("VERDICT", _OUT)] = None
@@ -204,15 +211,16 @@ class Settings(BaseModel):
 
     def stored(self) -> dict[str, Any]:
         """For the record, which describes the data, model, policy and checks' options in their own places."""
-        return self.model_dump(
-            mode="json", exclude={"data", "model", "train", "trainer", "out", "policy", "options", "image_root"}
-        )
+        elsewhere = {"data", "model", "train", "trainer", "policy", "options", "image_root"}
+        return self.model_dump(mode="json", exclude={*elsewhere, "out", "scheduler", "workers", "resume"})
 
 
 def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
     """An option given as None is left at its default."""
     if given.get("data") is None:
         raise InputError("there is no data to audit; name a file, or set data in the config")
+    if given.get("scheduler") is not None and given.get("workers") is not None:
+        raise InputError("--scheduler names a cluster that runs already, and --workers starts one; give one of them")
     wanted = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
     try:
         return Settings.model_validate(wanted)

@@ -1,8 +1,9 @@
 """The subject of an audit of a table."""
 
 from collections.abc import Sequence
+from functools import partial
 
-from fourfold.data.source import Source
+from fourfold.data.source import Source, Spread, open_source
 from fourfold.modalities.table import TableSpace
 from fourfold.models.load import load_model
 from fourfold.runner.inputs import encode
@@ -11,8 +12,8 @@ from fourfold.runner.subject import Encoded, Prepared, Progress, open_tables, wi
 from fourfold.stats.arrays import Ints
 
 
-def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
-    tables = open_tables(settings)
+def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None) -> Prepared:
+    tables = open_tables(settings, partial(open_source, spread=spread))
     if settings.model is None:
         return without_model(settings, tables)
     adapter = load_model(settings.model, settings.trust_pickle)

@@ -16,3 +16,8 @@ Items = NDArray[Any]
 def as_objects(items: Iterable[Any]) -> Items:
     """One object for each item, even where NumPy would stack them."""
     return np.fromiter(items, object)
+
+
+def batches(places: Ints, most: int) -> list[Ints]:
+    """As few parts of even size as hold at `most` so many each; one empty part where there are no places."""
+    return np.array_split(places, max(-(-len(places) // most), 1))

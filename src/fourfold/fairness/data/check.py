@@ -145,6 +145,7 @@ CHECK = Check(
     options=DataOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     modalities=MODALITIES,
     efforts={"quick": {"rows": 10_000}, "thorough": {"rows": 500_000}},
     terms={"label": "true outcomes", "decision": "decisions"},

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 from weakref import finalize
 
 from fourfold.errors import brief
@@ -46,6 +47,10 @@ class Cached:
                 self._disk.execute("DELETE FROM replies WHERE ends < ?", [time.time()])
         except (OSError, RuntimeError, sqlite3.Error) as error:
             self._give_up(error)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A cluster's worker opens its own cache, and knows the replies that were given here."""
+        return Cached, (self._generator,), {"_seen": dict(self._seen)}
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Reply]:
         if not self._generator.key:

@@ -144,6 +144,8 @@ def _checked(settings: Settings) -> Settings:
             raise InputError(f"mitigate needs {why}; add --{name}")
     if settings.train is settings.data or (isinstance(settings.data, str) and str(settings.train) == settings.data):
         raise InputError("--train is the audited data itself; give rows that the model was not trained on as DATA")
+    if settings.resume:
+        raise InputError("only an audit can be resumed; leave out --resume")
     if settings.top or len(settings.threshold) > 1:
         raise InputError("a saved model decides each row by one rule; give one --threshold, and no --top")
     effort = settings.effort if "effort" in settings.model_fields_set else "quick"

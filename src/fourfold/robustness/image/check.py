@@ -156,6 +156,7 @@ CHECK = Check(
     options=ImageAttackOptions,
     metrics=METRICS,
     run=run,
+    portable=False,
     modalities=("image",),
     terms=_TERMS,
     efforts={

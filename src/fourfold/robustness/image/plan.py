@@ -66,7 +66,7 @@ def carry_out(job: Job, plan: Plan, siege: Siege, right: Mask, order: Ints, head
 
     def run(name: Name, places: Ints, only_left: bool) -> Swept:
         length = plan.steps if METHODS[name].needs == "gradients" else plan.queries
-        swept = siege.sweep(name, length, places, only_left, lambda done: advance(done * plan.prices[name]))
+        swept = siege.sweep(job, name, length, places, only_left, lambda done: advance(done * plan.prices[name]))
         # Noise, and a search cut this short, can break an image; its surviving them shows nothing.
         weak = name == "noise" or (name == "square" and plan.starved)
         untested = np.zeros_like(swept.undecided) if swept.untested is None else swept.untested

@@ -2,20 +2,31 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.check import Examples
+from fourfold.check import Examples, Job
 from fourfold.modalities.image import ImageSpace
 from fourfold.robustness.image.ball import Norm
 from fourfold.robustness.image.bout import Bout, Oracle
 from fourfold.robustness.image.methods import METHODS, Name
 from fourfold.robustness.image.store import Shelf
-from fourfold.robustness.sweep import Swept
-from fourfold.stats.arrays import Ints, Items
+from fourfold.robustness.sweep import Break, Swept, join
+from fourfold.stats.arrays import Ints, Items, Mask
 
 _MOST_CELLS, _MOST_IMAGES = 1_500_000, 1024
 _NO_PIXELS = np.zeros(0)
+
+
+class _Block(NamedTuple):
+    """What an attack on one block adds to the siege."""
+
+    swept: Swept
+    fell: Ints
+    dead: Mask
+    passes: int
+    kept: dict[int, tuple[str, Break]]
 
 
 @dataclass
@@ -36,19 +47,33 @@ class Siege:
         self.first = int(self.epsilons[0] == 0)
         """The first level that allows any change."""
 
-    def sweep(self, name: Name, length: int, places: Ints, only_left: bool, advance: Callable[[int], object]) -> Swept:
+    def sweep(
+        self, job: Job, name: Name, length: int, places: Ints, only_left: bool, advance: Callable[[int], object]
+    ) -> Swept:
         """With `only_left`, the attack skips the budgets at which an image has already fallen."""
-        shape = len(self.epsilons), len(self.images)
-        untested = np.ones(shape, bool)
-        untested[: self.first] = False
-        swept = Swept(np.zeros(shape, bool), untested=untested)
         block = int(np.clip(_MOST_CELLS // (3 * np.prod(self.space.shape)), 1, _MOST_IMAGES))
-        rng = np.random.default_rng([self.seed, list(METHODS).index(name), only_left])
-        for start in range(0, len(places), block):
-            some = places[start : start + block]
-            self._walk(name, length, some, only_left, swept, untested, rng)
+        shape = len(self.epsilons), len(self.images)
+
+        def attack(start: int) -> _Block:
+            some, untested = places[start : start + block], np.ones(shape, bool)
+            untested[: self.first] = False
+            swept = Swept(np.zeros(shape, bool), untested=untested)
+            own = replace(self, oracle=Oracle(job.engine, self.oracle.dead.copy()), shelf=self.shelf.blank())
+            own.fell = self.fell.copy()
+            rng = np.random.default_rng([self.seed, list(METHODS).index(name), only_left, start])
+            if len(some):
+                own._walk(name, length, some, only_left, swept, untested, rng)
             advance(len(some))
-        return swept
+            return _Block(swept, own.fell, own.oracle.dead, own.oracle.passes, own.shelf.kept)
+
+        blocks = job.each(attack, range(0, max(len(places), 1), block))
+        for done in blocks:
+            self.fell = np.minimum(self.fell, done.fell)
+            self.oracle.dead |= done.dead
+            self.oracle.passes += done.passes
+            for place, (by, found) in done.kept.items():
+                self.shelf.offer(place, by, found)
+        return join([done.swept for done in blocks])
 
     def _walk(
         self,

@@ -1,7 +1,7 @@
 """Keeping some counterexamples exactly, so that they can be replayed, and showing one."""
 
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from io import BytesIO
 from zipfile import BadZipFile
 
@@ -41,13 +41,19 @@ def decode(uri: str) -> Items:
 class Shelf:
     """The smallest find for each of the first few images that fall."""
 
-    def __init__(self, cells: int) -> None:
+    def __init__(self, cells: int, taken: Collection[int] = ()) -> None:
+        self._cells, self._taken = cells, set(taken)
         self._room = int(np.clip(MOST_BYTES // (2 * cells), 1, _MOST_KEPT))
         self.kept: dict[int, tuple[str, Break]] = {}
 
     def offer(self, place: int, attack: str, found: Break) -> None:
-        if place in self.kept or len(self.kept) < self._room:
+        if place in self._taken or len(self._taken) < self._room:
+            self._taken.add(place)
             self.kept[place] = attack, found
+
+    def blank(self) -> "Shelf":
+        """An empty one, which takes only what this one would."""
+        return Shelf(self._cells, self._taken)
 
 
 def counterexamples(

@@ -17,7 +17,7 @@ from fourfold.robustness.text.pull import Pull
 from fourfold.robustness.text.recipes import Recipe, many_typos, room_for
 from fourfold.robustness.text.search import Room, Turn, attack, guided, pare
 from fourfold.robustness.text.text import Changes, Text
-from fourfold.stats.arrays import Mask
+from fourfold.stats.arrays import Ints, Mask
 
 Guide = Mapping[int, Pull] | Guess | None
 """What orders the first tries: each text's gradient, or else a guess."""
@@ -43,13 +43,13 @@ class Campaign:
     gives_up: bool
     """Whether an attack of typos alone ends with the gradient's tries, which choose among far more than the paper's."""
 
-    def run(self, recipe: Recipe, guide: Guide, advance: Callable[[int], object]) -> list[Outcome]:
-        """An outcome for each sampled text. With no guide, the search is the paper's alone."""
-        rooms = {at: self._room(recipe, at) for at in np.flatnonzero(self.right).tolist()}
+    def run(self, recipe: Recipe, batch: Ints, guide: Guide, advance: Callable[[int], object]) -> list[Outcome]:
+        """An outcome for each of these sampled texts. With no guide, the search is the paper's alone."""
+        rooms = {at: self._room(recipe, at) for at in batch[self.right[batch]].tolist()}
         probes = {
             at: Probe(room.text, self.sampled.answers[at : at + 1]) for at, room in rooms.items() if room.candidates
         }
-        advance(len(self.sampled) - len(probes))
+        advance(len(batch) - len(probes))
 
         def search(at: int) -> Search[Changes | None]:
             room, decision = rooms[at], int(self.sampled.answers.decisions[at])
@@ -90,7 +90,7 @@ class Campaign:
                 else Outcome("undecided", spent[at], doubt="wavered" if at in found else "budget")
             )
 
-        return [outcome(at) for at in range(len(self.sampled))]
+        return [outcome(at) for at in batch.tolist()]
 
     def _room(self, recipe: Recipe, at: int) -> Room:
         """A text's typos depend on its row alone, so an attack draws the same whatever else runs."""

@@ -16,13 +16,16 @@ from fourfold.models.language.network import network_of
 from fourfold.robustness.sample import sample
 from fourfold.robustness.survival import WORST
 from fourfold.robustness.text import findings
-from fourfold.robustness.text.campaign import Campaign
+from fourfold.robustness.text.campaign import Campaign, Guide
 from fourfold.robustness.text.findings import Outcome
 from fourfold.robustness.text.guess import MOST_TEXTS, Guess
 from fourfold.robustness.text.pull import Pull, pulls
 from fourfold.robustness.text.ranking import RANKINGS, RankingName
 from fourfold.robustness.text.recipes import RECIPES, Name, Recipe
+from fourfold.stats.arrays import Ints, batches
 
+_BATCH = 128
+"""Texts attacked side by side: enough to fill the model's batches."""
 _SHARE = 0.2
 _QUERIES_A_WORD, _FEWEST_ROWS, _FEWEST_QUERIES = 1.0, 10, 100
 _TERMS = {WORST: "worst case"} | {name: recipe.words for name, recipe in RECIPES.items()}
@@ -66,9 +69,15 @@ def run(job: Job, options: TextAttackOptions) -> Result:
     helped = [name for name in recipes if options.search != "paper" and not (name == "deepwordbug" and options.ranking)]
     advance = job.progress(len(sampled) * len(recipes))
     guide = (_gradients(job, result, campaign) or Guess(known)) if helped else None
-    attacks: dict[str, list[Outcome]] = {
-        name: campaign.run(recipe, guide if name in helped else None, advance) for name, recipe in recipes.items()
-    }
+    pieces = [
+        (name, batch, _part(guide, batch) if name in helped else None)
+        for name in recipes
+        for batch in batches(np.arange(len(sampled)), _BATCH)
+    ]
+    done = job.each(lambda piece: campaign.run(recipes[piece[0]], piece[1], piece[2], advance), pieces)
+    attacks: dict[str, list[Outcome]] = {name: [] for name in recipes}
+    for (name, _, _), outcomes in zip(pieces, done, strict=True):
+        attacks[name] += outcomes
     findings.report(job, result, sampled, attacks, _TERMS)
     _explain(job, result, campaign, recipes, attacks)
     if isinstance(guide, Mapping):
@@ -81,6 +90,10 @@ def run(job: Job, options: TextAttackOptions) -> Result:
                 f"{job.check}.search=full goes on to the paper's search."
             )
     return result
+
+
+def _part(guide: Guide, batch: Ints) -> Guide:
+    return {at: guide[at] for at in batch.tolist() if at in guide} if isinstance(guide, Mapping) else guide
 
 
 def _gradients(job: Job, result: Result, campaign: Campaign) -> dict[int, Pull]:
@@ -164,6 +177,7 @@ CHECK = Check(
     options=TextAttackOptions,
     metrics=findings.METRICS,
     run=run,
+    portable=False,
     modalities=("text",),
     terms=_TERMS,
     efforts={"quick": {"rows": 100, "queries": 500}, "thorough": {"rows": 1000, "queries": 10_000, "search": "full"}},

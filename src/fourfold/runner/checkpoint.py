@@ -1,0 +1,119 @@
+"""The finished work of an unfinished audit, kept beside its outputs for --resume."""
+
+import json
+import secrets
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from fourfold.errors import ClusterError, InputError
+from fourfold.record.audit import CheckRun
+from fourfold.record.finding import Finding
+from fourfold.runner.execute import Ran
+from fourfold.runner.pieces import Done
+from fourfold.runner.plain import from_plain, to_plain
+from fourfold.runner.settings import Settings
+
+FOLDER = ".unfinished"
+_ABOUT = "about"
+
+
+class Checkpoint:
+    """A file for each piece and each check. One that is missing or damaged only means that its work is done again."""
+
+    def __init__(self, out: Path, resume: bool, redact: bool) -> None:
+        self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
+        self._made = [path for path in (out, *out.parents) if not path.exists()]
+        self._keeps = self._recalls = self._began = False
+
+    def open(self, about: Mapping[str, str], exact: bool) -> list[str]:
+        """Takes the audit's fingerprint, and gives any warning. Nothing is kept unless that is `exact`."""
+        before = self._read(_ABOUT)
+        known = isinstance(before, dict)
+        if self._resume and known and (changed := next((k for k in about if before.get(k) != about[k]), None)):
+            raise InputError(
+                f"cannot resume the audit in {self._out}: {changed} has changed since it began; "
+                "put that back, or leave out --resume to start again"
+            )
+        self._keeps, self._recalls = exact, self._resume and known and exact
+        # Work of the same audit stays even without --resume, in case that was forgotten.
+        if before != about:
+            self._began = True
+            shutil.rmtree(self._folder, ignore_errors=True)
+            try:
+                self._out.mkdir(parents=True, exist_ok=True)
+                self._folder.mkdir(0o700, exist_ok=True)
+            except OSError as error:
+                raise InputError(f"cannot write into {self._out} ({error.strerror}); choose another --out") from None
+            self._write(_ABOUT, dict(about))
+        if self._resume and not self._recalls:
+            return ["There was no interrupted work that --resume could use, so the audit started from the beginning."]
+        return []
+
+    def recall_piece(self, name: str) -> Done | None:
+        done = self._read(name) if self._recalls else None
+        return done if isinstance(done, Done) else None
+
+    def keep_piece(self, name: str, done: Done) -> None:
+        # A piece holds values of single rows.
+        if self._keeps and not self._redact:
+            self._write(name, done)
+
+    def recall_check(self, check: str) -> Ran | None:
+        match self._read(check) if self._recalls else None:
+            case (CheckRun() as run, list() as findings):
+                return run, findings
+        return None
+
+    def keep_check(self, run: CheckRun, findings: list[Finding]) -> None:
+        if self._keeps and self._write(run.id, (run.redact() if self._redact else run, findings)):
+            for piece in self._folder.glob(f"{run.id}-*.json"):
+                piece.unlink(missing_ok=True)
+
+    def remove(self) -> None:
+        self._keeps = False
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    def abandon(self) -> None:
+        """Takes away what this run began, and any folder that was made for it."""
+        if self._began:
+            self.remove()
+        for path in self._made:
+            with suppress(OSError):
+                path.rmdir()
+
+    def _read(self, name: str) -> Any:
+        try:
+            return from_plain(json.loads((self._folder / f"{name}.json").read_bytes()))
+        except Exception:
+            return None
+
+    def _write(self, name: str, value: Any) -> bool:
+        """A full disk, or a plug-in's piece that is no plain data, must not stop the audit."""
+        draft = self._folder / f"{secrets.token_hex(8)}.tmp"
+        try:
+            draft.write_text(json.dumps(to_plain(value)))
+            draft.replace(self._folder / f"{name}.json")
+        except (OSError, TypeError, ValueError):
+            return False
+        return True
+
+
+@contextmanager
+def keeping(settings: Settings) -> Iterator[Checkpoint | None]:
+    """A checkpoint that lasts until the audit ends well, or ends in a way that only other settings would mend."""
+    if settings.out is None:
+        if settings.resume:
+            raise InputError("resume needs the folder of the interrupted audit; name it with out")
+        yield None
+        return
+    checkpoint = Checkpoint(settings.out, settings.resume, settings.redact)
+    try:
+        yield checkpoint
+    except InputError as error:
+        if not isinstance(error, ClusterError):
+            checkpoint.abandon()
+        raise
+    checkpoint.remove()
