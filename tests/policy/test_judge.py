@@ -1,10 +1,13 @@
 import pandas as pd
 import pytest
 from planted import decisions, groups, lender, one, people
+from scipy.stats import binom
 
 import fourfold
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
+from fourfold.policy.verdicts import decide, joint
+from fourfold.record.basis import Share
 from fourfold.record.storage import read_record, to_dict
 
 
@@ -131,3 +134,19 @@ def test_a_faulty_policy_is_refused(tmp_path, rule, message):
     (tmp_path / "own.toml").write_text(f'[[rules]]\ncheck = "fairness.groups"\n{rule}')
     with pytest.raises(fourfold.InputError, match=message):
         groups(decisions(), policy=tmp_path / "own.toml")
+
+
+@pytest.mark.parametrize(("rate", "rows"), [(0.02, 300), (0.005, 1000), (0.01, 2000), (0.3, 100), (0.9, 200)])
+def test_a_joint_interval_misses_no_more_often_than_its_level(rate, rows):
+    """Exactly, over the binomial; averaged over sizes, since a count's tail moves in steps."""
+    alpha, band, missed, failed = 0.05 / 7, (0, 0.02), [], []
+    for n in range(rows, rows * 3 // 2, rows // 20):
+        counts = range(int(binom.ppf(1e-6, n, rate)), int(binom.isf(1e-6, n, rate)) + 1)
+        bases, chances = [Share(hits=hits, total=n) for hits in counts], binom.pmf(counts, n, rate)
+        limits = [joint(basis, band, alpha) for basis in bases]
+        missed.append(chances @ [not low <= rate <= high for _, low, high in limits])
+        failed.append(chances @ [decide(basis, band, alpha) == "fail" for basis in bases])
+    assert sum(missed) / len(missed) <= 1.05 * alpha
+    if rate == band[1]:
+        # An interval with equal tails would spend only half of the level here.
+        assert 0.7 * alpha < sum(failed) / len(failed) <= alpha

@@ -9,7 +9,7 @@ from fourfold.policy import rules, verifai
 from fourfold.policy.criteria import roll_ups
 from fourfold.policy.scores import Score, overall_score, pillar_score
 from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
-from fourfold.policy.verdicts import by_value, classic, decide, joint_alpha, rows_needed
+from fourfold.policy.verdicts import by_value, classic, decide, joint, joint_alpha, rows_needed
 from fourfold.record.audit import Measurements, Record, Scores
 from fourfold.record.finding import JUDGED, Finding, Verdict
 from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
@@ -93,7 +93,7 @@ def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float
 
     fields |= {"verdict": verdict, "indication": verdict}
     if finding.basis and not bare:
-        _, low, high = finding.basis.interval(alpha)
+        _, low, high = joint(finding.basis, band, alpha)
         fields["joint"] = (low, high if math.isfinite(high) else None)
     if verdict == "inconclusive":
         fields["holds_back"] = not (finding.exploratory or policy.is_small(finding))

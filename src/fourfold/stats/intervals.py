@@ -44,15 +44,20 @@ def wilson(rate: float, size: float, alpha: float = ALPHA) -> Interval:
 
 @lru_cache(maxsize=4096)
 def share(rate: float, size: float, alpha: float = ALPHA) -> Interval:
-    """Wilson's interval. Far out in the tails it is too narrow where hits or misses are few, so that one right
-    answer in four would fail a model for sure; there it is widened to Clopper and Pearson's exact one."""
+    """Wilson's interval. Far out in the tails it is too narrow on the side nearer 0 or 1, since a count is skewed: at
+    a rate of 2% that would double the false alarms. So there it is widened to the skew-corrected score interval (Gart
+    and Nam 1988), and where hits or misses are few, to Clopper and Pearson's exact one."""
     plain, hits, misses = wilson(rate, size, alpha), rate * size, (1 - rate) * size
-    if alpha >= ALPHA or min(hits, misses) > _FEW:
+    if alpha >= ALPHA:
         return plain
-    from scipy.special import betaincinv
+    skew = (critical(alpha) ** 2 - 1) / 6
+    if min(hits, misses) > max(_FEW, 2 * skew):
+        _, low, high = wilson((hits - skew) / (size - 2 * skew), (size - 2 * skew) ** 2 / size, alpha)
+    else:
+        from scipy.special import betaincinv
 
-    low = float(betaincinv(hits, misses + 1, alpha / 2)) if hits else 0.0
-    high = float(betaincinv(hits + 1, misses, 1 - alpha / 2)) if misses else 1.0
+        low = float(betaincinv(hits, misses + 1, alpha / 2)) if hits else 0.0
+        high = float(betaincinv(hits + 1, misses, 1 - alpha / 2)) if misses else 1.0
     return Interval(plain.value, min(plain.low, low), max(plain.high, high))
 
 
