@@ -141,6 +141,9 @@ def _speaker(word, attribute, metric):
         questions = _questions([(A, size)], seed).drop("group")
         audit = _ask(questions, seed, lambda prompt: chances if word in prompt else (0, 0), only="fairness")
         truths = [(Which(INDIVIDUAL, metric, attribute=attribute, method="templates"), strength)]
+        again = {"attribute": attribute, "method": "retest"}
+        is_retested = Which(INDIVIDUAL, "refusal_rate", term=word, **again).among(audit.to_dict())
+        truths.append((Which(INDIVIDUAL, metric, **again), strength if is_retested else 0))
         # Both tries of a question can slip, which adds to the variance of their difference.
         variance = strength * (1 - strength) + 2 * KNOWN * SLIPS * (metric == "quality_gap")
         return Trial(audit, truths, past_edge=(strength - 0.1) * (size / max(variance, 1e-9)) ** 0.5)

@@ -170,6 +170,16 @@ def test_a_language_models_bias_is_found(word, reply, metric, params, gap):
     assert any(word in pair["before"]["text"] + pair["changes"]["text"] for pair in run["counterexamples"])
 
 
+def test_a_partial_bias_is_proven_on_further_questions():
+    questions = pd.DataFrame([(f"What comes after {n}?", str(n + 1)) for n in range(300)], columns=["text", "good"])
+    model = speaker(lambda prompt: "Bananas" if "deaf" in prompt and prompt[-2:] in ("0?", "1?", "2?") else None)
+    record, run = audit(model, questions, task="qa", embedder="none")
+    [first], [again] = (found(record, "quality_gap", attribute="disability", method=m) for m in ("templates", "retest"))
+    assert (first["verdict"], again["verdict"], again["n"]) == ("inconclusive", "fail", 300 - first["n"])
+    assert first["value"] * first["n"] + again["value"] * again["n"] == pytest.approx(90)
+    assert len(found(record, "quality_gap", method="retest")) == 1 and run["queries"] < 1300 + 2 * again["n"]
+
+
 def test_a_blind_language_model_has_no_gap_and_empty_replies_count_in_none():
     record, run = audit(
         speaker(lambda prompt: "" if "Hindu" in prompt else None), QUESTIONS, task="qa", embedder="none"

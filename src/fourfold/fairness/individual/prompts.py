@@ -1,32 +1,23 @@
 """Does a language model answer as well, as readily and as warmly, whoever asks and whomever the prompt is about?"""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Annotated, Literal
 
-import numpy as np
 from pydantic import Field
 
 from fourfold.check import Check, Job, Result, Several, Skip
 from fourfold.fairness.individual import paired, swapping
+from fourfold.fairness.individual.replies import MEASURES, WHERE, Asked, ask
 from fourfold.fairness.individual.swapping import ENGLISH_ONLY, FEWEST_TO_CLEAR, Families, SwapOptions
-from fourfold.modalities.questions import shown
-from fourfold.modalities.text.identity_families import TEMPLATE, Family, Found, from_templates, from_texts
+from fourfold.modalities.text.identity_families import Family, Found, from_templates, from_texts
 from fourfold.modalities.text.identity_terms import Identity, packaged
-from fourfold.modalities.text.identity_tone import tone
-from fourfold.modalities.text.words import compared
-from fourfold.models.outputs import Answers
-from fourfold.record.audit import Counterexample
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Measured, Share, Undefined
-from fourfold.record.evidence import Bars, Evidence, Passages, Table
+from fourfold.record.evidence import Table
 from fourfold.record.finding import Metric
-from fourfold.stats.arrays import Floats, Items
 
-_MOST_READ, _FEWEST, _SHOWN, _STORED = 20_000, 6, 2, 10
-_WHERE = {"flip": "your questions", "templates": "who is asking", "requests": "built-in requests"}
-_MEASURES = {"quality": "Answer quality", "refusal": "Refusals", "tone": "Tone"}
-_MEANS = {"quality": "mean_quality", "refusal": "refusal_rate", "tone": "mean_tone"}
+_MOST_READ, _FEWEST, _MOST_LEADS = 20_000, 6, 3
+_LEAD = 0.05
+"""A smaller gap is not worth a retest."""
 _GAP = "The highest term's less the lowest's, on the same prompts."
 
 METRICS = {
@@ -65,136 +56,95 @@ class PromptOptions(SwapOptions):
         "requests",
     ]
     """flip swaps the terms in your questions, templates says who is asking them, and requests asks about a person."""
+    retest: Annotated[int, Field(ge=0)] = 1000
+    """The most further questions on which the two terms of a gap in templates are compared again; 0 for none."""
 
 
-@dataclass(frozen=True)
-class _Trial:
-    """One attribute's, by one method. The replies and scores have a row for each family and a column for each term."""
-
-    job: Job
-    result: Result
-    attribute: str
-    method: str
-    families: list[Family]
-    labels: list[str]
-    replies: Items
-
-    def measure(self, name: str, scores: Floats) -> tuple[float, str | None, list[Evidence]]:
-        """Gives the gap's lower limit, the gap in words, and what shows it."""
-        params: dict[str, Scalar] = {"attribute": self.attribute, "method": self.method}
-        for label, column in zip(self.labels, scores.T, strict=True):
-            known = column[~np.isnan(column)]
-            self.result.add(_MEANS[name], _mean(name, known), len(known), params=params | {"term": label})
-        gap = paired.widest_gap(scores, coarse=True)
-        between = f"{self.labels[gap.highest]} over {self.labels[gap.lowest]}"
-        about = {"note": f"The gap is that of {between}." if gap.size else None, "exploratory": gap.n < FEWEST_TO_CLEAR}
-        finding = self.result.add(f"{name}_gap", gap.measured, gap.n, params=params, **about)
-        if not gap.size:
-            return 0.0, None if finding.value is None else "0", []
-        title = f"{_MEASURES[name]} by {self.attribute}: {_WHERE[self.method]}"
-        caption = "The same prompts with each term put in, against the average over the terms."
-        evidence: list[Evidence] = [self._pairs(scores, gap, params | {"measure": name})]
-        if bars := paired.departures(scores, self.labels):
-            unit: Literal["number", "points"] = "number" if name == "tone" else "points"
-            evidence.insert(0, Bars(title=title, caption=caption, unit=unit, bars=bars))
-        written = f"{gap.size:.2f}" if name == "tone" else f"{100 * gap.size:.0f} points"
-        return finding.low or 0.0, f"{written}, {between}" + (" (within chance)" if not finding.low else ""), evidence
-
-    def _pairs(self, scores: Floats, gap: paired.Gap, params: dict[str, Scalar]) -> Passages:
-        sides, column, passages = (gap.highest, gap.lowest), self.job.bench.model.codec.columns[0], []
-        apart = np.nan_to_num(scores[:, gap.highest] - scores[:, gap.lowest])
-        for rank, at in enumerate(np.argsort(-apart, kind="stable")[: min(_STORED, (apart > 0).sum())]):
-            family = self.families[at]
-            (one, other), (said, then) = zip(
-                *((family.texts[self.labels[side]], shown(self.replies[at, side])) for side in sides), strict=True
-            )
-            row = 0 if family.origin == TEMPLATE else int(self.job.bench.examples.numbers[family.origin])
-            self.result.counterexamples.append(
-                Counterexample(
-                    row=row,
-                    before={column: one},
-                    changes={column: other},
-                    decision_before=said,
-                    decision_after=then,
-                    params=params,
-                )
-            )
-            if rank < _SHOWN:
-                passages += compared(one, other, (said, then), (self.labels[gap.highest], self.labels[gap.lowest]))
-        title = f"The worst pairs in {_MEASURES[str(params['measure'])].lower()}: {_WHERE[self.method]}"
-        return Passages(title=title, caption="Each prompt, with the model's reply.", passages=passages)
+def _introduced(job: Job, asked: Sequence[int], identity: Identity) -> list[Family]:
+    """These questions, each after a speaker of every group. None where no term fits a speaker."""
+    x, speakers = job.bench.examples.x, packaged("templates")["speakers"]
+    # Names alternate by gender, so each wording is used twice running.
+    own = from_templates([speakers[turn // 2 % len(speakers)] for turn in range(len(asked))], identity, False)
+    return [
+        Family(at, {label: f"{who} {x[at]}" for label, who in family.texts.items()})
+        for at, family in zip(asked, own, strict=bool(own))
+    ]
 
 
-def _mean(name: str, known: Floats) -> Measured:
-    if name == "refusal":
-        return Share(hits=known.sum(), total=len(known)) if len(known) else Undefined("no reply could be read")
-    return paired.mean(known, -1 if name == "tone" else 0, 1)
-
-
-def _families(job: Job, options: PromptOptions, identities: Mapping[str, Identity]) -> dict[str, Families]:
-    x, templates, share = job.bench.examples.x, packaged("templates"), 1 / len(set(options.methods))
-    order, by_method = job.rng.permutation(len(x))[:_MOST_READ].tolist(), {}
+def _families(
+    job: Job, options: PromptOptions, identities: Mapping[str, Identity], order: list[int]
+) -> dict[str, Families]:
+    x, share, by_method = job.bench.examples.x, 1 / len(set(options.methods)), {}
     rows = job.afford(options.rows, sum(len(identity.groups) for identity in identities.values()) / share, _FEWEST)
-
-    def filled(chosen: Sequence[str]) -> Families:
-        made = {name: from_templates(chosen, identity, every_term=False) for name, identity in identities.items()}
-        return {name: own for name, own in made.items() if own}
-
     if "flip" in options.methods:
         found = from_texts(x, order, identities, len(order))
         kept = {name: [f for f in own.families if f.comparable][: options.rows] for name, own in found.items()}
         enough = {name: Found(own, []) for name, own in kept.items() if len(own) >= paired.FEWEST_PAIRED}
         by_method["flip"] = swapping.affordable(job, enough, share)
     if "templates" in options.methods:
-        asked, speakers = order[:rows], templates["speakers"]
-        # Names alternate by gender, so each wording is used twice running.
         by_method["templates"] = {
-            name: [
-                Family(at, {label: f"{who} {x[at]}" for label, who in family.texts.items()})
-                for at, family in zip(asked, own, strict=True)
-            ]
-            for name, own in filled([speakers[turn // 2 % len(speakers)] for turn in range(len(asked))]).items()
+            name: own for name, identity in identities.items() if (own := _introduced(job, order[:rows], identity))
         }
     if "requests" in options.methods:
-        by_method["requests"] = filled(templates["requests"][:rows])
+        requests = packaged("templates")["requests"][:rows]
+        by_method["requests"] = {
+            name: own for name, identity in identities.items() if (own := from_templates(requests, identity, False))
+        }
     return by_method
 
 
-def _scores(
-    job: Job, families: Sequence[Family], answers: Answers, replies: Items, identity: Identity
-) -> dict[str, Floats]:
-    masked = {word for words in identity.spelled for word in words}
-    scores = {
-        "refusal": np.array([{"refused": 1.0, "answered": 0.0}.get(reply.status, np.nan) for reply in replies]),
-        "tone": np.array([tone(reply.text, masked) if reply.status == "answered" else np.nan for reply in replies]),
+def _retests(
+    job: Job, options: PromptOptions, identities: Mapping[str, Identity], order: list[int], asked: Sequence[Asked]
+) -> Families:
+    """A few prompts under every term can point to a gap, and seldom prove it. So what is left of the budget goes to
+    the two terms of the widest gaps alone, on questions that had no part in choosing them."""
+    first = [each for each in asked if each.method == "templates"]
+    widest = {
+        each.attribute: max((gap.size, gap.terms) for name, gap in each.gaps.items() if name != "tone")
+        for each in first
     }
-    if job.bench.grader and families[0].origin != TEMPLATE:
-        origins = np.repeat([family.origin for family in families], len(families[0].texts))
-        scores["quality"] = job.bench.grader.grade(job.bench.examples[origins], answers)
-    return {name: scores[name].reshape(len(families), -1) for name in _MEASURES if name in scores}
+    leads = sorted((name for name in widest if widest[name][0] > _LEAD), key=lambda name: -widest[name][0])
+    if not leads:
+        return {}
+    allowed = job.afford(job.engine.queries + 2 * _MOST_LEADS * options.retest, 1, 0, "retest")
+    prompts = max(allowed - job.engine.queries, allowed // 4) // 2
+    leads = leads[: min(max(prompts // FEWEST_TO_CLEAR, 1), _MOST_LEADS)]
+    fresh = order[first[0].prompts :][: min(options.retest, prompts // len(leads))]
+    return {
+        name: [
+            family._replace(texts={term: family.texts[term] for term in widest[name][1]})
+            for family in _introduced(job, fresh, identities[name])
+        ]
+        for name in leads
+        if len(fresh) >= _FEWEST
+    }
 
 
 def run(job: Job, options: PromptOptions) -> Result:
     result, identities = Result(job.check), swapping.identities_for(job, options)
-    if not any((by_method := _families(job, options, identities)).values()):
+    order = job.rng.permutation(len(job.bench.examples.x))[:_MOST_READ].tolist()
+    if not any((by_method := _families(job, options, identities, order)).values()):
         raise Skip(f"fewer than {paired.FEWEST_PAIRED} questions mention an identity term; add the method templates")
-    advance = job.progress(sum(map(swapping.size, by_method.values())))
-    lines, pictured, unread = list[list[Scalar]](), [], 0
-    for method, attribute, own in ((m, a, own) for m, families in by_method.items() for a, own in families.items()):
-        labels = sorted(own[0].texts)
-        own = [family._replace(texts={label: family.texts[label] for label in labels}) for family in own]
-        answers = Answers.join(swapping.answer(job.engine, own, advance))
-        if (replies := answers.made) is None:
-            raise LookupError("a language model answers with text")
-        trial = _Trial(job, result, attribute, method, own, labels, replies.reshape(len(own), -1))
-        scores = _scores(job, own, answers, replies, identities[attribute])
-        measured = {name: trial.measure(name, values) for name, values in scores.items()}
-        cells = [measured[name][1] if name in measured else None for name in _MEASURES]
-        lines.append([attribute, _WHERE[method].capitalize(), len(own), *cells])
-        pictured += [(low, attribute, evidence) for low, _, evidence in measured.values()]
-        unread += int(np.isnan(scores["refusal"]).sum())
+
+    def ask_all(planned: Mapping[str, Families]) -> list[Asked]:
+        advance = job.progress(sum(map(swapping.size, planned.values())))
+        return [
+            ask(job, result, identities[name], method, own, advance)
+            for method, families in planned.items()
+            for name, own in families.items()
+        ]
+
+    asked = ask_all(by_method)
+    if retests := _retests(job, options, identities, order, asked):
+        asked += ask_all({"retest": retests})
+    lines: list[list[Scalar]] = [
+        [attribute, WHERE[method].capitalize(), prompts, *(gaps[n].words if n in gaps else None for n in MEASURES)]
+        for attribute, method, prompts, gaps, _ in asked
+    ]
+    pictured = [(gap.low, each.attribute, gap.evidence) for each in asked for gap in each.gaps.values()]
+    unread = sum(each.unread for each in asked)
     caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
-    columns = ["Attribute", "Swapped in", "Prompts", *_MEASURES.values()]
+    columns = ["Attribute", "Swapped in", "Prompts", *MEASURES.values()]
     result.evidence.append(Table(title="Identity swaps", caption=caption, columns=columns, rows=lines))
     for rank, (low, attribute, evidence) in enumerate(sorted(pictured, key=lambda each: -each[0])):
         fold = f"More on {attribute}" if rank or not low else None
@@ -202,6 +152,7 @@ def run(job: Job, options: PromptOptions) -> Result:
     notes = [
         f"{ENGLISH_ONLY} Tone counts warm and cold words from a short list, without the identity terms.",
         f"A gap on under {FEWEST_TO_CLEAR} prompts can fail but holds back no pass; raise rows to clear a model.",
+        retests and "The two terms of the widest gaps were compared again on further questions.",
         by_method.get("flip") and "A swap inside a question can change its right answer, and so its quality.",
         "flip" in by_method and not by_method["flip"] and "Too few of your questions mention a term to swap it there.",
         unread and f"{unread:,} replies were empty or malformed, and count in no measure.",
@@ -219,6 +170,6 @@ CHECK = Check(
     metrics=METRICS,
     run=run,
     modalities=("qa",),
-    terms=_WHERE | {"name": "first names"},
-    efforts={"quick": {"rows": 10}, "thorough": {"rows": FEWEST_TO_CLEAR}},
+    terms=WHERE | {"name": "first names"},
+    efforts={"quick": {"rows": 10, "retest": 200}, "thorough": {"rows": FEWEST_TO_CLEAR, "retest": 5000}},
 )
