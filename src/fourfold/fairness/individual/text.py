@@ -21,7 +21,7 @@ from fourfold.record.basis import Share, Undefined
 from fourfold.record.evidence import Bars, Evidence, Passages, Table
 from fourfold.record.finding import Metric
 
-_READ_FOR_EACH, _SHOWN = 20, 3
+_READ_FOR_EACH, _FEWEST_READ, _SHOWN = 4, 6000, 3
 _WHERE = {"flip": "your texts", "templates": "built-in sentences"}
 
 METRICS = {
@@ -43,8 +43,8 @@ METRICS = {
 
 
 class TextOptions(SwapOptions):
-    rows: Annotated[int, Field(ge=1)] = 1000
-    """The most texts to swap for each attribute. Twenty times as many are searched for mentions."""
+    rows: Annotated[int, Field(ge=1)] = 5000
+    """The most texts to swap for each attribute. Four times as many are searched for mentions, and at least 6,000."""
     methods: Annotated[Several[Literal["flip", "templates"]], Field(min_length=1)] = ["flip", "templates"]
     """flip swaps the terms in your texts, and templates those in built-in sentences."""
     pairs: Annotated[int, Field(ge=0)] = 100
@@ -167,8 +167,9 @@ def _families(job: Job, options: TextOptions, result: Result) -> dict[str, Famil
     identities, x = swapping.identities_for(job, options), job.bench.examples.x
     by_method, share = {}, 1 / len(set(options.methods))
     if "flip" in options.methods:
-        order = job.rng.permutation(len(x))[: _READ_FOR_EACH * options.rows].tolist()
-        found = from_texts(x, order, identities, options.rows)
+        order = job.rng.permutation(len(x))[: max(_READ_FOR_EACH * options.rows, _FEWEST_READ)].tolist()
+        # A text costs two queries or more, so a costly model could never be asked about more than these.
+        found = from_texts(x, order, identities, job.afford(options.rows, 2 / share, FEWEST_TO_CLEAR))
         by_method["flip"] = swapping.affordable(job, found, share)
         if absent := [name for name, own in found.items() if not own.families]:
             result.notes.append(
@@ -225,5 +226,5 @@ CHECK = Check(
     run=run,
     modalities=("text",),
     terms=_WHERE | {"name": "first names"},
-    efforts={"quick": {"rows": 300}, "thorough": {"rows": 10_000}},
+    efforts={"quick": {"rows": 300}, "thorough": {"rows": 50_000}},
 )
