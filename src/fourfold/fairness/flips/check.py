@@ -21,7 +21,7 @@ from fourfold.fairness.flips.matching import Matching, Method, match, with_itsel
 from fourfold.fairness.flips.people import Comparison, People, gather
 from fourfold.fairness.flips.section import lay_out
 from fourfold.models.extras import install
-from fourfold.record.basis import Contrast, Measured, Undefined
+from fourfold.record.basis import Measured, Undefined
 from fourfold.record.finding import group_name
 from fourfold.stats.arrays import Ints, Mask
 
@@ -119,7 +119,7 @@ def _rates(matching: Matching | None, halves: Sequence[Matching], favored: Mask)
         null = rates.null_rate([(half.plan, favored[half.own], favored[half.other]) for half in halves])
         for way, rate in flips.items():
             found.append(("null_flip_rate", {"direction": way}, null))
-            found.append(("excess_flip_rate", {"direction": way}, Contrast(kind="difference", of=rate, against=null)))
+            found.append(("excess_flip_rate", {"direction": way}, rates.excess_rate(rate, null)))
     return found
 
 

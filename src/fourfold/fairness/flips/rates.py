@@ -80,6 +80,14 @@ def null_rate(halves: Sequence[tuple[Plan, Mask, Mask]]) -> Estimate:
     return Estimate(estimate=rate, below=error, above=error, floor=0, ceiling=1)
 
 
+def excess_rate(flips: Estimate, null: Estimate) -> Contrast:
+    """Where flips are real, chance adds less to them than it gives alone, and may add nothing. So the upper limit
+    reaches that of the flip rate itself."""
+    reach = flips.above + null.estimate / critical(ALPHA)
+    chance = Estimate(estimate=null.estimate, below=math.sqrt(reach**2 - flips.above**2), above=null.above)
+    return Contrast(kind="difference", of=flips, against=chance)
+
+
 def _gap_error(plan: Plan, own: Mask, other: Mask) -> float:
     value, low, high = net_rate(plan, own, other).interval(ALPHA)
     return max(value - low, high - value) / critical(ALPHA)
