@@ -83,6 +83,7 @@ def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) 
         # Building it again from the stored rows is simpler than checking it.
         item._tree = type(item._tree)(item._fit_X, item.leaf_size)
     if hasattr(item, "get_params"):
+        _keep_off_the_disk(item)
         own = vars(item).get("n_features_in_")
         # A forest hands rows to its trees unchecked, so its own width binds them too.
         width = min(filter(None, (own, width)), default=None)
@@ -95,6 +96,17 @@ def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) 
             width = None
     for part in _parts(item):
         _make_safe(part, width, seen)
+
+
+def _keep_off_the_disk(estimator: Any) -> None:
+    """A vectorizer can take each text for the name of a file to read, and a pipeline's cache is a folder of pickles."""
+    own = vars(estimator)
+    grids = own.get("param_grid") or own.get("param_distributions") or []
+    searched = {name.split("__")[-1] for grid in ([grids] if isinstance(grids, dict) else grids) for name in grid}
+    if own.get("input", "content") != "content" or searched & {"input", "memory"}:
+        raise InputError("the model would read files that it names; if you trust whoever made it, add --trust-pickle")
+    if own.get("memory"):
+        own["memory"] = None
 
 
 def _check_histogram_boosting(model: Any, width: int | None) -> None:
