@@ -1,0 +1,82 @@
+"""Step 5, an audit's progress; and the history, with comparing and deleting."""
+
+from datetime import UTC, datetime
+
+from fastapi import APIRouter, Request, Response
+
+from fourfold.errors import InputError
+from fourfold.record.policy import PILLARS
+from fourfold.remedies.compare import show
+from fourfold.web.guard import service_of
+from fourfold.web.pages.blame import blame
+from fourfold.web.pages.draft import Guided
+from fourfold.web.pages.drawing import go, page, sentence
+from fourfold.web.pages.guide import Sent
+from fourfold.web.refusal import Refusal
+
+router = APIRouter()
+_MOST_COMPARED = 6
+
+
+@router.get("/audits")
+def history(request: Request) -> Response:
+    return _history(request)
+
+
+@router.get("/audits/{audit}")
+def progress(request: Request, audit: str) -> Response:
+    service = service_of(request)
+    state = service.state(audit)
+    if state.status == "done":
+        judged = (name for name, standing in service.record(audit).pillars.items() if standing.verdict)
+        return go(f"/audits/{state.id}/{next(judged, 'overall')}")
+    guided = Guided(service, draft) if (draft := service.reopened(audit)) else None
+    if guided and state.error and (step := blame(state.error, guided.ask().forms)):
+        return go(f"{guided.address(step)}?failed={state.id}")
+    waiting = [each for each in service.states() if each.status == "queued" and each.created < state.created]
+    seconds = int((datetime.now(UTC) - datetime.fromisoformat(state.started or state.created)).total_seconds())
+    return page(
+        request, "progress.html", step="progress", state=state, back=guided, ahead=len(waiting), seconds=seconds
+    )
+
+
+@router.post("/audits/{audit}")
+def act(request: Request, audit: str, sent: Sent) -> Response:
+    service = service_of(request)
+    match sent.get("do"):
+        case "cancel":
+            service.cancel(audit)
+            return go(f"/audits/{audit}")
+        case "delete":
+            service.delete(audit)
+            return go("/audits")
+        case "erase":
+            service.erase_uploads(audit)
+            return go(f"/audits/{audit}" + "/downloads" * (service.state(audit).status == "done"))
+        case "again":
+            guided = Guided(service, service.redraft(audit))
+            guided.read()
+            return go(guided.address("data"))
+    raise Refusal("this form asks for nothing that can be done; reload the page and try again")
+
+
+@router.get("/compare")
+def compare(request: Request) -> Response:
+    from fourfold.remedies.compare.public import named
+    from fourfold.remedies.compare.run import compare_records
+
+    service, chosen = service_of(request), list(dict.fromkeys(request.query_params.getlist("audit")))
+    if not 2 <= len(chosen) <= _MOST_COMPARED:
+        return _history(request, chosen, f"Tick from 2 to {_MOST_COMPARED} finished audits to compare.")
+    try:
+        states = sorted(map(service.state, chosen), key=lambda state: state.created)
+        compared = compare_records(named([service.record(state.id) for state in states]))
+    except InputError as error:
+        return _history(request, chosen, sentence(service.for_client(str(error))))
+    return page(request, "compare.html", **show.contents(compared))
+
+
+def _history(request: Request, chosen: list[str] | None = None, error: str | None = None) -> Response:
+    states = service_of(request).states()
+    status = 422 if error else 200
+    return page(request, "history.html", status, states=states, pillars=PILLARS, chosen=chosen or [], error=error)

@@ -1,0 +1,95 @@
+"""Step 4: the policy, the pillars and their weights, and the sample size."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+
+from fourfold.record.policy import PILLARS, ModalityName, Pillar
+from fourfold.report.page import QUESTIONS
+from fourfold.web.pages.form import Form, Option
+from fourfold.web.vetting import policy_of
+
+_EFFORTS = [
+    Option("quick", "Quick", "Small samples, for a first look. More findings stay inconclusive."),
+    Option("standard", "Standard", "Enough to settle most questions."),
+    Option("thorough", "Thorough", "Large samples and longer searches. It takes many times as long."),
+]
+_FEWEST, _MOST = 100, 100_000
+_CARE = [
+    Option("keep", "Keep my files on the server afterwards", "To audit them again without uploading."),
+    Option("redact", "Leave single rows out of the results", "No example is then stored or shown."),
+]
+
+
+@cache
+def policies() -> list[Option]:
+    from fourfold.policy.load import PRESETS
+
+    names = sorted(PRESETS, key=lambda name: (name != "default", name == "classic"))
+    return [Option(name, name.capitalize(), policy_of(name).why or "") for name in names]
+
+
+def ask_plan(form: Form, modality: ModalityName, has_model: bool, demo: bool) -> tuple[dict[str, Any], bool]:
+    """The settings, and whether to keep the uploads."""
+    form.section("policy", "What should it be judged by?", "You can change this afterwards without measuring again.")
+    policy = form.choose("policy", "Policy", policies(), style="cards")
+
+    lacking = "" if has_model else "With no model, only fairness can be measured."
+    form.section("pillars", "What should be measured?", lacking)
+    offered = [Option(name, name.capitalize(), QUESTIONS[name]) for name in (PILLARS if has_model else PILLARS[:1])]
+    pillars = form.tick("pillars", "Pillars", offered, start=PILLARS, settings=["only", "skip"])
+    if not pillars:
+        form.refuse("pillars", "Tick at least one pillar.")
+    weights = {}
+    if has_model:
+        hint = "A pillar of weight 2 counts twice in the overall score. Weights never change a verdict."
+        form.line("weights", "Weights", hint)
+        weights = ask_weights(form, policy_of(policy).weights)
+    settings: dict[str, Any] = {
+        "policy": {"name": policy, "extends": policy, "weights": weights} if weights else policy
+    }
+    if skipped := [option.value for option in offered if option.value not in pillars]:
+        settings["skip"] = skipped
+
+    form.section("size", "How large a sample?", "Larger samples give narrower intervals, and take longer.")
+    settings["effort"] = form.choose("effort", "Effort", _EFFORTS, guess="quick" if demo else "standard", style="cards")
+    if has_model:
+        form.line("rows")
+        hint = "For robustness and explainability. Left empty, the effort decides."
+        rows = form.number("rows", "Examples to attack and explain (optional)", hint, settings=["options"])
+        if rows is not None and not (rows.is_integer() and _FEWEST <= rows <= _MOST):
+            form.refuse("rows", f"Write a whole number from {_FEWEST} to {_MOST:,}, or leave it empty.")
+        elif rows is not None:
+            settings["options"] = {check: {"rows": int(rows)} for check in _sampling(modality)}
+    if demo:
+        return settings, False
+
+    hint = "Your files are erased when the audit ends. Its results stay until you delete them, "
+    form.section("care", "What is kept?", hint + "and they quote some rows as examples.")
+    care = form.tick("care", "If you wish", _CARE, settings=["redact"])
+    form.line("title")
+    title = form.write("title", "Title (optional)", "For the report and the history.")
+    return settings | ({"title": title} if title else {}) | (
+        {"redact": True} if "redact" in care else {}
+    ), "keep" in care
+
+
+def ask_weights(form: Form, usual: Mapping[Pillar, float]) -> dict[Pillar, float]:
+    """Those that differ from the usual."""
+    weights = {}
+    for pillar in PILLARS:
+        name, start = f"weight-{pillar}", usual.get(pillar, 1)
+        weight = form.number(name, f"Weight of {pillar}", guess=f"{start:g}", settings=["weights"])
+        if weight is None or not 0 < weight <= 1000:
+            form.refuse(name, "Write a number above 0 and up to 1,000.")
+        elif weight != start:
+            weights[pillar] = weight
+    return weights
+
+
+def _sampling(modality: ModalityName) -> list[str]:
+    from fourfold.check import registry
+
+    costly = ("robustness.", "explainability.")
+    checks = registry(modality).items()
+    return [name for name, check in checks if name.startswith(costly) and "rows" in check.options.model_fields]

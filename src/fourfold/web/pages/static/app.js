@@ -1,0 +1,87 @@
+// Every page works without this. With it, a form adapts as it is answered and progress shows without reloading.
+"use strict";
+
+const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+
+// Brings `old` up to date. What has not changed is left alone, so that focus, typing and an open list survive.
+function merge(old, fresh) {
+  const key = (element) => element.id || element.textContent;
+  const known = new Map([...old.children].map((child) => [key(child), child]));
+  const wanted = [...fresh.children].map((child) => {
+    const twin = known.get(key(child));
+    known.delete(key(child));
+    if (twin && child.hasAttribute("data-parts")) merge(twin, child);
+    return twin && twin.textContent.replace(/\s/g, "") === child.textContent.replace(/\s/g, "") ? twin : child;
+  });
+  for (const child of [...old.children]) if (!wanted.includes(child)) child.remove();
+  wanted.forEach((child, at) => old.children[at] === child || old.insertBefore(child, old.children[at] ?? null));
+}
+
+function adapt(questions) {
+  const form = questions.closest("form");
+  const answers = () => `${new URLSearchParams(new FormData(form))}&go=adapt`;
+  const headers = { "Content-Type": "application/x-www-form-urlencoded" };
+  let pressed = false;
+  // Fields that move between the press and the release of a button would swallow the click.
+  addEventListener("pointerdown", (event) => (pressed = Boolean(event.target.closest("button, label, summary"))));
+  for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(() => (pressed = false)));
+  questions.addEventListener("change", async () => {
+    if (form.ariaBusy === "true") return;
+    form.ariaBusy = "true";
+    try {
+      let body, fresh;
+      do {
+        body = answers();
+        fresh = parse(await (await fetch(form.action, { method: "POST", headers, body })).text());
+      } while (body !== answers() || pressed);
+      const focused = document.activeElement.id;
+      if (fresh.getElementById(questions.id)) merge(questions, fresh.getElementById(questions.id));
+      if (focused && document.activeElement.id !== focused) document.getElementById(focused)?.focus();
+    } finally {
+      form.ariaBusy = "false";
+    }
+  });
+}
+
+async function watch(live) {
+  try {
+    const answer = await fetch(location.href, { redirect: "manual" });
+    const fresh = parse(await answer.text()).getElementById(live.id);
+    if (!fresh) return location.reload();
+    merge(live, fresh);
+  } catch {
+    live.querySelector("#stage span").textContent = "The server does not answer. Trying again…";
+  }
+  setTimeout(watch, 1000, live);
+}
+
+// The server can only cut off an upload that is too large, which would lose the rest of the form.
+function limit(form) {
+  const inputs = [...form.querySelectorAll("input[type=file]")];
+  const most = Number(form.dataset.mostMegabytes);
+  form.addEventListener("change", ({ target }) => {
+    if (!inputs.includes(target)) return;
+    const bytes = inputs.reduce((sum, input) => sum + (input.files[0]?.size ?? 0), 0);
+    target.parentElement.querySelector(".fault")?.remove();
+    if (bytes <= most * 2 ** 20) return target.removeAttribute("aria-invalid");
+    const fault = Object.assign(document.createElement("p"), { className: "fault", id: `${target.name}-error` });
+    fault.role = "alert";
+    fault.textContent = `With ${target.files[0].name}, the files come to more than the limit of ${most} MB. Upload less.`;
+    target.value = "";
+    target.after(fault);
+    target.setAttribute("aria-describedby", `${fault.id} ${target.name}-hint`);
+    target.ariaInvalid = "true";
+  });
+  form.addEventListener("submit", ({ submitter }) => {
+    if (submitter?.dataset.busy) document.getElementById("busy").textContent = submitter.dataset.busy;
+  });
+}
+
+document.querySelectorAll("[data-adapts]").forEach(adapt);
+document.querySelectorAll("[data-most-megabytes]").forEach(limit);
+document.querySelectorAll("#live").forEach((live) => setTimeout(watch, 500, live));
+for (const time of document.querySelectorAll("time")) {
+  time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+}
+const tab = document.querySelector(".tabs [aria-current]");
+if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - (tab.parentElement.clientWidth - tab.clientWidth) / 2;

@@ -1,0 +1,128 @@
+"""An audit at another decision threshold, from the score histograms in its record.
+
+They count each group's scores by true outcome, which is all that the group measures need. Nothing else can follow.
+"""
+
+from dataclasses import dataclass
+from typing import cast
+
+import numpy as np
+
+from fourfold.check import Result
+from fourfold.data.attributes import Attribute
+from fourfold.data.dataset import Dataset
+from fourfold.data.roles import Roles
+from fourfold.data.tally import UNKNOWN, Tally
+from fourfold.data.target import Target
+from fourfold.fairness.comparison import Grouping
+from fourfold.fairness.inequality import measure_inequality
+from fourfold.fairness.rates import Rule, measure_class
+from fourfold.record.audit import CheckRun, Record
+from fourfold.record.evidence import Curve, Histogram
+from fourfold.record.finding import Finding
+from fourfold.stats.sampling import generator
+
+_CHECK = "fairness.groups"
+_WHATEVER_THE_CUT = ("group_share", "auc", "calibration", "scoring_rate")
+
+
+@dataclass(frozen=True)
+class _Counted:
+    """As much of a `Dataset` as the group measures read."""
+
+    roles: Roles
+    target: Target
+    attributes: list[Attribute]
+    references: dict[str, int]
+    tally: Tally
+
+
+def _histograms(record: Record) -> list[Histogram]:
+    evidence = (shown for run in record.checks if run.id == _CHECK for shown in run.evidence)
+    return [s for s in evidence if isinstance(s, Histogram) and s.series and "truth" in s.series[0].params]
+
+
+def thresholds(record: Record) -> list[float]:
+    """Those that the record can be cut at. Weighted counts would give the rates, but not their intervals."""
+    several = any("threshold" in finding.params for finding in record.findings if finding.check == _CHECK)
+    found = [] if record.outcome.weight or several else _histograms(record)
+    return found[0].edges[1:-1] if found else []
+
+
+def at_threshold(record: Record, threshold: float) -> Record:
+    """To be judged again. `threshold` is one of `thresholds`."""
+    run = record.check(_CHECK)
+    findings = [
+        finding
+        for finding in record.findings
+        if finding.check == _CHECK and len(finding.group) < 2 and finding.metric.startswith(_WHATEVER_THE_CUT)
+    ]
+    for place, histogram in enumerate(_histograms(record)):
+        findings += _measure(record, _count(record, histogram, threshold), with_everyone=place == 0)
+    moved = [
+        s.model_copy(update={"marks": [threshold]}) if isinstance(s, Curve) and s.marks else s for s in run.evidence
+    ]
+    warning = (
+        f"The threshold was moved to {threshold:g} after the audit. Only group fairness, column by column, was worked "
+        "out again, from the stored scores. Intersections and every other check were not measured again, and count "
+        "for nothing here."
+    )
+    own = run.model_copy(update={"evidence": moved, "warnings": []})
+    return record.model_copy(
+        update={
+            "checks": [own if each is run else _not_again(each) for each in record.checks],
+            "findings": [finding for finding in findings if finding.metric in run.metrics],
+            "settings": record.settings | {"threshold": [threshold], "top": []},
+            "model": record.model and record.model.model_copy(update={"threshold": threshold}),
+            "outcome": record.outcome.model_copy(update={"decision": None}),
+            "warnings": [warning, *(each for each in record.warnings if each not in run.warnings)],
+            "decisions": None,
+        }
+    )
+
+
+def _not_again(run: CheckRun) -> CheckRun:
+    if run.status != "done":
+        return run
+    reason = "it was not measured again at this threshold"
+    return CheckRun(id=run.id, title=run.title, question=run.question, status="skipped", reason=reason)
+
+
+def _count(record: Record, histogram: Histogram, threshold: float) -> _Counted:
+    outcome, [column] = record.outcome, histogram.series[0].group
+    classes = outcome.classes
+    positive, favorable = classes.index(str(outcome.positive)), classes.index(str(outcome.favorable))
+    groups = next([name for name, _ in each.groups] for each in record.protected if each.name == column)
+    at, cells = histogram.edges.index(threshold), []
+    for series in histogram.series:
+        group, truth = groups.index(series.group[column]), series.params["truth"]
+        true = UNKNOWN if truth is None else classes.index(str(truth))
+        cells += [
+            (group, true, 1 - positive, sum(series.counts[:at])),
+            (group, true, positive, sum(series.counts[at:])),
+        ]
+    member, truths, decided, rows = np.array([cell for cell in cells if cell[3]], np.int64).T
+    counts = rows.astype(np.float64)
+    attribute, named = Attribute(column, groups, groups.index, []), record.settings.get("reference")
+    given = {name.casefold(): str(value) for name, value in named.items()} if isinstance(named, dict) else {}
+    return _Counted(
+        Roles(label=outcome.label),
+        Target("classification", tuple(classes), positive, favorable),
+        [attribute],
+        {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
+        Tally([member], truths, [decided], None, counts, counts, counts, {}),
+    )
+
+
+def _measure(record: Record, counted: _Counted, with_everyone: bool) -> list[Finding]:
+    result, rule = Result(_CHECK), cast(Rule, record.check(_CHECK).options.get("reference", "largest"))
+    target, [decided] = counted.target, counted.tally.decided
+    for attributes in [(), (0,)] if with_everyone else [(0,)]:
+        grouping = Grouping(cast(Dataset, counted), attributes, split := counted.tally.split(attributes))
+        measurer = measure_class(result, grouping, rule, decided, target.need_positive(), target.favorable, {})
+        if counted.roles.label:
+            measurer.compare("accuracy", {}, split.accuracies(decided))
+            measurer.compare("balanced_accuracy", {}, split.balanced_accuracies(decided))
+            favored = split.confusions(decided, target.favorable or 0)
+            measure_inequality(result, grouping, favored, {}, generator(0, _CHECK))
+    return result.findings
