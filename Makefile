@@ -18,7 +18,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 docs: .venv/.core
-	$(BIN)/python -c "import json, fourfold.record.storage as s; print(json.dumps(s.json_schema(), indent=1))" > docs/audit.schema.json
+	$(BIN)/python docs/generate.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

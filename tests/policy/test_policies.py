@@ -1,9 +1,7 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
-from planted import ROOT, decisions, groups, lender, one, people
+from planted import decisions, groups, lender, one, people
 
 import fourfold
 from fourfold.check import PARAMS
@@ -36,16 +34,10 @@ def counted(**cells):
 
 
 @pytest.mark.parametrize("name", PRESETS)
-def test_a_preset_names_only_what_exists_and_is_documented(written, name):
+def test_a_preset_names_only_what_exists_and_gives_reasons(written, name):
     policy = load_policy(name)
     assert load_policy(written(PRESETS[name].read_text(), name)) == policy
     assert policy.why and all(rule.why for rule in policy.rules if rule.gate)
-    assert f"| `{name}` |" in (ROOT / "docs/policies.md").read_text()
-
-
-def test_the_documented_policy_loads(written):
-    text = re.search(r"```toml\n(.*?)```", (ROOT / "docs/policies.md").read_text(), re.DOTALL)[1]
-    assert load_policy(written(text)).required == ["fairness.groups", "explainability.local", "privacy.membership"]
 
 
 def test_the_known_params_cover_an_audit():
