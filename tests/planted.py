@@ -86,3 +86,10 @@ class Ran(NamedTuple):
     status: int
     out: str
     err: str
+
+
+def measured(audit):
+    """The record, without what tells two runs of one audit apart."""
+    whole = audit.to_dict()
+    checks = [{name: value for name, value in run.items() if name != "seconds"} for run in whole["checks"]]
+    return whole | {"created": None, "versions": None, "checks": checks}
