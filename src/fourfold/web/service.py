@@ -9,6 +9,7 @@ from pathlib import Path
 from threading import BoundedSemaphore, Event, Thread
 from typing import IO, Any
 
+from fourfold.check import variants
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.audit import Record
 from fourfold.record.storage import read_record
@@ -28,6 +29,7 @@ _LOOKS_AT_ONCE, _LOOK_MINUTES = 4, 5
 
 class Service:
     def __init__(self, folder: Path, operator: Operator) -> None:
+        variants()  # now, so that no request waits for the checks to be imported, and no two threads race to do it
         self.operator, self._workspace = operator, Workspace(folder)
         self._drafts = Drafts(self._workspace, operator)
         self._queue = Queue(self._workspace, operator, self._audit)

@@ -13,7 +13,6 @@ from fourfold.web.archives import unpack
 _TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods|npz)(\.gz)?", re.I)
 _INERT = (".json", ".txt", ".safetensors", ".model", ".jinja")
 """All that a Hugging Face folder needs: no code, and no pickled weights."""
-_TOKENS = ("vocab.json", "added_tokens.json")
 _WORDS = ("id2label", "label2id", "content", "added_tokens", "additional_special_tokens", "extra_special_tokens")
 _LEADS_OUT = re.compile(r"\s*([/\\~]+[\w.]|[A-Za-z]:[/\\]|(.*[/\\])?\.\.[/\\])", re.DOTALL)
 _WHERE_IT_WAS = re.compile(r".*(_file|name_or_path)")
@@ -63,7 +62,7 @@ def _disarm(files: list[Path]) -> None:
             raise InputError("the model is an adapter, which loads another; merge the two, and upload that")
         if path.suffix not in _INERT:
             path.unlink()
-        elif path.suffix == ".json" and path.name not in _TOKENS:
+        elif path.suffix == ".json":
             try:
                 written = json.loads(path.read_bytes())
             except (ValueError, RecursionError):

@@ -1,11 +1,13 @@
 """What workers do with the library. The server never calls these itself."""
 
+import sys
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 import tomli_w
 
+from fourfold.errors import ClusterError, InputError
 from fourfold.runner.config import settle
 from fourfold.runner.settings import Settings
 from fourfold.web.refusal import for_client
@@ -26,7 +28,12 @@ def audit(progress: "Progress", order: dict[str, Any], demo: str | None, schedul
         from fourfold.demos import demo_options
 
         own = demo_options(demo) | own
-    record = run_audit(_settle(own, **order), progress)
+    try:
+        record = run_audit(_settle(own, **order), progress)
+    except ClusterError as error:
+        # It names machines, and only the operator can act on it.
+        print(f"error: {error}", file=sys.stderr)
+        raise InputError("the service's cluster failed; ask its operator, whose log says why") from None
     checks = [
         run.model_copy(update={"reason": for_client(run.reason, Path(order["workspace"]))})
         if run.status == "error" and run.reason
