@@ -12,7 +12,7 @@ from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.values import plain
 from fourfold.errors import InputError, quote
-from fourfold.record.base import Scalar
+from fourfold.record.base import LARGEST, Scalar
 from fourfold.stats.arrays import Floats
 
 _FEW_ENOUGH = 200_000
@@ -38,6 +38,8 @@ def need_numbers(source: Source, column: str, option: str) -> tuple[float, float
         raise InputError(f"{where} is empty; name another")
     if math.isinf(low) or math.isinf(high):
         raise InputError(f"{where} holds an infinite value; correct or empty that cell")
+    if abs(extreme := max(low, high, key=abs)) > LARGEST:
+        raise InputError(f"{where} holds {extreme:g}, which is too large to work with; correct or empty that cell")
     return low, high
 
 

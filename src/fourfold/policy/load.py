@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
 from importlib.resources import files
 from os import PathLike
+from os.path import isfile
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from fourfold.check import PARAMS, variants
 from fourfold.errors import InputError, listing, quote, suggest
+from fourfold.record.base import LARGEST
 from fourfold.record.policy import MODALITIES, PILLARS, Criterion, Policy, Rule
 from fourfold.record.written import describe, read_toml
 
@@ -29,7 +31,7 @@ def load_policy(name: str | PathLike[str]) -> Policy:
 
 def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> Policy:
     path = PRESETS.get(str(name)) or folder / name
-    if not path.is_file():
+    if not isfile(path):  # noqa: PTH113 (Path.is_file raises where a name is too long)
         named = f", which {heirs[-1].name} extends," if heirs else ""
         raise InputError(f"policy {quote(name, 200)}{named} not found; give a TOML file, or one of {listing(PRESETS)}")
     if any(path.samefile(heir) for heir in heirs):
@@ -71,7 +73,7 @@ def _read(path: Path) -> _Written:
 
 
 def _is_weight(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 1e300
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 < value <= LARGEST
 
 
 def _describe(error: ValidationError) -> str:

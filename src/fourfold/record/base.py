@@ -1,8 +1,13 @@
 """The base of every stored type."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
 
 Scalar = bool | int | float | str | None
+Count = Annotated[int, Field(ge=0, le=2**53)]
+LARGEST = 1e100
+"""The most that an amount, a band or a weight may be, so that sums of squares of them stay finite."""
 
 
 class Stored(BaseModel):

@@ -1,11 +1,17 @@
 """What a person looks at, in a few generic kinds. The report knows these kinds and no check."""
 
-from typing import Annotated, Literal
+from collections.abc import Sized
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from fourfold.record.base import Scalar, Stored
+from fourfold.record.base import Count, Scalar, Stored
 from fourfold.record.finding import Group, Unit
+
+
+def _need_length(length: int, what: str, *lists: Sized | None) -> None:
+    if any(each is not None and len(each) != length for each in lists):
+        raise ValueError(f"there must be {what}")
 
 
 class Shown(Stored):
@@ -33,7 +39,12 @@ class Matrix(Shown):
     row_title: str
     column_title: str
     labels: list[str]
-    counts: list[list[int]]
+    counts: list[list[Count]]
+
+    @model_validator(mode="after")
+    def _square(self) -> Self:
+        _need_length(len(self.labels), "a row and a column for each label", self.counts, *self.counts)
+        return self
 
 
 class Axis(Stored):
@@ -53,6 +64,11 @@ class Line(Stored):
     """Something to compare with, such as chance, drawn dashed and grey."""
     faint: bool = False
     """One of many single examples, drawn thin beneath the others and left out of the legend."""
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        _need_length(len(self.x), "a y, and any limits, for each x", self.y, self.low or None, self.high or None)
+        return self
 
 
 class Curve(Shown):
@@ -77,14 +93,24 @@ class Counts(Stored):
 class Histogram(Shown):
     kind: Literal["histogram"] = "histogram"
     x: Axis
-    edges: list[float]
+    edges: Annotated[list[float], Field(min_length=1)]
     series: list[Counts]
+
+    @model_validator(mode="after")
+    def _binned(self) -> Self:
+        _need_length(len(self.edges) - 1, "a count between each two edges", *(own.counts for own in self.series))
+        return self
 
 
 class Points(Stored):
     name: str
     x: list[float]
     y: list[float]
+
+    @model_validator(mode="after")
+    def _paired(self) -> Self:
+        _need_length(len(self.x), "a y for each x", self.y)
+        return self
 
 
 class Scatter(Shown):
@@ -152,7 +178,7 @@ class Graph(Shown):
     edges: list[Edge]
 
     @model_validator(mode="after")
-    def _edges_join_states(self) -> "Graph":
+    def _edges_join_states(self) -> Self:
         states = {(layer, place) for layer, names in enumerate(self.layers) for place in range(len(names))}
         if any(not {edge.start, edge.end} <= states for edge in self.edges):
             raise ValueError("an edge leads to no state")

@@ -1,9 +1,11 @@
 """A finding: one number, with its interval, its sample size and whom it is about."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Annotated, Literal
 
-from fourfold.record.base import Scalar, Stored
+from pydantic import Field
+
+from fourfold.record.base import Count, Scalar, Stored
 from fourfold.record.basis import Basis
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -38,13 +40,13 @@ class Finding(Stored):
     low: float | None = None
     high: float | None = None
     """With `low`, the plain 95% interval. Null beside a value means no upper limit."""
-    n: int
+    n: Count
     basis: Basis | None = None
     share: float | None = None
     """The group's share of all rows."""
     exploratory: bool = False
     """An intersection, or something that a search turned up. It can fail but cannot hold back a pass."""
-    chosen_from: int = 1
+    chosen_from: Annotated[Count, Field(ge=1)] = 1
     """How many candidates the data chose this comparison from. The joint correction counts them all."""
     if_perfect: float | None = None
     """The value that a model which is always right would get, where that need not be the ideal."""

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
-from fourfold.record.base import Scalar, Stored
+from fourfold.record.base import LARGEST, Scalar, Stored
 from fourfold.record.finding import Classic, Finding, Verdict
 
 Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
@@ -46,6 +46,8 @@ class Rule(Stored):
     def _not_empty(cls, band: tuple[float, float] | None) -> tuple[float, float] | None:
         if band and band[0] >= band[1]:
             raise ValueError("a band's first number must be below its second")
+        if band and max(map(abs, band)) > LARGEST:
+            raise ValueError(f"a band's numbers must lie between -{LARGEST:g} and {LARGEST:g}")
         return band
 
     @model_validator(mode="after")
@@ -85,7 +87,7 @@ class Policy(Stored):
     """A group under this share of the rows can fail but cannot hold back a pass."""
     most_unjudged: Fraction = 0.1
     """There is no pass where groups too small to judge hold more than this share of the rows."""
-    weights: dict[Pillar, Annotated[float, Field(gt=0)]] = {}
+    weights: dict[Pillar, Annotated[float, Field(gt=0, le=LARGEST)]] = {}
     """For the overall score; 1 where not given."""
     rules: list[Rule]
     criteria: list[Criterion] = []

@@ -1,8 +1,13 @@
-"""Reading and describing audit.json. Nothing in a record is ever run."""
+"""Writing, reading and describing audit.json. Nothing in a record is ever run.
+
+Records are strict about unknown fields, so any change to what is stored is a new format: raise `FORMAT` and the
+`format` field in `record.audit`, and add to `_UPGRADES` the step from the format before.
+"""
 
 import json
 import math
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +16,14 @@ from pydantic import ValidationError
 from fourfold.errors import InputError, quote
 from fourfold.record.audit import FORMAT, Record
 from fourfold.record.finding import Finding
+from fourfold.record.parsed import dotted, flaw
 from fourfold.record.policy import PILLARS
 from fourfold.stats.intervals import ALPHA
 
 _FIRST = ("format", "verdict", "summary", "scores")
+_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
+"""For each earlier format, the step that turns its parsed JSON into that of the next."""
+_WANTED = "give the audit.json of an audit"
 
 
 def to_dict(record: Record) -> dict[str, Any]:
@@ -43,30 +52,51 @@ def json_schema() -> dict[str, Any]:
 
 def read_record(path: str | Path) -> Record:
     """From an audit.json, or the folder that holds one."""
-    path = Path(path)
-    if path.is_dir():
-        path /= "audit.json"
-    try:
-        fields = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"cannot open {path} ({error.strerror}); give the audit.json of an audit") from None
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON ({error}); give the audit.json of an audit") from None
-    if not isinstance(fields, dict) or not isinstance(fields.get("format"), int):
-        raise InputError(f"{path} is not a fourfold record; give the audit.json of an audit")
+    path, fields = _parse(Path(path))
+    if not isinstance(fields, dict) or type(fields.get("format")) is not int or fields["format"] < 1:
+        raise InputError(f"{path} is not a fourfold record; {_WANTED}")
     if fields["format"] > FORMAT:
         raise InputError(
-            f"{path} has record format {fields['format']}, and this fourfold reads up to {FORMAT}; upgrade it"
+            f"{path} was written by a later fourfold, in record format {quote(fields['format'], 9)[1:-1]}, and this "
+            f"one reads up to {FORMAT}; upgrade it with pip install --upgrade fourfold"
         )
+    if found := flaw(fields, finite=True):
+        raise _damaged(path, *found)
+    for earlier in range(fields["format"], FORMAT):
+        fields = _UPGRADES[earlier](fields) | {"format": earlier + 1}
     try:
         record = Record.model_validate(fields)
     except ValidationError as error:
         fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise InputError(f"{path} is damaged at {place} ({fault['msg']}); run the audit again") from None
+        raise _damaged(path, fault["loc"], fault["msg"].removeprefix("Value error, ")) from None
     if clash := next(_contradictions(record), None):
         raise InputError(f"{path} is damaged: {clash}; run the audit again")
     return record
+
+
+def _parse(path: Path) -> tuple[Path, Any]:
+    try:
+        path = path / "audit.json" if path.is_dir() else path
+        with path.open("rb") as file:
+            # A table given by mistake may be larger than memory.
+            if b"{" not in (start := file.read(256)):
+                raise ValueError("it does not start with {")
+            return path, json.loads(start + file.read(), object_pairs_hook=_without_repeats)
+    except OSError as error:
+        raise InputError(f"cannot open {path} ({error.strerror}); {_WANTED}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}); {_WANTED}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """As after a bad merge. Readers differ on which of the two counts."""
+    if len(fields := dict(pairs)) < len(pairs):
+        raise ValueError(f"it has {quote(Counter(name for name, _ in pairs).most_common(1)[0][0])} twice")
+    return fields
+
+
+def _damaged(path: Path, place: tuple[object, ...], why: str) -> InputError:
+    return InputError(f"{path} is damaged at {dotted(place)} ({quote(why, 200)[1:-1]}); run the audit again")
 
 
 def _contradictions(record: Record) -> Iterator[str]:
@@ -74,7 +104,11 @@ def _contradictions(record: Record) -> Iterator[str]:
     for name, standing in [*((pillar, record.pillars.get(pillar)) for pillar in PILLARS), ("overall", record.overall)]:
         if standing is None or (standing.score_range is None) != (getattr(record.scores, name) is None):
             yield f"its {name} score is incomplete"
+    if len({run.id for run in record.checks}) < len(record.checks):
+        yield "a check is listed twice"
     for run in record.checks:
+        if any(len(own.rows) != len(own.values) for own in run.outcomes):
+            yield f"the outcomes of {quote(run.id)} do not match their rows"
         if run.status != "done" and run.reason is None:
             yield f"{quote(run.id)} did not run, and no reason is given"
     described = {(run.id, metric) for run in record.checks for metric in run.metrics}

@@ -8,17 +8,36 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from fourfold.errors import InputError, quote, suggest
+from fourfold.record.parsed import dotted, flaw
+
+_MOST_BYTES = 1 << 20
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot open {path} ({error.strerror}); give a TOML file") from None
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot open {path} ({getattr(error, 'strerror', error)}); give a TOML file") from None
+    if len(data) > _MOST_BYTES:
+        raise InputError(f"{path} is over 1 MB, too large for settings; give a TOML file")
+    try:
+        return parse_toml(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML ({error}); correct it") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not valid TOML ({quote(error, 160)[1:-1]}); correct it") from None
+
+
+def parse_toml(text: str) -> dict[str, Any]:
+    """Raises only ValueError. NaN and infinity are left to the option that is given them, which can say more."""
+    try:
+        fields = tomllib.loads(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    if found := flaw(fields, finite=False):
+        raise ValueError(f"at {dotted(found[0])}, {found[1]}")
+    return fields
 
 
 def describe(error: ValidationError, model: type[BaseModel], spell: Callable[[str], str] = str) -> str:
@@ -32,7 +51,7 @@ def describe(error: ValidationError, model: type[BaseModel], spell: Callable[[st
     if fault["type"] == "extra_forbidden":
         known = [spell(name) for name in _owner(model, path[:-1]).model_fields]
         return f"there is no option {quote(spell(path[-1]))}; {suggest(spell(path[-1]), known)}"
-    name = spell(".".join(path) if _owner(model, path) is not model else path[0])
+    name = spell(dotted(path) if _owner(model, path) is not model else path[0])
     if fault["type"] == "missing":
         return f"{name} is missing; add it"
     return f"{name} cannot be {quote(fault['input'])}; {message}"

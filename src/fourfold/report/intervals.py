@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from fourfold.record.base import LARGEST
 from fourfold.record.finding import Finding, Unit
 from fourfold.report import numbers
 
@@ -31,8 +32,8 @@ class Scale:
 def scale_for(findings: Sequence[Finding], unit: Unit) -> Scale:
     """One scale for findings of one metric. Ratios are logarithmic, so that a half and a double look alike."""
     band = next((finding.band for finding in findings if finding.band), None)
-    edges = numbers.binding(band, unit) if band else []
-    reached = [x for f in findings for x in (f.value, f.low, f.high, *(f.joint or ())) if x is not None]
+    edges = [_within(edge) for edge in numbers.binding(band, unit)] if band else []
+    reached = [_within(x) for f in findings for x in (f.value, f.low, f.high, *(f.joint or ())) if x is not None]
     if unit == "ratio" and min(edges, default=1) > 0:
         widest = max((max(x, 1 / max(x, 1e-9)) for x in [*reached, *edges]), default=1.0)
         reach = min(max(widest * 1.1, 2.2), max([_WIDEST_RATIO, *edges]))
@@ -42,12 +43,17 @@ def scale_for(findings: Sequence[Finding], unit: Unit) -> Scale:
     if unit == "points" or (band and band[0] == -band[1]):
         high = max(-low, high)
         low = -high
-    margin = (high - low) * 0.15 or 0.1
+    # Never so little that rounding leaves the strip no width.
+    margin = max((high - low) * 0.15 or 0.1, abs(high) * 1e-9, 1 / LARGEST)
     low, high = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
     high = min(high, 1.0) if unit == "percent" and max(reached, default=0) <= 1 else high
     step = _round_step((high - low) / 4)
     steps = range(math.ceil(low / step), math.floor(high / step) + 1)
     return _with_ticks(Scale(low, high, False, []), [*edges, *(round(n * step, 10) + 0.0 for n in steps)], unit)
+
+
+def _within(value: float) -> float:
+    return min(max(value, -LARGEST), LARGEST)
 
 
 def _round_step(rough: float) -> float:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
+from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +30,25 @@ def settle(given: Mapping[str, Any], config: str | Path | None, spell: Callable[
 
 def _read_config(path: Path) -> dict[str, Any]:
     """Paths in a config, and the module of a python: model, are looked for beside it."""
-    filed = {name.replace("-", "_"): value for name, value in read_toml(path).items()}
+    filed: dict[str, Any] = {}
+    for spelt, value in read_toml(path).items():
+        if (name := spelt.replace("-", "_")) in filed:
+            raise InputError(f"{path}: {quote(name)} is given twice, with - and with _; keep one")
+        filed[name] = value
     if unknown := next((name for name in filed if name not in Settings.model_fields), None):
         raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, Settings.model_fields)}")
     for name in ("data", "train", "model", "trainer", "out", "policy", "image_root"):
         value = filed.get(name)
         if not isinstance(value, str) or "://" in value or value.startswith("hf:"):
             continue
+        if "\0" in value:
+            raise InputError(f"{name} in {path} cannot be {quote(value)}; give a path")
         if name == "policy" and not value.endswith(".toml"):
             continue
         if name in ("model", "trainer") and value.startswith("python:"):
             sys.path.insert(0, str(path.resolve().parent))
         else:
-            filed[name] = str(path.parent / Path(value).expanduser())
+            filed[name] = str(path.parent / expanduser(value))  # noqa: PTH111 (Path's raises on ~$book.xlsx)
     return filed
 
 
