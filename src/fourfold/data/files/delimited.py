@@ -14,8 +14,8 @@ import polars as pl
 from fourfold.data.files import limits
 from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
 from fourfold.data.files.formats import open_text
-from fourfold.data.files.header import SAMPLE, find_layout
-from fourfold.data.files.journal import Journal
+from fourfold.data.files.header import BLANK, SAMPLE, find_layout
+from fourfold.data.files.journal import SHOWN, Journal
 from fourfold.data.files.parts import Part
 from fourfold.data.files.records import SPACES, Record, split_records
 from fourfold.data.files.separator import DECLARATION, NAMES, detect_separator
@@ -43,7 +43,7 @@ def read_delimited(part: Part, encoding: str, options: ReadOptions, journal: Jou
 
     def blocks() -> Iterator[pl.DataFrame]:
         with open_text(part, encoding) as text:
-            yield from _blocks(text, separator, layout.start, len(layout.names), part)
+            yield from _blocks(text, separator, layout.start, len(layout.names), part, journal)
 
     return Cells(clean_rows(blocks(), layout, part.name, journal), layout.names, layout.unnamed, layout.guessed)
 
@@ -69,7 +69,9 @@ def _closed(record: Record, part: Part) -> Record:
     return record
 
 
-def _blocks(text: io.TextIOWrapper, separator: str, line: int, width: int, part: Part) -> Iterator[pl.DataFrame]:
+def _blocks(
+    text: io.TextIOWrapper, separator: str, line: int, width: int, part: Part, journal: Journal
+) -> Iterator[pl.DataFrame]:
     for _ in range(line - 1):
         text.readline()
     while block := _next_block(text):
@@ -79,13 +81,17 @@ def _blocks(text: io.TextIOWrapper, separator: str, line: int, width: int, part:
             yield frame
             line += lines
             continue
-        end, batch = line + lines, []
+        end, batch, blanks = line + lines, [], 0
         # A quoted cell may run on past the block, so the rest of the file follows it.
         source = chain(re.findall(r".*\n", block), iter(text.readline, ""))
         for record in split_records(source, separator, line):
-            batch.append(_closed(record, part))
+            blanks = blanks + 1 if record.cells == [""] else 0
+            if blanks > SHOWN:  # the rest of a long run is only counted, since each would take a row's room
+                journal.counts[BLANK] += 1
+            else:
+                batch.append(_closed(record, part))
             line += record.span
-            if line >= end or len(batch) * (width + 4) >= BATCH_CELLS:
+            if batch and (line >= end or len(batch) * (width + 4) >= BATCH_CELLS):
                 yield _frame(batch, width)
                 batch = []
             if line >= end:
@@ -120,6 +126,9 @@ def _empty_lines(data: bytes) -> int:
 def _parse_regular(data: bytes, separator: str, width: int, line: int, lines: int) -> pl.DataFrame | None:
     """The block's rows, or None unless all are empty or of the full width, and are quoted as in RFC 4180."""
     if separator == SPACES or len(separator.encode()) > 1:
+        return None
+    # Polars pads every short line to the full width, which can take thousands of times the block's size.
+    if lines * width > 4 * len(data) + BATCH_CELLS:
         return None
     quoted = b'"' in data
     if quoted:

@@ -3,6 +3,7 @@
 import codecs
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
 from fourfold.data.files import limits
@@ -19,6 +20,8 @@ MARKS = {
     codecs.BOM_UTF8: "utf-8",
 }
 CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
+NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
+"""Python's codecs for names and escapes, which can give halves of characters."""
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
 NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\xbf×÷][a-z]|\ufffd")
 """Other code pages, read as Windows-1252, give runs of accents, or symbols inside words."""
@@ -47,11 +50,11 @@ def detect_encoding(part: Part, given: str | None, journal: Journal) -> str:
 
 
 def _codec(given: str) -> str:
-    try:
+    with suppress(LookupError, ValueError):
         "a".encode(given)  # also refuses codecs that are not for text, such as zlib
-    except (LookupError, ValueError):
-        raise InputError(f"--encoding {quote(given)} is unknown; try utf-8, utf-16 or windows-1252") from None
-    return codecs.lookup(given).name
+        if (name := codecs.lookup(given).name) not in NOT_FOR_FILES:
+            return name
+    raise InputError(f"--encoding {quote(given)} is unknown; try utf-8, utf-16 or windows-1252")
 
 
 def _label(encoding: str) -> str:

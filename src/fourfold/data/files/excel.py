@@ -1,37 +1,36 @@
 """A workbook's sheet becomes a block of text cells, to be laid out and typed like any other."""
 
-import re
-import zipfile
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fourfold.data.files import limits
 from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
 from fourfold.data.files.header import SAMPLE, find_layout
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.parts import Part
 from fourfold.data.files.records import Record
 from fourfold.data.files.table import Cells, ReadOptions
+from fourfold.data.files.workbook import check_size
 from fourfold.errors import InputError, listing, quote, suggest
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
 
-FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d+)"[^>/]*>')
-DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]{1,3})(\d+)"')
 MIDNIGHT = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
 def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
     import fastexcel
 
+    data = part.path.read_bytes()  # as bytes, so that the suffix does not matter
     try:
-        _check_size(part)
-        book = fastexcel.read_excel(part.path.read_bytes())  # as bytes, so that the suffix does not matter
+        check_size(data, part.name)
+        book = fastexcel.read_excel(data)
         sheet = _choose_sheet(book, part, options.sheet, journal)
         grid = _grid(book, sheet)
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
+        raise
+    except BaseException as error:  # the parser's panics are no Exception, and have no class that can be imported
         raise InputError(
             f"{part.name} is damaged, has a password or is not a workbook; save it again as .xlsx or CSV"
         ) from error
@@ -46,47 +45,6 @@ def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
     ).slice(layout.start - 1)
     blocks = clean_rows([body] if body.height else [], layout, name, journal)
     return Cells(map(_without_midnight, blocks), layout.names, layout.unnamed, layout.guessed)
-
-
-def _check_size(part: Part) -> None:
-    """The parser allocates a sheet's whole rectangle, and ends the process if it cannot."""
-    if not zipfile.is_zipfile(part.path):
-        return
-    with zipfile.ZipFile(part.path) as archive:
-        members = archive.infolist()
-        if not any(m.filename.startswith("xl/") or m.filename == "content.xml" for m in members):
-            raise InputError(f"{part.name} is a zip archive, not a workbook; unpack it first")
-        if sum(member.file_size for member in members) > limits.MAX_WORKBOOK_BYTES:
-            raise InputError(
-                f"{part.name} unpacks to over {limits.MAX_WORKBOOK_BYTES // limits.MB:,} MB; save it as CSV"
-            )
-        for member in members:
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member.filename):
-                with archive.open(member) as xml:
-                    if _extent(xml) > limits.MAX_SHEET_CELLS:
-                        raise InputError(
-                            f"a sheet of {part.name} spans over {limits.MAX_SHEET_CELLS:,} cells; "
-                            "delete stray cells far from the table, or save it as CSV"
-                        )
-
-
-def _extent(xml: IO[bytes]) -> int:
-    """Rows times columns. The stated size counts formatted empty cells, so a large one is checked."""
-    chunk = xml.read(limits.MB)
-    stated = DIMENSION.search(chunk)
-    if stated and (cells := _column_number(stated[1]) * int(stated[2])) <= limits.MAX_SHEET_CELLS:
-        return cells
-    rows = columns = 0
-    while chunk and rows * columns <= limits.MAX_SHEET_CELLS:
-        if found := FILLED_CELL.findall(chunk):
-            rows = max(rows, int(found[-1][1]))
-            columns = max(columns, *map(_column_number, {letters for letters, _ in found}))
-        chunk = xml.read(limits.MB)
-    return rows * columns
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * int(26**place) for place, letter in enumerate(reversed(letters)))
 
 
 def _choose_sheet(book: "ExcelReader", part: Part, wanted: str | None, journal: Journal) -> str:
@@ -120,12 +78,18 @@ def _grid(book: "ExcelReader", sheet: str) -> pl.DataFrame:
     for name, text, number in zip(cell_columns(texts.width), texts, numbers, strict=True):
         # As text, numbers are rounded to nine decimals.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        # And 1e30 is spelt out. Long codes, which are text, have digits that no float has.
+        huge = (number.abs() >= 2.0**63).fill_null(False)
+        if all(f"{value:.0f}" == digits for value, digits in zip(number.filter(huge), text.filter(huge), strict=True)):
+            rounded |= huge
         columns.append(number.cast(pl.String).zip_with(rounded, text).str.strip_chars().alias(name))
     return pl.DataFrame(columns)
 
 
 def _without_midnight(block: pl.DataFrame) -> pl.DataFrame:
     """Excel has no dates without a time, so a column of midnights is a column of dates."""
+    # Polars takes a name such as ^a$ for a pattern.
+    columns = {column.name: column.alias("cell") for column in block}
     return pl.DataFrame(
-        [c.str.replace(MIDNIGHT, "$1") if c.str.contains(MIDNIGHT).all() else c for c in block.get_columns()]
+        {name: c.str.replace(MIDNIGHT, "$1") if c.str.contains(MIDNIGHT).all() else c for name, c in columns.items()}
     )

@@ -2,7 +2,9 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
@@ -12,11 +14,14 @@ from fourfold.data.files.header import BLANK
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.parts import Part
 from fourfold.data.files.table import Cells
-from fourfold.errors import InputError
+from fourfold.errors import InputError, quote
 
 START = re.compile(r'\s*(\{\s*("(?:[^"\\]|\\.)*"\s*:|\})|\[\s*\{\s*")')
 SUFFIXES = {".jsonl", ".ndjson", ".json"}
 FLAT = (pl.String, pl.Int64, pl.Float64, pl.Boolean, pl.Null)
+HALF_ESCAPE = re.compile(r"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")
+HALF = re.compile("[\ud800-\udfff]")
+"""JSON writes an emoji as two escapes, and a text that was cut to length may end between them."""
 
 
 def is_json(part: Part, encoding: str) -> bool:
@@ -44,29 +49,39 @@ def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFram
 
 
 def _parse_flat(block: str, lines: list[str]) -> pl.DataFrame | None:
-    """Polars' reading, or None where it might lose something: nesting, mixed types, huge numbers."""
-    if not block.startswith("{"):
+    """Polars' reading, or None where it might lose something: nesting, mixed types, huge numbers, a key given twice."""
+    if not block.startswith("{") or HALF_ESCAPE.search(block):
         return None
     try:
-        schema = pl.scan_ndjson(block.encode(), infer_schema_length=None).collect_schema()
-        if not 0 < len(schema) <= 1_000 or any(dtype not in FLAT for dtype in schema.values()):
-            return None
+        most = min(1_000, limits.MAX_JSON_CELLS // len(lines))
+        for looked_at in (500, None):  # a few first, since Polars takes time by lines times keys
+            schema = pl.scan_ndjson(block.encode(), infer_schema_length=looked_at).collect_schema()
+            if not 0 < len(schema) <= most or any(dtype not in FLAT for dtype in schema.values()):
+                return None
         # Read as text, a true among numbers stays true, and a huge number keeps its digits.
         wanted = {name: pl.String if dtype != pl.Float64 else dtype for name, dtype in schema.items()}
         frame = pl.read_ndjson(block.encode(), schema=wanted)
     except pl.exceptions.PolarsError:
         return None
-    return frame if frame.height == len(lines) else None
+    values = block.count('":') - sum(map(block.count, ('\\":', '":null', '": null')))
+    return frame if frame.height == len(lines) and values == sum(frame.count().row(0)) else None
 
 
 def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> pl.DataFrame:
-    rows = []
+    rows, pairs = [], list[tuple[str, Any]]()
+
+    def remember(own: list[tuple[str, Any]]) -> dict[str, Any]:
+        """A line's own object is the last to be finished."""
+        pairs[:] = own
+        return dict(own)
+
+    decoder = json.JSONDecoder(object_pairs_hook=remember)
     for number, line in enumerate(lines, first):
         if not line.strip():
             journal.leave_out(BLANK, [number])
             continue
         try:
-            row = json.loads(line)
+            row = decoder.decode(line)
         except (ValueError, RecursionError):
             row = None
         if number == 1 and line.lstrip().startswith("["):
@@ -75,13 +90,28 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             raise InputError(
                 f"line {number} of {part.name} is not a whole JSON object; JSON Lines needs one object on each line"
             )
+        if len(row) < len(pairs):
+            [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"line {number} of {part.name} has the key {quote(twice)} twice; keep one of them")
         if row:
-            rows.append({key: _text(value) for key, value in row.items()})
+            cells = {key: _text(value) for key, value in row.items()}
+            rows.append(_mended(cells, journal) if "\\ud" in line or "\\uD" in line else cells)
         else:
             journal.leave_out(BLANK, [number])
     names = dict.fromkeys(key for row in rows for key in row)
     limits.check_width(part.name, len(names))
-    return pl.DataFrame([pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names])
+    if len(rows) * len(names) > limits.MAX_JSON_CELLS:
+        raise InputError(
+            f"{part.name} has {len(names):,} keys, and each line only a few of them; keep only those you need"
+        )
+    return pl.DataFrame({name: pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names})
+
+
+def _mended(cells: dict[str, str | None], journal: Journal) -> dict[str, str | None]:
+    mended = {HALF.sub("\ufffd", key): cell and HALF.sub("\ufffd", cell) for key, cell in cells.items()}
+    if mended != cells:
+        journal.note("Halves of characters, as where a text was cut inside an emoji, were read as \ufffd.")
+    return mended
 
 
 def _text(value: object) -> str | None:

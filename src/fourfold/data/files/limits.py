@@ -14,6 +14,10 @@ GZIP_ALLOWANCE = 512 * MB
 MAX_WORKBOOK_BYTES = 1024 * MB
 """Unpacked. A sheet cannot be streamed."""
 MAX_SHEET_CELLS = 50_000_000
+SPARSE_SHEET_CELLS = 5_000_000
+"""The most for a sheet with under one cell in a hundred filled, so that a small file cannot take gigabytes."""
+MAX_JSON_CELLS = 30_000_000
+"""Lines times keys, in one block. Only lines that share hardly any keys come near it."""
 
 BLOCK = 8 * MB
 """Text is parsed this much at a time."""

@@ -45,10 +45,11 @@ def split_records(lines: Iterator[str], separator: str, number: int = 1) -> Iter
 @cache
 def _grammar(separator: str) -> tuple[re.Pattern[str], re.Pattern[str], re.Pattern[str]]:
     """An opening quote, a closing quote and a bare cell. The last two capture the separator after them."""
-    between = r"[ \t]++(?=\S)" if separator == SPACES else re.escape(separator)
+    # Nothing here goes back over a run of spaces, or a long one would take time by its square.
+    between = r"(?<![ \t])[ \t]++(?=\S)" if separator == SPACES else re.escape(separator)
     padding = r" *+" if "\t" in separator else r"[ \t]*+"
     end = rf"(?:(?P<more>{between})|\s*+\Z)"
-    closing = f'"{end}' if separator == SPACES else rf'"{padding[:-1]}?{end}'
+    closing = f'"{end}' if separator == SPACES else rf'"{padding}{end}'
     bare = rf"{padding}(?P<cell>.*?)(?:(?P<more>{between})|\n?\Z)"
     return re.compile(f'{padding}"'), re.compile(closing), re.compile(bare)
 
