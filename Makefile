@@ -39,3 +39,10 @@ bench: .venv/.dev
 
 figures: .venv/.core
 	$(BIN)/python benchmarks/bench.py --figures
+
+.PHONY: fuzz
+
+# Longer, or for some targets only: make fuzz FUZZ="--seconds 600 records"
+fuzz: .venv/.dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
+	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/fuzz.py $(FUZZ)

@@ -1,0 +1,99 @@
+"""Spoilt configs and --set options: each is refused, or gives an audit in which no check ends in error."""
+
+import json
+import sys
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from fourfold.api import carry_out
+from fourfold.check import registry
+from fourfold.cli import flags
+from fourfold.record.storage import to_json
+from fourfold.runner.config import settle
+from fourfold.runner.plan import plan
+from fourfold.runner.settings import Settings
+from fuzzing.damage import NUMBERS, WORDS, anything, refusal_allowed, spoil_bytes, spoil_tree
+
+CONFIG = {
+    "data": "people.csv",
+    "label": "repaid",
+    "score": "score",
+    "threshold": [0.5],
+    "protected": ["sex", "age"],
+    "reference": {"sex": "f"},
+    "bins": {"age": [30, 50]},
+    "class-names": {"1": "repaid"},
+    "seed": 1,
+    "policy": "hiring",
+    "options": {"fairness": {"groups": {"reference": "best"}}, "robustness.attack": {"epsilon": [0.05]}},
+}
+_PLAIN = [*WORDS, "sex", "age", "score", "repaid", "f", "1", "10%", "quartiles", "fairness", "regression", "quick"]
+_HARMLESS = {
+    *("label", "decision", "score", "threshold", "top", "positive", "favorable", "weight", "categorical", "protected"),
+    *("reference", "bins", "one_hot", "features", "classes", "skip", "effort", "seed", "options", "policy", "fail_on"),
+    *("title", "class_names", "redact"),
+}
+"""The settings that go on to an audit, which must never fetch, run, write or connect to what a spoilt config names."""
+_SMALL = [number for number in NUMBERS if not isinstance(number, int) or number < 4]
+"""A budget of billions is a long run that was asked for, and no fault."""
+
+
+def as_toml(tree):
+    def kept(node):
+        if isinstance(node, dict):
+            return {key: kept(value) for key, value in node.items() if value is not None}
+        return [kept(value) for value in node if value is not None] if isinstance(node, list) else node
+
+    return tomli_w.dumps(kept(tree)).encode(errors="backslashreplace")
+
+
+@cache
+def _people():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame({"score": rng.random(80), "sex": rng.choice(["f", "m"], 80), "age": rng.integers(18, 80, 80)})
+    return people.assign(repaid=(rng.random(80) < people["score"]).astype(int))
+
+
+def _lender(frame):
+    return np.clip(frame["score"].to_numpy() * 0.8 + frame["age"].to_numpy() / 400, 0, 1)
+
+
+def finish(settings):
+    record = carry_out(settings)._record
+    for run in record.checks:
+        assert run.status != "error", f"{run.id} ended in error: {run.reason}"
+    to_json(record).encode()
+
+
+def configs(rng, folder):
+    config = json.loads(json.dumps(CONFIG))
+    match rng.randrange(4):
+        case 0:
+            data = spoil_bytes(rng, as_toml(config))
+        case 1:
+            data = as_toml(spoil_tree(rng, config))
+        case _:
+            data = as_toml(config | {rng.choice(list(Settings.model_fields)): anything(rng, words=_PLAIN)})
+    (path := folder / "audit.toml").write_bytes(data)
+    with refusal_allowed(), patch.object(sys, "path", list(sys.path)):
+        settings = settle({}, path, flags.spell)
+        kept = settings.model_dump(include=_HARMLESS) | {"data": _people(), "only": "fairness.groups"}
+        finish(settle(kept, None))
+
+
+def options(rng, folder):
+    check = rng.choice([check for check in registry("table").values() if check.options.model_fields])
+    value = anything(rng, _SMALL, [word for word in _PLAIN if word.strip("9")])
+    typed = value if isinstance(value, str) else as_toml({"x": [value]}).decode().partition("[")[2].strip()[:-1]
+    text = f"{check.id}.{rng.choice(list(check.options.model_fields))}={typed.strip().rstrip(',')}"
+    spoilt = rng.random() < 0.3
+    text = spoil_bytes(rng, text.encode(errors="replace")).decode(errors="surrogateescape") if spoilt else text
+    people = _people()
+    given = {"data": people[:40], "train": people[40:], "model": _lender, "label": "repaid", "protected": "sex"}
+    with refusal_allowed():
+        settings = settle(given | {"only": check.id, "effort": "quick"} | flags.read({"options": [text]}), None)
+        plan(settings) if spoilt else finish(settings)
