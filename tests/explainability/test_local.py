@@ -28,6 +28,10 @@ def local(table, model, **options):
     ).to_dict()
 
 
+def scrambled(frame):
+    return pd.util.hash_pandas_object(frame, index=False).to_numpy() % 1000 / 1000
+
+
 def test_lime_recovers_the_weights_of_a_linear_model():
     x = np.random.default_rng(0).integers(0, 2, (1000, 3)).astype(float)
     explanation = explain(x, lambda x: 0.2 + 0.5 * x[:, 0] - 0.1 * x[:, 1], np.ones(3))
@@ -68,14 +72,28 @@ def test_an_explainable_model_passes_and_one_that_no_weights_describe_does_not()
     assert one(smooth, "faithfulness", method="random")["value"] == pytest.approx(0, abs=0.05)
     assert one(smooth, "monotonicity", method="lime")["n"] == 300
 
-    def scrambled(frame):
-        return pd.util.hash_pandas_object(frame, index=False).to_numpy() % 1000 / 1000
-
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 10)))
-    noise = local(table, scrambled, rows=1000, draws=2, samples=1000)
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 10)))
+    noise = local(table, scrambled, draws=2, samples=1000)
+    # The half of 300 rows that chose no explainer would leave it in doubt.
+    assert (one(noise, "best_faithfulness_gain")["n"], one(smooth, "best_faithfulness_gain")["n"]) == (1350, 150)
     assert noise["verdict"] == "fail" and any(n.startswith("No explainer") for n in check(noise, ID)["notes"])
     for method in ("lime", "shapley"):
         assert one(noise, "stability", method=method)["high"] < 0.7 < one(smooth, "stability", method=method)["low"]
+
+
+def test_the_interval_of_limes_fit_allows_for_the_luck_of_its_samples():
+    table = pd.DataFrame(np.random.default_rng(0).integers(2, size=(64, 6)))
+
+    def fit(seed):
+        options = {ID: {"methods": "lime", "samples": 100, "draws": 1}}
+        return one(fourfold.audit(table, model=mixed, only=ID, options=options, seed=seed), "fit")
+
+    def mixed(frame):
+        return (frame[0] + 3 * scrambled(frame)) / 4
+
+    fits = [fit(seed) for seed in range(8)]
+    mean = np.mean([found["value"] for found in fits])
+    assert sum(found["low"] <= mean <= found["high"] for found in fits) >= 7
 
 
 def test_a_constant_model_has_undefined_faithfulness():

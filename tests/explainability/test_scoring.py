@@ -31,6 +31,13 @@ def test_a_batch_that_shares_its_luck_counts_once():
     assert batched.interval(0.05) == pytest.approx(scoring.mean(luck).interval(0.05))
 
 
+@pytest.mark.parametrize("rate", [0.002, 0.01, 0.03])
+def test_an_interval_holds_where_few_examples_gain_anything(rate):
+    samples = 0.8 * (np.random.default_rng(0).random((300, 200)) < rate)
+    spans = [scoring.mean(values, (-2, 2)).interval(0.05) for values in samples]
+    assert np.mean([span.low <= 0.8 * rate <= span.high for span in spans]) >= 0.93
+
+
 def test_agreement_of_leading_features():
     weights = np.arange(12.0, 0, -1)
     assert [scoring.agreement(weights, other) for other in (weights, np.roll(weights, 1), -weights)] == [1, 0.8, 0]

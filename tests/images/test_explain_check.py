@@ -62,16 +62,29 @@ def test_a_sound_network_on_8x8_images_of_10_classes_passes(network):
 @pytest.mark.parametrize("seed", range(3))
 def test_scrambled_gradients_do_not_pass(network, seed):
     order = torch.tensor(np.random.default_rng(seed).permutation(64))
-    found = audit(Tampered(network, lambda slopes: slopes.flatten(2)[..., order].reshape(slopes.shape)))
+    found = audit(Tampered(network, lambda slopes: slopes.flatten(2)[..., order].reshape(slopes.shape)), methods=IG)
     assert one(found, "best_faithfulness_gain")["verdict"] != "pass"
     assert one(found, "completeness_gap")["low"] > 0.2 and "completeness gap stayed above 5%" in notes(found)
 
 
 def test_reversed_gradients_fail_and_lose_to_occlusion(network):
     backwards = Tampered(network, torch.neg)
-    assert audit(backwards, steps=2)["verdict"] == "fail"
+    assert audit(backwards, steps=2, methods=IG)["verdict"] == "fail"
     both = audit(backwards, steps=2, methods="occlusion,integrated_gradients")
     assert one(both, "best_faithfulness_gain", method="occlusion")["verdict"] == "pass"
+
+
+def test_gradients_that_do_not_add_up_give_way_to_occlusion(network):
+    found = audit(Tampered(network, torch.neg), steps=2, rows=6)
+    assert one(found, "best_faithfulness_gain", method="occlusion")["verdict"] == "pass"
+    assert "far from adding up" in notes(found)
+
+
+def test_a_model_that_reads_one_corner_is_shown_to():
+    images = np.random.default_rng(0).random((5, 6, 9, 3), np.float32)
+    found = audit(lambda block: block[:, :2, -3:].mean(axis=(1, 2, 3)), images, np.arange(5) % 2, subsets=3, draws=1)
+    [bars] = [shown["bars"] for shown in check(found, ID)["evidence"] if shown["kind"] == "bars"]
+    assert {bar["label"]: bar["value"] for bar in bars if bar["value"] > 1e-3} == {"top right": pytest.approx(1)}
 
 
 def test_zero_gradients_give_way_to_occlusion_or_are_undefined(network):

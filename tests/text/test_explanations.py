@@ -18,6 +18,10 @@ def keyword(texts):
     return np.array([0.9 if "superb" in text else 0.5 for text in texts])
 
 
+def shortcut(texts):
+    return keyword([text.lower() for text in texts])
+
+
 def finish(search, model):
     """A search's result, and the texts that it asked about."""
     asked = next(search)
@@ -97,6 +101,16 @@ def test_a_keyword_model_is_explained():
     assert found.verdict == "pass"
     spans = check(found, "explainability.local")["evidence"][0]["passages"][0]["spans"]
     assert [span["text"] for span in spans if span["weight"]] == ["superb"]
+
+
+def test_a_shortcut_in_few_texts_is_named_and_redaction_removes_it():
+    table = pd.DataFrame({"review": ["a Superb film" if n % 10 == 0 else f"film number {n}" for n in range(100)]})
+    tables = [
+        [shown["rows"] for shown in check(found, "explainability.local")["evidence"] if shown["kind"] == "table"]
+        for redact in (False, True)
+        for found in [fourfold.audit(table, model=shortcut, text="review", only="explainability", redact=redact)]
+    ]
+    assert tables == [[[["superb", 10, 10]]], []]
 
 
 def test_a_model_that_no_word_explains_fails():

@@ -8,7 +8,7 @@ import numpy as np
 from fourfold.check import Examples, Job
 from fourfold.explainability import exact, lime, shapley
 from fourfold.models.pipeline import Opaque
-from fourfold.stats.arrays import Floats
+from fourfold.stats.arrays import Floats, Ints
 
 _MOST_CELLS_A_ROW = 4_000_000
 
@@ -26,6 +26,8 @@ class Explained:
     errors: Floats | None = None
     """The weights' standard errors."""
     exact: bool = False
+    batches: Ints | None = None
+    """Rows with the same number were explained from one random sample, and share its luck."""
 
 
 Explainer = Callable[[Examples, np.random.Generator], Explained]
@@ -35,15 +37,18 @@ def _unit(rows: Examples) -> str:
     return {"value": "prediction", "label": "chance of that answer"}.get(rows.answers.output, "probability")
 
 
-def lime_explainer(job: Job, samples: int, keep: int) -> Explainer:
+def lime_explainer(job: Job, samples: int, keep: int, count: int = 1) -> Explainer:
+    """The rows are dealt among `count` samples."""
     x = job.bench.examples.x
     discretiser = lime.Discretiser(job.bench.space.features, x)
 
     def explain(rows: Examples, rng: np.random.Generator) -> Explained:
-        drawn = lime.draw_samples(x, samples, rng)
-        found = lime.explain_rows(job.engine, discretiser, drawn, rows.x, rows.answers, keep)
-        fits = np.array([one.fit for one in found], np.float64)
-        return Explained(np.array([one.weights for one in found]), _unit(rows), discretiser.condition, fits=fits)
+        batches, weights, fits = np.arange(len(rows)) % count, np.empty(rows.x.shape), np.empty(len(rows))
+        for own in (batches == batch for batch in np.unique(batches)):
+            drawn = lime.draw_samples(x, samples, rng)
+            found = lime.explain_rows(job.engine, discretiser, drawn, rows.x[own], rows.answers[own], keep)
+            weights[own], fits[own] = [one.weights for one in found], np.array([one.fit for one in found], np.float64)
+        return Explained(weights, _unit(rows), discretiser.condition, fits=fits, batches=batches)
 
     return explain
 

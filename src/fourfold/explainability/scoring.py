@@ -3,7 +3,7 @@
 Values come an example each, with NaN where they are undefined.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -11,10 +11,13 @@ from fourfold.check import Result
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, sample_mean
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
+from fourfold.stats.ties import unseen_squares
 
 Limits = tuple[float | None, float | None]
 _NEVER_VARIES = Undefined("the weights, or the effects of removing what they point to, never differ within an example")
 _LEADING, _NEGLIGIBLE = 5, 0.1
+_SLIGHT = 0.2
+"""A gain under this is hard to tell from none on a few hundred examples."""
 
 
 def mean(values: Floats, limits: Limits = (None, None), batches: Ints | None = None) -> Measured:
@@ -22,11 +25,12 @@ def mean(values: Floats, limits: Limits = (None, None), batches: Ints | None = N
     known = ~np.isnan(values)
     if not known.any():
         return _NEVER_VARIES
-    centre = float(values[known].mean())
-    if batches is None:
-        return sample_mean(centre, values[known].var(), int(known.sum()), *limits)
-    totals = np.bincount(np.unique(batches[known], return_inverse=True)[1], values[known] - centre)
-    return sample_mean(centre, len(totals) * (totals @ totals) / known.sum() ** 2, len(totals), *limits)
+    values = values[known]
+    centre, count = float(values.mean()), len(values)
+    own = np.arange(count) if batches is None else np.unique(batches[known], return_inverse=True)[1]
+    totals = np.bincount(own, values - centre)
+    unseen = 0 if None in limits else unseen_squares(values)
+    return sample_mean(centre, len(totals) * (totals @ totals + unseen) / count**2, len(totals), *limits)
 
 
 def add(result: Result, metric: str, method: str, values: Floats, measured: Measured, note: str | None = None) -> None:
@@ -37,8 +41,10 @@ def add(result: Result, metric: str, method: str, values: Floats, measured: Meas
     result.add(metric, measured, known, params={"method": method}, note=note)
 
 
-def add_mean(result: Result, metric: str, method: str, values: Floats, limits: Limits) -> None:
-    add(result, metric, method, values, mean(values, limits))
+def add_mean(
+    result: Result, metric: str, method: str, values: Floats, limits: Limits, batches: Ints | None = None
+) -> None:
+    add(result, metric, method, values, mean(values, limits, batches))
 
 
 def add_share(result: Result, metric: str, method: str, hits: Floats) -> None:
@@ -53,27 +59,35 @@ def add_gains(
     chance: Floats,
     rng: np.random.Generator,
     terms: Mapping[str, str],
+    batches: Mapping[str, Ints] | None = None,
+    further: Callable[[str], Sequence[Floats]] = lambda method: [],
 ) -> str:
     """Records a score from -1 to 1 by method, METRIC_gain over `chance`, and best_METRIC_gain. Returns the best.
 
     The best is chosen on one half of the examples and measured on the other, or the choice would flatter it.
+    Where its gain on the first half is slight, `further` gives its gains on more batches of examples.
     """
     gains = {method: own - chance for method, own in scores.items()}
+    lots = {method: np.arange(len(chance)) for method in scores} | dict(batches or {})
     for method, own in scores.items():
-        add_mean(result, metric, method, own, (-1, 1))
-        add_mean(result, f"{metric}_gain", method, gains[method], (-2, 2))
+        add_mean(result, metric, method, own, (-1, 1), lots[method])
+        add_mean(result, f"{metric}_gain", method, gains[method], (-2, 2), lots[method])
     add_mean(result, metric, "random", chance, (-1, 1))
     choosing, held_out = np.split(rng.permutation(len(chance)), [len(chance) // 2 if len(gains) > 1 else 0])
     best, *others = sorted(gains, key=lambda method: -np.nansum(gains[method][choosing]))
-    add_mean(result, f"best_{metric}_gain", best, gains[best][held_out], (-2, 2))
+    first = np.ma.masked_invalid(gains[best][choosing if others else held_out])
+    more = further(best) if first.count() and first.mean() < _SLIGHT else []
+    more_lots = [np.full(len(own), -1 - at) for at, own in enumerate(more)]
+    measured, lot = np.concatenate([gains[best][held_out], *more]), np.concatenate([lots[best][held_out], *more_lots])
+    add_mean(result, f"best_{metric}_gain", best, measured, (-2, 2), lot)
     if others:
         held = [gains[method][held_out] for method in (best, others[0])]
-        result.notes.append(_advice(metric, held, [terms.get(method, method) for method in (best, others[0])]))
+        names = [terms.get(method, method) for method in (best, others[0])]
+        result.notes.append(_advice(metric, mean(measured, (-2, 2), lot), mean(held[0] - held[1]), names))
     return best
 
 
-def _advice(metric: str, gains: Sequence[Floats], names: Sequence[str]) -> str:
-    gain, lead = mean(gains[0]), mean(gains[0] - gains[1])
+def _advice(metric: str, gain: Measured, lead: Measured, names: Sequence[str]) -> str:
     how = "It was chosen on one half of the examples, and measured on the other."
     if isinstance(gain, Undefined) or gain.interval(ALPHA).low <= 0:
         return f"No explainer is shown to suit this model: not even the best, {names[0]}, clearly beats chance. {how}"

@@ -1,7 +1,7 @@
 """Explaining a table's rows, and testing the explanations against the model."""
 
-from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal
+from collections.abc import Callable
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -10,16 +10,16 @@ from fourfold.check import Examples, Job, Options, Result, Several
 from fourfold.explainability import reasons, scoring
 from fourfold.explainability.explainers import Explained, Explainer, ShapleyExplainer, lime_explainer
 from fourfold.explainability.metrics import faithfulness, monotonicity, removals
-from fourfold.models.engine import Search
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.basis import Estimate
 from fourfold.record.evidence import View
-from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import draw
 
 Method = Literal["lime", "shapley"]
 TERMS = {"lime": "LIME", "shapley": "Shapley values", "random": "random weights"}
-_RANDOM_DRAWS, _RERUNS, _ROWS_A_RERUN = 16, 8, 15
+_RANDOM_DRAWS, _LIME_SAMPLES, _RERUN = 16, 8, 120
+_FURTHER, _FURTHER_BATCHES = 4, 24
 _WIDE, _FEWEST_ROWS, _FEWEST_DRAWS = 40, 30, 2
 _ORDERS_A_DRAW, _SHARPER = 4, 24
 
@@ -61,7 +61,9 @@ def run(job: Job, options: TableOptions) -> Result:
     advance = job.progress(3 * len(explainers) + 2)
     explained: dict[str, Explained] = {}
     for method, explainer in explainers.items():
-        explained[method] = explainer(rows, rngs[method])
+        # With one sample for all of LIME's rows, every figure would be one draw of luck, however many rows it had.
+        first = lime_explainer(job, options.samples, options.features, _LIME_SAMPLES) if method == "lime" else explainer
+        explained[method] = first(rows, rngs[method])
         advance(1)
         _add_own(result, method, explained[method])
         _add_stability(result, method, explainer, rows, explained[method], rngs[method])
@@ -69,7 +71,7 @@ def run(job: Job, options: TableOptions) -> Result:
     result.notes.append(
         f"{len(rows):,} random rows were explained. A feature is removed by drawing it from other rows."
     )
-    best = _test(job, result, rows, explained, draws, rng, advance)
+    best = _test(job, result, rows, explainers, explained, draws, rng, advance)
     result.notes += [own.note for own in explained.values() if own.note]
 
     ranked = sorted(explainers, key=lambda method: method != best)
@@ -115,7 +117,7 @@ def _budget(result: Result, width: int, options: TableOptions) -> tuple[int, int
 def _add_own(result: Result, method: str, explained: Explained) -> None:
     """What an explainer says of its own error."""
     if explained.fits is not None:
-        scoring.add_mean(result, "fit", method, explained.fits, (0, 1))
+        scoring.add_mean(result, "fit", method, explained.fits, (0, 1), explained.batches)
     if explained.errors is not None:
         sizes = np.abs(explained.weights).sum(axis=1)
         relative = explained.errors.sum(axis=1) / np.where(sizes > 0, sizes, np.nan)
@@ -130,47 +132,76 @@ def _add_stability(
         basis = scoring.mean(same) if np.isnan(same).all() else Estimate(estimate=1, below=0, above=0)
         scoring.add(result, "stability", method, same, basis, "Exact values do not depend on the random state.")
         return
-    # One sample serves all of LIME's rows, so a single rerun would be one draw of luck, however many rows it had.
-    places = rng.permutation(len(rows))[: _RERUNS * _ROWS_A_RERUN]
-    reruns = np.array_split(places, min(_RERUNS, len(places)))
-    again = np.vstack([explainer(rows[own], rng).weights for own in reruns])
+    places = rng.permutation(len(rows))[:_RERUN]
+    again = explainer(rows[places], rng).weights
     same = np.array([scoring.agreement(*pair) for pair in zip(first.weights[places], again, strict=True)])
-    batches = np.repeat(np.arange(len(reruns)), [len(own) for own in reruns])
+    batches = None if first.batches is None else first.batches[places]
     scoring.add(result, "stability", method, same, scoring.mean(same, (0, 1), batches))
+
+
+class _Removed(NamedTuple):
+    """Some rows' answers with each feature removed, and what their explanations are set against."""
+
+    without: Floats
+    donors: Ints
+    noise: Floats
+
+    @classmethod
+    def of(cls, job: Job, rows: Examples, draws: int, rng: np.random.Generator) -> "_Removed":
+        x, decisions = job.bench.examples.x, rows.answers.decisions.tolist()
+        noise, donors = rng.normal(size=(_RANDOM_DRAWS, *rows.x.shape)), rng.integers(len(x), size=(len(rows), draws))
+        ended = job.engine.run(removals(rows.x[at], decisions[at], x[donors[at]]) for at in range(len(rows)))
+        return cls(np.array([end.result for end in ended]), donors, noise)
+
+    def faithful(self, weights: Floats) -> Floats:
+        return np.array([faithfulness(*pair) for pair in zip(weights, self.without, strict=True)])
+
+    def chance(self) -> Floats:
+        return np.asarray(np.mean([self.faithful(own) for own in self.noise], axis=0))
+
+
+def _further(
+    job: Job, result: Result, rows: Examples, explainer: Explainer, draws: int, rng: np.random.Generator
+) -> list[Floats]:
+    """An explainer's gains on other rows, in batches that each have their own luck."""
+    everyone, gains = job.bench.examples, []
+    others = rng.permutation(np.flatnonzero(~np.isin(everyone.numbers, rows.numbers)))[: _FURTHER * len(rows)]
+    for places in np.array_split(others, min(_FURTHER_BATCHES, len(others))) if len(others) else ():
+        removed = _Removed.of(job, everyone[places], draws, rng)
+        gains.append(removed.faithful(explainer(everyone[places], rng).weights) - removed.chance())
+    if gains:
+        result.notes.append(f"The best gain seemed slight, so it was measured on {len(others):,} more rows.")
+    return gains
 
 
 def _test(
     job: Job,
     result: Result,
     rows: Examples,
+    explainers: dict[str, Explainer],
     explained: dict[str, Explained],
     draws: int,
     rng: np.random.Generator,
     advance: Callable[[int], object],
 ) -> str:
     """Faithfulness and monotonicity, beside those of random weights. Returns the best explainer."""
-    x, decisions = job.bench.examples.x, rows.answers.decisions.tolist()
-    noise, donors = rng.normal(size=(_RANDOM_DRAWS, *rows.x.shape)), rng.integers(len(x), size=(len(rows), draws))
+    x, decisions, removed = job.bench.examples.x, rows.answers.decisions.tolist(), _Removed.of(job, rows, draws, rng)
+    advance(1)
+    scores = {method: removed.faithful(own.weights) for method, own in explained.items()}
+    batches = {method: own.batches for method, own in explained.items() if own.batches is not None}
 
-    def results(searches: Iterable[Search[Any]]) -> Floats:
-        found = np.array([end.result for end in job.engine.run(searches)])
-        advance(1)
-        return found
+    def further(method: str) -> list[Floats]:
+        return _further(job, result, rows, explainers[method], draws, rng)
 
-    def faithful(weights: Floats) -> Floats:
-        return np.array([faithfulness(*pair) for pair in zip(weights, without, strict=True)])
-
-    without = results(removals(rows.x[at], decisions[at], x[donors[at]]) for at in range(len(rows)))
-    scores = {method: faithful(own.weights) for method, own in explained.items()}
-    best = scoring.add_gains(
-        result, "faithfulness", scores, np.mean([faithful(own) for own in noise], axis=0), rng, TERMS
-    )
+    best = scoring.add_gains(result, "faithfulness", scores, removed.chance(), rng, TERMS, batches, further)
     for method, own in scores.items():
         values = [None if np.isnan(value) else round(value, 5) for value in own.tolist()]
         result.outcomes.append(
             RowOutcomes(metric="faithfulness", params={"method": method}, rows=rows.numbers.tolist(), values=values)
         )
-    for method, weights in ({method: own.weights for method, own in explained.items()} | {"random": noise[0]}).items():
-        tests = (monotonicity(rows.x[at], decisions[at], weights[at], x[donors[at]]) for at in range(len(rows)))
-        scoring.add_share(result, "monotonicity", method, results(tests))
+    ranked = {method: own.weights for method, own in explained.items()} | {"random": removed.noise[0]}
+    for method, weights in ranked.items():
+        tests = (monotonicity(rows.x[at], decisions[at], weights[at], x[removed.donors[at]]) for at in range(len(rows)))
+        scoring.add_share(result, "monotonicity", method, np.array([end.result for end in job.engine.run(tests)]))
+        advance(1)
     return best

@@ -11,6 +11,7 @@ from fourfold.check import Job, Options, Several
 Method = Literal["integrated_gradients", "occlusion"]
 GRADIENT_COST = 3
 """In forward passes: one, and two for the way back."""
+DOUBLINGS = 3
 _FEWEST_IMAGES, _ENOUGH_IMAGES = 3, 12
 
 
@@ -63,7 +64,7 @@ _CEILINGS = (Work(32, 2, 10, 100, 8), Work(16, 2, 4, 50, 8), Work(8, 2, 2, 40, 6
 def plan(job: Job, options: ImageOptions, methods: Collection[Method]) -> tuple[int, Work]:
     """How many images, and the most work on each that leaves enough of them. What the user set stays as set."""
     wanted = min(options.rows, len(job.bench.examples))
-    asked = work = Work(options.steps, 3, options.draws, options.subsets, 8)
+    asked = work = Work(options.steps, DOUBLINGS, options.draws, options.subsets, 8)
     for ceiling in _CEILINGS:
         # Asked about no option, so that an image count which the user set does not hide the cost.
         if job.afford(_ENOUGH_IMAGES, work.passes(methods), 0, option="") >= min(wanted, _ENOUGH_IMAGES):

@@ -2,33 +2,35 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from fourfold.check import Check, Examples, Job, Result, Skip
 from fourfold.data.images import Pixels
 from fourfold.explainability import reasons, scoring
-from fourfold.explainability.image.budget import ImageOptions, Method, plan
+from fourfold.explainability.image import regions
+from fourfold.explainability.image.budget import DOUBLINGS, ImageOptions, Method, plan
 from fourfold.explainability.image.explainers import TOLERANCE
-from fourfold.explainability.image.overlay import overlay
+from fourfold.explainability.image.show import TERMS, pictures_of, show, varied
 from fourfold.explainability.image.support import Support
-from fourfold.explainability.image.trial import Explanation, Trial
-from fourfold.modalities.image import ImageSpace, picture
+from fourfold.explainability.image.trial import Trial
+from fourfold.modalities.image import ImageSpace
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.basis import Undefined
-from fourfold.record.evidence import Gallery, Picture, View
+from fourfold.record.evidence import Picture
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
 from fourfold.stats.sampling import draw
 
-TERMS = {"integrated_gradients": "Integrated Gradients", "occlusion": "occlusion", "random": "random weights"}
 _LIMITS: dict[str, scoring.Limits] = {
     "max_sensitivity": (0, None),
     "sparseness": (0, 1),
     "random_logit": (-1, 1),
     "completeness_gap": (0, 2),
 }
-_SHOWN, _PROBED, _AVERAGED = 6, 3, 100
+_PROBED, _AVERAGED = 3, 100
+_USELESS_GAP = 0.5
 _MIRRORED = Undefined("with two classes, the explanation of one is the negative of the other's")
 _BLANK = Undefined("every weight is 0")
 
@@ -40,12 +42,21 @@ def run(job: Job, options: ImageOptions) -> Result:
     probing, choosing, testing, showing, averaging = job.rng.spawn(5)
     methods = _methods(job, result, support, options.methods, probing)
     count, work = plan(job, options, methods)
-    rows = bench.examples[draw(len(bench.examples), count, choosing)]
     trial = Trial(support, methods, work, options, _baseline(job, options.baseline, averaging))
-    shown = [] if len(asked) else _varied(rows, showing)
+    if _misleads(job, trial, probing):
+        result.notes.append(
+            "Integrated Gradients' weights were far from adding up on the images tried, so the gradients say little "
+            "of this model, and it is explained by occlusion."
+        )
+        methods = ["occlusion"]
+        count, work = plan(job, options, methods)
+        trial = replace(trial, methods=methods, work=work)
+    rows = bench.examples[draw(len(bench.examples), count, choosing)]
+    shown = [] if len(asked) else varied(rows, showing)
 
     advance = job.progress(len(rows) + len(asked))
     scores, steps, pictures = defaultdict[tuple[str, str], list[float]](list), list[int](), list[list[Picture]]()
+    where = defaultdict[str, list[Floats]](list)
     # An image at a time, keeping only numbers and thumbnails, so that memory does not grow with their count.
     for at, rng in enumerate(testing.spawn(len(rows))):
         image = space.image(rows.x[at])
@@ -53,22 +64,23 @@ def run(job: Job, options: ImageOptions) -> Result:
         for method, own in found.items():
             for metric, value in own.scores.items():
                 scores[metric, method].append(value)
+            where[method].append(regions.shares(own.attributions))
         steps.append(max(own.steps for own in found.values()))
         if at in shown:
-            pictures.append(_pictures(job, rows[at : at + 1], image, {method: found[method] for method in methods}))
+            pictures.append(pictures_of(job, rows[at : at + 1], image, {method: found[method] for method in methods}))
         advance(1)
     for at in range(len(asked)):
         image = space.image(asked.x[at])
         found = trial.explain(image, int(asked.answers.decisions[at]))
-        pictures.append(_pictures(job, asked[at : at + 1], image, found))
+        pictures.append(pictures_of(job, asked[at : at + 1], image, found))
         advance(1)
 
     values = {key: np.array(own) for key, own in scores.items()}
     _say_how(result, trial, len(rows), cut=len(rows) < min(options.rows, len(bench.examples)))
-    _record(job, result, rows, values, methods, choosing)
+    best = _record(job, result, rows, values, methods, choosing)
     if (gaps := values.get(("completeness_gap", "integrated_gradients"))) is not None:
         _say_gaps(result, gaps, steps, work.steps)
-    _show(result, methods, pictures)
+    show(result, methods, pictures, regions.chart(where[best], TERMS[best]))
     return result
 
 
@@ -92,6 +104,18 @@ def _methods(
     return ["occlusion"]
 
 
+def _misleads(job: Job, trial: Trial, rng: np.random.Generator) -> bool:
+    """Whether Integrated Gradients, chosen by default and given all its steps, misses the answers that it explains."""
+    if trial.options.methods or "occlusion" in trial.methods or trial.work.doublings < DOUBLINGS:
+        return False
+    space, examples = job.bench.of(ImageSpace), job.bench.examples
+    tried = (
+        trial.explain(space.image(examples.x[at]), int(examples.answers.decisions[at]))
+        for at in draw(len(examples), _PROBED, rng)
+    )
+    return bool(np.median([own["integrated_gradients"].scores["completeness_gap"] for own in tried]) > _USELESS_GAP)
+
+
 def _baseline(job: Job, kind: str, rng: np.random.Generator) -> Pixels:
     """One colour for all images. Each one's own mean would hide a decision that rests on its overall colour."""
     space, x = job.bench.of(ImageSpace), job.bench.examples.x
@@ -101,13 +125,6 @@ def _baseline(job: Job, kind: str, rng: np.random.Generator) -> Pixels:
     return np.full((*space.shape, 3), np.mean(colours, axis=0), np.float32)
 
 
-def _varied(rows: Examples, rng: np.random.Generator) -> list[int]:
-    """A few places, with one image of each decision before a second of any."""
-    order = rng.permutation(len(rows))
-    firsts = order[np.sort(np.unique(rows.answers.decisions[order], return_index=True)[1])]
-    return list(dict.fromkeys([*firsts.tolist(), *order.tolist()]))[:_SHOWN]
-
-
 def _record(
     job: Job,
     result: Result,
@@ -115,9 +132,10 @@ def _record(
     values: Mapping[tuple[str, str], Floats],
     methods: Sequence[Method],
     rng: np.random.Generator,
-) -> None:
+) -> str:
+    """Returns the best method."""
     faithful: dict[str, Floats] = {method: values["faithfulness", method] for method in methods}
-    scoring.add_gains(result, "faithfulness", faithful, values["faithfulness", "random"], rng, TERMS)
+    best = scoring.add_gains(result, "faithfulness", faithful, values["faithfulness", "random"], rng, TERMS)
     for method, own in faithful.items():
         listed = [None if np.isnan(value) else round(value, 5) for value in own.tolist()]
         result.outcomes.append(
@@ -129,6 +147,7 @@ def _record(
         elif metric in _LIMITS:
             measured = _BLANK if np.isnan(own).all() else scoring.mean(own, _LIMITS[metric])
             scoring.add(result, metric, method, own, measured)
+    return best
 
 
 def _say_how(result: Result, trial: Trial, count: int, cut: bool) -> None:
@@ -160,51 +179,6 @@ def _say_gaps(result: Result, gaps: Floats, steps: Sequence[int], first: int) ->
             f"with care; raise {result.check}.steps, and if that does not help, set .methods=occlusion"
         )
     result.notes.append(f"{note}.")
-
-
-def _pictures(job: Job, row: Examples, image: Pixels, found: Mapping[str, Explanation]) -> list[Picture]:
-    name, decision, truth = job.bench.model.target.name, int(row.answers.decisions[0]), int(row.truth[0])
-    facts = [f"row {row.numbers[0]:,}"]
-    if row.answers.output != "label":
-        facts.append(f"{row.answers.probabilities[0, decision]:.0%} sure")
-    if truth not in (decision, -1):
-        facts.append(f"truly {name(truth)}")
-    pictures = [picture(image, f"Seen as {name(decision)}", ", ".join(facts))]
-    for method, own in found.items():
-        told = [
-            f"{word} {own.scores[metric]:{form}}"
-            for metric, word, form in (("faithfulness", "faithfulness", ".2f"), ("completeness_gap", "gap", ".0%"))
-            if not np.isnan(own.scores.get(metric, np.nan))
-        ]
-        drawn = overlay(image, own.attributions, smooth=method != "occlusion")
-        detail = ", ".join(told) if own.attributions.any() else "every weight is 0"
-        pictures.append(picture(drawn, f"Why {name(decision)}", detail))
-    return pictures
-
-
-def _show(result: Result, methods: Sequence[Method], pictures: Sequence[list[Picture]]) -> None:
-    """A gallery for each method, so that an image's maps lie beneath it at any width of page."""
-    images, *maps = zip(*pictures, strict=True)
-    caption = "The same images. Green speaks for the model's decision, and red against it."
-    result.evidence += [
-        Gallery(title="Images and decisions", pictures=list(images)),
-        *(
-            Gallery(title=f"What mattered, by {TERMS[method]}", caption=caption, pictures=list(own))
-            for method, own in zip(methods, maps, strict=True)
-        ),
-        View(
-            title="The explainers against random weights",
-            caption="Higher is better for faithfulness and sparseness; lower for the other two.",
-            style="table",
-            metrics=["faithfulness", "sparseness", "max_sensitivity", "random_logit"],
-        ),
-        View(
-            title="Further measures",
-            style="table",
-            metrics=["faithfulness_gain", "completeness_gap"],
-            fold="All figures",
-        ),
-    ]
 
 
 METRICS = {

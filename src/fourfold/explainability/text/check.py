@@ -1,5 +1,6 @@
 """Which words does a text classifier's answer rest on, and do the explanations tell the truth about it?"""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Annotated, Literal, NamedTuple
@@ -13,7 +14,7 @@ from fourfold.explainability.text.deletion import SHARES, Score, deletion, erasu
 from fourfold.explainability.text.gradients import by_word, integrated_gradients
 from fourfold.modalities.text.words import Words, shaded, split
 from fourfold.models.language.network import TextNetwork, network_of
-from fourfold.record.evidence import Bar, Bars, Passages, View
+from fourfold.record.evidence import Bar, Bars, Passages, Table, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
 
@@ -49,6 +50,7 @@ METRICS = {
     ),
 }
 _FEWEST_ROWS, _SHOWN, _LARGE_GAP = 20, 4, 0.05
+_MOST_WORDS, _FEWEST_LEADS = 10, 3
 _BACKWARD = 2
 """A pass with gradients by the input costs about this many without."""
 
@@ -200,9 +202,31 @@ def _draw(
     if bars:
         caption = "How far the answer's probability falls, on average, without the leading 1% to 50% of the words."
         result.evidence.append(Bars(title="Removing the words that are said to matter", caption=caption, bars=bars))
-    result.evidence += passages.values()
+    result.evidence += [*_leading_words(cases, weights[best], best), *passages.values()]
     metrics = [name for name in METRICS if any(found.metric == name for found in result.findings)]
     result.evidence.append(View(title="By explainer", style="table", metrics=metrics, fold="All figures"))
+
+
+def _leading_words(cases: Sequence[Case], weights: Sequence[Floats], method: str) -> list[Table]:
+    """A shortcut that few texts hold is easily missed among the few that are shown."""
+    held, leads = Counter[str](), Counter[str]()
+    for case, own in zip(cases, weights, strict=True):
+        words = [word.casefold() for word in case.words.words]
+        held.update(set(words))
+        heaviest = {word for word, weight in zip(words, own, strict=True) if weight == own.max() > 0}
+        leads.update(heaviest if len(heaviest) == 1 else ())
+    if not (common := [(word, count) for word, count in leads.most_common(_MOST_WORDS) if count >= _FEWEST_LEADS]):
+        return []
+    return [
+        Table(
+            title="The words that answers rest on most often",
+            caption=f"By {TERMS[method]}, over the {len(cases):,} texts explained. A word here that says nothing of "
+            "the outcome is a shortcut.",
+            columns=["Word", "Texts where it weighs most", "Texts that hold it"],
+            rows=[[word, count, held[word]] for word, count in common],
+            row_level=True,
+        )
+    ]
 
 
 CHECK = Check(
