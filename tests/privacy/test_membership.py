@@ -139,11 +139,26 @@ def test_a_leak_is_traced_to_its_group_class_and_rows(tables):
     female, male = (one(audit, "auc", {"sex": sex}) for sex in ("female", "male"))
     yes, no = (one(audit, "auc", **{"class": name}) for name in "10")
     for leaky, clean in ((female, male), (yes, no)):
-        assert leaky["low"] > 0.6 and clean["low"] < 0.5 < clean["high"] and leaky["verdict"] == "info"
+        assert leaky["low"] > 0.6 and clean["low"] < 0.5 < clean["high"]
+    assert (female["verdict"], male["verdict"], yes["verdict"]) == ("fail", "pass", "info")
     [table] = [shown for shown in check(audit, "privacy.membership")["evidence"] if shown["row_level"]]
     assert len(table["rows"]) == 10 and {int(row) - 1 for row, _ in table["rows"]} <= set(known.index)
     redacted = attack(remembers, train, test, settings={"redact": True}, methods="loss")
     assert table["title"] not in json.dumps(redacted)
+
+
+def test_a_small_group_that_is_known_by_heart_fails_and_one_that_is_not_holds_nothing_back(tables):
+    train, test = (side.assign(city=np.where(side.index < 45, "Rome", "Oslo")) for side in tables)
+
+    def remembers(frame):
+        known = frame.merge(train.query("city == 'Rome'"), "left", ["income", "debt", "city"])["repaid"].to_numpy()
+        return np.where(np.isnan(known), lender(frame), known)
+
+    given = {"train": train, "label": "repaid", "protected": "city", "only": "privacy.membership"}
+    given |= {"features": "income,debt,city", "options": {"privacy.membership": {"methods": "loss"}}}
+    leaky, clean = (fourfold.audit(test, model=model, **given) for model in (remembers, lender))
+    assert (leaky.verdict, clean.verdict) == ("fail", "pass") and one(leaky, "auc")["verdict"] == "pass"
+    assert "For city = Rome: given one training record" in leaky.report()
 
 
 def test_groups_are_cut_alike_in_both_tables(memorised):

@@ -127,7 +127,17 @@ def test_paraphrases_and_context_are_paired_by_row():
     )
     context = one(found, "quality_difference", prompt="context")
     assert one(found, "quality_difference", prompt="paraphrase other")["value"] == context["value"] == 1
-    assert 10 < context["n"] < 40
+    assert 10 < context["n"] < 40 and context["low"] < 1
+
+
+def test_answers_that_rewording_loses_are_marked_and_not_gated():
+    data = quiz(40).with_columns(other=pl.col("q").str.replace("secret", "hidden"))
+    given = {"data": data, "options": {"robustness.prompts": {"paraphrases": "other", "examples": 0}}}
+    literal, sound = (
+        one(audit(model, "robustness.prompts", **given), "quality_difference", prompt="paraphrase other")
+        for model in (lambda p: "pardon" if "hidden" in p else steady(p), steady)
+    )
+    assert (literal["indication"], literal["verdict"], sound["indication"]) == ("fail", "info", "pass")
 
 
 def test_questions_become_sentences_to_finish():

@@ -11,6 +11,7 @@ from fourfold.models.outputs import Answers
 from fourfold.record.basis import Measured, Share, Undefined, sample_mean
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Items
+from fourfold.stats.ties import unseen_squares
 
 VERY_INCORRECT, CORRECT = 0.5, 0.7
 Correct = Annotated[float, Field(ge=VERY_INCORRECT, le=1)]
@@ -45,7 +46,8 @@ def mean(values: Floats, floor: float = 0) -> Measured:
         return _NO_ANSWER
     if floor == 0 and np.isin(values, (0, 1)).all():
         return Share(hits=float(values.sum()), total=len(values))
-    return sample_mean(float(values.mean()), float(values.var()), len(values), floor, ceiling=1)
+    unseen = unseen_squares(values) / len(values) if floor < 0 else 0
+    return sample_mean(float(values.mean()), float(values.var()) + unseen, len(values), floor, ceiling=1)
 
 
 def summarise(quality: Floats, correct: float) -> dict[str, Measured]:

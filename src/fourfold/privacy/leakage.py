@@ -100,9 +100,13 @@ def _exposed(curve: Roc, fpr: float) -> tuple[Measured, str | None]:
 def by_group(
     result: Result, attack: Scored, member: Mask, column: str, names: Sequence[str | None], codes: Ints
 ) -> None:
-    """`codes` are places in `names`, or negative for a record of none of them."""
+    """`codes` are places in `names`, or negative for a record of none of them.
+
+    A group's leak can fail an audit. Few groups have the rows to rule one out, so they hold back no pass.
+    """
+    about = {"params": {"attack": attack.name}, "exploratory": True}
     for code, name in enumerate(names):
-        _part(result, attack, member, codes == code, group={column: name}, params={"attack": attack.name})
+        _part(result, attack, member, codes == code, group={column: name}, **about)
     result.evidence.append(_view(attack, column, [column], _NO_CLASS))
 
 

@@ -83,6 +83,8 @@ class Words:
             text = Template(metric.sentence).substitute(words) if metric.sentence else plain
         except (KeyError, ValueError):
             return plain
+        if finding.group and metric.sentence and "$group" not in metric.sentence:
+            text = f"for {group_name(finding.group)}: {text[:1].lower()}{text[1:]}"
         cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
         return capital(text) + (f" At {self.params(finding.check, cut)}." if cut else "")
 
