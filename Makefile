@@ -46,3 +46,9 @@ figures: .venv/.core
 fuzz: .venv/.dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/fuzz.py $(FUZZ)
+
+.PHONY: trust
+
+# For some pillars or faults only, or anew: make trust TRUST="fairness --again"
+trust: .venv/.dev
+	$(BIN)/python -m benchmarks.trust $(TRUST)
