@@ -51,8 +51,9 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
         redoc_url=None,
         redirect_slashes=False,
         lifespan=lifespan,
-        exception_handlers=dict.fromkeys([InputError, HTTPException, RequestValidationError], refuse),
     )
+    for kind in (InputError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, refuse)
     app.state.csrf, app.state.session = secrets.token_urlsafe(), secrets.token_urlsafe()
     app.add_middleware(Guard, operator=operator, session=app.state.session)
     # The guard has checked the token already. This tells OpenAPI of it.

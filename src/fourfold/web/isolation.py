@@ -124,7 +124,8 @@ def _environment(cell: Cell) -> dict[str, str]:
 
 def _family(pid: int) -> list[psutil.Process]:
     try:
-        return [head := psutil.Process(pid), *head.children(recursive=True)]
+        head = psutil.Process(pid)
+        return [head, *head.children(recursive=True)]
     except psutil.Error:
         return []
 
