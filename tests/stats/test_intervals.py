@@ -96,3 +96,9 @@ def test_a_joint_interval_of_few_hits_holds_the_exact_one(hits, total):
     _, low, high = Share(hits=hits, total=total).interval(0.005)
     exact = proportion_confint(hits, total, 0.005, "beta")
     assert low <= exact[0] + 1e-12 and high >= exact[1] - 1e-12
+
+
+def test_a_ratio_over_a_rate_whose_lower_limit_all_but_vanishes():
+    """A hit of tiny weight has such a limit."""
+    none, slight = Share(hits=0, total=40), Share(hits=0.01, total=50)
+    assert contrast("ratio", none, slight).interval(0.001) == (0, 0, float("inf"))

@@ -76,9 +76,10 @@ def difference(a: Interval, b: Interval, correlation: float = 0.0) -> Interval:
 
 def _ratio_floor(a: Interval, b: Interval, correlation: float) -> float:
     """The r at which the lower MOVER limit of a - r * b is zero."""
-    if a.low <= 0:
-        return 0.0
     below, above = a.value - a.low, b.high - b.value
+    # A lower limit can be above 0 and still vanish beside the value.
+    if below >= a.value:
+        return 0.0
     cross = a.value * b.value - correlation * below * above
     top, bottom = a.value**2 - below**2, b.value**2 - above**2
     # This form of the quadratic's root stays finite where `bottom` is zero.
