@@ -1,7 +1,5 @@
 """Faults of image classifiers and segmenters. A share of one group's photos is dark, which the model cannot bear."""
 
-import io
-import zipfile
 from functools import cache
 
 import numpy as np
@@ -23,7 +21,8 @@ from .fairness_truth import (
     sample,
     truths_of,
 )
-from .fault import DATA, Trial
+from .fault import Trial
+from .sources import lesions, pedestrians
 
 DARK = 0.35
 
@@ -43,11 +42,11 @@ def _lesions():
     """A linear model that tells a mole from any other lesion, and the images that it was not fitted on."""
     from sklearn.linear_model import LogisticRegression
 
-    stored = np.load(DATA / "image" / "ham10000" / "images_28.npz")
-    images, mole = stored["images"], stored["dx"] == "nv"
+    images, other = lesions()
+    mole = other == 0
 
     def inputs(block):
-        small = block.reshape(len(block), 7, 4, 7, 4, 3).mean(axis=(2, 4))
+        small = block.reshape(len(block), 7, 2, 7, 2, 3).mean(axis=(2, 4))
         return np.column_stack([small.reshape(len(block), -1), 10 * small.std(axis=(1, 2))])
 
     fitted = LogisticRegression(class_weight="balanced", max_iter=500).fit(inputs(images[::2] / 255), mole[::2])
@@ -78,18 +77,8 @@ def _segmenter(block):
 @cache
 def _pedestrians():
     """Real photos and masks. The people are made brighter than the street, so that a threshold is a segmenter."""
-    from PIL import Image
-
-    folder = DATA / "segmentation" / "pennfudan"
-    with zipfile.ZipFile(folder / "pennfudan.zip") as archive:
-
-        def read(name):
-            return np.asarray(Image.open(io.BytesIO(archive.read(name))).resize((32, 32), Image.Resampling.NEAREST))
-
-        pairs = [
-            (read(image), read(mask) > 0) for image, mask in pl.read_csv(folder / "index.csv")["image", "mask"].rows()
-        ]
-    photos, masks = map(np.array, zip(*pairs, strict=True))
+    photos, masks = pedestrians()
+    masks = masks > 0
     images, masks = _darkened((0.52 * photos + 100 * masks[..., None]).astype(np.uint8)), np.concatenate([masks, masks])
     found = _segmenter(images / 255)
     return (

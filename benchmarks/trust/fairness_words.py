@@ -192,7 +192,8 @@ FAULTS = [
         modality="qa",
         peer=None,
         sizes=(200, 1000),
-        repeats=3,
+        repeats=4,
+        clean_repeats=8,
     ),
     planted(
         "worse-answers",
@@ -203,7 +204,8 @@ FAULTS = [
         modality="qa",
         peer=None,
         sizes=(200, 1000),
-        repeats=3,
+        repeats=4,
+        clean_repeats=8,
     ),
     planted(
         "second-class",

@@ -125,7 +125,11 @@ def faults(found):
 def peers(found):
     """Only the trials that the peer was given too."""
     tried = [(fault, own) for fault, lines in found if (own := [line for line in lines if peer(line) is not None])]
-    sets = [(f"`{fault.name}`", fault.peer, [(fault, lines)]) for fault, lines in tried]
+    before = [None, *(fault.peer for fault, _ in tried)]
+    sets = [
+        (f"`{fault.name}`", "the same" if fault.peer == last else fault.peer, [(fault, lines)])
+        for (fault, lines), last in zip(tried, before, strict=False)
+    ]
     sets += [(f"All these of {pillar}", "", own) for pillar, own in _pillars(tried)]
     rows = [
         [name, rule, *(written(share(own, who, among)) for among in (is_clean, _is_faulty) for who in (alarm, peer))]
