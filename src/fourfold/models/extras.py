@@ -31,7 +31,8 @@ def need(module: str, user: str) -> Any:
 
 
 def install(module: str) -> str:
-    return f'run pip install ".[{EXTRAS[module]}]" in your copy of fourfold, or pip install {module}'
+    package = "pillow" if module == "PIL" else module
+    return f'run pip install ".[{EXTRAS[module]}]" in your copy of fourfold, or pip install {package}'
 
 
 def remedy(error: BaseException, otherwise: str) -> str:

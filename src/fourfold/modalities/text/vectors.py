@@ -27,7 +27,9 @@ def _table() -> Floats:
 def _tokenizer() -> Any:
     from tokenizers import Tokenizer
 
-    return Tokenizer.from_file(str(bundled("wordllama", "tokenizers", "l2_supercat_tokenizer_config.json")))
+    read = Tokenizer.from_file(str(bundled("wordllama", "tokenizers", "l2_supercat_tokenizer_config.json")))
+    # From release 1 of the library, only a compiled tokenizer encodes.
+    return read.compile() if hasattr(read, "compile") else read
 
 
 @lru_cache(maxsize=20_000)
