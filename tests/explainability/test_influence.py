@@ -59,14 +59,21 @@ def test_small_groups_are_merged_and_a_mostly_zero_column_is_still_cut():
 def test_the_published_synthetic_case():
     i = np.arange(6000.0)
     table = pd.DataFrame({"a": i, "b": 2 * i, "c": -i, "constant": 1.0, "noise": np.random.default_rng(0).random(6000)})
-    found = audit(table.assign(y=i >= 3000), lambda frame: frame["a"] >= 3000, {"methods": "gfa"}, label="y")
+
+    def obscured(seed):
+        labelled = table.assign(y=i >= 3000)
+        return audit(labelled, lambda frame: frame["a"] >= 3000, {"methods": "gfa"}, label="y", seed=seed)
+
+    found = obscured(0)
     for name in "abc":
         assert one(found, "obscured_accuracy", feature=name, level=1)["value"] == pytest.approx(0.5, abs=0.05)
         before, after = (one(found, "balanced_error", feature=name, level=level)["value"] for level in (0, 1))
         assert before < 0.1 and after > 0.9
     assert one(found, "obscured_accuracy", feature="constant", level=1)["value"] == 1
     assert one(found, "obscured_accuracy", feature="noise", level=1)["value"] > 0.95
-    assert influence(found, "gfa", "noise")["low"] < 0 < influence(found, "gfa", "noise")["high"]
+    # A 95% interval misses one seed in twenty.
+    noise = [influence(own, "gfa", "noise") for own in (found, *map(obscured, (1, 2, 3)))]
+    assert sum(own["low"] < 0 < own["high"] for own in noise) >= 3
     assert {f["value"] for f in every(found, "obscured_consistency", level=0)} == {1}
 
 

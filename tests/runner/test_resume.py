@@ -1,0 +1,137 @@
+import json
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra import numpy as arrays
+from planted import check, decisions, lender, measured, people
+
+import fourfold
+from fourfold.errors import InputError
+from fourfold.runner.plain import from_plain, to_plain
+
+ONLY = ["fairness.groups", "fairness.individual", "robustness.attack", "robustness.corruption"]
+OPTIONS = {"label": "repaid", "protected": "sex", "effort": "quick", "only": ONLY}
+
+
+class Counted:
+    """A lender that counts its rows, and is interrupted at some count."""
+
+    def __init__(self, until=math.inf, tilt=1.0):
+        self.rows, self.until, self.tilt = 0, until, tilt
+
+    def __call__(self, frame):
+        self.rows += len(frame)
+        if self.rows > self.until:
+            raise KeyboardInterrupt
+        return lender(frame) ** self.tilt
+
+
+@pytest.fixture(scope="module")
+def whole():
+    model = Counted()
+    return fourfold.audit(people(), model=model, **OPTIONS), model.rows
+
+
+def interrupt(out, until, **options):
+    with pytest.raises(KeyboardInterrupt):
+        fourfold.audit(people(), model=Counted(until), out=out, **OPTIONS | options)
+
+
+@pytest.mark.parametrize("within", ["robustness.attack", "robustness.corruption"])
+def test_finished_checks_and_pieces_are_not_done_again(tmp_path, whole, within):
+    audit, rows = whole
+    later = sum(check(audit, name)["queries"] for name in ONLY[ONLY.index(within) + 1 :])
+    interrupt(tmp_path, rows - later - 1)
+    assert [path.name for path in tmp_path.iterdir()] == [".unfinished"]
+    model = Counted()
+    assert measured(fourfold.audit(people(), model=model, out=tmp_path, resume=True, **OPTIONS)) == measured(audit)
+    assert model.rows < 2 * len(people()) + later + check(audit, within)["queries"] / 2
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["audit.json", "findings.csv", "report.html"]
+
+
+def test_any_change_is_refused_by_name_and_loses_nothing(tmp_path, whole):
+    interrupt(tmp_path, whole[1] - 1)
+    kept, other = sorted(tmp_path.glob("*/*")), people()
+    other.loc[301, "city"] = "Oslo" if other.loc[301, "city"] != "Oslo" else "Lima"
+    for what, change in {
+        "the data": {"data": other},
+        "the model": {"model": Counted(tilt=1.001)},
+        "--seed": {"seed": 1},
+        "the policy": {"policy": "lending"},
+        "the training data": {"train": people(seed=2)},
+        "an option of robustness.attack": {"options": {"robustness.attack": {"rounds": 3}}},
+    }.items():
+        with pytest.raises(InputError, match=f"cannot resume .*: {what} has changed"):
+            fourfold.audit(**{"data": people(), "model": Counted(), "out": tmp_path, "resume": True} | OPTIONS | change)
+    assert sorted(tmp_path.glob("*/*")) == kept
+
+
+def test_damaged_work_is_done_again_and_forgetting_the_flag_loses_none(tmp_path, whole):
+    interrupt(tmp_path, whole[1] - 1)
+    interrupt(tmp_path, 3 * len(people()))
+    folder = tmp_path / ".unfinished"
+    (folder / "fairness.individual.json").write_text('{"tuple": [')
+    next(folder.glob("robustness.corruption-*")).write_text(json.dumps({"class": "os:system", "fields": {}}))
+    model = Counted()
+    assert measured(fourfold.audit(people(), model=model, out=tmp_path, resume=True, **OPTIONS)) == measured(whole[0])
+    assert model.rows < whole[1] - check(whole[0], "robustness.attack")["queries"]
+
+
+def test_a_redacted_audit_keeps_no_row_meanwhile(tmp_path, whole):
+    interrupt(tmp_path, whole[1] - 1, redact=True)
+    assert not list(tmp_path.glob("*/*-*.json"))
+    run, _ = from_plain(json.loads((tmp_path / ".unfinished" / "robustness.attack.json").read_text()))
+    assert check(whole[0], run.id)["counterexamples"] and not run.counterexamples and not run.outcomes
+    options = OPTIONS | {"model": Counted(), "redact": True}
+    resumed = fourfold.audit(people(), out=tmp_path, resume=True, **options)
+    assert measured(resumed) == measured(fourfold.audit(people(), **options))
+
+
+def test_a_file_of_decisions_is_resumed_until_it_changes(cli, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    decisions().to_csv("log.csv", index=False)
+    flags = ["audit", "log.csv", "--decision", "approved", "--protected", "sex", "--only", "fairness.groups"]
+    with monkeypatch.context() as patch:
+        patch.setattr(fourfold.Audit, "save", interrupted)
+        assert cli(*flags).status == 130
+    decisions().assign(debt=1).to_csv("log.csv", index=False)
+    assert "the data has changed" in cli(*flags, "--resume").err
+    decisions().to_csv("log.csv", index=False)
+    assert cli(*flags, "--resume")[::2] == (0, "")
+    assert "started from the beginning" in cli(*flags, "--resume").err
+
+
+def test_resume_needs_a_folder_and_bad_options_leave_none(tmp_path):
+    with pytest.raises(InputError, match="name it with out"):
+        fourfold.audit(people(), model=lender, resume=True)
+    with pytest.raises(InputError, match="nope"):
+        wrong = {"robustness.corruption": {"methods": "nope"}}
+        fourfold.audit(people(), model=lender, only="robustness.corruption", options=wrong, out=tmp_path / "a" / "b")
+    assert not list(tmp_path.iterdir())
+
+
+LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text()
+ARRAYS = arrays.arrays(arrays.floating_dtypes() | arrays.integer_dtypes(), arrays.array_shapes(min_side=0))
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.recursive(LEAVES | ARRAYS, lambda own: st.lists(own) | st.tuples(own, own) | st.dictionaries(st.integers(), own))
+)
+def test_plain_data_comes_back_as_it_was(value):
+    assert repr(from_plain(json.loads(json.dumps(to_plain(value))))) == repr(value)
+
+
+@pytest.mark.parametrize(
+    "name", ["subprocess:Popen", "fourfold.models.transport:Transport", "fourfold.runner.plain:BytesIO"]
+)
+def test_a_checkpoint_can_name_no_class_that_acts(name):
+    with pytest.raises(TypeError, match="not plain data"):
+        from_plain({"class": name, "fields": {}})
+    with pytest.raises(TypeError):
+        to_plain(np.random.default_rng())
