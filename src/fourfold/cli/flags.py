@@ -1,13 +1,13 @@
 """Command-line flags, made from the settings model and read back into its keywords."""
 
 import inspect
-import tomllib
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
 import typer
 
 from fourfold.errors import InputError, quote
+from fourfold.record.written import parse_toml
 from fourfold.runner.settings import Flag, Settings, split
 
 Command = TypeVar("Command", bound=Callable[..., None])
@@ -78,6 +78,7 @@ def _pairs(name: str, text: str) -> list[tuple[str, Any]]:
 def _typed(text: str) -> Any:
     """As TOML reads it, where it can; otherwise it is a word or a comma list."""
     try:
-        return tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
+        fields = parse_toml(f"value = {text}")
+    except ValueError:
         return text
+    return fields["value"] if len(fields) == 1 else text

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from fourfold.errors import InputError
+from fourfold.errors import InputError, quote
 from fourfold.record.written import describe
 
 
@@ -24,12 +24,11 @@ class Flag:
 
 def split(text: str) -> list[str]:
     """A comma list. Double quotes keep a comma within a name."""
-    return [
-        part.strip()
-        for row in csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
-        for part in row
-        if part.strip()
-    ]
+    try:
+        rows = list(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
+    except csv.Error:
+        raise InputError(f"{quote(text)} is too long for a name; write a comma list of names") from None
+    return [part.strip() for row in rows for part in row if part.strip()]
 
 
 def _text(value: Any) -> Any:
