@@ -65,7 +65,7 @@ class _Cut(Source):
     def __init__(self, whole: Source, label: str, cuts: Sequence[float], note: str) -> None:
         reading = whole.reading.model_copy(update={"notes": [*whole.reading.notes, note]})
         super().__init__(reading, whole.columns, whole.kind)
-        self.from_file, self.headerless = whole.from_file, whole.headerless
+        self.from_file, self.fully_hashed, self.headerless = whole.from_file, whole.fully_hashed, whole.headerless
         self._whole, self._label = whole, label
         first, *rest = ((number(label) >= cut).cast(nw.Int64) for cut in cuts)
         self._classes = sum(rest, first).alias(label)

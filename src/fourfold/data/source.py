@@ -41,7 +41,7 @@ def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source
         source = PartedSource(table, spread or in_threads)
     else:
         source = PolarsSource(table.frame, table.reading, "pandas", table.stretches)
-    source.from_file, source.headerless = True, table.headerless
+    source.from_file, source.fully_hashed, source.headerless = True, True, table.headerless
     return source
 
 

@@ -1,9 +1,9 @@
 """Files of text cells become a typed table. All the parts are tallied first, so that a column has one type in all."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import polars as pl
 
@@ -60,7 +60,7 @@ class _Text:
                     cells = cells.select(pl.selectors.by_name(self.typed))
                     yield block.height, cells.select(self.typed[name] for name in columns)
 
-    def blame(self) -> Any:
+    def blame(self) -> AbstractContextManager[None]:
         return blame(self.part.name)
 
 

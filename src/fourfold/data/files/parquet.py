@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -60,7 +60,7 @@ class _Rows:
                 for batch in _fetch(file, columns, self.start, self.start + self.rows):
                     yield len(batch), pl.DataFrame(batch).lazy()
 
-    def blame(self) -> Any:
+    def blame(self) -> AbstractContextManager[None]:
         return _blame(self.part)
 
 
@@ -129,7 +129,10 @@ def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
         scan = _scan([present(part)])
         schema = scan.collect_schema()
         limits.check_width(part.name, len(schema))
-        rows = sum(b.height for b in scan.collect_batches()) if decode else scan.select(pl.len()).collect().item()
+        rows = scan.select(pl.len()).collect().item()
+        # Where the decoder panics, the batches just stop.
+        if decode and sum(batch.height for batch in scan.collect_batches()) != rows:
+            raise ValueError("fewer rows than the footer says")
         return _Footer(schema, rows, digest(part) if hashed else "")
 
 

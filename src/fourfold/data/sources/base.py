@@ -33,6 +33,8 @@ class Source(ABC):
         """The kind of frame that a model is handed."""
         self.from_file = False
         self.headerless = False
+        self.fully_hashed = False
+        """A change to any cell would change `reading.sha256`."""
 
     @abstractmethod
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:

@@ -26,6 +26,7 @@ class DaskSource(Source):
         self._digests = [digests for _, digests in surveys]
         sha256 = hashlib.sha256(ascii(surveys).encode()).hexdigest()
         self.reading = Reading(name="a Dask frame", sha256=sha256, how={"partitions": f"{frame.npartitions:,}"})
+        self.fully_hashed = True
 
     def _height(self) -> int:
         return sum(self._heights)

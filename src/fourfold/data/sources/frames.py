@@ -53,6 +53,9 @@ class PolarsSource(_InOneEngine):
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         return self._frame.lazy().select(pl.nth([self.columns.index(name) for name in dict.fromkeys(columns)]))
 
+    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        return self._complete(super().summarise(columns, summary))
+
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         frame = self._lazy(columns)
         with self._naming_damage(columns), self._reading():

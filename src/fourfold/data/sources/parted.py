@@ -8,9 +8,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from fourfold.data.files import stretches as sizes
 from fourfold.data.files.spread import Spread
-from fourfold.data.files.stretches import Stretch
+from fourfold.data.files.stretches import STRETCH_ROWS, Stretch
 from fourfold.data.files.table import FileTable
 from fourfold.data.sources import base
 from fourfold.data.sources.base import HEAD, Source, bounded, literal, picked, split_rows
@@ -73,7 +72,7 @@ def in_waves(
 
 def _batched(heights: Sequence[int]) -> list[slice]:
     """Neighbouring small files go to a worker together."""
-    most = min(sizes.STRETCH_ROWS, sum(heights) // _FEWEST_BATCHES)
+    most = min(STRETCH_ROWS, sum(heights) // _FEWEST_BATCHES)
     batches, start, rows = [], 0, 0
     for stop, height in enumerate(heights, 1):
         if (rows := rows + height) >= most or stop == len(heights):

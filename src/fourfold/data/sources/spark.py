@@ -42,6 +42,7 @@ class SparkSource(Source):
             self._parts = sorted(tuple(row) for row in parts.collect())
         sha256 = hashlib.sha256(ascii([self.columns, self._parts]).encode()).hexdigest()
         self.reading = Reading(name="a Spark frame", sha256=sha256, how={"partitions": f"{len(self._parts):,}"})
+        self.fully_hashed = True
 
     def _height(self) -> int:
         return sum(rows for _, rows, _ in self._parts)

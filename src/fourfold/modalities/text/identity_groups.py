@@ -66,7 +66,7 @@ class WithGroups(Source):
         super().__init__(
             reading, [*(name for name in whole.columns if name not in hidden), *groups.columns], whole.kind
         )
-        self.from_file, self.headerless = whole.from_file, whole.headerless
+        self.from_file, self.fully_hashed, self.headerless = whole.from_file, whole.fully_hashed, whole.headerless
         self._whole, self.groups = whole, groups
 
     def _height(self) -> int:
