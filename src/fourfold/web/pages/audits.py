@@ -54,9 +54,7 @@ def act(request: Request, audit: str, sent: Sent) -> Response:
             service.erase_uploads(audit)
             return go(f"/audits/{audit}" + "/downloads" * (service.state(audit).status == "done"))
         case "again":
-            guided = Guided(service, service.redraft(audit))
-            guided.read()
-            return go(guided.address("data"))
+            return go(Guided.again(service, audit).address("data"))
     raise Refusal("this form asks for nothing that can be done; reload the page and try again")
 
 

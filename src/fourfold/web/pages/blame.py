@@ -10,8 +10,8 @@ from fourfold.web.pages.form import Field, Form
 _FLAG = re.compile(r"--([a-z][a-z-]*)")
 _ASIDE = re.compile(r" \(--[a-z-]+(?: [^()]*)?\)")
 _SUBJECTS = {
-    r"label column": "label",
     r"decision column": "decision",
+    r"label column": "label",
     r"protected column": "protected",
     r"the training data": "train",
     r"\bmodel\b|\bpickle": "model",

@@ -37,7 +37,7 @@ def ask_columns(form: Form, glance: Glance, has_model: bool) -> Settings:
         asker.column("label", "Right answers", "Without them, the model is graded against its own first answer.", guess)
     elif kind != "segmentation":
         asker.outcome()
-    ask_groups(form, glance, asker.settings, asker.taken, required=not has_model)
+    ask_groups(form, glance, asker.settings, asker.taken, required=kind == "table" and not has_model)
     asker.more(kind)
     return {name: value for name, value in asker.settings.items() if value not in (None, "", [], {})}
 

@@ -16,7 +16,7 @@ from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report.figures import Figure, figures
 from fourfold.report.highlights import gravity
 from fourfold.report.intervals import Scale, scale_for
-from fourfold.report.words import Words, capital
+from fourfold.report.words import Words
 from fourfold.web.refusal import Refusal
 
 _MOST_SENTENCES, _MOST_MEASURES = 8, 300
@@ -39,6 +39,8 @@ class Detail:
     measures: dict[str, list[Finding]] = field(default_factory=dict)
     """By the title of their check."""
     left_out: int = 0
+    neighbours: dict[str, str] = field(default_factory=dict)
+    """The examples on either side, by the words of their links."""
 
 
 def choices(record: Record, pillar: str) -> list[Choices]:
@@ -67,7 +69,7 @@ def choices(record: Record, pillar: str) -> list[Choices]:
 
 
 def detail(record: Record, pillar: str, kind: str, which: str) -> Detail:
-    if not any(each.kind == kind and which in each.options for each in choices(record, pillar)):
+    if which not in (offered := [key for each in choices(record, pillar) if each.kind == kind for key in each.options]):
         raise Refusal(f"this audit has no such {kind}; choose one on the pillar's page", 404)
     words, places = Words(record), [int(place) for place in which.split("-")]
     if kind == "example":
@@ -75,7 +77,9 @@ def detail(record: Record, pillar: str, kind: str, which: str) -> Detail:
         title, shown = list(_examples(record, run))[places[1]]
         alone = run.model_copy(update={"evidence": [shown()]})
         drawn = figures(record.model_copy(update={"findings": []}), alone, words)
-        return Detail(title, f"{run.title}. {run.question}", figures=list(drawn))
+        sides = {"Previous example": offered.index(which) - 1, "Next example": offered.index(which) + 1}
+        neighbours = {label: offered[at] for label, at in sides.items() if 0 <= at < len(offered)}
+        return Detail(title, f"{run.title}. {run.question}", figures=list(drawn), neighbours=neighbours)
     own = [finding for finding in record.findings if finding.pillar == pillar]
     if kind == "class":
         name = _classes(record)[places[0]]
@@ -95,7 +99,7 @@ def _of_findings(record: Record, title: str, about: str, own: list[Finding], cro
     gated = sorted((finding for finding in own if finding.verdict != "info"), key=gravity)
     said = [finding for finding in gated if len(finding.group) < 2] or gated
     found.said = [(finding, scale_for([finding], words.metric(finding).unit)) for finding in said[:_MOST_SENTENCES]]
-    theirs = record.model_copy(update={"findings": gated})
+    theirs = record.model_copy(update={"findings": [f for f in gated if f not in said[:_MOST_SENTENCES]]})
     for run in record.checks:
         found.figures += figures(theirs, run.model_copy(update={"evidence": []}), words)
     listed = [finding for finding in own if crossed or len(finding.group) == 1]
@@ -129,7 +133,8 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
         for answer in (example.decision_before, example.decision_after)
     ]
     title = f"Row {example.row:,}, before and after"
-    caption = f"The model answered these two differently. {capital(words.params(run.id, example.params))}".strip()
+    how = words.params(run.id, example.params)
+    caption = "The model answered these two differently" + f" ({how})" * bool(how) + "."
     if record.modality == "table":
         fields = [
             Change(name=name, before=_cell(old), after=_cell(after[name])) for name, old in example.before.items()

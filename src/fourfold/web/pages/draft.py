@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
+from weakref import WeakKeyDictionary
 
 from fourfold.record.policy import ModalityName
 from fourfold.web.pages.blame import blame
@@ -15,6 +16,11 @@ from fourfold.web.pages.uploads import ask_files
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Draft, Service
 from fourfold.web.workspace import State
+
+Answers = dict[str, dict[str, list[str]]]
+"""By step, then by field."""
+_GIVEN = WeakKeyDictionary[Service, dict[str, Answers]]()
+"""By audit, for those whose files are kept."""
 
 
 @dataclass
@@ -33,7 +39,7 @@ class Asked:
 class Guided:
     def __init__(self, service: Service, draft: Draft) -> None:
         self.service, self.draft = service, draft
-        self.answers: dict[str, dict[str, list[str]]] = draft.answers.setdefault("steps", {})
+        self.answers: Answers = draft.answers.setdefault("steps", {})
 
     @property
     def demo(self) -> str | None:
@@ -116,8 +122,20 @@ class Guided:
         self.draft.answers.pop("read as", None)
 
     def submit(self, asked: Asked) -> State:
-        if not self.demo:
-            return self.service.submit(self.draft, asked.settings, keep=asked.keep, reopen=True)
-        state = self.service.submit_demo(self.demo, asked.settings)
-        self.service.discard(self.draft)
+        if self.demo:
+            state = self.service.submit_demo(self.demo, asked.settings)
+            self.service.discard(self.draft)
+            return state
+        state = self.service.submit(self.draft, asked.settings, keep=asked.keep, reopen=True)
+        still = {each.id for each in self.service.states() if each.keep}
+        given = _GIVEN.get(self.service, {}) | {state.id: self.answers}
+        _GIVEN[self.service] = {audit: answers for audit, answers in given.items() if audit in still}
         return state
+
+    @classmethod
+    def again(cls, service: Service, audit: str) -> "Guided":
+        """With an audit's kept files; and with its answers too, unless the server has restarted since."""
+        guided = cls(service, service.redraft(audit))
+        guided.answers.update(_GIVEN.get(service, {}).get(audit, {}))
+        guided.read()
+        return guided

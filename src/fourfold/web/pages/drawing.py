@@ -36,7 +36,7 @@ def _environment() -> Environment:
     return templates().overlay(loader=ChoiceLoader([PackageLoader(__package__), PackageLoader("fourfold.report")]))
 
 
-def page(request: Request, name: str, status: int = 200, **contents: Any) -> Response:
+def page(request: Request, name: str, status: int = 200, /, **contents: Any) -> Response:
     shared = {
         "csrf": csrf_token(request),
         "operator": service_of(request).operator,

@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 from dataclasses import fields
+from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -103,14 +105,12 @@ def _open(data: object, settings: Settings, role: str) -> tuple["Source", "Image
 
 
 def _column(column: "pl.Series") -> Column:
-    from fourfold.data.values import spellings
+    from fourfold.data.values import key, spellings
 
     known, numeric = column.drop_nulls().alias("value"), column.dtype.is_numeric()
     found = Column(name=column.name, numeric=numeric, distinct=known.n_unique(), values=[])
     counts = known.value_counts().sort("count", "value", descending=[True, False])
     if 0 < found.distinct <= MOST_VALUES:
-        from fourfold.data.values import key
-
         # As the audit will count them: spellings that differ only by case are one value.
         names = spellings(counts["value"], counts["count"])[0]
         shares = dict.fromkeys(names.values(), 0.0)
@@ -138,10 +138,10 @@ def _chart(column: Column, known: "pl.Series", counts: "pl.DataFrame", rows: int
     elif column.values or 0 < column.distinct < len(known) / 2:
         commonest = column.values or [(str(value), count / rows) for value, count in counts.head(_MOST_BARS).rows()]
         shares = commonest[:_MOST_BARS]
-        if (rest := len(known) / rows - sum(share for _, share in shares)) > 1e-9:
-            shares.append(("(all others)", rest))
     else:
         return None
+    if (rest := len(known) / rows - sum(share for _, share in shares)) > 1e-9:
+        shares.append(("(all others)", rest))
     shares += [("(missing)", 1 - len(known) / rows)] * (len(known) < rows)
     bars = [Bar(label=_short(label), value=share) for label, share in shares]
     return Bars(title=column.name, caption=caption, unit="percent", bars=bars)
@@ -159,7 +159,7 @@ def _ranges(values: "pl.Series", span: tuple[float, float], whole: bool, rows: i
         return [(f"{span[0]:g} to {span[1]:g}", len(values) / rows)]
     names = [
         f"{low:,.12g} to {high - 1:,.12g}" if whole else f"{low:,.12g} to under {high:,.12g}"
-        for low, high in zip(edges, edges[1:], strict=False)  # noqa: RUF007
+        for low, high in pairwise(edges)
     ]
     return [(name, count / rows) for name, count in zip(names, counts, strict=True)]
 
@@ -168,8 +168,6 @@ def _find_images(
     source: "Source", table: "ImageTable | None", settings: Settings, columns: list[Column]
 ) -> list[Picture]:
     """Marks the columns that lead to images, and gives a few pictures from the first."""
-    from importlib.util import find_spec
-
     if not find_spec("PIL"):
         return []
     from fourfold.data.images.decode import BadImage

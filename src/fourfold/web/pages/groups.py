@@ -94,15 +94,12 @@ def _ask_sets(form: Form, glance: Glance, flags: list[int], settings: dict[str, 
         form.fields[-1].about = members[0]
         form.line(f"{ticks}-about")
         name = form.write(f"{ticks}-name", "Name of the attribute", "Such as race.", guess, settings=["set"])
-        if not name:
-            form.refuse(f"{ticks}-name", "Name this set, or untick its columns.")
-        elif name in settings["one_hot"] or any(column.name == name not in members for column in columns):
+        if name in settings["one_hot"] or (name not in members and any(column.name == name for column in columns)):
             form.refuse(f"{ticks}-name", f"There is already a column or set called {quote(name)}. Choose another name.")
         hint, rest = "Such as the value that has no column of its own.", "" if whole else "none of these"
         omitted = form.write(f"{ticks}-rest", "Rows with no 1 are", hint, rest, settings=["set"])
         if any(column.name.casefold() == omitted.casefold() for column in columns):
             form.refuse(f"{ticks}-rest", "That is a column's name. Tick it above, or write another name here.")
-        settings["one_hot"][name] = members + [omitted] * bool(omitted)
 
         groups = {at: stands_for(name, member) for at, member in zip(ticked, members, strict=True)}
         groups |= {_OMITTED: omitted} if omitted else {}
@@ -116,5 +113,10 @@ def _ask_sets(form: Form, glance: Glance, flags: list[int], settings: dict[str, 
             settings=["reference"],
             about=name,
         )
+        if not name:
+            if use:
+                form.refuse(f"{ticks}-name", "Name this set, or untick its columns.")
+            continue
+        settings["one_hot"][name] = members + [omitted] * bool(omitted)
         settings["protected"] += [name] * bool(use)
         settings["reference"] |= {name: groups[use]} if use in groups else {}

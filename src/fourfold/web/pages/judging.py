@@ -22,6 +22,8 @@ class Judged:
     changes: dict[str, str]
     """The answers that differ from the audit's own, which every link carries on."""
     threshold: float | None
+    policy: Policy
+    """As it was chosen, for a new audit."""
 
     @property
     def query(self) -> str:
@@ -29,7 +31,7 @@ class Judged:
 
     def settings(self, submitted: dict[str, Any]) -> dict[str, Any]:
         """What to audit with, for these verdicts."""
-        settings, policy = dict(submitted), self.record.policy
+        settings, policy = dict(submitted), self.policy
         if self.threshold is not None:
             settings |= {"threshold": [self.threshold], "top": None, "decision": None}
         if self.changes.keys() - {"threshold"} == {"policy"}:
@@ -57,8 +59,11 @@ def judge_again(original: Record, given: Given) -> Judged:
         if chosen := form.choose("threshold", "Decision threshold", [own, *(Option(c, c) for c in cuts)], hint):
             changes["threshold"], threshold = chosen, cuts[chosen]
             record = at_threshold(original, threshold)
+    # A check that was judged and cannot follow the threshold bars a pass, or its failure would vanish.
+    measured = {finding.check for finding in record.findings}
+    unmeasured = [f.check for f in original.findings if f.verdict != "info" and f.check not in measured]
     if changes:
-        record = judge(record, policy)
+        record = judge(record, _requiring(policy, unmeasured))
 
     # Named for their policy, so that one policy's numbers are never taken for another's.
     stem, rules = preset or "band", list(policy.rules)
@@ -70,8 +75,14 @@ def judge_again(original: Record, given: Given) -> Judged:
     weights = ask_weights(form, policy.weights)
     changes |= {f"weight-{pillar}": f"{weight:.12g}" for pillar, weight in weights.items()}
     if weights or rules != policy.rules:
-        record = judge(record, _adjusted(policy, rules, policy.weights | weights))
-    return Judged(original, record, form, changes, threshold)
+        name = policy.name if policy.name.startswith("adjusted ") else f"adjusted {policy.name}"
+        policy = policy.model_copy(update={"name": name, "rules": rules, "weights": policy.weights | weights})
+        record = judge(record, _requiring(policy, unmeasured))
+    return Judged(original, record, form, changes, threshold, policy)
+
+
+def _requiring(policy: Policy, checks: list[str]) -> Policy:
+    return policy.model_copy(update={"required": list(dict.fromkeys([*policy.required, *checks]))})
 
 
 def _gates(record: Record, pillar: str) -> dict[int, list[Finding]]:
@@ -86,7 +97,7 @@ def _ask_band(form: Form, name: str, rule: Rule, gated: list[Finding], words: Wo
     metrics = [words.metric(finding) for finding in gated]
     unit, band = metrics[0].unit, rule.band or (0, 1)
     times, suffix = {"percent": (100, " (%)"), "points": (100, " (points)")}.get(unit, (1, ""))
-    form.line(name, " and ".join(dict.fromkeys(metric.title for metric in metrics)))
+    form.line(name, " · ".join(dict.fromkeys(metric.title for metric in metrics)))
     ends, binding, written = list(band), numbers.binding(band, unit), {}
     for at, (end, label) in enumerate((("low", "At least"), ("high", "At most"))):
         if band[at] not in binding:
@@ -103,8 +114,3 @@ def _ask_band(form: Form, name: str, rule: Rule, gated: list[Finding], words: Wo
     changes |= written
     why = f"This band was set by hand. The policy's own is {numbers.band(band, unit)}."
     return rule.model_copy(update={"band": tuple(ends), "why": why})
-
-
-def _adjusted(policy: Policy, rules: list[Rule], weights: object) -> Policy:
-    name = policy.name if policy.name.startswith("adjusted ") else f"adjusted {policy.name}"
-    return policy.model_copy(update={"name": name, "rules": rules, "weights": weights})

@@ -64,8 +64,8 @@ def at_threshold(record: Record, threshold: float) -> Record:
     ]
     warning = (
         f"The threshold was moved to {threshold:g} after the audit. Only group fairness, column by column, was worked "
-        "out again, from the stored scores. Intersections and every other check were not measured again, and count "
-        "for nothing here."
+        "out again, from the stored scores. Intersections and every other check were not measured again, which is "
+        "not a pass."
     )
     own = run.model_copy(update={"evidence": moved, "warnings": []})
     return record.model_copy(

@@ -10,8 +10,10 @@ function merge(old, fresh) {
   const wanted = [...fresh.children].map((child) => {
     const twin = known.get(key(child));
     known.delete(key(child));
-    if (twin && child.hasAttribute("data-parts")) merge(twin, child);
-    return twin && twin.textContent.replace(/\s/g, "") === child.textContent.replace(/\s/g, "") ? twin : child;
+    if (!twin) return child;
+    if (!child.hasAttribute("data-parts")) return twin.textContent === child.textContent ? twin : child;
+    merge(twin, child);
+    return twin;
   });
   for (const child of [...old.children]) if (!wanted.includes(child)) child.remove();
   wanted.forEach((child, at) => old.children[at] === child || old.insertBefore(child, old.children[at] ?? null));
@@ -83,5 +85,3 @@ document.querySelectorAll("#live").forEach((live) => setTimeout(watch, 500, live
 for (const time of document.querySelectorAll("time")) {
   time.textContent = new Date(time.dateTime).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
 }
-const tab = document.querySelector(".tabs [aria-current]");
-if (tab) tab.parentElement.scrollLeft = tab.offsetLeft - (tab.parentElement.clientWidth - tab.clientWidth) / 2;
