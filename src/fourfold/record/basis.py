@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fourfold.record.base import Stored
+from fourfold.record.base import LARGEST, Stored
 from fourfold.stats import intervals
 from fourfold.stats.intervals import Interval
 
@@ -21,7 +21,7 @@ class Share(Stored):
     kind: Literal["share"] = "share"
     hits: Annotated[float, Field(ge=0)]
     total: Annotated[float, Field(gt=0)]
-    size: Annotated[float, Field(gt=0)] | None = None
+    size: Annotated[float, Field(gt=0, le=LARGEST)] | None = None
     """The effective sample size, where it is not the total: with weights, or for the pairs of an AUC."""
     undecided: Annotated[float, Field(ge=0)] = 0
     """Rows that may or may not be hits. They raise the upper limit only."""

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from fourfold.errors import InputError, quote
 from fourfold.record.audit import FORMAT, Record
+from fourfold.record.base import LARGEST
 from fourfold.record.finding import Finding
 from fourfold.record.parsed import dotted, flaw
 from fourfold.record.policy import PILLARS
@@ -117,6 +118,10 @@ def _contradictions(record: Record) -> Iterator[str]:
             yield f"no check describes {quote(finding.metric)}"
         if finding.rule is not None and not 0 <= finding.rule < len(record.policy.rules):
             yield f"findings.{place} names a rule that the policy lacks"
+        if finding.verdict != "info" and None in (finding.rule, finding.band):
+            yield f"findings.{place} has a verdict without a rule or a band"
+        if finding.share is not None and not 0 <= finding.share <= 1 + 1e-6:
+            yield f"the share of findings.{place} is not between 0 and 1"
         if finding.band and finding.band[0] >= finding.band[1]:
             yield f"findings.{place} has an empty band"
         if not _follows_from_basis(finding):
@@ -127,6 +132,9 @@ def _follows_from_basis(finding: Finding) -> bool:
     if finding.basis is None or finding.value is None or finding.low is None:
         return finding.basis is None and finding.value is None
     try:
-        return math.isclose(finding.basis.interval(ALPHA).value, finding.value, rel_tol=1e-6, abs_tol=1e-9)
+        value, low, high = finding.basis.interval(ALPHA)
     except (ArithmeticError, ValueError):
         return False
+    # Judging again widens the interval, which must then still be finite.
+    usable = abs(low) < LARGEST**2 and not math.isnan(high)
+    return usable and math.isclose(value, finding.value, rel_tol=1e-6, abs_tol=1e-9)
