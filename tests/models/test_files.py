@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import pytest
@@ -41,3 +42,15 @@ def test_a_missing_library_gets_its_install_command(tmp_path, monkeypatch, modul
     (tmp_path / name).write_bytes(content)
     with pytest.raises(fourfold.InputError, match=rf'pip install "\.\[{extra}\]"'):
         load_model(tmp_path / name, trust_pickle=True)
+
+
+def test_a_skops_file_loads_without_torch_and_leaves_it_importable(tmp_path):
+    import skops.io
+
+    skops.io.dump([1], tmp_path / "m.skops")
+    code = (
+        "import importlib.util, pathlib, sys; from fourfold.models.skops_file import load_skops;"
+        "assert load_skops(pathlib.Path(sys.argv[1]), False) == [1] and 'torch' not in sys.modules;"
+        "assert importlib.util.find_spec('sklearn.externals.array_api_compat.torch')"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "m.skops"], check=True)

@@ -5,7 +5,9 @@ indices without checking them, so a damaged file could read any memory. We allow
 types, and check those indices ourselves.
 """
 
+import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -38,10 +40,12 @@ ALLOWED = frozenset(
         "sklearn.utils.validation.check_array",
     }
 )
+_BRIDGES = [f"sklearn.externals.array_api_compat.{library}" for library in ("torch", "dask")]
 
 
 def load_skops(path: Path, trusted: bool) -> Any:
-    import skops.io
+    with _without_bridges():
+        import skops.io
 
     try:
         unvetted = skops.io.get_untrusted_types(file=path)
@@ -58,6 +62,19 @@ def load_skops(path: Path, trusted: bool) -> Any:
     except Exception as error:
         raise damaged(path, "skops", brief(error)) from error
     return model
+
+
+@contextmanager
+def _without_bridges() -> Iterator[None]:
+    """skops's import walks all of scikit-learn, whose bridge to torch would import that, for seconds."""
+    hidden = [] if "skops.io" in sys.modules else [name for name in _BRIDGES if name not in sys.modules]
+    # The walk passes over a package that cannot be imported.
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in hidden:
+            sys.modules.pop(name, None)
 
 
 def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
