@@ -127,12 +127,17 @@ def test_neurons_are_heard_text_by_text():
     torch.nn.init.ones_(network[0].weight)
 
     class Asks:
+        module = network
+
+        def lengths(self, texts):
+            return np.array([len(text.split()) for text in texts])
+
         def ask(self, texts):
             network(torch.tensor([[[float(len(word))] for word in text.split()] for text in texts]))
 
-    texts = np.array(["ccc c", "a", "bbbb bbbb bbbb", "a"], object)
-    heard = text_activations(Asks(), network, texts, np.random.default_rng(0))
-    assert {name: values.tolist() for name, values in heard.items()} == {"neuron 0 into layer 1": [2, 1, 4, 1]}
+    texts = np.array(["ccc c", "a", "bbbb bbbb bbbb", "a", "ddddd", "b bbbbb"], object)
+    heard = text_activations(Asks(), Asks(), texts, np.random.default_rng(0))
+    assert {name: values.tolist() for name, values in heard.items()} == {"neuron 0 into layer 1": [2, 1, 4, 1, 5, 3]}
 
 
 QUESTIONS = pd.DataFrame(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.models.engine import Engine
+from fourfold.models.language.network import TextNetwork
 from fourfold.stats.arrays import Floats, Items
 
 MOST_A_LAYER = 256
@@ -20,7 +21,9 @@ def is_module(native: Any) -> bool:
 
 
 @contextmanager
-def _listening(module: Any, rng: np.random.Generator) -> Iterator[tuple[dict[str, list[Any]], dict[str, Any]]]:
+def _listening(
+    module: Any, rng: np.random.Generator, texts: bool = False
+) -> Iterator[tuple[dict[str, list[Any]], dict[str, Any]]]:
     """By layer, the batches of values that it was given, and which of its neurons those are.
 
     A hidden layer is read where it enters the next linear one, which finds it after its activation function however
@@ -35,8 +38,8 @@ def _listening(module: Any, rng: np.random.Generator) -> Iterator[tuple[dict[str
         parts = heard.setdefault(name, [])
         if not given:
             return
-        # The tokens of a lone text are averaged.
-        values = given[0].mean(dim=1) if given[0].ndim == 3 and len(given[0]) == 1 else given[0]
+        # A text's tokens are averaged.
+        values = given[0].mean(dim=1) if texts and given[0].ndim == 3 else given[0]
         if values.ndim == 2:
             if name not in kept:
                 kept[name] = np.sort(rng.permutation(values.shape[1])[:MOST_A_LAYER])
@@ -70,11 +73,13 @@ def activations(engine: Engine, x: Floats, rng: np.random.Generator) -> dict[str
     return _named(list(heard.items())[1:], kept, len(first), places)
 
 
-def text_activations(engine: Engine, module: Any, x: Items, rng: np.random.Generator) -> dict[str, Floats]:
+def text_activations(engine: Engine, network: TextNetwork, x: Items, rng: np.random.Generator) -> dict[str, Floats]:
     """The same for the last layers of a network that reads texts."""
     distinct, places = np.unique(x, return_inverse=True)
-    with _listening(module, rng) as (heard, kept):
-        # One at a time, since a batch is padded and may be sorted by length.
-        for at in range(len(distinct)):
-            engine.ask(distinct[at : at + 1])
+    lengths = network.lengths(distinct.tolist())
+    with _listening(network.module, rng, texts=True) as (heard, kept):
+        # Texts of one length together, since only such a batch is neither padded nor sorted.
+        for length in np.unique(lengths):
+            engine.ask(distinct[lengths == length])
+    places = np.argsort(np.argsort(lengths, kind="stable"))[places]
     return _named(list(heard.items())[1:][-_LAST_LAYERS:], kept, len(distinct), places)

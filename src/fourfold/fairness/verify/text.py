@@ -84,7 +84,7 @@ class Texts:
         if (network := network_of(self._job.bench.model.adapter)) is None:
             return None
         heard = x[: self._job.afford(_MOST_HEARD, 20, _FEWEST_HEARD)]
-        return neurons.text_activations(self._job.engine, network.module, heard, self._job.rng)
+        return neurons.text_activations(self._job.engine, network, heard, self._job.rng)
 
 
 class Templates(Texts):
