@@ -60,7 +60,7 @@ def hop_skip_jump(model, inputs, at, **settings):
 
 
 def compare(name, model, test, settings, smoke):
-    count, label = 5 if smoke else 300, settings["label"]
+    count, label = 5 if smoke else 200, settings["label"]
     _, exact = ours(model, test, settings, "robustness.certify", count)
     own = timed(lambda: ours(model, test, settings, "robustness.attack", count), 1, warm=False)
     run, attacked = own.result
@@ -78,7 +78,7 @@ def compare(name, model, test, settings, smoke):
 
     inputs = test.drop(columns=label)
     right = rows[model.predict(inputs.iloc[rows]) == test[label].iloc[rows]]
-    chosen = np.random.default_rng(0).permutation(right)[: 1 if smoke else 3]
+    chosen = np.random.default_rng(0).permutation(right)[: 1 if smoke else 2]
     theirs = joined(hop_skip_jump(model, inputs, at, **{"max_iter": 1} if smoke else {}) for at in chosen)
     # Neither side searches from a row that is already answered wrongly.
     own = own._replace(seconds=[run["seconds"]]).per(len(right))

@@ -81,11 +81,13 @@ def image(smoke):
 def text(smoke):
     texts = real("text", "sst2")
     with TemporaryDirectory() as folder:
-        pd.read_csv(texts / "dev.csv")[: 8 if smoke else None].to_csv(data := Path(folder, "dev.csv"), index=False)
-        roles = ["--text", "sentence", "--label", "label", "--train", texts / "train.csv.gz"]
+        data, train = Path(folder, "dev.csv"), Path(folder, "train.csv")
+        for name, path in (("dev.csv", data), ("train.csv.gz", train)):
+            pd.read_csv(texts / name).sample(8 if smoke else 300, random_state=0).to_csv(path, index=False)
+        roles = ["--text", "sentence", "--label", "label", "--train", train]
         less = ["--only", "performance"] * smoke
         timing = command("network", "audit", data, *roles, "--model", pretrained(DISTILBERT), *QUICK, *less)
-    yield from described("DistilBERT on SST-2, quick effort", timing, most_outside=0.2)
+    yield from described("DistilBERT on 300 sentences, quick effort", timing, most_outside=0.2)
 
 
 def brightness(images):

@@ -9,7 +9,7 @@ import fourfold
 
 STATES = [f"S{number:02}" for number in range(50)]
 RACES = {"White": 0.6, "Hispanic": 0.17, "Black": 0.13, "Asian": 0.06, "Other": 0.04}
-PLANTED, ROWS, RUNS = 10, 1_000_000, 200
+PLANTED, ROWS, RUNS = 10, 1_000_000, 100
 ROLES = {"decision": "output", "protected": "income"}
 
 

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import statistics
 import subprocess
 import sys
 import time
@@ -46,14 +45,6 @@ def joined(timings):
     """As the runs of one work. Its result is a list of theirs."""
     seconds, memory, results = zip(*timings, strict=True)
     return Timing([each for own in seconds for each in own], max(memory), list(results))
-
-
-def seconds(work, repeats=5):
-    return statistics.median(timed(work, repeats).seconds)
-
-
-def once(work):
-    return timed(work, 1, warm=False).seconds[0]
 
 
 def peak():

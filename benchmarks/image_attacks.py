@@ -76,7 +76,7 @@ def theirs(model, images, labels, steps):
 def run(smoke):
     torch.manual_seed(0)
     model = ResNet().eval().requires_grad_(False)
-    batches, size, steps = (1, 2, 1) if smoke else (2, 3, 40)
+    batches, size, steps = (1, 2, 1) if smoke else (2, 2, 40)
     work = list(zip(*(np.split(each, batches) for each in right_answers(model, batches * size)), strict=True))
     ours(model, *work[0], 1)
     own, peer = (

@@ -26,7 +26,7 @@ from fourfold.modalities.text import lexicon
 from fourfold.modalities.text.words import split
 
 ATTACKS = {"deepwordbug": "DeepWordBug", "pwws": "PWWS"}
-SIZES = {"deepwordbug": (3, 20, 4), "pwws": (2, 8, 2)}
+SIZES = {"deepwordbug": (2, 24, 4), "pwws": (2, 6, 1)}
 """Batches, the texts in each, and the texts for stock TextAttack."""
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
 
@@ -86,7 +86,7 @@ def theirs(model, work):
 def ours(classifier, name, texts):
     """The same four figures."""
     options = {"methods": name, "constraints": "paper", "rows": len(texts), "queries": 100_000}
-    settings = {"text": "sentence", "label": "label", "only": "robustness.attack"}
+    settings = {"text": "sentence", "label": "label", "classes": [0, 1], "only": "robustness.attack"}
     audit = fourfold.audit(texts, model=classifier, options={"robustness.attack": options}, **settings)
     run, findings = done(audit, "robustness.attack")
     [rate] = [f for f in findings if f["metric"] == "success_rate" and f["params"] == {"attack": name}]
@@ -96,7 +96,6 @@ def ours(classifier, name, texts):
 
 
 def drawn(smoke):
-    """Any first two hold both classes, as an audit needs."""
     data = pd.read_csv(real("text", "sst2", "dev.csv"))[["sentence", "label"]]
     texts = data[~data.sentence.str.contains(r"\w-\w")].sample(frac=1, random_state=0)
     if smoke:
@@ -129,7 +128,7 @@ def run(smoke):
 
     texts, model, plans = drawn(smoke), pretrained(DISTILBERT), {}
     for name in ATTACKS:
-        count, size, few = (1, 2, 2) if smoke else SIZES[name]
+        count, size, few = (1, 2, 1) if smoke else SIZES[name]
         plans[name, False] = [texts[at * size : (at + 1) * size] for at in range(count)]
         plans[name, True] = [texts[:few]]
     found = iter(theirs(model, [(*key, batch) for key, batches in plans.items() for batch in batches]))
