@@ -154,6 +154,25 @@ def test_images_come_from_the_upload_and_nowhere_else(client, tmp_path):
     assert "leaves the upload" in audited(str(private))["error"]
 
 
+def test_the_operators_cluster_does_the_work(client, done, tmp_path):
+    from distributed import LocalCluster
+
+    small = {"n_workers": 1, "threads_per_worker": 1, "processes": False, "dashboard_address": None}
+    with (
+        LocalCluster(protocol="tcp", host="127.0.0.1", **small) as cluster,
+        served(tmp_path, scheduler=cluster.scheduler_address) as other,
+    ):
+        state = ended(other, post(other, SETTINGS, **FILES))
+        assert state["status"] == "done", state["error"]
+        record = other.get(f"{AUDITS}/{state['id']}/audit.json")
+        assert cluster.workers[0].state.executed_count > 0 and cluster.scheduler_address not in record.text
+    assert record.json()["findings"] == client.get(f"{done}/audit.json").json()["findings"]
+
+
+def test_a_wrong_method_is_told_the_right_ones(client):
+    assert client.put(AUDITS).headers["allow"] == "GET, POST"
+
+
 def test_deleting_cancels_and_erases(client, workspace):
     accepted = post(client, GROUPS, keep=True)
     audit = accepted.json()["id"]

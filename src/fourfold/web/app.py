@@ -39,6 +39,8 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
         else:
             response = pages.error_page(request, refusal.status, message)
         response.headers.update(getattr(error, "headers", None) or {})
+        if refusal.status == 405 and (methods := rest.methods_of(request.scope["path"])):
+            response.headers["Allow"] = methods
         return response
 
     # FastAPI's own documentation pages load their scripts from the internet.

@@ -4,7 +4,9 @@ import json
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, File, Form, Path, Request, Response, UploadFile
+from fastapi.routing import APIRoute
 from pydantic import BaseModel, ConfigDict
+from pydantic.json_schema import SkipJsonSchema
 
 from fourfold.errors import quote, suggest
 from fourfold.web.guard import API, service_of
@@ -29,6 +31,7 @@ router = APIRouter(
     generate_unique_id_function=lambda route: route.name,
 )
 Served = Annotated[Service, Depends(service_of)]
+_Optional = UploadFile | SkipJsonSchema[None]
 _PARTS = ("data", "model", "train", "images", "settings", "keep")
 _LINKS = {
     name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
@@ -52,12 +55,12 @@ def create_audit(
     response: Response,
     data: Annotated[UploadFile, File(description="The rows to audit: a table, an .npz, or a zip.")],
     model: Annotated[
-        UploadFile | None, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
+        _Optional, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
     ] = None,
-    train: Annotated[UploadFile | None, File(description="The rows that the model was trained on.")] = None,
-    images: Annotated[UploadFile | None, File(description="A zip of the images and masks that a table names.")] = None,
+    train: Annotated[_Optional, File(description="The rows that the model was trained on.")] = None,
+    images: Annotated[_Optional, File(description="A zip of the images and masks that a table names.")] = None,
     settings: Annotated[
-        UploadFile | str,
+        SkipJsonSchema[UploadFile] | str,
         Form(
             description="A JSON object of the library's keywords.",
             examples=['{"label": "repaid", "decision": "approved", "protected": ["sex"]}'],
@@ -79,6 +82,12 @@ def create_audit(
         service.discard(draft)
     response.headers["Location"] = f"{API}/audits/{state.id}"
     return state
+
+
+def methods_of(path: str) -> str:
+    """For the header Allow, in which Starlette would list only the first route's."""
+    routes = [route for route in router.routes if isinstance(route, APIRoute) and route.path_regex.match(path)]
+    return ", ".join(sorted(method for route in routes for method in route.methods or ()))
 
 
 def _parsed(settings: UploadFile | str) -> Any:
