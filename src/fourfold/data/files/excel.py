@@ -76,6 +76,9 @@ def _grid(book: "ExcelReader", sheet: str) -> pl.DataFrame:
     numbers = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
     columns = []
     for name, text, number in zip(cell_columns(texts.width), texts, numbers, strict=True):
+        if text.null_count() == len(text):  # one stray cell can make thousands of these
+            columns.append(text.cast(pl.String).alias(name))
+            continue
         # As text, numbers are rounded to nine decimals.
         rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
         # And 1e30 is spelt out. Long codes, which are text, have digits that no float has.
@@ -88,8 +91,10 @@ def _grid(book: "ExcelReader", sheet: str) -> pl.DataFrame:
 
 def _without_midnight(block: pl.DataFrame) -> pl.DataFrame:
     """Excel has no dates without a time, so a column of midnights is a column of dates."""
-    # Polars takes a name such as ^a$ for a pattern.
-    columns = {column.name: column.alias("cell") for column in block}
-    return pl.DataFrame(
-        {name: c.str.replace(MIDNIGHT, "$1") if c.str.contains(MIDNIGHT).all() else c for name, c in columns.items()}
-    )
+
+    def dated(column: pl.Series) -> pl.Series:
+        cells = column.alias("cell")  # Polars takes a name such as ^a$ for a pattern
+        is_dates = cells.null_count() < len(cells) and cells.str.contains(MIDNIGHT).all()
+        return cells.str.replace(MIDNIGHT, "$1") if is_dates else cells
+
+    return pl.DataFrame({column.name: dated(column) for column in block})
