@@ -17,7 +17,9 @@ ADDRESS = re.compile(r"s3:/+", re.IGNORECASE)  # one slash will do, since Path d
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
 _CONNECT_SECONDS, _SILENT_SECONDS, _ATTEMPTS = 5, 30, 3
 _FIXES = {
-    "NO_SUCH_BUCKET": "is in a bucket that does not exist; check the bucket's name, and AWS_ENDPOINT_URL if it is set",
+    "NO_SUCH_BUCKET|Bucket .* not found": (
+        "is in a bucket that does not exist; check its name, and AWS_ENDPOINT_URL if it is set"
+    ),
     "ACCESS_DENIED|INVALID_ACCESS_KEY|SIGNATURE_DOES|ExpiredToken|InvalidToken|status 40[13]": (
         "may not be read with these credentials; check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE"
     ),
