@@ -8,7 +8,7 @@ from fourfold.report.words import capital
 from fourfold.web.pages.form import Field, Form
 
 _FLAG = re.compile(r"--([a-z][a-z-]*)")
-_ASIDE = re.compile(r" \(--[a-z-]+(?: [^()]*)?\)")
+_ASIDE = re.compile(r" \(--[a-z-]+(?:[ ,][^()]*)?\)")
 _SUBJECTS = {
     r"decision column": "decision",
     r"label column": "label",
@@ -41,6 +41,11 @@ def _flags(text: str) -> list[str]:
 
 def _fit(field: Field, message: str) -> tuple[bool, bool]:
     return field.about is not None and quote(field.about) in message, any(field.values)
+
+
+def without_flags(reason: str) -> str:
+    """Why a check did not run, for someone who typed no command."""
+    return re.sub(r"by --(skip|only)$", "in the settings", _ASIDE.sub("", reason))
 
 
 def in_words(message: str, fields: list[Field]) -> str:

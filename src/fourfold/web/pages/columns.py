@@ -114,6 +114,12 @@ class _Asker:
         words = {"0": "The lower values", "1": "The higher values"} if task == "cut" or named is score else {}
         if named and len(classes) > 1:
             self._classes(named, [Option(value, words.get(value, value)) for value in sorted(classes)], bool(words))
+        if self.has_model and not label:
+            form.line("classes")
+            hint = "As the model writes it. It is needed unless the model answers 0 and 1, or yes and no."
+            settings["positive"] = form.write("positive", "Positive value", hint)
+            hint = "The one that is good for the person. Left empty, it is the positive one."
+            settings["favorable"] = form.write("favorable", "Favorable value", hint)
         if self.has_model and len(classes) == 2:
             hint = "On the probability of the positive value. Leave it empty to use the model's own decisions."
             settings["threshold"] = form.number("threshold-model", "Threshold (optional)", hint)
@@ -125,6 +131,7 @@ class _Asker:
             return self.column("decision", "Predictions", "The amounts that were predicted.", decided or scored), None
         guess = Guess("decision" if decided else "score", "from the columns' names") if decided or scored else None
         source = form.choose("source", "With no model, the file holds", _SOURCES, guess=guess, style="cards")
+        form.fields[-1].settings = {"source", "decision", "score"} - {source}
         form.line("past")
         if source == "decision":
             return self.column("decision", "Decision", "What was decided about each row.", decided, needed=True), None

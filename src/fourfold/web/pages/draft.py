@@ -103,7 +103,7 @@ class Guided:
         if kept.get("read as") == reading:
             return False
         before, seen = self.glance, None
-        kept.pop("unread", None)
+        kept["unread"] = kept["read as"] = None
         try:
             seen = self.service.inspect(self.draft, look, reading) if "data" in uploads else None
             kept["read as"] = reading

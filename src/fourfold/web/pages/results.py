@@ -11,6 +11,7 @@ from fourfold.record.policy import PILLARS
 from fourfold.report.page import contents
 from fourfold.web import outputs
 from fourfold.web.guard import service_of
+from fourfold.web.pages.blame import without_flags
 from fourfold.web.pages.details import choices, detail
 from fourfold.web.pages.drawing import go, page, texts
 from fourfold.web.pages.judging import Judged, judge_again
@@ -37,7 +38,7 @@ def result(request: Request, audit: str, name: str) -> Response:
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(body, headers=headers, media_type=outputs.OUTPUTS[name].media_type)
 
-    record = judged.record
+    record = _worded(judged.record)
     pages = [each for each in PAGES if each != "performance" or any(run.pillar == each for run in record.checks)]
     shared: dict[str, Any] = {
         "step": "results",
@@ -59,6 +60,11 @@ def result(request: Request, audit: str, name: str) -> Response:
     drawn = contents(_within(record, name))
     drawn["steps"] = {pillar: own for pillar, own in drawn["steps"].items() if pillar == name}
     return page(request, "pillar.html", **shared, **drawn)
+
+
+def _worded(record: Record) -> Record:
+    checks = [run.model_copy(update={"reason": run.reason and without_flags(run.reason)}) for run in record.checks]
+    return record.model_copy(update={"checks": checks})
 
 
 def _within(record: Record, pillar: str) -> Record:
