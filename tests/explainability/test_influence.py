@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from planted import check, every, lender, one, people
+from planted import check, every, lender, merit, one, people
 
 import fourfold
 from fourfold.explainability import repair
@@ -129,6 +129,20 @@ def test_a_column_that_the_model_never_sees_shows_through_its_proxy(proxy):
     bars = check(found, ID)["evidence"][0]["bars"]
     assert [bar["series"] for bar in bars if bar["label"] == "sex (no input)"] == ["Direct", "Indirect"]
     assert (influence(found, "fairml_total", "sex")["low"] > 0.03) == (proxy == "income")
+
+
+def test_taking_chance_off_does_not_hide_a_real_proxy():
+    def found(seed):
+        table = people(200, seed)
+        table["income"] -= 30 * (table["sex"] == "female")
+        own = blind(table, lambda frame: merit(frame) > 0, methods="gfa", levels=[])
+        return one(own, "indirect_influence", feature="sex")
+
+    everyone = merit(people(100_000))
+    # Repair gives the women, who are two in five, their two standard deviations back.
+    true = 0.4 * ((everyone > 0) & (everyone < 2)).mean()
+    for own in map(found, range(3)):
+        assert own["low"] < true < own["high"] and own["high"] - own["value"] > own["value"] - own["low"] + 0.005
 
 
 def test_an_unrelated_column_raises_no_alarm():

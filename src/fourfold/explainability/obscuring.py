@@ -14,6 +14,7 @@ from fourfold.explainability.probe import Column, Probe
 from fourfold.models.outputs import Answers
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, mean_of
 from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.intervals import ALPHA, critical
 
 _CONTROLS = 4
 _MOST_GUESSED = 2000
@@ -79,16 +80,21 @@ class Obscurer:
         return repair.partly(self._probe.rows.x, full, level, self._numeric, self._whole, self._luck)
 
     def _beyond(self, loss: Callable[[Answers], Floats], real: Answers, controls: Sequence[Answers]) -> Estimate:
-        """The loss less the controls'. All rows share one repair, so its own luck widens the interval."""
+        """The loss less the controls'. All rows share one repair, so its own luck widens the interval.
+
+        Beside a real effect, luck does not add to the loss, but moves it either way by about the controls' size. So
+        the upper limit starts from the loss with nothing taken off, and allows for that much luck.
+        """
         by_chance = np.array([loss(answers) for answers in controls])
         mean = self._probe.mean(loss(real) - by_chance.mean(axis=0))
         rows, repairs = mean.below**2, by_chance.mean(axis=1).var(ddof=1) * (1 + 1 / len(controls))
-        if not repairs:
+        if not (error := float(np.sqrt(rows + repairs))):
             return mean
-        error = float(np.sqrt(rows + repairs))
         # Satterthwaite's degrees of freedom.
         dof = 1 / ((rows / error**2) ** 2 / (mean.dof or 1) + (repairs / error**2) ** 2 / (len(controls) - 1))
-        return Estimate(estimate=mean.estimate, below=error, above=error, dof=dof)
+        luck = max(float(by_chance.mean()), 0)
+        above = float(np.hypot(error, luck)) + luck / critical(ALPHA, dof)
+        return Estimate(estimate=mean.estimate, below=error, above=above, dof=dof)
 
 
 def balanced_errors(tables: Sequence[Floats], groups: Ints, rng: np.random.Generator) -> tuple[list[Measured], float]:
