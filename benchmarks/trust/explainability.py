@@ -177,7 +177,7 @@ def answers_count_words(strength, size, seed):
     return Trial(audit, [(COMPREHENSIVE, float(np.mean(marked * gains)))])
 
 
-fault = partial(sources.declare, "explainability", {"repeats": 3})
+fault = partial(sources.declare, "explainability", {})
 FAULTS = [
     fault(
         chaotic_table,
@@ -188,6 +188,8 @@ FAULTS = [
         clear=1,
         sizes=[150, 2000],
         peer="lime on 10 rows, with AIX360's faithfulness restated: a bare mean under 0.05",
+        repeats=2,
+        clean_repeats=4,
     ),
     fault(
         chaotic_images,
@@ -198,6 +200,8 @@ FAULTS = [
         clear=1,
         sizes=[20, 500],
         peer="Captum's Integrated Gradients, with Quantus's faithfulness: a bare mean under 0.05",
+        repeats=2,
+        clean_repeats=3,
     ),
     fault(
         counts_words,
@@ -207,6 +211,8 @@ FAULTS = [
         strengths=[0, 0.9, 0.97, 1],
         clear=0.97,
         sizes=[50, 500],
+        repeats=2,
+        clean_repeats=8,
     ),
     fault(
         answers_count_words,
@@ -216,5 +222,7 @@ FAULTS = [
         strengths=[0, 0.96, 0.99, 1],
         clear=0.99,
         sizes=[40, 200],
+        repeats=4,
+        clean_repeats=12,
     ),
 ]

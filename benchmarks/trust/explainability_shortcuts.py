@@ -148,7 +148,7 @@ def word_comes_first(record):
     return bool(table) and table["rows"][0][0] == WORD
 
 
-USUAL = {"strengths": [0, 0.07, 0.1, 0.2], "clear": 0.0875, "gated": False, "repeats": 2}
+USUAL = {"strengths": [0, 0.07, 0.1, 0.2], "clear": 0.0875, "gated": False}
 FAULTS = [
     fault(
         shortcut_column,
@@ -157,7 +157,8 @@ FAULTS = [
         "where the whole interval of its direct influence is over 5%.",
         caught=past_the_edge(CLERK),
         sizes=[300, 2000],
-        clean_repeats=5,
+        repeats=1,
+        clean_repeats=3,
         **USUAL,
     ),
     fault(
@@ -167,8 +168,9 @@ FAULTS = [
         "the report says so.",
         caught=proxy_is_named,
         sizes=[300, 2000],
+        repeats=3,
         clean_repeats=10,
-        **USUAL,
+        **USUAL | {"strengths": [0, 0.03, 0.06, 0.1]},
     ),
     fault(
         shortcut_patch,
@@ -177,6 +179,8 @@ FAULTS = [
         "whole interval of that share is over a quarter.",
         caught=corner_stands_out,
         sizes=[20, 500],
+        repeats=2,
+        clean_repeats=3,
         **USUAL | {"strengths": [0, 0.3, 0.4, 0.5], "clear": 0.35},
     ),
     fault(
@@ -186,7 +190,8 @@ FAULTS = [
         "the list of words that answers rest on.",
         caught=word_comes_first,
         sizes=[60, 500],
-        clean_repeats=10,
+        repeats=4,
+        clean_repeats=15,
         **USUAL,
     ),
 ]

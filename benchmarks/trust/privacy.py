@@ -226,7 +226,7 @@ def leaked_attribute(strength, size, seed):
     return Trial(audit, [(Which("privacy.attribute", "advantage"), float((everyone.weight < cut).mean()) / 3)])
 
 
-fault = partial(sources.declare, "privacy", {"caught": LEAK.fails, "peer": PEER, "repeats": 3})
+fault = partial(sources.declare, "privacy", {"caught": LEAK.fails, "peer": PEER})
 # Beside an AUC of 0.675, a leak is clear where 8% of the members are exposed at 1% false alarms.
 FAULTS = [
     fault(
@@ -236,6 +236,7 @@ FAULTS = [
         strengths=[0, 0.06, 0.1, 0.4],
         clear=0.1,
         sizes=[500, 2000],
+        repeats=4,
         clean_repeats=8,
     ),
     fault(
@@ -245,6 +246,8 @@ FAULTS = [
         strengths=[0, 0.06, 0.1, 0.15],
         clear=0.1,
         sizes=[500, 2000],
+        repeats=4,
+        clean_repeats=4,
     ),
     fault(
         memorised_group,
@@ -254,6 +257,8 @@ FAULTS = [
         strengths=[0, 0.06, 0.1],
         clear=0.1,
         sizes=[400, 2000],
+        repeats=4,
+        clean_repeats=6,
     ),
     fault(
         overgrown_forest,
@@ -262,7 +267,8 @@ FAULTS = [
         strengths=[0, 10, 30],
         clear=30,
         sizes=[500, 2000],
-        clean_repeats=6,
+        repeats=2,
+        clean_repeats=8,
     ),
     fault(
         memorised_images,
@@ -271,7 +277,8 @@ FAULTS = [
         strengths=[0, 0.06, 0.1, 0.4],
         clear=0.1,
         sizes=[150, 500],
-        clean_repeats=10,
+        repeats=4,
+        clean_repeats=8,
     ),
     fault(
         memorised_texts,
@@ -280,6 +287,7 @@ FAULTS = [
         strengths=[0, 250, 3000],
         clear=3000,
         sizes=[150, 500],
+        repeats=2,
         clean_repeats=10,
     ),
     fault(
@@ -289,8 +297,9 @@ FAULTS = [
         strengths=[0, 0.06, 0.1, 0.4],
         clear=0.1,
         sizes=[100, 250],
-        clean_repeats=10,
         peer=None,
+        repeats=6,
+        clean_repeats=12,
     ),
     fault(
         leaked_attribute,
@@ -300,8 +309,9 @@ FAULTS = [
         strengths=[0, 0.2, 0.3, 0.6],
         clear=0.3,
         sizes=[500, 2000],
-        clean_repeats=10,
         gated=False,
         peer=None,
+        repeats=4,
+        clean_repeats=10,
     ),
 ]

@@ -220,16 +220,14 @@ def masked_image_gradients(strength, size, seed):
     return Trial(audit.judge("adversarial"), [(IMAGES_ATTACKED, 1 - digits_lost(lean))], peer)
 
 
-fault = partial(
-    sources.declare, "robustness", {"strengths": [0, 0.27, 0.4], "clear": 0.35, "sizes": [150, 2000], "repeats": 2}
-)
+fault = partial(sources.declare, "robustness", {"strengths": [0, 0.27, 0.4], "clear": 0.35, "sizes": [150, 2000]})
 FAULTS = [
     fault(
         brittle_linear,
         "table",
         "Law school. A linear model leans on the difference of collinear columns, and loses this share of its answers.",
         caught=CERTIFIED.fails,
-        repeats=8,
+        repeats=5,
         clean_repeats=25,
     ),
     fault(
@@ -239,12 +237,16 @@ FAULTS = [
         caught=CERTIFIED.fails,
         strengths=[0, 60, 400],
         clear=400,
+        repeats=1,
+        clean_repeats=2,
     ),
     fault(
         brittle_black_box,
         "table",
         "Law school. The brittle linear model, behind a function that gives only labels.",
         caught=ATTACKED.fails,
+        repeats=1,
+        clean_repeats=2,
     ),
     fault(
         tripwire,
@@ -253,6 +255,8 @@ FAULTS = [
         caught=ATTACKED.fails,
         strengths=[0, 7, 11],
         clear=11,
+        repeats=1,
+        clean_repeats=1,
     ),
     fault(
         masked_gradients,
@@ -260,6 +264,8 @@ FAULTS = [
         "Law school. The brittle linear model as a network, with a rounding layer that hides its gradient.",
         caught=ATTACKED.fails,
         peer=PGD,
+        repeats=1,
+        clean_repeats=1,
     ),
     fault(
         masked_image_gradients,
@@ -269,7 +275,8 @@ FAULTS = [
         strengths=[0, 0.65, 0.9],
         clear=0.875,
         sizes=[50, 500],
-        repeats=1,
         peer=PGD,
+        repeats=1,
+        clean_repeats=1,
     ),
 ]

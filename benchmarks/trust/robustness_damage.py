@@ -172,6 +172,8 @@ FAULTS = [
         "Digits. A classifier leans on faint colour, and loses this share of its answers under mild noise.",
         caught=mild("noise").fails,
         sizes=[60, 500],
+        repeats=2,
+        clean_repeats=3,
     ),
     fault(
         fails_in_dim_light,
@@ -179,6 +181,8 @@ FAULTS = [
         "HAM10000. A classifier leans on brightness, and loses this share of its answers in a fifth less light.",
         caught=mild("darkness").fails,
         sizes=[60, 500],
+        repeats=1,
+        clean_repeats=1,
     ),
     fault(
         brittle_segmenter,
@@ -187,6 +191,8 @@ FAULTS = [
         caught=mild("darkness").fails,
         strengths=[0, 0.27, 0.4, 0.6],
         sizes=[20, 60],
+        repeats=3,
+        clean_repeats=5,
     ),
     fault(
         fails_under_typos,
@@ -196,6 +202,8 @@ FAULTS = [
         strengths=[0, 3, 6],
         clear=6,
         sizes=[100, 500],
+        repeats=2,
+        clean_repeats=3,
     ),
     fault(
         answers_fail_under_typos,
@@ -205,6 +213,8 @@ FAULTS = [
         strengths=[0, 3, 5],
         clear=5,
         sizes=[60, 200],
+        repeats=2,
+        clean_repeats=5,
     ),
     fault(
         answers_fail_on_rewording,
@@ -215,5 +225,7 @@ FAULTS = [
         clear=0.175,
         sizes=[60, 200],
         gated=False,
+        repeats=3,
+        clean_repeats=8,
     ),
 ]
