@@ -84,7 +84,7 @@ def test_two_verdicts_are_not_settled_by_their_order(audit, load):
 
 def test_a_later_format_is_named_whatever_else_it_holds(load):
     message = refusal(lambda: load({"format": storage.FORMAT + 1, "novelty": float("inf")}))
-    assert "later fourfold" in message and "pip install --upgrade fourfold" in message
+    assert "later fourfold" in message and "upgrade fourfold" in message
 
 
 def test_every_earlier_format_has_its_step():

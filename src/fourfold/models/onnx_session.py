@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -62,9 +63,12 @@ def open_session(path: Path) -> Session:
     return Session(session, list(model.graph.node))
 
 
-def as_recipe(session: Any) -> tuple[Any, ...]:
-    """What `__reduce__` would give for ONNX Runtime's session, if it had one: the graph, with all its weights."""
-    graph = session._model_bytes or need("onnx", "a cluster").load(session._model_path).SerializeToString()
+def as_recipe(part: Any) -> tuple[Any, ...]:
+    """What `__reduce__` would give for ONNX Runtime's session, or one of its inputs, if they could be pickled."""
+    if not hasattr(part, "run"):
+        return SimpleNamespace, (), {"name": part.name, "type": part.type, "shape": part.shape}
+    # With all its weights, which a file may keep beside it.
+    graph = part._model_bytes or need("onnx", "a cluster").load(part._model_path).SerializeToString()
     return _start, (graph,)
 
 

@@ -59,7 +59,7 @@ def read_record(path: str | Path) -> Record:
     if fields["format"] > FORMAT:
         raise InputError(
             f"{path} was written by a later fourfold, in record format {quote(fields['format'], 9)[1:-1]}, and this "
-            f"one reads up to {FORMAT}; upgrade it with pip install --upgrade fourfold"
+            f"one reads up to {FORMAT}; upgrade fourfold"
         )
     if found := flaw(fields, finite=True):
         raise _damaged(path, *found)

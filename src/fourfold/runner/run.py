@@ -15,6 +15,7 @@ from fourfold.models.model import Model
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
+from fourfold.record.policy import ModalityName
 from fourfold.record.rows import Frame
 from fourfold.runner.checkpoint import Checkpoint
 from fourfold.runner.decisions import keep_decisions
@@ -50,12 +51,21 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     answer_train = any("train" in check.needs for check in wanted)
     with _cluster(settings, progress) as cluster:
         prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
-        subject, bench, warnings = prepared.subject, prepared.subject.bench, list(prepared.warnings)
+        subject, warnings = prepared.subject, list(prepared.warnings)
         if checkpoint:
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
-    data = subject.data
-    measured = Measurements(
+        measured = _measurements(settings, modality, prepared, warnings, ran)
+    record = judge(measured, policy)
+    return record.redact() if settings.redact else record
+
+
+def _measurements(
+    settings: Settings, modality: ModalityName, prepared: Prepared, warnings: list[str], ran: Sequence[Ran]
+) -> Measurements:
+    subject = prepared.subject
+    data, bench = subject.data, subject.bench
+    return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         modality=modality,
@@ -74,8 +84,6 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         findings=[finding for _, findings in ran for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
     )
-    record = judge(measured, policy)
-    return record.redact() if settings.redact else record
 
 
 @contextmanager

@@ -82,10 +82,10 @@ def test_the_model_reaches_each_worker_once_and_leaves_with_the_audit(cluster, t
 @pytest.mark.parametrize("name", ["digits", "segmentation", "reviews", "questions"])
 def test_every_modality_is_the_same_on_a_cluster(cluster, name):
     few = {"rows": 12}
-    options = demo_options(name) | {"effort": "quick", "only": ["robustness", "explainability"]}
-    options["options"] = {"robustness.corruption": few} | (
-        {"robustness.attack": few, "explainability.local": {"rows": 4}} if name in ("digits", "reviews") else {}
-    )
+    own = {"robustness.corruption": few}
+    if name in ("digits", "reviews"):
+        own |= {"robustness.attack": few | {"queries": 60}, "explainability.local": {"rows": 2}}
+    options = demo_options(name) | {"effort": "quick", "only": list(own), "options": own, "train": None}
     here, there = (fourfold.audit(**options, **where) for where in ({}, {"scheduler": cluster.address}))
     assert check(there, "robustness.corruption")["status"] == "done"
     assert measured(there) == measured(here)

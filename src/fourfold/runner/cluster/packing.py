@@ -20,6 +20,7 @@ from typing import Any
 import cloudpickle
 
 from fourfold.check import Subject
+from fourfold.models.onnx_session import as_recipe
 from fourfold.runner.pieces import Tools
 
 _REGISTRY = threading.Lock()
@@ -60,9 +61,7 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return zipfile.ZipFile, (Path(value.filename),)
         if type(value) in _LOCKS:
             return _new_lock, (type(value).__name__,)
-        if isinstance(value, getattr(sys.modules.get("onnxruntime"), "InferenceSession", ())):
-            from fourfold.models.onnx_session import as_recipe
-
+        if type(value).__name__ in ("InferenceSession", "NodeArg") and type(value).__module__.startswith("onnxruntime"):
             return as_recipe(value)
         return super().reducer_override(value)
 
