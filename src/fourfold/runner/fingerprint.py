@@ -41,8 +41,8 @@ def fingerprint(settings: Settings, steps: Sequence[Step], policy: Policy, prepa
 
 
 def is_exact(prepared: Prepared) -> bool:
-    """Whether any change to the rows would show. Of a frame that no model answered, only a sample is digested."""
-    return prepared.subject.bench is not None or (prepared.source.from_file and bool(prepared.source.reading.sha256))
+    """Whether any change to the rows would show. Of most frames that no model answered, only a sample is digested."""
+    return prepared.subject.bench is not None or prepared.source.fully_hashed
 
 
 def _rows(subject: Subject) -> list[Any]:
