@@ -78,7 +78,8 @@ def _flag(param, context):
         # Typer's releases put different brackets round a choice or a type.
         value = param.metavar or param.get_help_record(context)[0].rpartition(" ")[2].strip("[<>]")
         typed = param.opts[0] if param.is_flag else f"{param.opts[0]} {value}"
-    return f"`{typed}`", param.default and f"`{written(param.default)}`", param.help
+    meaning = f"{param.help} Or set `{param.envvar}`." if param.envvar else param.help
+    return f"`{typed}`", param.default and f"`{written(param.default)}`", meaning
 
 
 def library():
