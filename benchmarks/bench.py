@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 import figures
 from harness import ROOT
-from peers import BESIDE, peer_python
+from peers import BESIDE, install, peer_python
 
 
 class Case(NamedTuple):
@@ -83,7 +83,8 @@ def run(name, case, smoke, folder):
     path, log = folder / f"{name}.jsonl", folder / f"{name}.log"
     path.write_text("")
     try:
-        pythons = {peer: peer_python(peer) for peer in case.peers}
+        for peer in case.peers:
+            install(peer)
     except (OSError, subprocess.CalledProcessError) as error:
         keep(path, {"error": f"cannot install its peers: {error}"})
         return
@@ -91,7 +92,7 @@ def run(name, case, smoke, folder):
     env = environ | {"PYTHONPATH": str(Path(__file__).parent)} | ({} if case.timed else ONE_THREAD)
     start = time.perf_counter()
     with log.open("w") as file:
-        command = [pythons.get(BESIDE, sys.executable), "-c", code]
+        command = [peer_python(BESIDE) if BESIDE in case.peers else sys.executable, "-c", code]
         status = subprocess.run(command, env=env, stdout=file, stderr=file, check=False).returncode
     keep(path, {"error": f"its process ended with status {status}"} if status else {"machine": figures.machine()})
     problem = figures.read(path).problem

@@ -21,10 +21,14 @@ WANTED = {
 
 
 def peer_python(name):
+    return FOLDER / name / "bin" / "python"
+
+
+def install(name):
     folder, wanted = FOLDER / name, " ".join([sys.prefix, *WANTED[name]])
-    python, ready = folder / "bin" / "python", folder / "ready"
+    python, ready = peer_python(name), folder / "ready"
     if ready.exists() and ready.read_text() == wanted:
-        return python
+        return
     print(f"Installing {', '.join(WANTED[name])} in {folder}", file=sys.stderr, flush=True)
     shutil.rmtree(folder, ignore_errors=True)
     venv.create(folder, symlinks=True)
@@ -43,4 +47,3 @@ def peer_python(name):
         run("pip", "install", "--quiet", "--ignore-installed", "uv")
         run("uv", "pip", "install", "--quiet", "--python", python, "--excludes", folder / "below.txt", *WANTED[name])
     ready.write_text(wanted)
-    return python

@@ -99,7 +99,7 @@ def drawn(smoke):
     data = pd.read_csv(real("text", "sst2", "dev.csv"))[["sentence", "label"]]
     texts = data[~data.sentence.str.contains(r"\w-\w")].sample(frac=1, random_state=0)
     if smoke:
-        texts = pd.DataFrame({"sentence": ["it is fun", "it is bad"], "label": [1, 0]})
+        texts = pd.DataFrame({"sentence": ["it is superb", "it is dire"], "label": [1, 0]})
     return texts.iloc[texts.groupby("label").cumcount().argsort(kind="stable")]
 
 
