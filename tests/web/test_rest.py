@@ -136,8 +136,10 @@ def test_an_endpoint_is_called_only_if_the_operator_lists_it(client, endpoint):
     for path in ("/other", "/allowed/../other", "/allowed?x=1"):
         assert post(client, settings | {"model": endpoint.url + path}).status_code == 422
     assert endpoint.paths == []
-    assert ended(client, post(client, settings | {"model": f"{endpoint.url}/allowed"}))["status"] == "done"
-    assert set(endpoint.paths) == {"/allowed"}
+    state = ended(client, post(client, settings | {"model": f"{endpoint.url}/allowed"}))
+    assert state["status"] == "done" and set(endpoint.paths) == {"/allowed"}
+    unsuited = client.get(f"{AUDITS}/{state['id']}/adverse-impact.md")
+    assert unsuited.status_code == 409 and "needs selection rates" in unsuited.json()["detail"]
 
 
 def test_images_come_from_the_upload_and_nowhere_else(client, tmp_path):

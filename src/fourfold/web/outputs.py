@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tomli_w
 
+from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
 from fourfold.report import sheet
@@ -50,7 +51,10 @@ def render(name: str, record: Record, state: State) -> str:
     if name not in OUTPUTS:
         raise Refusal(f"there is no such output; choose from {', '.join(OUTPUTS)}", 404)
     if form := OUTPUTS[name].format:
-        return form.render(record, Path(name))
+        try:
+            return form.render(record, Path(name))
+        except InputError as error:
+            raise Refusal(str(error), 409) from None
     if name == "audit.json":
         return storage.to_json(record)
     if name == "findings.csv":
