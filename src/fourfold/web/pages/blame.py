@@ -53,7 +53,7 @@ def in_words(message: str, fields: list[Field]) -> str:
 
     def label(flag: re.Match[str]) -> str:
         name = flag[1].replace("-", "_")
-        own = next((field.label for field in fields if name in field.settings), None)
-        return f"“{own.removesuffix(' (optional)')}”" if own else flag[0]
+        own = next((field.label for field in fields if field.name.partition("-")[0] == name), None)
+        return f"“{(own or capital(flag[1].replace('-', ' '))).removesuffix(' (optional)')}”"
 
     return capital(_FLAG.sub(label, _ASIDE.sub("", message))).rstrip(".") + "." * (not message.endswith("?"))

@@ -3,6 +3,7 @@
 Each is asked for by its place in the record, so that no address holds a person's data.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -148,9 +149,9 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
 
         sides = zip((old, new), ("Before", "After"), answers, strict=True)
         return Gallery(title=title, caption=caption, pictures=[picture(decode(x), *said) for x, *said in sides])
-    texts = [[f"{word} " for word in text.split(" ")] for text in (old, new)]
+    texts = [re.findall(r"\S+|\s+", text) for text in (old, new)]
     spans: tuple[list[Span], list[Span]] = [], []
-    for tag, *ends in SequenceMatcher(None, texts[0], texts[1], autojunk=False).get_opcodes():
+    for tag, *ends in SequenceMatcher(None, texts[0], texts[1]).get_opcodes():
         for side, text, (start, end) in zip(spans, texts, (ends[:2], ends[2:]), strict=True):
             side += [Span(text="".join(text[start:end]), changed=tag != "equal")] * (end > start)
     labelled = zip(("Before", "After"), spans, answers, strict=True)

@@ -121,7 +121,7 @@ def _column(column: "pl.Series") -> Column:
     if numeric and len(finite := known.cast(float).filter(known.cast(float).is_finite())):
         found.span, found.whole = (finite.sort()[0], finite.sort()[-1]), bool((finite == finite.floor()).all())
     elif not numeric and len(known):
-        found.words = known.cast(str).str.count_matches(r"\S+").sum() / len(known)
+        found.words = int(known.cast(str).str.count_matches(r"\S+").sum()) / len(known)
     found.chart = _chart(found, known, counts, len(column))
     return found
 

@@ -61,7 +61,8 @@ def answer(request: Request, draft: str, step: str, sent: Sent) -> Response:
     if step not in (asked := guided.ask(step, answers)).forms:
         return go(guided.address("data"))
     if wish == "adapt":
-        asked.forms[step].forgive()
+        if "check" not in answers:
+            asked.forms[step].forgive()
         return _step(request, guided, asked, step)
 
     guided.remember(step, answers)

@@ -6,6 +6,7 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 
+from fourfold.errors import InputError
 from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import contents
@@ -21,6 +22,8 @@ from fourfold.web.workspace import State
 router = APIRouter()
 PAGES = ("data", "performance", *PILLARS, "overall", "downloads")
 _DETAILS = ("group", "class", "example")
+_OF_SELECTION = ("ll144.md", "adverse-impact.md")
+"""The documents that not every audit can give."""
 
 
 @router.get("/audits/{audit}/{name}")
@@ -50,7 +53,7 @@ def result(request: Request, audit: str, name: str) -> Response:
         "link": lambda other: f"/audits/{state.id}/{other}{judged.query}",
     }
     if name == "downloads":
-        return page(request, "downloads.html", **shared, record=record, **_downloads(repeated))
+        return page(request, "downloads.html", **shared, record=record, **_downloads(record, repeated))
     if name in ("data", "overall"):
         return page(request, f"{name}.html", **shared, **contents(record))
     shared |= {"choices": choices(record, name), "looking": None}
@@ -84,12 +87,17 @@ def _flipped(judged: Judged) -> int:
     return sum(before.get(name, "info") != verdict for name, verdict in verdicts(judged.record).items())
 
 
-def _downloads(state: State) -> dict[str, Any]:
+def _downloads(record: Record, state: State) -> dict[str, Any]:
     has_policy = isinstance(state.settings.get("policy"), dict)
     documents: dict[str, list[str]] = {}
     for name, output in outputs.OUTPUTS.items():
         if PurePath(name).suffix != ".toml":
             documents.setdefault(output.about, []).append(name)
+    for name in _OF_SELECTION:
+        try:
+            outputs.render(name, record, state)
+        except InputError:
+            documents[outputs.OUTPUTS[name].about] = []
     return {"documents": documents, "has_policy": has_policy, "command": _command(state, has_policy)}
 
 

@@ -21,7 +21,9 @@ function merge(old, fresh) {
 
 function adapt(questions) {
   const form = questions.closest("form");
-  const answers = () => `${new URLSearchParams(new FormData(form))}&go=adapt`;
+  // Once errors are shown, mending one must not hide the others.
+  const check = document.getElementById("faults") ? "&check=1" : "";
+  const answers = () => `${new URLSearchParams(new FormData(form))}&go=adapt${check}`;
   const headers = { "Content-Type": "application/x-www-form-urlencoded" };
   let pressed = false;
   // Fields that move between the press and the release of a button would swallow the click.
