@@ -20,8 +20,6 @@ from fourfold.cli.main import app
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.policy import MODALITIES
 from fourfold.record.storage import json_schema
-from fourfold.remedies.mitigate.result import Mitigation
-from fourfold.report.figures import Figure
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written from the code by `make docs`. Change the help text or docstring, not this page. -->"
@@ -89,7 +87,7 @@ def library():
         "[written for Python](../configuration.md#library)."
     )
     public = {name: getattr(fourfold, name) for name in fourfold.__all__ if not name.startswith("_")}
-    public |= {"mitigated.load": mitigated.load, "Mitigation": Mitigation, "Figure": Figure}
+    public |= {"mitigated.load": mitigated.load}
     homes = ("fourfold.check", "fourfold.record")
     for heading, extending in (("Auditing", False), ("Writing a check", True)):
         yield f"## {heading}"

@@ -13,15 +13,18 @@ if TYPE_CHECKING:
     from fourfold.record.evidence import View
     from fourfold.record.finding import Metric
     from fourfold.remedies.compare.public import Comparison
+    from fourfold.remedies.mitigate.result import Mitigation
     from fourfold.remedies.replay.public import Replay
+    from fourfold.report.figures import Figure
 
 __all__ = ["Audit", "InputError", "__version__", "audit", "load", "mitigate"]
-__all__ += ["Comparison", "Replay", "compare", "replay"]
+__all__ += ["Comparison", "Figure", "Mitigation", "Replay", "compare", "replay"]
 __all__ += ["Check", "Job", "Metric", "Options", "Result", "Share", "Skip", "Undefined", "View", "sample_mean"]
 
 _HOMES = {
     **dict.fromkeys(["Check", "Job", "Options", "Result", "Skip"], "check"),
     **dict.fromkeys(["Share", "Undefined", "sample_mean"], "record.basis"),
+    "Mitigation": "remedies.mitigate.result",
     "View": "record.evidence",
     "Metric": "record.finding",
 }

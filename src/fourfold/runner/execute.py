@@ -26,7 +26,7 @@ def obstacle(step: Step, subject: Subject) -> str | None:
     if step.left_out_by:
         return f"it was left out by {step.left_out_by}"
     lacking = [fix for need in step.check.needs if (fix := subject.lacks(need))]
-    return f"it needs {' and '.join(lacking)}" if lacking else None
+    return f"it needs {' and '.join(filter(None, [', '.join(lacking[:-1]), lacking[-1]]))}" if lacking else None
 
 
 def run_check(
