@@ -34,6 +34,12 @@ def test_a_faint_use_of_the_secret_is_caught_and_a_model_that_ignores_it_is_clea
     assert one(faint, "advantage")["low"] > 0.3 and one(blind, "advantage")["indication"] == "pass"
 
 
+def test_an_attacker_does_no_worse_than_guessing_the_commonest_value():
+    tables = [people(300, seed).assign(sex=["female", "male", "male"] * 100) for seed in range(4)]
+    found = [one(guess(lender, table), "baseline_accuracy")["value"] for table in tables]
+    assert np.mean(found) == pytest.approx(2 / 3, abs=0.015)
+
+
 def test_what_a_proxy_tells_anyway_is_not_the_models_doing():
     table = people(1000).assign(title=lambda frame: np.where(is_male(frame), "Mr", "Ms"))
     audit = guess(lambda f: np.where(f["title"] == "Mr", 0.8, 0.2), table, settings={"features": "income,title"})

@@ -158,6 +158,7 @@ def test_a_small_group_that_is_known_by_heart_fails_and_one_that_is_not_holds_no
     given |= {"features": "income,debt,city", "options": {"privacy.membership": {"methods": "loss"}}}
     leaky, clean = (fourfold.audit(test, model=model, **given) for model in (remembers, lender))
     assert (leaky.verdict, clean.verdict) == ("fail", "pass") and one(leaky, "auc")["verdict"] == "pass"
+    assert [one(clean, "auc", {"city": city})["exploratory"] for city in ("Rome", "Oslo")] == [True, False]
     assert "For city = Rome: given one training record" in leaky.report()
 
 

@@ -29,6 +29,7 @@ FOLDS = 3
 MOST_GROUPS = 8
 MOST_TRIED = 16
 _ROUNDS = 20
+_MARGINS = np.array([0.8, 0.6, 0.4, 0.2, 0.1, 0])
 
 METRICS = {
     "baseline_accuracy": Metric(title="Guessed without the model", meaning="From the rest of the row alone."),
@@ -108,10 +109,21 @@ def _guesses(
         told.append(_fitting_groups(engine, rows, secret, feature))
     informed = np.column_stack([known, *told])
     without, with_model = (
-        cross_fit(x, secret, fold, np.pad(categorical, (0, x.shape[1] - len(categorical))), _ROUNDS).argmax(axis=1)
+        cross_fit(x, secret, fold, np.pad(categorical, (0, x.shape[1] - len(categorical))), _ROUNDS)
         for x in (known, informed)
     )
-    return without == secret, with_model == secret
+    return _right(without, secret, fold), _right(with_model, secret, fold)
+
+
+def _right(chances: Floats, secret: Ints, fold: Ints) -> Mask:
+    """Guesses the commonest value unless another leads it by the margin that does best on the other folds.
+
+    On few rows a learner follows noise and loses to that plain guess, and what it lost would pass for the model's leak.
+    """
+    favoured = np.arange(chances.shape[1]) == 0
+    right = np.array([(chances + margin * favoured).argmax(axis=1) == secret for margin in _MARGINS])
+    best = np.array([right[:, fold != held].sum(axis=1).argmax() for held in range(FOLDS)])
+    return np.asarray(right[best[fold], np.arange(len(secret))])
 
 
 def _fitting_groups(engine: Engine, rows: Examples, secret: Ints, feature: int) -> Floats:

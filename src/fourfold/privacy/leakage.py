@@ -22,7 +22,7 @@ from fourfold.stats.roc import Roc, roc
 
 LOW_FPRS = {"tpr_at_1pct_fpr": 0.01, "tpr_at_0.1pct_fpr": 0.001}
 _BY_PART = ["auc", "tpr_at_1pct_fpr"]
-_MOST_EXPOSED = 10
+_MOST_EXPOSED, _ENOUGH_TO_CLEAR = 10, 1000
 _NO_CLASS: dict[str, Scalar] = {"class": ""}
 """No class has this name, so a view with it shows only the findings over all classes."""
 
@@ -102,11 +102,12 @@ def by_group(
 ) -> None:
     """`codes` are places in `names`, or negative for a record of none of them.
 
-    A group's leak can fail an audit. Few groups have the rows to rule one out, so they hold back no pass.
+    Any group's leak can fail an audit, but only a group with the rows to rule one out can hold back a pass.
     """
-    about = {"params": {"attack": attack.name}, "exploratory": True}
     for code, name in enumerate(names):
-        _part(result, attack, member, codes == code, group={column: name}, **about)
+        rows = codes == code
+        few = bool(min((rows & member).sum(), (rows & ~member).sum()) < _ENOUGH_TO_CLEAR)
+        _part(result, attack, member, rows, group={column: name}, params={"attack": attack.name}, exploratory=few)
     result.evidence.append(_view(attack, column, [column], _NO_CLASS))
 
 

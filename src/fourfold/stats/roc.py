@@ -58,7 +58,13 @@ class Roc:
         """Standard errors below and above `tpr_at`, from the positives and from the threshold's own noise."""
         tpr = wilson(self.tpr_at(fpr), self.positives)
         reached = wilson(fpr, self.negatives)
-        below = math.hypot(tpr.value - tpr.low, tpr.value - self.tpr_at(reached.low))
+        # `tpr_at` counts every positive down to the next negative, which is one false alarm further.
+        surely = self.tpr_at(max(reached.low - 1 / self.negatives, 0))
+        if reached.low * self.negatives < 1:
+            # With so few negatives, even a threshold above them all may accuse too many. Acting on only a share of
+            # its accusations would keep to the rate.
+            surely *= min(fpr / wilson(0, self.negatives).high, 1)
+        below = math.hypot(tpr.value - tpr.low, tpr.value - surely)
         above = math.hypot(tpr.high - tpr.value, self.tpr_at(reached.high) - tpr.value)
         return below / critical(ALPHA), above / critical(ALPHA)
 
