@@ -1,0 +1,102 @@
+"""Guesses, the settings that answers become, and where the library's errors land."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from planted import decisions
+
+import fourfold
+from fourfold.runner.settings import Settings
+from fourfold.web.pages.blame import blame
+from fourfold.web.pages.columns import ask_columns
+from fourfold.web.pages.form import Form
+from fourfold.web.pages.glance import Glance, look
+
+
+def ask(path, has_model=False, **answers):
+    form = Form({name.replace("__", "-"): [value] for name, value in answers.items()})
+    return form, ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), has_model)
+
+
+def saved(table, folder):
+    table.to_csv(folder / "rows.csv", index=False)
+    return folder / "rows.csv"
+
+
+def faults(form):
+    return [field.label for field in form.faults]
+
+
+def test_the_full_compas_file_needs_only_its_threshold(shared_data):
+    path = shared_data / "tabular" / "compas" / "compas-scores-two-years.csv"
+    form, settings = ask(path)
+    assert faults(form) == ["Threshold"]
+    assert settings == {
+        "label": "two_year_recid",
+        "score": "decile_score",
+        "positive": "1",
+        "favorable": "0",
+        "protected": ["sex", "age_cat", "race"],
+    }
+
+
+def test_values_that_say_nothing_are_asked_for_and_never_guessed(tmp_path):
+    table = decisions(100).replace({"repaid": {0: "B", 1: "A"}, "approved": {0: "B", 1: "A"}})
+    assert faults(ask(saved(table, tmp_path))[0]) == ["Positive value", "Favorable value"]
+
+
+def test_cuts_name_the_groups_that_the_audit_finds(tmp_path):
+    answers = {"protected__0": "0", "bins__0": "60, 40", "reference__0": "40 to under 60"}
+    form, settings = ask(path := saved(decisions(), tmp_path), **answers)
+    audit = fourfold.audit(path, only="fairness.groups", **settings)
+    offered = next(field for field in form.fields if field.name == "reference-0").options[1:]
+    assert [option.value for option in offered] == [name for name, _ in audit.to_dict()["protected"][0]["groups"]]
+    assert set(audit.findings["reference"].drop_nulls()) >= {"income = 40 to under 60"}
+
+
+def test_the_kind_of_input_is_guessed_from_what_the_columns_hold(tmp_path):
+    names = [f"{row}.png" for row in range(6)]
+    for name in names:
+        Image.fromarray(np.zeros((4, 4, 3), np.uint8)).save(tmp_path / name)
+    long, labels = "this is a rather long remark about a thing that was bought", ["no", "yes"] * 3
+    for columns, expected in [
+        ({"file": names, "label": labels}, {"image": "file", "label": "label"}),
+        ({"mask": names, "file": names}, {"image": "file", "mask": "mask", "task": "segmentation"}),
+        ({"remark": long, "label": labels}, {"text": "remark", "label": "label"}),
+        ({"question": long, "answer": labels}, {"text": "question", "label": "answer", "task": "qa"}),
+    ]:
+        form, settings = ask(saved(pd.DataFrame(columns), tmp_path), has_model=True)
+        assert not form.faults and expected.items() <= settings.items()
+
+
+def test_odd_columns_still_get_a_preview(tmp_path):
+    odd = {"empty": [None] * 30, "vast": np.linspace(-1, 1, 30) * 1.7e308, "endless": [np.inf, *range(29)], "same": 1}
+    pd.DataFrame(odd | {"flag": [True, False] * 15, "list": [[1]] * 30}).to_parquet(path := tmp_path / "odd.parquet")
+    glance = Glance.model_validate(look(Settings(data=str(path))))
+    shares = {column.name: sum(bar.value for bar in column.chart.bars) for column in glance.columns if column.chart}
+    assert shares == pytest.approx(dict.fromkeys(["vast", "endless", "same", "flag", "list"], 1))
+
+
+@pytest.mark.parametrize(
+    ("change", "answers", "label"),
+    [
+        ({"approved": ["go", "stop"] * 50}, {}, "Decision"),
+        ({"debt": -1}, {"weight": "1"}, "Sample weights"),
+        ({"repaid": 1}, {"label": "4"}, "True outcome"),
+        ({"city": [f"c{row}" for row in range(100)]}, {"protected__1": "2"}, "Protected column 2"),
+        ({}, {"bins__0": "1000", "protected__1": "0", "reference__0": "1000 and over"}, "Reference group of income"),
+    ],
+)
+def test_an_error_of_the_library_lands_beside_its_field(tmp_path, change, answers, label):
+    form, settings = ask(path := saved(decisions(100).assign(**change), tmp_path), **answers)
+    assert not form.faults
+    with pytest.raises(fourfold.InputError) as refused:
+        fourfold.audit(path, only="fairness.groups", **settings)
+    assert blame(str(refused.value), {"columns": form}) == "columns" and faults(form) == [label]
+    assert "--" not in form.faults[0].error
+
+
+def test_an_error_of_no_field_is_put_beside_none(tmp_path):
+    form, _ = ask(saved(decisions(100), tmp_path))
+    assert blame("it ran past the limit of 60 minutes; use fewer rows, checks or effort", {"columns": form}) is None
