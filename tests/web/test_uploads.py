@@ -3,6 +3,7 @@ import json
 import stat
 import zipfile
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 import skops.io
@@ -100,6 +101,15 @@ def test_what_an_archive_stands_for(staged, role, names, found):
     assert staged(role, dict.fromkeys(names, TABLE)).name == found
 
 
+@pytest.mark.parametrize("name", ["Käse/a.png".encode(), "Ka\u0308se/a.png".encode(), "Käse\\a.png".encode("cp437")])
+def test_names_are_read_as_macos_and_windows_zip_them(staged, tmp_path, name):
+    """Neither marks a name as UTF-8."""
+    stand_in = "x" * len(name)
+    content = zipped({stand_in: b"image", "Brot/b.png": b"image"}).replace(stand_in.encode(), name)
+    assert {normalize("NFC", own.name) for own in staged("data", content).iterdir()} == {"Käse", "Brot"}
+    assert shelf.Shelf(tmp_path / "uploads" / "data" / "sent.zip").find("Käse/a.png").place
+
+
 def test_a_model_folder_loses_its_code_its_pickles_and_its_old_paths(staged, tmp_path):
     settings = {"vocab_file": str(tmp_path / "words.txt"), "eos_token": "</s>", "id2label": {"0": "/animal/cat"}}
     others = dict.fromkeys(["model.safetensors", "modeling.py", "pytorch_model.bin"], "x")
@@ -114,6 +124,7 @@ def test_a_model_folder_loses_its_code_its_pickles_and_its_old_paths(staged, tmp
         ("model.safetensors.index.json", {"weight_map": {"bias": "../other.safetensors"}}, "outside the upload"),
         ("tokenizer_config.json", {"vocab": "a/../../words.txt"}, "outside the upload"),
         ("tokenizer.json", {"model": {"vocab": "../words.txt"}}, "outside the upload"),
+        ("model.safetensors.index.json", {"weight_map": {"bias": "weights.txt"}}, "not safetensors"),
         ("adapter_config.json", {}, "is an adapter"),
     ],
 )

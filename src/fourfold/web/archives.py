@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, quote
 from fourfold.web.operator import MB
 
@@ -27,7 +28,7 @@ def unpack(path: Path, folder: Path, megabytes: int) -> Path:
     """Plain files only, and nothing hidden. Returns the folder that holds them, past any that merely wraps the rest."""
     total = _within(path, _expanded(path, megabytes * MB), megabytes)
     folder.mkdir(parents=True)
-    with _blamed(path), zipfile.ZipFile(path) as archive:
+    with _blamed(path), open_zip(path) as archive:
         for member in archive.infolist():
             steps = _steps(member, path)
             if member.is_dir() or not steps or any(map(_CLUTTER.fullmatch, steps)):
@@ -61,7 +62,7 @@ def _expanded(path: Path, room: int) -> int:
                 while size <= room and (block := stream.read(MB)):
                     size += len(block)
         elif start in (b"PK\x03\x04", b"PK\x05\x06") or path.suffix.lower() == ".zip":
-            with zipfile.ZipFile(path) as archive:
+            with open_zip(path) as archive:
                 members = archive.infolist()
             if len(members) > MOST_MEMBERS:
                 raise InputError(f"{quote(path.name)} holds more than {MOST_MEMBERS:,} files; upload fewer")

@@ -67,11 +67,20 @@ def _disarm(files: list[Path]) -> None:
                 written = json.loads(path.read_bytes())
             except (ValueError, RecursionError):
                 raise InputError(f"the model's {quote(path.name)} is not JSON; save the model again") from None
+            if path.name.endswith(".safetensors.index.json"):
+                _need_safetensors(written, path.name)
             if path.name != "tokenizer.json":
                 path.write_text(json.dumps(_without_paths(written, path.name)), "utf-8")
             elif isinstance(written, dict) and isinstance(inner := written.get("model"), dict):
                 # Its tokens may look like anything, but a name in the place of their list is read as a file.
                 _without_paths([value for value in inner.values() if isinstance(value, str)], path.name)
+
+
+def _need_safetensors(index: Any, file: str) -> None:
+    """Weights under any other name would be read as a pickle."""
+    shards = index.get("weight_map") if isinstance(index, dict) else None
+    if not (isinstance(shards, dict) and all(str(name).endswith(".safetensors") for name in shards.values())):
+        raise InputError(f"the model's {quote(file)} names weights that are not safetensors; save the model again")
 
 
 def _without_paths(value: Any, file: str) -> Any:

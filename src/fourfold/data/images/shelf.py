@@ -4,8 +4,10 @@ import os
 import posixpath
 import zipfile
 from pathlib import Path
+from unicodedata import normalize
 
 from fourfold.data.images.decode import ImageFile
+from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, quote
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -30,15 +32,16 @@ class Shelf:
         if not root.is_file():
             raise InputError(f"{root} (--image-root) not found; give the folder or zip that holds the images")
         try:
-            self._archive = zipfile.ZipFile(root)
+            self._archive = open_zip(root)
         except Exception as error:
             raise InputError(f"cannot read {root.name} as a zip ({brief(error)}); give a folder or a zip") from error
-        members = [member for member in self._archive.infolist() if is_image(member.filename)]
-        for member in members:
-            parts = member.filename.split("/")
+        members = {_plain(member.filename): member for member in self._archive.infolist()}
+        members = {name: member for name, member in members.items() if is_image(name)}
+        for name, member in members.items():
+            parts = name.split("/")
             for tail in ("/".join(parts[start:]) for start in range(1, len(parts))):
                 self._members[tail] = None if tail in self._members else member
-        self._members |= {member.filename: member for member in members}
+        self._members |= members
 
     def find(self, name: str | None) -> ImageFile:
         """A file that is not there is still a reference, which fails when it is read."""
@@ -51,9 +54,14 @@ class Shelf:
             if self._archive is None:
                 if os.path.isfile(path := self.root / f"{written}{ending}"):  # noqa: PTH113  (never raises)
                     return ImageFile(written, path)
-            elif member := self._members.get(posixpath.normpath(written) + ending):
+            elif member := self._members.get(posixpath.normpath(_plain(written)) + ending):
                 return ImageFile(written, member, self._archive)
         return ImageFile(written, None)
+
+
+def _plain(name: str) -> str:
+    """macOS keeps a letter apart from its accent, and PowerShell puts backslashes in a zip."""
+    return normalize("NFC", name).replace("\\", "/")
 
 
 def is_image(path: str) -> bool:

@@ -1,0 +1,12 @@
+"""Opening a zip that a person made."""
+
+import zipfile
+from pathlib import Path
+
+
+def open_zip(path: Path) -> zipfile.ZipFile:
+    """macOS writes names in UTF-8 without saying so, and the standard would read them as code page 437."""
+    try:
+        return zipfile.ZipFile(path, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(path)
