@@ -1,4 +1,6 @@
 import asyncio
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from threading import Event
 
 import pytest
 from fastapi import FastAPI
@@ -7,6 +9,8 @@ from serving import AUDITS, files_in, post, served
 from fourfold.errors import InputError
 from fourfold.web import pages
 from fourfold.web.operator import MB, Operator
+from fourfold.web.refusal import Refusal
+from fourfold.web.service import MOST_LOOKS
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -103,6 +107,24 @@ def test_the_limit_is_on_all_the_files_together(tmp_path):
         answer = post(client, data=("a.csv", b"x" * 600_000), train=("b.csv", b"x" * 600_000))
         assert (answer.status_code, answer.json()["field"]) == (413, "train")
         assert files_in(tmp_path) == ["lock", "workspace.json"]
+
+
+def test_uploads_that_wait_to_be_read_hold_up_no_page(local, monkeypatch):
+    free = Event()
+
+    def slow(function, task, cell):
+        free.wait()
+        raise Refusal("it was read")
+
+    monkeypatch.setattr("fourfold.web.service.run_apart", slow)
+    with ThreadPoolExecutor(MOST_LOOKS + 2) as pool:
+        try:
+            sent = [pool.submit(post, local, {}, data=("a.zip", b"PK")) for _ in range(MOST_LOOKS + 1)]
+            assert next(as_completed(sent, 50)).result().status_code == 429
+            assert pool.submit(local.get, AUDITS).result(50).status_code == 200
+        finally:
+            free.set()
+    assert sum("it was read" in each.result().text for each in sent) == MOST_LOOKS
 
 
 @pytest.mark.parametrize(

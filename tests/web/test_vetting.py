@@ -63,6 +63,7 @@ def test_what_is_no_plain_object_is_refused(settings):
 def test_what_is_allowed_passes_in_one_form():
     given = {"model": "hf:own/classifier", "policy": {"extends": "hiring"}, "seed": 3}
     more = {"embedder": "own/embedder", "options": {"robustness.attack.immutable": ["age"]}}
+    more["policy"] = given["policy"] | {"why": None}
     assert vet(given | more | {"title": None, "trust_pickle": False}) == given | {
         "embedder": "hf:own/embedder",
         "options": {"robustness.attack": {"immutable": ["age"]}},

@@ -2,6 +2,7 @@
 
 import io
 import os
+import tomllib
 from contextlib import closing
 from threading import Event
 
@@ -10,6 +11,7 @@ import worker_tasks
 from serving import GROUPS, TABLE, files_in, until
 
 from fourfold.errors import InputError
+from fourfold.web import outputs
 from fourfold.web.isolation import Stopped
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
@@ -144,6 +146,24 @@ def test_a_preview_reads_the_upload_in_another_process(service):
     assert (header, label) == (TABLE.decode().splitlines()[0] + "!", "repaid") and pid != os.getpid()
     with pytest.raises(Refusal, match=r"cannot map loans\.csv"):
         service.inspect(draft, worker_tasks.complain, {})
+
+
+@pytest.mark.parametrize("uploaded", [False, True])
+def test_an_uploaded_model_gets_no_network_by_naming_an_embedder(tmp_path, monkeypatch, uploaded):
+    cells = []
+    monkeypatch.setattr("fourfold.web.service.run_apart", lambda function, task, cell: cells.append(cell) or {})
+    with closing(Service(tmp_path, Operator(models=("hf:own/embedder",)))) as service:
+        draft = drafted(service)
+        if uploaded:
+            service.save_upload(draft, "model", "model.onnx", io.BytesIO(b"model"))
+        end(service, service.submit(draft, {"embedder": "own/embedder"}).id)
+    assert [cell.named_model for cell in cells] == [not uploaded]
+
+
+def test_the_config_keeps_two_uploads_of_one_name_apart(service):
+    service.save_upload(draft := drafted(service), "train", "Loans.csv", io.BytesIO(TABLE))
+    config = outputs.render("audit.toml", None, service.submit(draft, {}))
+    assert tomllib.loads(config) == {"data": "loans.csv", "train": "train/Loans.csv"} and "folder named train" in config
 
 
 def test_one_server_to_a_workspace(service, tmp_path):

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from anyio.to_thread import current_default_thread_limiter
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
@@ -17,7 +18,7 @@ from fourfold.web import rest, sign_in
 from fourfold.web.guard import API, Guard, check_csrf, problem, service_of
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
-from fourfold.web.service import Service
+from fourfold.web.service import MOST_LOOKS, Service
 
 
 def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # noqa: B008  (it is frozen)
@@ -26,6 +27,8 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        # Or uploads that wait to be read could take every thread, and no page would be answered.
+        current_default_thread_limiter().total_tokens += MOST_LOOKS
         try:
             yield
         finally:

@@ -17,7 +17,8 @@ import psutil
 from fourfold.web.operator import MB, TOKEN
 from fourfold.web.refusal import Refusal
 
-_LOOK_EVERY = 0.1
+_LOOK_EVERY, _LIST_EVERY = 0.1, 2
+"""Seconds. Listing a worker's own processes means reading all of the machine's, and pages would wait for that."""
 _KEYS = ("FOURFOLD_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
 # Its input closes however the server ends. A thread of the worker could not do this while native code holds the GIL.
 _WARDEN = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
@@ -54,12 +55,15 @@ def run_apart(function: str, arguments: Mapping[str, Any], cell: Cell) -> Any:
         talk = Thread(target=_talk, args=(worker.stdin, worker.stdout, json.dumps(task), cell, ending), daemon=True)
         talk.start()
         deadline = time.monotonic() + cell.minutes * 60
+        family, listed = _family(worker.pid), time.monotonic()
         while talk.is_alive():
+            if time.monotonic() > listed + _LIST_EVERY:
+                family, listed = _family(worker.pid), time.monotonic()
             if cell.stop.is_set():
                 raise Stopped
             if time.monotonic() > deadline:
                 raise Refusal(f"it ran past the limit of {cell.minutes:g} minutes; use fewer rows, checks or effort")
-            if _memory(worker.pid) > cell.megabytes * MB:
+            if _memory(family) > cell.megabytes * MB:
                 raise Refusal(f"it took over the limit of {cell.megabytes:,} MB of memory; use fewer rows or checks")
             talk.join(_LOOK_EVERY)
     if "error" in ending:
@@ -130,10 +134,10 @@ def _family(pid: int) -> list[psutil.Process]:
         return []
 
 
-def _memory(pid: int) -> int:
+def _memory(family: list[psutil.Process]) -> int:
     """Resident bytes. A limit on address space would stop torch and Polars, which reserve far more than they use."""
     total = 0
-    for process in _family(pid):
+    for process in family:
         with suppress(psutil.Error):
             total += process.memory_info().rss
     return total

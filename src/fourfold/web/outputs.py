@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import tomli_w
 
@@ -12,6 +12,7 @@ from fourfold.record.audit import Record
 from fourfold.report import sheet
 from fourfold.report.formats import FORMATS, Format, choose
 from fourfold.web.refusal import Refusal
+from fourfold.web.vetting import without_nulls
 from fourfold.web.workspace import State
 
 
@@ -67,22 +68,18 @@ def render(name: str, record: Record, state: State) -> str:
 
 
 def _config(state: State) -> str:
-    settings = _without_nulls(state.settings)
+    settings = without_nulls(state.settings)
     if isinstance(settings.get("policy"), dict):
         settings["policy"] = "policy.toml"
     if state.demo:
         return f"# A demo makes its own data and model. Run: fourfold demo {state.demo}\n{tomli_w.dumps(settings)}"
-    files, notes = {}, ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
+    files, notes = dict[str, str](), ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
     for role, upload in state.uploads.items():
-        unpacked = upload.name if role == "images" else re.sub(r"(?i)\.zip$", "", upload.name)
-        files["image_root" if role == "images" else role] = unpacked
-        if unpacked != upload.name:
+        place = upload.name if role == "images" else re.sub(r"(?i)\.zip$", "", upload.name)
+        if place != upload.name:
             notes.append(f"Unpack {upload.name}, and point {role} at the folder, or at the one table or model in it.")
+        if place.casefold() in map(str.casefold, files.values()):
+            notes.append(f"Two files have one name, so put the one for {role} in a folder named {role}.")
+            place = f"{role}/{place}"
+        files["image_root" if role == "images" else role] = place
     return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(files | settings)
-
-
-def _without_nulls(value: Any) -> Any:
-    """TOML has none."""
-    if isinstance(value, dict):
-        return {name: _without_nulls(inner) for name, inner in value.items() if inner is not None}
-    return [_without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value

@@ -2,8 +2,8 @@
 
 import os
 import shutil
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from threading import BoundedSemaphore, Event, Thread
@@ -25,6 +25,8 @@ __all__ = ["Draft", "Service"]
 
 _LOOKS_AT_ONCE, _LOOK_MINUTES = 4, 5
 """For short work that a client waits for: previews, and measuring archives."""
+MOST_LOOKS = 60
+"""With those that wait their turn. Each holds one of the server's threads."""
 
 
 class Service:
@@ -35,7 +37,8 @@ class Service:
         self._queue = Queue(self._workspace, operator, self._audit)
         self._reopened: dict[str, str] = {}
         self._read = lru_cache(8)(read_record)
-        self._looks, self._closed = BoundedSemaphore(_LOOKS_AT_ONCE), Event()
+        self._line, self._looks = BoundedSemaphore(MOST_LOOKS), BoundedSemaphore(_LOOKS_AT_ONCE)
+        self._closed = Event()
         Thread(target=self._sweep, name="drafts", daemon=True).start()
 
     def close(self) -> None:
@@ -78,7 +81,8 @@ class Service:
         """`function(Settings, **arguments)`, run on the uploads in a worker. Its arguments and result are JSON."""
         order = self._order(self._ready(draft, settings), draft.folder)
         task = {"order": order, "function": name_of(function), "arguments": arguments}
-        return self._look("fourfold.web.tasks:inspect", task, named_model=_names_a_model(order["settings"]))
+        named = _names_a_model(order["settings"], draft.uploads)
+        return self._look("fourfold.web.tasks:inspect", task, named_model=named)
 
     def check_room(self) -> None:
         """Refuses if no audit could be submitted now."""
@@ -180,7 +184,7 @@ class Service:
         return places | {"settings": settings, "megabytes": self.operator.max_unpacked}
 
     def _audit(self, state: State, scratch: Path, stop: Event, show: Callable[[dict[str, Any]], None]) -> Any:
-        operator, named = self.operator, _names_a_model(state.settings)
+        operator, named = self.operator, _names_a_model(state.settings, state.uploads)
         order = self._order(state.settings, None if state.demo else self._workspace.uploads(state.id))
         cell = Cell(scratch, operator.max_minutes, operator.max_memory, named, bool(operator.scheduler), stop, show)
         task = {"order": order, "demo": state.demo, "scheduler": operator.scheduler}
@@ -188,16 +192,12 @@ class Service:
 
     def _look(self, function: str, task: dict[str, Any], field: str | None = None, named_model: bool = False) -> Any:
         minutes = min(self.operator.max_minutes, _LOOK_MINUTES)
-        if not self._looks.acquire(timeout=60):
-            raise Refusal("the server is busy reading other files; try again in a minute", 429, field)
         try:
-            with self._workspace.scratch() as scratch:
+            with _turn(self._line, 0, field), _turn(self._looks, 60, field), self._workspace.scratch() as scratch:
                 cell = Cell(scratch, minutes, self.operator.max_memory, named_model, stop=self._closed)
                 return self._apart(function, task, cell, field)
         except Stopped:
             raise Refusal("the server is stopping; try again later", 429, field) from None
-        finally:
-            self._looks.release()
 
     def _apart(self, function: str, task: dict[str, Any], cell: Cell, field: str | None = None) -> Any:
         try:
@@ -210,8 +210,19 @@ class Service:
             self._drafts.erase_abandoned()
 
 
-def _names_a_model(settings: Mapping[str, Any]) -> bool:
-    return "model" in settings or settings.get("embedder", "none") != "none"
+@contextmanager
+def _turn(places: BoundedSemaphore, seconds: float, field: str | None) -> Iterator[None]:
+    if not places.acquire(timeout=seconds):
+        raise Refusal("the server is busy reading other files; try again in a minute", 429, field)
+    try:
+        yield
+    finally:
+        places.release()
+
+
+def _names_a_model(settings: Mapping[str, Any], uploads: Mapping[Role, Upload]) -> bool:
+    """Never beside an uploaded model, whose settings can have its library fetch whatever they name."""
+    return "model" not in uploads and ("model" in settings or settings.get("embedder", "none") != "none")
 
 
 def _share(uploads: Path, folder: Path) -> None:

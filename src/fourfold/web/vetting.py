@@ -83,6 +83,13 @@ def policy_of(given: Any) -> Policy:
             return load_policy(path)
 
 
+def without_nulls(value: Any) -> Any:
+    """TOML has none."""
+    if isinstance(value, dict):
+        return {name: without_nulls(inner) for name, inner in value.items() if inner is not None}
+    return [without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value
+
+
 def _as_json(given: Any) -> dict[str, Any]:
     try:
         text = json.dumps(given, allow_nan=False, ensure_ascii=False).encode()
@@ -106,7 +113,7 @@ def _vetted(name: str, value: Any, operator: Operator) -> Any:
     if name not in PLAIN | GUARDED:
         raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(PLAIN | GUARDED))}")
     if name == "policy":
-        policy_of(value)
+        policy_of(value := without_nulls(value))
         return value
     if name == "model" and value not in operator.models:
         others = f", or name one of {listing(operator.models)}" if operator.models else ""
