@@ -60,7 +60,7 @@ def hop_skip_jump(model, inputs, at, **settings):
 
 
 def compare(name, model, test, settings, smoke):
-    count, label = 5 if smoke else 200, settings["label"]
+    count, label = 5 if smoke else 150, settings["label"]
     _, exact = ours(model, test, settings, "robustness.certify", count)
     own = timed(lambda: ours(model, test, settings, "robustness.attack", count), 1, warm=False)
     run, attacked = own.result

@@ -64,6 +64,10 @@ def table(smoke):
         test.to_csv(data := Path(folder, "test.csv"), index=False)
         timing = command("forest", "audit", data, *saved_forest(folder, train), *CENSUS, *less)
     yield from described("The Adult forest, standard effort", timing, most_seconds=60)
+
+
+def demo(smoke):
+    less = [*QUICK, "--only", "performance,fairness.groups"] * smoke
     yield from described("`fourfold demo`", command("forest", "demo", *less), most_seconds=45)
 
 

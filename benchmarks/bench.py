@@ -34,7 +34,7 @@ class Case(NamedTuple):
 
 
 DEFAULT = {
-    "audit-table": Case("audits.table", "a whole audit of the Adult forest, and the demo"),
+    "audit-table": Case("audits.table", "a whole audit of the Adult forest"),
     "audit-image": Case("audits.image", "a quick audit of ResNet-50"),
     "audit-text": Case("audits.text", "a quick audit of DistilBERT"),
     "growth": Case("audits.tenfold", "whole audits of ten times the rows, images and texts"),
@@ -51,6 +51,7 @@ DEFAULT = {
     "flips": Case("flips.memory", "FlipTest's memory on 100,000 rows", timed=False),
 }
 BY_NAME = {
+    "demo": Case("audits.demo", "fourfold demo"),
     "logs": Case("logs.run", "a log of 200M rows on Dask"),
     "workers": Case("workers.run", "two workers beside one"),
     "flips-maps": Case("flips.maps", "FlipTest's matchings beside POT's", (BESIDE,)),

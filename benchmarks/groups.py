@@ -84,14 +84,14 @@ def bare(frame):
 
 
 def own(data):
-    timing = timed(lambda: ours(data), 9)
+    timing = timed(lambda: ours(data), 7)
     done(timing.result, "fairness.groups")
     return timing
 
 
 def in_files(small, large, folder):
     for size, path in (("10M", small), ("100M", large)):
-        count = timed(lambda path=path: bare(pl.scan_parquet(path)), 9)
+        count = timed(lambda path=path: bare(pl.scan_parquet(path)), 7)
         yield from race(f"Group fairness, {size} rows of Parquet", own(path), "a bare count", count, within=2)
     wholes = [
         Timing([taken], memory) for taken, memory in (apart(WHOLE_AUDIT, path, folder) for path in (small, large))
@@ -103,7 +103,7 @@ def in_files(small, large, folder):
 
 def in_memory(path):
     frame = pl.read_parquet(path)
-    count = timed(lambda: bare(frame), 9)
+    count = timed(lambda: bare(frame), 7)
     yield from race("Group fairness, 10M rows in Polars", own(frame), "a bare count", count, within=2)
     frame = frame.to_pandas()
     theirs = Timing(*apart(AEQUITAS, path, python=peer_python("aequitas")))

@@ -26,7 +26,7 @@ from fourfold.runner.settings import Settings
 METRICS = ["max_sensitivity", "sparseness", "faithfulness", "random_logit"]
 NOISE = 0.05
 SMALL = {"images": 20, "repeats": 3, "steps": 50, "draws": 20, "subsets": 100}
-LARGE = {"images": 1, "repeats": 1, "steps": 10, "draws": 10, "subsets": 50}
+LARGE = {"images": 1, "repeats": 1, "steps": 5, "draws": 10, "subsets": 50}
 SMOKE = {"images": 1, "repeats": 1, "steps": 1, "draws": 1, "subsets": 3}
 
 

@@ -26,8 +26,8 @@ from fourfold.modalities.text import lexicon
 from fourfold.modalities.text.words import split
 
 ATTACKS = {"deepwordbug": "DeepWordBug", "pwws": "PWWS"}
-SIZES = {"deepwordbug": (2, 24, 4), "pwws": (2, 6, 1)}
-"""Batches, the texts in each, and the texts for stock TextAttack."""
+SIZES = {"deepwordbug": (2, 24, 4, 100), "pwws": (2, 6, 2, 6)}
+"""Batches, texts in each, texts for stock TextAttack, and their most words. Its PWWS takes 4 s a word."""
 WORDNET = Path(os.environ.get("WNSEARCHDIR", "/usr/share/wordnet"))
 
 PEER = """
@@ -86,7 +86,7 @@ def theirs(model, work):
 def ours(classifier, name, texts):
     """The same four figures."""
     options = {"methods": name, "constraints": "paper", "rows": len(texts), "queries": 100_000}
-    settings = {"text": "sentence", "label": "label", "classes": [0, 1], "only": "robustness.attack"}
+    settings = {"text": "sentence", "label": "label", "only": "robustness.attack"}
     audit = fourfold.audit(texts, model=classifier, options={"robustness.attack": options}, **settings)
     run, findings = done(audit, "robustness.attack")
     [rate] = [f for f in findings if f["metric"] == "success_rate" and f["params"] == {"attack": name}]
@@ -100,6 +100,11 @@ def drawn(smoke):
     texts = data[~data.sentence.str.contains(r"\w-\w")].sample(frac=1, random_state=0)
     if smoke:
         texts = pd.DataFrame({"sentence": ["it is superb", "it is dire"], "label": [1, 0]})
+    return in_turn(texts)
+
+
+def in_turn(texts):
+    """Any first two hold both classes, as an audit needs."""
     return texts.iloc[texts.groupby("label").cumcount().argsort(kind="stable")]
 
 
@@ -107,7 +112,8 @@ def compare(classifier, name, stock, batches, peer):
     tool, size = "stock TextAttack" if stock else "TextAttack with dynamic padding", len(batches[0])
     own = joined(timed(partial(ours, classifier, name, part), 3 if stock else 1, warm=False) for part in batches)
     work, successes = f"{ATTACKS[name]} on DistilBERT", []
-    yield from race(f"{work}, a text", own.per(size), tool, peer.per(size), faster=20 if stock else 3)
+    each = f"{work}, a text of {size * len(batches)}"
+    yield from race(each, own.per(size), tool, peer.per(size), faster=20 if stock else 3)
     for side, timing in (("fourfold", own), (tool, peer)):
         won, attacked, queries, changed = np.sum(timing.result, axis=0)
         successes.append(won)
@@ -128,9 +134,9 @@ def run(smoke):
 
     texts, model, plans = drawn(smoke), pretrained(DISTILBERT), {}
     for name in ATTACKS:
-        count, size, few = (1, 2, 1) if smoke else SIZES[name]
+        count, size, few, words = (1, 2, 2, 100) if smoke else SIZES[name]
         plans[name, False] = [texts[at * size : (at + 1) * size] for at in range(count)]
-        plans[name, True] = [texts[:few]]
+        plans[name, True] = [in_turn(texts[texts.sentence.str.split().str.len() <= words])[:few]]
     found = iter(theirs(model, [(*key, batch) for key, batches in plans.items() for batch in batches]))
     classifier = pipeline("text-classification", model=str(model))
     for (name, stock), batches in plans.items():
