@@ -163,7 +163,8 @@ def test_a_small_group_that_is_known_by_heart_fails_and_one_that_is_not_holds_no
 
 
 def test_groups_are_cut_alike_in_both_tables(memorised):
-    quartiles = [f for f in every(memorised, "auc") if "debt" in f["group"]]
+    quartiles = [f for f in every(memorised, "auc", attack="rmia") if "debt" in f["group"]]
+    assert {f["params"]["attack"] for f in every(memorised, "auc") if f["group"]} == {"rmia", "lira"}
     assert len(quartiles) == 4 and sum(f["n"] for f in quartiles) == overall(memorised)["rmia"]["n"]
 
 

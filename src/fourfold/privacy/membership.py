@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fourfold.check import Bench, Check, Examples, Job, Options, Result, Several, Skip
 from fourfold.data.source import Source
-from fourfold.errors import InputError, quote
+from fourfold.errors import ClusterError, InputError, quote
 from fourfold.models.refit import CannotRefit
 from fourfold.privacy import attacks, control, leakage, reference_attacks, references, signals
 from fourfold.privacy.candidates import FEWEST, Candidates, candidates
@@ -35,7 +35,7 @@ ATTACKS: dict[Method, Attack] = {
     "loss": Attack("loss-threshold attack", "scores"),
     "label_only": Attack("label-only attack", "labels"),
 }
-"""From the usually strongest down. The first that runs is broken down by group, so the data chooses nothing."""
+"""From the usually strongest down. The first that runs, and LiRA, are given by group: the data chooses nothing."""
 
 
 class MembershipOptions(Options):
@@ -134,7 +134,7 @@ def run(job: Job, options: MembershipOptions) -> Result:
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member, "Error", float(seen.loss.mean()) or 1))
     elif output != "label":
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member))
-    _break_down(job, job.subject.train, result, scored[0], chosen)
+    _break_down(job, job.subject.train, result, scored, chosen)
     result.outcomes += [
         RowOutcomes(
             metric="loss",
@@ -178,7 +178,9 @@ def _references(
     return known
 
 
-def _break_down(job: Job, train: Source, result: Result, attack: Scored, chosen: Candidates) -> None:
+def _break_down(job: Job, train: Source, result: Result, scored: list[Scored], chosen: Candidates) -> None:
+    # RMIA hardly sees a row that any model would get right, however much surer of it this one is. LiRA does.
+    attack, by_group = scored[0], [scored[0], *(each for each in scored[1:] if each.name == "lira")]
     data, target = job.subject.data, job.bench.model.target
     records, member = chosen.records, chosen.member
     audited = np.searchsorted(job.bench.examples.numbers, records.numbers[~member])
@@ -186,10 +188,13 @@ def _break_down(job: Job, train: Source, result: Result, attack: Scored, chosen:
     for attribute in data.attributes:
         try:
             codes = np.concatenate([group_codes(data, attribute, *side) for side in sides])
+        except ClusterError:
+            raise
         except InputError as error:
             result.notes.append(f"Leakage by {quote(attribute.name)} was not measured: {str(error).rstrip('.?')}.")
         else:
-            leakage.by_group(result, attack, member, attribute.name, attribute.groups, codes)
+            for each in by_group:
+                leakage.by_group(result, each, member, attribute.name, attribute.groups, codes)
     if target.task == "classification":
         leakage.by_class(result, attack, member, target.classes, records.truth)
     if attack.name != "label_only":
