@@ -1,10 +1,12 @@
 import asyncio
+import io
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from threading import Event
 
 import pytest
 from fastapi import FastAPI
 from serving import AUDITS, files_in, post, served
+from starlette import formparsers
 
 from fourfold.errors import InputError
 from fourfold.web import pages
@@ -100,6 +102,28 @@ def test_an_endless_upload_is_cut_off_as_it_streams(local, stated):
     scope = {"type": "http", "method": "POST", "path": AUDITS, "query_string": b"", "headers": headers}
     asyncio.run(local.app(scope, receive, send))
     assert sent[0]["status"] == 413 and b"limit of 1 MB" in sent[1]["body"]
+
+
+def test_an_upload_that_a_browser_breaks_off_is_no_server_error(local):
+    headers, sent = [(b"host", b"localhost"), (b"content-type", b"multipart/form-data; boundary=b")], []
+
+    async def receive():
+        return {"type": "http.disconnect"}
+
+    async def send(message):
+        sent.append(message)
+
+    scope = {"type": "http", "method": "POST", "path": "/drafts", "query_string": b"", "headers": headers}
+    asyncio.run(local.app(scope, receive, send))
+    assert sent[0]["status"] == 400
+
+
+@pytest.mark.parametrize("right", [True, False])
+def test_the_spooled_copy_of_a_forms_upload_goes_with_its_request(local, monkeypatch, right):
+    spools = []
+    monkeypatch.setattr(formparsers, "SpooledTemporaryFile", lambda **_: spools.append(io.BytesIO()) or spools[-1])
+    local.post("/drafts", data={"csrf": local.app.state.csrf * right}, files={"data": ("a.csv", b"rows")})
+    assert [spool.closed for spool in spools] == [True]
 
 
 def test_the_limit_is_on_all_the_files_together(tmp_path):

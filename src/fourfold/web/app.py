@@ -11,6 +11,7 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
 from fourfold.errors import InputError
 from fourfold.version import __version__
@@ -57,7 +58,7 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for kind in (InputError, HTTPException, RequestValidationError):
+    for kind in (InputError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(kind, refuse)
     app.state.csrf, app.state.session = secrets.token_urlsafe(), secrets.token_urlsafe()
     app.add_middleware(Guard, operator=operator, session=app.state.session)
@@ -73,6 +74,8 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
 def _as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         return error
+    if isinstance(error, ClientDisconnect):
+        return Refusal("the upload was broken off; send it again", 400)
     if isinstance(error, HTTPException):
         return Refusal(
             "there is nothing at this address" if error.status_code == 404 else error.detail, error.status_code

@@ -3,6 +3,7 @@
 import ipaddress
 import re
 import secrets
+from collections.abc import AsyncIterator
 from urllib.parse import quote, urlsplit
 
 from starlette.datastructures import MutableHeaders
@@ -44,11 +45,15 @@ def csrf_token(request: Request) -> str:
     return str(request.app.state.csrf)
 
 
-async def check_csrf(request: Request) -> None:
-    if request.method not in _READING:
-        sent = request.headers.get("x-csrf-token") or (await request.form()).get("csrf")
-        if not same(sent, csrf_token(request)):
+async def check_csrf(request: Request) -> AsyncIterator[None]:
+    """The form's files are closed afterwards, which erases their spooled copies."""
+    if request.method in _READING:
+        yield
+        return
+    async with request.form() as form:
+        if not same(request.headers.get("x-csrf-token") or form.get("csrf"), csrf_token(request)):
             raise Refusal("this form is out of date, or came from another site; reload the page and try again", 403)
+        yield
 
 
 def same(sent: object, secret: str) -> bool:
