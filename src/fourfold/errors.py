@@ -13,7 +13,7 @@ class ModelError(InputError):
 
 
 class ClusterError(InputError):
-    """The cluster cannot be used as it is. The audit itself is sound, and can be resumed."""
+    """The cluster, or S3, cannot be used as it is. The audit itself is sound, and can be resumed."""
 
 
 def quote(value: object, width: int = 60) -> str:

@@ -1,5 +1,7 @@
+import errno
 import json
 import math
+import os
 
 import numpy as np
 import pytest
@@ -10,10 +12,14 @@ from planted import check, decisions, lender, measured, people
 
 import fourfold
 from fourfold.errors import InputError
+from fourfold.runner.checkpoint import Checkpoint
+from fourfold.runner.pieces import Done
 from fourfold.runner.plain import from_plain, to_plain
 
 ONLY = ["fairness.groups", "fairness.individual", "robustness.attack", "robustness.corruption"]
-OPTIONS = {"label": "repaid", "protected": "sex", "effort": "quick", "only": ONLY}
+SMALL = {"label": "repaid", "protected": "sex", "effort": "quick", "only": "fairness.groups"}
+FEW = {"robustness.attack": {"rows": 60, "rounds": 2, "comparison_rows": 20}, "fairness.individual": {"rows": 60}}
+OPTIONS = SMALL | {"only": ONLY, "options": FEW}
 
 
 class Counted:
@@ -27,6 +33,11 @@ class Counted:
         if self.rows > self.until:
             raise KeyboardInterrupt
         return lender(frame) ** self.tilt
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    monkeypatch.setattr("fourfold.report.page.render", lambda record: "")
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +73,7 @@ def test_any_change_is_refused_by_name_and_loses_nothing(tmp_path, whole):
         "--seed": {"seed": 1},
         "the policy": {"policy": "lending"},
         "the training data": {"train": people(seed=2)},
-        "an option of robustness.attack": {"options": {"robustness.attack": {"rounds": 3}}},
+        "an option of robustness.attack": {"options": FEW | {"robustness.attack": {"rounds": 3}}},
     }.items():
         with pytest.raises(InputError, match=f"cannot resume .*: {what} has changed"):
             fourfold.audit(**{"data": people(), "model": Counted(), "out": tmp_path, "resume": True} | OPTIONS | change)
@@ -74,7 +85,8 @@ def test_damaged_work_is_done_again_and_forgetting_the_flag_loses_none(tmp_path,
     interrupt(tmp_path, 3 * len(people()))
     folder = tmp_path / ".unfinished"
     (folder / "fairness.individual.json").write_text('{"tuple": [')
-    next(folder.glob("robustness.corruption-*")).write_text(json.dumps({"class": "os:system", "fields": {}}))
+    piece = next(folder.glob("robustness.corruption-*"))
+    piece.write_text(json.dumps([json.loads(piece.read_text())[0], {"class": "os:system", "fields": {}}]))
     model = Counted()
     assert measured(fourfold.audit(people(), model=model, out=tmp_path, resume=True, **OPTIONS)) == measured(whole[0])
     assert model.rows < whole[1] - check(whole[0], "robustness.attack")["queries"]
@@ -83,7 +95,7 @@ def test_damaged_work_is_done_again_and_forgetting_the_flag_loses_none(tmp_path,
 def test_a_redacted_audit_keeps_no_row_meanwhile(tmp_path, whole):
     interrupt(tmp_path, whole[1] - 1, redact=True)
     assert not list(tmp_path.glob("*/*-*.json"))
-    run, _ = from_plain(json.loads((tmp_path / ".unfinished" / "robustness.attack.json").read_text()))
+    run, _ = from_plain(json.loads((tmp_path / ".unfinished" / "robustness.attack.json").read_text())[1])
     assert check(whole[0], run.id)["counterexamples"] and not run.counterexamples and not run.outcomes
     options = OPTIONS | {"model": Counted(), "redact": True}
     resumed = fourfold.audit(people(), out=tmp_path, resume=True, **options)
@@ -104,6 +116,73 @@ def test_a_file_of_decisions_is_resumed_until_it_changes(cli, monkeypatch):
     decisions().to_csv("log.csv", index=False)
     assert cli(*flags, "--resume")[::2] == (0, "")
     assert "started from the beginning" in cli(*flags, "--resume").err
+
+
+@pytest.fixture
+def unsaved(tmp_path, monkeypatch):
+    """An audit that ends at a full disk, with all of its work finished."""
+
+    def full(_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    def audit(**options):
+        with monkeypatch.context() as patch, pytest.raises(InputError) as caught:
+            patch.setattr(os, "fsync", full)
+            fourfold.audit(**SMALL | {"data": people(80), "out": tmp_path / "out"} | options)
+        return str(caught.value)
+
+    return audit
+
+
+def test_changes_that_move_no_answer_are_refused_too(unsaved, tmp_path, monkeypatch):
+    def mended(frame):
+        return lender(frame.fillna(50))
+
+    train, module = people(2000, seed=1), tmp_path / "teacher.py"
+    other = train.copy()
+    other.loc[1, "sex"] = "other"
+    module.write_text("def fit(x, y): return 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    options = {"model": lender, "train": train, "trainer": "python:teacher:fit"}
+    assert "No space" in unsaved(**options) and "No space" in unsaved(**options, resume=True)
+    for what, change in {
+        "the model": {"model": mended},
+        "the training data": {"train": other},
+        "an option of robustness.corruption": {"options": {"robustness.corruption": {"rows": 500}}},
+    }.items():
+        assert f"{what} has changed" in unsaved(**options | change, resume=True)
+    module.write_text("def fit(x, y): return 2\n")
+    assert "--trainer has changed" in unsaved(**options, resume=True)
+
+
+def test_an_estimator_s_recipe_and_a_file_of_terms_are_part_of_the_audit(unsaved, tmp_path):
+    from sklearn.impute import SimpleImputer
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.pipeline import make_pipeline
+
+    def fitted(strategy):
+        return make_pipeline(SimpleImputer(strategy=strategy), LogisticRegression()).fit(x, people()["repaid"])
+
+    x = people()[["income", "debt"]]
+    assert "No space" in unsaved(model=fitted("mean")) and "No space" in unsaved(model=fitted("mean"), resume=True)
+    assert "the model has changed" in unsaved(model=fitted("median"), resume=True)
+
+    (terms := tmp_path / "terms.toml").write_text("")
+    texts = {"data": people(80).assign(said="she is late"), "text": "said", "model": lambda said: [0.4] * len(said)}
+    texts |= {"only": "fairness.groups", "options": {"fairness.individual": {"terms": terms}}}
+    assert "No space" in unsaved(**texts)
+    terms.write_text("# more")
+    assert "an option of fairness.individual has changed" in unsaved(**texts, resume=True)
+
+
+def test_work_of_another_audit_in_the_same_folder_is_not_taken(tmp_path):
+    first, second = (Checkpoint(tmp_path, resume=False, redact=False) for _ in range(2))
+    first.open({"the data": "a"}, exact=True)
+    second.open({"the data": "b"}, exact=True)
+    first.keep_piece("theirs", done := Done(1, 0, 0, 0.0))
+    second.keep_piece("ours", done)
+    (resumed := Checkpoint(tmp_path, resume=True, redact=False)).open({"the data": "b"}, exact=True)
+    assert (resumed.recall_piece("ours"), resumed.recall_piece("theirs")) == (done, None)
 
 
 def test_resume_needs_a_folder_and_bad_options_leave_none(tmp_path):

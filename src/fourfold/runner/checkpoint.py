@@ -1,5 +1,6 @@
 """The finished work of an unfinished audit, kept beside its outputs for --resume."""
 
+import hashlib
 import json
 import secrets
 import shutil
@@ -27,9 +28,11 @@ class Checkpoint:
         self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
         self._made = [path for path in (out, *out.parents) if not path.exists()]
         self._keeps = self._recalls = self._began = False
+        self._stamp = ""
 
     def open(self, about: Mapping[str, str], exact: bool) -> list[str]:
         """Takes the audit's fingerprint, and gives any warning. Nothing is kept unless that is `exact`."""
+        self._stamp = hashlib.sha256(json.dumps(dict(about)).encode()).hexdigest()
         before = self._read(_ABOUT)
         known = isinstance(before, dict)
         if self._resume and known and (changed := next((k for k in about if before.get(k) != about[k]), None)):
@@ -86,7 +89,9 @@ class Checkpoint:
 
     def _read(self, name: str) -> Any:
         try:
-            return from_plain(json.loads((self._folder / f"{name}.json").read_bytes()))
+            stamp, plain = json.loads((self._folder / f"{name}.json").read_bytes())
+            # Another audit may have been writing into the same folder.
+            return from_plain(plain) if stamp == self._stamp or name == _ABOUT else None
         except Exception:
             return None
 
@@ -94,7 +99,7 @@ class Checkpoint:
         """A full disk, or a plug-in's piece that is no plain data, must not stop the audit."""
         draft = self._folder / f"{secrets.token_hex(8)}.tmp"
         try:
-            draft.write_text(json.dumps(to_plain(value)))
+            draft.write_text(json.dumps([self._stamp, to_plain(value)]))
             draft.replace(self._folder / f"{name}.json")
         except (OSError, TypeError, ValueError):
             return False
@@ -113,7 +118,8 @@ def keeping(settings: Settings) -> Iterator[Checkpoint | None]:
     try:
         yield checkpoint
     except InputError as error:
-        if not isinstance(error, ClusterError):
+        # A full disk, like a lost cluster, is mended with the settings as they are.
+        if not isinstance(error, ClusterError) and not isinstance(error.__context__, OSError):
             checkpoint.abandon()
         raise
     checkpoint.remove()

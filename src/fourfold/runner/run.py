@@ -98,7 +98,8 @@ def _cluster(settings: Settings, progress: Progress) -> Iterator["Cluster | None
         from fourfold.runner.cluster.client import Cluster
 
         progress("Reading", 0)
-        yield Cluster(client)
+        with (cluster := Cluster(client)).computing():
+            yield cluster
 
 
 def _run_checks(

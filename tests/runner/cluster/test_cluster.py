@@ -46,8 +46,9 @@ class Witness:
 def test_a_whole_audit_is_the_same_on_a_cluster(cluster):
     train = people(400, seed=1)
     forest = RandomForestClassifier(8, min_samples_leaf=3, random_state=0).fit(train[NUMBERS], train["repaid"])
+    few = {"robustness.attack": {"rows": 60, "rounds": 2, "comparison_rows": 5}, "robustness.certify": {"rows": 60}}
     here, there = (
-        fourfold.audit(people(300), model=forest, train=train, **ROLES, **where)
+        fourfold.audit(people(300), model=forest, train=train, **ROLES, options=few, **where)
         for where in ({}, {"scheduler": cluster.address})
     )
     assert check(there, "privacy.membership")["status"] == check(there, "robustness.certify")["status"] == "done"
@@ -57,7 +58,7 @@ def test_a_whole_audit_is_the_same_on_a_cluster(cluster):
 def test_a_worker_killed_midway_changes_no_finding(cluster, tmp_path):
     options = ROLES | {
         "only": ["robustness", "explainability.influence"],
-        "options": {"robustness.attack": {"rows": 700}},
+        "options": {"robustness.attack": {"rows": 700, "rounds": 2, "comparison_rows": 10, "epsilon": 0.05}},
     }
     here = fourfold.audit(people(900), model=Witness(tmp_path), **options)
     there = fourfold.audit(people(900), model=Witness(tmp_path, kills=True), scheduler=cluster.address, **options)
@@ -227,7 +228,7 @@ def test_an_audit_that_loses_its_cluster_is_resumed_without_one(own_cluster, tmp
 
 
 SCRIPT = """
-import os, psutil, fourfold
+import os, psutil, signal, fourfold
 from planted import lender, measured, people
 
 print("started")
@@ -238,8 +239,11 @@ def model(frame):
         me = psutil.Process()
         ends = [end for process in (me, *me.children(True)) for end in process.net_connections()]
         open_to.update(end.laddr.ip for end in ends if end.status == "LISTEN")
+    else:
+        os.kill(os.getpid(), signal.SIGINT)
     return lender(frame)
 
+signal.signal(signal.SIGINT, signal.default_int_handler)
 fourfold.is_home = True
 options = dict(model=model, label="repaid", only="robustness.corruption", effort="quick")
 there = fourfold.audit(people(), workers=1, **options)
@@ -248,7 +252,7 @@ print(open_to, [name for name in ("MKL_NUM_THREADS", "PYTHONHASHSEED") if os.env
 """
 
 
-def test_local_workers_stay_on_loopback_and_do_not_run_the_script_again(tmp_path):
+def test_local_workers_stay_on_loopback_bear_ctrl_c_and_do_not_run_the_script_again(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
     path = {"PYTHONPATH": str(Path(__file__).parents[2])}
     ran = subprocess.run(

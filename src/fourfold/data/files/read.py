@@ -1,6 +1,7 @@
 """A path becomes a typed table."""
 
 from collections.abc import Sequence
+from concurrent.futures import wait
 from pathlib import Path
 
 from fourfold.data.files import limits
@@ -47,6 +48,9 @@ def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: S
             else:
                 found = read_cells(parts, kind, name, options, journal, spread)
             _note_unused(options, journal)
+            # Once Polars is imported, Ctrl-C does not break a wait that has no end.
+            while not digests.done():
+                wait([digests], timeout=0.2)
             reading = journal.reading(title, joint_digest(parts, digests.result() or found.digests))
     return FileTable(found.frame, reading, found.headerless, found.columns, found.stretches)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from fourfold.errors import InputError, brief, quote
+from fourfold.errors import ClusterError, InputError, brief, quote
 
 ADDRESS = re.compile(r"s3:/+", re.IGNORECASE)  # one slash will do, since Path drops the second
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
@@ -84,11 +84,11 @@ def explained(name: str) -> Iterator[None]:
         yield
     except OSError as error:
         if fix := next((fix for signs, fix in _FIXES.items() if re.search(signs, str(error))), None):
-            raise InputError(f"{name} {fix}") from error
+            raise ClusterError(f"{name} {fix}") from error
         if isinstance(error, FileNotFoundError):
             raise InputError(f"{name} not found; check the address") from error
         if "AWS Error" in str(error):
-            raise InputError(f"{name} cannot be read from S3 ({brief(error)}); try again") from error
+            raise ClusterError(f"{name} cannot be read from S3 ({brief(error)}); try again") from error
         raise
 
 

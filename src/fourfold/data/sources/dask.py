@@ -11,7 +11,7 @@ from fourfold.data.sources.frames import from_pandas
 from fourfold.data.sources.parted import in_waves
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.data.values import plain
-from fourfold.errors import InputError, brief
+from fourfold.errors import ClusterError, InputError, brief
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
 
@@ -95,11 +95,15 @@ def _damage(tasks: list[tuple[int, Any]], total: int, error: Exception) -> Input
         try:
             dask.compute(*(task for _, task in first))
             tasks = second
+        except ClusterError:
+            raise
         except Exception:
             tasks = first
     where = "the Dask frame"
     try:
         tasks[0][1].compute()
+    except ClusterError:
+        raise
     except Exception as own:
         where, error = f"partition {tasks[0][0]} (from 0 to {total - 1}) of {where}", own
     return InputError(f"{where} cannot be computed ({brief(error)}); mend it, or the file that it is read from")

@@ -58,8 +58,8 @@ def where_readable(
     try:
         return take(list(names)), list(names)
     except InputError:
-        # Every column of a file can be fetched, so there the fault is in the file, and must be named.
-        if source.from_file:
+        # Every column of a file, or of a Dask or Spark frame, has been fetched once. So there the fault must be named.
+        if source.fully_hashed:
             raise
         readable = [name for name in names if _is_readable(source, name)]
         if len(readable) == len(names):

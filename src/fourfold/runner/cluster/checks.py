@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from fourfold.check import Subject
@@ -16,7 +16,7 @@ from fourfold.runner.plan import Step
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Progress
 
-_TICKS, _SECONDS_TO_STOP = 1000, 2
+_TICKS, _SECONDS_TO_STOP, _POLL = 1000, 2, 0.2
 
 
 def run_checks(
@@ -60,7 +60,11 @@ def run_checks(
         for thread in threads:
             thread.start()
         while len(found) < len(steps):
-            at, ran = ended.get()
+            try:
+                # Once Polars is imported, Ctrl-C does not break a wait that has no end.
+                at, ran = ended.get(timeout=_POLL)
+            except Empty:
+                continue
             if isinstance(ran, BaseException):
                 raise ran
             found[at] = ran

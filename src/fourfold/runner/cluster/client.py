@@ -9,8 +9,9 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from queue import Empty, SimpleQueue
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
+import dask
 from distributed import KilledWorker
 
 from fourfold.check import Subject
@@ -21,6 +22,7 @@ from fourfold.runner.cluster.tasks import Janitor, Parcel, perform
 from fourfold.runner.pieces import Done, Meter, Tools
 from fourfold.version import __version__
 
+T = TypeVar("T")
 SECONDS_WITHOUT_WORKERS = 120.0
 """Long enough for a cluster that starts its workers on demand."""
 _LARGE, _TRIES, _POLL = 1_000_000, 5, 1.0
@@ -50,6 +52,17 @@ class Cluster:
         found: dict[int, Done] = {}
         self._run(function, pieces, Tools(None, Meter()), found.__setitem__, None)
         return [found[at].value for at in range(len(pieces))]
+
+    @contextmanager
+    def computing(self) -> Iterator[None]:
+        """Has Dask frames computed here. Dask's own way waits for ever, or blames the frame for a lost scheduler."""
+
+        def get(graph: Any, keys: Any, **options: Any) -> Any:
+            with self._connected(signs=()):
+                return self._watched(lambda: self._client.get(graph, keys, **options))
+
+        with dask.config.set(scheduler=get):
+            yield
 
     def do(
         self, work: Callable[[Any], Any], pieces: Sequence[Any], tools: Tools, finished: Callable[[int, Done], None]
@@ -96,7 +109,7 @@ class Cluster:
         if faults:
             raise faults[min(faults)]
 
-    def _next(self, ended: SimpleQueue[int]) -> int:
+    def _next(self, ended: SimpleQueue[T]) -> T:
         staffed = time.monotonic()
         while not self.stop.is_set():
             with suppress(Empty):
@@ -112,10 +125,28 @@ class Cluster:
                 )
         raise Stopped
 
+    def _watched(self, call: Callable[[], T]) -> T:
+        """For a call that would not return if the workers were gone."""
+        ended = SimpleQueue[tuple[Any, BaseException | None]]()
+
+        def wait() -> None:
+            try:
+                ended.put((call(), None))
+            except BaseException as error:
+                ended.put((None, error))
+
+        threading.Thread(target=wait, daemon=True).start()
+        value: T
+        value, error = self._next(ended)
+        if error:
+            raise error
+        return value
+
     def _result(self, future: Any) -> Any:
         try:
+            # A finished piece is lost with its worker, and must then be done again.
             with self._connected():
-                return future.result()
+                return self._watched(future.result)
         except KilledWorker as error:
             return RuntimeError(f"a piece of it took {error.allowed_failures + 1} workers down; they may lack memory")
 
@@ -133,12 +164,14 @@ class Cluster:
         return name
 
     @contextmanager
-    def _connected(self) -> Iterator[None]:
+    def _connected(self, signs: tuple[type[Exception], ...] = (OSError, CancelledError)) -> Iterator[None]:
         try:
             yield
+        except ClusterError:
+            raise
         except Exception as error:
             if self.stop.is_set():
                 raise Stopped from None
-            if not isinstance(error, OSError | CancelledError) and self._client.status == "running":
+            if not isinstance(error, signs) and self._client.status == "running":
                 raise
             raise ClusterError(f"lost the Dask scheduler; when it is back, {_RESUME}") from error

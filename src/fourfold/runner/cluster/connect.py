@@ -2,11 +2,13 @@
 
 import logging
 import os
+import signal
 import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
+from multiprocessing import resource_tracker
 from typing import Any
 
 from fourfold.errors import ClusterError, brief, quote
@@ -77,9 +79,9 @@ def _local(distributed: Any, workers: int) -> Iterator[Any]:
 
     # A model may start processes, and may hold the interpreter for longer than a heartbeat.
     patient = {"distributed.worker.daemon": False, "distributed.scheduler.worker-ttl": None}
-    with dask.config.set(patient), _main_is_not_run_again(), _environment_kept():
+    with dask.config.set(patient), _main_is_not_run_again(), _environment_kept(), ExitStack() as stack:
         try:
-            with _environment_kept():
+            with _environment_kept(), _deaf_to_ctrl_c():
                 cluster = distributed.LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
@@ -92,18 +94,31 @@ def _local(distributed: Any, workers: int) -> Iterator[Any]:
                     scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
                     env={"POLARS_MAX_THREADS": "1"},
                 )
+                stack.callback(_close, cluster)
         except Exception as error:
             raise ClusterError(f"cannot start {workers} workers ({brief(error)}); leave out --workers") from error
-        try:
-            yield cluster
-        finally:
-            _close(cluster)
+        yield cluster
 
 
 def _close(part: Any) -> None:
     """The findings are in hand, or another error is on its way."""
     with suppress(Exception):
         part.close()
+
+
+@contextmanager
+def _deaf_to_ctrl_c() -> Iterator[None]:
+    """Threads started here pass that on to the workers, which would each print a traceback. The client stops them."""
+    if sys.platform == "win32":
+        yield
+        return
+    # Starting this later would undo the mask.
+    resource_tracker.ensure_running()
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 @contextmanager
