@@ -65,9 +65,11 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
     if len(classes) == 1 and (pair := _pair_of([key(classes[0])])):
         classes = [classes[0] if same == key(classes[0]) else same for same in pair]
     target = Target("classification", tuple(classes))
+    # Once, and not for each of a thousand classes' names.
+    known = target.match(()) or {}
 
     def index(value: str, option: str) -> int:
-        if not (matched := target.match([value])) or key(value) is None:
+        if not (matched := known if key(value) in known else target.match([value])) or key(value) is None:
             raise InputError(f"{quote(value)} ({option}) is not one of the classes; {suggest(value, classes)}")
         return matched[key(value)]
 
