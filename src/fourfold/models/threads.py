@@ -34,6 +34,6 @@ def side_by_side(work: Callable[[P], R], pieces: Sequence[P], threaded: bool = T
     # scikit-learn swaps the process's warning filters as it works, which threads would leave in a muddle.
     with (
         warnings.catch_warnings(record=True),
-        ThreadPoolExecutor(threads, initializer=_ALONE.set, initargs=[True]) as pool,
+        ThreadPoolExecutor(threads, initializer=_ALONE.set, initargs=(True,)) as pool,
     ):
         return list(pool.map(work, pieces))

@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ _DECIMALS = 5
 """Of a model's scores. Further ones move with the order in which threads add."""
 _MOST_CELLS = 100_000_000
 """Of a training frame that is digested here."""
+_CELLS_AT_ONCE = 10_000_000
 
 
 def fingerprint(settings: Settings, steps: Sequence[Step], policy: Policy, prepared: Prepared) -> dict[str, str]:
@@ -75,15 +75,16 @@ def _rows(subject: Subject) -> list[Any]:
     return [*_cells(data.source, data.columns), *_inputs(subject.bench.examples)]
 
 
-def _cells(source: Source, names: Sequence[str]) -> list[str]:
-    digests, rows = [], np.arange(source.height)
-    for name in names:
+def _cells(source: Source, names: Sequence[str], most: int = _CELLS_AT_ONCE) -> list[str]:
+    if len(names) > (step := max(most // source.height, 1)):
+        return [own for at in range(0, len(names), step) for own in _cells(source, names[at : at + step])]
+    try:
+        frame = source.take(np.arange(source.height), names)
+    except (InputError, pl.exceptions.PolarsError):
         # No check uses a column that cannot be fetched, such as DuckDB's INTERVAL.
-        with suppress(InputError, pl.exceptions.PolarsError):
-            column = source.take(rows, [name]).to_series()
-            if not column.dtype.is_nested() and column.dtype != pl.Object:
-                digests.append(_digest([plain(column).hash().to_numpy()]))
-    return digests
+        return _cells(source, names, 0) if len(names) > 1 else []
+    simple = [column for column in frame if not column.dtype.is_nested() and column.dtype != pl.Object]
+    return [_digest([plain(column).hash().to_numpy()]) for column in simple]
 
 
 def _inputs(examples: Examples) -> list[Any]:

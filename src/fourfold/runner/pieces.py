@@ -46,7 +46,7 @@ class Tools(NamedTuple):
         value = work(piece)
         return Done(value, self.queries - queries, self.meter.advanced - advanced, time.perf_counter() - start)
 
-    def count(self, done: Done) -> None:
+    def charge(self, done: Done) -> None:
         """Adds the cost of a piece that others did."""
         self.meter.advance(done.advanced)
         if self.engine:
@@ -127,7 +127,7 @@ class Dealer:
             self.seconds -= time.perf_counter() - start
 
     def _count(self, done: Done) -> None:
-        self._tools.count(done)
+        self._tools.charge(done)
         self.seconds += done.seconds
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -31,7 +31,7 @@ def to_plain(value: Any) -> Any:
     name = f"{kind.__module__}:{kind.__qualname__}"
     if issubclass(_named(name), Stored):
         return {"class": name, "json": value.model_dump_json()}
-    names = value._fields if isinstance(value, tuple) else [field.name for field in dataclasses.fields(value)]
+    names = value._fields if issubclass(kind, tuple) else [field.name for field in dataclasses.fields(value)]
     return {"class": name, "fields": {field: to_plain(getattr(value, field)) for field in names}}
 
 

@@ -24,7 +24,7 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
     distributed = need("distributed", "--scheduler" if scheduler else "--workers")
     with ExitStack() as stack:
         stack.enter_context(_quiet())
-        cluster = scheduler or stack.enter_context(_local(distributed, workers or 1))
+        cluster: Any = scheduler or stack.enter_context(_local(distributed, workers or 1))
         try:
             with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
                 client = distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT if scheduler else 60, name="fourfold")
