@@ -63,6 +63,10 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return _new_lock, (type(value).__name__,)
         if type(value).__name__ in ("InferenceSession", "NodeArg") and type(value).__module__.startswith("onnxruntime"):
             return as_recipe(value)
+        if type(value).__name__ == "CompileableContextVar":
+            # The hooks that transformers leaves on a model write into a global, so they must get the worker's own.
+            home = sys.modules[type(value).__module__]
+            return getattr, (home, next(name for name, own in vars(home).items() if own is value))
         return super().reducer_override(value)
 
 
