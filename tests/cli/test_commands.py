@@ -151,11 +151,18 @@ def test_redaction_leaves_no_value_of_a_row(cli):
 def test_ctrl_c_while_writing_leaves_one_whole_audit(cli, monkeypatch, step):
     cli(*ON_FILE, "--only", "performance", "--title", "Earlier")
     real = os.fsync if step == "os.fsync" else Path.replace
-    monkeypatch.setattr(step, lambda *given: (real(*given), signal.raise_signal(signal.SIGINT)))
+
+    def interrupted(*given):
+        real(*given)
+        if ".unfinished" not in str(given[0]):
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(step, interrupted)
     assert cli(*ON_FILE, "--only", "performance", "--title", "Later").status == 130
     assert written()["title"] == ("Earlier" if step == "os.fsync" else "Later")
     assert f"<h1>{written()['title']}</h1>" in Path("fourfold-audit/report.html").read_text()
-    assert len(list(Path("fourfold-audit").iterdir())) == 3
+    left = sorted(path.name for path in Path("fourfold-audit").iterdir())
+    assert left == [".unfinished", "audit.json", "findings.csv", "report.html"]
 
 
 def test_checks_lists_needs_and_options(cli):
