@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from fnmatch import fnmatchcase
+from functools import cache
 from importlib.resources import files
 from os import PathLike
 from os.path import isfile
@@ -37,7 +38,7 @@ def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> P
     if any(path.samefile(heir) for heir in heirs):
         circle = " extends ".join(each.name for each in (*heirs, path))
         raise InputError(f"policies extend each other in a circle ({circle}); take out one extends")
-    own = _read(path)
+    own = _preset(path) if path in PRESETS.values() else _read(path)
     base = Policy(name="", rules=[]) if own.extends is None else _load(own.extends, path.parent, (*heirs, path))
     renamed = {criterion.name for criterion in own.criteria}
     return base.model_copy(
@@ -70,6 +71,11 @@ def _read(path: Path) -> _Written:
     except InputError as error:
         raise InputError(f"policy {path.name}: {error}") from None
     return written
+
+
+@cache
+def _preset(path: Path) -> _Written:
+    return _read(path)
 
 
 def _is_weight(value: object) -> bool:
