@@ -27,8 +27,10 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable .
 	touch $@
 
+# pip finds the build of torch that this machine is set up for. uv installs the rest in a fraction of pip's time.
 .venv/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check '$(TORCH)' --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-compile --no-deps '$(TORCH)' uv
+	UV_NATIVE_TLS=1 $(BIN)/uv pip install --quiet --python $(BIN)/python '$(TORCH)' --editable '.[dev]'
 	touch $@ .venv/.core
 
 .PHONY: bench figures
