@@ -1,3 +1,4 @@
+import gc
 import json
 import subprocess
 import sys
@@ -19,6 +20,8 @@ class RealCluster:
         self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", file)
         wait_until(lambda: file.exists() and file.read_text().rstrip().endswith("}"))
         self.address = json.loads(file.read_text())["address"]
+        # Dask deadlocks if an earlier client is collected while this one starts or stops.
+        gc.collect()
         self.client = Client(self.address, set_as_default=False, timeout=120)
 
     def _start(self, *arguments):
@@ -32,6 +35,7 @@ class RealCluster:
         wait_until(lambda: len(self.client.nthreads()) == count)
 
     def close(self):
+        gc.collect()
         self.client.close()
         for process in (*self.workers, self.scheduler):
             process.kill()

@@ -1,5 +1,6 @@
 """Reaching a cluster, or starting one on this machine, and making sure that it runs this fourfold."""
 
+import gc
 import logging
 import os
 import signal
@@ -26,7 +27,10 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
         stack.enter_context(_quiet())
         cluster: Any = scheduler or stack.enter_context(_local(distributed, workers or 1))
         try:
-            with warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning):
+            with (
+                _no_collection(),
+                warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning),
+            ):
                 client = distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT if scheduler else 60, name="fourfold")
         except Exception as error:
             cause = "" if isinstance(error, OSError) else f" ({brief(error, 120)})"
@@ -102,7 +106,7 @@ def _local(distributed: Any, workers: int) -> Iterator[Any]:
 
 def _close(part: Any) -> None:
     """The findings are in hand, or another error is on its way."""
-    with suppress(Exception):
+    with _no_collection(), suppress(Exception):
         part.close()
 
 
@@ -119,6 +123,18 @@ def _deaf_to_ctrl_c() -> Iterator[None]:
         yield
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Dask starts and stops its loops under one lock, and a dead client that is collected just then waits for it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager
