@@ -85,7 +85,7 @@ def _local(distributed: Any, workers: int) -> Iterator[Any]:
     patient = {"distributed.worker.daemon": False, "distributed.scheduler.worker-ttl": None}
     with dask.config.set(patient), _main_is_not_run_again(), _environment_kept(), ExitStack() as stack:
         try:
-            with _environment_kept(), _deaf_to_ctrl_c():
+            with _no_collection(), _environment_kept(), _deaf_to_ctrl_c():
                 cluster = distributed.LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
