@@ -1,20 +1,21 @@
 """A Hugging Face text classifier: logits for strings, and slopes by its embeddings."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import device_of, placed
+from fourfold.models.language.batching import by_length
 from fourfold.models.torch_module import borrowed
 from fourfold.stats.arrays import Floats, Ints
 
 MOST_TOKENS = {"cpu": 2048, "other": 16_384}
 """In one pass, padding included."""
-_SLACK = 1.15
-"""How much longer than its shortest text a batch's longest may be. A CPU pays for every padded token."""
+_A_PASS = {"cpu": 64, "other": 4096}
+"""What a pass costs before its first token, in tokens: every weight is read once, however few the texts."""
 _NO_LIMIT = 4096
 """Tokens read by a model that states no limit."""
 
@@ -47,7 +48,8 @@ class TextNetwork:
         self.limit = min(limit or tokenizer.model_max_length, _positions(module))
         """Tokens read of a text."""
         self._device = device_of(self.module)
-        self._most = MOST_TOKENS.get(self._device.type, MOST_TOKENS["other"])
+        kind = "cpu" if self._device.type == "cpu" else "other"
+        self._most, self._a_pass = MOST_TOKENS[kind], _A_PASS[kind]
         self._pad = getattr(module.config, "pad_token_id", None)
 
     def __call__(self, texts: Sequence[str]) -> Floats:
@@ -147,7 +149,8 @@ class TextNetwork:
         # The wrapper round the tokenizer would take several times as long as the work.
         backend = self.tokenizer.backend_tokenizer
         backend.no_padding()
-        pieces = [each.ids for each in backend.encode_batch([f" {word}" for word in words], add_special_tokens=False)]
+        encoded = backend.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
+        pieces = [each.ids for each in encoded]
         sizes = np.array([len(ids) for ids in pieces])
         ids, places = np.unique(np.array([token for ids in pieces for token in ids], np.int64), return_inverse=True)
         with torch.no_grad():
@@ -167,16 +170,9 @@ class TextNetwork:
         tokens["input_ids"] = [ids or [self._blank] for ids in tokens["input_ids"]]
         return tokens
 
-    def _batches(self, lengths: Ints, most: int) -> Iterator[Ints]:
-        """Texts of about one length go together. A model that knows no padding takes one at a time."""
-        order, start = np.argsort(lengths, kind="stable"), 0
-        while start < len(order):
-            ahead = lengths[order[start : start + (most if self._pad is not None else 1)]]
-            padded = ahead * np.arange(1, len(ahead) + 1)
-            alike = (ahead <= ahead[0] * _SLACK + 1) | (self._device.type != "cpu")
-            size = max(int(((padded <= most) & alike).sum()), 1)
-            yield order[start : start + size]
-            start += size
+    def _batches(self, lengths: Ints, most: int) -> list[Ints]:
+        """A model that knows no padding takes one at a time."""
+        return by_length(lengths, most if self._pad is not None else 1, self._a_pass)
 
     def _padded(self, tokens: dict[str, list[Any]], rows: Ints) -> dict[str, Any]:
         import torch
