@@ -131,6 +131,8 @@ def with_model(
     # With nothing to name the classes, only the answers can, and a rare one must not be missed.
     tried = _PROBE if labels or adapter.classes else _BLIND_PROBE
     tried = min(tried, max(MOST_CELLS // inputs.codec.width, 2), int(_PROBE_COST / (adapter.cost or 1)) + 2)
+    if output not in (None, "label") and not adapter.decide:
+        tried = 2  # Only the answer's shape is left to learn.
     probe = x[draw(len(x), tried, generator(0, "probe"))]
     model = connect(
         replace(adapter, notes=[*adapter.notes, *inputs.notes]),
