@@ -67,6 +67,28 @@ def test_fast_slopes_use_bf16_only_where_the_hardware_has_it(bench, swatches, mo
     assert 0 < np.abs(slopes(True, fast=True) - exact).max() < 0.01
 
 
+@pytest.mark.parametrize(
+    ("flatten", "gains"),
+    [
+        (lambda x: x.flatten(1), True),
+        (lambda x: x.view(len(x), -1), False),
+        (lambda x: x.view(len(x) * 3, -1).reshape(len(x), -1), False),
+        (lambda x: x.as_strided((len(x), 288), (288, 1)), False),
+    ],
+)
+def test_a_deep_network_gets_channels_last_only_if_its_answers_stay(swatches, flatten, gains):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 3, 3, padding=1) for _ in range(16)]
+    for layer in layers:
+        nn.init.dirac_(layer.weight).data.add_(torch.randn(3, 3, 3, 3) / 30)
+    model = nn.Sequential(*layers, Apply(flatten), nn.Linear(288, 2))
+    usual = network.Network(model, lambda block: block.permute(0, 3, 1, 2).contiguous())
+    quick, block = network.quickest(usual, (8, 12)), np.random.default_rng(1).random((4, 8, 12, 3), np.float32)
+    assert quick.channels_last == gains
+    assert quick.score(block) == pytest.approx(usual.score(block), abs=1e-4)
+    assert quick.gradient(block, np.ones_like) == pytest.approx(usual.gradient(block, np.ones_like), abs=1e-4)
+
+
 def test_the_model_and_the_images_come_back_unchanged(swatches):
     layers = [Apply(lambda x: x.sub_(0.5)), nn.Conv2d(3, 2, 3), nn.BatchNorm2d(2), nn.Dropout(), nn.Flatten()]
     model, images = nn.Sequential(*layers, nn.Linear(120, 3)).double(), swatches[0] / np.float32(255)

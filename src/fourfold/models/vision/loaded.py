@@ -6,7 +6,7 @@ from typing import Any
 
 from fourfold.data.images import Shape
 from fourfold.models.adapter import Adapter
-from fourfold.models.vision.network import Network
+from fourfold.models.vision.network import Network, quickest
 
 
 @dataclass(frozen=True)
@@ -23,4 +23,5 @@ class Classifier:
 
 
 def adapt_network(network: Network, shape: Shape, name: str, kind: str, **more: Any) -> Adapter:
+    network = quickest(network, shape)
     return Adapter(name, kind, network.score, gradient=network.gradient, cost=network.cost(shape), **more)

@@ -1,7 +1,7 @@
 """Running a torch module on a block of images."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,8 @@ from fourfold.models.torch_module import borrowed, forward
 
 LUMA = (0.299, 0.587, 0.114)
 GREY = "It takes one channel, so it was given each image's brightness."
+_DEEP, _ROUNDING = 16, 1e-4
+"""The fewest convolutions that gain from another layout, and the share by which that may move an answer."""
 
 
 def channels_first(block: Any) -> Any:
@@ -35,6 +37,8 @@ class Network:
     """From a tensor (n, height, width, 3) to the module's input, differentiably."""
     call: Callable[[Any, Any], Any] = forward
     """From the module and its input to one tensor."""
+    channels_last: bool = False
+    """The input has the same shape and values, with each pixel's channels side by side in memory."""
 
     def score(self, block: Pixels) -> Any:
         import torch
@@ -80,6 +84,8 @@ class Network:
         own = chain(self.module.parameters(), self.module.buffers())
         dtype = next((part.dtype for part in own if part.is_floating_point()), torch.float32)
         fed = self.feed(given).to(dtype)
+        if self.channels_last:
+            fed = fed.contiguous(memory_format=torch.channels_last)
         if not in_bf16:
             return self.call(self.module, fed)
         with torch.autocast(given.device.type, torch.bfloat16):
@@ -104,6 +110,29 @@ def fitted(module: Any, shape: Shape, call: Callable[[Any, Any], Any] = forward)
         f"given a tensor of shape {(2, 3, *shape)}, the torch module {problems[0]}; "
         "if it takes another size, set --image-size"
     )
+
+
+def quickest(network: Network, shape: Shape) -> Network:
+    """A CPU convolves about a fifth sooner with channels last. Some modules refuse that layout, or misread it."""
+    import torch
+
+    layers = sum(isinstance(part, torch.nn.Conv2d) for part in network.module.modules())
+    if layers < _DEEP or device_of(network.module).type != "cpu":
+        return network
+    other, seen = replace(network, channels_last=True), []
+    # Two images, since a view across images still works on one.
+    test = np.random.default_rng(0).random((2, *shape, 3), np.float32)
+
+    def weigh(scores: Any) -> Any:
+        seen.append(scores)
+        return np.ones_like(scores)
+
+    try:
+        usual = network.score(test)
+        other.gradient(test, weigh)
+    except Exception:
+        return network
+    return other if np.abs(seen[0] - usual).max() <= _ROUNDING * np.abs(usual).max() else network
 
 
 def blank(count: int, shape: Shape) -> Pixels:
