@@ -50,7 +50,11 @@ class Confusion:
     cells: Mapping[Cell, Mass]
 
     def mass(self, cells: Sequence[Cell] = _CELLS) -> Mass:
-        return sum((self.cells[cell] for cell in cells), Mass())
+        rows = weight = weight2 = 0.0
+        for cell in cells:
+            own = self.cells[cell]
+            rows, weight, weight2 = rows + own.rows, weight + own.weight, weight2 + own.weight2
+        return Mass(rows, weight, weight2)
 
     def rate(self, hits: Sequence[Cell], among: Sequence[Cell], if_empty: str) -> Counted:
         total = self.mass(among)

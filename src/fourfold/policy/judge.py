@@ -26,8 +26,11 @@ def judge(measured: Measurements, policy: Policy) -> Record:
     score_of = verifai.pillar_score if policy.scoring == "verifai" else pillar_score
     verdicts: dict[Pillar, Verdict | None] = {}
     scores: dict[Pillar, Score | None] = {}
+    by_pillar = defaultdict(list)
+    for finding in findings:
+        by_pillar[finding.pillar].append(finding)
     for pillar in PILLARS:
-        own = [finding for finding in findings if finding.pillar == pillar]
+        own = by_pillar[pillar]
         found = pillar_verdict(own, [run for run in measured.checks if run.pillar == pillar], policy)
         verdicts[pillar] = "inconclusive" if found != "fail" and pillar in missing.values() else found
         scores[pillar] = score_of(pillar, [finding for finding in scored if finding.pillar == pillar], own, policy)
@@ -74,9 +77,15 @@ def _judge_findings(findings: Sequence[Finding], policy: Policy, matches: Sequen
         families[family(finding, place)].append(finding)
     alphas = {name: joint_alpha(members) for name, members in families.items()}
     return [
-        finding.model_copy(update=_judgement(finding, policy, place, alphas[family(finding, place)]))
+        _with(finding, _judgement(finding, policy, place, alphas[family(finding, place)]))
         for finding, place in zip(findings, places, strict=True)
     ]
+
+
+def _with(finding: Finding, fields: dict[str, Any]) -> Finding:
+    own = vars(finding)
+    changed = {name: value for name, value in fields.items() if own[name] != value}
+    return finding.model_copy(update=changed) if changed else finding
 
 
 def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float) -> dict[str, Any]:
