@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import fourfold
+from fourfold.models.vision import network
 from fourfold.robustness.image import search, store
 from fourfold.robustness.image.gradient import checkpoints
 
@@ -167,11 +168,22 @@ def test_a_misleading_gradient_is_noticed_when_square_does_better():
     assert "Square" in masked(attack(images, labels, backwards, epsilon=0.02, queries=200, steps=5))[0]
 
 
-def test_a_saturated_sigmoid_is_seen_through():
+@pytest.mark.parametrize("bf16", [False, True])
+def test_a_saturated_sigmoid_is_seen_through(monkeypatch, bf16):
+    monkeypatch.setattr(network, "has_bf16", lambda device: bf16)
     images, labels, model, flips = linear()
     lone = nn.Sequential(model, Apply(lambda z: torch.sigmoid(1e4 * (z[:, 1] - z[:, 0]))))
     run = attack(images, labels, lone, epsilon=0.01, methods="fgsm")
     assert masked(run) and robust(run) == pytest.approx((flips["linf"] > 0.01).mean())
+
+
+def test_a_sigmoid_that_is_flat_only_in_bf16_is_not_called_masked(monkeypatch):
+    monkeypatch.setattr(network, "has_bf16", lambda device: True)
+    images, labels, model, flips = linear()
+    steep = 12 / np.abs(np.diff(model(tensor(images)).numpy())).max()
+    lone = nn.Sequential(model, Apply(lambda z: torch.sigmoid(steep * (z[:, 1] - z[:, 0]))))
+    run = attack(images, labels, lone, epsilon=0.01, methods="fgsm")
+    assert not masked(run) and robust(run) == pytest.approx((flips["linf"] > 0.01).mean())
 
 
 def test_without_gradients_or_scores_what_applies_runs():

@@ -41,11 +41,13 @@ class Oracle:
             order = np.argsort(np.concatenate(sides))
             return Answers.join([part[0] for part in parts])[order], np.concatenate([part[1] for part in parts])[order]
         self.passes += (1 + BACKWARD) * len(x)
+        # In bf16 a sigmoid is flat much sooner, even a cooled one. So only float32 can show a mask, or see through it.
+        fast = fast and not known.all()
         with see_through() if known.all() else nullcontext():
             answers, slopes = self.engine.slopes(x, lambda logits, rows: weigh(logits, np.arange(len(x))[rows]), fast)
         if expected and not known.all() and (flat := ~slopes.any(axis=(1, 2, 3))).any():
-            self.dead[places[flat]] = True
-            return self.slopes(x, places, weigh, fast, expected)
+            self.dead[places[flat]] = not fast
+            return self.slopes(x, places, weigh, False, expected)
         return answers, slopes
 
     def _of(self, some: Ints, x: Items, places: Ints, weigh: Weigh, fast: bool, expect: bool) -> tuple[Answers, Items]:
