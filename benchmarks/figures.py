@@ -19,9 +19,10 @@ class Result(NamedTuple):
 
 
 def machine():
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    about = Path("/proc/cpuinfo").read_text()
+    model, bf16 = re.search(r"model name\s*: (.*)", about), " with bf16" * ("bf16" in about)
     cores, python = len(os.sched_getaffinity(0)), platform.python_version()
-    return f"{cores} cores of {model[1] if model else platform.machine()}, Python {python}"
+    return f"{cores} cores of {model[1] if model else platform.machine()}{bf16}, Python {python}"
 
 
 def read(path):
