@@ -42,6 +42,12 @@ def test_an_audit_writes_three_files_that_agree(cli):
     ]
 
 
+def test_the_terminal_gives_the_accuracy_with_its_interval(cli):
+    table = decisions()
+    ran = cli(*ON_FILE, "--only", "performance")
+    assert f"Accuracy: {(table['repaid'] == table['approved']).mean():.1%} (95% interval " in ran.out
+
+
 def test_the_record_follows_the_published_schema_and_loads_whole(cli):
     schema = json.loads((ROOT / "docs/audit.schema.json").read_text())
     cli(*WITH_MODEL, "--protected", "sex", "--train", "loans.csv")

@@ -10,6 +10,7 @@ from rich.text import Text
 
 from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
+from fourfold.report import numbers
 from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
@@ -46,6 +47,8 @@ def summarise(record: Record, console: Console) -> None:
             plain(standing.score_of or (words.unscored(name) if name in PILLARS else ""), "dim"),
         )
     console.print(table)
+    if performance := _performance(record, words):
+        console.print(plain(performance, "dim"))
     shown = Table.grid(padding=(0, 2))
     shown.add_column(no_wrap=True)
     shown.add_column(overflow="fold")
@@ -55,6 +58,16 @@ def summarise(record: Record, console: Console) -> None:
             shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
     if shown.row_count:
         console.print("", shown)
+
+
+def _performance(record: Record, words: Words) -> str | None:
+    """The leading figure, since a useless model can pass everything else."""
+    for finding in record.findings:
+        if finding.pillar == "performance" and finding.low is not None:
+            unit = words.metric(finding).unit
+            interval = numbers.span(finding.low, finding.high, unit)
+            return f"{words.heading(finding)}: {numbers.value(finding, unit, suffix=True)} (95% interval {interval})."
+    return None
 
 
 def warn(record: Record, console: Console) -> None:
