@@ -5,6 +5,7 @@ import json
 import zipfile
 
 import polars as pl
+import pyarrow.parquet
 import pytest
 import xlsxwriter
 from hypothesis import HealthCheck, given, settings
@@ -129,6 +130,44 @@ def test_long_runs_of_spaces_beside_a_quote(read):
 def test_codecs_that_are_not_for_files_are_refused(read, encoding):
     with pytest.raises(InputError, match="is unknown; try utf-8"):
         read("a,b\n\\ud800,+2AA-é\n", encoding=encoding)
+
+
+def test_a_separator_that_is_no_character_is_refused(read):
+    with pytest.raises(InputError, match=r"--separator .* cannot be used"):
+        read("a,b\n1,2\n", separator="\udca7")
+
+
+def parquet(values, **options):
+    plain = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+    pyarrow.parquet.write_table(pyarrow.table({"a": values}), file := io.BytesIO(), **plain, **options)
+    return file.getvalue()
+
+
+def test_a_parquet_page_of_minus_one_values_does_not_end_the_process(read):
+    whole = parquet([1, None, 3], data_page_version="1.0")
+    assert read(whole)[0] == {"a": [1, None, 3]}
+    with pytest.raises(InputError, match="damaged or incomplete Parquet"):
+        read(whole.replace(b"\x2c\x15\x06", b"\x2c\x15\x01", 1))
+
+
+def test_a_parquet_value_that_fails_its_checksum_is_not_read(read):
+    whole = parquet(["first", "other"], write_page_checksum=True)
+    assert read(whole)[0] == {"a": ["first", "other"]}
+    with pytest.raises(InputError, match="damaged or incomplete Parquet"):
+        read(whole.replace(b"other", b"otter"))
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pl.Series([2**100, None], dtype=pl.Int128),
+        pl.Series([[1, 2], None], dtype=pl.Array(pl.Int8, 2)),
+        pl.Series([["x"], None], dtype=pl.List(pl.Categorical)),
+    ],
+)
+def test_parquet_that_only_polars_reads_is_not_called_damaged(read, column):
+    pl.DataFrame({"a": column}).write_parquet(file := io.BytesIO())
+    assert read(file.getvalue())[0] == {"a": column.to_list()}
 
 
 def test_a_score_too_large_to_work_with_is_named():

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import groupby
@@ -130,10 +130,22 @@ def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
         schema = scan.collect_schema()
         limits.check_width(part.name, len(schema))
         rows = scan.select(pl.len()).collect().item()
-        # Where the decoder panics, the batches just stop.
-        if decode and sum(batch.height for batch in scan.collect_batches()) != rows:
-            raise ValueError("fewer rows than the footer says")
+        if decode:
+            _vet_pages(part)
+            # Where the decoder panics, the batches just stop.
+            if sum(batch.height for batch in scan.collect_batches()) != rows:
+                raise ValueError("fewer rows than the footer says")
         return _Footer(schema, rows, digest(part) if hashed else "")
+
+
+def _vet_pages(part: Part) -> None:
+    """Polars believes a page's sizes, and ends the process if they are absurd. Arrow raises an OSError."""
+    import pyarrow.parquet
+
+    # Arrow's other errors are for types that only Polars has, such as integers of 128 bits.
+    with part.path.open("rb") as file, suppress(pyarrow.ArrowException):
+        for _ in pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).iter_batches(use_threads=False):
+            pass
 
 
 def _describe_object(part: s3.Object) -> _Footer:

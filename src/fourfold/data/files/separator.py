@@ -41,7 +41,8 @@ def detect_separator(head: list[str], options: ReadOptions) -> str:
 
 def _given(spelling: str) -> str:
     mark = SPELLINGS.get(spelling.lower(), spelling.strip(" ") or spelling[:1])
-    if not mark or set(mark) & set('"\r\n'):
+    # A byte that is not UTF-8 comes from the command line as half of a surrogate pair.
+    if not mark or re.search('["\r\n\ud800-\udfff]', mark):
         raise InputError(f'--separator {quote(spelling)} cannot be used; give one such as ";", tab or spaces')
     return mark
 
