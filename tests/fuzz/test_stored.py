@@ -1,9 +1,10 @@
 """Records, policies and configs that once opened and then crashed, or crashed in opening."""
 
 import json
+import math
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from planted import decisions, groups
 
@@ -12,6 +13,7 @@ from fourfold.record import storage
 from fourfold.record.finding import Finding
 from fourfold.report.intervals import scale_for
 from fourfold.runner.config import settle
+from fourfold.stats.intervals import Interval, farthest, ratio
 
 AXIS = {"title": "x"}
 RULE = '[[rules]]\ncheck = "fairness.groups"\nmetrics = ["selection_rate_ratio"]\ngate = true\n'
@@ -151,3 +153,20 @@ def test_any_numbers_have_a_place_on_their_strip(numbers, band, unit):
     value, low, high = numbers
     scale = scale_for([Finding(check="c", metric="m", value=value, low=low, high=high, n=1, band=band)], unit)
     assert all(0 <= scale.at(number) <= 100 for number in numbers)
+
+
+def test_a_share_without_a_value_has_a_strip_whatever_its_band():
+    scale = scale_for([Finding(check="c", metric="m", value=None, low=None, high=None, n=0, band=(0, 1e18))], "percent")
+    assert scale.low < scale.high
+
+
+def test_a_ratio_of_tiny_amounts_rules_nothing_out():
+    assert ratio(Interval(2e-301, 1e-301, 3e-301), Interval(4e-301, 3e-301, 5e-301)) == (0.5, 0, math.inf)
+
+
+@settings(derandomize=True, deadline=None, database=None, max_examples=150)
+@given(st.floats(-1e18, 1e18), st.floats(-1e18, 1e18))
+@example(0.3, 1e9)
+def test_the_farthest_of_one_exact_number_is_that_number(value, neutral):
+    rounding = 1e-11 + abs(neutral) * 1e-15
+    assert farthest([Interval(value, value, value)], neutral) == pytest.approx([value] * 3, abs=rounding)

@@ -174,3 +174,10 @@ def test_a_score_too_large_to_work_with_is_named():
     table = decisions(20).assign(score=[-1.7e308, 1.7e308] * 10)
     with pytest.raises(InputError, match=r'"score".*too large'):
         groups(table, score="score", threshold=0)
+
+
+@pytest.mark.parametrize("other", [0, 1])
+def test_a_weight_whose_square_vanishes_is_named(other):
+    table = decisions(20).assign(w=[1e-300, other, 1, 1] * 5)
+    with pytest.raises(InputError, match=r'"w".*1e-300.*too small'):
+        groups(table, weight="w")

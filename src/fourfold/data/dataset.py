@@ -16,6 +16,7 @@ from fourfold.data.tally import UNKNOWN, Tally
 from fourfold.data.target import MOST_CLASSES, Target, check_labels, classes_on_file, classify, is_continuous
 from fourfold.data.values import key, recode, spellings
 from fourfold.errors import InputError, listing, quote
+from fourfold.record.base import LARGEST
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw
@@ -136,6 +137,12 @@ class Dataset:
             fault = f"holds {low:g}" if low < 0 else "is 0 throughout"
             raise InputError(
                 f"column {quote(column)} (--weight) {fault}; weights must be positive, or 0 to ignore a row"
+            )
+        least = low or self.source.span([column], nw.when(number(column) > 0).then(number(column)))[0]
+        if least < 1 / LARGEST:
+            raise InputError(
+                f"column {quote(column)} (--weight) holds {least:g}, which is too small to work with; "
+                "scale the weights up, or make it 0 to ignore the row"
             )
         weight = number(column).fill_null(0.0)
         self._keys["weighted"] = weight > 0

@@ -83,7 +83,9 @@ def _ratio_floor(a: Interval, b: Interval, correlation: float) -> float:
     cross = a.value * b.value - correlation * below * above
     top, bottom = a.value**2 - below**2, b.value**2 - above**2
     # This form of the quadratic's root stays finite where `bottom` is zero.
-    return top / (cross + math.sqrt(max(cross**2 - top * bottom, 0.0)))
+    divisor = cross + math.sqrt(max(cross**2 - top * bottom, 0.0))
+    # The products of tiny amounts round to zero, and then nothing is known of the floor.
+    return top / divisor if divisor else 0.0
 
 
 @lru_cache(maxsize=4096)
@@ -114,4 +116,4 @@ def farthest(parts: Sequence[Interval], neutral: float) -> Interval:
         if part.high >= neutral + certain - 1e-12:
             limits += [max(part.low, neutral + certain), part.high]
     value = max((part.value for part in parts), key=lambda value: abs(value - neutral))
-    return Interval(value, min(*limits, value), max(*limits, value))
+    return Interval(value, min([*limits, value]), max([*limits, value]))
