@@ -18,7 +18,7 @@ class ClusterError(InputError):
 
 def quote(value: object, width: int = 60) -> str:
     """A user's value, fit for one line of a message."""
-    text = "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value)[: width + 1])
+    text = _escaped(str(value)[: width + 1])
     return f'"{text}"' if len(text) <= width else f'"{text[: width - 1]}…"'
 
 
@@ -39,6 +39,10 @@ def suggest(wanted: object, known: Iterable[object]) -> str:
 
 def brief(error: BaseException, width: int = 240) -> str:
     """Another library's exception, on one line."""
-    text = " ".join(str(error).split())
+    text = _escaped(" ".join(str(error).split())[: width + 1])
     text = text if len(text) <= width else f"{text[: width - 1]}…"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
+
+
+def _escaped(text: str) -> str:
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

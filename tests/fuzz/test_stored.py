@@ -79,6 +79,15 @@ def test_a_record_that_could_not_be_drawn_does_not_open(audit, load, damage, mes
     assert message in refusal(lambda: load(record))
 
 
+@pytest.mark.parametrize("odd", ["\x1b", "\0", "\uffff"])
+def test_a_control_character_on_an_axis_does_not_end_the_process(audit, load, odd):
+    axis, line = {"title": f"annual{odd}income"}, {"name": f"a{odd}b", "x": [1, 2], "y": [1, 2]}
+    record = audit.to_dict()
+    [run] = [run for run in record["checks"] if run["id"] == "fairness.groups"]
+    run["evidence"].append({"kind": "curve", "title": "t", "x": axis, "y": axis, "lines": [line, line]})
+    assert ">annual income</text>" in load(record).report()
+
+
 def test_two_verdicts_are_not_settled_by_their_order(audit, load):
     text = json.dumps(audit.to_dict()).removesuffix("}") + ', "verdict": "pass"}'
     assert '"verdict" twice' in refusal(lambda: load(text))

@@ -14,6 +14,7 @@ from planted import decisions, groups
 
 from fourfold import InputError
 from fourfold.data.files import ReadOptions, limits, read_table
+from fourfold.errors import brief
 
 quick = settings(
     derandomize=True,
@@ -181,3 +182,12 @@ def test_a_weight_whose_square_vanishes_is_named(other):
     table = decisions(20).assign(w=[1e-300, other, 1, 1] * 5)
     with pytest.raises(InputError, match=r'"w".*1e-300.*too small'):
         groups(table, weight="w")
+
+
+def test_no_name_of_a_column_is_kept_for_the_reader(read):
+    row = {"\0cell": 1, "\0column": 2, "cell": 3, "column": 4}
+    assert read(json.dumps(row))[0] == {name: [value] for name, value in row.items()}
+
+
+def test_another_librarys_error_cannot_steer_the_terminal():
+    assert brief(ValueError("no\n\x1b[2J")) == r"ValueError: no \x1b[2J"

@@ -147,9 +147,14 @@ def scatter(shown: Scatter) -> str:
     )
 
 
+def _printable(text: str) -> str:
+    """XML cannot hold control characters, and the renderer ends the process when it meets one."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def _distinct(names: Sequence[str]) -> list[str]:
-    """Vega would join two lines of one name, and XML cannot hold control characters."""
-    clean = ["".join(c if c.isprintable() else " " for c in name[:60]) for name in names]
+    """Vega would join two lines of one name."""
+    clean = [_printable(name[:60]) for name in names]
     return [name if name not in clean[:at] else f"{name} ({at + 1})" for at, name in enumerate(clean)]
 
 
@@ -173,7 +178,7 @@ def _channel(field: str, axis: Axis) -> Spec:
     scale: Spec = {"type": "log" if axis.log else "linear", "zero": False}
     if axis.domain:
         scale |= {"domain": list(axis.domain), "nice": False}
-    look: Spec = {"title": axis.title, "format": ".3~%" if axis.unit in ("percent", "points") else ",.6~r"}
+    look: Spec = {"title": _printable(axis.title), "format": ".3~%" if axis.unit in ("percent", "points") else ",.6~r"}
     if axis.log and axis.domain:
         look["values"] = [
             10.0**power for power in range(-9, 10) if axis.domain[0] * 0.99 <= 10.0**power <= axis.domain[1] * 1.01

@@ -83,7 +83,8 @@ class Census:
         if not block.height or not block.width:
             return
         if any(name not in self.tallies for name in block.columns):
-            self._classify(block.head(_FIRST_ROWS).unpivot(variable_name="\0column", value_name="\0cell"))
+            longest = max(block.columns, key=len)  # so that no column has either of the two new names
+            self._classify(block.head(_FIRST_ROWS).unpivot(variable_name=f"a{longest}", value_name=f"b{longest}"))
             self.tallies |= {name: self.tallies[name] for name in block.columns}
             block = block.slice(_FIRST_ROWS)
         if block.height:
