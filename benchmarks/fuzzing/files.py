@@ -1,6 +1,7 @@
 """Tables in every format and dialect: whole ones read back the same, and spoilt ones are read or refused."""
 
 import csv
+import codecs
 import gzip
 import io
 import json
@@ -122,7 +123,8 @@ def texts(rng, folder):
         if how["encoding"] == "UTF-8" and "compression" not in how and (b'"' not in data or "header" not in how):
             header = how.get("header", "").startswith("line")
             counted = header + frame.height + sum(each.count for each in reading.left_out)
-            assert counted == len(data.splitlines()), f"{len(data.splitlines())} lines, and {counted} are accounted for"
+            lines = len(data.removesuffix(codecs.BOM_UTF8).splitlines())  # a last mark alone is no line
+            assert counted == lines, f"{lines} lines, and {counted} are accounted for"
 
 
 def workbooks(rng, folder):

@@ -38,7 +38,7 @@ _HARMLESS = {
     *("title", "class_names", "redact"),
 }
 """The settings that go on to an audit, which must never fetch, run, write or connect to what a spoilt config names."""
-_SMALL = [number for number in NUMBERS if not isinstance(number, int) or number < 4]
+_SMALL = [number for number in NUMBERS if number < 4]
 """A budget of billions is a long run that was asked for, and no fault."""
 
 
@@ -87,9 +87,11 @@ def configs(rng, folder):
 
 def options(rng, folder):
     check = rng.choice([check for check in registry("table").values() if check.options.model_fields])
-    value = anything(rng, _SMALL, [word for word in _PLAIN if word.strip("9")])
+    name, field = rng.choice(list(check.options.model_fields.items()))
+    numbers = NUMBERS if "float" in str(field.annotation) else _SMALL
+    value = anything(rng, numbers, [word for word in _PLAIN if word.strip("9")])
     typed = value if isinstance(value, str) else as_toml({"x": [value]}).decode().partition("[")[2].strip()[:-1]
-    text = f"{check.id}.{rng.choice(list(check.options.model_fields))}={typed.strip().rstrip(',')}"
+    text = f"{check.id}.{name}={typed.strip().rstrip(',')}"
     spoilt = rng.random() < 0.3
     text = spoil_bytes(rng, text.encode(errors="replace")).decode(errors="surrogateescape") if spoilt else text
     people = _people()

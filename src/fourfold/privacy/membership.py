@@ -43,7 +43,7 @@ class MembershipOptions(Options):
     """About how many members to attack, with as many non-members."""
     methods: Annotated[Several[Method], Field(min_length=1)] = list(ATTACKS)
     """Which attacks."""
-    reference_models: Annotated[int, Field(ge=2, multiple_of=2)] = 6
+    reference_models: Annotated[int, Field(ge=2, le=1000, multiple_of=2)] = 6
     """How many models to train for rmia, lira and shadow; an even number."""
     reference_rows: Annotated[int, Field(ge=FEWEST)] = 25_000
     """About the most rows to train each on. Half of the attacked records are always among them."""

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, NamedTuple
 from pydantic import Field
 
 from fourfold.check import Examples, Job, Options, Several, Skip
+from fourfold.record.base import LARGEST
 from fourfold.record.evidence import Table
 from fourfold.robustness.sample import sample
 from fourfold.robustness.sweep import withstood
@@ -13,13 +14,15 @@ from fourfold.stats.arrays import Floats
 
 __all__ = ["BudgetOptions", "Chosen", "budget_table", "choose", "withstood"]
 
+_Size = Annotated[float, Field(ge=0, le=LARGEST)]
+
 
 class BudgetOptions(Options):
     rows: Annotated[int, Field(ge=1)] = 1000
     """How many rows to try."""
-    epsilon: Annotated[Several[Annotated[float, Field(ge=0)]], Field(min_length=1)] = [0.01, 0.02, 0.05, 0.1]
+    epsilon: Annotated[Several[_Size], Field(min_length=1)] = [0.01, 0.02, 0.05, 0.1]
     """How far each numeric feature may move, as a share of its spread."""
-    scale: Literal["percentile", "range"] | dict[str, Annotated[float, Field(ge=0)]] = "percentile"
+    scale: Literal["percentile", "range"] | dict[str, _Size] = "percentile"
     """The spread: the 1st to 99th percentile, the whole range, or your own by column."""
     immutable: Several[str] = Field(default_factory=list)
     """Columns that an attacker cannot change. Protected ones never move."""

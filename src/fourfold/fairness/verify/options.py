@@ -6,8 +6,10 @@ from pydantic import Field, model_validator
 
 from fourfold.check import Options, Several
 
-Risk = Annotated[float, Field(gt=0, lt=0.5)]
-Fraction = Annotated[float, Field(gt=0, lt=1)]
+_LEAST = 1e-9
+"""Much nearer to 0 or 1, the tests' logarithms and the sample bound are lost to rounding."""
+Risk = Annotated[float, Field(ge=_LEAST, lt=0.5)]
+Fraction = Annotated[float, Field(ge=_LEAST, le=1 - _LEAST)]
 
 
 class ProcedureOptions(Options):
@@ -25,7 +27,7 @@ class ProcedureOptions(Options):
     """Each test's chance of wrongly saying unfair."""
     beta: Risk = 0.01
     """Each test's chance of wrongly saying fair."""
-    accuracy: Annotated[float, Field(gt=0, le=0.5)] = 0.04
+    accuracy: Annotated[float, Field(ge=_LEAST, le=0.5)] = 0.04
     """How closely the chain should know the gap between groups, at 95% confidence."""
     tolerance: Annotated[float, Field(ge=0)] | None = None
     """For amounts, the change that counts; by default that of fairness.individual."""
