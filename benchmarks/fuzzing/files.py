@@ -1,7 +1,7 @@
 """Tables in every format and dialect: whole ones read back the same, and spoilt ones are read or refused."""
 
-import csv
 import codecs
+import csv
 import gzip
 import io
 import json

@@ -33,9 +33,10 @@ def run(check, **options):
         ("fairness.verify", "accuracy", 1e-300),
         ("robustness.attack", "epsilon", 1.7e308),
         ("privacy.membership", "reference_models", 10**18),
+        ("fairness.groups", "classes", "caf\udce9"),
     ],
 )
-def test_a_number_that_cannot_be_worked_with_is_refused_by_name(check, name, value):
+def test_a_value_that_cannot_be_worked_with_is_refused_by_name(check, name, value):
     with pytest.raises(fourfold.InputError, match=name):
         run(check, **{name: value})
 

@@ -1,11 +1,12 @@
 """What a check is: its id, needs, options and metrics."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Generic, TypeVar
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, field_validator
 
 from fourfold.check.job import Effort, Job, Result
 from fourfold.check.subject import Need
@@ -26,6 +27,16 @@ class Options(BaseModel):
     """A check's options. Their defaults are those of standard effort, and their docstrings are the help."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+    @field_validator("*")
+    @classmethod
+    def _is_text(cls, value: object) -> object:
+        # A byte that is not UTF-8 comes from the command line as half of a surrogate pair.
+        try:
+            json.dumps(value, ensure_ascii=False, default=str).encode()
+        except UnicodeEncodeError:
+            raise ValueError("it holds a byte that is not UTF-8; type it in a UTF-8 terminal, or in a config") from None
+        return value
 
 
 def _several(value: object) -> object:
