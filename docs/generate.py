@@ -5,7 +5,6 @@ import inspect
 import json
 import re
 import textwrap
-import tomllib
 from collections import defaultdict
 from functools import cached_property
 from itertools import pairwise
@@ -17,7 +16,7 @@ import fourfold
 from fourfold import mitigated
 from fourfold.check import NEEDS, variants
 from fourfold.cli.main import app
-from fourfold.policy.load import PRESETS, load_policy
+from fourfold.policy.load import PRESETS, load_policy, preset_fields
 from fourfold.record.policy import MODALITIES
 from fourfold.record.storage import json_schema
 
@@ -192,7 +191,7 @@ def policies():
         "judge. [Policies](../policies.md) helps to choose one, and explains the keys."
     )
     for name in sorted(PRESETS, key=lambda name: name != "default"):
-        policy, own = load_policy(name), tomllib.loads(PRESETS[name].read_text(encoding="utf-8"))
+        policy, own = load_policy(name), preset_fields(name)
         yield f"## {name}"
         yield policy.why
         keys = [key for key in own if key not in ("why", "rules", "criteria")]
@@ -215,10 +214,11 @@ def _rule(rule):
         *(f"{key} = {written(value)}" for key, value in rule.where.items()),
         *(f"{key} nearest {written(value)}" for key, value in rule.nearest.items()),
         {True: "overall", False: "groups"}.get(rule.overall),
+        {True: "the unknown group", False: "known groups"}.get(rule.unknown),
         rule.unless and f"unless {rule.unless} ran",
     ]
     gate = rule.gate and ("**optional gate**" if rule.optional else "**gate**")
-    use = [gate, {True: "scored", False: "not scored"}.get(rule.score)]
+    use = [gate, rule.fail_only and "for gross cases", {True: "scored", False: "not scored"}.get(rule.score)]
     band = rule.band and " to ".join(map(written, rule.band))
     return rule.check, codes(rule.metrics), ", ".join(filter(None, only)), band, ", ".join(filter(None, use)), rule.why
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tomli_w
 from planted import decisions, groups, lender, one, people
 
 import fourfold
 from fourfold.check import PARAMS
-from fourfold.policy.load import PRESETS, load_policy
+from fourfold.policy.load import PRESETS, load_policy, preset_fields
 
 RULE = 'extends = "default"\n[[rules]]\ncheck = "fairness.groups"\n'
 
@@ -36,7 +37,7 @@ def counted(**cells):
 @pytest.mark.parametrize("name", PRESETS)
 def test_a_preset_names_only_what_exists_and_gives_reasons(written, name):
     policy = load_policy(name)
-    assert load_policy(written(PRESETS[name].read_text(), name)) == policy
+    assert load_policy(written(tomli_w.dumps(preset_fields(name)), name)) == policy
     assert policy.why and all(rule.why for rule in policy.rules if rule.gate)
 
 

@@ -95,7 +95,7 @@ def test_damaged_work_is_done_again_and_forgetting_the_flag_loses_none(tmp_path,
 def test_a_redacted_audit_keeps_no_row_meanwhile(tmp_path, whole):
     interrupt(tmp_path, whole[1] - 1, redact=True)
     assert not list(tmp_path.glob("*/*-*.json"))
-    run, _ = from_plain(json.loads((tmp_path / ".unfinished" / "robustness.attack.json").read_text())[1])
+    run, _, _ = from_plain(json.loads((tmp_path / ".unfinished" / "robustness.attack.json").read_text())[1])
     assert check(whole[0], run.id)["counterexamples"] and not run.counterexamples and not run.outcomes
     options = OPTIONS | {"model": Counted(), "redact": True}
     resumed = fourfold.audit(people(), out=tmp_path, resume=True, **options)

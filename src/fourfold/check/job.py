@@ -14,6 +14,7 @@ from fourfold.record.audit import Counterexample, RowOutcomes
 from fourfold.record.basis import Measured, Undefined
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding
+from fourfold.record.premise import Premise
 from fourfold.stats.intervals import ALPHA
 from fourfold.stats.sampling import generator
 
@@ -82,6 +83,7 @@ class Result:
     warnings: list[str] = field(default_factory=list)
     counterexamples: list[Counterexample] = field(default_factory=list)
     outcomes: list[RowOutcomes] = field(default_factory=list)
+    premises: list[Premise] = field(default_factory=list)
 
     def add(self, metric: str, measured: Measured, n: int, **about: Any) -> Finding:
         """Records a finding. `about` takes its other fields: group, reference, params, note and so on."""

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from copy import copy
+from dataclasses import dataclass, field, replace
 
 import narwhals as nw
 import numpy as np
@@ -11,12 +12,13 @@ import polars as pl
 from fourfold.data.attributes import Attribute, Grouper, group_codes
 from fourfold.data.cuts import Cut, Grid, Median, find_cuts, find_median, need_numbers, number
 from fourfold.data.roles import Roles
-from fourfold.data.source import Source
+from fourfold.data.source import PolarsSource, Source
 from fourfold.data.tally import UNKNOWN, Tally
 from fourfold.data.target import MOST_CLASSES, Target, check_labels, classes_on_file, classify, is_continuous
 from fourfold.data.values import key, recode, spellings
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.base import LARGEST
+from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw
@@ -58,6 +60,9 @@ class Dataset:
         own = answered.own_columns if answered else source.columns
         self.columns = [name for name in own if name != roles.mask or name == roles.image]
         """The user's own."""
+        self.premises: list[Premise] = []
+        """What the audit takes the table's columns to mean."""
+        self._numbers = answered.numbers if answered else None
         self.cuts: list[Cut] = []
         self.grid: Grid | None = None
         self.median: Median | None = None
@@ -117,12 +122,28 @@ class Dataset:
             scores = dict(enumerate(self._answered.probabilities[places].T))
         elif self.grid and self.roles.score:
             scores = {self.target.need_positive(): frame[self.roles.score].cast(pl.Float64).to_numpy()}
-        numbers = self._answered.numbers[places] if self._answered else places + 1
+        numbers = places + 1 if self._numbers is None else self._numbers[places]
         return Sample(numbers, self.code(frame), frame, scores)
 
     def code(self, frame: pl.DataFrame) -> Tally:
         """Rows of the source, coded as in the count table, with a row to each cell."""
         return self._code(nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1))
+
+    def count_by(self, column: str) -> tuple[Tally, pl.Series]:
+        """Return the count table with its cells divided by a further column, and each cell's value of that column."""
+        used = list(dict.fromkeys([*self._used, column]))
+        counts = self.source.count(used, self._keys | {"by": nw.col(column)}, self._sums)
+        return self._code(counts), counts["by"]
+
+    def subset(self, rows: Ints) -> "Dataset":
+        """Return the dataset of the rows at these sorted positions, with the same classes, groups and cut-offs."""
+        part = copy(self)
+        part.source = PolarsSource(self.source.take(rows, self.source.columns), self.source.reading, self.source.kind)
+        part._numbers = rows + 1 if self._numbers is None else self._numbers[rows]
+        if self._answered and self._answered.probabilities is not None:
+            part._answered = replace(self._answered, probabilities=self._answered.probabilities[rows])
+        part.tally = self._code(part.source.count(self._used, self._keys, self._sums))
+        return part
 
     def _infer_task(self) -> str:
         if self.roles.task or self.roles.label is None:

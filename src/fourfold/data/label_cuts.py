@@ -53,7 +53,7 @@ def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles
         roles,
         bins=others,
         positive=numbered(roles.positive or names[-1]),
-        favorable=roles.favorable and numbered(roles.favorable),
+        favorable=[numbered(value) for value in roles.favorable],
         class_names={str(place): name for place, name in enumerate(names)} | renamed,
     )
     return cut_roles, cut(source), train and cut(train)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 from fourfold.data.one_hot import OneHot, regroup, suggest_sets
 from fourfold.data.source import Source
@@ -28,7 +29,12 @@ class Roles:
     top: Sequence[str] = ()
     task: Task | None = None
     positive: str | None = None
-    favorable: str | None = None
+    favorable: Sequence[str] = ()
+    score_order: Literal["higher", "lower"] | None = None
+    blank_decision: str | None = None
+    merge: Mapping[str, str] = field(default_factory=dict)
+    person: str | None = None
+    unknown: Sequence[str] = ()
     class_names: Mapping[str, str] = field(default_factory=dict)
     categorical: Sequence[str] = ()
     sets: Sequence[OneHot] = ()

@@ -19,9 +19,15 @@ class Target:
     task: Task
     classes: tuple[str, ...] = ()
     positive: int | None = None
-    favorable: int | None = None
+    favored: tuple[int, ...] = ()
+    """The classes that are good for the person."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What the user wants each class called."""
+
+    @property
+    def favorable(self) -> int | None:
+        """The class that is good for the person, where there is just one."""
+        return self.favored[0] if len(self.favored) == 1 else None
 
     def name(self, index: int) -> str:
         return self.names.get(self.classes[index], self.classes[index])
@@ -73,11 +79,14 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
             raise InputError(f"{quote(value)} ({option}) is not one of the classes; {suggest(value, classes)}")
         return matched[key(value)]
 
-    favorable = None if roles.favorable is None else index(roles.favorable, "--favorable")
+    favored = tuple(dict.fromkeys(index(value, "--favorable") for value in roles.favorable))
     positive = target.yes if roles.positive is None else index(roles.positive, "--positive")
-    positive = favorable if positive is None else positive
+    if positive is None and len(favored) == 1:
+        positive = favored[0]
+    if positive is not None and not favored:
+        favored = (positive,)
     names = {classes[index(value, "--class-names")]: name for value, name in roles.class_names.items()}
-    return replace(target, positive=positive, favorable=positive if favorable is None else favorable, names=names)
+    return replace(target, positive=positive, favored=favored, names=names)
 
 
 def is_continuous(column: pl.Series) -> bool:

@@ -31,7 +31,15 @@ _RATES = [
     "mae",
     "bias",
 ]
-_OTHER_RATES = ["positive_rate", "ppr", "prevalence", "balanced_accuracy", "calibration_gap", "calibration_error"]
+_OTHER_RATES = [
+    "positive_rate",
+    "ppr",
+    "prevalence",
+    "balanced_accuracy",
+    "calibration_gap",
+    "observed_over_expected",
+    "calibration_error",
+]
 _AEQUITAS = ["ppr", "positive_rate", "precision", "npv", "fdr", "for", "fpr", "fnr", "tpr", "tnr"]
 _NAMED = [
     "demographic_parity_difference",

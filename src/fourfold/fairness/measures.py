@@ -140,6 +140,12 @@ METRICS = {name: metric for family in _FAMILIES for name, metric in family.items
         meaning="The mean score less the share who are truly positive.",
         unit="points",
     ),
+    "observed_over_expected": Metric(
+        title="Observed over expected",
+        meaning="The share who are truly positive, over the mean score.",
+        unit="ratio",
+        sentence="The true outcome was $positive for $rate of $group ($count), where the scores said $reference_rate.",
+    ),
     "calibration_error": Metric(
         title="Calibration error", meaning="How far scores are from the true rates, over ten bands of score."
     ),

@@ -88,6 +88,7 @@ def measure_calibration(result: Result, grouping: Grouping, step: Ints, grid: Gr
             about = grouping.about(group, {})
             mean = Estimate(estimate=sum(score * share.total for score, share in bands) / rate.total, below=0, above=0)
             result.add("calibration_gap", contrast("difference", mean, rate), rows, **about)
+            result.add("observed_over_expected", contrast("ratio", rate, mean), rows, **about)
             result.add("calibration_error", _calibration_error(bands, rng), rows, **about)
 
     drawn = [lines[group] for group in grouping.largest(_MOST_LINES) if lines[group].x]

@@ -7,12 +7,14 @@ from typing import Any
 
 from fourfold.policy import rules, verifai
 from fourfold.policy.criteria import roll_ups
+from fourfold.policy.premises import apply_premises
 from fourfold.policy.scores import Score, overall_score, pillar_score
 from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
 from fourfold.policy.verdicts import by_value, classic, decide, joint, joint_alpha, rows_needed
 from fourfold.record.audit import Measurements, Record, Scores
 from fourfold.record.finding import JUDGED, Finding, Verdict
 from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
+from fourfold.stats.intervals import ALPHA
 
 _EVEN_IF_PERFECT = (
     "The true outcomes themselves differ by more than the band allows, so even a perfect model would miss it."
@@ -21,7 +23,9 @@ _EVEN_IF_PERFECT = (
 
 def judge(measured: Measurements, policy: Policy) -> Record:
     places = rules.matches(measured, policy)
-    findings, missing = _judge_findings(measured.findings, policy, places), rules.missing(measured, policy, places)
+    findings, alphas = _judge_findings(measured.findings, policy, places)
+    findings, premises = apply_premises(findings, alphas, measured.premises, policy)
+    missing = rules.missing(measured, policy, places)
     scored = [finding for finding, own in zip(findings, places, strict=True) if _is_scored(own, policy)]
     score_of = verifai.pillar_score if policy.scoring == "verifai" else pillar_score
     verdicts: dict[Pillar, Verdict | None] = {}
@@ -35,9 +39,11 @@ def judge(measured: Measurements, policy: Policy) -> Record:
         verdicts[pillar] = "inconclusive" if found != "fail" and pillar in missing.values() else found
         scores[pillar] = score_of(pillar, [finding for finding in scored if finding.pillar == pillar], own, policy)
     verdict, overall = overall_verdict(verdicts, findings, measured.checks), overall_score(scores, policy)
-    verdict = "inconclusive" if missing and verdict == "pass" else verdict
+    if verdict == "pass" and (missing or any(premise.status == "open" for premise in premises)):
+        verdict = "inconclusive"
+    fields = {name: getattr(measured, name) for name in Measurements.model_fields}
     return Record(
-        **{name: getattr(measured, name) for name in Measurements.model_fields} | {"findings": findings},
+        **fields | {"findings": findings, "premises": premises},
         verdict=verdict,
         summary=summary(verdict, verdicts, findings, measured.checks, policy, list(missing)),
         scores=Scores(
@@ -64,22 +70,31 @@ def _standing(verdict: Verdict | None, score: Score | None, missing: list[str]) 
     return Standing(verdict=verdict, score_range=(score.low, score.high), score_of=score.of, missing=missing)
 
 
-def _judge_findings(findings: Sequence[Finding], policy: Policy, matches: Sequence[Sequence[int]]) -> list[Finding]:
+def _judge_findings(
+    findings: Sequence[Finding], policy: Policy, matches: Sequence[Sequence[int]]
+) -> tuple[list[Finding], list[float]]:
+    """Return each finding as its own interval judges it, and the joint level at which it was judged."""
     places = [min(own, key=lambda place: policy.rules[place].only_scores, default=None) for own in matches]
 
     def family(finding: Finding, place: int | None) -> tuple[str, ...]:
         """Gated findings hold jointly across their pillar, and the others across the groups of one metric."""
-        gated = place is not None and policy.rules[place].gate
+        gated = place is not None and _is_gated(finding, policy, place)
         return (finding.pillar,) if gated else (finding.check, finding.metric, *finding.group)
 
     families = defaultdict(list)
     for finding, place in zip(findings, places, strict=True):
         families[family(finding, place)].append(finding)
     alphas = {name: joint_alpha(members) for name, members in families.items()}
-    return [
-        _with(finding, _judgement(finding, policy, place, alphas[family(finding, place)]))
-        for finding, place in zip(findings, places, strict=True)
+    levels = [alphas[family(finding, place)] for finding, place in zip(findings, places, strict=True)]
+    judged = [
+        _with(finding, _judgement(finding, policy, place, alpha))
+        for finding, place, alpha in zip(findings, places, levels, strict=True)
     ]
+    return judged, levels
+
+
+def _is_gated(finding: Finding, policy: Policy, place: int) -> bool:
+    return policy.rules[place].gate and (policy.gate_unknown or not finding.is_of_unknown)
 
 
 def _with(finding: Finding, fields: dict[str, Any]) -> Finding:
@@ -97,7 +112,7 @@ def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float
     bare = policy.judge_by == "value" and not finding.exploratory
     verdict = by_value(finding.value, band) if bare else decide(finding.basis, band, alpha)
     fields |= {"band": band, "classic": None if finding.value is None else classic(finding.value, band)}
-    if not policy.rules[place].gate:
+    if not _is_gated(finding, policy, place):
         return fields | {"indication": verdict}
 
     fields |= {"verdict": verdict, "indication": verdict}
@@ -105,7 +120,10 @@ def _judgement(finding: Finding, policy: Policy, place: int | None, alpha: float
         _, low, high = joint(finding.basis, band, alpha)
         fields["joint"] = (low, high if math.isfinite(high) else None)
     if verdict == "inconclusive":
-        fields["holds_back"] = not (finding.exploratory or policy.is_small(finding))
+        minor = finding.exploratory or policy.is_small(finding)
+        if policy.rules[place].fail_only:
+            minor = minor or decide(finding.basis, band, ALPHA) != "fail"
+        fields["holds_back"] = not minor
         fields["rows_needed"] = rows_needed(finding, band, alpha)
     if verdict != "pass" and finding.if_perfect is not None and classic(finding.if_perfect, band) == "outside":
         fields["note"] = " ".join(filter(None, [note, _EVEN_IF_PERFECT]))

@@ -7,6 +7,7 @@ from importlib.resources import files
 from os import PathLike
 from os.path import isfile
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -46,6 +47,7 @@ def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> P
         | {
             "why": own.why,
             "required": list(dict.fromkeys([*base.required, *own.required])),
+            "insists_on": list(dict.fromkeys([*base.insists_on, *own.insists_on])),
             "weights": base.weights | own.weights,
             "rules": [*own.rules, *base.rules],
             "criteria": [*own.criteria, *(criterion for criterion in base.criteria if criterion.name not in renamed)],
@@ -53,8 +55,16 @@ def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> P
     )
 
 
+def preset_fields(name: str) -> dict[str, Any]:
+    """Return a preset as it is written. A long one keeps its rules in a folder of its name, a file to each topic."""
+    fields = read_toml(PRESETS[name])
+    for part in sorted(PRESETS[name].with_suffix("").glob("*.toml")):
+        fields["rules"] = [*fields.get("rules", []), *read_toml(part)["rules"]]
+    return fields
+
+
 def _read(path: Path) -> _Written:
-    fields = {"name": path.stem} | read_toml(path)
+    fields = {"name": path.stem} | (preset_fields(path.stem) if path in PRESETS.values() else read_toml(path))
     try:
         if isinstance(weights := fields.get("weights"), dict):
             _known("there is no pillar", weights, PILLARS)

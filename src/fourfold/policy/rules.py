@@ -44,6 +44,8 @@ def missing(measured: Measurements, policy: Policy, places: Sequence[Sequence[in
 
 
 def _in_scope(finding: Finding, rule: Rule) -> bool:
+    if rule.unknown is not None and rule.unknown != finding.is_of_unknown:
+        return False
     if rule.overall:
         return not finding.group and "class" not in finding.params
     return rule.overall is None or bool(finding.group)

@@ -16,6 +16,7 @@ def unjudged(findings: Sequence[Finding], policy: Policy) -> tuple[list[str], fl
         tuple(finding.group.items()): finding.share or 0.0
         for finding in findings
         if finding.verdict == "inconclusive" and policy.is_small(finding) and not finding.exploratory
+        if not policy.only_fails(finding)
     }
     by_column: dict[tuple[str, ...], float] = defaultdict(float)
     for group, share in shares.items():

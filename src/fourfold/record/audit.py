@@ -8,10 +8,11 @@ from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
 from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
+from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
 from fourfold.record.rows import Decisions, Frame
 
-FORMAT = 1
+FORMAT = 2
 Task = Literal["classification", "regression", "segmentation", "qa"]
 Output = Literal["label", "probability", "logit", "value", "mask", "text"]
 
@@ -95,6 +96,9 @@ class Outcome(Stored):
     class_names: dict[str, str] = {}
     positive: str | None = None
     favorable: str | None = None
+    """The class that is good for the person, where there is just one."""
+    favorable_classes: list[str] = []
+    """Every class that is good for the person."""
 
 
 class ModelRecord(Stored):
@@ -103,6 +107,8 @@ class ModelRecord(Stored):
     sha256: str | None = None
     output: Output
     features: list[str]
+    protected_inputs: list[str] = []
+    """The protected attributes that are among its inputs."""
     frame: Frame | None = None
     """For a table, how the stored counterexamples are to be handed to a model."""
     threshold: float | None = None
@@ -123,7 +129,7 @@ class Scores(Stored):
 class Measurements(Stored):
     """An audit before a policy has judged it."""
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     title: str
     created: str
     """ISO 8601, in UTC."""
@@ -136,6 +142,7 @@ class Measurements(Stored):
     model: ModelRecord | None = None
     outcome: Outcome
     protected: list[Protected] = []
+    premises: list[Premise] = []
     warnings: list[str] = []
     checks: list[CheckRun]
     findings: list[Finding]
@@ -156,6 +163,10 @@ class Record(Measurements):
 
     def check(self, check_id: str) -> CheckRun:
         return next(run for run in self.checks if run.id == check_id)
+
+    @property
+    def open_premises(self) -> list[Premise]:
+        return [premise for premise in self.premises if premise.status == "open"]
 
     def exit_code(self, fail_on: object) -> int:
         if any(run.status == "error" for run in self.checks):

@@ -51,6 +51,8 @@ class Finding(Stored):
     if_perfect: float | None = None
     """The value that a model which is always right would get, where that need not be the ideal."""
     note: str | None = None
+    alternatives: dict[str, list[Basis]] = {}
+    """By the id of a premise, what the number would be under its other readings."""
 
     # The policy sets the rest.
     rule: int | None = None
@@ -67,10 +69,17 @@ class Finding(Stored):
     """Inconclusive, and important enough to keep the audit from passing."""
     rows_needed: int | None = None
     """For an inconclusive finding, about what `n` would settle it if the value stayed as it is."""
+    awaits: list[str] = []
+    """The open premises that keep it from the verdict which its interval alone would give."""
 
     @property
     def pillar(self) -> str:
         return self.check.partition(".")[0]
+
+    @property
+    def is_of_unknown(self) -> bool:
+        """Whether it is about the people whose group is missing or not disclosed."""
+        return None in (*self.group.values(), *(self.reference or {}).values())
 
     def has(self, params: Mapping[str, Scalar]) -> bool:
         return all(key in self.params and self.params[key] == value for key, value in params.items())

@@ -29,12 +29,16 @@ class Rule(Stored):
     """Only findings at the positive value of this param that, of those measured, is nearest the one given."""
     overall: bool | None = None
     """True for only findings about all rows, not those of one group or class; false for only those of groups."""
+    unknown: bool | None = None
+    """True for only findings about the people whose group is missing or not disclosed; false for only the others."""
     unless: str | None = None
     """The rule is passed over where this other check has measured anything."""
     band: tuple[float, float] | None = None
     gate: bool = False
     optional: bool = False
     """The audit may pass where this gate has nothing to judge."""
+    fail_only: bool = False
+    """The gate is for gross cases: a finding holds back a pass only if its plain interval is outside the band."""
     score: bool | None = None
     """Whether the pillar's score is made of these findings; null leaves that to a later rule."""
     why: str | None = None
@@ -83,6 +87,10 @@ class Policy(Stored):
     scoring: Literal["default", "verifai"] = "default"
     required: list[str] = []
     """There is no pass unless these checks ran."""
+    insists_on: list[str] = []
+    """Premises that the user must settle, though other policies can do without them."""
+    gate_unknown: bool = True
+    """Whether findings about the people whose group is missing or not disclosed are gated."""
     small_group: Fraction = 0.02
     """A group under this share of the rows can fail but cannot hold back a pass."""
     most_unjudged: Fraction = 0.1
@@ -91,6 +99,10 @@ class Policy(Stored):
     """For the overall score; 1 where not given."""
     rules: list[Rule]
     criteria: list[Criterion] = []
+
+    def only_fails(self, finding: Finding) -> bool:
+        """Whether the finding's gate is one for gross cases."""
+        return finding.rule is not None and self.rules[finding.rule].fail_only
 
     def is_small(self, finding: Finding) -> bool:
         return finding.share is not None and finding.share < self.small_group

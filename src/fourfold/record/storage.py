@@ -22,9 +22,23 @@ from fourfold.record.policy import PILLARS
 from fourfold.stats.intervals import ALPHA
 
 _FIRST = ("format", "verdict", "summary", "scores")
-_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {}
-"""For each earlier format, the step that turns its parsed JSON into that of the next."""
 _WANTED = "give the audit.json of an audit"
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 2 only adds fields, and all but these have a default that is true of an earlier audit."""
+    outcome = fields.get("outcome")
+    if isinstance(outcome, dict) and outcome.get("favorable") is not None:
+        fields["outcome"] = outcome | {"favorable_classes": [outcome["favorable"]]}
+    match fields:
+        case {"model": {"features": list(features)} as model, "protected": list(protected)}:
+            names = [attribute.get("name") for attribute in protected if isinstance(attribute, dict)]
+            fields["model"] = dict(model) | {"protected_inputs": [name for name in names if name in features]}
+    return fields
+
+
+_UPGRADES: dict[int, Callable[[dict[str, Any]], dict[str, Any]]] = {1: _from_format_1}
+"""For each earlier format, the step that turns its parsed JSON into that of the next."""
 
 
 def to_dict(record: Record) -> dict[str, Any]:

@@ -12,6 +12,7 @@ from typing import Any
 from fourfold.errors import ClusterError, InputError
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
+from fourfold.record.premise import Premise
 from fourfold.runner.execute import Ran
 from fourfold.runner.pieces import Done
 from fourfold.runner.plain import from_plain, to_plain
@@ -66,12 +67,12 @@ class Checkpoint:
 
     def recall_check(self, check: str) -> Ran | None:
         match self._read(check) if self._recalls else None:
-            case (CheckRun() as run, list() as findings):
-                return run, findings
+            case (CheckRun() as run, list() as findings, list() as premises):
+                return run, findings, premises
         return None
 
-    def keep_check(self, run: CheckRun, findings: list[Finding]) -> None:
-        if self._keeps and self._write(run.id, (run.redact() if self._redact else run, findings)):
+    def keep_check(self, run: CheckRun, findings: list[Finding], premises: list[Premise]) -> None:
+        if self._keeps and self._write(run.id, (run.redact() if self._redact else run, findings, premises)):
             for piece in self._folder.glob(f"{run.id}-*.json"):
                 piece.unlink(missing_ok=True)
 

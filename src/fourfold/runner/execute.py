@@ -10,6 +10,7 @@ from fourfold.errors import InputError, ModelError, brief
 from fourfold.models.engine import Engine
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
+from fourfold.record.premise import Premise
 from fourfold.runner.pieces import Advance, Dealer, Elsewhere, Meter, Tools
 from fourfold.runner.plan import Step
 from fourfold.runner.settings import Settings
@@ -18,7 +19,7 @@ from fourfold.stats.sampling import generator
 if TYPE_CHECKING:
     from fourfold.runner.checkpoint import Checkpoint
 
-Ran = tuple[CheckRun, list[Finding]]
+Ran = tuple[CheckRun, list[Finding], list[Premise]]
 
 
 def obstacle(step: Step, subject: Subject) -> str | None:
@@ -46,7 +47,7 @@ def run_check(
         options=step.options.model_dump(mode="json"),
     )
     if reason := obstacle(step, subject):
-        return entry(status="skipped", reason=reason), []
+        return entry(status="skipped", reason=reason), [], []
     if checkpoint and (ran := checkpoint.recall_check(check.id)):
         return ran
 
@@ -71,7 +72,8 @@ def run_check(
     if ending["status"] == "done" and subject.data.roles.weight and not check.weighted:
         result.notes.append("This check cannot use sample weights, so every row counts the same.")
     used = {finding.metric for finding in result.findings}
-    fields: dict[str, Any] = {name: value for name, value in vars(result).items() if name not in ("check", "findings")}
+    apart = ("check", "findings", "premises")
+    fields: dict[str, Any] = {name: value for name, value in vars(result).items() if name not in apart}
     run = entry(
         **ending | fields,
         seconds=round(max(time.perf_counter() - start + dealer.seconds, 0), 3),
@@ -80,5 +82,5 @@ def run_check(
         metrics={name: metric for name, metric in check.metrics.items() if name in used},
     )
     if checkpoint and run.status != "error":
-        checkpoint.keep_check(run, result.findings)
-    return run, result.findings
+        checkpoint.keep_check(run, result.findings, result.premises)
+    return run, result.findings, result.premises

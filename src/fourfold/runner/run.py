@@ -65,6 +65,7 @@ def _measurements(
 ) -> Measurements:
     subject = prepared.subject
     data, bench = subject.data, subject.bench
+    runs = [run for run, _, _ in ran]
     return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -73,15 +74,16 @@ def _measurements(
         settings=settings.stored(),
         data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
-        model=_model(bench.model, prepared.source, any(run.counterexamples for run, _ in ran)) if bench else None,
+        model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared),
         protected=[
             Protected(name=attribute.name, groups=data.group_sizes(place))
             for place, attribute in enumerate(data.attributes)
         ],
-        warnings=warnings + [warning for run, _ in ran for warning in run.warnings],
-        checks=[run for run, _ in ran],
-        findings=[finding for _, findings in ran for finding in findings],
+        premises=[*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)],
+        warnings=warnings + [warning for run in runs for warning in run.warnings],
+        checks=runs,
+        findings=[finding for _, findings, _ in ran for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
     )
 
@@ -130,8 +132,10 @@ def _data(source: Source, **added: list[Any]) -> DataRecord:
     return DataRecord(reading=reading, rows=source.height, columns=len(source.columns))
 
 
-def _model(model: Model, source: Source, replayable: bool) -> ModelRecord:
+def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
     adapter, frame = model.adapter, None
+    source, roles = prepared.source, prepared.roles
+    inputs = set(model.codec.columns)
     if replayable and isinstance(model.codec, Encoding):
         frame = Frame(kind=source.kind, from_file=source.from_file, columns=model.codec.layout())
     return ModelRecord(
@@ -140,6 +144,7 @@ def _model(model: Model, source: Source, replayable: bool) -> ModelRecord:
         sha256=adapter.sha256,
         output=model.output,
         features=model.codec.columns,
+        protected_inputs=[name for name in roles.protected if inputs.intersection(roles.columns_of(name))],
         frame=frame,
         threshold=model.threshold,
         notes=list(adapter.notes),
@@ -159,4 +164,5 @@ def _outcome(prepared: Prepared) -> Outcome:
         class_names=dict(target.names),
         positive=None if target.positive is None else target.classes[target.positive],
         favorable=None if target.favorable is None else target.classes[target.favorable],
+        favorable_classes=[target.classes[index] for index in target.favored],
     )

@@ -99,15 +99,23 @@ class Settings(BaseModel):
     decision: Annotated[Text | None, Flag("COL", _ROLES)] = None
     """Past decisions, in place of a model."""
     score: Annotated[Text | None, Flag("COL", _ROLES)] = None
-    """Past scores, in place of a model; higher means positive."""
+    """Past scores, in place of a model."""
+    score_order: Annotated[Literal["higher", "lower"] | None, Flag("higher|lower", _ROLES)] = None
+    """Which scores count as positive: the higher ones, or the lower ones, as with ranks. By default the higher."""
     threshold: Annotated[Numbers, Flag("T", _ROLES, "list")] = []
     """A score of at least T is positive. With a model, it cuts the positive class's probability."""
     top: Annotated[Tops, Flag("K|P%", _ROLES, "list")] = []
     """The K highest scores, or the highest P percent, are positive."""
     positive: Annotated[Text | None, Flag("V", _ROLES)] = None
     """The class that counts as positive. Inferred from 0/1, -1/1, true/false and yes/no."""
-    favorable: Annotated[Text | None, Flag("V", _ROLES)] = None
-    """The class that is good for the person; by default the positive one."""
+    favorable: Annotated[Texts, Flag("VALUES", _ROLES, "list")] = []
+    """The classes that are good for the person. By default it is read from the column's name and values."""
+    blank_decision: Annotated[Text | None, Flag("V|skip", _ROLES)] = None
+    """The class that a missing decision stands for, or skip if those rows were never decided."""
+    merge: Annotated[dict[Text, Text], Flag("VALUE=VALUE", _ROLES, "pairs")] = {}
+    """Count one spelling of an outcome or a group as another, such as W=White. W=W keeps it apart."""
+    person: Annotated[Text | None, Flag("COL|none", _ROLES)] = None
+    """The column whose equal values mark the rows of one person, or none if every row is another person."""
     weight: Annotated[Text | None, Flag("COL", _ROLES)] = None
     """Sample weights."""
     task: Annotated[Task | None, Flag("TASK", _ROLES)] = None
@@ -134,6 +142,8 @@ class Settings(BaseModel):
     """The columns to compare groups by. They need not be inputs of the model."""
     reference: Annotated[dict[Text, Text], Flag("COL=VALUE", _GROUPS, "pairs")] = {}
     """The group to compare with; by default the largest."""
+    unknown: Annotated[Texts, Flag("WORDS", _GROUPS, "list")] = []
+    """Group values that mean "not disclosed", beyond the usual words for it."""
     bins: Annotated[dict[Text, Cuts], Flag("COL=CUTS", _GROUPS, "pairs")] = {}
     """Where to cut a numeric protected column, or a label: age=25,45, or quartiles, or none."""
     one_hot: Annotated[dict[Text, Texts], Flag("NAME=VALUES", _GROUPS, "pairs")] = {}

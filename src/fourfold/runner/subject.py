@@ -27,6 +27,7 @@ from fourfold.models.load import load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.policy.load import load_policy
+from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.runner.settings import Settings
 from fourfold.stats.arrays import Floats, Ints, Items
@@ -72,6 +73,8 @@ class Prepared:
     notes: list[str]
     warnings: list[str]
     left_out: Sequence[LeftOut] = ()
+    premises: Sequence[Premise] = ()
+    """Those about the model. The dataset holds those about the table."""
 
 
 def open_tables(settings: Settings, opener: Callable[..., Source] = open_source) -> Tables:
@@ -209,6 +212,6 @@ def graded(tables: Tables, rows: Ints, quality: Floats) -> Dataset:
     source, roles, name = tables.source, tables.roles, "the quality of the model's answer"
     frame = source.take(rows, source.columns).with_columns(pl.Series(name, quality, pl.Float64, nan_to_null=True))
     own = [column for column in source.columns if column != roles.label]
-    roles = replace(roles, label=None, decision=name, score=None, task="regression", positive=None, favorable=None)
+    roles = replace(roles, label=None, decision=name, score=None, task="regression", positive=None, favorable=())
     answered = Answered(Target("regression"), rows + 1, None, own)
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)

@@ -24,7 +24,8 @@ PLAIN = frozenset(
     {
         *("label", "decision", "score", "threshold", "top", "positive", "favorable", "weight", "task", "categorical"),
         *("text", "image", "image_size", "mask", "ignore_label", "prompt"),
-        *("protected", "reference", "bins", "one_hot"),
+        *("score_order", "blank_decision", "merge", "person"),
+        *("protected", "unknown", "reference", "bins", "one_hot"),
         *("features", "classes", "model_output", "model_name", "template", "answer_tokens", "device"),
         *("only", "skip", "effort", "seed", "fail_on", "title", "class_names", "redact"),
         *("columns", "separator", "encoding", "decimal", "missing", "sheet"),

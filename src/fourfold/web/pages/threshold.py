@@ -23,7 +23,7 @@ from fourfold.record.finding import Finding
 from fourfold.stats.sampling import generator
 
 _CHECK = "fairness.groups"
-_WHATEVER_THE_CUT = ("group_share", "auc", "calibration", "scoring_rate")
+_WHATEVER_THE_CUT = ("group_share", "auc", "calibration", "observed_over_expected", "scoring_rate")
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ def _count(record: Record, histogram: Histogram, threshold: float) -> _Counted:
     given = {name.casefold(): str(value) for name, value in named.items()} if isinstance(named, dict) else {}
     return _Counted(
         Roles(label=outcome.label),
-        Target("classification", tuple(classes), positive, favorable),
+        Target("classification", tuple(classes), positive, (favorable,)),
         [attribute],
         {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
         Tally([member], truths, [decided], None, counts, counts, counts, {}),

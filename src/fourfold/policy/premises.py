@@ -1,0 +1,82 @@
+"""What open premises do to the verdicts of the findings that rest on them."""
+
+from collections.abc import Sequence
+
+from fourfold.policy.verdicts import by_value, decide
+from fourfold.record.basis import value_of
+from fourfold.record.finding import Finding, Verdict
+from fourfold.record.policy import Policy
+from fourfold.record.premise import Premise
+
+
+def apply_premises(
+    findings: Sequence[Finding], alphas: Sequence[float], premises: Sequence[Premise], policy: Policy
+) -> tuple[list[Finding], list[Premise]]:
+    """Return the findings with the verdicts that the premises allow, and the premises with their final status.
+
+    The findings have been judged on their own intervals, each at the joint level that `alphas` gives for it.
+    """
+    awaited: dict[int, list[str]] = {}
+    settled = []
+    for premise in premises:
+        if premise.status in ("given", "tested") or (premise.status == "immaterial" and not premise.settled_by):
+            settled.append(premise)
+            continue
+        resting = {
+            place: finding
+            for place, finding in enumerate(findings)
+            if finding.verdict != "info" and premise.covers(finding)
+        }
+        if premise.settled_by in ("no_failure", "all_pass"):
+            is_open, withheld = _weigh_alternatives(premise, resting, alphas, policy)
+        else:
+            is_open = premise.settled_by is None or premise.id in policy.insists_on
+            barred = ("pass", "fail") if premise.explains_failure else ("pass",)
+            withheld = [place for place, finding in resting.items() if is_open and finding.verdict in barred]
+        for place in withheld:
+            awaited.setdefault(place, []).append(premise.id)
+        settled.append(premise.model_copy(update={"status": "open" if is_open else "immaterial"}))
+    judged = [
+        _withhold(finding, awaited[place]) if place in awaited else finding for place, finding in enumerate(findings)
+    ]
+    return judged, settled
+
+
+def _weigh_alternatives(
+    premise: Premise, resting: dict[int, Finding], alphas: Sequence[float], policy: Policy
+) -> tuple[bool, list[int]]:
+    """Return whether the verdict depends on how the premise is read, and the findings whose verdict it withholds."""
+    withheld = []
+    fails = False
+    always_fails = False
+    other_fails = False
+    for place, finding in resting.items():
+        others = _other_verdicts(finding, premise.id, alphas[place], policy)
+        other_fails |= "fail" in others
+        if finding.verdict == "fail":
+            fails = True
+            always_fails |= others <= {"fail"}
+            if premise.explains_failure and others - {"fail"}:
+                withheld.append(place)
+        elif finding.verdict == "pass" and others - {"pass"}:
+            # What cannot hold back a pass by its own interval cannot do so by that of another reading.
+            minor = finding.exploratory or policy.is_small(finding) or policy.only_fails(finding)
+            if "fail" in others or (premise.settled_by == "all_pass" and not minor):
+                withheld.append(place)
+    if always_fails or (fails and other_fails and not premise.explains_failure):
+        return False, []
+    return bool(withheld) or fails != other_fails, withheld
+
+
+def _other_verdicts(finding: Finding, premise: str, alpha: float, policy: Policy) -> set[Verdict]:
+    bases = finding.alternatives.get(premise, [])
+    if finding.band is None:
+        return set()
+    if policy.judge_by == "value" and not finding.exploratory:
+        return {by_value(value_of(basis), finding.band) for basis in bases}
+    return {decide(basis, finding.band, alpha) for basis in bases}
+
+
+def _withhold(finding: Finding, premises: list[str]) -> Finding:
+    update = {"verdict": "inconclusive", "indication": "inconclusive", "holds_back": True, "awaits": premises}
+    return finding.model_copy(update=update)
