@@ -21,13 +21,15 @@ class Counterexample(Stored):
     """Two inputs that the model answered differently, whole, so that they can be put to a model again."""
 
     row: int
-    """The row of the data, counted from 1."""
+    """The row of the data, counted from 1; 0 for an input that was constructed."""
     before: dict[str, Scalar]
     changes: dict[str, Scalar]
     """The columns that differ in the second input."""
     decision_before: str
     decision_after: str
     params: dict[str, Scalar] = {}
+    constructed: bool = False
+    """The first input is no row of the data: a search or a template made it, and `row` is 0."""
 
 
 class RowOutcomes(Stored):
