@@ -89,6 +89,15 @@ class Subject:
     """What the images or texts are like, for the report's section on the data."""
     has_truth: bool = False
     """Masks or texts are graded against true ones, and not against the model's own clean answers."""
+    one_row_each: "Subject | None" = None
+    """Where rows come several to a person, the same subject with one random row of each person."""
+
+    @property
+    def has_scores(self) -> bool:
+        """Whether each row has a score for a class, beyond its decision."""
+        if self.data.target.task != "classification":
+            return False
+        return self.data.grid is not None or (self.bench is not None and self.bench.model.output != "label")
 
     def lacks(self, need: Need) -> str | None:
         """What would meet the need, where it is not met."""

@@ -1,12 +1,15 @@
 """The count table, from which every rate of every group is read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
-from fourfold.record.basis import F1, Measured, Share, Undefined, mean_of, root_of, sample_mean
+from fourfold.data.people import People, Portion
+from fourfold.record.basis import F1, Estimate, Measured, Share, Undefined, mean_of, root_of, sample_mean
+from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 UNKNOWN = -1
@@ -24,9 +27,16 @@ class Mass:
     rows: float = 0
     weight: float = 0
     weight2: float = 0
+    portions: tuple[Portion, ...] = field(default=(), compare=False)
+    """How the weight divides among people, where rows come several to a person."""
 
     def __add__(self, other: "Mass") -> "Mass":
-        return Mass(self.rows + other.rows, self.weight + other.weight, self.weight2 + other.weight2)
+        return Mass(
+            self.rows + other.rows,
+            self.weight + other.weight,
+            self.weight2 + other.weight2,
+            self.portions + other.portions,
+        )
 
     @property
     def size(self) -> float:
@@ -36,11 +46,11 @@ class Mass:
     def share(self, part: "Mass", if_empty: str) -> Measured:
         if not self.rows:
             return Undefined(if_empty)
-        return Share(
-            hits=part.weight,
-            total=self.weight,
-            size=None if self.weight == self.rows == self.weight2 else self.size,
-        )
+        size = None if self.weight == self.rows == self.weight2 else self.size
+        if self.portions:
+            spread = self.portions[0].people.spread_of(part.portions, self.portions, self.weight)
+            size = min(self.size, clusters.effective_size(part.weight / self.weight, spread))
+        return Share(hits=part.weight, total=self.weight, size=size)
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,14 @@ class Confusion:
 
     def mass(self, cells: Sequence[Cell] = _CELLS) -> Mass:
         rows = weight = weight2 = 0.0
+        portions: tuple[Portion, ...] = ()
         for cell in cells:
             own = self.cells[cell]
-            rows, weight, weight2 = rows + own.rows, weight + own.weight, weight2 + own.weight2
-        return Mass(rows, weight, weight2)
+            rows += own.rows
+            weight += own.weight
+            weight2 += own.weight2
+            portions += own.portions
+        return Mass(rows, weight, weight2, portions)
 
     def rate(self, hits: Sequence[Cell], among: Sequence[Cell], if_empty: str) -> Counted:
         total = self.mass(among)
@@ -82,6 +96,8 @@ class Tally:
     """Weighted sums of the score, or in a regression of the amounts and (with a 2) of their squares."""
     above_median: Ints | None = None
     """1 or 0, where there are scores and groups."""
+    people: People | None = None
+    """Where rows come several to a person, each entry is also of one person, and intervals are cluster-robust."""
 
     def split(self, attributes: Sequence[int] = ()) -> "Split":
         """By the combinations of these attributes that occur; with none, everyone together."""
@@ -107,7 +123,21 @@ class Split:
     def masses(self, where: Mask | bool = True) -> list[Mass]:
         tally = self.tally
         totals = (self.total(values, where).tolist() for values in (tally.rows, tally.weight, tally.weight2))
-        return [Mass(*mass) for mass in zip(*totals, strict=True)]
+        return [Mass(*mass) for mass in zip(*totals, self._portions(tally.weight, where), strict=True)]
+
+    def _portions(self, values: Floats, where: Mask | bool) -> list[tuple[Portion, ...]]:
+        """Return how each group's total of the values divides among people."""
+        people = self.tally.people
+        if people is None:
+            return [()] * len(self.keys)
+        chosen = (people.person != UNKNOWN) & where
+        entries = self._order[chosen[self._order]]
+        ends = np.cumsum(np.bincount(self.member[entries], minlength=len(self.keys)))
+        return [(Portion(people, people.person[own], values[own]),) for own in np.split(entries, ends[:-1])]
+
+    @cached_property
+    def _order(self) -> Ints:
+        return np.argsort(self.member, kind="stable")
 
     def shares(self, hits: Mask, among: Mask, if_empty: str) -> list[Counted]:
         pairs = zip(self.masses(among), self.masses(hits & among), strict=True)
@@ -116,14 +146,25 @@ class Split:
     def means(self, name: str, among: Mask, floor: float | None = None, ceiling: float | None = None) -> list[Counted]:
         firsts, seconds = (self.total(self.tally.sums[moment], among) for moment in (name, f"{name}2"))
         means: list[Counted] = []
-        for mass, first, second in zip(self.masses(among), firsts, seconds, strict=True):
+        portions = self._portions(self.tally.sums[name], among)
+        for mass, first, second, sums in zip(self.masses(among), firsts, seconds, portions, strict=True):
             if not mass.rows:
                 means.append((Undefined("no row has this value"), 0))
                 continue
             mean = float(first / mass.weight)
             variance = second / mass.weight - mean**2
-            means.append((sample_mean(mean, variance, mass.size, floor, ceiling), int(mass.rows)))
+            measured = sample_mean(mean, variance, mass.size, floor, ceiling)
+            if self.tally.people and isinstance(measured, Estimate):
+                measured = _clustered_mean(measured, self.tally.people.spread_of(sums, mass.portions, mass.weight))
+            means.append((measured, int(mass.rows)))
         return means
+
+    def variances(self, name: str, among: Mask) -> Floats:
+        """Return the variance of an amount between each group's rows."""
+        weights = np.maximum(self.total(self.tally.weight, among), 1e-300)
+        means = self.total(self.tally.sums[name], among) / weights
+        variances: Floats = np.maximum(self.total(self.tally.sums[f"{name}2"], among) / weights - means**2, 0)
+        return variances
 
     def accuracies(self, decided: Ints) -> list[Counted]:
         truth = self.tally.truth
@@ -133,13 +174,12 @@ class Split:
         """The mean recall over the classes that the table holds."""
         truth = self.tally.truth
         known = (truth != UNKNOWN) & (decided != UNKNOWN) & (self.tally.rows > 0)
-        recalls = [
-            self.shares(truth == decided, known & (truth == true), "no row is truly of one of the classes")
-            for true in np.unique(truth[known])
-        ] or [[(Undefined("no true outcome is known"), 0)] * len(self.keys)]
-        return [
-            (mean_of([recall for recall, _ in own]), sum(rows for _, rows in own)) for own in zip(*recalls, strict=True)
-        ]
+        classes = [known & (truth == true) for true in np.unique(truth[known])]
+        if not classes:
+            return [(Undefined("no true outcome is known"), 0)] * len(self.keys)
+        wholes = zip(*(self.masses(among) for among in classes), strict=True)
+        hits = zip(*(self.masses(among & (truth == decided)) for among in classes), strict=True)
+        return [_mean_recall(*group) for group in zip(hits, wholes, strict=True)]
 
     def errors(self) -> dict[str, list[Counted]]:
         """Of a regression, by metric."""
@@ -150,10 +190,39 @@ class Split:
             "bias": self.means("error", both),
         }
 
-    def confusions(self, decided: Ints, positive: int) -> list[Confusion]:
+    def confusions(self, decided: Ints, *positive: int) -> list[Confusion]:
+        """Return each group's decisions for these classes, taken together, against the rest."""
         truth = self.tally.truth
-        yes, no = decided == positive, (decided != positive) & (decided != UNKNOWN)
-        true, false, unknown = truth == positive, (truth != positive) & (truth != UNKNOWN), truth == UNKNOWN
+        yes = _is_among(decided, positive)
+        no = ~yes & (decided != UNKNOWN)
+        true = _is_among(truth, positive)
+        unknown = truth == UNKNOWN
+        false = ~true & ~unknown
         wheres = (yes & true, yes & false, no & true, no & false, yes & unknown, no & unknown)
         by_cell = [self.masses(where) for where in wheres]
         return [Confusion(dict(zip(_CELLS, masses, strict=True))) for masses in zip(*by_cell, strict=True)]
+
+
+def _is_among(codes: Ints, classes: Sequence[int]) -> Mask:
+    among: Mask = codes == classes[0] if len(classes) == 1 else np.isin(codes, classes)
+    return among
+
+
+def _clustered_mean(mean: Estimate, spread: clusters.Spread) -> Measured:
+    """Return the mean with its cluster-robust error, which is never taken to be less than that of independent rows."""
+    if spread.clusters < 1 + 1e-9:
+        return Undefined("all its rows are of one person")
+    error = max(mean.below, spread.variance**0.5)
+    return mean.model_copy(update={"below": error, "above": error, "dof": min(spread.dof, mean.dof or spread.dof)})
+
+
+def _mean_recall(hits: Sequence[Mass], wholes: Sequence[Mass]) -> Counted:
+    """Return the mean of the classes' recalls, widened where people's rows make the recalls rise and fall together."""
+    pairs = list(zip(hits, wholes, strict=True))
+    recalls = [whole.share(part, "no row is truly of one of the classes") for part, whole in pairs]
+    shares = [recall for recall in recalls if isinstance(recall, Share)]
+    if wholes[0].portions and len(shares) == len(recalls):
+        people = wholes[0].portions[0].people
+        inflation = people.joint_inflation([(part.portions, whole.portions) for part, whole in pairs])
+        recalls = [share.model_copy(update={"size": (share.size or share.total) / inflation}) for share in shares]
+    return mean_of(recalls), sum(int(whole.rows) for whole in wholes)

@@ -1,10 +1,11 @@
 """Group measures for a regression: what is predicted for each group, and how wrong it is."""
 
 from fourfold.check import Result
-from fourfold.data.tally import UNKNOWN, Counted
+from fourfold.data.tally import UNKNOWN, Counted, Split
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.rates import Measurer, Rule
 from fourfold.record.basis import Estimate, Undefined
+from fourfold.stats.arrays import Mask
 
 
 def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
@@ -23,18 +24,19 @@ def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
 
     # A gap in the outcome's own units has no band that suits every outcome; one in standard deviations has.
     comparer = measurer.comparer({})
-    [overall] = tally.split().means("predicted", predicted)
-    gaps = comparer.contrasts("difference", _standardized(predictions, overall))
+    gaps = comparer.contrasts("difference", _standardized(split, "predicted", predicted))
     perfect: list[Counted] = []
     if outcomes:
-        [overall] = tally.split().means("actual", tally.truth != UNKNOWN)
-        perfect = comparer.contrasts("difference", _standardized(outcomes, overall))
+        perfect = comparer.contrasts("difference", _standardized(split, "actual", tally.truth != UNKNOWN))
     comparer.record_against("standardized_prediction_difference", gaps, perfect)
 
 
-def _standardized(means: list[Counted], overall: Counted) -> list[Counted]:
-    centre = overall[0]
-    spread = centre.below * centre.dof**0.5 if isinstance(centre, Estimate) and centre.dof else 0.0
+def _standardized(split: Split, name: str, among: Mask) -> list[Counted]:
+    """Return each group's mean as its distance from everyone's, in standard deviations of all rows."""
+    everyone = split.tally.split()
+    means = split.means(name, among)
+    [(centre, _)] = everyone.means(name, among)
+    spread = float(everyone.variances(name, among)[0]) ** 0.5
     if not isinstance(centre, Estimate) or spread <= 1e-6 * abs(centre.estimate):
         return [(Undefined("every value is the same"), rows) for _, rows in means]
 

@@ -46,4 +46,5 @@ CHECK = Check(
     run=run,
     modalities=("image", "text"),
     weighted=True,
+    clustered=True,
 )

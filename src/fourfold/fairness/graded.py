@@ -48,4 +48,5 @@ CHECK = Check(
     run=run,
     modalities=("segmentation", "qa"),
     weighted=True,
+    clustered=True,
 )

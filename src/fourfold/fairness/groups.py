@@ -6,7 +6,8 @@ from typing import Annotated
 from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several, Skip
-from fourfold.data.dataset import Dataset, Sample
+from fourfold.data.auc import ScoredRows
+from fourfold.data.dataset import Dataset
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing
 from fourfold.fairness import scores
@@ -86,10 +87,10 @@ def run(job: Job, options: GroupOptions) -> Result:
 
     classes = _classes(data, options, sum(len(grouping.groups) for grouping in found))
     sample = None
-    if data.roles.label and (data.grid or (job.subject.bench and job.bench.model.output != "label")):
-        sample = data.sample(options.rows, job.rng.spawn(1)[0])
-        if len(sample.numbers) < data.source.height:
-            result.notes.append(f"AUCs are measured on a random sample of {len(sample.numbers):,} rows.")
+    if data.roles.label and job.subject.has_scores:
+        sample = ScoredRows(data, options.rows, job.rng.spawn(1)[0])
+        if options.rows < data.source.height:
+            result.notes.append(f"AUCs are measured on a random sample of {options.rows:,} rows.")
     for grouping in [everyone, *found]:
         _measure(job, result, grouping, options.reference, classes, sample)
     caption = "Each column's highest group against its lowest, whichever they are, as fairlearn reports it."
@@ -125,7 +126,7 @@ def _classes(data: Dataset, options: GroupOptions, groups: int) -> list[int]:
 
 
 def _measure(
-    job: Job, result: Result, grouping: Grouping, rule: Rule, classes: list[int], sample: Sample | None
+    job: Job, result: Result, grouping: Grouping, rule: Rule, classes: list[int], sample: ScoredRows | None
 ) -> None:
     data, split = grouping.data, grouping.split
     target, binary = data.target, len(data.target.classes) == 2
@@ -204,4 +205,5 @@ CHECK = Check(
     modalities=("table", "image", "text"),
     efforts={"quick": {"rows": 100_000}, "thorough": {"rows": 5_000_000}},
     weighted=True,
+    clustered=True,
 )

@@ -6,9 +6,9 @@ A row's benefit is 1 + decision - truth, with 1 for the favorable class. Interva
 import numpy as np
 
 from fourfold.check import Result
-from fourfold.data.tally import Confusion
+from fourfold.data.tally import Confusion, Mass
 from fourfold.fairness.comparison import Grouping, Params
-from fourfold.record.basis import Measured, Undefined, root_of, within
+from fourfold.record.basis import Measured, Share, Undefined, root_of, within
 from fourfold.stats.arrays import Floats
 from fourfold.stats.intervals import ALPHA, Interval
 
@@ -32,7 +32,7 @@ def measure_inequality(
     rows = int(sum(mass.rows for own in masses for mass in own))
     if not (weights @ _BENEFITS).any():
         return
-    size = max(round(weights.sum() ** 2 / sum(mass.weight2 for own in masses for mass in own)), 1)
+    size = max(round(_effective_size(masses)), 1)
     shares = weights / weights.sum()
 
     if not grouping.attributes:
@@ -57,6 +57,14 @@ def measure_inequality(
         for metric, alpha in (("between_group_entropy", 2), ("between_group_theil", 1)):
             about = params | {"attribute": grouping.columns[0], "between": between}
             result.add(metric, _between(table, drawn, alpha), rows, params=about)
+
+
+def _effective_size(masses: list[list[Mass]]) -> float:
+    """Return the least number of independent rows that the share of any one benefit is worth."""
+    benefits = [sum(own, Mass()) for own in zip(*masses, strict=True)]
+    everyone = sum(benefits, Mass())
+    shares = [everyone.share(mass, "") for mass in benefits if mass.rows]
+    return min(share.size or share.total for share in shares if isinstance(share, Share))
 
 
 def _between(table: Floats, drawn: Floats, alpha: int) -> Measured:

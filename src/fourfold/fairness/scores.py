@@ -5,39 +5,28 @@ from dataclasses import replace
 import numpy as np
 
 from fourfold.check import Result
+from fourfold.data.auc import ScoredRows
 from fourfold.data.cuts import Grid
-from fourfold.data.dataset import Sample
 from fourfold.data.tally import UNKNOWN, Counted, Split
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.measures import LABELLED, METRICS, SELECTION
 from fourfold.fairness.rates import Measurer, Rule, rates
-from fourfold.record.basis import Estimate, Share, Undefined, area, contrast, within
+from fourfold.record.basis import Estimate, Share, Undefined, contrast, within
 from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, View
 from fourfold.stats.arrays import Ints
 from fourfold.stats.intervals import ALPHA, Interval, wilson
-from fourfold.stats.roc import roc
 
 _MOST_LINES = 6
 _BANDS = 10
 
 
-def aucs(grouping: Grouping, sample: Sample, positive: int) -> list[Counted]:
-    coded, scores = sample.coded, sample.scores[positive]
-    usable = (coded.truth != UNKNOWN) & (coded.weight > 0) & ~np.isnan(scores)
-    split = coded.split(grouping.attributes)
+def aucs(grouping: Grouping, scored: ScoredRows, positive: int) -> list[Counted]:
+    usable = scored.usable(positive)
+    split = scored.sample.coded.split(grouping.attributes)
     order = np.flatnonzero(usable)[np.argsort(split.member[usable], kind="stable")]
     members = np.split(order, np.cumsum(np.bincount(split.member[usable], minlength=len(split.keys)))[:-1])
     rows_of = dict(zip(split.keys, members, strict=True))
-    values: list[Counted] = []
-    for key in grouping.split.keys:
-        rows = rows_of.get(key, order[:0])
-        true = coded.truth[rows] == positive
-        if true.all() or not true.any():
-            values.append((Undefined("an AUC needs rows of both true outcomes"), len(rows)))
-        else:
-            curve = roc(scores[rows], true, coded.weight[rows])
-            values.append((area(curve.auc, curve.positives, curve.negatives, curve.auc_size), len(rows)))
-    return values
+    return [scored.auc(positive, rows_of.get(key, order[:0])) for key in grouping.split.keys]
 
 
 def measure_scoring(result: Result, grouping: Grouping, rule: Rule) -> None:

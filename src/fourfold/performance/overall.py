@@ -1,8 +1,12 @@
 """How often is the model right? Context for the pillars: a useless model can pass all four."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result
+from fourfold.data.auc import ScoredRows
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN
 from fourfold.record.evidence import Matrix, View
@@ -13,6 +17,7 @@ _MOST_DRAWN = 25
 METRICS = {
     "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly."),
     "balanced_accuracy": Metric(title="Balanced accuracy", meaning="The mean of the classes' recalls."),
+    "auc": Metric(title="AUC", meaning="The chance that a true positive scores above a true negative.", unit="number"),
     "precision": Metric(title="Precision", meaning="Of the rows given a class, the share that belong to it."),
     "recall": Metric(title="Recall", meaning="Of the rows that belong to a class, the share given it."),
     "f1": Metric(title="F1", meaning="The harmonic mean of precision and recall."),
@@ -22,7 +27,12 @@ METRICS = {
 }
 
 
-def run(job: Job, options: Options) -> Result:
+class OverallOptions(Options):
+    rows: Annotated[int, Field(ge=100)] = 1_000_000
+    """The most rows for the AUC, which needs more than counts."""
+
+
+def run(job: Job, options: OverallOptions) -> Result:
     data, result = job.subject.data, Result(job.check)
     everyone = data.tally.split()
     if data.target.task == "regression":
@@ -46,8 +56,13 @@ def run(job: Job, options: Options) -> Result:
             result.add("f1", *confusion.f1(), params=about)
         if place == 0:
             result.warnings += _against_majority(balanced, data)
+    if job.subject.has_scores and len(data.target.classes) == 2:
+        positive = 1 if data.target.positive is None else data.target.positive
+        result.add("auc", *ScoredRows(data, options.rows, job.rng).auc(positive))
+        if options.rows < data.source.height:
+            result.notes.append(f"The AUC is measured on a random sample of {options.rows:,} rows.")
     result.evidence += [
-        View(title="Overall", style="table", metrics=["accuracy", "balanced_accuracy"]),
+        View(title="Overall", style="table", metrics=["accuracy", "balanced_accuracy", "auc"]),
         View(title="By class", style="table", metrics=["precision", "recall", "f1"]),
         _confusion_matrix(data),
     ]
@@ -95,9 +110,11 @@ CHECK = Check(
     title="Performance",
     question="How often are the decisions right?",
     needs=["decisions", "label"],
-    options=Options,
+    options=OverallOptions,
     metrics=METRICS,
     run=run,
     modalities=("table", "image", "text"),
+    efforts={"quick": {"rows": 100_000}, "thorough": {"rows": 5_000_000}},
     weighted=True,
+    clustered=True,
 )

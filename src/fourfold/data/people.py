@@ -1,0 +1,93 @@
+"""The people behind a count table's entries, and how much less their rows say than independent rows would."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.values import plain
+from fourfold.stats import clusters
+from fourfold.stats.arrays import Floats, Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Portion:
+    """Some entries of the count table: the person of each, and its part of some total."""
+
+    people: "People"
+    person: Ints
+    amount: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class People:
+    """The person of each entry in a count table.
+
+    Entries without a person count in every rate, and are taken to be as alike as the rows of the others. They are
+    the rows with no identifier and, in a very large table, those of the people who were not sampled.
+    """
+
+    column: str
+    person: Ints
+    """For each entry, its person's place in `multiples`, or -1."""
+    multiples: Floats
+    """How many of the table's people each stands for: 1, unless they are a sample."""
+    rows: Floats
+    """Each person's number of rows."""
+
+    @property
+    def count(self) -> int:
+        return round(float(self.multiples.sum()))
+
+    @cached_property
+    def design_effect(self) -> float:
+        """The most by which repeats can multiply a variance: the number of rows of the average row's person."""
+        return float(self.multiples @ self.rows**2 / (self.multiples @ self.rows))
+
+    def spread_of(self, sums: Sequence[Portion], sizes: Sequence[Portion], total: float) -> clusters.Spread:
+        """Return the spread of a mean or a rate, where `total` is its whole weight, with a person or without."""
+        by_person = self._add_up(sizes)
+        present = np.flatnonzero(by_person)
+        if not len(present):
+            count = max(total / self.design_effect, 1.0)
+            return clusters.Spread(0.0, count, count)
+        weights = by_person[present]
+        multiples = self.multiples[present]
+        influences = clusters.residuals(self._add_up(sums)[present], weights, multiples)
+        spread = clusters.spread_of(influences, weights, multiples)
+        covered = float(multiples @ weights) / total
+        return spread._replace(variance=spread.variance * covered, clusters=max(spread.clusters / covered, 1.0))
+
+    def joint_inflation(self, rates: Sequence[tuple[Sequence[Portion], Sequence[Portion]]]) -> float:
+        """Return by how much the variance of a sum of rates exceeds the sum of their variances, and at least 1."""
+        together = np.zeros(len(self.multiples))
+        apart = 0.0
+        for hits, among in rates:
+            if (sizes := self._add_up(among)).any():
+                influences = clusters.residuals(self._add_up(hits), sizes, self.multiples)
+                together += influences
+                apart += float(self.multiples @ influences**2)
+        return max(float(self.multiples @ together**2) / apart, 1.0) if apart else 1.0
+
+    def _add_up(self, portions: Sequence[Portion]) -> Floats:
+        person = np.concatenate([portion.person for portion in portions])
+        amount = np.concatenate([portion.amount for portion in portions])
+        return np.bincount(person, amount, len(self.multiples)).astype(np.float64, copy=False)
+
+
+def person_codes(identifiers: pl.Series) -> Ints:
+    """Return a number from 0 for each row's person. A row with no identifier is a person of its own."""
+    codes = identifier_codes(identifiers)
+    unnamed = codes < 0
+    return np.where(unnamed, codes.max(initial=-1) + np.cumsum(unnamed), codes)
+
+
+def identifier_codes(identifiers: pl.Series) -> Ints:
+    """Return a number from 0 for each distinct identifier, whatever its padding, and -1 where there is none."""
+    values = plain(identifiers)
+    if values.dtype == pl.String:
+        values = values.str.strip_chars().replace("", None)
+    codes: Ints = values.rank("dense").fill_null(0).to_numpy().astype(np.int64) - 1
+    return codes

@@ -1,0 +1,47 @@
+"""Cluster-robust precision, for rows that come several to a person (Rao and Scott 1992; Korn and Graubard 1998).
+
+Each function takes one entry for each cluster. Where the clusters are a sample of those in the table, `multiples`
+says how many each stands for.
+"""
+
+from typing import NamedTuple
+
+from fourfold.stats.arrays import Floats
+from fourfold.stats.intervals import ALPHA, critical
+
+
+class Spread(NamedTuple):
+    """The variance of an estimate, and the degrees of freedom with which it is known."""
+
+    variance: float
+    dof: float
+    clusters: float
+    """Kish's effective number of clusters."""
+
+
+def spread_of(influences: Floats, sizes: Floats, multiples: Floats) -> Spread:
+    """Return the sandwich variance of an estimate, from each cluster's influence on it and each cluster's size.
+
+    A few clusters may carry most of the variance, so the degrees of freedom are Satterthwaite's.
+    """
+    shares = sizes / (multiples @ sizes)
+    clusters = 1 / float(multiples @ shares**2)
+    squares = multiples * influences**2
+    total = float(squares.sum())
+    if clusters < 1 + 1e-9 or total < 1e-24:
+        return Spread(0.0, clusters, clusters)
+    dof = 1 / float(((squares / total) ** 2).sum())
+    return Spread(total * clusters / (clusters - 1), dof, clusters)
+
+
+def residuals(sums: Floats, sizes: Floats, multiples: Floats) -> Floats:
+    """Return each cluster's influence on the mean, or the rate, that the clusters' sums and sizes give."""
+    total = multiples @ sizes
+    influences: Floats = (sums - sizes * (multiples @ sums) / total) / total
+    return influences
+
+
+def effective_size(rate: float, spread: Spread) -> float:
+    """Return the number of independent rows whose Wilson interval would be as wide as the clusters' t interval."""
+    size = rate * (1 - rate) / spread.variance if spread.variance and 0 < rate < 1 else spread.clusters
+    return size * (critical(ALPHA) / critical(ALPHA, spread.dof)) ** 2
