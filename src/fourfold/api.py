@@ -39,8 +39,18 @@ class Audit:
 
     @property
     def summary(self) -> str:
-        """The verdict's own sentence."""
+        """Any open question with the option that answers it, where each pillar stands, and who is worse off."""
         return self._record.summary
+
+    @property
+    def premises(self) -> list[dict[str, str | None]]:
+        """What the verdict rests on, each with its id, status, sentence, question, setting and answer.
+
+        The status is given, tested, immaterial or open. An open premise bars a pass, and `setting` names the keyword
+        of `audit` that answers it.
+        """
+        fields = {"id", "status", "sentence", "question", "setting", "answer"}
+        return [premise.model_dump(include=fields) for premise in self._record.premises]
 
     @property
     def scores(self) -> dict[str, float | None]:

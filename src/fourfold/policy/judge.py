@@ -45,7 +45,7 @@ def judge(measured: Measurements, policy: Policy) -> Record:
     return Record(
         **fields | {"findings": findings, "premises": premises},
         verdict=verdict,
-        summary=summary(verdict, verdicts, findings, measured.checks, policy, list(missing)),
+        summary=summary(verdict, verdicts, findings, measured.checks, policy, list(missing), premises),
         scores=Scores(
             overall=overall.value if overall else None,
             **{str(pillar): score.value for pillar, score in scores.items() if score},

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding, Verdict, group_name
 from fourfold.record.policy import Pillar, Policy
+from fourfold.record.premise import Premise
+from fourfold.record.questions import opening
 
 _MOST_NAMED = 6
 
@@ -16,7 +18,7 @@ def unjudged(findings: Sequence[Finding], policy: Policy) -> tuple[list[str], fl
         tuple(finding.group.items()): finding.share or 0.0
         for finding in findings
         if finding.verdict == "inconclusive" and policy.is_small(finding) and not finding.exploratory
-        if not policy.only_fails(finding)
+        if not policy.only_fails(finding) and not finding.awaits
     }
     by_column: dict[tuple[str, ...], float] = defaultdict(float)
     for group, share in shares.items():
@@ -57,7 +59,10 @@ def summary(
     runs: Sequence[CheckRun],
     policy: Policy,
     missing: Sequence[str],
+    premises: Sequence[Premise],
 ) -> str:
+    """Return the open questions and the stated premises, and then where each pillar stands."""
+
     def those(wanted: Verdict | None) -> list[str]:
         return [pillar for pillar, own in pillars.items() if own == wanted]
 
@@ -70,6 +75,8 @@ def summary(
     ]
     nothing = "No finding that the policy gates could be measured, so nothing has passed."
     sentences = [f"It {'; it '.join(clauses)}."] if clauses else [nothing] * (verdict != "pass")
+    if verdict != "fail" and any(premise.status == "open" for premise in premises):
+        sentences.insert(0, "There is no pass while a question is open.")
     if crashed := [run.id for run in runs if run.status == "error"]:
         sentences.append(f"{_and(crashed)} ended in an error.")
     if missing:
@@ -82,7 +89,7 @@ def summary(
             sentences.append(f"Such groups hold {share:.0%} of the rows, too many for a pass.")
     if clauses and those(None):
         sentences.append(f"Not judged: {_and(those(None))}.")
-    return " ".join(sentences)
+    return " ".join(filter(None, [opening(premises), *sentences]))
 
 
 def _and(names: Sequence[str]) -> str:

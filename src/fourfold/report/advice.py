@@ -14,6 +14,7 @@ from fourfold.record.audit import Record
 from fourfold.record.base import Stored
 from fourfold.record.finding import Finding
 from fourfold.record.policy import PILLARS, ModalityName
+from fourfold.record.premise import Premise
 from fourfold.report import numbers
 from fourfold.report.highlights import gravity
 from fourfold.report.words import Words
@@ -46,6 +47,10 @@ def _texts() -> list[_Text]:
 def explain(record: Record, finding: Finding) -> Advice:
     """Any finding gets its numbers in words; one that failed or is inconclusive also gets steps."""
     words = Words(record)
+    if finding.awaits:
+        parts = [words.sentence(finding), _against_band(record, finding, words), words.awaited(finding)]
+        awaited = [premise for premise in record.open_premises if premise.id in finding.awaits]
+        return Advice(" ".join(filter(None, parts)), [_answer_first(premise) for premise in awaited])
     if finding.verdict == "inconclusive" and finding.value is None:
         step = f"Remove the cause that is given, and audit again with `--only {_typed(finding.check, 'CHECK')}`."
         return Advice(f"{words.sentence(finding)} {finding.note or ''} That is not a pass.", [step])
@@ -67,9 +72,15 @@ def explain(record: Record, finding: Finding) -> Advice:
 
 
 def next_steps(record: Record) -> dict[str, list[str]]:
-    """By pillar, the first few things to do: mend what failed, or else settle what holds back a pass."""
+    """Return the first few things to do, by heading.
+
+    Open questions come first. Then, for each pillar: mend what failed, or else settle what holds back a pass.
+    """
     found: dict[str, list[str]] = {}
-    gated = sorted((f for f in record.findings if f.verdict == "fail" or f.holds_back), key=gravity)
+    if record.open_premises:
+        found["first"] = list(dict.fromkeys(_answer_first(premise) for premise in record.open_premises))
+    unsettled = (f for f in record.findings if f.verdict == "fail" or (f.holds_back and not f.awaits))
+    gated = sorted(unsettled, key=gravity)
     for pillar in ("performance", *PILLARS):
         own = [finding for finding in gated if finding.pillar == pillar]
         failed = {(f.check, f.metric): f for f in reversed(own) if f.verdict == "fail"}
@@ -80,6 +91,12 @@ def next_steps(record: Record) -> dict[str, list[str]]:
         if steps := [*_lacking(record, pillar), *steps][:_MOST_STEPS]:
             found[pillar] = steps
     return found
+
+
+def _answer_first(premise: Premise) -> str:
+    # A backtick in a user's name would turn the rest of a step into a command.
+    asked = (premise.question or premise.sentence).replace("`", "'")
+    return f"Answer this first, and audit again: {asked}"
 
 
 def _lacking(record: Record, pillar: str) -> list[str]:
@@ -115,7 +132,7 @@ def _against_band(record: Record, finding: Finding, words: Words) -> str:
     if finding.verdict == "fail":
         by_interval = record.policy.judge_by == "interval" or finding.exploratory
         return stated + (" That is too far out to be chance." if by_interval else " The policy goes by the bare value.")
-    if finding.verdict != "inconclusive":
+    if finding.verdict != "inconclusive" or finding.awaits:
         return stated
     leans = "pass" if finding.classic == "inside" else "fail"
     minor = "" if finding.holds_back else " It does not hold back a pass."

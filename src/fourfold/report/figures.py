@@ -8,6 +8,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
+from fourfold.record import questions
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
@@ -30,6 +31,7 @@ def templates() -> Environment:
     )
     environment.globals |= {
         "numbers": numbers,
+        "wording": questions,
         "tiles": views.tiles,
         "group_name": group_name,
         "value_name": value_name,

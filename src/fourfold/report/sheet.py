@@ -26,6 +26,7 @@ COLUMNS: dict[str, type] = {
     "verdict": str,
     "classic": str,
     "note": str,
+    "awaits": str,
 }
 # Some locales split a line at semicolons or tabs, which would start a new cell there.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
@@ -36,7 +37,8 @@ def rows(record: Record) -> Iterator[tuple[object, ...]]:
         reference = None if f.reference is None else group_name(f.reference)
         about = f.check, f.metric, group_name(f.group), reference, json.dumps(f.params, ensure_ascii=False)
         limits = *(f.band or (None, None)), *(f.joint or (None, None))
-        yield *about, f.value, f.low, f.high, f.n, *limits, f.verdict, f.classic, f.note
+        awaits = " ".join(f.awaits) or None
+        yield *about, f.value, f.low, f.high, f.n, *limits, f.verdict, f.classic, f.note, awaits
 
 
 def to_csv(record: Record) -> str:

@@ -22,6 +22,7 @@ def render(record: Record) -> str:
     page = templates().get_template("summary.html")
     return page.render(
         record=record,
+        flags=False,
         words=Words(record),
         pillars=PILLARS,
         explained=[(f, explain(record, f).explanation) for f in highlights(record, _MOST_FINDINGS)],

@@ -8,6 +8,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
+from fourfold.record import questions
 from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
 from fourfold.report import numbers
@@ -26,10 +27,7 @@ def plain(text: str, style: str = "") -> Text:
 def summarise(record: Record, console: Console) -> None:
     words = Words(record)
     console.print(plain(record.title, "bold"))
-    console.print(
-        Text.assemble((record.verdict.upper(), _STYLES[record.verdict]), "  ", plain(record.summary)),
-        end="\n\n",
-    )
+    console.print(_headline(record), end="\n\n")
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
@@ -58,6 +56,16 @@ def summarise(record: Record, console: Console) -> None:
             shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
     if shown.row_count:
         console.print("", shown)
+
+
+def _headline(record: Record) -> Text:
+    """Return the verdict, then a line for each open question and stated premise, then the rest of the summary."""
+    lines = [
+        plain(questions.describe(premise, flags=True), "bold" if premise.status == "open" else "")
+        for premise in questions.leading(record.premises)
+    ]
+    lines.append(plain(questions.conclusion(record)))
+    return Text.assemble((record.verdict.upper(), _STYLES[record.verdict]), "  ", Text("\n").join(lines))
 
 
 def _performance(record: Record, words: Words) -> str | None:

@@ -98,7 +98,15 @@ class Words:
             f"(95% interval {numbers.span(finding.low, finding.high, metric.unit)}): "
             f"{finding.classic} its band, {numbers.band(finding.band, metric.unit)}."
         )
-        return text if brief else " ".join(filter(None, [text, self._leaning(finding), finding.note]))
+        if brief:
+            return f"{text} It awaits the answer to an open question." if finding.awaits else text
+        return " ".join(filter(None, [text, self.awaited(finding) or self._leaning(finding), finding.note]))
+
+    def awaited(self, finding: Finding) -> str:
+        """Return why an open premise keeps the finding from a verdict, or nothing where none does."""
+        premises = [premise for premise in self._record.open_premises if premise.id in finding.awaits]
+        asked = " ".join(dict.fromkeys(premise.question or premise.sentence for premise in premises))
+        return f"Its verdict awaits an answer: {asked}" if asked else ""
 
     def unscored(self, pillar: str) -> str:
         """Why a pillar has no score."""

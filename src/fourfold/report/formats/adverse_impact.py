@@ -47,7 +47,9 @@ def document(record: Record) -> Document:
         tables, shown = zip(*(_table(breakdown, line) for breakdown in own), strict=True)
         blocks += [Items(shown), *tables]
         sections.append(Section("Selection rates" + f": {variant}" * bool(variant), blocks))
-    cautions = common.warnings(record) + [_WEIGHTED] * any(breakdown.is_weighted for breakdown in found)
+    cautions = common.premises(record) + common.warnings(record)
+    if any(breakdown.is_weighted for breakdown in found):
+        cautions.append(_WEIGHTED)
     sections = [
         *([Section("Before you rely on this", [Items(cautions)])] if cautions else []),
         *sections,

@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 
+from fourfold.record import questions
 from fourfold.record.audit import CheckRun, DataRecord, Record
 from fourfold.record.finding import Finding
 from fourfold.record.policy import PILLARS, Policy
@@ -38,7 +39,15 @@ def standing(record: Record) -> list[Block]:
             ]
         )
     table = Table(["Pillar", "Verdict", "Score out of 10", "Gated findings"], rows)
-    return [Marked(record.summary, record.verdict), *warnings(record), table]
+    return [*premises(record), Marked(questions.conclusion(record), record.verdict), *warnings(record), table]
+
+
+def premises(record: Record) -> list[str]:
+    """Return the open questions, each with the option that answers it, and the stated premises."""
+    return [
+        ("Open question: " if premise.status == "open" else "") + questions.describe(premise, flags=True)
+        for premise in questions.leading(record.premises)
+    ]
 
 
 def warnings(record: Record) -> list[str]:
@@ -108,7 +117,13 @@ def provenance(record: Record) -> Section:
     facts += [("Model", model(record)), ("Policy", policy(record)), ("Software", software(record))]
     reading = record.data.reading
     notes = reading.notes + [f"{left.count:,} left out: {left.reason}." for left in reading.left_out]
-    return Section("What was audited", [Facts(facts), *([Items(notes)] if notes else [])])
+    blocks: list[Block] = [Facts(facts)]
+    if notes:
+        blocks.append(Items(notes))
+    if record.premises:
+        rows = [[questions.STATUS_NAMES[premise.status], premise.sentence] for premise in record.premises]
+        blocks.append(Table(["Status", "Premise"], rows, "What the verdict rests on"))
+    return Section("What was audited", blocks)
 
 
 def signature(who: str) -> Section:

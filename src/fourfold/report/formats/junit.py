@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from fourfold.record import questions
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.finding import Finding
 from fourfold.report.advice import explain
@@ -25,7 +26,11 @@ class Case(NamedTuple):
 def render(record: Record) -> str:
     words, root = Words(record), Element("testsuites", name=record.title)
     verdict = Case("Verdict", record.verdict, record.summary, "\n".join(record.warnings))
-    _suite(root, record, "audit", [verdict], 0)
+    unanswered = [
+        Case(f"Open question: {premise.id}", "inconclusive", questions.describe(premise, flags=True))
+        for premise in record.open_premises
+    ]
+    _suite(root, record, "audit", [verdict, *unanswered], 0)
     for run in record.checks:
         gated = [finding for finding in record.findings if finding.check == run.id and finding.verdict != "info"]
         _suite(

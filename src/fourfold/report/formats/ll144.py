@@ -51,7 +51,7 @@ def document(record: Record) -> Document:
         sections.append(Section("Scoring rates", [_scoring_lead(record, words), *_tables(scoring, kinds, False)]))
     elif outcome.score:
         sections.append(Section("Scoring rates", ["This record holds none. Run the audit again to measure them."]))
-    gaps = [*common.warnings(record), *_gaps(kinds, [*selection, *scoring])]
+    gaps = [*common.premises(record), *common.warnings(record), *_gaps(kinds, [*selection, *scoring])]
     sections = [
         *([Section("Before you rely on this", [Items(gaps)])] if gaps else []),
         *sections,

@@ -1,0 +1,47 @@
+"""Premises in words, for the record's summary and for every output."""
+
+from collections.abc import Sequence
+
+from fourfold.record.audit import Record
+from fourfold.record.premise import Premise, Status
+
+STATUS_NAMES: dict[Status, str] = {
+    "open": "Open",
+    "given": "Given",
+    "tested": "Tested",
+    "immaterial": "Makes no difference",
+}
+
+
+def leading(premises: Sequence[Premise]) -> list[Premise]:
+    """Return the premises that the first lines must state: the open ones, then those that are always stated."""
+    unanswered = [premise for premise in premises if premise.status == "open"]
+    return unanswered + [premise for premise in premises if premise.stated and premise.status != "open"]
+
+
+def how_to_answer(premise: Premise) -> str:
+    """Return a sentence that names the command line's option, or nothing where no option answers the premise."""
+    answer = premise.answer or (premise.setting and f"--{premise.setting.replace('_', '-')}")
+    if not answer:
+        return ""
+    if answer.startswith("-"):
+        answer = f"Answer with {answer}"
+    return answer[0].upper() + answer[1:] + ("" if answer.endswith((".", "?")) else ".")
+
+
+def describe(premise: Premise, *, flags: bool) -> str:
+    """Return the premise's sentence and, while it is open, its question and perhaps the option that answers it."""
+    if premise.status != "open":
+        return premise.sentence
+    parts = [premise.sentence, premise.question, how_to_answer(premise) if flags else None]
+    return " ".join(filter(None, parts))
+
+
+def opening(premises: Sequence[Premise]) -> str:
+    """Return what an audit's summary says before its verdict."""
+    return " ".join(describe(premise, flags=True) for premise in leading(premises))
+
+
+def conclusion(record: Record) -> str:
+    """Return the summary without its opening, for an output that sets the premises apart."""
+    return record.summary.removeprefix(opening(record.premises)).lstrip()
