@@ -1,16 +1,24 @@
 """Keeping each row's decision in the record, so that two audits of the same rows can be paired."""
 
+import hashlib
+from pathlib import Path
+from typing import Any
+from zipfile import ZipInfo
+
 import numpy as np
 import polars as pl
 
 from fourfold.check import Subject
 from fourfold.data.tally import UNKNOWN
+from fourfold.data.values import plain
+from fourfold.errors import InputError
 from fourfold.record.rows import MOST_ROWS, Decisions, pack
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
 _MOST_REREAD = 250_000
 """Past decisions must be read again to be sampled. Beyond this, unpaired intervals are narrow anyway."""
+MAX_DIGESTED_CELLS = 100_000_000
 
 
 def keep_decisions(subject: Subject) -> Decisions | None:
@@ -18,7 +26,8 @@ def keep_decisions(subject: Subject) -> Decisions | None:
     if not data.has_decisions or (subject.bench is None and data.source.height > _MOST_REREAD):
         return None
     # Whatever the audit's seed, so that all audits of a table keep the same rows.
-    sample = data.sample(MOST_ROWS, generator(0, "decisions"))
+    person = [roles.person] if roles.person and roles.person in data.source.columns else []
+    sample = data.sample(MOST_ROWS, generator(0, "decisions"), person)
     coded = sample.coded
 
     def values(codes: Ints, column: str | None) -> Floats:
@@ -34,4 +43,46 @@ def keep_decisions(subject: Subject) -> Decisions | None:
         decided=pack(values(coded.decided[0], roles.decision or roles.score)),
         weights=pack(coded.weight / (coded.weight.max() or 1)),
         groups={attribute.name: pack(codes) for attribute, codes in zip(data.attributes, coded.groups, strict=True)},
+        persons=pack(_person_numbers(sample.frame[person[0]])) if person else None,
+        digest=_digest(subject),
     )
+
+
+def _person_numbers(column: pl.Series) -> Ints:
+    """Number the persons in order of appearance, which tells nothing of who they are. An unnamed row stands alone."""
+    rows = pl.DataFrame({"person": plain(column)}).with_row_index("row")
+    first_row = pl.when(pl.col("person").is_null()).then("row").otherwise(pl.col("row").min().over("person"))
+    return rows.select(first_row).to_series().to_numpy().astype(np.int64)
+
+
+def _digest(subject: Subject) -> str | None:
+    """Return a digest of all that was audited, or None where none is needed or none can be had."""
+    source, roles = subject.data.source, subject.data.roles
+    answers = (roles.decision, roles.score) if subject.bench else ()
+    columns = sorted(name for name in source.columns if name not in answers)
+    # True masks are files of their own, which are not read again for this.
+    if source.fully_hashed or roles.task == "segmentation" or roles.mask:
+        return None
+    if not 0 < source.height * len(columns) <= MAX_DIGESTED_CELLS:
+        return None
+    try:
+        frame = source.take(np.arange(source.height), columns)
+    except (InputError, pl.exceptions.PolarsError):
+        # A column that no check uses may be one that cannot be fetched, such as DuckDB's INTERVAL.
+        return None
+    digest = hashlib.sha256(ascii(columns).encode())
+    digest.update(pl.DataFrame([plain(column) for column in frame]).hash_rows().to_numpy().tobytes())
+    if subject.bench and roles.image:
+        for image in subject.bench.examples.x:
+            digest.update(_image_bytes(image))
+    return digest.hexdigest()
+
+
+def _image_bytes(image: Any) -> bytes:
+    """Return bytes that change with the image, without decoding a file."""
+    place = getattr(image, "place", None)
+    if isinstance(place, Path):
+        return place.read_bytes()
+    if isinstance(place, ZipInfo):
+        return f"{place.CRC} {place.file_size}".encode()
+    return np.asarray(image.read()).tobytes()

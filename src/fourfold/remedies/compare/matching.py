@@ -3,7 +3,7 @@
 import json
 from collections.abc import Hashable
 
-from fourfold.errors import InputError, quote
+from fourfold.errors import InputError, listing, quote
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, group_name
 
@@ -86,7 +86,7 @@ def _other_question(first: Record, later: Record, finding: Finding) -> str | Non
     if finding.pillar in ("fairness", "performance"):
         pairs.append(("the sample weights differ", a.weight, b.weight))
     if finding.pillar == "fairness":
-        pairs.append(("the favorable class differs", a.favorable, b.favorable))
+        pairs.append(("the favorable class differs", favorable_classes(first), favorable_classes(later)))
         pairs.append(("the positive class differs", a.positive, b.positive))
     own, theirs = ([column.name for column in record.protected] for record in (first, later))
     for column in (name for name in own if name in finding.group or name == finding.params.get("attribute")):
@@ -100,6 +100,11 @@ def _other_question(first: Record, later: Record, finding: Finding) -> str | Non
     return next((f"{what} ({_both(one, other)})" for what, one, other in pairs if one != other), None)
 
 
+def favorable_classes(record: Record) -> list[str]:
+    outcome = record.outcome
+    return sorted(outcome.favorable_classes or ([] if outcome.favorable is None else [outcome.favorable]))
+
+
 def _bins(record: Record, column: str | None) -> object:
     bins = record.settings.get("bins")
     by_name = {name.casefold(): cuts for name, cuts in bins.items()} if isinstance(bins, dict) else {}
@@ -107,4 +112,10 @@ def _bins(record: Record, column: str | None) -> object:
 
 
 def _both(one: object, other: object) -> str:
-    return " against ".join("none" if value in (None, []) else quote(value) for value in (one, other))
+    return f"{_written(one)} against {_written(other)}"
+
+
+def _written(value: object) -> str:
+    if value in (None, []):
+        return "none"
+    return listing(value) if isinstance(value, list) else quote(value)

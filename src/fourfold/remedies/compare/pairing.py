@@ -1,7 +1,8 @@
 """How closely do two audits' numbers move together, where they were measured on the same rows?
 
 A rate, a mean, and their differences and ratios are each, to first order, a sum of one term a row (the influence
-function; Hampel 1974). The correlation of two such numbers is that of their terms.
+function; Hampel 1974). The correlation of two such numbers is that of their terms, which are first summed by person
+where people have several rows.
 """
 
 import math
@@ -12,6 +13,7 @@ import numpy as np
 
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, Group
+from fourfold.remedies.compare.matching import favorable_classes
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _RATES = {
@@ -42,6 +44,7 @@ class _Table:
     decided: Floats
     weights: Floats
     groups: dict[str, Floats]
+    persons: Ints | None
 
 
 class Rows:
@@ -57,6 +60,7 @@ class Rows:
                 kept.column(kept.decided),
                 kept.column(kept.weights),
                 {name: kept.column(packed) for name, packed in kept.groups.items()},
+                np.nan_to_num(kept.column(kept.persons)).astype(np.int64) if kept.persons else None,
             )
 
     def terms(self, finding: Finding) -> Terms | None:
@@ -69,7 +73,17 @@ class Rows:
         if found is None or finding.value is None or not np.isfinite(found.terms).all():
             return None
         slack = 5 * math.sqrt(found.terms @ found.terms) if sampled else 1e-4
-        return found if math.isclose(found.value, finding.value, rel_tol=1e-4, abs_tol=slack) else None
+        if not math.isclose(found.value, finding.value, rel_tol=1e-4, abs_tol=slack):
+            return None
+        return self._by_person(found) if person_column(self._record) else found
+
+    def _by_person(self, found: Terms) -> Terms | None:
+        """Sum the terms by person. A sample of rows splits people up, and so cannot show how their rows move."""
+        table = self._table
+        if table is None or table.persons is None or not self.whole or found.rows is not table.rows:
+            return None
+        persons, codes = np.unique(table.persons, return_inverse=True)
+        return Terms(found.value, persons, np.bincount(codes, found.terms).astype(np.float64))
 
     def _counted(self, finding: Finding, table: _Table) -> Terms | None:
         cuts = [*_listed(self._record, "threshold"), *_listed(self._record, "top")]
@@ -112,11 +126,13 @@ class Rows:
             recalls = [mean(truth == decided, known & (truth == code)) for code in classes]
             terms = np.mean([recall.terms for recall in recalls], axis=0)
             return Terms(float(np.mean([recall.value for recall in recalls])), table.rows, terms)
-        wanted = finding.params.get("class", outcome.favorable if metric == "selection_rate" else outcome.positive)
+        usual = favorable_classes(self._record) if metric == "selection_rate" else [outcome.positive]
+        wanted = [finding.params["class"]] if "class" in finding.params else usual
         rate = _RATES.get("positive_rate" if metric == "selection_rate" else metric)
-        if rate is None or wanted not in outcome.classes:
+        codes = [code for code, name in enumerate(outcome.classes) if name in wanted]
+        if rate is None or not codes:
             return None
-        yes, true = (column == outcome.classes.index(str(wanted)) for column in (decided, truth))
+        yes, true = (np.isin(column, codes) for column in (decided, truth))
         cells = {"yes": yes, "no": ~yes, "true": true, "false": ~true}
         return mean(cells[rate[0]], answered if rate[1] == "answered" else known & cells[rate[1]])
 
@@ -137,6 +153,23 @@ class Rows:
                 among = np.isin(rows, table.rows[table.truth == table.decided])
             return _mean(rows, values, among.astype(np.float64))
         return None
+
+
+def person_column(record: Record) -> str | None:
+    """Return the column that --person named, or None where every row was taken for another person."""
+    person = record.settings.get("person")
+    return person.casefold() if isinstance(person, str) and person.casefold() != "none" else None
+
+
+def why_unpaired(first: Record, later: Record) -> str | None:
+    """Return why two audits of the same rows cannot be paired at all, if they cannot."""
+    if first.redacted or later.redacted:
+        return "A redacted audit keeps no single rows"
+    if person_column(first) != person_column(later):
+        return "The audits differ in --person"
+    if any(premise.id == "independent_rows" for premise in [*first.open_premises, *later.open_premises]):
+        return "One person may have several rows"
+    return None
 
 
 def _listed(record: Record, option: str) -> list[object]:

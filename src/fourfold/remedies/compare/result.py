@@ -5,6 +5,7 @@ from typing import Literal
 from fourfold.record.audit import Scores
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.finding import Group, Unit, Verdict
+from fourfold.record.premise import Premise
 
 Direction = Literal["better", "worse", "same", "unclear"]
 Ideal = Literal["high", "low"] | float
@@ -43,11 +44,9 @@ class Change(Stored):
     paired: bool
     direction: Direction
     counts: bool
-    """The policy gates or scores it, or it is overall performance. Only these can be a regression."""
-
-    @property
-    def pillar(self) -> str:
-        return self.check.partition(".")[0]
+    """The policy gates or scores it, or it says how well the model performs. Only these can be a regression."""
+    pillar: str
+    """That of its check, or performance where it says how well the model performs for everyone."""
 
 
 class Gap(Stored):
@@ -60,12 +59,24 @@ class Gap(Stored):
     """The first audit had a gate here, so a regression may hide behind it."""
 
 
+class Question(Stored):
+    """A premise that is open in one of two audits, or in both."""
+
+    premise: Premise
+    open_in: Literal["first", "later", "both"]
+    regression: bool
+    """It was settled in the first audit."""
+    blocks: bool
+    """A regression may hide behind it."""
+
+
 class Against(Stored):
     """A later audit against the first."""
 
     name: str
     verdict: Literal["regression", "incomplete", "no regression"]
     summary: str
+    questions: list[Question]
     notes: list[str]
     gaps: list[Gap]
     changes: list[Change]

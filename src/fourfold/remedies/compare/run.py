@@ -6,19 +6,20 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from fourfold.errors import InputError, quote
-from fourfold.policy import rules
 from fourfold.policy.judge import judge
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.policy import Policy
+from fourfold.remedies.compare.counting import counting, is_overall
 from fourfold.remedies.compare.gain import gain, ideal_of
 from fourfold.remedies.compare.matching import keyed, obstacle, refuse_if_unlike
-from fourfold.remedies.compare.pairing import Rows, correlation
-from fourfold.remedies.compare.result import Against, Change, Compared, Direction, Gap, Ideal, Side
+from fourfold.remedies.compare.pairing import Rows, correlation, why_unpaired
+from fourfold.remedies.compare.premises import open_questions
+from fourfold.remedies.compare.result import Against, Change, Compared, Direction, Gap, Ideal, Question, Side
+from fourfold.remedies.compare.sameness import may_share_rows, same_rows
 from fourfold.report.words import Words
 from fourfold.stats.intervals import ALPHA, Interval
 
-_PERFORMANCE = ("accuracy", "balanced_accuracy", "mae", "rmse", "iou", "quality", "correct")
 _ROUNDING = 1e-9
 
 
@@ -69,24 +70,13 @@ def _side(name: str, record: Record) -> Side:
     )
 
 
-def _counting(record: Record) -> set[int]:
-    """The identities of the findings that are gated, scored or overall performance."""
-    policy, found = record.policy, set()
-    for finding, places in zip(record.findings, rules.matches(record, policy), strict=True):
-        scored = next((score for at in places if (score := policy.rules[at].score) is not None), False)
-        overall = finding.pillar == "performance" and finding.metric in _PERFORMANCE and "class" not in finding.params
-        if finding.verdict != "info" or scored or overall:
-            found.add(id(finding))
-    return found
-
-
 def _match(first: Record, later: Record) -> tuple[list[_Match], list[Gap]]:
     own, theirs, words = keyed(first), keyed(later), Words(first)
-    counting = _counting(first) | _counting(later)
+    counted = counting(first, later) | counting(later, first)
     matches, lost, blocking = [], Counter[tuple[str, str]](), set()
     for key, finding in own.items():
         twin = theirs.get(key)
-        counts = id(finding) in counting or id(twin) in counting
+        counts = id(finding) in counted or id(twin) in counted
         if finding.basis is None or (ideal := ideal_of(finding, words.metric(finding).unit)) is None:
             continue
         if (reason := obstacle(first, later, finding, twin)) is None and twin:
@@ -96,12 +86,15 @@ def _match(first: Record, later: Record) -> tuple[list[_Match], list[Gap]]:
             # A search finds other things each time, and a rare group may be absent; a check that is gone is not that.
             ran = any(run.id == finding.check and run.status == "done" for run in later.checks)
             slight = finding.exploratory or finding.check == "fairness.contexts" or first.policy.is_small(finding)
-            if (finding.verdict != "info" or finding.pillar == "performance") and not (ran and slight):
+            if (finding.verdict != "info" or is_overall(finding)) and not (ran and slight):
                 blocking.add((finding.check, reason))
     for key, finding in theirs.items():
         if finding.basis and finding.verdict != "info" and (key not in own or own[key].basis is None):
             fails = "fails in" if finding.verdict == "fail" else "is gated in"
-            lost[finding.check, f"the first audit has nothing to set against what {fails} the later one"] += 1
+            reason = f"the first audit has nothing to set against what {fails} the later one"
+            lost[finding.check, reason] += 1
+            if finding.verdict == "fail" and _found_no_failure(first, later, finding.check):
+                blocking.add((finding.check, reason))
     gaps = [Gap(check=at[0], reason=at[1], findings=count, blocks=at in blocking) for at, count in lost.items()]
     named = {gap.check for gap in gaps if gap.blocks}
     gaps += [
@@ -112,36 +105,67 @@ def _match(first: Record, later: Record) -> tuple[list[_Match], list[Gap]]:
     return matches, sorted(gaps, key=lambda gap: not gap.blocks)
 
 
+def _found_no_failure(first: Record, later: Record, check: str) -> bool:
+    """Return whether the first audit ran this check, for the same protected columns, and nothing failed in it."""
+    ran = any(run.id == check and run.status == "done" for run in first.checks)
+    failed = any(finding.check == check and finding.verdict == "fail" for finding in first.findings)
+    return ran and not failed and _protected(first) == _protected(later)
+
+
+def _protected(record: Record) -> set[str]:
+    return {column.name for column in record.protected}
+
+
 def _against(
     name: str, first: Record, later: Record, matches: list[_Match], gaps: list[Gap], alphas: Mapping[bool, float]
 ) -> Against:
-    a, b = first.data, later.data
-    same = a.reading.sha256 is not None and (a.reading.sha256, a.rows) == (b.reading.sha256, b.rows)
-    rows, words, changes = (Rows(first), Rows(later)), Words(first), []
+    same = same_rows(first, later)
+    pairable = same and why_unpaired(first, later) is None
+    # Rows that may be shared leave the correlation unknown, and other rows make it 0.
+    unpaired = None if same or may_share_rows(first, later) else 0.0
+    first_rows, later_rows = Rows(first), Rows(later)
+    words = Words(first)
+    changes = []
     for match in matches:
-        one = rows[0].terms(match.before) if same else None
-        other = one and rows[1].terms(match.after)
-        together = correlation(one, other, rows[0].whole and rows[1].whole) if one and other else None
-        changes.append(_change(match, words, together if same else 0.0, together is not None, alphas[match.counts]))
+        one = first_rows.terms(match.before) if pairable else None
+        other = later_rows.terms(match.after) if one else None
+        together = correlation(one, other, first_rows.whole and later_rows.whole) if one and other else unpaired
+        changes.append(_change(match, words, together, other is not None, alphas[match.counts]))
 
     counted = [change for change in changes if change.counts]
-    tally, blocked = Counter(change.direction for change in counted), {gap.check for gap in gaps if gap.blocks}
-    summary = (
-        f"Of {len(counted):,} measures that count, {tally['worse']:,} got worse, {tally['better']:,} got better, "
-        f"{tally['unclear']:,} cannot be told apart and {tally['same']:,} did not change."
-        if counted
-        else "No measure that counts could be compared."
-    )
-    if blocked:
-        summary += f" A regression could hide in {', '.join(sorted(blocked))}, which could not be compared in full."
+    questions = open_questions(first, later)
+    worse = any(change.direction == "worse" for change in counted) or any(each.regression for each in questions)
+    incomplete = not counted or any(gap.blocks for gap in gaps) or any(each.blocks for each in questions)
     return Against(
         name=name,
-        verdict="regression" if tally["worse"] else "incomplete" if blocked or not counted else "no regression",
-        summary=summary,
+        verdict="regression" if worse else "incomplete" if incomplete else "no regression",
+        summary=_summary(counted, gaps, questions),
+        questions=questions,
         notes=_notes(first, later, same, counted),
         gaps=gaps,
         changes=changes,
     )
+
+
+def _summary(counted: list[Change], gaps: list[Gap], questions: list[Question]) -> str:
+    sentences = []
+    if opened := [question.premise.sentence for question in questions if question.regression]:
+        sentences += ["A premise that was settled is now open.", *opened]
+    elif questions:
+        sentences.append("An audit's verdict rests on an open question.")
+    tally = Counter(change.direction for change in counted)
+    if counted:
+        sentences.append(
+            f"Of {len(counted):,} measures that count, {tally['worse']:,} got worse, {tally['better']:,} got better, "
+            f"{tally['unclear']:,} cannot be told apart and {tally['same']:,} did not change."
+        )
+    else:
+        sentences.append("No measure that counts could be compared.")
+    if blocked := sorted({gap.check for gap in gaps if gap.blocks}):
+        sentences.append(f"A regression could hide in {', '.join(blocked)}, which could not be compared in full.")
+    if any(question.blocks and not question.regression for question in questions):
+        sentences.append("A regression could hide behind the open question.")
+    return " ".join(sentences)
 
 
 def _change(match: _Match, words: Words, together: float | None, paired: bool, alpha: float) -> Change:
@@ -169,25 +193,29 @@ def _change(match: _Match, words: Words, together: float | None, paired: bool, a
         paired=paired,
         direction="same" if math.isclose(a.value, b.value, rel_tol=_ROUNDING, abs_tol=1e-15) else direction,
         counts=match.counts,
+        pillar="performance" if is_overall(before) else before.pillar,
     )
 
 
 def _notes(first: Record, later: Record, same: bool, counted: list[Change]) -> list[str]:
     notes, paired = [], sum(change.paired for change in counted)
-    if not same:
+    if not same and (first.redacted or later.redacted) and may_share_rows(first, later):
+        notes.append("A redacted audit does not show which rows it read, so the intervals are unpaired, and wider.")
+    elif not same:
+        data = "may be of different data" if may_share_rows(first, later) else "are of different data"
         notes.append(
-            "The audits are of different data, so the intervals are unpaired, and a change may come from the rows "
+            f"The audits {data}, so the intervals are unpaired, and a change may come from the rows "
             "and not from the model."
         )
         if first.modality == "table" and any(change.pillar == "robustness" for change in counted):
             notes.append("Unless the option scale gives each column's own, attack budgets follow each table's spread.")
-    elif first.redacted or later.redacted:
-        notes.append("A redacted audit keeps no single rows, so the intervals are unpaired, and wider.")
+    elif reason := why_unpaired(first, later):
+        notes.append(f"{reason}, so the intervals are unpaired, and wider.")
     elif paired < len(counted):
         notes.append(
             f"The rows are the same, and {paired:,} of {len(counted):,} intervals are paired. The records hold no "
             "outcome by row for the rest, whose intervals are unpaired, and wider."
         )
-    if {column.name for column in first.protected} != {column.name for column in later.protected}:
+    if _protected(first) != _protected(later):
         notes.append("The protected columns differ, and attacks on a table leave those alone.")
     return notes

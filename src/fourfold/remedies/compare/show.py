@@ -10,7 +10,7 @@ from rich.text import Text
 
 from fourfold.record.finding import Unit
 from fourfold.record.policy import PILLARS
-from fourfold.remedies.compare.result import Against, Change, Compared
+from fourfold.remedies.compare.result import Against, Change, Compared, Question
 from fourfold.report import numbers
 from fourfold.report.figures import templates
 from fourfold.report.intervals import Scale
@@ -81,6 +81,12 @@ def _tally(against: Against, pillar: str) -> str:
     return ", ".join(f"{counts[name]:,} {word}" for name, word in _WORDS.items() if counts[name]) or "not compared"  # type: ignore[index]
 
 
+def _asked(question: Question, compared: Compared, against: Against) -> str:
+    """Return an open premise in words: where it is open, what was found, and its question."""
+    where = {"first": compared.audits[0].name, "later": against.name, "both": "both audits"}[question.open_in]
+    return " ".join(filter(None, [f"In {where}:", question.premise.sentence, question.premise.question]))
+
+
 def render(compared: Compared) -> str:
     return templates().get_template("comparison.html").render(contents(compared))
 
@@ -88,6 +94,7 @@ def render(compared: Compared) -> str:
 def contents(compared: Compared) -> dict[str, Any]:
     """What changes.html draws from."""
     helpers = {"gain": _gain, "move": _move, "ideal": _ideal, "scale": _scale, "by_pillar": _by_pillar, "tally": _tally}
+    helpers["asked"] = _asked
     return {"compared": compared, "pillars": PILLARS, "words": _WORDS, "tones": _TONES, "most": _MOST_DRAWN} | helpers
 
 
@@ -98,7 +105,11 @@ def summarise(compared: Compared, console: Console) -> None:
     for side, against in zip(compared.audits[1:], compared.comparisons, strict=True):
         console.print(plain(f"{side.name} against {base.name}, by the {compared.policy} policy", "bold"))
         verdict = (against.verdict.upper(), _STYLES[_TONES[against.verdict]])
-        console.print(Text.assemble(verdict, "  ", plain(against.summary)), end="\n\n")
+        console.print(Text.assemble(verdict, "  ", plain(against.summary)))
+        for question in against.questions:
+            asked = plain(f"{_asked(question, compared, against)} {question.premise.answer or ''}")
+            console.print(Text.assemble(("Open question", _STYLES["inconclusive"]), "  ", asked))
+        console.line()
         table = Table.grid(padding=(0, 2))
         for pillar in ("performance", *PILLARS):
             verdicts = [each.pillars.get(pillar) for each in (base, side)]
