@@ -93,3 +93,7 @@ def measured(audit):
     whole = audit.to_dict()
     checks = [{name: value for name, value in run.items() if name != "seconds"} for run in whole["checks"]]
     return whole | {"created": None, "versions": None, "checks": checks}
+
+
+def premise(audit, premise_id):
+    return next(own for own in record(audit)["premises"] if own["id"] == premise_id)

@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from planted import check, decisions, one
+from planted import check, one
 from sklearn import metrics
 
 import fourfold
@@ -25,8 +25,3 @@ def test_three_classes_equal_scikit_learn():
     [matrix] = [shown for shown in check(audit, "performance.overall")["evidence"] if shown["kind"] == "matrix"]
     assert matrix["counts"] == metrics.confusion_matrix(truth, guess).tolist()
     assert audit["warnings"] == []
-
-
-def test_a_model_no_better_than_the_majority_class_is_called_out():
-    audit = fourfold.audit(decisions().assign(approved=1), label="repaid", decision="approved", only="performance")
-    assert "majority class" in audit.to_dict()["warnings"][0]

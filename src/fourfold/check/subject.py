@@ -66,6 +66,8 @@ class Bench:
     train: Examples | None
     grader: Grader | None = None
     """Where answers are masks or texts, which are not simply right or wrong."""
+    independent_train: Ints | None = None
+    """Where rows come several to a person, the places in `train` of one row of each."""
 
     def of(self, kind: type[T]) -> T:
         """The modality, for a check that serves only this one."""

@@ -129,10 +129,10 @@ class Dataset:
         """Rows of the source, coded as in the count table, with a row to each cell."""
         return self._code(nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1))
 
-    def count_by(self, column: str) -> tuple[Tally, pl.Series]:
-        """Return the count table with its cells divided by a further column, and each cell's value of that column."""
+    def count_by(self, column: str, value: nw.Expr) -> tuple[Tally, pl.Series]:
+        """Return the count table with its cells divided by some value of a further column, and each cell's value."""
         used = list(dict.fromkeys([*self._used, column]))
-        counts = self.source.count(used, self._keys | {"by": nw.col(column)}, self._sums)
+        counts = self.source.count(used, self._keys | {"by": value}, self._sums)
         return self._code(counts), counts["by"]
 
     def subset(self, rows: Ints) -> "Dataset":

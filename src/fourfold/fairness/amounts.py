@@ -4,8 +4,12 @@ from fourfold.check import Result
 from fourfold.data.tally import UNKNOWN, Counted, Split
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.rates import Measurer, Rule
+from fourfold.fairness.readings import filled_means
 from fourfold.record.basis import Estimate, Undefined
 from fourfold.stats.arrays import Mask
+
+_FAR = 2.0
+"""An amount has no best or worst value, so missing ones are filled this many standard deviations from the mean."""
 
 
 def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
@@ -24,11 +28,10 @@ def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
 
     # A gap in the outcome's own units has no band that suits every outcome; one in standard deviations has.
     comparer = measurer.comparer({})
-    gaps = comparer.contrasts("difference", _standardized(split, "predicted", predicted))
-    perfect: list[Counted] = []
-    if outcomes:
-        perfect = comparer.contrasts("difference", _standardized(split, "actual", tally.truth != UNKNOWN))
-    comparer.record_against("standardized_prediction_difference", gaps, perfect)
+    standardized = _standardized(split, "predicted", predicted)
+    perfect = _standardized(split, "actual", tally.truth != UNKNOWN) if outcomes else []
+    readings = filled_means(grouping, standardized, -_FAR, _FAR)
+    comparer.contrast("standardized_prediction_difference", "difference", standardized, perfect, readings)
 
 
 def _standardized(split: Split, name: str, among: Mask) -> list[Counted]:

@@ -4,18 +4,29 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
 
 from fourfold.check import Result
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import Counted, Mass, Split
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Measured, Undefined, contrast, value_of
+from fourfold.record.basis import Basis, Measured, Share, Undefined, contrast, value_of
 from fourfold.record.finding import Group, value_name
+from fourfold.stats.intervals import ALPHA
 
 MOST_INTERSECTIONS = 300
 Params = dict[str, Scalar]
 Kind = Literal["difference", "ratio"]
+
+
+class Reading(NamedTuple):
+    """A measure under another reading of a premise, for each group as itself and as the reference."""
+
+    premise: str
+    own: Sequence[Counted]
+    reference: Sequence[Counted]
 
 
 @dataclass(frozen=True)
@@ -54,7 +65,9 @@ class Grouping:
         named = [self.data.references.get(column) for column in self.columns]
 
         tally = self.data.tally
-        favored = self.split.total(tally.weight, bool(tally.decided) and tally.decided[0] == self.data.target.favorable)
+        favored = self.split.total(
+            tally.weight, bool(tally.decided) and np.isin(tally.decided[0], self.data.target.favored)
+        )
 
         def merit(group: int) -> tuple[int, bool, int, float]:
             agrees = sum(code == wanted for code, wanted in zip(self.split.keys[group], named, strict=True))
@@ -130,7 +143,14 @@ class Comparer:
 
         return [(contrast(kind, measured, against, correlation(measured)), rows) for measured, rows in values]
 
-    def record_against(self, metric: str, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()) -> None:
+    def record_against(
+        self,
+        metric: str,
+        values: Sequence[Counted],
+        if_perfect: Sequence[Counted] = (),
+        alternatives: Sequence[dict[str, list[Basis]]] = (),
+    ) -> None:
+        """Record each group's contrast with the reference, which `values` already holds."""
         grouping = self.grouping
         if len(values) == 1 and len(grouping.attributes) == 1:
             # Saying nothing here would let a column that was never compared pass.
@@ -145,15 +165,73 @@ class Comparer:
                     reference=grouping.groups[self.reference],
                     chosen_from=len(values) if self.chosen else 1,
                     if_perfect=value_of(if_perfect[group][0]) if if_perfect else None,
+                    alternatives=alternatives[group] if alternatives else {},
                 )
 
-    def compare(self, metric: str, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()) -> None:
-        """The measure itself, its ratio and its difference."""
+    def contrast(
+        self,
+        metric: str,
+        kind: Kind,
+        values: Sequence[Counted],
+        if_perfect: Sequence[Counted] = (),
+        readings: Sequence[Reading] = (),
+    ) -> None:
+        """Record the ratio or the difference between each group's value and the reference's."""
+        perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
+        alternatives = [_alternatives(kind, readings, group, self.reference) for group in range(len(values))]
+        self.record_against(metric, self.contrasts(kind, values, metric.startswith("ppr_")), perfect, alternatives)
+        reference = values[self.reference][0]
+        if kind == "ratio" and isinstance(reference, Share) and not reference.hits:
+            self._record_inverse(metric, values, readings)
+
+    def _record_inverse(self, metric: str, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
+        """No ratio is defined over a rate of 0, so set the reference against the group most clearly above it."""
+        grouping = self.grouping
+        floors = {
+            group: (None not in grouping.groups[group].values(), measured.interval(ALPHA).low)
+            for group, (measured, _) in enumerate(values)
+            if isinstance(measured, Share) and measured.hits
+        }
+        if not floors:
+            return
+        other = max(floors, key=lambda group: floors[group])
+        measured, rows = values[self.reference]
+        self.result.add(
+            metric,
+            contrast("ratio", measured, values[other][0]),
+            rows,
+            **grouping.about(self.reference, self.params),
+            reference=grouping.groups[other],
+            chosen_from=len(values) - 1,
+            alternatives=_alternatives("ratio", readings, self.reference, other),
+        )
+
+    def compare(
+        self,
+        metric: str,
+        values: Sequence[Counted],
+        if_perfect: Sequence[Counted] = (),
+        readings: Sequence[Reading] = (),
+    ) -> None:
+        """Record the measure itself, its ratio and its difference."""
         self.record(metric, values)
         kinds: tuple[Kind, ...] = ("difference",) if metric == "bias" else ("ratio", "difference")
         for kind in kinds if self.grouping.attributes else ():
-            perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
-            self.record_against(f"{metric}_{kind}", self.contrasts(kind, values, metric == "ppr"), perfect)
+            self.contrast(f"{metric}_{kind}", kind, values, if_perfect, readings)
+
+
+def _alternatives(kind: Kind, readings: Sequence[Reading], group: int, reference: int) -> dict[str, list[Basis]]:
+    """Return, by premise, the group's contrast with the reference under each other reading that defines one."""
+    alternatives: dict[str, list[Basis]] = {}
+    for reading in readings:
+        own = reading.own[group][0]
+        against = reading.reference[reference][0]
+        measured = contrast(kind, own, against)
+        if kind == "ratio" and value_of(against) == 0:
+            measured = contrast(kind, against, own)
+        if not isinstance(measured, Undefined):
+            alternatives.setdefault(reading.premise, []).append(measured)
+    return alternatives
 
 
 def measure_shares(result: Result, grouping: Grouping) -> None:

@@ -15,7 +15,8 @@ from fourfold.fairness.amounts import measure_amounts
 from fourfold.fairness.comparison import Grouping, Params, groupings, measure_shares
 from fourfold.fairness.inequality import measure_inequality
 from fourfold.fairness.measures import METRICS
-from fourfold.fairness.rates import Rule, measure_class
+from fourfold.fairness.rates import Rule, measure_class, measure_selection
+from fourfold.fairness.readings import missing_decisions
 from fourfold.record.evidence import View
 
 _MOST_COMPARISONS = 6000
@@ -72,11 +73,11 @@ class GroupOptions(Options):
 
 def run(job: Job, options: GroupOptions) -> Result:
     data, result = job.subject.data, Result(job.check)
-    result.warnings += [cut.warning for cut in data.cuts if cut.warning]
     everyone = Grouping(data, (), data.tally.split())
     found = groupings(data, options.intersections, result)
     for grouping in found:
         measure_shares(result, grouping)
+    result.premises.append(missing_decisions(data, found))
 
     if data.target.task == "regression":
         for grouping in [everyone, *found]:
@@ -133,9 +134,12 @@ def _measure(
     variants, measurers = [], []
     for place, decided in enumerate(data.tally.decided):
         cut = data.cuts[place].params if data.cuts else {}
+        if len(target.favored) > 1:
+            measure_selection(result, grouping, rule, decided, target.favored, cut)
+            variants.append(cut)
         for positive in classes:
             of_class: Params = {} if binary else {"class": target.classes[positive]}
-            wanted = target.favorable in (None, positive)
+            wanted = target.favored in ((), (positive,))
             favorable = target.favorable if binary else positive if wanted else None
             measurer = measure_class(result, grouping, rule, decided, positive, favorable, cut | of_class)
             if sample and place == 0:

@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from fourfold.check import Result
 from fourfold.data.tally import Confusion, Counted, Mass
-from fourfold.fairness.comparison import Comparer, Grouping, Kind, Params
+from fourfold.fairness.comparison import Comparer, Grouping, Kind, Params, Reading
 from fourfold.fairness.measures import IF_EMPTY, LABELLED, POSITIVE_DECISIONS, POSITIVE_RATE, SELECTION, Rate
+from fourfold.fairness.readings import Readings
 from fourfold.record.basis import Measured, extremes_of, farthest_of
 from fourfold.stats.arrays import Ints
 
 Rule = Literal["largest", "best", "lowest"]
+_BOUNDED_BY_FILLING = ("positive_rate", "tpr", "fpr", "fnr", "tnr")
 
 
 def rates(confusions: Sequence[Confusion], rate: Rate) -> list[Counted]:
@@ -36,9 +39,42 @@ class Measurer:
         return Comparer(self.result, grouping, params, reference, chosen=True)
 
     def compare(
-        self, metric: str, params: Params, values: Sequence[Counted], if_perfect: Sequence[Counted] = ()
+        self,
+        metric: str,
+        params: Params,
+        values: Sequence[Counted],
+        if_perfect: Sequence[Counted] = (),
+        readings: Sequence[Reading] = (),
     ) -> None:
-        self.comparer(params, values).compare(metric, values, if_perfect)
+        self.comparer(params, values).compare(metric, values, if_perfect, readings)
+
+
+def measure_selection(
+    result: Result, grouping: Grouping, rule: Rule, decided: Ints, favored: Sequence[int], params: Params
+) -> Measurer:
+    """Measure who gets a favorable decision, which is any of the `favored` classes, and the criteria built on that."""
+    labelled = grouping.data.roles.label is not None
+    confusions = grouping.split.confusions(decided, *favored)
+    readings = Readings(grouping, decided, favored)
+    selection = rates(confusions, SELECTION)
+    other_selections = readings.of_favorable(partial(rates, rate=SELECTION))
+    measurer = Measurer(result, grouping, rule, selection)
+    if_perfect = rates(confusions, LABELLED["prevalence"]) if labelled else ()
+    measurer.compare("selection_rate", params, selection, if_perfect, other_selections)
+    if not grouping.attributes:
+        return measurer
+
+    comparer = measurer.comparer(params)
+    comparer.contrast("demographic_parity_difference", "difference", selection, readings=other_selections)
+    best_off = Comparer(result, grouping, params, grouping.extreme(selection, max), chosen=True)
+    best_off.contrast("four_fifths_ratio", "ratio", selection, readings=other_selections)
+    if labelled:
+        opportunity = partial(rates, rate=LABELLED["tpr"])
+        others = readings.of_favorable(opportunity)
+        comparer.contrast("equal_opportunity_difference", "difference", opportunity(confusions), readings=others)
+    if len(grouping.attributes) == 1:
+        _measure_extremes(result, grouping, confusions, params | {"attribute": grouping.columns[0]})
+    return measurer
 
 
 def measure_class(
@@ -50,45 +86,37 @@ def measure_class(
     favorable: int | None,
     params: Params,
 ) -> Measurer:
-    """One class against the rest. `favorable` is None where another class is the one that people want."""
-    labelled = grouping.data.roles.label is not None
+    """Measure one class against the rest. `favorable` is None where other classes are those that people want."""
     confusions = grouping.split.confusions(decided, positive)
-    favored = confusions if favorable in (None, positive) else grouping.split.confusions(decided, favorable or 0)
-    selection = rates(favored, SELECTION)
-    measurer = Measurer(result, grouping, rule, selection)
+    readings = Readings(grouping, decided, [positive])
+    if favorable is None:
+        measurer = Measurer(result, grouping, rule, rates(confusions, SELECTION))
+    else:
+        measurer = measure_selection(result, grouping, rule, decided, [favorable], params)
 
-    if favorable is not None:
-        measurer.compare(
-            "selection_rate", params, selection, rates(favored, LABELLED["prevalence"]) if labelled else ()
-        )
-    measurer.compare("positive_rate", params, rates(confusions, POSITIVE_RATE))
+    def compare(metric: str, rate: Rate) -> None:
+        # Filling the gaps all one way bounds only a rate whose denominator does not depend on the decisions.
+        others = readings.of(partial(rates, rate=rate)) if metric in _BOUNDED_BY_FILLING else []
+        measurer.compare(metric, params, rates(confusions, rate), readings=others)
+
+    compare("positive_rate", POSITIVE_RATE)
     if grouping.attributes:
         selected = [confusion.mass(POSITIVE_DECISIONS) for confusion in confusions]
         everyone = sum(selected, Mass())
         shares = [(everyone.share(part, "nobody was called positive"), int(everyone.rows)) for part in selected]
         measurer.compare("ppr", params, shares)
-    if labelled:
-        for metric, rate in LABELLED.items():
-            measurer.compare(metric, params, rates(confusions, rate))
-        measurer.compare("f1", params, [confusion.f1() for confusion in confusions])
-    if not grouping.attributes:
+    if grouping.data.roles.label is None:
         return measurer
 
+    for metric, rate in LABELLED.items():
+        compare(metric, rate)
+    measurer.compare("f1", params, [confusion.f1() for confusion in confusions])
     comparer = measurer.comparer(params)
-    if favorable is not None:
-        comparer.record_against("demographic_parity_difference", comparer.contrasts("difference", selection))
-        best_off = Comparer(result, grouping, params, grouping.extreme(selection, max), chosen=True)
-        best_off.record_against("four_fifths_ratio", best_off.contrasts("ratio", selection))
-    if labelled and favorable is not None:
-        opportunity = comparer.contrasts("difference", rates(favored, LABELLED["tpr"]))
-        comparer.record_against("equal_opportunity_difference", opportunity)
-    neutrals: dict[Kind, float] = {"difference": 0, "ratio": 1} if labelled else {}
+    neutrals: dict[Kind, float] = {"difference": 0, "ratio": 1} if grouping.attributes else {}
     for kind, neutral in neutrals.items():
         true, false = (comparer.contrasts(kind, rates(confusions, LABELLED[name])) for name in ("tpr", "fpr"))
         odds = [(farthest_of([t, f], neutral), m + n) for (t, m), (f, n) in zip(true, false, strict=True)]
         comparer.record_against(f"equalized_odds_{kind}", odds)
-    if len(grouping.attributes) == 1 and favorable is not None:
-        _measure_extremes(result, grouping, favored, params | {"attribute": grouping.columns[0]})
     return measurer
 
 

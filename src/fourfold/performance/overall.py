@@ -10,7 +10,7 @@ from fourfold.data.auc import ScoredRows
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN
 from fourfold.record.evidence import Matrix, View
-from fourfold.record.finding import Finding, Metric
+from fourfold.record.finding import Metric
 
 _MOST_DRAWN = 25
 
@@ -44,7 +44,7 @@ def run(job: Job, options: OverallOptions) -> Result:
     for place, decided in enumerate(data.tally.decided):
         params = data.cuts[place].params if data.cuts else {}
         result.add("accuracy", *everyone.accuracies(decided)[0], params=params)
-        balanced = result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
+        result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
         for index in data.classes_seen():
             [confusion], about = everyone.confusions(decided, index), params | {"class": data.target.classes[index]}
             result.add(
@@ -54,8 +54,6 @@ def run(job: Job, options: OverallOptions) -> Result:
             )
             result.add("recall", *confusion.rate(["tp"], ["tp", "fn"], "no row belongs to this class"), params=about)
             result.add("f1", *confusion.f1(), params=about)
-        if place == 0:
-            result.warnings += _against_majority(balanced, data)
     if job.subject.has_scores and len(data.target.classes) == 2:
         positive = 1 if data.target.positive is None else data.target.positive
         result.add("auc", *ScoredRows(data, options.rows, job.rng).auc(positive))
@@ -67,22 +65,6 @@ def run(job: Job, options: OverallOptions) -> Result:
         _confusion_matrix(data),
     ]
     return result
-
-
-def _against_majority(balanced: Finding, data: Dataset) -> list[str]:
-    """A constant model is perfectly fair, private and robust, so the reader must be told."""
-    truth = data.tally.truth
-    chance = 1 / len(np.unique(truth[truth != UNKNOWN]))
-    if balanced.value is None or balanced.low is None or balanced.high is None or balanced.low > chance + 1e-9:
-        return []
-    warning = (
-        f"These decisions {'do no' if balanced.value <= chance + 0.05 else 'are not shown to do'} better than "
-        "always choosing the majority class: balanced accuracy is "
-        f"{balanced.value:.0%} ({balanced.low:.0%} to {balanced.high:.0%}), and that rule gets {chance:.0%}. "
-    )
-    if balanced.high < chance:
-        return [warning + "It is so far below that the classes may be swapped; check --positive and --classes."]
-    return [warning + "A model that ignores its input is fair, private and robust, so a pass here means little."]
 
 
 def _confusion_matrix(data: Dataset) -> Matrix:

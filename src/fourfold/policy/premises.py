@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from fourfold.policy.verdicts import by_value, decide
-from fourfold.record.basis import value_of
 from fourfold.record.finding import Finding, Verdict
 from fourfold.record.policy import Policy
 from fourfold.record.premise import Premise
+from fourfold.stats.intervals import ALPHA
 
 
 def apply_premises(
@@ -51,7 +51,7 @@ def _weigh_alternatives(
     always_fails = False
     other_fails = False
     for place, finding in resting.items():
-        others = _other_verdicts(finding, premise.id, alphas[place], policy)
+        others = _other_verdicts(finding, premise, alphas[place], policy)
         other_fails |= "fail" in others
         if finding.verdict == "fail":
             fails = True
@@ -68,13 +68,19 @@ def _weigh_alternatives(
     return bool(withheld) or fails != other_fails, withheld
 
 
-def _other_verdicts(finding: Finding, premise: str, alpha: float, policy: Policy) -> set[Verdict]:
-    bases = finding.alternatives.get(premise, [])
-    if finding.band is None:
+def _other_verdicts(finding: Finding, premise: Premise, alpha: float, policy: Policy) -> set[Verdict]:
+    bases = finding.alternatives.get(premise.id)
+    if finding.band is None or not bases:
         return set()
+    values = [basis.interval(ALPHA).value for basis in bases]
     if policy.judge_by == "value" and not finding.exploratory:
-        return {by_value(value_of(basis), finding.band) for basis in bases}
-    return {decide(basis, finding.band, alpha) for basis in bases}
+        verdicts = {by_value(value, finding.band) for value in values}
+    else:
+        verdicts = {decide(basis, finding.band, alpha) for basis in bases}
+    # Between two readings that fail on opposite sides of the band lies one that does not.
+    if min(values) < finding.band[0] and max(values) > finding.band[1]:
+        verdicts.add("inconclusive")
+    return verdicts
 
 
 def _withhold(finding: Finding, premises: list[str]) -> Finding:

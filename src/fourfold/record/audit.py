@@ -94,6 +94,10 @@ class Outcome(Stored):
     decision: str | None = None
     score: str | None = None
     weight: str | None = None
+    person: str | None = None
+    """The column by which the intervals cluster the rows, where they come several to a person."""
+    people: int | None = None
+    """How many people that column names."""
     classes: list[str] = []
     class_names: dict[str, str] = {}
     positive: str | None = None

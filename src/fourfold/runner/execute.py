@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -51,6 +52,10 @@ def run_check(
     if checkpoint and (ran := checkpoint.recall_check(check.id)):
         return ran
 
+    thinned = None if check.clustered else subject.one_row_each
+    if thinned is not None:
+        subject = replace(thinned, train=subject.train)
+
     tools, start = Tools(Engine(subject.bench.model) if subject.bench else None, Meter(bar)), time.perf_counter()
     dealer = Dealer(check.id, tools, checkpoint, elsewhere)
     result, ending = Result(check.id), {"status": "done"}
@@ -71,6 +76,9 @@ def run_check(
         ending = {"status": "error", "reason": brief(error, 400)}
     if ending["status"] == "done" and subject.data.roles.weight and not check.weighted:
         result.notes.append("This check cannot use sample weights, so every row counts the same.")
+    if ending["status"] == "done" and thinned is not None:
+        people = subject.data.source.height
+        result.notes.append(f"This check is of one random row from each of {people:,} people, so each counts once.")
     used = {finding.metric for finding in result.findings}
     apart = ("check", "findings", "premises")
     fields: dict[str, Any] = {name: value for name, value in vars(result).items() if name not in apart}

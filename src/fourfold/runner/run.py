@@ -4,6 +4,7 @@ import platform
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -12,6 +13,7 @@ from fourfold.check import Subject
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
 from fourfold.models.model import Model
+from fourfold.performance.decides import decides
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
@@ -22,6 +24,7 @@ from fourfold.runner.decisions import keep_decisions
 from fourfold.runner.execute import Ran, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of, prepare
+from fourfold.runner.people import with_people
 from fourfold.runner.plan import Step, plan
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress
@@ -51,7 +54,9 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     answer_train = any("train" in check.needs for check in wanted)
     with _cluster(settings, progress) as cluster:
         prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
-        subject, warnings = prepared.subject, list(prepared.warnings)
+        subject, independent = with_people(prepared.subject, settings.seed)
+        prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independent])
+        warnings = list(prepared.warnings)
         if checkpoint:
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
@@ -153,6 +158,7 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
 
 def _outcome(prepared: Prepared) -> Outcome:
     target, roles = prepared.subject.data.target, prepared.roles
+    people = prepared.subject.data.tally.people
     on_file = prepared.subject.bench is None
     return Outcome(
         task=roles.task or target.task,
@@ -160,6 +166,8 @@ def _outcome(prepared: Prepared) -> Outcome:
         decision=roles.decision if on_file else None,
         score=roles.score if on_file else None,
         weight=roles.weight,
+        person=people.column if people else None,
+        people=people.count if people else None,
         classes=list(target.classes),
         class_names=dict(target.names),
         positive=None if target.positive is None else target.classes[target.positive],

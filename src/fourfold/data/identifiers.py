@@ -1,0 +1,97 @@
+"""Finding a column that identifies people and repeats, so that its rows cannot be taken as independent."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.dataset import Dataset
+from fourfold.data.people import identifier_codes
+from fourfold.data.sources.base import HEAD
+from fourfold.data.values import plain
+from fourfold.stats.arrays import Ints
+from fourfold.stats.sampling import generator
+
+_PERSON = (
+    "person|people|pers|individual|indiv|customer|cust|client|patient|pat|subject|subj|participant|respondent|user|"
+    "member|applicant|candidate|employee|emp|worker|staff|student|pupil|child|kid|mother|mom|borrower|debtor|"
+    "account|acct|cardholder|policyholder|claimant|insured|beneficiary|defendant|offender|inmate|driver|tenant|"
+    "author|reviewer|speaker|player|voter|resident|household|hh|family"
+)
+_MARK = "id|uuid|guid|identifier|key|no|nr|nbr|num|number|code|ref|hash"
+_NAMES_PERSON = re.compile(rf"(.* )?({_PERSON}) ?({_MARK})|({_MARK}) ?({_PERSON})|mrn|ssn|usubjid")
+_MAY_NAME_PERSON = re.compile(rf"{_PERSON}|({_PERSON}|full) ?name|user ?name|e ?mail( address)?|({_MARK}|id ?code|.id)")
+_NAMES_SOMETHING = re.compile(rf".*(id|uuid|guid)|id .*|.* ({_MARK})")
+_CODE = r"^[A-Za-z_#-]*\d{2,}[\w-]*$|^[0-9a-fA-F-]{16,}$"
+MIN_IDENTIFIERS = 20
+"""A column with fewer values, such as `subject` or `site_id`, holds categories unless its name says otherwise."""
+MAX_COLUMNS = 100
+"""How many columns are tried by their values alone. Identifiers come early in a table."""
+
+
+def repeating_identifier(data: Dataset) -> str | None:
+    """Return the column that most plainly marks several rows as one person's, judging by the table's first rows."""
+    roles = data.roles
+    taken = {*roles.outcome_columns, roles.text, roles.image, roles.mask}
+    taken.update(column for name in roles.protected for column in roles.columns_of(name))
+    free = [name for name in data.columns if name not in taken]
+    named = [name for name in free if _NAMES_PERSON.fullmatch(_words(name))]
+    named += [name for name in free if _MAY_NAME_PERSON.fullmatch(_words(name))]
+    others = free[:MAX_COLUMNS] if data.attributes else []
+    candidates = list(dict.fromkeys([*named, *others]))
+    if not candidates:
+        return None
+    protected = [name for name in roles.protected if name in data.source.columns]
+    protected += [column for group in roles.sets if group.name in roles.protected for column in group.columns]
+    head = data.source.take(np.arange(min(HEAD, data.source.height)), [*candidates, *protected])
+    traits = [head[name] for name in protected]
+    return next((name for name in candidates if _marks_people(head[name], traits)), None)
+
+
+def _words(name: str) -> str:
+    """Return a column's name as lower-case words, however they were joined."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("#", " no"))
+    return " ".join(re.findall(r"[a-z]+", spaced.lower()))
+
+
+def _marks_people(column: pl.Series, traits: list[pl.Series]) -> bool:
+    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype in (pl.Object, pl.Binary, pl.Boolean):
+        return False
+    values = plain(column).drop_nulls()
+    distinct = values.n_unique()
+    if distinct == len(values) or (values.dtype.is_float() and (values != values.floor()).any()):
+        return False
+    words = _words(column.name)
+    if _NAMES_PERSON.fullmatch(words):
+        # "Number of customers" and "child number" are counts, and those start low and stay low.
+        is_count = not words.endswith("id") and distinct < MIN_IDENTIFIERS
+        return distinct > 1 and not is_count
+    if distinct < MIN_IDENTIFIERS:
+        return False
+    codes = identifier_codes(column)
+    if _MAY_NAME_PERSON.fullmatch(words):
+        return words == "id" or not traits or any(_keeps(codes, trait) is not False for trait in traits)
+    is_code = values.dtype == pl.String and bool(values.str.contains(_CODE).all())
+    is_in_runs = values.dtype.is_numeric() and len(values.rle()) == distinct
+    if not (_NAMES_SOMETHING.fullmatch(words) or is_code or is_in_runs):
+        return False
+    return any(_keeps(codes, trait) for trait in traits)
+
+
+def _keeps(codes: Ints, trait: pl.Series) -> bool | None:
+    """Return whether rows with one identifier share a trait, as a person's rows share a sex and a branch's do not.
+
+    It is None where that cannot be told, because the repeats are few or nearly all rows share the trait anyway.
+    """
+    values = identifier_codes(trait)
+    rows = generator(0, "identifiers").permutation(np.flatnonzero((codes >= 0) & (values >= 0)))
+    rows = rows[np.argsort(codes[rows], kind="stable")]
+    repeats = codes[rows][1:] == codes[rows][:-1]
+    if not repeats.any():
+        return None
+    differing = float((values[rows][1:] != values[rows][:-1])[repeats].mean())
+    # Against neighbouring identifiers, since a file that is sorted by the trait keeps it in every column's runs.
+    by_chance = float((values[rows][1:] != values[rows][:-1])[~repeats].mean()) if (~repeats).any() else 0.0
+    if by_chance * repeats.sum() < 10:
+        return None
+    return differing <= 0.05 * by_chance

@@ -1,0 +1,137 @@
+"""Tables with several rows to a person: cluster-robust counts, one row of each person, and the premise about them."""
+
+from copy import copy
+from dataclasses import replace
+
+import narwhals as nw
+import numpy as np
+import polars as pl
+
+from fourfold.check import Subject
+from fourfold.data.dataset import Dataset
+from fourfold.data.identifiers import repeating_identifier
+from fourfold.data.people import People, identifier_codes, person_codes
+from fourfold.data.tally import Tally
+from fourfold.data.values import key
+from fourfold.errors import InputError, quote
+from fourfold.record.premise import Premise
+from fourfold.stats.arrays import Ints
+from fourfold.stats.sampling import draw, generator
+
+MAX_ROWS = 500_000
+"""Beyond this many rows, how alike a person's rows are is measured on a sample of people with about as many."""
+MIN_DESIGN_EFFECT = 1.1
+"""Rarer repeats make an interval at most 5% too narrow, so they are not asked about."""
+_PILOT_ROWS = 200_000
+_HEAVY = 10
+_WINDOWS = 32
+_PREMISE = "independent_rows"
+
+
+def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
+    """Return the subject with its rows clustered by person where they repeat, and the premise that this rests on.
+
+    A column that only looks like an identifier is clustered on too, so that no failure is due to its repeats.
+    """
+    data = subject.data
+    given = data.roles.person
+    if given is not None and key(given) == "none" and given not in data.columns:
+        return subject, Premise(id=_PREMISE, status="given", sentence="Each row is another person.", setting="person")
+    column = repeating_identifier(data) if given is None else _person_column(data, given)
+    if column is None:
+        sentence = "No column that identifies people repeats, so each row is taken to be another person."
+        return subject, Premise(id=_PREMISE, status="tested", sentence=sentence, setting="person")
+
+    tally, people = _count_people(data, column)
+    found = f"The {data.source.height:,} rows have {_about(data)}{people.count:,} different values of {quote(column)}"
+    if given is None and people.design_effect < MIN_DESIGN_EFFECT:
+        sentence = f"{found}, so repeats are too few to matter."
+        return subject, Premise(id=_PREMISE, status="immaterial", sentence=sentence, setting="person")
+    if people.design_effect > 1:
+        clustered = copy(data)
+        clustered.tally = replace(tally, people=people)
+        subject = replace(subject, data=clustered, one_row_each=_one_row_each(subject, column, seed))
+    if given is not None:
+        sentence = f"{found}, and intervals allow for the rows of one person being alike."
+        return subject, Premise(id=_PREMISE, status="given", sentence=sentence, setting="person")
+    return subject, Premise(
+        id=_PREMISE,
+        status="open",
+        sentence=f"{found}. Until that is explained, intervals take the rows of one value to be one person's.",
+        question=f"Are the rows that share a {quote(column)} about one person?",
+        setting="person",
+        answer=f"Add --person {quote(column)} if they are, or --person none if every row is another person.",
+    )
+
+
+def _about(data: Dataset) -> str:
+    return "about " if data.source.height > MAX_ROWS else ""
+
+
+def _person_column(data: Dataset, given: str) -> str:
+    column = data.source.find(given, "--person")
+    if column in (*data.roles.outcome_columns, *data.roles.protected):
+        raise InputError(f"column {quote(column)} (--person) has another role too; name the column of identifiers")
+    return column
+
+
+def _count_people(data: Dataset, column: str) -> tuple[Tally, People]:
+    sampled = data.source.height > MAX_ROWS
+    identifier, heavy = _sample_people(data, column) if sampled else (nw.col(column), None)
+    tally, identifiers = data.count_by(column, identifier)
+    person = identifier_codes(identifiers)
+    named = person >= 0
+    rows = np.bincount(person[named], tally.rows[named]).astype(np.float64)
+    if np.count_nonzero(rows) < 2:
+        fault = "holds one value only" if rows.any() else "is empty"
+        raise InputError(f"column {quote(column)} (--person) {fault}; name the column of identifiers, or write none")
+    multiples = np.ones(len(rows))
+    if heavy is not None:
+        is_light = np.ones(len(rows), bool)
+        is_light[person[identifiers.is_in(heavy.cast(identifiers.dtype).implode()).fill_null(False).to_numpy()]] = False
+        multiples[is_light] = (tally.rows.sum() - rows[~is_light].sum()) / max(rows[is_light].sum(), 1)
+    return tally, People(column, person, multiples, rows)
+
+
+def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
+    """Return the identifier of a sample of people, null for the others, and those who were taken for their size.
+
+    People with very many rows could carry most of the variance, so all of them are taken. The others are taken by
+    ranges of their identifiers, which any engine can test and which keep a person's rows together across partitions.
+    """
+    rng = generator(0, "people")
+    pilot = data.source.take(draw(data.source.height, _PILOT_ROWS, rng), [column])[column].drop_nulls()
+    identifier = nw.col(column)
+    if pilot.dtype in (pl.Categorical, pl.Enum):
+        pilot = pilot.cast(pl.String)
+        identifier = identifier.cast(nw.String)
+    counts = pilot.rename("value").value_counts()
+    heavy = counts.filter(pl.col("count") >= _HEAVY)["value"].sort()
+    light = counts.filter(pl.col("count") < _HEAVY)["value"].sort()
+    chosen = identifier.is_in(heavy.to_list()) if len(heavy) else identifier.is_null()
+    for stretch in np.array_split(np.arange(len(light)), _WINDOWS):
+        if len(stretch):
+            width = max(int(len(stretch) * MAX_ROWS / data.source.height), 1)
+            first = int(stretch[rng.integers(len(stretch) - width + 1)])
+            chosen = chosen | ((identifier >= light[first]) & (identifier <= light[first + width - 1]))
+    return nw.when(chosen).then(identifier), heavy
+
+
+def _one_row_each(subject: Subject, column: str, seed: int) -> Subject:
+    """Return the subject with one random row of each person, so that its rows are independent in any split."""
+    rng = generator(seed, "one row each")
+    rows = draw(subject.data.source.height, MAX_ROWS, rng)
+    rows = rows[_one_of_each(subject.data.source.take(rows, [column])[column], rng)]
+    bench = subject.bench
+    if bench is not None:
+        bench = replace(bench, examples=bench.examples[rows])
+        if bench.train is not None and subject.train is not None and column in subject.train.columns:
+            trained = subject.train.take(bench.train.numbers - 1, [column])[column]
+            bench = replace(bench, independent_train=_one_of_each(trained, rng))
+    return replace(subject, data=subject.data.subset(rows), bench=bench, train=None)
+
+
+def _one_of_each(identifiers: pl.Series, rng: np.random.Generator) -> Ints:
+    order = rng.permutation(len(identifiers))
+    _, first = np.unique(person_codes(identifiers)[order], return_index=True)
+    return np.sort(order[first])
