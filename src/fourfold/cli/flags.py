@@ -1,6 +1,7 @@
 """Command-line flags, made from the settings model and read back into its keywords."""
 
 import inspect
+import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Annotated, Any, TypeVar
 
@@ -62,10 +63,12 @@ def read(given: Mapping[str, Any]) -> dict[str, Any]:
 
 def _pairs(name: str, text: str) -> list[tuple[str, Any]]:
     parts = split(text)
-    if name in ("reference", "class_names") and len(parts) > 1 and all("=" in part for part in parts):
+    if name in ("reference", "class_names", "merge") and len(parts) > 1 and all("=" in part for part in parts):
         return [pair for part in parts for pair in _pairs(name, part.replace(",", "\0"))]
     # A class such as <=50K holds the sign itself, and the name that it is given seldom does.
     left, sign, right = (text.rpartition if name == "class_names" else text.partition)("=")
+    if name == "merge" and (between := re.search(r"(?<![<>!])=", text)):
+        left, right = text[: between.start()], text[between.end() :]
     if not (sign and left.strip()):
         fix = f"write {spell(name)} {_FLAGS[name].metavar}"
         if name == "reference" and text in _RULES:

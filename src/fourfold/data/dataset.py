@@ -10,13 +10,15 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.attributes import Attribute, Grouper, group_codes
+from fourfold.data.classes import Classes
 from fourfold.data.cuts import Cut, Grid, Median, find_cuts, find_median, need_numbers, number
 from fourfold.data.roles import Roles
 from fourfold.data.source import PolarsSource, Source
+from fourfold.data.spelling import assign_merges
 from fourfold.data.tally import UNKNOWN, Tally
-from fourfold.data.target import MOST_CLASSES, Target, check_labels, classes_on_file, classify, is_continuous
-from fourfold.data.values import key, recode, spellings
-from fourfold.errors import InputError, listing, quote
+from fourfold.data.target import MOST_CLASSES, Target, check_labels, is_continuous
+from fourfold.data.values import recode
+from fourfold.errors import InputError, quote
 from fourfold.record.base import LARGEST
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
@@ -92,7 +94,9 @@ class Dataset:
             grouper.name_groups(counts[f"group{place}"], counts["rows"]) for place, grouper in enumerate(groupers)
         ]
         self.notes += [note for attribute in self.attributes for note in attribute.notes]
-        self.target = Target("regression") if regression else self._find_classes(counts)
+        self._classes = None if regression else self._find_classes(counts)
+        self.target = self._classes.target if self._classes else Target("regression")
+        self.premises += self._classes.premises if self._classes else []
         self.references = {
             a.name: a.find(roles.reference[a.name]) for a in self.attributes if a.name in roles.reference
         }
@@ -246,39 +250,22 @@ class Dataset:
             self._keys |= {f"decided{at}": number(roles.score) >= cut.threshold for at, cut in enumerate(self.cuts)}
             self._add_sums(weight, score=number(roles.score))
 
-    def _find_classes(self, counts: pl.DataFrame) -> Target:
-        roles, found = self.roles, {}
-        for name, column in (("truth", roles.label), ("decided0", roles.decision)):
-            commonest, merged = spellings(counts[name], counts["rows"]) if column else ({}, [])
-            found[name] = list(commonest.values())
-            self.notes += [f"In {quote(column)}, {listing(written)} count as one class." for written in merged[:10]]
-        if roles.label:
-            check_labels(found["truth"], roles.label, self.source.reading.name)
-        if roles.decision and not found["decided0"]:
-            raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
-        if self._answered:
-            target = self._answered.target
-        elif roles.outcome_columns == [roles.weight] or not roles.outcome_columns:
-            target = Target("classification")
-        else:
-            target = classify(classes_on_file(found["truth"], found["decided0"], roles), roles)
-        if roles.score and len(target.classes) > 2:
-            raise InputError(
-                f"one column of scores cannot decide among {listing(target.classes)}; "
-                "give the decisions with --decision, or add --task regression if the label is an amount"
-            )
-        return target
+    def _find_classes(self, counts: pl.DataFrame) -> Classes:
+        roles = self.roles
+        columns = {"truth": roles.label, "decided0": roles.decision}
+        merges = assign_merges(roles.merge, {column: counts[name] for name, column in columns.items() if column})
+        return Classes(counts, roles, merges, self.source.reading.name, self._answered and self._answered.target)
 
     def _code(self, cells: pl.DataFrame) -> Tally:
         def classes(name: str) -> Ints:
             column = cells[name]
-            if self.target.task == "regression":
+            if self._classes is None:
                 return recode(column, lambda known: 0 if known else UNKNOWN)
             if name != "truth" and self.cuts:
                 positive = self.target.need_positive()
-                return recode(column, lambda above: UNKNOWN if above is None else positive if above else 1 - positive)
-            matched = self.target.match(column.unique().to_list()) or {}
-            return recode(column, lambda value: UNKNOWN if key(value) is None else matched[key(value)])
+                codes = {True: positive, False: 1 - positive, None: self._classes.blank_class}
+                return recode(column, codes.__getitem__)
+            return self._classes.code(name, column)
 
         def floats(name: str) -> Floats:
             return cells[name if name in cells.columns else "rows"].cast(pl.Float64).to_numpy()

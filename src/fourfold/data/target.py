@@ -2,16 +2,18 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Literal
 
 import polars as pl
 
+from fourfold.data.polarity import good_by_name, good_by_values
 from fourfold.data.roles import Roles
-from fourfold.data.values import in_order, key, plain, text
+from fourfold.data.values import in_order, key, meanings, plain, text, yes_or_no
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.audit import Task
 
 MOST_CLASSES = 1000
-_NO_YES = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"))
+_NO_YES = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Target:
     """The classes that are good for the person."""
     names: Mapping[str, str] = field(default_factory=dict)
     """What the user wants each class called."""
+    favored_by: Literal["user", "values", "name"] | None = None
+    """What showed which classes are favored. With None, it is the positive class that is assumed to be."""
 
     @property
     def favorable(self) -> int | None:
@@ -35,9 +39,8 @@ class Target:
     @property
     def yes(self) -> int | None:
         """The class written 1, true or yes, where the two classes are such a pair."""
-        keys = [key(name) for name in self.classes]
-        pair = _pair_of(keys)
-        return keys.index(pair[1]) if pair and len(keys) == 2 else None
+        answers = [yes_or_no(name) for name in self.classes[:3]]
+        return answers.index(True) if answers in ([False, True], [True, False]) else None
 
     def need_positive(self) -> int:
         if self.positive is None:
@@ -55,10 +58,21 @@ class Target:
             return known
         if self.yes is not None and (pair := _pair_of(list(keys))):
             return {pair[0]: 1 - self.yes, pair[1]: self.yes}
-        return None
+        respelled = self._respelled(keys)
+        return known | respelled if keys <= respelled.keys() else None
+
+    def _respelled(self, keys: Collection[str]) -> dict[str | None, int]:
+        """Return the class of each of these keys that is a spelling of exactly one."""
+        known = {str(key(name)): index for index, name in enumerate(self.classes)}
+        meaning = meanings({*keys, *known})
+        classes: dict[str, list[int]] = {}
+        for same, index in known.items():
+            classes.setdefault(meaning[same], []).append(index)
+        candidates = {same: [known[same]] if same in known else classes.get(meaning[same], []) for same in keys}
+        return {same: indices[0] for same, indices in candidates.items() if len(indices) == 1}
 
     def strangers(self, values: Collection[object]) -> list[str]:
-        known = {None, *(key(name) for name in self.classes)}
+        known = {None, *self._respelled({same for value in values if (same := key(value)) is not None})}
         return in_order({str(text(value)) for value in values if key(value) not in known})
 
 
@@ -68,8 +82,10 @@ def _pair_of(keys: Sequence[str | None]) -> tuple[str, str] | None:
 
 def classify(classes: Sequence[str], roles: Roles) -> Target:
     """A classification over these classes, in this order, with what the user said of them."""
-    if len(classes) == 1 and (pair := _pair_of([key(classes[0])])):
-        classes = [classes[0] if same == key(classes[0]) else same for same in pair]
+    classes = list(dict.fromkeys(classes))
+    if len(classes) == 1 and (answer := yes_or_no(classes[0])) is not None:
+        no, yes = _pair_of([key(classes[0])]) or ("no", "yes")
+        classes = [no, classes[0]] if answer else [classes[0], yes]
     target = Target("classification", tuple(classes))
     # Once, and not for each of a thousand classes' names.
     known = target.match(()) or {}
@@ -79,14 +95,43 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
             raise InputError(f"{quote(value)} ({option}) is not one of the classes; {suggest(value, classes)}")
         return matched[key(value)]
 
-    favored = tuple(dict.fromkeys(index(value, "--favorable") for value in roles.favorable))
-    positive = target.yes if roles.positive is None else index(roles.positive, "--positive")
-    if positive is None and len(favored) == 1:
-        positive = favored[0]
-    if positive is not None and not favored:
-        favored = (positive,)
     names = {classes[index(value, "--class-names")]: name for value, name in roles.class_names.items()}
-    return replace(target, positive=positive, favored=favored, names=names)
+    positive = target.yes if roles.positive is None else index(roles.positive, "--positive")
+    target = replace(target, positive=positive, names=names)
+    if roles.favorable:
+        favored = tuple(dict.fromkeys(index(value, "--favorable") for value in _rejoined(roles.favorable, classes)))
+        if len(favored) == len(classes) > 1:
+            raise InputError(f"--favorable names every class, {listing(classes)}; name only those good for the person")
+        if positive is None and len(favored) == 1:
+            positive = favored[0]
+        return replace(target, positive=positive, favored=favored, favored_by="user")
+    return read_favorable(target, roles.label) if len(classes) == 2 else target
+
+
+def read_favorable(target: Target, column: str | None) -> Target:
+    """Return a target of two classes with the one favored that their words, or else the column's name, show to be good.
+
+    Where neither does, the positive class is assumed to be.
+    """
+    for words in ([target.name(0), target.name(1)], target.classes):
+        if (good := good_by_values(words)) is not None:
+            return replace(target, favored=(good,), favored_by="values")
+    if (good := good_by_name(column, target.classes)) is not None:
+        return replace(target, favored=(good,), favored_by="name")
+    return replace(target, favored=() if target.positive is None else (target.positive,))
+
+
+def _rejoined(parts: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Put together again any class whose name was split at its commas, as a list is."""
+    by_parts = {tuple(key(part) for part in name.split(",")): name for name in classes if "," in name}
+    values = []
+    start = 0
+    while start < len(parts):
+        rest = tuple(key(part) for part in parts[start:])
+        longest = max((split for split in by_parts if rest[: len(split)] == split), key=len, default=None)
+        values.append(parts[start] if longest is None else by_parts[longest])
+        start += 1 if longest is None else len(longest)
+    return values
 
 
 def is_continuous(column: pl.Series) -> bool:
@@ -95,6 +140,7 @@ def is_continuous(column: pl.Series) -> bool:
 
 
 def check_labels(found: Sequence[str], column: str, source: str) -> None:
+    found = list(dict.fromkeys(found))
     where = f"label column {quote(column)} in {source}"
     if not found:
         raise InputError(f"{where} is empty; name another, or leave --label out")
@@ -105,25 +151,3 @@ def check_labels(found: Sequence[str], column: str, source: str) -> None:
             f"{where} holds over {MOST_CLASSES:,} different values; "
             "name the column of outcomes, or add --task regression if these are amounts"
         )
-
-
-def classes_on_file(labels: Sequence[str], decisions: Sequence[str], roles: Roles) -> list[str]:
-    """The classes of an audit with no model, from the values in its label and decision columns."""
-    if not labels:
-        if len(decisions) == 1 and not _pair_of([key(decisions[0])]):
-            raise InputError(
-                f"decision column {quote(roles.decision)} holds only {quote(decisions[0])}; "
-                "audit rows with both kinds of decision, or add --label"
-            )
-        return in_order(decisions) or ["0", "1"]
-    target = Target("classification", tuple(in_order(labels)))
-    if target.match(decisions):
-        return list(target.classes)
-    strangers = target.strangers(decisions)
-    if len(labels) > 2 and len(strangers) < len(decisions):
-        return in_order([*labels, *strangers])
-    raise InputError(
-        f"decision column {quote(roles.decision)} holds {listing(strangers, 5)}, but label column "
-        f"{quote(roles.label)} has {listing(target.classes, 5)}; write both the same way, "
-        "or if these are scores give them with --score and --threshold"
-    )

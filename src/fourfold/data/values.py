@@ -3,15 +3,19 @@
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fourfold.data.words import word_list
 from fourfold.stats.arrays import Ints
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
+_BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])(?: ?[-_\u2010-\u2013] ?| )(?=[^\W\d_])")
+_MIN_JOINED = 5
+"""Shorter values may be codes, in which a hyphen or a space can matter."""
 
 
 def text(value: object) -> str | None:
@@ -36,9 +40,48 @@ def key(value: object) -> str | None:
     return whole[1] if whole else " ".join(written.split()).casefold()
 
 
+def yes_or_no(value: object) -> bool | None:
+    """Return True for a value such as 1, Y or true, False for its opposite, and None for any other."""
+    same = _without_punctuation(key(value) or "")
+    if same in word_list("values", "yes"):
+        return True
+    return False if same in word_list("values", "no") else None
+
+
+def meanings(keys: Collection[str]) -> dict[str, str]:
+    """Return for each key of one column's values a text that is equal for the spellings of one value.
+
+    Y, Yes, 1 and true are one value, as are F and Female, unless the column's other values show them to be codes.
+    """
+    bare = {same: _without_punctuation(same) for same in keys}
+    present = set(bare.values())
+    synonyms = {}
+    answers = {word for word in present if yes_or_no(word) is not None}
+    has_codes = any(len(word) == 1 or is_number(word) for word in present - answers)
+    lone_f = "f" in present and present.isdisjoint({"t", "true", "false"})
+    if not (has_codes or lone_f or {"-1", "0"} <= present):
+        synonyms |= {word: "yes" if yes_or_no(word) else "no" for word in answers}
+    for sex in ("female", "male"):
+        synonyms |= dict.fromkeys(present & word_list("values", sex) - synonyms.keys(), sex)
+    return {same: synonyms.get(word, word) for same, word in bare.items()}
+
+
+def _without_punctuation(same: str) -> str:
+    """Drop what never tells two values apart. Signs such as those of <=50K and A- stay."""
+    bare = same.replace("’", "'").strip("'\"").rstrip(".,;").strip() or same
+    bare = re.sub(r" ?/ ?", "/", bare).replace(" & ", " and ")
+    joined = _BETWEEN_LETTERS.sub("", bare)
+    return joined if len(joined) >= _MIN_JOINED else bare
+
+
+def is_number(name: str) -> bool:
+    """Return whether the text is a plain number, such as -1 or 2.5."""
+    return re.fullmatch(r"[-+]?\d+(\.\d+)?", name) is not None
+
+
 def in_order(names: Iterable[str]) -> list[str]:
-    """By value where all are numbers, otherwise as scikit-learn sorts classes."""
-    names = list(names)
+    """Return the distinct names by value where all are numbers, and otherwise as scikit-learn sorts classes."""
+    names = list(dict.fromkeys(names))
     try:
         return sorted(names, key=float)
     except ValueError:
@@ -67,11 +110,22 @@ def recode(column: pl.Series, code: Callable[[Any], int]) -> Ints:
 
 
 def spellings(column: pl.Series, rows: pl.Series) -> tuple[dict[str, str], list[list[str]]]:
-    """Each value's commonest spelling by its key, and the sets of spellings that were merged."""
+    """Return the name that each value goes by, under its key, and the sets of spellings that share a name.
+
+    The name is the commonest spelling, but a word is preferred to its initial.
+    """
     totals = pl.DataFrame({"value": plain(column), "rows": rows}).group_by("value").sum()
+    values = totals.sort("rows", "value", descending=[True, False])["value"].to_list()
+    keys = {value: same for value in values if (same := key(value)) is not None}
+    meaning = meanings(set(keys.values()))
     found: dict[str, list[str]] = {}
-    for value in totals.sort("rows", "value", descending=[True, False])["value"].to_list():
-        if (same := key(value)) is not None:
-            found.setdefault(same, []).append(value if isinstance(value, str) else str(text(value)))
-    commonest = {same: written[0].strip() for same, written in found.items()}
-    return commonest, [written for written in found.values() if len(written) > 1]
+    for value, same in keys.items():
+        found.setdefault(meaning[same], []).append(value if isinstance(value, str) else str(text(value)))
+    names = {shared: min(written, key=_is_initial).strip() for shared, written in found.items()}
+    merged = [written for written in found.values() if len(written) > 1]
+    return {same: names[meaning[same]] for same in keys.values()}, merged
+
+
+def _is_initial(written: str) -> bool:
+    letters = written.strip(" .")
+    return len(letters) == 1 and letters.isalpha()

@@ -1,0 +1,259 @@
+"""From the values in the label and decision columns to classes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.association import direction
+from fourfold.data.favorable import favor_on_file, favorable_premise, unclear_pairing
+from fourfold.data.placeholders import far_names, placeholder_premise
+from fourfold.data.polarity import affirmative, good_by_name, good_by_values
+from fourfold.data.roles import Roles
+from fourfold.data.spelling import Doubt, doubt_premise, look_alikes, merged_premise, spell, stray_classes
+from fourfold.data.tally import UNKNOWN
+from fourfold.data.target import Target, check_labels, classify
+from fourfold.data.values import in_order, is_number, key, recode, yes_or_no
+from fourfold.data.words import word_list
+from fourfold.errors import InputError, listing, quote, suggest
+from fourfold.record.premise import Premise
+from fourfold.stats.arrays import Ints
+
+LABEL, DECISION = "truth", "decided0"
+"""The columns of the count table."""
+
+
+class Classes:
+    """The target of a classification, the class of each value in the table, and the premises behind both.
+
+    `merges` holds the entries of --merge for each column. With a model, its target is given.
+    """
+
+    def __init__(
+        self,
+        counts: pl.DataFrame,
+        roles: Roles,
+        merges: Mapping[str, Mapping[str, str]],
+        source_name: str,
+        of_model: Target | None,
+    ) -> None:
+        self.premises: list[Premise] = []
+        self._roles = roles
+        self._columns = {
+            name: spell(column, counts[name], counts["rows"], merges[column])
+            for name, column in ((LABEL, roles.label), (DECISION, roles.decision))
+            if column
+        }
+        self._blank = None if roles.blank_decision == "skip" or of_model else roles.blank_decision
+        self._paired: dict[str, str] = {}
+        """The label's value for each decision, where the two are not paired by their spelling."""
+        if of_model is None:
+            self._drop_placeholders()
+        if roles.label:
+            check_labels(self._names(LABEL), roles.label, source_name)
+        if roles.decision and not self._names(DECISION):
+            raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
+        self.target = self._on_file(counts) if of_model is None else self._with_model(of_model)
+        for spelled in self._columns.values():
+            self.premises += merged_premise(spelled, "class")
+
+    def code(self, name: str, values: pl.Series) -> Ints:
+        """Return the class of each value of the label or of the decision."""
+        spelled = self._columns[name]
+        paired = self._paired if name == DECISION else {}
+        names = {own: paired.get(own, own) for own in spelled.rows}
+        matched = self.target.match(list(names.values())) or {}
+        blank = self.blank_class if name == DECISION else UNKNOWN
+        return recode(values, lambda value: blank if (own := spelled.name(value)) is None else matched[key(names[own])])
+
+    @property
+    def blank_class(self) -> int:
+        """The class that a missing decision or score stands for, if any."""
+        if self._blank is None:
+            return UNKNOWN
+        paired = {key(own): label for own, label in self._paired.items()}
+        value = paired.get(key(self._blank), self._blank)
+        matched = self.target.match([value])
+        if not matched or key(value) is None:
+            fix = suggest(value, [*(self._paired or self.target.classes), "skip"])
+            raise InputError(f"{quote(value)} (--blank-decision) is not one of the decisions; {fix}")
+        return matched[key(value)]
+
+    def _names(self, name: str) -> list[str]:
+        return in_order(self._columns[name].rows) if name in self._columns else []
+
+    def _drop_placeholders(self) -> None:
+        for name, spelled in self._columns.items():
+            if len(spelled.rows) > 2 and (far := far_names(spelled.rows, spelled.settled)):
+                self._columns[name] = spelled.without(far)
+                self.premises += placeholder_premise(spelled.column, far)
+
+    def _with_model(self, target: Target) -> Target:
+        """Check the labels against the model's classes, which no option can change."""
+        roles = self._roles
+        if label := self._columns.get(LABEL):
+            if changed := [same for same in label.settled if key(label.names[same]) != same]:
+                raise InputError(
+                    f"{quote(changed[0])} (--merge) is a value of the label {quote(roles.label)}, which must be "
+                    "written as the model's classes are; change it in the table"
+                )
+            unanswered = set(label.unsettled()) - set(self._names(DECISION)) if roles.decision else set()
+            doubtful = [doubt.value for doubt in look_alikes(label, of_classes=True)]
+            doubtful += far_names(label.rows, label.settled) if len(label.rows) > 2 else []
+            if strays := [value for value in doubtful if value in unanswered]:
+                raise InputError(
+                    f"label column {quote(roles.label)} holds {quote(strays[0])}, which the model never answers; "
+                    f"correct or empty those cells, or if it is a class add --merge {strays[0]}={strays[0]}"
+                )
+        self._state_favorable(target, roles.label)
+        return target
+
+    def _on_file(self, counts: pl.DataFrame) -> Target:
+        roles = self._roles
+        if not (roles.label or roles.decision or roles.score):
+            return Target("classification")
+        self._fill_blanks(counts)
+        labels, decisions = self._names(LABEL), self._names(DECISION)
+        doubts = {name: self._doubts(name) for name in self._columns}
+        agreement = self._agreement(counts)
+        good_label, good_decision = _good(roles.label, labels), _good(roles.decision, decisions)
+        opposite = False
+        if good_label is not None and good_decision is not None:
+            paired = {
+                decisions[good_decision]: labels[good_label],
+                decisions[1 - good_decision]: labels[1 - good_label],
+            }
+            as_written = Target("classification", tuple(labels)).match(decisions)
+            opposite = as_written is not None and as_written[key(decisions[good_decision])] != good_label
+            # Those who are "sick" may well be the ones "selected", so the rows can overrule the names.
+            if as_written is None or (opposite and agreement <= 0):
+                self._paired = paired
+        remark = ""
+        if self._paired:
+            assert good_decision is not None
+            good = decisions[good_decision]
+            remark = f" {quote(good)} in {quote(roles.decision)} stands for {quote(self._paired[good])} there."
+            roles = self._in_label_terms(good)
+            classes = labels
+        else:
+            classes = _classes_on_file(labels, decisions, roles, [d for own in doubts.values() for d in own])
+        target, column = favor_on_file(classify(classes, roles), roles)
+        if roles.score and len(target.classes) > 2:
+            raise InputError(
+                f"one column of scores cannot decide among {listing(target.classes)}; give the decisions with "
+                "--decision, join stray values with --merge, or add --task regression if the label is an amount"
+            )
+        one_is_unclear = (good_label is None) != (good_decision is None)
+        contradicted = (opposite and agreement > 0) or (one_is_unclear and agreement < 0)
+        if contradicted and roles.protected and not roles.favorable:
+            self.premises.append(unclear_pairing(target, roles, opposite))
+        else:
+            self._state_favorable(target, column, remark)
+        for name, own in doubts.items():
+            self.premises += doubt_premise(self._columns[name].column, own, "class")
+        return target
+
+    def _state_favorable(self, target: Target, column: str | None, remark: str = "") -> None:
+        if (self._roles.protected or remark) and (premise := favorable_premise(target, column, remark)):
+            self.premises.append(premise)
+
+    def _in_label_terms(self, good_decision: str) -> Roles:
+        """Return the roles with any class that the user named by its decision named by its label."""
+        roles = self._roles
+        labels = set(map(key, self._names(LABEL)))
+        paired = {key(own): label for own, label in self._paired.items()}
+
+        def translated(value: str) -> str:
+            return value if key(value) in labels else paired.get(key(value), value)
+
+        # Of approved beside default, --favorable 1 can only mean the first, and --favorable 0 the second.
+        favorable = [
+            self._paired[good_decision] if key(value) == key(good_decision) else translated(value)
+            for value in roles.favorable
+        ]
+        return replace(roles, favorable=favorable, positive=roles.positive and translated(roles.positive))
+
+    def _fill_blanks(self, counts: pl.DataFrame) -> None:
+        """Complete a decision column that holds one value only, and blanks for the other."""
+        if len(names := self._names(DECISION)) != 1:
+            return
+        spelled = self._columns[DECISION]
+        [only] = names
+        if self._roles.blank_decision is None and spelled.rows.total() < counts["rows"].sum():
+            example = {True: "0", False: "1", None: "Rejected"}[True if _is_tick(only) else yes_or_no(only)]
+            raise InputError(
+                f"decision column {quote(spelled.column)} holds only {quote(only)} and blanks; "
+                f"say what a blank stands for with --blank-decision, such as --blank-decision {example}"
+            )
+        if self._blank is None or key(self._blank) == key(only):
+            return
+        name = only
+        if _is_tick(only) and yes_or_no(self._blank) is False:
+            name = "1" if is_number(self._blank) else "yes"
+        renamed = {same: own and name for same, own in spelled.names.items()} | {str(key(self._blank)): self._blank}
+        rows = Counter({name: spelled.rows[only], self._blank: int(counts["rows"].sum()) - spelled.rows[only]})
+        self._columns[DECISION] = replace(spelled, names=renamed, rows=rows)
+
+    def _doubts(self, name: str) -> list[Doubt]:
+        spelled = self._columns[name]
+        doubts = {doubt.value: doubt for doubt in look_alikes(spelled, of_classes=True)}
+        others = self._names(DECISION if name == LABEL else LABEL)
+        strays = stray_classes(spelled)
+        if others == ["0", "1"] and self._names(name) == ["-1", "0", "1"] and "-1" in spelled.unsettled():
+            strays.append(Doubt("-1", None))
+        for doubt in strays:
+            # Naming the favorable classes says what every other word, such as Withdrew, counts as.
+            is_answered = self._roles.favorable and yes_or_no(spelled.rows.most_common(1)[0][0]) is None
+            if doubt.value not in others and not is_answered:
+                doubts.setdefault(doubt.value, doubt)
+        return list(doubts.values())
+
+    def _agreement(self, counts: pl.DataFrame) -> int:
+        """Return 1 if a label and a decision of yes or no clearly go together, -1 if they go apart, and otherwise 0."""
+        answers = []
+        for name in (LABEL, DECISION):
+            names = self._names(name)
+            if len(names) != 2 or (yes := affirmative(names)) is None:
+                return 0
+            codes = {names[yes]: 1, names[1 - yes]: 0, None: UNKNOWN}
+            answers.append(np.array([codes[self._columns[name].name(value)] for value in counts[name]]))
+        label, decision = answers
+        known = (label != UNKNOWN) & (decision != UNKNOWN)
+        return direction(decision[known], label[known] == 1, counts["rows"].cast(pl.Float64).to_numpy()[known])
+
+
+def _good(column: str | None, names: Sequence[str]) -> int | None:
+    """Return which of a column's two values is good for the person, where its words are clear."""
+    if len(names) != 2:
+        return None
+    by_values = good_by_values(names)
+    return good_by_name(column, names) if by_values is None else by_values
+
+
+def _is_tick(name: str) -> bool:
+    return key(name) in word_list("values", "ticks")
+
+
+def _classes_on_file(labels: list[str], decisions: list[str], roles: Roles, doubts: Sequence[Doubt]) -> list[str]:
+    """Return the classes of an audit with no model, from the values in its label and decision columns."""
+    if not labels:
+        if len(decisions) == 1 and yes_or_no(decisions[0]) is None:
+            raise InputError(
+                f"decision column {quote(roles.decision)} holds only {quote(decisions[0])}; "
+                "audit rows with both kinds of decision, or add --label"
+            )
+        return decisions or ["0", "1"]
+    target = Target("classification", tuple(labels))
+    if target.match(decisions):
+        return labels
+    strangers = target.strangers(decisions)
+    if len(labels) > 2 and len(strangers) < len(decisions):
+        return in_order([*labels, *strangers])
+    like = next((doubt.like for doubt in doubts if doubt.like and doubt.value == strangers[0]), "VALUE")
+    raise InputError(
+        f"decision column {quote(roles.decision)} holds {listing(strangers, 5)}, but label column "
+        f"{quote(roles.label)} has {listing(target.classes, 5)}; write both the same way or add "
+        f"--merge {quote(f'{strangers[0]}={like}')}, or if these are scores give them with --score and --threshold"
+    )

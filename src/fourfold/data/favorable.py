@@ -1,0 +1,102 @@
+"""The premise of which outcome is good for the person."""
+
+import shlex
+from dataclasses import replace
+
+from fourfold.data.polarity import GOOD, UNCLEAR, polarity
+from fourfold.data.roles import Roles
+from fourfold.data.target import Target, read_favorable
+from fourfold.errors import listing, quote
+from fourfold.record.premise import Premise, Scope
+
+_FAIRNESS = [Scope(check="fairness.*")]
+
+
+def favor_on_file(target: Target, roles: Roles) -> tuple[Target, str | None]:
+    """Return the target as the names of past decisions and scores complete it, and the column that showed most.
+
+    The label's name has been heard already, and the decision's and the score's count only where it said nothing.
+    """
+    column = roles.label or roles.decision
+    if len(target.classes) != 2 or target.favored_by == "user":
+        return target, column
+    if target.favored_by is None and roles.decision:
+        target = read_favorable(target, roles.decision)
+        column = roles.decision
+    sign = score_polarity(roles)
+    if target.favored_by is None and sign != UNCLEAR and target.positive is not None and not roles.decision:
+        good = target.positive if sign == GOOD else 1 - target.positive
+        return replace(target, favored=(good,), favored_by="name"), roles.score
+    # A score stands for the positive class, so beside one that class is never guessed from the classes alone.
+    if target.positive is None and target.favorable is not None and (sign != UNCLEAR or not roles.score):
+        positive = target.favorable if sign in (GOOD, UNCLEAR) else 1 - target.favorable
+        target = replace(target, positive=positive)
+    return target, column
+
+
+def score_polarity(roles: Roles) -> int:
+    """Return what the score's name says of the scores that count as positive."""
+    if roles.score is None:
+        return UNCLEAR
+    return -polarity(roles.score) if roles.score_order == "lower" else polarity(roles.score)
+
+
+def favorable_premise(target: Target, column: str | None, remark: str = "") -> Premise | None:
+    """Return how the favorable classes are known. The column holds them, or is the score whose name showed them."""
+    if not target.favored:
+        return _which_classes(target) if len(target.classes) > 2 else None
+    favored = listing(target.name(index) for index in target.favored)
+    reading = f"{favored} in {quote(column)}" if column else favored
+    if target.favored_by == "user":
+        sentence = f"{reading} counts as good for the person, as was given.{remark}"
+        return Premise(id="favorable", status="given", sentence=sentence, setting="favorable", stated=bool(remark))
+    good = target.favored[0]
+    own, other = (shlex.quote(target.classes[index]) for index in (good, 1 - good))
+    clue = {"values": "as its name says", "name": "going by the column's name", None: "but nothing shows that it is"}
+    return Premise(
+        id="favorable",
+        status="tested" if target.favored_by else "immaterial",
+        sentence=f"{reading} is read as good for the person, {clue[target.favored_by]}.{remark}",
+        question=f"Is {reading} good for the person, or is {quote(target.name(1 - good))}?",
+        setting="favorable",
+        answer=f"--favorable {own} or --favorable {other}",
+        stated=True,
+        scope=_FAIRNESS,
+        settled_by=None if target.favored_by else "no_failure",
+    )
+
+
+def _which_classes(target: Target) -> Premise:
+    names = [target.name(index) for index in range(len(target.classes))]
+    likely = [value for value, name in zip(target.classes, names, strict=True) if polarity(name) == GOOD]
+    listed = ",".join(f'"{value}"' if "," in value else value for value in likely[:5])
+    return Premise(
+        id="favorable_classes",
+        status="immaterial",
+        sentence=f"There are {len(names):,} outcomes, and none is taken to be good for the person.",
+        question=f"Which of {listing(names)} are good for the person?",
+        setting="favorable",
+        answer=f"--favorable {shlex.quote(listed)}, or the ones that are" if likely else "--favorable A,B",
+        scope=_FAIRNESS,
+        explains_failure=True,
+        settled_by="policy",
+    )
+
+
+def unclear_pairing(target: Target, roles: Roles, names_are_opposite: bool) -> Premise:
+    """Return the question to ask where the rows contradict how the names of the label and the decision pair them."""
+    decision, label = quote(roles.decision), quote(roles.label)
+    if names_are_opposite:
+        sentence = f"{decision} and {label} are named like opposites, yet they mostly hold the same value."
+    else:
+        sentence = f"{decision} and {label} mostly differ, so one value may mean opposite things in the two."
+    return Premise(
+        id="favorable",
+        status="open",
+        sentence=sentence,
+        question=f"Which value of {decision} is good for the person?",
+        setting="favorable",
+        answer=" or ".join(f"--favorable {shlex.quote(name)}" for name in target.classes),
+        scope=_FAIRNESS,
+        explains_failure=True,
+    )

@@ -1,0 +1,97 @@
+"""Numbers such as -999 that stand for a missing value."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import narwhals as nw
+import polars as pl
+
+from fourfold.data.cuts import number
+from fourfold.data.source import Source
+from fourfold.data.values import is_number, key, plain, text
+from fourfold.data.words import word_list
+from fourfold.errors import quote
+from fourfold.record.premise import Premise
+
+PLACEHOLDERS = sorted(map(float, word_list("values", "placeholders")))
+_MIN_COUNT_RANGE = 20
+"""Whole numbers from 0 to beyond this are counts or ages, and no scale that goes on to -1."""
+
+
+def is_far(value: float, low: float, high: float, whole: bool) -> bool:
+    """Return whether a number that may be a placeholder lies too far from the other values, low to high, to be real."""
+    if low == high:
+        return abs(value) >= 999 and abs(low) < 100
+    if value < 0 <= low:
+        return value < -1 or low > 0 or not whole or high > _MIN_COUNT_RANGE
+    gap = max(value - high, low - value)
+    if abs(value) < 10:
+        return False
+    return (value > high or value < 0) and gap > (high - low) * (0.25 if abs(value) >= 888 else 0.5)
+
+
+def far_among(values: pl.Series, real: Collection[str | None] = ()) -> list[float]:
+    """Return the placeholders among these numbers, but for those whose keys are said to be real."""
+    numbers = plain(values).cast(pl.Float64).drop_nulls()
+    suspect = numbers.is_in(PLACEHOLDERS)
+    rest = numbers.filter(~suspect & numbers.is_finite())
+    if rest.is_empty():
+        return []
+    low, high = rest.sort().gather([0, len(rest) - 1])
+    suspects = [value for value in numbers.filter(suspect).unique().sort() if key(value) not in real]
+    return [value for value in suspects if is_far(value, low, high, _is_whole(rest))]
+
+
+def far_names(names: Iterable[str], real: Collection[str | None]) -> list[str]:
+    """Return the placeholders among the names of classes or groups."""
+    names = list(names)
+    numbers = {name: float(name) for name in names if is_number(name)}
+    suspects = [name for name, value in numbers.items() if value in PLACEHOLDERS and key(name) not in real]
+    if len(suspects) == len(numbers) and len(names) - len(numbers) > 1:
+        return [name for name in suspects if abs(numbers[name]) >= 99]
+    far = far_among(pl.Series(list(numbers.values()), dtype=pl.Float64), real)
+    return [name for name in suspects if numbers[name] in far]
+
+
+def find_placeholders(source: Source, column: str, seen: Iterable[float], real: Collection[str | None]) -> list[float]:
+    """Return the numbers that would be placeholders in a column, if any that was seen there is one.
+
+    The whole table is read only where its first rows do not show the values seen to be in range.
+    """
+    suspects = [value for value in seen if value in PLACEHOLDERS and key(value) not in real]
+    if not suspects:
+        return []
+    head = plain(source.head(column)).cast(pl.Float64).drop_nulls()
+    rest = head.filter(~head.is_in(PLACEHOLDERS))
+    if rest.n_unique() > 1 and not far_among(pl.concat([rest, pl.Series(suspects, dtype=pl.Float64)])):
+        return []
+    low, high = source.span([column], nw.when(~number(column).is_in(PLACEHOLDERS)).then(number(column)))
+    if low is None:
+        return []
+    far = [value for value in PLACEHOLDERS if key(value) not in real and is_far(value, low, high, _is_whole(rest))]
+    return far if set(far) & set(suspects) else []
+
+
+def _is_whole(numbers: pl.Series) -> bool:
+    return bool((numbers == numbers.floor()).all())
+
+
+def said_to_be_real(merge: Mapping[str, str]) -> set[str | None]:
+    """Return the keys of the values that --merge keeps as they are, as -999=-999 does."""
+    return {key(value) for value, target in merge.items() if key(value) == key(target)}
+
+
+def placeholder_premise(column: str, values: Iterable[object]) -> list[Premise]:
+    """Return the premise that states which numbers of a column were counted as missing."""
+    written = [str(text(value)) for value in values]
+    if not written:
+        return []
+    premise = Premise(
+        id="spelling",
+        status="tested",
+        sentence=f"In {quote(column)}, {' and '.join(written)} is far from the other values, and counts as missing.",
+        question=f"Is {written[0]} a real value of {quote(column)}?",
+        setting="merge",
+        answer=f"--merge {written[0]}={written[0]} if it is",
+        stated=True,
+    )
+    return [premise]
