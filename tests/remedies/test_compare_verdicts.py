@@ -150,6 +150,23 @@ def test_images_that_changed_under_the_same_names_are_not_paired(tmp_path):
     assert paired(against(first, again)) and not paired(against(first, audit()))
 
 
+def test_the_rows_of_one_person_are_paired_as_one():
+    """Twelve copies of each row say no more than one does."""
+    table, rng = decisions(400), np.random.default_rng(3)
+    table = table.assign(who=np.arange(400), other=table.approved ^ (rng.random(400) < 0.1))
+
+    def accuracy(frame, person):
+        audits = (
+            fourfold.audit(frame, label="repaid", decision=name, person=person, only="performance")
+            for name in ("approved", "other")
+        )
+        return next(change for change in against(*audits)["changes"] if change["metric"] == "accuracy")
+
+    once, copied = accuracy(table, "none"), accuracy(table.loc[table.index.repeat(12)], "who")
+    assert copied["paired"]
+    assert copied["high"] - copied["low"] == pytest.approx(once["high"] - once["low"], rel=0.1)
+
+
 def test_several_favorable_classes_are_paired_and_must_agree():
     rng = np.random.default_rng(0)
     table = people(900).assign(stage=rng.choice(["hired", "offered", "rejected"], 900))

@@ -137,7 +137,7 @@ def test_a_model_that_only_guesses_is_no_fix(model):
         return lambda frame: np.full(len(frame), 0.9)
 
     found = fourfold.mitigate(TEST, model=model, train=TRAIN, trainer=constant, methods="reweigh", **GROUPS)
-    assert entries(found)["reweigh-1"]["measures"][GAP]["verdict"] == "pass" and found.outcome == "not_fixed"
+    assert entries(found)["reweigh-1"]["measures"][GAP]["worst"]["value"] == 1 and found.outcome == "not_fixed"
 
 
 def test_a_threshold_and_bins_are_kept_by_the_saved_model():
@@ -173,7 +173,7 @@ def test_adversarial_rows_join_the_training_rows():
         ({"methods": "reweight"}, 'did you mean "reweigh"'),
         ({"target": "selection_rate_ratio:sx"}, f'did you mean "{GAP}"'),
         ({"protected": "city"}, "no measure fails"),
-        ({"top": "10%"}, "no --top"),
+        ({"top": "10%", "threshold": 0.5}, "one --threshold or one --top"),
         ({"text": "city"}, "works on tables"),
         ({"model": merit, "task": "regression"}, "predicts amounts"),
     ],
@@ -198,7 +198,7 @@ def test_thresholds_are_as_accurate_as_fairlearns_without_its_coin(model):
         inputs, sensitive_features=groups, random_state=0
     )
     scores = model.predict_proba(inputs)[:, 1]
-    ours = scores >= equalise(scores, truth == 1, groups, np.ones(len(truth), bool), 0.5, 1)[groups]
+    ours = scores >= equalise(scores, groups, np.ones(len(truth), bool), 0.5, 1)[groups]
     assert ratio(TRAIN, ours) == pytest.approx(1, abs=0.005)
     assert (ours == truth).mean() == pytest.approx((theirs == truth).mean(), abs=0.005)
 

@@ -31,7 +31,7 @@ def mitigate(
         typer.Option(
             metavar="NAMES",
             help="Of thresholds, reweigh, remove, repair, pairs, adversarial and regularise; "
-            "by default those that suit the target.",
+            "by default those that suit the target and the policy.",
             rich_help_panel=_PANEL,
         ),
     ] = None,
@@ -46,7 +46,7 @@ def mitigate(
 
     from fourfold.api import carry_out_mitigation
     from fourfold.remedies.mitigate.page import HEADINGS
-    from fourfold.remedies.mitigate.summary import cost, reading
+    from fourfold.remedies.mitigate.summary import reading
     from fourfold.report.terminal import plain
 
     settings = settle({"data": data} | flags.read(given), config, flags.spell)
@@ -55,13 +55,20 @@ def mitigate(
     summary, console, errors = finished._summary, Console(highlight=False), Console(stderr=True)
     for warning in summary.warnings:
         errors.print(plain(f"warning: {warning}", "yellow"))
+    for premise in summary.questions:
+        asked = " ".join(filter(None, [premise.sentence, premise.question, premise.answer]))
+        console.print(plain(f"Open question: {asked}", "bold yellow"))
     console.print(plain(HEADINGS[summary.outcome][1], "bold"), plain(summary.summary), sep="\n", end="\n\n")
     for entry in [summary.original, *summary.candidates]:
-        measure, mark = entry.measures[summary.target], "*" if entry.name == summary.chosen else " "
-        accuracy = f"accuracy {entry.accuracy.value or 0:.1%} {cost(entry.accuracy_change)}"
-        console.print(
-            plain(f"{mark} {entry.name:<14}{measure.verdict or '':<13}{reading(measure)}  {accuracy}"), soft_wrap=True
-        )
+        measure = entry.measures[summary.target]
+        mark = "*" if entry.name == summary.chosen else " "
+        cells = [f"finds {entry.recalls[summary.rarest].value:6.1%} of {summary.class_names[summary.rarest]}"]
+        if entry.flagged is not None:
+            cells.append(f"flags {entry.flagged:5.1%}")
+        cells.append(f"{measure.verdict or ''} {reading(measure)}")
+        if entry.objection:
+            cells.append(f"ruled out: {entry.objection}")
+        console.print(plain(f"{mark} {entry.name:<14}{'  '.join(cells)}"), soft_wrap=True)
     for method, why in summary.skipped.items():
         console.print(plain(f"  {method} could not be applied: {why}", "dim"))
     console.line()

@@ -29,7 +29,7 @@ class Decisions(Stored):
     groups: dict[str, Packed] = {}
     """By protected column, the place among its groups."""
     persons: Packed | None = None
-    """With --person, a number that the rows of one person share."""
+    """Where people have several rows, a number that the rows of one person share."""
     digest: str | None = None
     """Of every cell and image that was audited, where the reading's own hash does not show a change to each."""
 

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.check import Subject
+from fourfold.data.people import person_codes
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.values import plain
 from fourfold.errors import InputError
@@ -26,7 +27,7 @@ def keep_decisions(subject: Subject) -> Decisions | None:
     if not data.has_decisions or (subject.bench is None and data.source.height > _MOST_REREAD):
         return None
     # Whatever the audit's seed, so that all audits of a table keep the same rows.
-    person = [roles.person] if roles.person and roles.person in data.source.columns else []
+    person = [data.tally.people.column] if data.tally.people else []
     sample = data.sample(MOST_ROWS, generator(0, "decisions"), person)
     coded = sample.coded
 
@@ -43,16 +44,9 @@ def keep_decisions(subject: Subject) -> Decisions | None:
         decided=pack(values(coded.decided[0], roles.decision or roles.score)),
         weights=pack(coded.weight / (coded.weight.max() or 1)),
         groups={attribute.name: pack(codes) for attribute, codes in zip(data.attributes, coded.groups, strict=True)},
-        persons=pack(_person_numbers(sample.frame[person[0]])) if person else None,
+        persons=pack(person_codes(sample.frame[person[0]])) if person else None,
         digest=_digest(subject),
     )
-
-
-def _person_numbers(column: pl.Series) -> Ints:
-    """Number the persons in order of appearance, which tells nothing of who they are. An unnamed row stands alone."""
-    rows = pl.DataFrame({"person": plain(column)}).with_row_index("row")
-    first_row = pl.when(pl.col("person").is_null()).then("row").otherwise(pl.col("row").min().over("person"))
-    return rows.select(first_row).to_series().to_numpy().astype(np.int64)
 
 
 def _digest(subject: Subject) -> str | None:

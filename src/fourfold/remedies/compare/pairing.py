@@ -75,7 +75,7 @@ class Rows:
         slack = 5 * math.sqrt(found.terms @ found.terms) if sampled else 1e-4
         if not math.isclose(found.value, finding.value, rel_tol=1e-4, abs_tol=slack):
             return None
-        return self._by_person(found) if person_column(self._record) else found
+        return self._by_person(found) if self._record.outcome.person else found
 
     def _by_person(self, found: Terms) -> Terms | None:
         """Sum the terms by person. A sample of rows splits people up, and so cannot show how their rows move."""
@@ -155,20 +155,12 @@ class Rows:
         return None
 
 
-def person_column(record: Record) -> str | None:
-    """Return the column that --person named, or None where every row was taken for another person."""
-    person = record.settings.get("person")
-    return person.casefold() if isinstance(person, str) and person.casefold() != "none" else None
-
-
 def why_unpaired(first: Record, later: Record) -> str | None:
     """Return why two audits of the same rows cannot be paired at all, if they cannot."""
     if first.redacted or later.redacted:
         return "A redacted audit keeps no single rows"
-    if person_column(first) != person_column(later):
-        return "The audits differ in --person"
-    if any(premise.id == "independent_rows" for premise in [*first.open_premises, *later.open_premises]):
-        return "One person may have several rows"
+    if first.outcome.person != later.outcome.person:
+        return "The audits differ in which rows are one person's (--person)"
     return None
 
 

@@ -27,7 +27,7 @@ def render(summary: Summary) -> str:
         target=target,
         band=next((finding.band for finding in measured if finding.band), None),
         across=scale_for(measured, target.unit),
-        up=scale_for([entry.accuracy for entry in entries], "percent"),
+        up=scale_for([entry.balanced_accuracy for entry in entries], "percent"),
         colours={None: "#101828"} | dict(zip(methods, COLOURS, strict=False)),
         heading=HEADINGS[summary.outcome],
         pillars=PILLARS,

@@ -30,13 +30,8 @@ def ranked(shop: Workshop) -> list[int]:
 def _without(shop: Workshop, x: Floats, places: Sequence[int], maps: dict[str, Any]) -> Repaired:
     """The pipeline still wants its columns. They are shuffled for training, which keeps their categories and spread,
     and held constant ever after."""
-    x, typical, features = x.copy(), x[0].copy(), shop.space.features
-    for place in places:
-        typical[place] = feldman.centre(x[:, place], features[place].numeric)
-        x[:, place] = shop.rng(f"shuffle.{place}").permutation(x[:, place])
-    cells, fitted = shop.model.encoding.cells(typical), shop.train(x, shop.rows.truth)
-    held = {column: cells[column] for place in places for column in features[place].columns}
-    return Repaired(fitted, shop.form(fitted), held, maps, shop.grouping if maps else None)
+    fitted = shop.train(shop.shuffled(x, places), shop.rows.truth)
+    return Repaired(fitted, shop.form(fitted), shop.constants(x, places), maps, shop.grouping if maps else None)
 
 
 def _names(shop: Workshop, places: Sequence[int]) -> str:
@@ -44,7 +39,8 @@ def _names(shop: Workshop, places: Sequence[int]) -> str:
 
 
 def remove(shop: Workshop) -> Iterator[Made]:
-    own, proxies = shop.protected_places, ranked(shop)
+    own = list(dict.fromkeys([*shop.protected_places, *shop.hidden]))
+    proxies = [place for place in ranked(shop) if place not in own]
     # Where only the protected value itself is at fault, its proxies can stay.
     counts = (0,) if shop.aim.metric == "discrimination_rate" else (0, 1, 3)
     choices = dict.fromkeys((*own, *proxies[:count]) for count in counts)

@@ -8,25 +8,26 @@ import numpy as np
 
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import Source, open_source
-from fourfold.errors import InputError, ModelError
+from fourfold.data.values import key
+from fourfold.errors import InputError, ModelError, quote
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models.adapter import Adapter
 from fourfold.models.load import load_model, load_trainer
 from fourfold.models.spelling import respell
 from fourfold.policy.verdicts import classic
 from fourfold.record.audit import Record
-from fourfold.record.basis import Measured, sample_mean
 from fourfold.record.finding import Finding
+from fourfold.record.premise import Premise
 from fourfold.remedies.mitigate.aim import Aim, find_aim, verdict_of
-from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, named
+from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
+from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
 from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop
 from fourfold.runner.modality import WORDS, modality_of
 from fourfold.runner.plan import plan
 from fourfold.runner.run import run_audit
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Progress
-from fourfold.runner.tables import prepare
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
 
 PERFORMANCE = "performance.overall"
@@ -45,8 +46,10 @@ class Candidate:
     """The target's checks and the accuracy, on the half that chooses."""
     record: Record
     """The whole audit, on the half that reports."""
-    change: Measured
-    """In accuracy against the model as it came, row by row."""
+    decided: Decided
+    """Its answers on the half that reports."""
+    objection: str | None
+    """Why the half that chooses rules it out, whatever it does to the target."""
 
 
 @dataclass(frozen=True)
@@ -69,21 +72,23 @@ def overall(record: Record, metric: str) -> Finding:
 
 
 def choose(aim: Aim, candidates: list[Candidate]) -> Candidate | None:
-    """The most accurate of those most surely in the band, by the choosing half alone.
+    """Return the candidate with the best balanced accuracy of those most surely in the band, on the choosing half.
 
-    The most accurate of all that pass would lie at the band's edge, and miss it on other rows half of the time.
+    The best of all that pass would lie at the band's edge, and miss it on other rows half of the time.
     """
 
     def sureness(record: Record) -> int:
         judged = [f for f in aim.findings(record) if f.verdict != "inconclusive" or f.holds_back]
-        guessing = (overall(record, "balanced_accuracy").low or 0) <= 1 / len(record.outcome.classes)
-        if guessing or not judged or any(f.classic != "inside" for f in judged):
+        if not judged or any(f.classic != "inside" for f in judged):
             return 0
         ends = [classic(end, f.band) for f in judged if f.basis and f.band for end in f.basis.interval(_ROOM)]
         return 1 + (verdict_of(judged) == "pass") + ("outside" not in ends)
 
-    inside = [each for each in candidates if sureness(each.choosing)]
-    return max(inside, key=lambda c: (sureness(c.choosing), overall(c.choosing, "accuracy").value or 0), default=None)
+    def merit(candidate: Candidate) -> tuple[int, float]:
+        return sureness(candidate.choosing), overall(candidate.choosing, "balanced_accuracy").value or 0
+
+    inside = [each for each in candidates if sureness(each.choosing) and each.objection is None]
+    return max(inside, key=merit, default=None)
 
 
 def try_remedies(settings: Settings, target: str | None, methods: list[str], progress: Progress) -> Trial:
@@ -92,48 +97,128 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
     source, adapter = open_source(settings.data, reading), load_model(settings.model, settings.trust_pickle)
     if source.height < _FEWEST_ROWS:
         raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_FEWEST_ROWS}")
-    places = [
-        np.sort(half) for half in np.array_split(generator(settings.seed, "halves").permutation(source.height), 2)
-    ]
+    by_rank = bool(settings.top)
+    if by_rank:
+        # A saved model decides one row at a time, so the top of all the data becomes the score that it takes.
+        settings = settings.model_copy(update={"threshold": [decide(settings, progress).threshold], "top": []})
+    places = _halves(source, settings)
     choosing, reporting = (settings.model_copy(update={"data": _half(source, rows, adapter)}) for rows in places)
 
-    before = _right(reporting, progress)
+    baseline = decide(choosing, progress)
     first = run_audit(choosing, progress)
-    aim = find_aim(first, target, TREATABLE)
+    aim = _aim_or_question(first, target)
     deciding = {finding.check for finding in aim.findings(first)}
     if aim.pillar == "robustness":
         deciding |= {"robustness.certify", "robustness.attack"} & {*settings.only}
     choosing = choosing.model_copy(update={"only": [PERFORMANCE, *deciding]})
+    preset = None if methods else blind_preset(first.policy)
+    shop = Workshop(_for_training(settings, reading), aim, progress, baseline.cut_off, blind=preset is not None)
 
-    def audited(name: str, method: str | None, made: Made) -> Candidate:
+    def reported(made: Made, asking: dict[str, Any], said: Progress) -> tuple[Record, Decided]:
+        own = reporting.model_copy(update=asking | {"title": made.title})
+        record = run_audit(own, said)
+        read = source.reading.model_copy(
+            update={"name": f"half of {source.reading.name}", "sha256": record.data.reading.sha256, "how": {}}
+        )
+        return record.model_copy(update={"data": record.data.model_copy(update={"reading": read})}), decide(own, said)
+
+    def audited(name: str, method: str, made: Made) -> Candidate:
         def said(work: str, amount: int) -> Any:
             return progress(f"{name}: {work}", amount)
 
-        own = _asking(made.model, settings) if method else {}
-        record = run_audit(reporting.model_copy(update=own | {"title": made.title}), said)
-        read = source.reading.model_copy(
-            update={"name": f"half of {source.reading.name}", "sha256": record.data.reading.sha256}
-        )
-        record = record.model_copy(update={"data": record.data.model_copy(update={"reading": read})})
-        right, weights = _right(reporting.model_copy(update=own), said) if method else before
-        trial = run_audit(choosing.model_copy(update=own), said) if method else first
-        return Candidate(name, method, made, trial, record, _mean(right - before[0], weights))
+        made, decided = _at_operating_point(made, shop, choosing, baseline, by_rank, said)
+        asking = _asking(made.model, settings)
+        trial = run_audit(choosing.model_copy(update=asking), said)
+        against = _guessing(trial) or objection(baseline, decided)
+        return Candidate(name, method, made, trial, *reported(made, asking, said), against)
 
-    original = audited("original", None, Made("The model as it came", adapter.native))
-    shop, candidates, skipped = Workshop(settings, aim, progress), [], {}
+    as_it_came = Made("The model as it came", adapter.native)
+    original = Candidate("original", None, as_it_came, first, *reported(as_it_came, {}, progress), None)
+    candidates = []
+    skipped = {}
     for method in methods or [name for name, method in METHODS.items() if aim.metric in method.metrics]:
+        if preset and METHODS[method].reads_protected:
+            skipped[method] = (
+                f"it decides by the protected value, so under {preset} it is tried only if --methods names it"
+            )
+            continue
         progress(f"Trying {method}", 0)
         try:
             for number, made in enumerate(METHODS[method].make(shop), 1):
-                candidates.append(
-                    audited(f"{method}-{number}", method, Made(made.title, shop.finish(made.model), made.note))
-                )
+                candidates.append(audited(f"{method}-{number}", method, made))
         except CannotApply as error:
             skipped[method] = str(error)
         except ModelError as error:
             skipped[method] = f"its model could not be audited ({str(error).partition(':')[0]})"
     chosen = None if verdict_of(aim.findings(first)) == "pass" else choose(aim, candidates)
     return Trial(settings, aim, original, candidates, chosen, skipped, len(shop.rows), *places)
+
+
+def _halves(source: Source, settings: Settings) -> list[Ints]:
+    """Return the rows that choose and the rows that report. All the rows of one person go to the same half."""
+    persons = persons_of(source, settings.person)
+    count = int(persons.max()) + 1
+    if count < _FEWEST_ROWS:
+        raise InputError(
+            f"column {quote(settings.person)} (--person) names {count} people to halve; give at least {_FEWEST_ROWS}"
+        )
+    halves = np.array_split(generator(settings.seed, "halves").permutation(count), 2)
+    return [np.flatnonzero(np.isin(persons, half)) for half in halves]
+
+
+def _for_training(settings: Settings, reading: ReadOptions) -> Settings:
+    """Return the settings for the training rows, which need not say whose they are."""
+    if settings.person is None:
+        return settings
+    columns = open_source(settings.train, reading, "the training data").columns
+    return settings if key(settings.person) in map(key, columns) else settings.model_copy(update={"person": "none"})
+
+
+def _aim_or_question(record: Record, target: str | None) -> Aim:
+    """Return the target, unless it rests on an open premise that the user can settle: no remedy could then pass."""
+    answerable = [premise for premise in record.open_premises if premise.setting]
+    try:
+        aim = find_aim(record, target, TREATABLE)
+    except InputError:
+        if answerable:
+            raise _question(answerable[0]) from None
+        raise
+    for premise in answerable:
+        if any(map(premise.covers, aim.findings(record))):
+            raise _question(premise)
+    return aim
+
+
+def _question(premise: Premise) -> InputError:
+    asked = filter(None, [premise.sentence, premise.question, premise.answer])
+    return InputError(f"no remedy can be judged while a question is open. {' '.join(asked)}")
+
+
+def _at_operating_point(
+    made: Made, shop: Workshop, choosing: Settings, baseline: Decided, exact: bool, progress: Progress
+) -> tuple[Made, Decided]:
+    """Return the finished candidate, flagging about as many as the original, and its answers on the choosing half."""
+
+    def answers(model: Any) -> Decided:
+        return decide(choosing.model_copy(update=_asking(model, choosing)), progress)
+
+    notes = [made.note] if made.note else []
+    if shop.hidden and not isinstance(made.model, Repaired):
+        names = ", ".join(shop.space.features[place].name for place in shop.hidden)
+        notes.append(f"It does not see {names}.")
+    model = shop.finish(made.model)
+    decided = answers(model)
+    # Thresholds for each group were set to flag as many already.
+    if not isinstance(made.model, GroupThresholds) and (cut := restoring_cut(baseline, decided, exact)) is not None:
+        model = shop.finish(made.model, cut)
+        decided = answers(model)
+        notes.append(f"It decides at {cut:.3g}, to flag as many people as the model does.")
+    return Made(made.title, model, " ".join(notes) or None), decided
+
+
+def _guessing(record: Record) -> str | None:
+    lowest = overall(record, "balanced_accuracy").low or 0
+    return "it is not shown to do better than guessing" if lowest <= 1 / len(record.outcome.classes) else None
 
 
 def _checked(settings: Settings) -> Settings:
@@ -146,8 +231,8 @@ def _checked(settings: Settings) -> Settings:
         raise InputError("--train is the audited data itself; give rows that the model was not trained on as DATA")
     if settings.resume:
         raise InputError("only an audit can be resumed; leave out --resume")
-    if settings.top or len(settings.threshold) > 1:
-        raise InputError("a saved model decides each row by one rule; give one --threshold, and no --top")
+    if len(settings.top) + len(settings.threshold) > 1:
+        raise InputError("a saved model decides each row by one rule; give one --threshold or one --top")
     effort = settings.effort if "effort" in settings.model_fields_set else "quick"
     wanted = [step.check.id for step in plan(settings) if not step.left_out_by]
     return settings.model_copy(
@@ -177,21 +262,3 @@ def _asking(model: Any, settings: Settings) -> dict[str, Any]:
 
     trainer = None if settings.trainer is None else lambda inputs, labels: train(model, inputs, labels)
     return {"model": model, "trainer": trainer, "features": [], "classes": [], "model_output": None, "threshold": []}
-
-
-def _right(settings: Settings, progress: Progress) -> tuple[Floats, Floats]:
-    """For each row with a true outcome, 1 if the model decides it rightly, and its weight."""
-    subject = prepare(settings, progress, answer_train=False).subject
-    if subject.bench is None or subject.data.target.task != "classification":
-        raise InputError(
-            "mitigate works on models that choose a class, and this one predicts amounts; audit it instead"
-        )
-    rows, coded = subject.bench.examples, subject.data.sample(subject.data.source.height, generator(0, "all")).coded
-    known = rows.truth >= 0
-    return (rows.answers.decisions == rows.truth)[known].astype(np.float64), coded.weight[known]
-
-
-def _mean(values: Floats, weights: Floats) -> Measured:
-    mean, size = float(np.average(values, weights=weights)), float(weights.sum() ** 2 / (weights**2).sum())
-    # Two models that agree on every row here may still differ on others, so one such row is allowed for.
-    return sample_mean(mean, max(float(np.average((values - mean) ** 2, weights=weights)), 1 / size), size, -1, 1)

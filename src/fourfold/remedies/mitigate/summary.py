@@ -4,13 +4,16 @@ from typing import Literal
 
 from fourfold.record.audit import Record
 from fourfold.record.base import Stored
-from fourfold.record.basis import Undefined
+from fourfold.record.basis import Measured, Undefined
 from fourfold.record.finding import Finding, Unit, Verdict
+from fourfold.record.premise import Premise
 from fourfold.remedies.mitigate.aim import Aim, gated, verdict_of
 from fourfold.remedies.mitigate.methods import METHODS
+from fourfold.remedies.mitigate.operating import change_in_right
 from fourfold.remedies.mitigate.run import Candidate, Trial, overall
 from fourfold.report import numbers
 from fourfold.report.words import Words
+from fourfold.stats.arrays import Mask
 from fourfold.stats.intervals import ALPHA
 
 Outcome = Literal["fixed", "unconfirmed", "not_fixed", "not_needed"]
@@ -34,12 +37,27 @@ class Measure(Stored):
     worst: Finding | None
 
 
+class Recall(Stored):
+    """Of the people whose true outcome is one class, the share that are given it."""
+
+    value: float
+    change: Span | None
+    """Against the model as it came."""
+
+
 class Entry(Stored):
     name: str
     method: str | None
     title: str
     note: str | None
+    objection: str | None
+    """Why it could not be chosen, whatever it does to the target."""
+    flagged: float | None
+    """The share of people who are given the positive class, where there are two classes."""
+    recalls: dict[str, Recall]
+    """By class, the rarest first."""
     accuracy: Finding
+    balanced_accuracy: Finding
     accuracy_change: Span | None
     target_when_choosing: Verdict
     measures: dict[str, Measure]
@@ -59,6 +77,11 @@ class Summary(Stored):
     target: str
     chosen: str | None
     model_file: str | None = None
+    questions: list[Premise]
+    """The premises that are open in the audit of the chosen model, or with none chosen in that of the original."""
+    class_names: dict[str, str]
+    """What to call each class."""
+    positive: str | None
     warnings: list[str]
     original: Entry
     candidates: list[Entry]
@@ -70,6 +93,11 @@ class Summary(Stored):
     @property
     def pick(self) -> Entry | None:
         return next((entry for entry in self.candidates if entry.name == self.chosen), None)
+
+    @property
+    def rarest(self) -> str:
+        """The class whose recall is shown for every candidate."""
+        return next(iter(self.original.recalls))
 
 
 def _measures(record: Record, titles: dict[Aim, tuple[str, Unit]]) -> dict[str, Measure]:
@@ -85,6 +113,10 @@ def _measures(record: Record, titles: dict[Aim, tuple[str, Unit]]) -> dict[str, 
     }
 
 
+def _span(measured: Measured) -> Span | None:
+    return None if isinstance(measured, Undefined) else Span(**measured.interval(ALPHA)._asdict())
+
+
 def summarise(trial: Trial) -> Summary:
     target, titles = str(trial.aim), dict[Aim, tuple[str, Unit]]()
     for record in (each.record for each in [trial.original, *trial.candidates]):
@@ -96,14 +128,25 @@ def summarise(trial: Trial) -> Summary:
 
     def entry(each: Candidate) -> Entry:
         record, measures = each.record, _measures(each.record, titles)
-        change = None if isinstance(each.change, Undefined) or not each.method else each.change.interval(ALPHA)
+        was, now = trial.original.decided, each.decided
+
+        def change(among: Mask) -> Span | None:
+            return _span(change_in_right(was, now, among)) if each.method else None
+
         return Entry(
             name=each.name,
             method=each.method,
             title=each.made.title,
             note=each.made.note,
             accuracy=overall(record, "accuracy"),
-            accuracy_change=None if change is None else Span(**change._asdict()),
+            balanced_accuracy=overall(record, "balanced_accuracy"),
+            accuracy_change=change(was.truth >= 0),
+            objection=each.objection,
+            flagged=now.flagged_share,
+            recalls={
+                was.classes[code]: Recall(value=now.recall(code), change=change(was.truth == code))
+                for code in was.true_classes
+            },
             target_when_choosing=verdict_of(trial.aim.findings(each.choosing)),
             measures=measures,
             worse=[n for n, m in measures.items() if n != target and _RANK[m.verdict] > _RANK[before[n].verdict]],
@@ -116,6 +159,10 @@ def summarise(trial: Trial) -> Summary:
     original, entries = entry(trial.original), [entry(each) for each in trial.candidates]
     pick = entry(trial.chosen) if trial.chosen else None
     outcome, sentence = _outcome(target, original, entries, pick)
+    positive = trial.original.record.outcome.positive
+    names = {name: Words(trial.original.record).class_name(name) for name in trial.original.decided.classes}
+    if pick:
+        sentence = f"{_loss(original, pick, names, positive)} {sentence}"
     warnings = [
         warning for method in dict.fromkeys(e.method for e in entries) if (warning := METHODS[str(method)].warning)
     ]
@@ -131,6 +178,9 @@ def summarise(trial: Trial) -> Summary:
         title=trial.settings.title or f"Mitigation of {model.name if model else 'the model'}",
         target=target,
         chosen=pick.name if pick else None,
+        questions=(trial.chosen or trial.original).record.open_premises,
+        class_names=names,
+        positive=positive,
         warnings=warnings,
         original=original,
         candidates=entries,
@@ -152,6 +202,23 @@ def cost(change: Span | None) -> str:
     return f"{numbers.number(change.value, 'points')} points ({numbers.span(change.low, change.high, 'points')})"
 
 
+def _loss(original: Entry, pick: Entry, names: dict[str, str], positive: str | None) -> str:
+    """Say what the chosen model costs: the class that it misses most often anew, the rarest, and who is flagged."""
+    changes = {name: recall.value - original.recalls[name].value for name, recall in pick.recalls.items()}
+    sentences = []
+    for name in dict.fromkeys([min(changes, key=changes.__getitem__), next(iter(changes))]):
+        was, now = numbers.rate(original.recalls[name].value), numbers.rate(pick.recalls[name].value)
+        moves = f"stays at {now}" if was == now else f"{'falls' if changes[name] < 0 else 'rises'} from {was} to {now}"
+        by = f": {cost(change)}" if (change := pick.recalls[name].change) and changes[name] < 0 else ""
+        sentences.append(f"Of the people whose true outcome is {names[name]}, the share found {moves}{by}.")
+    if positive is not None and pick.flagged is not None and original.flagged is not None:
+        was, now = numbers.rate(original.flagged), numbers.rate(pick.flagged)
+        sentences.append(f"The decision is {names[positive]} for {now} of everyone, against {was} before.")
+    if pick.accuracy_change and pick.accuracy_change.value < 0:
+        sentences.append(f"Accuracy changes by {cost(pick.accuracy_change)}.")
+    return " ".join(sentences)
+
+
 def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | None) -> tuple[Outcome, str]:
     was = original.measures[target]
     if original.target_when_choosing == "pass":
@@ -161,8 +228,8 @@ def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | N
         return "not_fixed", f"No method could be applied, so nothing was mended. {was.title} stays at {reading(was)}."
     if pick is None:
         return "not_fixed", (
-            f"None of the {len(entries)} candidates reached the band on the rows that choose while doing better than "
-            f"guessing, so none is a fix. {was.title} stays at {reading(was)}."
+            f"None of the {len(entries)} candidates reached the band on the rows that choose while staying useful and "
+            f"flagging about as many people, so none is a fix. {was.title} stays at {reading(was)}."
         )
     now = pick.measures[target]
     ending = {"pass": "and passes", "fail": "but fails, so it is no fix"}.get(
@@ -170,9 +237,9 @@ def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | N
     )
     broken = [pick.measures[name].title for name in pick.worse if pick.measures[name].verdict == "fail"]
     return "fixed" if now.verdict == "pass" else "unconfirmed", (
-        f"{pick.title}. {now.title} goes from {reading(was)} to {reading(now)} "
+        f"The remedy: {pick.title[0].lower()}{pick.title[1:]}. {now.title} goes from {reading(was)} to {reading(now)} "
         "on rows that neither fitted nor chose it, "
-        f"{ending}. Accuracy changes by {cost(pick.accuracy_change)}."
+        f"{ending}."
         + (f" Now failing: {'; '.join(broken)}." if broken else "")
         + f" Its whole audit {_ENDS[pick.verdict]}."
     )

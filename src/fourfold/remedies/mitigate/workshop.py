@@ -1,10 +1,11 @@
 """What the methods work with: the model, its training rows, and a way to train its recipe again.
 
-No row of the audited data ever comes in here, so nothing can be fitted on one.
+No row of the audited data ever comes in here, so no model can be trained on one.
 """
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,12 +16,14 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief
+from fourfold.explainability.repair import centre
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models import refit
 from fourfold.models.frames import as_pandas
 from fourfold.models.load import adapt
 from fourfold.models.scikit import is_estimator
 from fourfold.remedies.mitigate.aim import Aim
+from fourfold.remedies.mitigate.operating import persons_of
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Progress
 from fourfold.runner.tables import prepare
@@ -44,8 +47,11 @@ class Made:
 
 
 class Workshop:
-    def __init__(self, settings: Settings, aim: Aim, progress: Progress) -> None:
+    """`cut_off` is the threshold at which the model decides. With `blind`, no new model sees a protected column."""
+
+    def __init__(self, settings: Settings, aim: Aim, progress: Progress, cut_off: float, blind: bool) -> None:
         self.aim, self.progress = aim, progress
+        self.cut_off = cut_off
         self.settings = settings.model_copy(update={"data": settings.train, "train": None, "redact": False})
         # A lower effort would answer, and so train on, a sample of the rows.
         subject = prepare(self.settings.model_copy(update={"effort": "thorough"}), progress, False).subject
@@ -54,6 +60,13 @@ class Workshop:
         self.data, self.model, self.space = subject.data, subject.bench.model, subject.bench.space
         self._labelled = subject.bench.examples.truth >= 0
         self.rows, self.everyone = subject.bench.examples[self._labelled], subject.bench.examples.x
+        self.hidden = self._places([attribute.name for attribute in self.data.attributes]) if blind else []
+        """The features that every new model is trained without."""
+
+    @property
+    def persons(self) -> Ints:
+        """Of each training row, a number that the rows of one person share."""
+        return persons_of(self.data.source, self.settings.person)[self._labelled]
 
     def rng(self, purpose: str) -> np.random.Generator:
         return generator(self.settings.seed, f"mitigate.{purpose}")
@@ -70,10 +83,30 @@ class Workshop:
     @property
     def protected_places(self) -> list[int]:
         """The feature that is the target's protected column, if the model takes it."""
-        try:
-            return [self.space.find(str(self.aim.column), "--protected")]
-        except InputError:
-            return []
+        return self._places([str(self.aim.column)])
+
+    def _places(self, columns: Sequence[str]) -> list[int]:
+        places = []
+        for column in columns:
+            with suppress(InputError):
+                places.append(self.space.find(column, "--protected"))
+        return places
+
+    def shuffled(self, x: Floats, places: Sequence[int]) -> Floats:
+        """Return the rows with these features shuffled, so that nothing can be learnt from them."""
+        x = x.copy()
+        for place in places:
+            x[:, place] = self.rng(f"shuffle.{place}").permutation(x[:, place])
+        return x
+
+    def constants(self, x: Floats, places: Sequence[int]) -> dict[str, Any]:
+        """Return a typical cell for each column of these features."""
+        features = self.space.features
+        typical = x[0].copy()
+        for place in places:
+            typical[place] = centre(x[:, place], features[place].numeric)
+        cells = self.model.encoding.cells(typical)
+        return {column: cells[column] for place in places for column in features[place].columns}
 
     @cached_property
     def grouping(self) -> dict[str, Any]:
@@ -108,6 +141,7 @@ class Workshop:
         """A new model. Where it takes no weights, rows are repeated or left out in proportion to them."""
         recipe, adapter, extra = self.recipe(), self.model.adapter, {}
         prefix, final = last_step(recipe)
+        x = self.shuffled(x, self.hidden) if self.hidden else x
         if weights is not None and recipe is not None and has_fit_parameter(final, "sample_weight"):
             extra[f"{prefix}sample_weight"] = weights
         elif weights is not None:
@@ -155,10 +189,15 @@ class Workshop:
         positive = refit.spelled_labels(self.model, cloned=False).tolist()[self.model.target.need_positive()]
         return GroupThresholds(fitted, form, form["classes"].index(positive), thresholds, groups)
 
-    def finish(self, fitted: Any) -> Any:
-        """With a `predict` that takes the raw frame, and that keeps to --threshold."""
-        if self.model.threshold is not None and not isinstance(fitted, GroupThresholds):
-            return self.cut(fitted, [self.model.threshold], None)
+    def finish(self, fitted: Any, threshold: float | None = None) -> Any:
+        """Return a model whose `predict` takes the raw frame, and decides at this threshold or else at the user's."""
+        if isinstance(fitted, GroupThresholds):
+            return fitted
+        if self.hidden and not isinstance(fitted, Repaired):
+            fitted = Repaired(fitted, self.form(fitted), self.constants(self.rows.x, self.hidden), {}, None)
+        threshold = self.model.threshold if threshold is None else threshold
+        if threshold is not None:
+            return self.cut(fitted, [threshold], None)
         return fitted if is_estimator(fitted) else Repaired(fitted, self.form(fitted), {}, {}, None)
 
 
