@@ -90,18 +90,24 @@ def test_scores_follow_their_formulas(saved):
             f["value"] for f in audit["findings"] if f["metric"] == "auc" and [*f["params"], *f["group"]] == ["attack"]
         ),
     )
-    assert scores["privacy"] == pytest.approx(min(20 * (1 - strongest), 10))
-    assert scores["robustness"] == pytest.approx(
-        10 * one(audit, "robust_accuracy", attack="all", epsilon=0.05)["value"]
-    )
-    assert scores["overall"] == pytest.approx(sum(scores[pillar] for pillar in audit["pillars"]) / 4)
+
+    def allowed(score, verdict):
+        least, most = {"fail": (0, 4.9), "inconclusive": (0, 7.9), "pass": (8, 10)}[verdict]
+        return pytest.approx(min(max(score, least), most))
+
+    attacked = one(audit, "robust_accuracy", attack="all", epsilon=0.05)["value"]
+    assert scores["privacy"] == allowed(20 * (1 - strongest), audit["pillars"]["privacy"]["verdict"])
+    assert scores["robustness"] == allowed(10 * attacked, audit["pillars"]["robustness"]["verdict"])
+    assert scores["overall"] == allowed(sum(scores[pillar] for pillar in audit["pillars"]) / 4, audit["verdict"])
     for pillar, standing in audit["pillars"].items():
         assert standing["score_range"][0] <= scores[pillar] <= standing["score_range"][1]
 
 
 def test_the_fairness_score_is_the_worst_groups_share_of_measures_in_band():
     assert selections(a=(1000, 2000), b=(500, 1000), c=(230, 1000))["scores"]["fairness"] == 0
-    assert selections(a=(200, 2000), b=(50, 1000), tiny=(10, 10))["scores"]["fairness"] == 5
+    half = selections(a=(200, 2000), b=(50, 1000), tiny=(10, 10))
+    assert half["pillars"]["fairness"]["score_of"].startswith("1 of 2 measures")
+    assert (half["verdict"], half["scores"]["fairness"]) == ("fail", 4.9)
 
 
 def test_the_fairness_score_is_of_nine_measures_of_a_group(saved):

@@ -84,7 +84,8 @@ def test_skin_lesions():
         *(finding("explainability.local", *each, method="integrated_gradients") for each in explained.items()),
     ]
     assert points(judged(audit, "image", *added)) == [7.0, 7, 10, 5, 6]
-    assert judged(audit, "image", *added, policy="default").scores.overall == pytest.approx(6.925, abs=0.01)
+    # The default policy gates only privacy here, and gives no score to what it did not judge.
+    assert points(judged(audit, "image", *added, policy="default")) == pytest.approx([9.6, None, 9.6, None, None])
 
 
 def attack(name, *values):

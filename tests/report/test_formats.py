@@ -134,7 +134,7 @@ def test_a_format_that_cannot_be_filled_says_what_to_run(name):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda record: record.update(format=2, novelty=1), "upgrade"),
+        (lambda record: record.update(format=99, novelty=1), "upgrade"),
         (lambda record: record["pillars"].pop("privacy"), "privacy score is incomplete"),
         (lambda record: record["findings"][0].update(rule=999), "rule that the policy lacks"),
         (lambda record: record["findings"][0].update(value=0.123), "does not follow from its basis"),

@@ -66,7 +66,7 @@ def test_a_sentence_counts_the_people(tmp_path):
         columns=["race", "repaid", "approved"],
     )
     page = (
-        groups(table, protected="race", reference={"race": "Caucasian"}, class_names={1: "reoffends"})
+        groups(table, protected="race", reference={"race": "Caucasian"}, favorable=0, class_names={1: "reoffends"})
         .save(tmp_path)
         .read_text()
     )

@@ -6,14 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from fourfold.policy import rules, verifai
+from fourfold.policy.agreement import Score, agree
 from fourfold.policy.criteria import roll_ups
 from fourfold.policy.premises import apply_premises
-from fourfold.policy.scores import Score, overall_score, pillar_score
+from fourfold.policy.ranges import within_range
+from fourfold.policy.scores import Material, overall_score, pillar_score
 from fourfold.policy.standing import overall_verdict, pillar_verdict, summary
 from fourfold.policy.verdicts import by_value, classic, decide, joint, joint_alpha, rows_needed
 from fourfold.record.audit import Measurements, Record, Scores
 from fourfold.record.finding import JUDGED, Finding, Verdict
 from fourfold.record.policy import PILLARS, Pillar, Policy, Standing
+from fourfold.record.sentences import Sentences
 from fourfold.stats.intervals import ALPHA
 
 _EVEN_IF_PERFECT = (
@@ -25,9 +28,12 @@ def judge(measured: Measurements, policy: Policy) -> Record:
     places = rules.matches(measured, policy)
     findings, alphas = _judge_findings(measured.findings, policy, places)
     findings, premises = apply_premises(findings, alphas, measured.premises, policy)
+    metric_of = Sentences(measured, policy).metric
+    findings = [within_range(finding, metric_of(finding).unit) for finding in findings]
     missing = rules.missing(measured, policy, places)
     scored = [finding for finding, own in zip(findings, places, strict=True) if _is_scored(own, policy)]
-    score_of = verifai.pillar_score if policy.scoring == "verifai" else pillar_score
+    words = Sentences(measured.model_copy(update={"findings": findings}), policy)
+    is_classic = policy.scoring == "verifai"
     verdicts: dict[Pillar, Verdict | None] = {}
     scores: dict[Pillar, Score | None] = {}
     by_pillar = defaultdict(list)
@@ -37,15 +43,23 @@ def judge(measured: Measurements, policy: Policy) -> Record:
         own = by_pillar[pillar]
         found = pillar_verdict(own, [run for run in measured.checks if run.pillar == pillar], policy)
         verdicts[pillar] = "inconclusive" if found != "fail" and pillar in missing.values() else found
-        scores[pillar] = score_of(pillar, [finding for finding in scored if finding.pillar == pillar], own, policy)
+        material = Material([finding for finding in scored if finding.pillar == pillar], own, policy, words)
+        if is_classic:
+            scores[pillar] = verifai.pillar_score(pillar, material)
+        else:
+            scores[pillar] = pillar_score(pillar, material, verdicts[pillar])
     verdict, overall = overall_verdict(verdicts, findings, measured.checks), overall_score(scores, policy)
     if verdict == "pass" and (missing or any(premise.status == "open" for premise in premises)):
         verdict = "inconclusive"
+    if not is_classic:
+        overall = agree(overall, verdict)
     fields = {name: getattr(measured, name) for name in Measurements.model_fields}
     return Record(
         **fields | {"findings": findings, "premises": premises},
         verdict=verdict,
-        summary=summary(verdict, verdicts, findings, measured.checks, policy, list(missing), premises),
+        summary=summary(
+            verdict, verdicts, findings, measured.checks, policy, list(missing), premises, words.worse_off()
+        ),
         scores=Scores(
             overall=overall.value if overall else None,
             **{str(pillar): score.value for pillar, score in scores.items() if score},

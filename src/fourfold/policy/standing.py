@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding, Verdict, group_name
+from fourfold.record.names import series
 from fourfold.record.policy import Pillar, Policy
 from fourfold.record.premise import Premise
 from fourfold.record.questions import opening
@@ -60,8 +61,9 @@ def summary(
     policy: Policy,
     missing: Sequence[str],
     premises: Sequence[Premise],
+    worse_off: Sequence[str],
 ) -> str:
-    """Return the open questions and the stated premises, and then where each pillar stands."""
+    """Return the open questions and the stated premises, where each pillar stands, and who is worse off."""
 
     def those(wanted: Verdict | None) -> list[str]:
         return [pillar for pillar, own in pillars.items() if own == wanted]
@@ -69,7 +71,7 @@ def summary(
     failed = list(dict.fromkeys(finding.pillar for finding in findings if finding.verdict == "fail"))
     passed, unsettled = those("pass"), those("inconclusive")
     clauses = [
-        f"{words} {_and(names)}"
+        f"{words} {series(names)}"
         for words, names in (("fails on", failed), ("is inconclusive on", unsettled), ("passes on", passed))
         if names
     ]
@@ -77,20 +79,17 @@ def summary(
     sentences = [f"It {'; it '.join(clauses)}."] if clauses else [nothing] * (verdict != "pass")
     if verdict != "fail" and any(premise.status == "open" for premise in premises):
         sentences.insert(0, "There is no pass while a question is open.")
+    sentences += worse_off
     if crashed := [run.id for run in runs if run.status == "error"]:
-        sentences.append(f"{_and(crashed)} ended in an error.")
+        sentences.append(f"{series(crashed)} ended in an error.")
     if missing:
-        sentences.append(f"The policy asks for what was not measured: {_and(missing)}.")
+        sentences.append(f"The policy asks for what was not measured: {series(missing)}.")
     names, share = unjudged(findings, policy)
     if names:
         more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-        sentences.append(f"Too small to judge: {_and(names[:_MOST_NAMED] + more)}.")
+        sentences.append(f"Too small to judge: {series(names[:_MOST_NAMED] + more)}.")
         if share > policy.most_unjudged + 1e-12:
             sentences.append(f"Such groups hold {share:.0%} of the rows, too many for a pass.")
     if clauses and those(None):
-        sentences.append(f"Not judged: {_and(those(None))}.")
+        sentences.append(f"Not judged: {series(those(None))}.")
     return " ".join(filter(None, [opening(premises), *sentences]))
-
-
-def _and(names: Sequence[str]) -> str:
-    return names[0] if len(names) == 1 else f"{', '.join(names[:-1])} and {names[-1]}"

@@ -6,10 +6,11 @@ from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
-from fourfold.policy import scores
-from fourfold.policy.scores import Score
-from fourfold.record.finding import Finding, group_name
-from fourfold.record.policy import Pillar, Policy
+from fourfold.policy.agreement import Score
+from fourfold.policy.scores import Material, by_pair, formula_score, pair_name
+from fourfold.record.finding import Finding
+from fourfold.record.policy import Pillar
+from fourfold.record.sentences import Sentences
 
 _MEASURES = 17
 """fairMLHealth's, most of which have no range and so can never be flagged."""
@@ -20,32 +21,33 @@ def whole(score: float) -> int:
     return (math.floor(10 * score + 0.5 + 1e-9) + 5) // 10
 
 
-def pillar_score(pillar: Pillar, scored: Sequence[Finding], context: Sequence[Finding], policy: Policy) -> Score | None:
+def pillar_score(pillar: Pillar, material: Material) -> Score | None:
+    scored = material.scored
     if pillar == "fairness" and any(finding.group for finding in scored):
-        score = _unflagged(scored)
+        score = _unflagged(scored, material.words)
     elif pillar == "robustness" and any(finding.metric == "success_rate" for finding in scored):
         score = _text_attacks(scored)
     else:
-        score = scores.pillar_score(pillar, scored, context, policy)
+        score = formula_score(pillar, material)
     if score is None:
         return None
     points = whole(score.value)
     return Score(points, points, points, score.of)
 
 
-def _unflagged(scored: Sequence[Finding]) -> Score | None:
+def _unflagged(scored: Sequence[Finding], words: Sentences) -> Score | None:
     """An undefined measure is flagged, as the published example's ratio of 0 over 0 was."""
     measures = [finding for finding in scored if finding.band and finding.group and not finding.exploratory]
     if not measures:
         return None
-    flagged: dict[str, set[str]] = {group_name(finding.group): set() for finding in measures}
-    for finding in measures:
-        if finding.classic != "inside":
-            flagged[group_name(finding.group)].add(finding.metric)
-    group = max(flagged, key=lambda name: len(flagged[name]))
-    count = len(flagged[group])
+
+    def flagged(own: Sequence[Finding]) -> int:
+        return len({finding.metric for finding in own if finding.classic != "inside"})
+
+    worst = max(by_pair(measures, words), key=flagged)
+    count = flagged(worst)
     value = 10 * (1 - count / _MEASURES)
-    return Score(value, value, value, f"{count} of {_MEASURES} measures are flagged for the worst group ({group}).")
+    return Score(value, value, value, f"{count} of {_MEASURES} measures are flagged for {pair_name(worst, words)}.")
 
 
 def _text_attacks(scored: Sequence[Finding]) -> Score | None:
@@ -61,5 +63,5 @@ def _text_attacks(scored: Sequence[Finding]) -> Score | None:
     accuracy, success = strongest["robust_accuracy"], strongest["success_rate"]
     value = 10 * (fmean([accuracy, 1 - success, strongest.get("words_changed", 0.0)]) if success else 1.0)
     return Score(
-        value, value, value, f"The strongest attack succeeds on {success:.0%}, leaving accuracy {accuracy:.0%}."
+        value, value, value, f"The strongest single attack succeeds on {success:.0%}, leaving accuracy {accuracy:.0%}."
     )

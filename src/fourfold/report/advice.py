@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 from fourfold.record.audit import Record
 from fourfold.record.base import Stored
 from fourfold.record.finding import Finding
+from fourfold.record.names import favorable_classes
 from fourfold.record.policy import PILLARS, ModalityName
 from fourfold.record.premise import Premise
 from fourfold.report import numbers
@@ -21,7 +22,7 @@ from fourfold.report.words import Words
 
 _MOST_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
-Fact = Literal["model", "no model", "trees", "train", "binary", "examples", "base rates"]
+Fact = Literal["model", "no model", "trees", "train", "binary", "favorable", "examples", "base rates"]
 
 
 class Advice(NamedTuple):
@@ -125,9 +126,7 @@ def _against_band(record: Record, finding: Finding, words: Words) -> str:
         return ""
     metric = words.metric(finding)
     stated = (
-        f"{metric.title}: {numbers.value(finding, metric.unit, suffix=True)} "
-        f"(95% interval {numbers.span(finding.low, finding.high, metric.unit)}), "
-        f"where the policy allows {numbers.band(finding.band, metric.unit)}."
+        f"{metric.title}: {words.measured(finding)}, where the policy allows {numbers.band(finding.band, metric.unit)}."
     )
     if finding.verdict == "fail":
         by_interval = record.policy.judge_by == "interval" or finding.exploratory
@@ -178,6 +177,7 @@ def _chosen(record: Record, finding: Finding) -> list[_Text]:
         "trees": record.model and any(word in record.model.kind.lower() for word in _TREES),
         "train": record.train,
         "binary": len(record.outcome.classes) == 2 and record.outcome.label,
+        "favorable": record.outcome.task != "classification" or favorable_classes(record.outcome),
         "examples": record.check(finding.check).counterexamples,
         "base rates": perfect is not None and not band[0] <= perfect <= band[1],
     }

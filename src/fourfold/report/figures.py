@@ -12,7 +12,7 @@ from fourfold.record import questions
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
-from fourfold.report import charts, gates, numbers, views
+from fourfold.report import charts, gates, numbers, overview, views
 from fourfold.report.graphs import lay_out
 from fourfold.report.words import Words, capital
 
@@ -32,6 +32,7 @@ def templates() -> Environment:
     environment.globals |= {
         "numbers": numbers,
         "wording": questions,
+        "overview": overview,
         "tiles": views.tiles,
         "group_name": group_name,
         "value_name": value_name,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, Group, Metric, value_name
-from fourfold.report.highlights import gravity
+from fourfold.report.highlights import in_order
 from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import Words, capital
 
@@ -49,7 +49,7 @@ def blocks(record: Record, findings: Sequence[Finding], words: Words) -> list[Bl
 def _block(record: Record, findings: list[Finding], words: Words) -> Block:
     first, columns = findings[0], list(dict.fromkeys(tuple(finding.group) for finding in findings))
     metric, crossed = words.metric(first), " and ".join(first.group) if len(first.group) > 1 else None
-    shown = sorted(findings, key=gravity)[: _MOST_ROWS + _MOST_FOLDED]
+    shown = in_order(findings, words.gaps)[: _MOST_ROWS + _MOST_FOLDED]
 
     notes: dict[str, int] = {}
 

@@ -47,6 +47,8 @@ def scale_for(findings: Sequence[Finding], unit: Unit) -> Scale:
     margin = max((high - low) * 0.15 or 0.1, abs(high) * 1e-9, 1 / LARGEST)
     low, high = (max(low - margin, 0) if low >= 0 else low - margin), high + margin
     high = min(high, 1.0) if unit == "percent" and max(reached, default=0) <= 1 and low < 1 else high
+    if unit == "points" and max(map(abs, [*reached, *edges]), default=0) <= 1:
+        low, high = max(low, -1.0), min(high, 1.0)
     step = _round_step((high - low) / 4)
     steps = range(math.ceil(low / step), math.floor(high / step) + 1)
     return _with_ticks(Scale(low, high, False, []), [*edges, *(round(n * step, 10) + 0.0 for n in steps)], unit)

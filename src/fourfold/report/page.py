@@ -8,7 +8,7 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.policy import PILLARS, RollUp
 from fourfold.report import advice
 from fourfold.report.figures import Figure, figures, templates
-from fourfold.report.highlights import gravity, highlights
+from fourfold.report.highlights import highlights, in_order
 from fourfold.report.intervals import scale_for
 from fourfold.report.words import Words
 
@@ -47,7 +47,7 @@ def contents(record: Record) -> dict[str, Any]:
             (about_data if figure._about_data else part.folds).setdefault(figure._fold, []).append(figure)
         sections.setdefault(run.pillar, []).append(part)
     gated = Counter((finding.pillar, finding.verdict) for finding in record.findings)
-    unsettled = sorted((f for f in record.findings if f.verdict in ("fail", "inconclusive")), key=gravity)
+    unsettled = in_order((f for f in record.findings if f.verdict in ("fail", "inconclusive")), words.gaps)
     return {
         "record": record,
         "words": words,
@@ -57,6 +57,7 @@ def contents(record: Record) -> dict[str, Any]:
         "highlights": [(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
         "steps": advice.next_steps(record),
         "explained": [(f, advice.explain(record, f)) for f in unsettled[:_MOST_EXPLAINED]],
+        "failures": [finding for finding in unsettled if finding.verdict == "fail"],
         "unexplained": len(unsettled[_MOST_EXPLAINED:]),
         "sections": sections,
         "about_data": about_data,

@@ -11,7 +11,7 @@ from rich.text import Text
 from fourfold.record import questions
 from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
-from fourfold.report import numbers
+from fourfold.report import overview
 from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
@@ -45,8 +45,9 @@ def summarise(record: Record, console: Console) -> None:
             plain(standing.score_of or (words.unscored(name) if name in PILLARS else ""), "dim"),
         )
     console.print(table)
-    if performance := _performance(record, words):
-        console.print(plain(performance, "dim"))
+    for line in (overview.performance_sentence(record, words), overview.protected_inputs(record)):
+        if line:
+            console.print(plain(line))
     shown = Table.grid(padding=(0, 2))
     shown.add_column(no_wrap=True)
     shown.add_column(overflow="fold")
@@ -66,16 +67,6 @@ def _headline(record: Record) -> Text:
     ]
     lines.append(plain(questions.conclusion(record)))
     return Text.assemble((record.verdict.upper(), _STYLES[record.verdict]), "  ", Text("\n").join(lines))
-
-
-def _performance(record: Record, words: Words) -> str | None:
-    """The leading figure, since a useless model can pass everything else."""
-    for finding in record.findings:
-        if finding.pillar == "performance" and finding.low is not None:
-            unit = words.metric(finding).unit
-            interval = numbers.span(finding.low, finding.high, unit)
-            return f"{words.heading(finding)}: {numbers.value(finding, unit, suffix=True)} (95% interval {interval})."
-    return None
 
 
 def warn(record: Record, console: Console) -> None:

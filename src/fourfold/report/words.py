@@ -1,103 +1,35 @@
-"""Findings in words, with the people counted."""
+"""What a report says of a finding beyond its sentence: its number against its band, and what would settle it."""
 
-import re
-from string import Template
-
+from fourfold.record import numbers
 from fourfold.record.audit import Record
-from fourfold.record.base import Scalar
-from fourfold.record.basis import Basis, Contrast, Share, value_of
-from fourfold.record.finding import Finding, Group, Metric, group_name
-from fourfold.report import numbers
+from fourfold.record.finding import Finding
+from fourfold.record.names import capital, people
+from fourfold.record.sentences import Sentences
 
-_SAYS_NOTHING_ALONE = re.compile(r"[^A-Za-z]*|.|yes|no|true|false|other|unknown|none|.*\d.*", re.IGNORECASE)
-_CODE = re.compile(r"-?\d+|yes|no|true|false", re.IGNORECASE)
+__all__ = ["Words", "capital"]
 
 
-def capital(text: str) -> str:
-    return text if text.startswith("ε") else text[:1].upper() + text[1:]
-
-
-class Words:
+class Words(Sentences):
     def __init__(self, record: Record) -> None:
+        super().__init__(record, record.policy)
         self._record = record
-        self._runs = {run.id: run for run in record.checks}
 
-    def metric(self, finding: Finding) -> Metric:
-        metric = self._runs[finding.check].metrics[finding.metric]
-        unit = next((unit for value, unit in metric.units.items() if value in finding.params.values()), None)
-        return metric.model_copy(update={"unit": unit}) if unit else metric
-
-    def class_name(self, value: str | None) -> str:
-        outcome = self._record.outcome
-        if value is None or value in outcome.class_names:
-            return outcome.class_names.get(value or "", "")
-        column = outcome.label or outcome.decision
-        return f"{column} = {value}" if column and _CODE.fullmatch(value) else value
-
-    def param(self, check: str, name: str, value: Scalar) -> str:
-        if name == "class":
-            return self.class_name(str(value))
-        if isinstance(value, bool):
-            return name * value
-        if name == "epsilon" and self._record.modality == "image" and isinstance(value, int | float):
-            steps = round(value * 255, 6)
-            return f"ε = {steps:g}/255" if steps % 0.25 == 0 and 0 < steps <= 64 else f"ε = {value:g}"
-        if isinstance(value, str):
-            return f"top {value}" if name == "top" else self._runs[check].terms.get(value, value)
-        return f"{'ε' if name == 'epsilon' else name} = {value:g}" if isinstance(value, int | float) else ""
-
-    def params(self, check: str, params: dict[str, Scalar]) -> str:
-        return ", ".join(filter(None, (self.param(check, name, value) for name, value in params.items())))
-
-    def heading(self, finding: Finding) -> str:
-        """Such as "Selection rate ratio, sex = Female"."""
-        parts = [self.metric(finding).title, finding.group and group_name(finding.group)]
-        return ", ".join(str(part) for part in [*parts, self.params(finding.check, finding.params)] if part)
-
-    def sentence(self, finding: Finding) -> str:
-        metric, outcome = self.metric(finding), self._record.outcome
-        if finding.value is None:
-            return f"{self.heading(finding)} could not be measured."
-        plain = f"{self.heading(finding)}: {numbers.value(finding, metric.unit, suffix=True)}."
-        basis, of_class = finding.basis, finding.params.get("class")
-        own, other = (basis.of, basis.against) if isinstance(basis, Contrast) else (basis, None)
-        unit = self._runs[finding.check].metrics.get(finding.metric.rpartition("_")[0], metric).unit
-        words = {name: self.param(finding.check, name, value) for name, value in finding.params.items()} | {
-            "value": numbers.rate(finding.value)
-            if metric.unit == "percent"
-            else numbers.value(finding, metric.unit, True),
-            "percent": numbers.rate(finding.value),
-            "n": f"{finding.n:,}",
-            "group": _people(finding.group),
-            "reference": _people(finding.reference or {}),
-            "positive": f"“{self.class_name(outcome.positive if of_class is None else str(of_class))}”",
-            "favorable": f"“{self.class_name(outcome.favorable if of_class is None else str(of_class))}”",
-        }
-        if isinstance(epsilon := finding.params.get("epsilon"), int | float):
-            words["epsilon_percent"] = numbers.edge(epsilon, "percent")
-        for prefix, part in (("", own), ("reference_", other)):
-            if part is not None and (level := value_of(part)) is not None:
-                words[f"{prefix}rate"] = numbers.number(level, unit) if unit == "number" else numbers.rate(level)
-                words[f"{prefix}count"] = _count(part)
-        try:
-            text = Template(metric.sentence).substitute(words) if metric.sentence else plain
-        except (KeyError, ValueError):
-            return plain
-        if finding.group and metric.sentence and "$group" not in metric.sentence:
-            text = f"for {group_name(finding.group)}: {text[:1].lower()}{text[1:]}"
-        cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
-        return capital(text) + (f" At {self.params(finding.check, cut)}." if cut else "")
+    def measured(self, finding: Finding) -> str:
+        """Return the number with its interval, and whose it is where the sentence names the reference first."""
+        unit = self.metric(finding).unit
+        text = numbers.value(finding, unit, suffix=True)
+        gap = self.gaps.of(finding)
+        if gap and gap.is_turned:
+            text += f" for {people(finding.group)}"
+        return f"{text} (95% interval {numbers.span(finding.low, finding.high, unit)})"
 
     def reading(self, finding: Finding, brief: bool = False) -> str:
-        """The number, its interval and its band; and for an inconclusive one, what would settle it."""
+        """Return the number, its interval and its band; and for an inconclusive finding, what would settle it."""
         metric = self.metric(finding)
         if finding.value is None or finding.band is None:
             return finding.note or ""
-        text = (
-            f"{metric.title} {numbers.value(finding, metric.unit, suffix=True)} "
-            f"(95% interval {numbers.span(finding.low, finding.high, metric.unit)}): "
-            f"{finding.classic} its band, {numbers.band(finding.band, metric.unit)}."
-        )
+        band = numbers.band(finding.band, metric.unit)
+        text = f"{metric.title} {self.measured(finding)}: {finding.classic} its band, {band}."
         if brief:
             return f"{text} It awaits the answer to an open question." if finding.awaits else text
         return " ".join(filter(None, [text, self.awaited(finding) or self._leaning(finding), finding.note]))
@@ -126,23 +58,3 @@ class Words:
         if finding.rows_needed is None:
             return f"{leans}, but is too near the edge for more rows to settle."
         return f"{leans}; about {finding.rows_needed:,} rows, where there are {finding.n:,}, would settle it."
-
-
-def _people(group: Group) -> str:
-    if not group:
-        return "everyone"
-    names = [
-        group_name({column: value}) if value is None or _SAYS_NOTHING_ALONE.fullmatch(value) else value
-        for column, value in group.items()
-    ]
-    return (
-        f"the {names[0]} group" if len(names) == 1 and names[0] in group.values() else f"the group “{', '.join(names)}”"
-    )
-
-
-def _count(basis: Basis) -> str:
-    if not isinstance(basis, Share):
-        return "a mean"
-    if basis.size is not None:
-        return f"weighted, worth about {basis.size:,.0f} rows"
-    return f"{basis.hits:,.0f} of {basis.total:,.0f}"

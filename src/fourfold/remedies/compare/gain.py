@@ -6,8 +6,8 @@ The two findings' own intervals are combined by MOVER with their correlation (Ne
 import math
 
 from fourfold.record.finding import Finding, Unit
+from fourfold.record.numbers import binding
 from fourfold.remedies.compare.result import Ideal
-from fourfold.report.numbers import binding
 from fourfold.stats.intervals import Interval, difference
 
 _HIGH = """accuracy balanced_accuracy precision recall f1 macro_f1 auc tpr iou pooled_iou quality correct exact_match

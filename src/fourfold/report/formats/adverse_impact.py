@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from fourfold.record.audit import Record
 from fourfold.record.basis import Share
+from fourfold.report import overview
 from fourfold.report.formats import common, impact
 from fourfold.report.formats.document import Block, Document, Items, Marked, Section, Table, Text
 from fourfold.report.formats.impact import Breakdown, Category
@@ -38,9 +39,8 @@ def document(record: Record) -> Document:
     line = next((band[0] for band in bands if band), 0.8)
     sections = []
     for variant, own in impact.by_variant(found, words).items():
-        chosen = words.class_name(str(own[0].params.get("class", record.outcome.favorable)))
-        lead = f"Selected means given the decision “{chosen}”."
-        if impact.is_cut_at_median(record):
+        lead = impact.selected(record, own[0], words)
+        if overview.is_cut_at_median(record):
             side = "above" if record.outcome.favorable == record.outcome.positive else "at or below"
             lead = f"The scores have no cut-off, so selected means scoring {side} their median."
         blocks: list[Block] = [f"{lead} Each group is set against the one selected most often."]
@@ -53,7 +53,7 @@ def document(record: Record) -> Document:
     sections = [
         *([Section("Before you rely on this", [Items(cautions)])] if cautions else []),
         *sections,
-        Section("How to read the tables", [Items(_key(line))]),
+        Section("How to read the tables", [Items(_key(record, line))]),
         common.provenance(record),
     ]
     return Document("Adverse impact analysis", common.subtitle(record), sections, _NOTICE)
@@ -121,7 +121,7 @@ def _p(value: float | None) -> str:
     return "–" if value is None else "<0.0001" if value < 0.0001 else f"{value:.4f}"
 
 
-def _key(line: float) -> list[str]:
+def _key(record: Record, line: float) -> list[str]:
     return [
         f"Ratio: the group's rate over the highest group's, unrounded, with its 95% interval. One below "
         f"{line:g} is taken as a sign of adverse impact; exactly {line:g} is not. "
@@ -131,5 +131,5 @@ def _key(line: float) -> list[str]:
         "Adjusted p: Fisher's p by Holm's method over every pair of groups in its table, since any group might have "
         "come out highest. Significant means that it is under 0.05.",
         "Shortfall: how many more of the group would have been selected at the two groups' pooled rate.",
-        impact.unknown_rule(),
+        impact.unknown_rule(record),
     ]

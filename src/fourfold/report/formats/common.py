@@ -9,8 +9,9 @@ from fourfold.record import questions
 from fourfold.record.audit import CheckRun, DataRecord, Record
 from fourfold.record.finding import Finding
 from fourfold.record.policy import PILLARS, Policy
-from fourfold.report import numbers
+from fourfold.report import numbers, overview
 from fourfold.report.formats.document import Block, Facts, Items, Marked, Section, Table, Text
+from fourfold.report.highlights import in_order
 from fourfold.report.words import Words, capital
 
 
@@ -21,8 +22,9 @@ def policy_hash(policy: Policy) -> str:
 
 
 def subtitle(record: Record) -> str:
-    parts = [record.title, f"{record.data.rows:,} rows", f"{record.policy.name} policy", record.created[:10]]
-    return " · ".join(parts + ["redacted"] * record.redacted)
+    parts = [record.title, f"{record.data.rows:,} rows", overview.cut_off(record)]
+    parts += [f"{record.policy.name} policy", record.created[:10], "redacted" if record.redacted else ""]
+    return " · ".join(filter(None, parts))
 
 
 def standing(record: Record) -> list[Block]:
@@ -39,7 +41,19 @@ def standing(record: Record) -> list[Block]:
             ]
         )
     table = Table(["Pillar", "Verdict", "Score out of 10", "Gated findings"], rows)
-    return [*premises(record), Marked(questions.conclusion(record), record.verdict), *warnings(record), table]
+    blocks: list[Block] = [*premises(record), Marked(questions.conclusion(record), record.verdict), *warnings(record)]
+    if (
+        about_model
+        := f"{overview.performance_sentence(record, Words(record))} {overview.protected_inputs(record)}".strip()
+    ):
+        blocks.append(about_model)
+    return [*blocks, table]
+
+
+def failures(record: Record, words: Words) -> list[Block]:
+    """Return every failed finding, since a document that is filed must leave none out."""
+    failed = in_order((finding for finding in record.findings if finding.verdict == "fail"), words.gaps)
+    return [Items([told(finding, words) for finding in failed], "Every failure")] if failed else []
 
 
 def premises(record: Record) -> list[str]:
@@ -114,7 +128,10 @@ def software(record: Record) -> str:
 def provenance(record: Record) -> Section:
     facts: list[tuple[str, Text]] = [("Date of the audit", record.created), ("Data", described(record.data))]
     facts += [("Training data", described(record.train))] if record.train else []
-    facts += [("Model", model(record)), ("Policy", policy(record)), ("Software", software(record))]
+    facts.append(("Model", model(record)))
+    if rule := overview.decision_rule(record):
+        facts.append(("Threshold", rule))
+    facts += [("Policy", policy(record)), ("Software", software(record))]
     reading = record.data.reading
     notes = reading.notes + [f"{left.count:,} left out: {left.reason}." for left in reading.left_out]
     blocks: list[Block] = [Facts(facts)]

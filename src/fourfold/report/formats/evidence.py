@@ -10,10 +10,11 @@ from typing import Any
 from fourfold.record.audit import Record
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.finding import Finding
+from fourfold.record.questions import conclusion
 from fourfold.report import numbers
 from fourfold.report.formats import common
 from fourfold.report.formats.document import Block, Items, Marked, Text
-from fourfold.report.highlights import gravity
+from fourfold.report.highlights import in_order
 from fourfold.report.words import Words
 
 
@@ -91,7 +92,9 @@ def _belongs(finding: Finding, topic: Topic) -> bool:
 def _held(topic: Topic, found: list[Finding], words: Words) -> Iterator[Text]:
     """The gravest gated finding; or else each metric's value, or its lowest and highest."""
     if gated := [finding for finding in found if finding.verdict != "info"]:
-        gravest = min(gated, key=lambda finding: (finding.verdict != "fail", not finding.holds_back, gravity(finding)))
+        gravest = min(
+            in_order(gated, words.gaps), key=lambda finding: (finding.verdict != "fail", not finding.holds_back)
+        )
         told = common.told(gravest, words)
         counts = f"{topic.check}; {'the gravest of ' * (len(gated) > 1)}{common.gated_counts(gated)}"
         yield Marked(f"{topic.title}. {told.text}", told.verdict, counts)
@@ -122,7 +125,7 @@ def _value(finding: Finding, words: Words) -> str:
 
 def _policy(record: Record) -> Text:
     gates = sum(rule.gate for rule in record.policy.rules)
-    text = f"The policy “{record.policy.name}” sets the thresholds, in {gates:,} gating rules. {record.summary}"
+    text = f"The policy “{record.policy.name}” sets the thresholds, in {gates:,} gating rules. {conclusion(record)}"
     return Marked(text, record.verdict, common.policy(record).small)
 
 

@@ -55,6 +55,7 @@ def _document(record: Record, framework: Framework) -> Document:
         Section("The audit's verdict", common.standing(record)),
         Section("Overview", [Table(["Provision", "Subject", "Evidence", "Gated findings"], overview, note=note)]),
         *details,
+        *(Section("What failed", [listed]) for listed in common.failures(record, words)),
         Section("What an audit cannot supply", [Table(["Provision", "Asks for"], outside)]),
         Section("Checks run and not run", [Table(["Check", "Id", "Outcome"], runs)]),
         common.provenance(record),

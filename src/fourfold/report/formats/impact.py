@@ -9,6 +9,7 @@ from fourfold.record.audit import Record
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Contrast, Share
 from fourfold.record.finding import Finding
+from fourfold.report import overview
 from fourfold.report.formats.common import why_not
 from fourfold.report.words import Words
 from fourfold.stats.intervals import ALPHA
@@ -74,20 +75,21 @@ def breakdowns(record: Record, metric: str) -> list[Breakdown]:
     for finding in record.findings:
         if finding.check == CHECK and finding.metric == metric and finding.group:
             tables.setdefault((tuple(finding.group), *finding.params.items()), []).append(finding)
+    unknown = _unknown_words(record)
     found = [
         Breakdown(
             tuple(own[0].group),
             own[0].params,
-            [_category(finding) for finding in own if _is_known(finding)],
-            sum(finding.n for finding in own if not _is_known(finding)),
+            [_category(finding) for finding in own if _is_known(finding, unknown)],
+            sum(finding.n for finding in own if not _is_known(finding, unknown)),
         )
         for own in tables.values()
     ]
     return [breakdown for breakdown in found if breakdown.categories]
 
 
-def _is_known(finding: Finding) -> bool:
-    return all(value is not None and value.casefold() not in UNKNOWN for value in finding.group.values())
+def _is_known(finding: Finding, unknown: Sequence[str]) -> bool:
+    return all(value is not None and value.casefold() not in unknown for value in finding.group.values())
 
 
 def _category(finding: Finding) -> Category:
@@ -106,14 +108,27 @@ def by_variant(found: Sequence[Breakdown], words: Words) -> dict[str, list[Break
     return named
 
 
-def is_cut_at_median(record: Record) -> bool:
-    """The audit is of a scoring tool, which selects nobody."""
-    given = record.outcome.decision or record.settings.get("threshold") or record.settings.get("top")
-    return bool(record.outcome.score) and not given
+def selected(record: Record, breakdown: Breakdown, words: Words) -> str:
+    """Return what counts as being selected in a table, with the threshold that decided it."""
+    lead = f"Selected means given the decision {words.favorable(breakdown.params.get('class'))}."
+    return f"{lead} {overview.decision_rule(record)}".strip()
 
 
-def unknown_rule() -> str:
-    return f"A value is unknown where its cell is empty or reads {', '.join(f'“{word}”' for word in UNKNOWN)}."
+def unknown_rule(record: Record) -> str:
+    if unknown := _unknown_words(record):
+        return f"A value is unknown where its cell is empty or reads {', '.join(f'“{word}”' for word in unknown)}."
+    return (
+        "A value is unknown where its cell is empty or says that the group was not disclosed, as in the audit itself."
+    )
+
+
+def _unknown_words(record: Record) -> Sequence[str]:
+    """Return the values that the tables must set apart themselves.
+
+    Where the audit has settled which values are unknown, the tables follow it, and so agree with its verdict.
+    """
+    is_settled = any(premise.id == "unknown_groups" for premise in record.premises)
+    return () if is_settled or record.settings.get("unknown") else UNKNOWN
 
 
 def cannot_fill(record: Record, name: str) -> InputError:

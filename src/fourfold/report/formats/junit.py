@@ -9,6 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from fourfold.record import questions
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.finding import Finding
+from fourfold.report import overview
 from fourfold.report.advice import explain
 from fourfold.report.words import Words
 
@@ -25,7 +26,9 @@ class Case(NamedTuple):
 
 def render(record: Record) -> str:
     words, root = Words(record), Element("testsuites", name=record.title)
-    verdict = Case("Verdict", record.verdict, record.summary, "\n".join(record.warnings))
+    verdict = Case(
+        "Verdict", record.verdict, record.summary, "\n".join([overview.decision_rule(record), *record.warnings]).strip()
+    )
     unanswered = [
         Case(f"Open question: {premise.id}", "inconclusive", questions.describe(premise, flags=True))
         for premise in record.open_premises

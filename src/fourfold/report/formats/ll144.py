@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fourfold.errors import InputError
 from fourfold.record.audit import Record
+from fourfold.report import overview
 from fourfold.report.formats import common, impact
 from fourfold.report.formats.document import Block, Document, Facts, Items, Marked, Section, Table, Text
 from fourfold.report.formats.impact import Breakdown, Category
@@ -33,19 +34,21 @@ def document(record: Record) -> Document:
     words, outcome = Words(record), record.outcome
     # With several classes the rule wants every one, whichever is favorable.
     selection = impact.breakdowns(record, "positive_rate" if len(outcome.classes) > 2 else "selection_rate")
+    if len(outcome.favorable_classes) > 1:
+        together = [each for each in impact.breakdowns(record, "selection_rate") if "class" not in each.params]
+        selection = together + selection
     scoring = impact.breakdowns(record, "scoring_rate")
     if not (selection or scoring):
         raise impact.cannot_fill(record, "ll144")
     if any(breakdown.is_weighted for breakdown in [*selection, *scoring]):
         raise InputError("--format ll144 counts people, and this audit weighs them; run it again without --weight")
-    if impact.is_cut_at_median(record) and scoring:
+    if overview.is_cut_at_median(record) and scoring:
         selection = []
 
     kinds = _kinds(record)
     sections = []
     for variant, own in impact.by_variant(selection, words).items():
-        chosen = words.class_name(str(own[0].params.get("class", outcome.favorable)))
-        lead = f"Selected means given the decision “{chosen}”."
+        lead = impact.selected(record, own[0], words)
         sections.append(Section("Selection rates" + f": {variant}" * bool(variant), [lead, *_tables(own, kinds, True)]))
     if scoring:
         sections.append(Section("Scoring rates", [_scoring_lead(record, words), *_tables(scoring, kinds, False)]))
@@ -55,7 +58,7 @@ def document(record: Record) -> Document:
     sections = [
         *([Section("Before you rely on this", [Items(gaps)])] if gaps else []),
         *sections,
-        Section("How the numbers were worked out", [Items(_choices(bool(scoring)))]),
+        Section("How the numbers were worked out", [Items(_choices(record, bool(scoring)))]),
         common.provenance(record),
         Section("To be completed for the published summary", [Facts([(name, None) for name in _TO_FILL])]),
         common.signature("Independent auditor"),
@@ -145,14 +148,14 @@ def _table(breakdown: Breakdown, title: str, selected: bool) -> Table:
     return Table(columns, rows, title, numeric=True, note=note)
 
 
-def _choices(scoring: bool) -> list[str]:
+def _choices(record: Record, scoring: bool) -> list[str]:
     median = "The median is exact, and of everyone with a score, unknown categories included. Ties are not above it."
     return [
         "An impact ratio is a category's rate over the highest category's rate, both unrounded.",
         "The rule lets an auditor exclude a category that is under 2% of the data. None is excluded here: each is "
         "marked, keeps its ratio, and may be the highest. The 2% is of everyone assessed, unknown categories included.",
         *[median] * scoring,
-        f"People of unknown category are counted under each table, and are in no ratio. {impact.unknown_rule()}",
+        "People of unknown category are counted under each table, and are in no ratio. " + impact.unknown_rule(record),
         f"Categories are as the data names them. For race or ethnicity the rule uses the EEO-1 report's: {_EEO1}.",
         "The rule asks for no interval. It shows how far the ratio might move in another sample of the same size, and "
         "is not widened for the number of categories.",

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from fourfold.record.audit import Protected, Record
 from fourfold.record.finding import value_name
+from fourfold.record.names import favorable_classes
 from fourfold.report.formats import common
 from fourfold.report.formats.document import Block, Document, Facts, Items, Section, Table, Text
 from fourfold.report.formats.evidence import gather
@@ -26,8 +27,9 @@ def document(record: Record) -> Document:
     results = [
         Section(pillar, gather(record, names, words, applicable=True).blocks()) for pillar, names in _PILLARS.items()
     ]
-    faults = [common.told(finding, words) for finding in highlights(record, 8) if finding.verdict != "pass"]
-    limits: list[Block] = [Items(faults, "Failed or unsettled")] if faults else []
+    limits = common.failures(record, words)
+    if unsettled := [finding for finding in highlights(record, 8) if finding.verdict == "inconclusive"]:
+        limits.append(Items([common.told(finding, words) for finding in unsettled], "Unsettled"))
     limits += [
         *common.unchecked(record),
         "The numbers hold for rows like those audited, and for the tests that were run.",
@@ -55,7 +57,7 @@ def _details(record: Record, words: Words) -> Facts:
         "Predicts": outcome.label or "",
         "Classes": _some([words.class_name(name) for name in outcome.classes]),
         "Positive class": words.class_name(outcome.positive),
-        "Favorable class": words.class_name(outcome.favorable),
+        "Favorable class": _some([words.class_name(name) for name in favorable_classes(outcome)]),
     }
     blanks = [(name, None) for name in ("Developed by", "Version", "Licence")]
     return Facts([*((name, value) for name, value in facts.items() if value), *blanks])

@@ -4,7 +4,7 @@ Each is asked for by its place in the record, so that no address holds a person'
 """
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from functools import partial
@@ -15,7 +15,7 @@ from fourfold.record.audit import CheckRun, Counterexample, Record
 from fourfold.record.evidence import Change, Evidence, Gallery, Pair, Passage, Passages, Span
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report.figures import Figure, figures
-from fourfold.report.highlights import gravity
+from fourfold.report.highlights import in_order
 from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import Words
 from fourfold.web.refusal import Refusal
@@ -91,13 +91,24 @@ def detail(record: Record, pillar: str, kind: str, which: str) -> Detail:
     about = f"{rows:,} rows, {rows / sum(count for _, count in column.groups):.1%} of all."
     if any(finding.reference == {column.name: value} and finding.chosen_from == 1 for finding in own):
         about += " It is the reference group, which the others are compared with."
-    own = [finding for finding in own if (column.name, value) in finding.group.items()]
-    return _of_findings(record, f"The group {group_name({column.name: value})}", about, own, crossed=False)
+    member = (column.name, value)
+    theirs = [finding for finding in own if member in finding.group.items()]
+    # A reference group has no comparisons of its own, and may still be the one that fares worse in them.
+    as_reference = [
+        finding
+        for finding in own
+        if finding.verdict != "info" and member in (finding.reference or {}).items()
+        if member not in finding.group.items()
+    ]
+    title = f"The group {group_name({column.name: value})}"
+    return _of_findings(record, title, about, theirs, as_reference, crossed=False)
 
 
-def _of_findings(record: Record, title: str, about: str, own: list[Finding], crossed: bool = True) -> Detail:
+def _of_findings(
+    record: Record, title: str, about: str, own: list[Finding], related: Sequence[Finding] = (), crossed: bool = True
+) -> Detail:
     words, found = Words(record), Detail(title, about)
-    gated = sorted((finding for finding in own if finding.verdict != "info"), key=gravity)
+    gated = in_order((finding for finding in [*own, *related] if finding.verdict != "info"), words.gaps)
     said = [finding for finding in gated if len(finding.group) < 2] or gated
     found.said = [(finding, scale_for([finding], words.metric(finding).unit)) for finding in said[:_MOST_SENTENCES]]
     theirs = record.model_copy(update={"findings": [f for f in gated if f not in said[:_MOST_SENTENCES]]})

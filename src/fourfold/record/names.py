@@ -1,0 +1,62 @@
+"""Groups, classes and counts as a sentence names them."""
+
+import re
+from collections.abc import Sequence
+
+from fourfold.record.audit import Outcome
+from fourfold.record.basis import Basis, Share
+from fourfold.record.finding import Group, group_name
+
+_SAYS_NOTHING_ALONE = re.compile(r"[^A-Za-z]*|.|yes|no|true|false|other|unknown|none|.*\d.*", re.IGNORECASE)
+_CODE = re.compile(r"-?\d+|yes|no|true|false", re.IGNORECASE)
+
+
+def capital(text: str) -> str:
+    return text if text.startswith("ε") else text[:1].upper() + text[1:]
+
+
+def series(names: Sequence[str], conjunction: str = "and") -> str:
+    """Join names as in "a, b and c"."""
+    if len(names) < 2:
+        return "".join(names)
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}"
+
+
+def class_name(outcome: Outcome, value: str | None) -> str:
+    """Return a class's name, with its column where the value is a bare code such as 1 or yes."""
+    if value is None or value in outcome.class_names:
+        return outcome.class_names.get(value or "", "")
+    column = outcome.label or outcome.decision
+    return f"{column} = {value}" if column and _CODE.fullmatch(value) else value
+
+
+def favorable_classes(outcome: Outcome) -> list[str]:
+    """Return the classes that are good for the person, which are none where nobody has said."""
+    return outcome.favorable_classes or ([] if outcome.favorable is None else [outcome.favorable])
+
+
+def quoted_classes(outcome: Outcome, values: Sequence[str]) -> str:
+    """Name classes as in "“Hired” or “Offered”"."""
+    return series([f"“{class_name(outcome, value)}”" for value in values], "or")
+
+
+def people(group: Group) -> str:
+    """Name a group as in "the Female group", with its column where the value says nothing alone."""
+    if not group:
+        return "everyone"
+    names = [
+        group_name({column: value}) if value is None or _SAYS_NOTHING_ALONE.fullmatch(value) else value
+        for column, value in group.items()
+    ]
+    if len(names) == 1 and names[0] in group.values():
+        return f"the {names[0]} group"
+    return f"the group “{', '.join(names)}”"
+
+
+def counted(basis: Basis) -> str:
+    """Return the people behind a rate, as in "805 of 1,795"."""
+    if not isinstance(basis, Share):
+        return "a mean"
+    if basis.size is not None:
+        return f"weighted, worth about {basis.size:,.0f} rows"
+    return f"{basis.hits:,.0f} of {basis.total:,.0f}"

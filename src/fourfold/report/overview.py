@@ -1,0 +1,93 @@
+"""What a first screen says beside the verdict: how well the model performs, its cut-off and its protected inputs."""
+
+from typing import NamedTuple
+
+from fourfold.record import numbers
+from fourfold.record.audit import Record
+from fourfold.record.finding import Finding
+from fourfold.record.names import quoted_classes, series
+from fourfold.report.words import Words
+
+_HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse")
+_MOST_OTHER_METRICS = 2
+
+
+class Measure(NamedTuple):
+    title: str
+    value: str
+    interval: str
+
+
+def performance(record: Record, words: Words) -> list[Measure]:
+    """Return the leading measures of performance, since a useless model can pass everything else.
+
+    Where there are several cut-offs, the first stands for all.
+    """
+    first: dict[str, Finding] = {}
+    for finding in record.findings:
+        is_overall = not finding.group and "class" not in finding.params
+        if finding.pillar == "performance" and is_overall and finding.low is not None:
+            first.setdefault(finding.metric, finding)
+    chosen = [first[metric] for metric in _HEADLINE_METRICS if metric in first]
+    measures = []
+    for finding in chosen or list(first.values())[:_MOST_OTHER_METRICS]:
+        unit = words.metric(finding).unit
+        value = numbers.value(finding, unit, suffix=True)
+        measures.append(Measure(words.heading(finding), value, numbers.span(finding.low, finding.high, unit)))
+    return measures
+
+
+def performance_sentence(record: Record, words: Words) -> str:
+    told = [f"{title}: {value} (95% interval {interval})." for title, value, interval in performance(record, words)]
+    return " ".join(told)
+
+
+def protected_inputs(record: Record) -> str:
+    """Return whether the model takes a protected column, or nothing where the audit cannot tell."""
+    if record.model is None:
+        return ""
+    names = record.model.protected_inputs
+    if len(names) == 1:
+        return f"The protected column {names[0]} is an input of the model."
+    if names:
+        return f"The protected columns {series(names)} are inputs of the model."
+    if record.protected and record.modality == "table":
+        return "The model takes no protected column, though other columns may stand in for one."
+    return ""
+
+
+def is_cut_at_median(record: Record) -> bool:
+    """Return whether the audit is of a scoring tool, which selects nobody."""
+    given = record.outcome.decision or record.settings.get("threshold") or record.settings.get("top")
+    return bool(record.outcome.score) and not given and record.model is None
+
+
+def cut_off(record: Record) -> str:
+    """Return how scores became decisions, as in "threshold 5", or nothing where the audit made no cut."""
+    cuts = [f"threshold {value:.12g}" for value in _listed(record, "threshold") if isinstance(value, int | float)]
+    cuts += [f"top {value}" for value in _listed(record, "top")]
+    return ", ".join(cuts)
+
+
+def decision_rule(record: Record) -> str:
+    """Return where the decisions came from, with any threshold, or nothing for a task that has no decisions."""
+    outcome = record.outcome
+    if outcome.task != "classification":
+        return ""
+    score = f"the score in column {outcome.score}" if record.model is None else "the model's score"
+    positive = "positive" if outcome.positive is None else quoted_classes(outcome, [outcome.positive])
+    side = "below" if record.settings.get("score_order") == "lower" else "above"
+    if cuts := cut_off(record):
+        return f"The decision is {positive} where {score} is at or {side} the cut-off: {cuts}."
+    if record.model:
+        return "The decisions are the model's own; the audit set no threshold."
+    if is_cut_at_median(record):
+        return f"No threshold was given, so the decision is {positive} where {score} is {side} its median."
+    return (
+        f"The decisions are those in column {outcome.decision}; the audit set no threshold." if outcome.decision else ""
+    )
+
+
+def _listed(record: Record, setting: str) -> list[object]:
+    values = record.settings.get(setting)
+    return list(values) if isinstance(values, list) else []

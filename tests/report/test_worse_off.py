@@ -1,0 +1,154 @@
+"""Every headline states a gap from the side of the group that fares worse, whichever group is the reference."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import decisions, groups, lender, people
+from report.test_premises import printed, visible
+
+import fourfold
+from fourfold.report.highlights import highlights
+from fourfold.report.words import Words
+from fourfold.web.pages.details import detail
+
+
+def selected(**counts):
+    """A table from each group's selected and total rows."""
+    rows = [(name, int(row < hits)) for name, (hits, total) in counts.items() for row in range(total)]
+    return pd.DataFrame(rows, columns=["race", "approved"])
+
+
+def audited(table, **options):
+    return groups(table, **{"label": None, "protected": "race"} | options)
+
+
+def headlines(audit):
+    return [Words(audit._record).sentence(finding) for finding in highlights(audit._record, 5)]
+
+
+def named(text, names):
+    return list(dict.fromkeys(re.findall("|".join(names), text)))
+
+
+@pytest.fixture(scope="module")
+def compas(shared_data):
+    table = pd.read_csv(shared_data / "tabular" / "compas" / "compas-scores-two-years.csv")
+    return table[["race", "sex", "two_year_recid", "decile_score"]]
+
+
+def compas_audit(table, **options):
+    return groups(
+        table, label="two_year_recid", score="decile_score", threshold=5, favorable=0, protected="race,sex", **options
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, *({"reference": {"race": race}} for race in ("Caucasian", "Hispanic", "Other")), {"policy": "hiring"}],
+    ids=str,
+)
+def test_compas_names_african_american_defendants_against_the_largest_group_that_fares_better(compas, options):
+    audit, races = compas_audit(compas, **options), set(compas.race)
+    cleared = (compas.decile_score < 5).groupby(compas.race).agg(["sum", "size"])
+    assert named(audit.summary, races)[:2] == ["African-American", "Caucasian"]
+    for race in ("African-American", "Caucasian"):
+        assert "({:,} of {:,})".format(*cleared.loc[race]) in audit.summary
+    assert named(headlines(audit)[0], races)[0] == "African-American"
+    assert named(audit._record.pillars["fairness"].score_of, races)[0] == "African-American"
+
+
+def test_compas_with_the_default_reference_has_no_headline_about_a_small_group(compas):
+    audit = compas_audit(compas)
+    assert "45% of the African-American group (805 of 1,795), against 23% of the Caucasian group" in printed(audit)
+    for text in (printed(audit), audit.report("markdown"), visible(audit.report(audience="summary"))):
+        assert "Other" not in text
+        assert "worst group" not in text
+    assert "race = African-American, which" in audit.judge("classic")._record.pillars["fairness"].score_of
+
+
+def test_the_page_of_a_reference_group_shows_the_failures_in_which_it_fares_worse(compas):
+    record = compas_audit(compas)._record
+    place = [value for value, _ in record.protected[0].groups].index("African-American")
+    first = [finding for finding, _ in detail(record, "fairness", "group", f"0-{place}").said[:3]]
+    assert [(finding.verdict, finding.group) for finding in first] == [("fail", {"race": "Caucasian"})] * 3
+
+
+@pytest.mark.parametrize(("favorable", "worse"), [(1, "Blue"), (0, "Green")])
+@pytest.mark.parametrize("reference", ["Blue", "Green"])
+def test_the_favorable_class_and_not_the_reference_says_who_is_worse_off(favorable, worse, reference):
+    table = selected(Blue=(600, 2000), Green=(600, 1000))
+    audit = audited(table, favorable=favorable, reference={"race": reference})
+    assert f"The {worse} group is worse off" in audit.summary
+    assert named(headlines(audit)[0], ["Blue", "Green"])[0] == worse
+
+
+@pytest.mark.parametrize("policy", ["default", "hiring"])
+def test_a_majority_that_trails_only_a_favoured_group_is_not_named_first(policy):
+    audit = audited(selected(White=(3600, 6000), Asian=(900, 1000), Black=(600, 1500)), policy=policy)
+    assert named(audit.summary, ["White", "Asian", "Black"]) == ["Black", "White"]
+
+
+def test_nobody_is_called_worse_off_under_a_fair_rule():
+    audit = audited(selected(Blue=(1000, 2000), Green=(500, 1000)))
+    assert audit.verdict == "pass"
+    assert "worse" not in audit.summary
+
+
+@pytest.mark.parametrize("policy", ["clinical", "assistive"])
+@pytest.mark.parametrize("favorable", [0, 1])
+def test_where_misses_are_the_harm_the_group_that_is_missed_fares_worse(policy, favorable):
+    ill = selected(Blue=(900, 1000), Green=(300, 600)).assign(repaid=1)
+    well = selected(Blue=(100, 1000), Green=(60, 600)).assign(repaid=0)
+    audit = audited(pd.concat([ill, well]), label="repaid", favorable=favorable, policy=policy)
+    assert "The Green group is worse off" in audit.summary
+
+
+def test_larger_errors_are_worse_and_a_larger_amount_is_neither():
+    rng = np.random.default_rng(0)
+    race = np.repeat(["Blue", "Green"], [2000, 1000])
+    truth = rng.normal(size=3000)
+    noisy = pd.DataFrame(
+        {"race": race, "repaid": truth, "said": truth + rng.normal(size=3000) / (1 + 2 * (race != "Blue"))}
+    )
+    options = {"label": "repaid", "decision": "said", "task": "regression"}
+    assert "The Blue group is worse off: mean absolute error" in audited(noisy, **options).summary
+    shifted = noisy.assign(repaid=truth + (race == "Blue"), said=truth + (race == "Blue") + rng.normal(size=3000))
+    summary = audited(shifted, **options).summary
+    assert "mean prediction" in summary
+    assert "worse" not in summary
+
+
+def test_classes_of_which_none_is_favorable_get_neutral_words():
+    kinds = np.repeat(["bcc", "mel", "nv", "bcc", "mel", "nv"], [600, 200, 200, 100, 200, 500])
+    audit = audited(pd.DataFrame({"race": np.repeat(["Blue", "Green"], [1000, 800]), "approved": kinds}))
+    assert "The decision “" in audit.summary
+    for text in (printed(audit), visible(audit.report()), audit.report("junit")):
+        assert not re.search("favorable decision, “|is worse off:|fares worse|better outcome", text)
+
+
+@pytest.mark.parametrize(
+    ("features", "said"),
+    [
+        (["income", "debt", "sex"], "The protected column sex is an input of the model."),
+        (["income", "debt"], "The model takes no protected column"),
+    ],
+)
+def test_the_first_screen_shows_performance_and_protected_inputs(features, said):
+    table = people()
+    audit = fourfold.audit(
+        table, model=lender, features=features, label="repaid", protected="sex", only="performance,fairness.groups"
+    )
+    accuracy = ((lender(table) >= 0.5) == table.repaid).mean()
+    pages = [audit.report(audience=audience).partition('<div class="tiles">')[0] for audience in ("full", "summary")]
+    for text in (printed(audit), audit.report("markdown"), *map(visible, pages)):
+        assert all(part in text for part in (said, f"{accuracy:.1%}", "Balanced accuracy", "AUC"))
+
+
+@pytest.mark.parametrize(("cut", "said"), [({"threshold": 0.37}, "threshold 0.37"), ({"top": "20%"}, "top 20%")])
+def test_every_output_states_the_cut_off(cut, said):
+    audit = groups(decisions(), score="score", **cut)
+    names = ["html", "markdown", "junit", "model-card", "ll144", "adverse-impact", "eu-ai-act", "nist"]
+    assert [name for name in names if said not in audit.report(name)] == []
+    assert said in audit.report(audience="summary")
