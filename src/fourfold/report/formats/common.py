@@ -138,8 +138,8 @@ def provenance(record: Record) -> Section:
     if notes:
         blocks.append(Items(notes))
     if record.premises:
-        rows = [[questions.STATUS_NAMES[premise.status], premise.sentence] for premise in record.premises]
-        blocks.append(Table(["Status", "Premise"], rows, "What the verdict rests on"))
+        listed = [f"{questions.STATUS_NAMES[premise.status]}: {premise.sentence}" for premise in record.premises]
+        blocks.append(Items(listed, "What the verdict rests on"))
     return Section("What was audited", blocks)
 
 
