@@ -150,8 +150,8 @@ def test_a_weight_of_two_gives_the_rates_of_a_repeated_row_but_not_its_certainty
 def test_unicode_forms_of_a_name_are_one_group():
     table = pd.DataFrame({"sex": ["caf\u00e9", "cafe\u0301", "b", "b."], "approved": [1, 0, 1, 0]})
     audit = groups(table, label=None).to_dict()
-    assert sorted(rows for _, rows in audit["protected"][0]["groups"]) == [1, 1, 2]
-    assert any("count as two groups" in note for note in audit["data"]["reading"]["notes"])
+    assert sorted(rows for _, rows in audit["protected"][0]["groups"]) == [2, 2]
+    assert any("count as one group" in note for note in audit["data"]["reading"]["notes"])
 
 
 def test_names_that_differ_by_case_or_padding_are_merged_with_a_note():

@@ -2,8 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
@@ -13,10 +13,22 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from fourfold.data.cuts import number
+from fourfold.data.placeholders import (
+    PLACEHOLDERS,
+    far_among,
+    far_names,
+    find_placeholders,
+    placeholder_premise,
+    said_to_be_real,
+)
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
-from fourfold.data.values import in_order, key, plain, recode, spellings, text
+from fourfold.data.spelling import doubt_premise, look_alikes, merged_premise, spell
+from fourfold.data.unknown_groups import undisclosed, unknown_premise
+from fourfold.data.values import in_order, is_number, key, plain, recode, text
 from fourfold.errors import InputError, listing, quote, suggest
+from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw, generator
 
@@ -69,8 +81,13 @@ class Attribute:
     code: Callable[[Any], int]
     """From a value of the attribute's key to its place in `groups`."""
     notes: list[str]
+    premises: list[Premise] = field(default_factory=list)
+    aliases: Mapping[str, str | None] = field(default_factory=dict)
+    """The group of each value in the column, by its key."""
 
     def find(self, value: str) -> int:
+        if (same := key(value) or "") in self.aliases:
+            return self.groups.index(self.aliases[same])
         for place, group in enumerate(self.groups):
             if key("(missing)" if group is None else group) == key(value):
                 return place
@@ -83,6 +100,9 @@ class Grouper:
 
     def __init__(self, name: str, source: Source, roles: Roles) -> None:
         self._name, self._source = name, source
+        self._unknown = roles.unknown
+        self._real = said_to_be_real(roles.merge)
+        self._unknown_numbers = [float(word) for word in roles.unknown if is_number(word)]
         self._one_hot = next((group for group in roles.sets if group.name == name), None)
         self._bins: Bins | None = None
         self._may_bin = False
@@ -104,10 +124,17 @@ class Grouper:
             self._bins = Bins(sorted(set(wanted)), cut_goes_up=True)
         elif self._may_bin and (head.n_unique() > MOST_GROUPS or head.is_empty() or head.dtype.is_float()):
             rows = draw(source.height, _QUARTILE_SAMPLE, generator(0, "quartiles"))
-            self._bins = self._quartiles(source.take(rows, [name])[name], pl.Series(np.ones(len(rows), int)))
+            values = source.take(rows, [name])[name]
+            self._bins = self._quartiles(values, pl.Series(np.ones(len(rows), int)))
         elif not self._may_bin:
             self._refuse_too_many(head.n_unique())
-        self.key = self._bins.place_column(name) if self._bins else nw.col(name)
+        self.key = self._binned(self._bins) if self._bins else nw.col(name)
+
+    def _binned(self, bins: Bins) -> nw.Expr:
+        """Return a key that is the bin's place plus a half, or the value where that may stand for a missing one."""
+        value = number(self._name)
+        kept = [*PLACEHOLDERS, *(code for code in self._unknown_numbers if code.is_integer())]
+        return nw.when(value.is_in(kept)).then(value).otherwise(bins.place_column(self._name).cast(nw.Float64) + 0.5)
 
     def _refuse_identifier(self, head: pl.Series) -> None:
         if len(head) < 30 or head.n_unique() < 0.95 * len(head) or head.dtype.is_float():
@@ -130,57 +157,81 @@ class Grouper:
 
     def _quartiles(self, values: pl.Series, rows: pl.Series) -> Bins | None:
         table = pl.DataFrame({"value": plain(values).cast(pl.Float64), "rows": rows.cast(pl.Int64)})
-        table = table.filter(pl.col("value").is_finite()).group_by("value").sum().sort("value")
+        missing = [*far_among(table["value"], self._real), *self._unknown_numbers]
+        table = (
+            table.filter(pl.col("value").is_finite() & ~pl.col("value").is_in(missing))
+            .group_by("value")
+            .sum()
+            .sort("value")
+        )
         if table.height <= self._most_codes:
             return None
         return quartiles(table["value"].to_numpy(), table["rows"].to_numpy())
 
-    def name_groups(self, keys: pl.Series, rows: pl.Series) -> Attribute:
-        """From the key's column in the count table."""
-        name, notes = self._name, []
-        naming: Callable[[Any], str | None]
-        if self._one_hot:
-            group = self._one_hot
-            order, naming = in_order(filter(None, [*group.values, group.omitted])), group.value_at
+    def name_groups(self, keys: pl.Series, rows: pl.Series, merge: Mapping[str, str]) -> Attribute:
+        """Name the groups from the key's column in the count table. `merge` holds this column's entries of --merge."""
+        if group := self._one_hot:
             rest = "are the missing group" if group.omitted is None else f"are {quote(group.omitted)}"
-            notes.append(f"{quote(name)} was regrouped from {listing(group.columns)}; rows with no 1 {rest}.")
-        elif bins := self._bins or (self._quartiles(keys, rows) if self._may_bin else None):
-            order, place = bins.names, int if self._bins else bins.place
+            note = f"{quote(self._name)} was regrouped from {listing(group.columns)}; rows with no 1 {rest}."
+            names = pl.Series(
+                [None if text(value) is None else group.value_at(value) for value in keys], dtype=pl.String
+            )
+            named = self._by_spelling(names, rows, merge)
+            return replace(
+                named,
+                code=lambda value: named.code(None if text(value) is None else group.value_at(value)),
+                notes=[note, *named.notes],
+            )
+        if bins := self._bins or (self._quartiles(keys, rows) if self._may_bin else None):
+            return self._by_bins(bins, keys)
+        self._refuse_too_many(keys.drop_nulls().n_unique())
+        return self._by_spelling(keys, rows, merge)
 
-            def naming(value: Any) -> str:
-                return order[place(value)]
+    def _by_bins(self, bins: Bins, keys: pl.Series) -> Attribute:
+        name = self._name
+        values = plain(keys).drop_nulls().unique().to_list()
+        far = find_placeholders(self._source, name, values, self._real) if self._bins else far_among(keys, self._real)
+        unknown = [code for code in self._unknown_numbers if code in values]
+        order = bins.names
 
-            if not bins.cut_goes_up:
-                notes.append(
-                    f"{quote(name)} is numeric, so it was cut at its quartiles. "
-                    f"--bins {name}=A,B sets other cuts, and --bins {name}=none keeps each value as a group."
-                )
-        else:
-            self._refuse_too_many(keys.drop_nulls().n_unique())
-            commonest, merged = spellings(keys, rows)
-            order = in_order(commonest.values())
+        def naming(value: Any) -> str | None:
+            if value in far or value in unknown:
+                return None
+            return order[int(value) if self._bins and value % 1 else bins.place(value)]
 
-            def naming(value: Any) -> str | None:
-                return commonest.get(key(value) or "")
+        notes = []
+        if not bins.cut_goes_up:
+            notes.append(
+                f"{quote(name)} is numeric, so it was cut at its quartiles. "
+                f"--bins {name}=A,B sets other cuts, and --bins {name}=none keeps each value as a group."
+            )
+        premises = placeholder_premise(name, [value for value in far if value not in unknown])
+        premises += unknown_premise(name, [str(text(code)) for code in unknown], self._unknown)
+        return replace(self._attribute(keys, order, naming), notes=notes, premises=premises)
 
-            notes += [
-                f"In {quote(name)}, {listing(written)} differ only by case or padding, and count as one group."
-                for written in merged[:10]
-            ]
-            notes += [
-                f"In {quote(name)}, {listing([commonest[same[:-1]], written])} count as two groups; "
-                "if they are one, mend the file."
-                for same, written in commonest.items()
-                if same[-1] in ".,;" and same[:-1] in commonest
-            ][:10]
+    def _by_spelling(self, keys: pl.Series, rows: pl.Series, merge: Mapping[str, str]) -> Attribute:
+        name = self._name
+        spelled = spell(name, keys, rows, merge)
+        unknown = undisclosed(spelled, self._unknown)
+        spelled = spelled.without(unknown)
+        far = far_names(spelled.rows, spelled.settled)
+        spelled = spelled.without(far)
+        settled = [*merged_premise(spelled, "group"), *unknown_premise(name, unknown, self._unknown)]
+        return replace(
+            self._attribute(keys, in_order(spelled.rows), spelled.name),
+            notes=[premise.sentence for premise in settled],
+            premises=[*settled, *placeholder_premise(name, far), *doubt_premise(name, look_alikes(spelled), "group")],
+            aliases=spelled.names,
+        )
 
+    def _attribute(self, keys: pl.Series, order: Sequence[str], naming: Callable[[Any], str | None]) -> Attribute:
         def named(value: Any) -> str | None:
             return None if text(value) is None else naming(value)
 
         present = {named(value) for value in plain(keys).unique().to_list()}
         groups = [group for group in [*order, None] if group in present]
         places = {group: place for place, group in enumerate(groups)}
-        return Attribute(name, groups, lambda value: places[named(value)], notes)
+        return Attribute(self._name, groups, lambda value: places[named(value)], [])
 
 
 def group_codes(attribute: Attribute, keys: pl.Series) -> Ints:

@@ -41,6 +41,7 @@ class Classes:
     ) -> None:
         self.premises: list[Premise] = []
         self._roles = roles
+        self._of_model = of_model is not None
         self._columns = {
             name: spell(column, counts[name], counts["rows"], merges[column])
             for name, column in ((LABEL, roles.label), (DECISION, roles.decision))
@@ -56,11 +57,18 @@ class Classes:
         if roles.decision and not self._names(DECISION):
             raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
         self.target = self._on_file(counts) if of_model is None else self._with_model(of_model)
-        for spelled in self._columns.values():
-            self.premises += merged_premise(spelled, "class")
+        self.notes: list[str] = []
+        for name, spelled in self._columns.items():
+            if name == LABEL or of_model is None:
+                self.premises += merged_premise(spelled, "class")
+                self.notes += [premise.sentence for premise in merged_premise(spelled, "class")]
 
     def code(self, name: str, values: pl.Series) -> Ints:
         """Return the class of each value of the label or of the decision."""
+        if self._of_model:
+            # Two of a model's classes stay apart, however alike they are spelled.
+            known = self.target.match(values.unique().to_list()) or {}
+            return recode(values, lambda value: UNKNOWN if key(value) is None else known[key(value)])
         spelled = self._columns[name]
         paired = self._paired if name == DECISION else {}
         names = {own: paired.get(own, own) for own in spelled.rows}

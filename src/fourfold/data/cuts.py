@@ -79,12 +79,11 @@ class Grid:
 
 @dataclass(frozen=True)
 class Cut:
-    """A score of at least `threshold` is positive."""
+    """A score of at least `threshold` is positive, or with --score-order lower, one of at most that."""
 
     threshold: float
     params: dict[str, Scalar]
     note: str | None = None
-    warning: str | None = None
 
 
 def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, float]) -> list[Cut]:
@@ -93,27 +92,24 @@ def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, floa
         Cut(float(np.float32(value)) if single else value, {"threshold": value})
         for value in dict.fromkeys(roles.threshold)
     ]
-    for cut in cuts:
-        if not span[0] < cut.threshold <= span[1]:
-            # The lowest and highest score are single rows' values, which --redact must not let through.
-            warning = (
-                f"{'No' if cut.threshold > span[1] else 'Every'} score reaches the threshold of {cut.threshold:g}, "
-                "so every row gets the same decision and no gap can show; check --threshold."
-            )
-            cuts[cuts.index(cut)] = replace(cut, warning=warning)
-    cuts += [_top(source, column, wanted, span) for wanted in dict.fromkeys(roles.top)]
+    lower = roles.score_order == "lower"
+    cuts += [_top(source, column, wanted, span, lower) for wanted in dict.fromkeys(roles.top)]
     # With one cut-off there is nothing for params to tell apart.
     return cuts if len(cuts) != 1 else [replace(cuts[0], params={})]
 
 
-def _top(source: Source, column: str, wanted: str, span: tuple[float, float]) -> Cut:
+def _top(source: Source, column: str, wanted: str, span: tuple[float, float], lower: bool) -> Cut:
     scored = dict(source.count([column], {"lacks": number(column).is_null()}, {}).rows()).get(False, 0)
     k = math.floor(float(wanted[:-1]) * scored / 100 + 1e-9) if wanted.endswith("%") else int(wanted)
     if not 0 < k <= scored:
         raise InputError(f"--top {wanted} is {k:,} of the {scored:,} scored rows; ask for 1 to {scored:,}")
-    table, at = _narrow(source, column, None, span, lambda reached: int(np.searchsorted(reached, k)))
-    threshold, selected, tied = table["place"][at], int(table["rows"][: at + 1].sum()), table["rows"][at]
-    note = f"The top {wanted} are the {selected:,} rows with a score of at least {threshold:.6g}."
+    from_highest = scored + 1 - k if lower else k
+    table, place = _narrow(source, column, None, span, lambda reached: int(np.searchsorted(reached, from_highest)))
+    threshold = table["place"][place]
+    tied = table["rows"][place]
+    selected = int((table["rows"][place:] if lower else table["rows"][: place + 1]).sum())
+    bound = "at most" if lower else "at least"
+    note = f"The top {wanted} are the {selected:,} rows with a score of {bound} {threshold:.6g}."
     if selected > k:
         note += f" That is more than {k:,} because {tied:,} rows tie at the cut, and all of them are included."
     return Cut(threshold, {"threshold": threshold, "top": wanted}, note)
@@ -124,6 +120,15 @@ class Median:
     value: float
     lower: float
     """The lower of the middle scores. To exceed it is to exceed the median, with no rounding in between."""
+    upper: float
+
+
+def cut_at_median(median: Median, lower: bool) -> Cut:
+    """Return the cut by which the scores above the median are positive, or with `lower` those below it."""
+    side = "below" if lower else "above"
+    note = f"No cut-off was given, so a score {side} the median, {median.value:.6g}, counts as positive."
+    threshold = math.nextafter(median.upper, -math.inf) if lower else math.nextafter(median.lower, math.inf)
+    return Cut(threshold, {}, note)
 
 
 def find_median(source: Source, column: str, weight: str | None, span: tuple[float, float]) -> Median | None:
@@ -141,7 +146,7 @@ def find_median(source: Source, column: str, weight: str | None, span: tuple[flo
     if math.isinf(upper):
         higher = (number(column) > lower) & (number(weight) > 0) if weight else number(column) > lower
         upper, _ = source.span([column, weight or column], nw.when(higher).then(number(column)))
-    return Median(lower / 2 + upper / 2, lower)
+    return Median(lower / 2 + upper / 2, lower, upper)
 
 
 def _narrow(

@@ -3,21 +3,18 @@
 The classes are numbered from 0, as a model trained on such a cut numbers them, and named by their ranges.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
 
 import narwhals as nw
-import polars as pl
 
 from fourfold.data.cuts import need_numbers, number
+from fourfold.data.placeholders import find_placeholders, placeholder_premise, said_to_be_real
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
-from fourfold.data.sources.summaries import Summary
+from fourfold.data.sources.derived import DerivedSource
 from fourfold.data.values import key, text
 from fourfold.errors import InputError, quote
-from fourfold.stats.arrays import Ints
 
 
 def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles, Source, Source | None]:
@@ -46,7 +43,12 @@ def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles
                 f"label column {quote(label)} in {table.reading.name} runs from {low:g} to {high:g}, so a cut at "
                 f"{strays[0]:g} leaves a class empty; give --bins a cut within that"
             )
-        return _Cut(table, label, cuts, f"The label {quote(label)} was cut into classes: {', '.join(names)}.")
+        far = find_placeholders(table, label, (low, high), said_to_be_real(roles.merge))
+        first, *rest = ((number(label) >= cut).cast(nw.Int64) for cut in cuts)
+        classes = nw.when(~number(label).is_in(far)).then(sum(rest, first)) if far else sum(rest, first)
+        notes = [f"The label {quote(label)} was cut into classes: {', '.join(names)}."]
+        notes += [premise.sentence for premise in placeholder_premise(label, far)]
+        return DerivedSource(table, label, classes, notes)
 
     renamed = {numbered(value): name for value, name in roles.class_names.items()}
     cut_roles = replace(
@@ -57,33 +59,3 @@ def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles
         class_names={str(place): name for place, name in enumerate(names)} | renamed,
     )
     return cut_roles, cut(source), train and cut(train)
-
-
-class _Cut(Source):
-    """Cuts the label as it is read, so that a table too large to load is still never loaded."""
-
-    def __init__(self, whole: Source, label: str, cuts: Sequence[float], note: str) -> None:
-        reading = whole.reading.model_copy(update={"notes": [*whole.reading.notes, note]})
-        super().__init__(reading, whole.columns, whole.kind)
-        self.from_file, self.fully_hashed, self.headerless = whole.from_file, whole.fully_hashed, whole.headerless
-        self._whole, self._label = whole, label
-        first, *rest = ((number(label) >= cut).cast(nw.Int64) for cut in cuts)
-        self._classes = sum(rest, first).alias(label)
-
-    def _height(self) -> int:
-        return self._whole.height
-
-    def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
-        derived = [self._classes] * (self._label in columns)
-        return self._whole.summarise(columns, replace(summary, derived=[*derived, *summary.derived]))
-
-    def head(self, column: str) -> pl.Series:
-        return super().head(column) if column == self._label else self._whole.head(column)
-
-    def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
-        frame = self._whole.take(rows, columns)
-        return nw.from_native(frame).with_columns(self._classes).to_native() if self._label in columns else frame
-
-    def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        """For a model, which is not handed the label."""
-        return self._whole.take_native(rows, columns)

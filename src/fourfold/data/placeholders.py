@@ -53,7 +53,7 @@ def far_names(names: Iterable[str], real: Collection[str | None]) -> list[str]:
 
 
 def find_placeholders(source: Source, column: str, seen: Iterable[float], real: Collection[str | None]) -> list[float]:
-    """Return the numbers that would be placeholders in a column, if any that was seen there is one.
+    """Return the placeholders in a column of numbers, given some of its values, such as the lowest and the highest.
 
     The whole table is read only where its first rows do not show the values seen to be in range.
     """
@@ -68,7 +68,15 @@ def find_placeholders(source: Source, column: str, seen: Iterable[float], real: 
     if low is None:
         return []
     far = [value for value in PLACEHOLDERS if key(value) not in real and is_far(value, low, high, _is_whole(rest))]
-    return far if set(far) & set(suspects) else []
+    if set(far).isdisjoint(suspects):
+        return []
+    present = source.count([column], {"value": nw.when(number(column).is_in(far)).then(number(column))}, {})
+    return present["value"].drop_nulls().to_list()
+
+
+def without(column: str, placeholders: Collection[float]) -> nw.Expr:
+    """Return the column with these numbers missing."""
+    return nw.when(~number(column).is_in(list(placeholders))).then(nw.col(column))
 
 
 def _is_whole(numbers: pl.Series) -> bool:
@@ -85,10 +93,12 @@ def placeholder_premise(column: str, values: Iterable[object]) -> list[Premise]:
     written = [str(text(value)) for value in values]
     if not written:
         return []
+    verbs = ("is", "counts") if len(written) == 1 else ("are", "count")
     premise = Premise(
         id="spelling",
         status="tested",
-        sentence=f"In {quote(column)}, {' and '.join(written)} is far from the other values, and counts as missing.",
+        sentence=f"In {quote(column)}, {' and '.join(written)} {verbs[0]} far from the other values, "
+        f"and {verbs[1]} as missing.",
         question=f"Is {written[0]} a real value of {quote(column)}?",
         setting="merge",
         answer=f"--merge {written[0]}={written[0]} if it is",

@@ -1,4 +1,4 @@
-"""The rows under a header, without the blank rows, repeated headers and footers among them."""
+"""The rows under a header, without the blank rows, repeated headers, subtotals and footers among them."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -9,11 +9,14 @@ import polars as pl
 from fourfold.data.files.header import BLANK, Layout
 from fourfold.data.files.journal import SHOWN, Journal, counted
 from fourfold.data.files.kinds import is_value
+from fourfold.data.files.totals import TOTAL, is_sure_total
 from fourfold.errors import InputError
 
 LINE, FIELDS, AFTER_BLANK = "line", "fields", "after_blank"
 MAX_FOOTER_ROWS = 30
-TOTAL = re.compile(r"(?i)(grand |sub)?(totals?|totale|totaal|sum|summe|gesamt|gesamtergebnis|итого|合计|合計):?")
+_LABELLED_COLUMNS = 3
+"""A row of subtotals is labelled in one of the first few columns."""
+_MAX_SUBTOTALS = 10_000
 REMARK = re.compile(
     r"(?i)(sources?|notes?|quelle|total[\w ]*) ?:|(generated|exported|printed|created) (on|by|at|from)\b"
     r"|end of (report|file|data)|\(?\d+ (rows?|records?)\b|©|```|\x1a"
@@ -44,6 +47,7 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
         block = _without(block, blank, BLANK, journal)
         if layout.header:
             block = _without(block, _repeats(block, layout.header, name, journal), "repeats the header", journal)
+        block = _without(block, _subtotals(block, width), "subtotals", journal)
         # Whether a row is a footer shows only at the end, so the latest block waits for the next.
         if held is not None and block.height >= MAX_FOOTER_ROWS:
             yield _regular(held, layout, name)
@@ -78,6 +82,23 @@ def _repeats(block: pl.DataFrame, header: list[list[str]], name: str, journal: J
                     "save the tables as separate files, and name their folder"
                 )
     return repeats
+
+
+def _subtotals(block: pl.DataFrame, width: int) -> pl.Series:
+    """Return which rows are labelled as "Subtotal", or as the total of a value above, and go on with numbers only."""
+    found = []
+    for position in range(min(width - 1, _LABELLED_COLUMNS)):
+        labels = block.to_series(position)
+        suspects = labels.str.contains_any(["total", "summe"], ascii_case_insensitive=True).arg_true()
+        if not 0 < len(suspects) <= _MAX_SUBTOTALS:
+            continue
+        others = set(labels.drop_nulls().unique().str.to_lowercase())
+        for number, row in zip(suspects, block[suspects].iter_rows(), strict=True):
+            rest = [cell or "" for cell in row[position + 1 : width]]
+            # A category such as "Knee total" beside "Knee" would fill its row.
+            if is_sure_total(row[position], others) and _only_numbers(rest) and "" in rest:
+                found.append(number)
+    return pl.int_range(block.height, eager=True).is_in(found)
 
 
 def _without(block: pl.DataFrame, rows: pl.Series, reason: str, journal: Journal) -> pl.DataFrame:
