@@ -16,6 +16,7 @@ from fourfold.privacy.candidates import FEWEST, Candidates, candidates
 from fourfold.privacy.groups import group_codes
 from fourfold.privacy.leakage import Scored
 from fourfold.record.audit import RowOutcomes
+from fourfold.record.finding import Group
 from fourfold.stats.arrays import Floats, Mask
 
 
@@ -129,12 +130,13 @@ def run(job: Job, options: MembershipOptions) -> Result:
     if not {"rmia", "lira"} & set(methods):
         weak = "The strongest attacks, RMIA and LiRA, did not run."
         result.findings = [f.model_copy(update={"note": f"{f.note or ''} {weak}".strip()}) for f in result.findings]
-    control.control(result, *_numbers(bench, records), strata, member, rngs["control"])
+    by_control = control.control(result, *_numbers(bench, records), strata, member, rngs["control"])
     if output == "value":
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member, "Error", float(seen.loss.mean()) or 1))
     elif output != "label":
         result.evidence.insert(2, leakage.loss_histogram(seen.loss, member))
-    _break_down(job, job.subject.train, result, scored, chosen)
+    groups = _break_down(job, job.subject.train, result, scored, chosen)
+    control.declare_one_pool(result, by_control, member, groups)
     result.outcomes += [
         RowOutcomes(
             metric="loss",
@@ -178,13 +180,17 @@ def _references(
     return known
 
 
-def _break_down(job: Job, train: Source, result: Result, scored: list[Scored], chosen: Candidates) -> None:
+def _break_down(
+    job: Job, train: Source, result: Result, scored: list[Scored], chosen: Candidates
+) -> list[tuple[Group, Mask]]:
+    """Record the leakage by group and by class, and return each group with its records."""
     # RMIA hardly sees a row that any model would get right, however much surer of it this one is. LiRA does.
     attack, by_group = scored[0], [scored[0], *(each for each in scored[1:] if each.name == "lira")]
     data, target = job.subject.data, job.bench.model.target
     records, member = chosen.records, chosen.member
     audited = np.searchsorted(job.bench.examples.numbers, records.numbers[~member])
     sides = [(train, records.numbers[member] - 1), (data.source, audited)]
+    groups = []
     for attribute in data.attributes:
         try:
             codes = np.concatenate([group_codes(data, attribute, *side) for side in sides])
@@ -193,12 +199,14 @@ def _break_down(job: Job, train: Source, result: Result, scored: list[Scored], c
         except InputError as error:
             result.notes.append(f"Leakage by {quote(attribute.name)} was not measured: {str(error).rstrip('.?')}.")
         else:
+            groups += [({attribute.name: name}, codes == code) for code, name in enumerate(attribute.groups)]
             for each in by_group:
                 leakage.by_group(result, each, member, attribute.name, attribute.groups, codes)
     if target.task == "classification":
         leakage.by_class(result, attack, member, target.classes, records.truth)
     if attack.name != "label_only":
         result.evidence.append(leakage.most_exposed(attack, member, records.numbers))
+    return groups
 
 
 CHECK = Check(

@@ -90,7 +90,8 @@ def run(job: Job, options: MemorisationOptions) -> Result:
     scored = [Scored(method, TERMS[method], own[kept]) for method, own in scores.items()]
     strata, table = np.zeros(len(member), np.int64), _bag_of_words(records.texts[kept])
     leakage.report(result, scored, member, strata, job.rng)
-    control.control(result, table, np.zeros(table.shape[1], bool), strata, member, job.rng)
+    by_control = control.control(result, table, np.zeros(table.shape[1], bool), strata, member, job.rng)
+    control.declare_one_pool(result, by_control, member)
     result.evidence.append(leakage.most_exposed(scored[0], member, records.numbers[kept]))
     return result
 
