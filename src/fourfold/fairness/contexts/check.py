@@ -17,8 +17,10 @@ from fourfold.fairness.contexts.cells import Cells, take_cells
 from fourfold.fairness.contexts.confirm import Tested, confirm, every_measure, from_leads, if_perfect, planned, strata
 from fourfold.fairness.contexts.search import Search
 from fourfold.fairness.contexts.study import Study, columns_of, compared, plan, questions_of
+from fourfold.fairness.contexts.tables import Scale
 from fourfold.fairness.data.columns import FEWEST
-from fourfold.record.finding import Metric
+from fourfold.record.basis import Undefined
+from fourfold.record.finding import Group, Metric
 from fourfold.stats.intervals import ALPHA
 
 
@@ -76,7 +78,8 @@ def run(job: Job, options: ContextOptions) -> Result:
         asked = outputs.most_telling(asked, [own.read for own in sides], cells, job.rng)
     study = plan(data, cells, columns, wanted, explanatory, options.smallest, result.notes)
     questions = questions_of(sides, asked)
-    search = Search(study, options.depth, options.pairs, options.candidates)
+    ratios: list[Scale] = ["ratio", "opposite ratio"] if _is_favorable_assumed(data) else ["ratio"]
+    search = Search(study, options.depth, options.pairs, options.candidates, ratios)
     leads = search.leads(questions)
 
     # What nobody chose by looking at the rows can be measured on all of them. A follow-up is always so chosen.
@@ -87,11 +90,15 @@ def run(job: Job, options: ContextOptions) -> Result:
         *from_leads(study, leads),
     ]
     alpha = 1 - (1 - ALPHA) ** (1 / options.budget)
-    if not (tests := confirm(study, claims, alpha)):
+    if not (tests := confirm(study, claims, alpha, _is_favorable_assumed(data))):
         raise Skip(f"it needs {FEWEST} rows of each of two groups, with known outcomes, in the part that it tests")
     reported = _record(result, data, study, tests, alpha / len(tests), options.budget)
     result.notes[:0] = _account(data, cells, search, tests, reported, options)
     return result
+
+
+def _is_favorable_assumed(data: Dataset) -> bool:
+    return any(premise.id == "favorable" and premise.settled_by == "no_failure" for premise in data.premises)
 
 
 def _find(data: Dataset, names: Sequence[str], option: str, taken: Sequence[str]) -> list[str]:
@@ -128,6 +135,17 @@ def _record(
         for measure, (basis, n, of_column) in found.items():
             params = {"measure": measure, "context": test.claim.words, "output": output.words}
             about: dict[str, Any] = {"group": sides.group, "reference": sides.reference}
+            if metric == "association" and measure == "ratio" and output.is_favorable:
+                params["of"] = "favorable"
+                # With nobody selected in the reference, the ratio exists only from its side.
+                if isinstance(basis, Undefined) and (reversed_ratio := test.ratio()):
+                    basis = reversed_ratio
+                    about = {"group": sides.reference, "reference": sides.group}
+                if _is_favorable_assumed(data) and (opposite := test.ratio(opposite=True)):
+                    about["alternatives"] = {"favorable": [opposite]}
+            if metric == "association" and sides.reference:
+                unknown = _unknown_columns(data, study, test)
+                about |= {"group": about["group"] | unknown, "reference": about["reference"] | unknown}
             if of_column:
                 params, about = params | {"protected": sides.column}, {}
             if (identity := (*params.items(), *about.get("group", {}).items())) not in seen:
@@ -137,6 +155,17 @@ def _record(
                 result.add(metric, basis, n, params=params | (data.cuts[0].params if data.cuts else {}), **about)
     result.evidence += [*show.tables(tests, reported, alpha), show.measures_table(measured)]
     return reported
+
+
+def _unknown_columns(data: Dataset, study: Study, test: Tested) -> Group:
+    """Return the other protected columns in which everyone in a context is of unknown group."""
+    unknown: Group = {}
+    for attribute, codes in zip(data.attributes, study.cells.coded.groups, strict=True):
+        inside = codes[test.claim.at]
+        is_one_group = inside.min() == inside.max() and codes.min() != codes.max()
+        if is_one_group and attribute.groups[inside[0]] is None:
+            unknown[attribute.name] = None
+    return unknown
 
 
 def _account(
@@ -182,7 +211,7 @@ CHECK = Check(
     metrics={
         "association": Metric(
             title="Gap within a subgroup",
-            meaning="A group's rate less its reference's, among the people described. "
+            meaning="A group's rate less its reference's, or over it, among the people described. "
             "Only gaps that a test confirmed are shown.",
             unit="number",
             units={"difference": "points", "ratio": "ratio"},
@@ -198,6 +227,6 @@ CHECK = Check(
     run=run,
     modalities=("table", "image", "text"),
     efforts={"quick": {"rows": 100_000, "pairs": 200}, "thorough": {"rows": 5_000_000, "pairs": 10_000}},
-    terms={"difference": "", "nmi": "normalised mutual information"},
+    terms={"difference": "", "favorable": "", "nmi": "normalised mutual information"},
     weighted=True,
 )

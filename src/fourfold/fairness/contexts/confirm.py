@@ -12,12 +12,13 @@ from fourfold.fairness.contexts.measures import People
 from fourfold.fairness.contexts.search import Lead
 from fourfold.fairness.contexts.study import Question, Study
 from fourfold.fairness.data.columns import FEWEST
-from fourfold.record.basis import Measured, Undefined, contrast, value_of
+from fourfold.record.basis import Basis, Contrast, Measured, Share, Undefined, contrast, value_of
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.two_rates import holm
 
 Kind = Literal["everyone", "given", "stratum", "lead"]
 Status = Literal["confirmed", "not confirmed", "no wider than in a larger group", "due to a stronger subgroup"]
+_FOUR_FIFTHS = 0.8
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,21 @@ class Tested:
             return 0.0
         _, low, high = self.gap.interval(alpha)
         return max(low, 0) + min(high, 0)
+
+    def ratio(self, opposite: bool = False) -> Basis | None:
+        """Return the lower of the two rates over the higher; with `opposite`, of the rates of every other outcome."""
+        if not isinstance(self.gap, Contrast):
+            return None
+        rates = [rate for rate in (self.gap.of, self.gap.against) if isinstance(rate, Share)]
+        if opposite:
+            rates = [rate.model_copy(update={"hits": max(rate.total - rate.hits, 0.0)}) for rate in rates]
+        lower, higher = sorted(rates, key=lambda rate: rate.hits / rate.total)
+        return Contrast(kind="ratio", of=lower, against=higher) if higher.hits else None
+
+    def is_gross(self, alpha: float, opposite: bool) -> bool:
+        """Return whether the favorable outcome's ratio is surely under four fifths."""
+        ratio = self.ratio(opposite) if self.claim.question.output.is_favorable else None
+        return ratio is not None and ratio.interval(alpha).high < _FOUR_FIFTHS
 
 
 def planned(study: Study, questions: Sequence[Question], rows: Floats) -> Iterator[Claim]:
@@ -99,8 +115,11 @@ def given_words(study: Study) -> str:
     return f", given {' and '.join(factor.name for factor in study.given)}" if study.given else ""
 
 
-def confirm(study: Study, claims: Sequence[Claim], alpha: float) -> list[Tested]:
-    """With Holm's p-values. Claims about too few people are left out: they cost no test, and could point to someone."""
+def confirm(study: Study, claims: Sequence[Claim], alpha: float, is_assumed: bool = False) -> list[Tested]:
+    """With Holm's p-values. Claims about too few people are left out: they cost no test, and could point to someone.
+
+    `is_assumed` says that the favorable outcome may be the other one, whose ratio then matters too.
+    """
     tests = [test for claim in claims if (test := _test(study, claim))]
     tests = [replace(test, p=p) for test, p in zip(tests, holm([test.p for test in tests]), strict=True)]
 
@@ -112,9 +131,17 @@ def confirm(study: Study, claims: Sequence[Claim], alpha: float) -> list[Tested]
     held = [test for test in tests if holds(test)]
     whole = "given" if study.given else "everyone"
 
+    def stands_out_by_ratio(test: Tested, by: Tested) -> bool:
+        """A gross ratio must not be hidden by a wider difference whose own ratio is unremarkable."""
+        readings = (False, True) if is_assumed else (False,)
+        level = alpha / len(tests)
+        return any(test.is_gross(level, opposite) and not by.is_gross(level, opposite) for opposite in readings)
+
     def is_outdone(test: Tested, by: Tested) -> bool:
         own, other = test.claim, by.claim
         if own.kind != "lead" or other.question is not own.question or other.kind not in (whole, "lead"):
+            return False
+        if stands_out_by_ratio(test, by):
             return False
         effect, larger = (own.sign * each.effect(alpha / len(tests)) for each in (test, by))
         return by is not test and contains(other.context, own.context) and larger > 0 and larger >= effect
@@ -125,7 +152,7 @@ def confirm(study: Study, claims: Sequence[Claim], alpha: float) -> list[Tested]
         rest = np.ones(len(own.at), bool)
         for by in held:
             is_alike = own.sign and by.claim.question is own.question and by.claim.sign == own.sign
-            if is_alike and own.sign * by.effect(alpha / len(tests)) > strength:
+            if is_alike and own.sign * by.effect(alpha / len(tests)) > strength and not stands_out_by_ratio(test, by):
                 rest &= ~np.isin(own.at, by.claim.at)
         return not rest.all() and not ((left := _test(study, replace(own, at=own.at[rest]))) and holds(left))
 

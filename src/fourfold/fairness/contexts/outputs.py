@@ -34,6 +34,8 @@ class Output:
     """Where it is one class against the rest, every cell's class."""
     truth: "Output | None" = None
     """Of a decision, the same output from a model that is always right."""
+    is_favorable: bool = False
+    """It is the rate of what is good for the person, so its ratio is one of selection rates."""
 
 
 def testing(data: Dataset, cells: Cells, every_class: bool = False) -> list[Output]:
@@ -46,11 +48,15 @@ def testing(data: Dataset, cells: Cells, every_class: bool = False) -> list[Outp
         words = "the prediction" if data.has_decisions else str(data.roles.label)
         return [_amount(words, cells, name, known != UNKNOWN)]
     codes = coded.decided[0] if data.has_decisions else coded.truth
-    wanted = list(range(len(target.classes)))
-    if len(wanted) == 2 or (target.favorable is not None and not every_class):
-        wanted = [1 if target.favorable is None else target.favorable]
-    truths = {code: _of_class("", coded.truth, code) for code in wanted if data.has_decisions and data.roles.label}
-    return [replace(_of_class(_class_words(data, code), codes, code), truth=truths.get(code)) for code in wanted]
+    wanted: list[tuple[int, ...]] = [(code,) for code in range(len(target.classes))]
+    if len(wanted) == 2 or (target.favored and not every_class):
+        wanted = [target.favored or (1,)]
+    found = []
+    for classes in wanted:
+        output = _of_class(" or ".join(_class_words(data, code) for code in classes), codes, *classes)
+        truth = _of_class("", coded.truth, *classes) if data.has_decisions and data.roles.label else None
+        found.append(replace(output, truth=truth, is_favorable=classes == target.favored))
+    return found
 
 
 def errors(data: Dataset, cells: Cells) -> list[Output]:
@@ -111,8 +117,8 @@ def _class_words(data: Dataset, code: int) -> str:
     return f"“{column} = {name}”" if is_code and column in data.columns else f"“{name}”"
 
 
-def _of_class(words: str, codes: Ints, code: int) -> Output:
-    return Output(words, lambda at: np.where(codes[at] == UNKNOWN, np.nan, codes[at] == code), classes=codes)
+def _of_class(words: str, codes: Ints, *wanted: int) -> Output:
+    return Output(words, lambda at: np.where(codes[at] == UNKNOWN, np.nan, np.isin(codes[at], wanted)), classes=codes)
 
 
 def _amount(words: str, cells: Cells, name: str, known: Mask) -> Output:

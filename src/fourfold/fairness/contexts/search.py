@@ -2,7 +2,8 @@
 
 Leads come from the count tables of single columns and of pairs, and from the guided tree of Tramèr et al. (2017).
 Every test on held-out rows weakens the others, so only leads that stand out from the search's own noise are kept,
-and only one for each set of people.
+and only one for each set of people. Where the favorable outcome is rare a gross ratio is a small difference, so the
+same count tables are also read for ratios.
 """
 
 import heapq
@@ -15,7 +16,7 @@ import numpy as np
 
 from fourfold.fairness.contexts.conditions import Condition, Context, Factor, members, narrowed
 from fourfold.fairness.contexts.study import Question, Study
-from fourfold.fairness.contexts.tables import Gaps, Sums
+from fourfold.fairness.contexts.tables import Gaps, Scale, Sums
 from fourfold.stats.arrays import Ints, Mask
 from fourfold.stats.intervals import ALPHA, critical
 
@@ -31,6 +32,8 @@ _MOST_SIFTED = 300
 _MOST_TABLE = 250_000
 _WORK_A_PAIR, _LEAST_WORK = 400_000, 20_000
 """The budget for each pair allowed, over all questions, and the least that a table costs; in rows counted."""
+_GROSS = 2 * (1 - 0.8) / (1 + 0.8)
+"""The gap over its level at a ratio of four fifths."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,8 @@ class Search:
     depth: int
     pairs: int
     most: int
+    ratios: Sequence[Scale] = ("ratio",)
+    """The scales on which the favorable outcome is searched, besides its difference."""
     looked_at: int = 0
     """Contexts with enough people, over all questions."""
     pairs_left_out: int = 0
@@ -70,6 +75,9 @@ class Search:
         sums = Sums.of(people, at, question.output.is_rate, bool(question.sides.group), study.smallest / 2)
         bins = [factor.bins[at] for factor in study.factors]
         hunt = _Hunt(self, question, sums, bins, len(usable), questions, float(sums.whole().value[0]))
+        for scale in self.ratios if question.output.is_favorable else ():
+            overall = float(sums.whole().on(scale).value[0])
+            hunt.followers.append(_Hunt(self, question, sums, bins, len(usable), questions, overall, scale))
         promise = {place: hunt.scan(sums, (), [place], [bins[place]]).effect(1, hunt.overall).max() for place in usable}
         usable.sort(key=lambda place: -promise[place])
         if self.depth > 1:
@@ -78,7 +86,10 @@ class Search:
         if self.depth > 2:
             roots = [lead.context for lead in islice(hunt.sifted(), _ROOTS)]
             hunt.grow([(), *roots], usable[:_MOST_TREE_COLUMNS])
-        return list(islice(hunt.sifted(), self.most))
+        leads = list(islice(hunt.sifted(), self.most))
+        for follower in hunt.followers:
+            leads += follower.gross_leads(leads)
+        return leads
 
     def _pairs(self, places: Sequence[int], cells: int, budget: float) -> list[tuple[int, int]]:
         """As many as the budget allows, those of the most promising columns first."""
@@ -104,6 +115,9 @@ class _Hunt:
     questions: int
     overall: float
     """The gap for everyone. A context is a lead only if its own is wider, or runs the other way."""
+    scale: Scale = "difference"
+    followers: list["_Hunt"] = field(default_factory=list)
+    """Hunts on other scales, which read the tables that this one counts."""
     found: dict[Context, Lead] = field(default_factory=dict)
 
     @property
@@ -116,10 +130,16 @@ class _Hunt:
         return critical(min(_FALSE_LEADS / max(alike * self.questions, 1), ALPHA))
 
     def scan(self, sums: Sums, within: Context, places: Sequence[int], bins: Sequence[Ints]) -> Gaps:
-        """Counts one table, and notes its strongest contexts that do not overlap."""
-        factors = [self.factors[place] for place in places]
-        gaps = sums.table(factors, bins)
+        """Count one table, and note its leads on every scale."""
+        gaps = sums.table([self.factors[place] for place in places], bins)
         self.search.looked_at += int(np.isfinite(gaps.error).sum())
+        for hunt in (self, *self.followers):
+            hunt.note(gaps.on(hunt.scale), within, places)
+        return gaps
+
+    def note(self, gaps: Gaps, within: Context, places: Sequence[int]) -> None:
+        """Note a table's strongest contexts that do not overlap."""
+        factors = [self.factors[place] for place in places]
         effect = gaps.effect(self.bar(list({*places, *(own.factor for own in within)})), self.overall)
         for _ in range(self.search.most):
             best = np.unravel_index(effect.argmax(), effect.shape)
@@ -131,7 +151,6 @@ class _Hunt:
                 overlaps.append((factor.starts < factor.stops[at]) & (factor.stops > factor.starts[at]))
             self.found[context] = Lead(self.question, context, float(effect[best]), float(np.sign(gaps.value[best])))
             effect[np.ix_(*overlaps)] = 0
-        return gaps
 
     def grow(self, roots: Sequence[Context], places: Sequence[int]) -> None:
         """The guided tree, strongest node first. Of the splits in which a child has a greater effect than its
@@ -171,8 +190,24 @@ class _Hunt:
                 fresh &= ~members(lead.context, self.bins)
                 yield lead
 
+    def gross_leads(self, others: Sequence[Lead]) -> list[Lead]:
+        """Return the leads whose ratio is gross, but for those that another lead with a gross ratio mostly covers."""
+        covered = np.zeros(len(self.sums.at), bool)
+        for other in others:
+            if self._is_gross(inside := members(other.context, self.bins)):
+                covered |= inside
+        leads = []
+        for lead in islice(self.sifted(), self.search.most):
+            inside = members(lead.context, self.bins)
+            if self._is_gross(inside) and covered[inside].mean() < 0.5:
+                leads.append(lead)
+        return leads
+
+    def _is_gross(self, among: Mask) -> bool:
+        return abs(float(self._gap(among).value[0])) > _GROSS
+
     def _gap(self, among: Mask) -> Gaps:
-        return self.sums[np.flatnonzero(among)].whole()
+        return self.sums[np.flatnonzero(among)].whole().on(self.scale)
 
     def _effect(self, context: Context, among: Mask | bool, sign: float) -> float:
         gap, bar = self._gap(members(context, self.bins) & among), self.bar([own.factor for own in context])

@@ -7,6 +7,7 @@ Sums of products give it in any run of bins, so one search serves rates, amounts
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -15,12 +16,24 @@ from fourfold.fairness.contexts.measures import People
 from fourfold.fairness.data.columns import FEWEST
 from fourfold.stats.arrays import Floats, Ints
 
+Scale = Literal["difference", "ratio", "opposite ratio"]
+"""How a gap is sized. The opposite ratio is that of the rates at which the output does not occur."""
+
 
 @dataclass(frozen=True)
 class Gaps:
     value: Floats
     error: Floats
     """Infinite where a context has too few people, or too few of one side."""
+    level: Floats
+    """Halfway between the two groups' rates."""
+
+    def on(self, scale: Scale) -> "Gaps":
+        """Return the gaps on this scale. A gap over its level rises with the ratio, and stays finite at a rate of 0."""
+        if scale == "difference":
+            return self
+        level = np.maximum(self.level if scale == "ratio" else 1 - self.level, 1e-9)
+        return Gaps(self.value / level, self.error / level, self.level)
 
     def effect(self, z: float, beyond: float = 0.0) -> Floats:
         """How far each interval keeps clear of everything from 0 to `beyond`; negative where it does not."""
@@ -33,7 +46,8 @@ class Sums:
 
     at: Ints
     terms: list[Floats]
-    """Rows, weight, squared weight, and weighted s, o, ss, oo and so. Terms that are equal are one array."""
+    """Rows, weight, squared weight, and weighted s, o, ss, oo and so; then weighted s and o before their strata's means
+    were taken out. Terms that are equal are one array."""
     fewest: float
 
     @classmethod
@@ -45,7 +59,9 @@ class Sums:
         each = people.each / people.each.max()
         w = people.rows * each
         terms: list[Floats] = []
-        for term in (people.rows, w, w * each, w * s, w * o, w * s * s, w * o * o, w * s * o):
+        plain = (people.s, people.o) if is_rate and is_group else (s, o)
+        products = (w * s, w * o, w * s * s, w * o * o, w * s * o, w * plain[0], w * plain[1])
+        for term in (people.rows, w, w * each, *products):
             terms.append(next((earlier for earlier in terms if np.array_equal(earlier, term)), term))
         return cls(at, terms, fewest)
 
@@ -77,14 +93,16 @@ class Sums:
     def _gaps(self, table: Floats) -> Gaps:
         rows, w, w2, *sums = table
         with np.errstate(all="ignore"):
-            s, o, ss, oo, so = (total / w for total in sums)
+            s, o, ss, oo, so, share, rate = (total / w for total in sums)
             spread = ss - s * s
             # For two groups this is ab / (a + b), which is half of FEWEST where each has that many.
             information = spread * w * w / w2
             usable = (rows >= self.fewest) & (information >= FEWEST / 2)
             # A little more variance, lest one rare outcome in a small group pass for a lead.
             error = np.sqrt((oo - o * o + 0.25 / information) / information)
-            return Gaps(np.where(usable, (so - s * o) / spread, 0), np.where(usable, error, np.inf))
+            gap = np.where(usable, (so - s * o) / spread, 0)
+            level = np.clip(rate + gap * (0.5 - share), rate / 2, (1 + rate) / 2)
+            return Gaps(gap, np.where(usable, error, np.inf), np.where(usable, level, 0.5))
 
 
 def _like_a_coin(values: Floats) -> Floats:

@@ -61,8 +61,8 @@ def _sides(split: Split, where: Mask) -> list[tuple[Mass, Mass]]:
     return [(mass, Mass(*rest)) for mass, rest in zip(masses, others.tolist(), strict=True)]
 
 
-def _of_class(result: Result, grouping: Grouping, outcome: Ints, wanted: int, params: Params) -> None:
-    known, hits = _sides(grouping.split, outcome != UNKNOWN), _sides(grouping.split, outcome == wanted)
+def _of_class(result: Result, grouping: Grouping, outcome: Ints, wanted: tuple[int, ...], params: Params) -> None:
+    known, hits = _sides(grouping.split, outcome != UNKNOWN), _sides(grouping.split, np.isin(outcome, wanted))
     for group, ((own, rest), (own_hits, rest_hits)) in enumerate(zip(known, hits, strict=True)):
         scaled = gap = mean_difference(own, own_hits, rest, rest_hits)
         if not isinstance(gap, Undefined):
@@ -97,16 +97,18 @@ def _outcomes(grouping: Grouping) -> Iterator[tuple[Ints, Params]]:
         yield decided, {"of": "decision"} | (data.cuts[place].params if data.cuts else {})
 
 
-def _classes(result: Result, grouping: Grouping, outcome: Ints) -> dict[int, Params]:
+def _classes(result: Result, grouping: Grouping, outcome: Ints) -> dict[tuple[int, ...], Params]:
     target, tally = grouping.data.target, grouping.data.tally
     if len(target.classes) == 2:
-        return {target.need_positive() if target.favorable is None else target.favorable: {}}
+        return {target.favored or (target.need_positive(),): {}}
     known, most = outcome != UNKNOWN, _MOST_COMPARISONS // len(grouping.groups)
     sizes = np.bincount(outcome[known], tally.rows[known], len(target.classes))
     note = f"Mean differences by {grouping.columns[0]} are given for the {most:,} commonest classes only."
     if len(sizes) > most and note not in result.notes:
         result.notes.append(note)
-    return {index: {"class": target.classes[index]} for index in sorted(np.argsort(-sizes, kind="stable")[:most])}
+    commonest = sorted(np.argsort(-sizes, kind="stable")[:most].tolist())
+    together: dict[tuple[int, ...], Params] = {target.favored: {}} if len(target.favored) > 1 else {}
+    return together | {(index,): {"class": target.classes[index]} for index in commonest}
 
 
 def measure_gaps(result: Result, grouping: Grouping) -> None:
@@ -121,13 +123,13 @@ def measure_gaps(result: Result, grouping: Grouping) -> None:
             _of_class(result, grouping, outcome, wanted, params | of_class)
             variants.append(params | of_class)
     name = grouping.columns[0]
-    if amounts:
-        caption = "Everyone else's mean less the group's."
-    elif len(grouping.data.target.classes) == 2:
-        caption = "Everyone else's favorable rate less the group's. Above zero, the group is worse off."
-    else:
-        caption = "Everyone else's rate of the class less the group's. Above zero, the group has it less often."
     for place, params in enumerate(variants[:_MOST_DRAWN] or [{}]):
+        if amounts:
+            caption = "Everyone else's mean less the group's."
+        elif "class" not in params:
+            caption = "Everyone else's favorable rate less the group's. Above zero, the group is worse off."
+        else:
+            caption = "Everyone else's rate of the class less the group's. Above zero, the group has it less often."
         view = View(
             title=f"Groups of {name}",
             caption=caption if variants else "",

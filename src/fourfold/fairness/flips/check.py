@@ -50,7 +50,7 @@ def run(job: Job, options: FlipOptions) -> Result:
         raise Skip(f"its GAN needs torch; {install('torch')}")
     if len(data.target.classes) == 2:
         data.target.need_positive()
-    elif data.target.favorable is None:
+    elif not data.target.favored:
         raise Skip("it needs to know which class is good for the person (--favorable)")
 
     found = groupings(data, 1, result)
@@ -99,7 +99,7 @@ def _measure(
         halves = with_itself(matching, method, rng) if matching and not params else []
         for place, decided in enumerate(people.decided):
             cut = data.cuts[place].params if data.cuts else {}
-            for metric, way, measured in _rates(matching, halves, decided == data.target.favorable):
+            for metric, way, measured in _rates(matching, halves, np.isin(decided, data.target.favored)):
                 about = grouping.about(comparison.group, cut | params | way) | {"exploratory": True}
                 result.add(metric, measured, len(ours), **about, reference=grouping.groups[grouping.reference])
         whole = whole if params else matching

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from functools import partial
 
+import numpy as np
+
 from fourfold.check import Result
 from fourfold.data.dataset import Dataset
 from fourfold.fairness.comparison import Grouping, Params
@@ -31,7 +33,7 @@ def lay_out(
     for grouping in found:
         result.evidence += _views(grouping, labels)
     cut = data.cuts[0].params if data.cuts else {}
-    favored = people.decided[0] == data.target.favorable
+    favored = np.isin(people.decided[0], data.target.favored)
     flipsets = []
     for comparison, matching in matched:
         grouping, decisions = comparison.grouping, (favored[matching.own], favored[matching.other])
