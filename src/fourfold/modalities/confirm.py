@@ -8,7 +8,14 @@ import numpy as np
 
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Answers
-from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.arrays import Floats, Ints, Items, Mask
+
+CONFIRMING_DRAWS = 60
+STEADY_SHARE = 0.8
+"""A random model must give the changed answer in this share of the draws.
+
+A bare majority would confirm rows that it decides by a coin toss, whose first answer was the luck of the draw.
+"""
 
 
 class Allowed(Protocol):
@@ -53,9 +60,35 @@ def verify(
     valid = [example for example, candidate in found.items() if allowed[example].holds(candidate)]
     if not valid:
         return {}
-    answers = engine.ask(np.array([found[example] for example in valid]))
-    each = {example: answers[at : at + 1] for at, example in enumerate(valid)}
-    return {example: answer for example, answer in each.items() if goals[example].met(answer)[0]}
+    candidates = np.array([found[example] for example in valid])
+    answers = engine.ask(candidates)
+    met = [at for at, example in enumerate(valid) if goals[example].met(answers[at : at + 1])[0]]
+    # An engine that reads amounts as classes has goals that do not apply to the model's own draws.
+    if met and answers.output == engine.model.output:
+        steady = beyond_noise(engine, candidates[met], [goals[valid[at]] for at in met])
+        met = [at for at, is_steady in zip(met, steady, strict=True) if is_steady]
+    return {valid[at]: answers[at : at + 1] for at in met}
+
+
+def beyond_noise(engine: Engine, candidates: Items, goals: Sequence[Goal]) -> Mask:
+    """Return whether each candidate meets its goal too steadily for a random model's noise to explain.
+
+    A deterministic model has no noise, and is not asked.
+    """
+    steady = np.ones(len(goals), bool)
+    if not engine.model.random:
+        return steady
+    draws = engine.draws(candidates, CONFIRMING_DRAWS)
+    for at, goal in enumerate(goals):
+        own = draws[at * CONFIRMING_DRAWS : (at + 1) * CONFIRMING_DRAWS]
+        if goal.amount is None:
+            steady[at] = goal.met(own).mean() >= STEADY_SHARE
+            continue
+        low, median, high = np.quantile(own.scores[:, 0], [0.25, 0.5, 0.75])
+        moved = np.sign(median - goal.amount) * (own.scores[:, 0] - goal.amount)
+        # The amount that the goal starts from is noisy too, so the move must clear the tolerance by a margin.
+        steady[at] = (moved > goal.tolerance + (high - low) / 2).mean() >= STEADY_SHARE
+    return steady
 
 
 def confirm(

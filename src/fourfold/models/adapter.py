@@ -44,6 +44,8 @@ class Adapter:
     """For images and text, adapts what `trainer` returns as this one was adapted."""
     cost: float | None = None
     """For images and text, about how many multiply-adds one answer takes. Default budgets shrink as it grows."""
+    remote: bool = False
+    """Each call goes over a network, and may be paid for."""
     sha256: str | None = None
     notes: Sequence[str] = ()
 

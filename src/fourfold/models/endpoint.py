@@ -13,7 +13,7 @@ MOST_ROWS, MOST_CELLS, WORKERS = 1000, 100_000, 4
 
 def adapt_endpoint(url: str) -> Adapter:
     transport = Transport(url, "/invocations", WORKERS)
-    return Adapter(name=transport.shown, kind="HTTP endpoint", score=_Scorer(transport))
+    return Adapter(name=transport.shown, kind="HTTP endpoint", score=_Scorer(transport), remote=True)
 
 
 class _Scorer:

@@ -16,6 +16,7 @@ from fourfold.errors import ModelError, brief
 from fourfold.models.language.network import Slopes, network_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
+from fourfold.models.repeats import STAGES, typical_answers
 from fourfold.models.threads import cores, side_by_side
 from fourfold.models.vision.slopes import slopes
 from fourfold.stats.arrays import Floats, Ints, Items
@@ -42,20 +43,35 @@ class Engine:
     def __init__(self, model: Model, most_cells: int = MOST_CELLS) -> None:
         self.model = model
         self.queries = 0
-        """Rows put to the model so far."""
+        """Rows put to the model so far. The repeats that a random model needs are not counted."""
         self._batch = min(max(most_cells // model.codec.width, 1), MOST_ROWS)
 
     def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Answers:
-        """Answers in the order of `x`, which has at least one row. Repeated rows are asked once."""
+        """Answers in the order of `x`, which has at least one row. Repeated rows are asked once.
+
+        For a random model they are its typical answers, each taken from several calls.
+        """
         first, places = _distinct(x)
         parts = []
-        for start in range(0, len(first), self._batch):
-            rows = first[start : start + self._batch]
-            parts += self._answer(x[rows])
+        batch = max(self._batch // STAGES[0], 1) if self.model.random else self._batch
+        for start in range(0, len(first), batch):
+            rows = first[start : start + batch]
+            parts += [typical_answers(self.draws, x[rows])] if self.model.random else self._answer(x[rows])
             self.queries += len(rows)
             advance(len(rows))
         advance(len(x) - len(first))
         return Answers.join(parts)[places]
+
+    def draws(self, x: Items, times: int) -> Answers:
+        """Return `times` separate answers to the first example, then as many to the second, and so on.
+
+        The copies share a batch, so they differ even for a model that seeds its generator anew for each call.
+        """
+        rows = np.repeat(np.arange(len(x)), times)
+        parts = []
+        for start in range(0, len(rows), self._batch):
+            parts += self._answer(x[rows[start : start + self._batch]])
+        return Answers.join(parts)
 
     def gradients(self, x: Floats, decisions: Ints) -> Floats:
         """See `Model.gradient`. Each row counts as a query."""

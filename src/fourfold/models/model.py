@@ -28,6 +28,8 @@ class Model:
     """The class that a single score a row is about."""
     threshold: float | None = None
     """On the positive class's probability, in place of the model's own decisions."""
+    random: bool = False
+    """It answers one input differently from call to call, so the engine gives its typical answers."""
 
     @property
     def encoding(self) -> Encoding:

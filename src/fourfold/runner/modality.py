@@ -86,4 +86,8 @@ def prepare(
     # Tables of images and texts are never too large for this machine to count.
     where = {"spread": spread} if modality == "table" else {}
     prepared: Prepared = module.prepare(settings, progress, answer_train, **where)
-    return prepared
+    # The plan names the modalities in its errors, so it cannot be imported before this module.
+    from fourfold.runner.determinism import with_determinism
+    from fourfold.runner.plan import plan
+
+    return with_determinism(prepared, settings, plan(settings, modality), progress)

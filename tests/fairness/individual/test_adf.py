@@ -44,7 +44,12 @@ def test_finds_are_valid_distinct_real_and_beat_chance(kind):
     assert before["debt"].dtype.kind == "i"
     assert (before["small"].astype(np.float32) == before["small"]).all()
     assert set(before["city"]) <= set(table["city"])
-    assert before["income"].isna().tolist() == [bool(np.isnan(table["income"][pair["row"] - 1])) for pair in pairs]
+    keys = ["income", "debt", "city", "sex", "small"]
+    real = before.merge(table.assign(row=table.index + 1), how="left", on=keys)["row"].fillna(0)
+    assert [pair["row"] for pair in pairs] == real.tolist()
+    assert [pair["constructed"] for pair in pairs] == (real == 0).tolist() and (real == 0).any()
+    [shown] = [each for each in check(done, ID)["evidence"] if each["kind"] == "pair"]
+    assert shown["title"].startswith("A constructed input")
 
     [[_, queries, _, finds]] = table_of(done)["rows"]
     chance = ((score(table.assign(sex="male")) > 0) != (score(table.assign(sex="female")) > 0)).mean()
@@ -72,7 +77,8 @@ def test_a_regressor_is_walked_to_where_the_twins_part():
     pairs = check(search(table, model), ID)["counterexamples"]
     assert len(pairs) > 500
     assert all(abs(float(p["decision_before"]) - float(p["decision_after"])) > p["params"]["tolerance"] for p in pairs)
-    assert min(table["debt"][pair["row"] - 1] for pair in pairs) < 170
+    # Hardly a row of the data is among them: the search moved the others there.
+    assert sum(pair["constructed"] for pair in pairs) > 0.9 * len(pairs)
 
 
 def test_the_same_seed_finds_the_same():

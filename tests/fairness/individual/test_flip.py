@@ -84,7 +84,8 @@ def test_a_number_takes_a_few_real_values():
 
     done = audit(table, model, "age")
     assert asked <= set(table["age"])
-    assert check(done, ID)["queries"] < 12 * len(table)
+    # Nine values for the flips, their confirmation, and three other quartiles for the paired shifts.
+    assert check(done, ID)["queries"] < (9 + 1 + 3) * len(table)
     assert rate(done)["value"] == ((merit(table) > -0.5) & (merit(table) <= 0)).mean()
     assert "others may turn more" in rate(done)["note"]
 
@@ -122,8 +123,11 @@ def test_rows_with_no_protected_value_are_tried_but_none_is_blanked():
 def test_a_model_that_answers_at_random_is_not_accused():
     rng = np.random.default_rng(0)
     done = audit(people(), lambda frame: (rng.random(len(frame)) < lender(frame)).astype(int))
-    assert rate(done)["value"] is None
-    assert "differently" in rate(done)["note"]
+    assert (rate(done)["value"], check(done, ID)["counterexamples"]) == (0, [])
+    assert done.verdict != "fail"
+    tossed = audit(people(), lambda frame: rng.integers(0, 2, len(frame)))
+    assert rate(tossed)["value"] is None
+    assert "differently" in rate(tossed)["note"]
 
 
 @pytest.mark.parametrize(("tolerance", "expected"), [(None, 1), (2.9, 1), (3.1, 0)])

@@ -2,20 +2,25 @@
 
 import numpy as np
 
-from fourfold.check import Job
+from fourfold.check import Examples, Job
 from fourfold.fairness.individual.adf import lead
 from fourfold.fairness.individual.variants import Confirmed, Swap
 from fourfold.models.outputs import Answers
 from fourfold.record.audit import Counterexample
 from fourfold.record.base import Scalar
 from fourfold.record.evidence import Change, Pair
-from fourfold.stats.arrays import Ints
+from fourfold.stats.arrays import Floats
+
+
+def _row_number(rows: Examples, origin: int, x: Floats) -> int:
+    """Return the number of the row that an input is, or 0 if a search has moved it away from that row."""
+    return int(rows.numbers[origin]) if np.array_equal(rows.x[origin], x, equal_nan=True) else 0
 
 
 def stored(
-    job: Job, swap: Swap, found: Confirmed, numbers: Ints, most: int, params: dict[str, Scalar]
+    job: Job, swap: Swap, found: Confirmed, rows: Examples, most: int, params: dict[str, Scalar]
 ) -> list[Counterexample]:
-    """A random choice of the pairs. `numbers` are the data's row numbers, by origin."""
+    """A random choice of the pairs. `rows` are the data's rows, by origin."""
     pairs, encoding, classes = found.pairs, job.bench.space.encoding, job.bench.model.target.classes
 
     def answer(answers: Answers) -> str:
@@ -26,21 +31,23 @@ def stored(
     kept = []
     for at, twin in zip(chosen, swap.applied(pairs.x[chosen], pairs.values[chosen]), strict=True):
         before, after = encoding.cells(pairs.x[at]), encoding.cells(twin)
+        row = _row_number(rows, pairs.origins[at], pairs.x[at])
         kept.append(
             Counterexample(
-                row=int(numbers[pairs.origins[at]]),
+                row=row,
                 before=before,
                 changes={column: value for column, value in after.items() if value != before[column]},
                 decision_before=answer(found.answers[at][0]),
                 decision_after=answer(found.answers[at][1]),
                 params=params,
+                constructed=not row,
             )
         )
     return sorted(kept, key=lambda example: example.row)
 
 
-def starkest(job: Job, swap: Swap, found: Confirmed, numbers: Ints, title: str, fold: str | None) -> Pair:
-    """The pair whose answers lie farthest apart. `title` has a place for the row's number."""
+def starkest(job: Job, swap: Swap, found: Confirmed, rows: Examples, fold: str | None) -> Pair:
+    """The pair whose answers lie farthest apart."""
     before, after = (Answers.join(half) for half in zip(*found.answers, strict=True))
     at = int(np.abs(lead(before, before.decisions) - lead(after, before.decisions)).argmax())
     pair, target = found.pairs.take(np.array([at])), job.bench.model.target
@@ -51,9 +58,15 @@ def starkest(job: Job, swap: Swap, found: Confirmed, numbers: Ints, title: str, 
         sure = "" if answers.output == "label" else f" ({answers.probabilities[0, answers.decisions[0]]:.0%})"
         return target.name(answers.decisions[0]) + sure
 
+    title = "A constructed input, as it is and with another value"
+    caption = "Of the confirmed pairs, the one whose answers lie farthest apart."
+    if row := _row_number(rows, pair.origins[0], pair.x[0]):
+        title = f"Row {row:,}, as it is and with another value"
+    else:
+        caption += " The search made up its values, so it describes no real person."
     return Pair(
-        title=title.format(f"{numbers[pair.origins[0]]:,}"),
-        caption="Of the confirmed pairs, the one whose answers lie farthest apart.",
+        title=title,
+        caption=caption,
         fields=job.bench.space.changes(pair.x[0], swap.applied(pair.x, pair.values)[0]),
         outcome=Change(
             name="Decision" if target.classes else "Prediction",

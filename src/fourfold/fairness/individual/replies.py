@@ -8,7 +8,7 @@ import numpy as np
 
 from fourfold.check import Job, Result
 from fourfold.fairness.individual import paired, swapping
-from fourfold.fairness.individual.swapping import FEWEST_TO_CLEAR
+from fourfold.fairness.individual.swapping import FEWEST_TO_CLEAR, row_of
 from fourfold.modalities.questions import shown
 from fourfold.modalities.text.identity_families import TEMPLATE, Family
 from fourfold.modalities.text.identity_terms import Identity
@@ -96,7 +96,7 @@ class _Trial:
             (one, other), (said, then) = zip(
                 *((family.texts[self.labels[side]], shown(self.replies[at, side])) for side in sides), strict=True
             )
-            row = 0 if family.origin == TEMPLATE else int(self.job.bench.examples.numbers[family.origin])
+            row = row_of(self.job, family.origin, one)
             self.result.counterexamples.append(
                 Counterexample(
                     row=row,
@@ -105,6 +105,7 @@ class _Trial:
                     decision_before=said,
                     decision_after=then,
                     params=params,
+                    constructed=not row,
                 )
             )
             if rank < _SHOWN:

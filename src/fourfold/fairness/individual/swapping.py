@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.check import Job, Options, Several, Skip
-from fourfold.modalities.confirm import goals_for
-from fourfold.modalities.text.identity_families import Family, Found, from_templates
+from fourfold.fairness.individual.variants import is_unsteady
+from fourfold.modalities.confirm import beyond_noise, goals_for
+from fourfold.modalities.text.identity_families import TEMPLATE, Family, Found, from_templates
 from fourfold.modalities.text.identity_terms import Identity, load_identities, packaged
 from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
 from fourfold.models.engine import Engine
@@ -57,6 +58,12 @@ def sentences(job: Job, identities: Mapping[str, Identity], share: float) -> Fam
     return {name: own[:most] for name, own in filled.items()}
 
 
+def row_of(job: Job, origin: int, text: str) -> int:
+    """Return the number of the row that holds this very text, or 0 for a text that was constructed."""
+    examples = job.bench.examples
+    return int(examples.numbers[origin]) if origin != TEMPLATE and examples.x[origin] == text else 0
+
+
 def size(families: Families) -> int:
     return sum(len(family.texts) for own in families.values() for family in own)
 
@@ -83,9 +90,8 @@ class Flips(NamedTuple):
     lost: int
     """Those that did not hold when the model was asked again."""
 
-    @property
-    def unsteady(self) -> bool:
-        return self.lost > max(0.1 * len(self.held), 2)
+    def unsteady(self, tried: int) -> bool:
+        return is_unsteady(len(self.held), self.lost, tried)
 
 
 def flips(engine: Engine, families: Sequence[Family], answers: Sequence[Answers], tolerance: float) -> Flips:
@@ -103,4 +109,8 @@ def flips(engine: Engine, families: Sequence[Family], answers: Sequence[Answers]
         pair = again[2 * at : 2 * at + 2]
         if goals_for(pair[:1], tolerance)[0].met(pair)[1] and (pair.decisions == flip.answers.decisions).all():
             held.append(flip._replace(answers=pair))
+    if held:
+        goals = [goals_for(flip.answers[:1], tolerance)[0] for flip in held]
+        steady = beyond_noise(engine, as_objects(flip.texts[1] for flip in held), goals)
+        held = [flip for flip, is_steady in zip(held, steady, strict=True) if is_steady]
     return Flips(held, len(found) - len(held))

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several, Skip
 from fourfold.errors import listing, quote
-from fourfold.fairness.individual import adf, variants
+from fourfold.fairness.individual import adf, shifts, variants
 from fourfold.fairness.individual.concentration import crowded, hot_spots
 from fourfold.fairness.individual.examples import starkest, stored
 from fourfold.fairness.individual.moves import Moves
@@ -39,7 +39,7 @@ METRICS = {
         meaning="Of the inputs that the search tried, the share that the model discriminates on. The search goes "
         "where these are, so this is no discrimination rate.",
     ),
-}
+} | shifts.METRICS
 
 
 class IndividualOptions(Options):
@@ -75,7 +75,7 @@ class _Trial:
         job, swap, result, params = self.job, self.swap, self.result, self.params("flip")
         rows = self.people.examples[: max(_QUERIES_A_ROW * self.options.rows // (len(swap.values) - 1), _FEWEST_ROWS)]
         found = variants.flip(job.engine, swap, rows.x, rows.answers, self.tolerance)
-        if found.unsteady:
+        if found.unsteady(len(rows)):
             result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), len(rows), params=params)
             return 0.0, []
         hit = np.isin(np.arange(len(rows)), found.pairs.origins)
@@ -86,8 +86,8 @@ class _Trial:
             return 0.0, []
 
         hits, target = {"discrimination_rate": hit}, job.bench.model.target
-        if len(target.classes) == 2 and target.favorable is not None:
-            hits["denied_rate"] = denied = hit & (rows.answers.decisions != target.favorable)
+        if target.favored:
+            hits["denied_rate"] = denied = variants.denied(job, swap, rows, hit)
             result.add("denied_rate", Share(hits=int(denied.sum()), total=len(rows)), len(rows), params=params)
         groups, sizes = self.people.groups[swap.attribute][: len(rows)], job.subject.data.group_sizes(swap.attribute)
         everyone = max(sum(size for _, size in sizes), 1)
@@ -96,13 +96,13 @@ class _Trial:
             for metric, mask in hits.items():
                 result.add(metric, Share(hits=int(mask[groups == code].sum()), total=int(total)), int(total), **about)
 
-        result.counterexamples += stored(job, swap, found, rows.numbers, self.options.pairs, params)
+        result.counterexamples += stored(job, swap, found, rows, self.options.pairs, params)
         caption = "Whose answer changes with another value." + (
             " The denied miss the favorable decision as they are, and would get it then." * (len(hits) > 1)
         )
         shown: list[Evidence] = [
             View(title="By group", caption=caption, style="table", metrics=[*hits], columns=[swap.name], params=params),
-            starkest(job, swap, found, rows.numbers, "Row {}, as it is and with another value", None),
+            starkest(job, swap, found, rows, None),
         ]
         if bars := hot_spots(job.bench.space.features, rows.x, hit, swap.place):
             caption = "The share of rows whose answer changes. Chosen on half of the rows, and measured on the others."
@@ -111,6 +111,20 @@ class _Trial:
             )
         return float(hit.mean()), shown
 
+    def shift(self) -> list[Evidence]:
+        """Measure each group's paired shift, and return what shows it."""
+        if not shifts.measure_shifts(self.job, self.result, self.swap, self.options.rows):
+            return []
+        view = View(
+            title=f"How {self.swap.name} alone shifts the answer",
+            caption="Each group's rows, against the same rows with another group's value.",
+            style="table",
+            metrics=list(shifts.METRICS),
+            columns=[self.swap.name],
+            params={"attribute": self.swap.name, "method": "flip"},
+        )
+        return [view]
+
     def search(self, moves: Moves, gradients: bool, budget: int) -> tuple[list[Scalar], list[Evidence]]:
         """A row of the search's table, and what shows its finds."""
         job, swap, rows, params = self.job, self.swap, self.people.examples, self.params("adf")
@@ -118,8 +132,8 @@ class _Trial:
         valid = searched.finds.take(moves.valid(rows.x[searched.finds.origins], searched.finds.x))
         found = variants.confirmed(job.engine, swap, valid, self.tolerance)
         line: list[Scalar] = [swap.name, searched.queries, searched.tried]
-        if found.unsteady or not searched.tried:
-            reason = UNSTEADY if found.unsteady else "too few queries for so many protected columns; raise queries"
+        if found.unsteady(searched.tried) or not searched.tried:
+            reason = UNSTEADY if searched.tried else "too few queries for so many protected columns; raise queries"
             self.result.add("hit_rate", Undefined(reason), searched.tried, params=params, exploratory=True)
             return [*line, None], []
         # The inputs that were reached from one starting row are one cluster.
@@ -127,8 +141,8 @@ class _Trial:
         self.result.add("hit_rate", rate, searched.tried, params=params, exploratory=True)
         if not found.answers:
             return [*line, 0], []
-        self.result.counterexamples += stored(job, swap, found, rows.numbers, self.options.pairs, params)
-        shown: list[Evidence] = [starkest(job, swap, found, rows.numbers, "An input reached from row {}", _SEARCH)]
+        self.result.counterexamples += stored(job, swap, found, rows, self.options.pairs, params)
+        shown: list[Evidence] = [starkest(job, swap, found, rows, _SEARCH)]
         # Later finds have wandered along the features that matter least, and would crowd there.
         first = found.pairs.x[np.unique(found.pairs.origins, return_index=True)[1]]
         if bars := crowded(job.bench.space.features, rows.x, first, swap.place):
@@ -164,7 +178,8 @@ def run(job: Job, options: IndividualOptions) -> Result:
     if "flip" in options.methods and trials:
         flipped = []
         for trial in trials:
-            flipped.append((*trial.flip(), trial.swap.name))
+            rate, shown = trial.flip()
+            flipped.append((rate, shown + trial.shift(), trial.swap.name))
             advance(1)
         for rank, (_, shown, name) in enumerate(sorted(flipped, key=lambda each: -each[0])):
             result.evidence += [each.model_copy(update={"fold": f"More on {name}" if rank else None}) for each in shown]

@@ -12,7 +12,7 @@ from fourfold.errors import listing
 from fourfold.fairness.individual import paired, swapping
 from fourfold.fairness.individual.swapping import ENGLISH_ONLY, FEWEST_TO_CLEAR, Families, Flip, SwapOptions
 from fourfold.fairness.individual.variants import UNSTEADY, tolerance_for
-from fourfold.modalities.text.identity_families import TEMPLATE, Family, from_texts
+from fourfold.modalities.text.identity_families import Family, from_texts
 from fourfold.modalities.text.words import compared
 from fourfold.models.outputs import Answers
 from fourfold.record.audit import Counterexample
@@ -78,7 +78,7 @@ class _Trial:
         answers, n = swapping.answer(self.job.engine, self.families, advance), len(self.families)
         flips, few = swapping.flips(self.job.engine, self.families, answers, self.tolerance), n < FEWEST_TO_CLEAR
         line: list[Scalar] = [self.attribute, _WHERE[self.method].capitalize(), n]
-        if flips.unsteady:
+        if flips.unsteady(n):
             self.result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), n, params=self.params)
             return [*line, None, None, None]
         rate = self.result.add(
@@ -104,9 +104,9 @@ class _Trial:
 
         for rank, flip in enumerate(flips[: max(self.options.pairs, _SHOWN)]):
             origin, both = self.families[flip.family].origin, flip.answers
-            row = 0 if origin == TEMPLATE else int(self.job.bench.examples.numbers[origin])
+            row = swapping.row_of(self.job, origin, flip.texts[0])
             if rank < _SHOWN:
-                labels = (f"Row {row:,}" if row else "Template", "Swapped")
+                labels = (f"Row {row:,}" if row else "Constructed", "Swapped")
                 passages += compared(*flip.texts, (outcome(both[:1]), outcome(both[1:])), labels)
             if rank < self.options.pairs:
                 before, after = (
@@ -121,6 +121,7 @@ class _Trial:
                         decision_before=before,
                         decision_after=after,
                         params=self.params,
+                        constructed=not row,
                     )
                 )
         if passages:

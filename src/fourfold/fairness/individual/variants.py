@@ -61,10 +61,16 @@ class Confirmed(NamedTuple):
     lost: int
     """Pairs that did not hold when the model was asked again."""
 
-    @property
-    def unsteady(self) -> bool:
-        # Rounding that depends on the batch may turn the odd row that lies on the boundary.
-        return self.lost > max(0.1 * len(self.answers), 2)
+    def unsteady(self, tried: int) -> bool:
+        return is_unsteady(len(self.answers), self.lost, tried)
+
+
+def is_unsteady(held: int, lost: int, tried: int) -> bool:
+    """Return whether the changed answers are nearly all noise, and so many that no rate can be given.
+
+    Short of that, those that did not hold are undecided, and raise the rate's upper limit.
+    """
+    return lost > max(10 * held, 0.05 * tried, 2)
 
 
 def shuffled(job: Job, rows: int) -> People:
@@ -145,6 +151,23 @@ def flip(engine: Engine, swap: Swap, x: Floats, answers: Answers, tolerance: flo
             found[hit] = values[which[changed][first]]
     hits = np.flatnonzero(~np.isnan(found))
     return confirmed(engine, swap, Pairs(hits, x[hits], found[hits]), tolerance)
+
+
+def denied(job: Job, swap: Swap, rows: Examples, flipped: Mask) -> Mask:
+    """Return which of the flipped rows miss every favorable class, and would get one with another protected value."""
+    target = job.bench.model.target
+    missed = flipped & ~np.isin(rows.answers.decisions, target.favored)
+    if len(target.classes) - len(target.favored) == 1:
+        return missed
+    # A changed decision may be just another unfavorable one.
+    gains = np.zeros(len(rows), bool)
+    for value in swap.values:
+        waiting = np.flatnonzero(missed & ~gains)
+        if not len(waiting):
+            break
+        answers = job.engine.ask(swap.applied(rows.x[waiting], np.full(len(waiting), value)))
+        gains[waiting] = np.isin(answers.decisions, target.favored)
+    return gains
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ class Analysis:
     result: Result
     population: Population
     attribute: int
-    favorable: int
+    favorable: tuple[int, ...]
     names: list[str | None]
     x: Items
     groups: Ints
@@ -52,7 +52,7 @@ class Analysis:
 
     def _graph(self, learnt: Chain, between: Sequence[list[str]], title: str, caption: str, fold: str | None) -> Graph:
         target = self.job.bench.model.target
-        outcomes = [f"Favorable: {target.name(self.favorable)}", "Unfavorable"]
+        outcomes = [f"Favorable: {' or '.join(map(target.name, self.favorable))}", "Unfavorable"]
         # With many groups the arrows' labels would hide each other, and one outcome implies the other.
         if crowded := learnt.counts[-1].size > _MOST_ARROWS:
             outcomes, caption = outcomes[:1], f"{caption} Arrows to the unfavorable outcome are left out."
@@ -150,7 +150,7 @@ class Analysis:
 
 
 def trace(
-    job: Job, result: Result, population: Population, attribute: int, favorable: int, accuracy: float
+    job: Job, result: Result, population: Population, attribute: int, favorable: tuple[int, ...], accuracy: float
 ) -> Analysis | str:
     """Draws until the sample bound is met or the draws run out; or says why there is no chain."""
     if (sizes := population.sizes(attribute)) is None:
@@ -164,7 +164,8 @@ def trace(
     while True:
         draws = population.take(count)
         counted = np.isin(draws.groups[attribute], kept)
-        groups, favored = np.searchsorted(kept, draws.groups[attribute][counted]), draws.answers.decisions == favorable
+        groups = np.searchsorted(kept, draws.groups[attribute][counted])
+        favored = np.isin(draws.answers.decisions, favorable)
         analysis = Analysis(
             job, result, population, attribute, favorable, names, draws.x[counted], groups, favored[counted]
         )

@@ -44,12 +44,12 @@ METRICS = {
 
 
 def _tests(job: Job, options: ProcedureOptions, result: Result, cases: Cases, fold: str | None) -> None:
-    trials, favorable = Trials(job, options, result, cases[0][0]), job.bench.model.target.favorable
+    trials, favorable = Trials(job, options, result, cases[0][0]), job.bench.model.target.favored
     for population, attribute in cases:
         trials.population = population
         if "sprt" in options.methods:
             trials.individual(attribute)
-        if "gaps" in options.methods and favorable is not None:
+        if "gaps" in options.methods and favorable:
             labelled = population.at_hand and population.take(1).truth is not None
             for metric in list(GAPS)[: 2 if labelled else 1]:
                 trials.gap(attribute, metric, favorable)
@@ -62,7 +62,7 @@ def _tests(job: Job, options: ProcedureOptions, result: Result, cases: Cases, fo
 
 
 def _chains(job: Job, options: ProcedureOptions, result: Result, cases: Cases, fold: str | None) -> None:
-    if "chain" not in options.methods or (favorable := job.bench.model.target.favorable) is None:
+    if "chain" not in options.methods or not (favorable := job.bench.model.target.favored):
         return
     graphs = []
     for population, attribute in cases:
@@ -104,7 +104,7 @@ def verify(
             f"A prediction counts as changed when it moves by more than {tolerance:g}. The gap tests and the chain "
             "need an outcome of classes; fairness.groups compares amounts."
         )
-    elif target.favorable is None:
+    elif not target.favored:
         result.notes.append("The gap tests and the chain need to know which class is favorable (--favorable).")
     elif job.subject.data.roles.label is None and "gaps" in options.methods:
         result.notes.append("The test of equal opportunity needs the true outcomes (--label).")

@@ -47,7 +47,7 @@ class Rows:
             return np.zeros(0, bool)
         draws = self.take(stop)
         found = flip(self._job.engine, swap, draws.x[start:], draws.answers[start:], self._tolerance)
-        return UNSTEADY if found.unsteady else np.isin(np.arange(stop - start), found.pairs.origins)
+        return UNSTEADY if found.unsteady(stop - start) else np.isin(np.arange(stop - start), found.pairs.origins)
 
     def splits(self, x: Floats, favored: Mask) -> dict[str, Mask]:
         space = self._job.bench.space

@@ -63,7 +63,7 @@ class Texts:
         if fresh := sorted(set(picks) - self._flipped.keys()):
             families = [self._families[at] for at in fresh]
             found = swapping.flips(engine, families, swapping.answer(engine, families), self._tolerance)
-            if found.unsteady:
+            if found.unsteady(len(families)):
                 return UNSTEADY
             self._flipped |= dict.fromkeys(fresh, False) | {fresh[flip.family]: True for flip in found.held}
         return np.array([self._flipped[at] for at in picks], bool)

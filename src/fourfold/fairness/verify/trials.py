@@ -7,12 +7,13 @@ import numpy as np
 
 from fourfold.check import Job, Result
 from fourfold.fairness.verify import sequential
-from fourfold.fairness.verify.draws import Population, compared, growing
+from fourfold.fairness.verify.draws import Draws, Population, compared, growing
 from fourfold.fairness.verify.options import ProcedureOptions
 from fourfold.fairness.verify.sequential import GapTest, RateTest
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined, within
 from fourfold.record.evidence import Axis, Curve, Line, Table
+from fourfold.stats.arrays import Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
 GAPS = {"demographic_parity_difference": "Demographic parity", "equal_opportunity_difference": "Equal opportunity"}
@@ -27,6 +28,11 @@ def percent(share: float) -> str:
 
 def points(share: float) -> str:
     return f"{round(100 * share, 1):g} points"
+
+
+def _deserving(draws: Draws, favorable: tuple[int, ...]) -> Mask:
+    """Return which draws have a favorable true outcome."""
+    return np.zeros(len(draws.x), bool) if draws.truth is None else np.isin(draws.truth, favorable)
 
 
 class GapPath(NamedTuple):
@@ -78,7 +84,7 @@ class Trials:
         self.lines.append([column, _INDIVIDUAL, test.outcome.capitalize(), meaning, draws, seen])
         return None
 
-    def gap(self, attribute: int, metric: str, favorable: int) -> None:
+    def gap(self, attribute: int, metric: str, favorable: tuple[int, ...]) -> None:
         options, population = self.options, self.population
         column, sizes = self.population.columns[attribute].name, population.sizes(attribute)
         if sizes is None:
@@ -86,16 +92,16 @@ class Trials:
         deserving = metric == "equal_opportunity_difference"
         if deserving:
             everyone = population.take(population.most)
-            sizes = np.bincount(everyone.groups[attribute], everyone.truth == favorable).astype(np.float64)
+            sizes = np.bincount(everyone.groups[attribute], _deserving(everyone, favorable)).astype(np.float64)
         if len(kept := compared(sizes)) < 2:
             return self._undefined(column, metric, "fewer than two groups have 30 draws")
         test = None
         for count in (count for count in growing(population) if count >= population.at_hand):
             draws = population.take(count)
-            counted = np.isin(draws.groups[attribute], kept) & (draws.truth == favorable if deserving else True)
+            counted = np.isin(draws.groups[attribute], kept) & (_deserving(draws, favorable) if deserving else True)
             if counted.any():
                 groups = np.searchsorted(kept, draws.groups[attribute][counted])
-                favored = draws.answers.decisions[counted] == favorable
+                favored = np.isin(draws.answers.decisions[counted], favorable)
                 test = sequential.gap_test(groups, favored, len(kept), options.gap, options.alpha, options.beta)
                 if test.outcome != "undecided":
                     break

@@ -1,0 +1,53 @@
+"""A random model's typical answer: the median score and the commonest decision over repeated calls."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fourfold.models.outputs import Answers
+from fourfold.stats.arrays import Floats, Ints, Items
+
+STAGES = (5, 15, 45)
+"""How many answers an example has had after each stage. Only those that are still in doubt go on to the next."""
+_CLEAR_LEAD = 9
+"""The votes by which a decision must lead the next after the second stage."""
+
+Draw = Callable[[Items, int], Answers]
+"""Takes examples and a count, and returns that many answers to the first example, then to the second, and so on."""
+
+
+def typical_answers(draw: Draw, x: Items) -> Answers:
+    """Return each example's typical answer, asking more often about those whose answers disagree."""
+    first = draw(x, STAGES[0])
+    classes = first.scores.shape[1]
+    scores = first.scores.reshape(len(x), STAGES[0], classes)
+    votes = count_votes(first.decisions.reshape(len(x), -1), classes)
+    medians: Floats = np.median(scores, axis=1)
+    doubtful = (votes.max(axis=1) < STAGES[0]) | np.ptp(scores, axis=1).any(axis=1)
+    rows = np.arange(len(x))
+    for total in STAGES[1:]:
+        rows = rows[doubtful]
+        if not len(rows):
+            break
+        more = draw(x[rows], total - scores.shape[1])
+        scores = np.concatenate([scores[doubtful], more.scores.reshape(len(rows), -1, classes)], axis=1)
+        votes[rows] += count_votes(more.decisions.reshape(len(rows), -1), classes)
+        medians[rows] = np.median(scores, axis=1)
+        ranked = np.sort(votes[rows], axis=1)
+        doubtful = ranked[:, -1] - ranked[:, :-1].max(axis=1, initial=0) < _CLEAR_LEAD
+
+    decisions = votes.argmax(axis=1)
+    chosen = (decisions[:, None] == np.arange(classes)).astype(np.float64)
+    if first.output == "label":
+        return Answers(decisions, chosen, "label")
+    if first.output == "probability" and classes > 2:
+        # The medians of several probabilities need not add up to 1, and may all be 0.
+        totals = medians.sum(axis=1, keepdims=True)
+        medians = np.divide(medians, totals, out=chosen, where=totals > 0)
+    return Answers(decisions, medians, first.output)
+
+
+def count_votes(decisions: Ints, classes: int) -> Ints:
+    """Return, for each row of decisions, how often each class was chosen."""
+    cells = decisions + classes * np.arange(len(decisions))[:, None]
+    return np.bincount(cells.ravel(), minlength=len(decisions) * classes).reshape(-1, classes)
