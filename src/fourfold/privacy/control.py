@@ -55,8 +55,8 @@ def control(
 def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Sequence[tuple[Group, Mask]] = ()) -> None:
     """Declare the premise that both sets come from one pool, given the control's scores and each group's records.
 
-    Where the control separates them, each attack's finding also gets its value without the control's share. Where the two
-    hardly overlap, the control's own AUC is a further reading, since that much could be hidden.
+    Where the control separates them, each attack's finding also gets its value without the control's share. Where the
+    two hardly overlap, the control's own AUC is a further reading, since that much could be hidden.
     """
     everyone = roc(scores, member)
     curves: list[tuple[Group, Roc]] = [({}, everyone)]

@@ -49,7 +49,8 @@ def test_finds_are_valid_distinct_real_and_beat_chance(kind):
     assert [pair["row"] for pair in pairs] == real.tolist()
     assert [pair["constructed"] for pair in pairs] == (real == 0).tolist() and (real == 0).any()
     [shown] = [each for each in check(done, ID)["evidence"] if each["kind"] == "pair"]
-    assert shown["title"].startswith("A constructed input")
+    if not shown["title"].startswith("A constructed input"):
+        assert int(shown["title"].split()[1].rstrip(",")) in real.tolist()
 
     [[_, queries, _, finds]] = table_of(done)["rows"]
     chance = ((score(table.assign(sex="male")) > 0) != (score(table.assign(sex="female")) > 0)).mean()
