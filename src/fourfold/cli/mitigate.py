@@ -45,6 +45,7 @@ def mitigate(
     from rich.console import Console
 
     from fourfold.api import carry_out_mitigation
+    from fourfold.record.questions import describe
     from fourfold.remedies.mitigate.page import HEADINGS
     from fourfold.remedies.mitigate.summary import reading
     from fourfold.report.terminal import plain
@@ -56,8 +57,7 @@ def mitigate(
     for warning in summary.warnings:
         errors.print(plain(f"warning: {warning}", "yellow"))
     for premise in summary.questions:
-        asked = " ".join(filter(None, [premise.sentence, premise.question, premise.answer]))
-        console.print(plain(f"Open question: {asked}", "bold yellow"))
+        console.print(plain(f"Open question: {describe(premise, flags=True)}", "bold yellow"))
     console.print(plain(HEADINGS[summary.outcome][1], "bold"), plain(summary.summary), sep="\n", end="\n\n")
     for entry in [summary.original, *summary.candidates]:
         measure = entry.measures[summary.target]

@@ -36,9 +36,9 @@ def test_the_full_compas_file_needs_only_its_threshold(shared_data):
         "label": "two_year_recid",
         "score": "decile_score",
         "positive": "1",
-        "favorable": "0",
         "protected": ["sex", "age_cat", "race"],
     }
+    assert "“0” is the good one" in next(field for field in form.fields if field.label == "Favorable value").guessed
 
 
 def test_values_that_say_nothing_are_asked_for_and_never_guessed(tmp_path):
@@ -100,3 +100,58 @@ def test_an_error_of_the_library_lands_beside_its_field(tmp_path, change, answer
 def test_an_error_of_no_field_is_put_beside_none(tmp_path):
     form, _ = ask(saved(decisions(100), tmp_path))
     assert blame("it ran past the limit of 60 minutes; use fewer rows, checks or effort", {"columns": form}) is None
+
+
+def applicants(women, men):
+    """A thousand of each, of whom these shares are accepted."""
+    accepted = np.concatenate([np.arange(1000) % 100 < 100 * share for share in (women, men)])
+    return pd.DataFrame({"sex": np.repeat(["female", "male"], 1000), "accepted": accepted * 1})
+
+
+def audited(table, folder, **answers):
+    form, settings = ask(path := saved(table, folder), **answers)
+    assert not form.faults
+    return fourfold.audit(path, only="fairness.groups", **settings)._record
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("rejected", "fail"), ("default", "fail"), ("col_7", "inconclusive")])
+def test_a_guess_at_the_favorable_value_is_never_sent_as_the_users_word(tmp_path, name, verdict):
+    table = applicants(0.05, 0.15)
+    table = table.assign(**{name: 1 - table.pop("accepted")})
+    answers = {"label": "", "source": "decision", "decision": "1"}
+    record = audited(table, tmp_path, **answers)
+    assert (record.verdict, record.settings["favorable"]) == (verdict, [])
+    assert audited(table, tmp_path, favorable__1="0", **answers).verdict == "fail"
+
+
+@pytest.mark.parametrize(
+    ("change", "answer", "premise"),
+    [
+        ({"customer_id": np.arange(2000) // 2}, {"person": "2"}, "independent_rows"),
+        ({"customer_id": np.arange(2000) // 2}, {"person": "none"}, "independent_rows"),
+        ({"accepted": lambda t: t.accepted.mask(t.index < 500)}, {"blank_decision__1": "skip"}, "missing_decisions"),
+        (
+            {"accepted": np.resize(["Hired", "Rejected"] * 9 + ["Hierd", "Rejected"], 2000)},
+            {"merge": "Hierd=Hired"},
+            "spelling",
+        ),
+    ],
+)
+def test_the_form_answers_an_open_premise(tmp_path, change, answer, premise):
+    table = applicants(0.6, 0.6).assign(**change)
+    assert [each.id for each in audited(table, tmp_path).open_premises] == [premise]
+    assert audited(table, tmp_path, **answer).verdict == "pass"
+
+
+def test_the_form_takes_ranks_undisclosed_groups_and_several_favorable_values(tmp_path):
+    table = applicants(0.6, 0.6).assign(rank=np.arange(2000) + 1)
+    ranks = {"source": "score", "score": "2", "threshold__2": "500", "score_order": "lower", "unknown": "n/d, withheld"}
+    settings = ask(saved(table, tmp_path), **ranks)[1]
+    assert (settings["score_order"], settings["unknown"]) == ("lower", ["n/d", "withheld"])
+    table = table.assign(accepted=np.resize(["Hired", "Offered, then left", "Rejected"], 2000))
+    form = Form({"favorable-1": ["Hired", "Offered, then left"]})
+    path = saved(table, tmp_path)
+    settings = ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), False)
+    outcome = fourfold.audit(path, only="fairness.groups", **settings).to_dict()["outcome"]
+    assert outcome["favorable_classes"] == ["Hired", "Offered, then left"]
+    assert faults(ask(path, merge="Hired")[0]) == ["Values to count as another"]

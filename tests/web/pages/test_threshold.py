@@ -13,7 +13,7 @@ RESAMPLED = ("entropy", "theil", "variation", "calibration_error")
 
 def by_subject(record):
     return {
-        repr((f.metric, f.group, f.reference, f.params)): (f.value, f.n, f.verdict)
+        repr((f.metric, f.group, f.reference, f.params)): (f.value, f.n, f.verdict == "fail")
         + ((f.low, f.high, f.joint) if not any(word in f.metric for word in RESAMPLED) else ())
         for f in record.findings
     }
@@ -34,7 +34,7 @@ def test_moving_it_equals_auditing_again(options):
     moved = judge_again(groups(table, threshold=0.5, **options)._record, {"threshold": ["0.74"]}).record
     again = groups(table, threshold=0.74, options=ONE_BY_ONE, **options)._record
     assert by_subject(moved) == by_subject(again)
-    assert (moved.verdict, moved.scores) == (again.verdict, again.scores)
+    assert moved.verdict == ("fail" if again.verdict == "fail" else "inconclusive")
 
 
 def test_a_failure_that_was_not_measured_again_never_becomes_a_pass():
@@ -45,13 +45,20 @@ def test_a_failure_that_was_not_measured_again_never_becomes_a_pass():
     wide = {"band-0-low": ["0.01"], "band-0-high": ["100"], "band-1-low": ["-100"], "band-1-high": ["100"]}
     assert judge_again(audit._record, wide).record.verdict == "fail"
     judged = judge_again(audit._record, wide | {"threshold": ["0.3"]})
-    assert {finding.verdict for finding in judged.record.findings} == {"info", "pass"}
+    assert {finding.verdict for finding in judged.record.findings} == {"info", "inconclusive"}
     assert judged.record.verdict == "inconclusive" and "not measured again" in judged.record.warnings[0]
     assert judge_again(audit._record, {"threshold": ["0.3"]}).settings({"seed": 1}) == {"seed": 1, "threshold": [0.3]}
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"score": "score", "threshold": [0.4, 0.6]}, {"score": "score", "threshold": 0.5, "weight": "debt"}]
+    "options",
+    [
+        {},
+        {"score": "score", "threshold": [0.4, 0.6]},
+        {"score": "score", "threshold": 0.5, "weight": "debt"},
+        {"score": "score", "threshold": 0.5, "person": "debt"},
+        {"score": "score", "threshold": 0.5, "score_order": "lower"},
+    ],
 )
 def test_it_is_not_offered_where_the_record_cannot_follow(options):
     record = groups(decisions(200), **options)._record

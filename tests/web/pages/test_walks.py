@@ -154,7 +154,8 @@ def test_compas_with_one_hot_columns(page, shared_data, tmp_path, workspace, cli
     expect(page.locator(".charts figure").first).to_contain_text("45.5%")  # 2,809 reoffended
     press(page, "Next")
 
-    for label, guess in (("True outcome", "Two_yr_Recidivism"), ("Decision", "score_factor"), ("Favorable value", "0")):
+    expect(field(page, "Favorable value")).to_have_accessible_description(re.compile("^Guessed that “0”"))
+    for label, guess in (("True outcome", "Two_yr_Recidivism"), ("Decision", "score_factor")):
         expect(field(page, label).locator(":checked")).to_have_text(guess)
         expect(field(page, label)).to_have_accessible_description(re.compile("^Guessed"))
     field(page, "Protected column 1").select_option(label="None")

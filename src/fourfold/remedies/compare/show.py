@@ -10,6 +10,7 @@ from rich.text import Text
 
 from fourfold.record.finding import Unit
 from fourfold.record.policy import PILLARS
+from fourfold.record.questions import describe
 from fourfold.remedies.compare.result import Against, Change, Compared, Question
 from fourfold.report import numbers
 from fourfold.report.figures import templates
@@ -81,10 +82,10 @@ def _tally(against: Against, pillar: str) -> str:
     return ", ".join(f"{counts[name]:,} {word}" for name, word in _WORDS.items() if counts[name]) or "not compared"  # type: ignore[index]
 
 
-def _asked(question: Question, compared: Compared, against: Against) -> str:
+def _asked(question: Question, compared: Compared, against: Against, flags: bool = False) -> str:
     """Return an open premise in words: where it is open, what was found, and its question."""
     where = {"first": compared.audits[0].name, "later": against.name, "both": "both audits"}[question.open_in]
-    return " ".join(filter(None, [f"In {where}:", question.premise.sentence, question.premise.question]))
+    return f"In {where}: {describe(question.premise, flags=flags)}"
 
 
 def render(compared: Compared) -> str:
@@ -107,7 +108,7 @@ def summarise(compared: Compared, console: Console) -> None:
         verdict = (against.verdict.upper(), _STYLES[_TONES[against.verdict]])
         console.print(Text.assemble(verdict, "  ", plain(against.summary)))
         for question in against.questions:
-            asked = plain(f"{_asked(question, compared, against)} {question.premise.answer or ''}")
+            asked = plain(_asked(question, compared, against, flags=True))
             console.print(Text.assemble(("Open question", _STYLES["inconclusive"]), "  ", asked))
         console.line()
         table = Table.grid(padding=(0, 2))

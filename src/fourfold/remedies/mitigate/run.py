@@ -18,6 +18,7 @@ from fourfold.policy.verdicts import classic
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
+from fourfold.record.questions import describe
 from fourfold.remedies.mitigate.aim import Aim, find_aim, verdict_of
 from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
 from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
@@ -190,8 +191,7 @@ def _aim_or_question(record: Record, target: str | None) -> Aim:
 
 
 def _question(premise: Premise) -> InputError:
-    asked = filter(None, [premise.sentence, premise.question, premise.answer])
-    return InputError(f"no remedy can be judged while a question is open. {' '.join(asked)}")
+    return InputError(f"no remedy can be judged while a question is open. {describe(premise, flags=True)}")
 
 
 def _at_operating_point(

@@ -7,6 +7,7 @@ from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Form, Guess, Option
 from fourfold.web.pages.glance import Column, Glance
 from fourfold.web.pages.groups import ask_groups, offer
+from fourfold.web.pages.premises import ask_premises
 
 Settings = dict[str, Any]
 _KINDS = [
@@ -26,6 +27,12 @@ _TASKS = [
     Option("regression", "An amount, such as a price"),
     Option("cut", "A number to cut into two classes"),
 ]
+_ORDERS = [
+    Option("", "The higher ones, unless they look like ranks"),
+    Option("higher", "The higher ones"),
+    Option("lower", "The lower ones, as with ranks"),
+]
+_BLANKS = [Option("", "Not known"), Option("skip", "It was never decided")]
 _YES = ({"0", "1"}, "1"), ({"-1", "1"}, "1"), ({"false", "true"}, "true"), ({"no", "yes"}, "yes")
 
 
@@ -38,6 +45,7 @@ def ask_columns(form: Form, glance: Glance, has_model: bool) -> Settings:
     elif kind != "segmentation":
         asker.outcome()
     ask_groups(form, glance, asker.settings, asker.taken, required=kind == "table" and not has_model)
+    ask_premises(form, glance.columns, asker.settings, asker.taken)
     asker.more(kind)
     return {name: value for name, value in asker.settings.items() if value not in (None, "", [], {})}
 
@@ -106,19 +114,30 @@ class _Asker:
         if not self.has_model:
             decision, score = self._past(likely, task)
         if task == "regression":
+            if decision:
+                self._blank(decision, [])
             return
         named = label or decision or score
         classes = (
             classes if label else [value for value, _ in decision.values] if decision else ["0", "1"] * bool(score)
         )
         words = {"0": "The lower values", "1": "The higher values"} if task == "cut" or named is score else {}
-        if named and len(classes) > 1:
-            self._classes(named, [Option(value, words.get(value, value)) for value in sorted(classes)], bool(words))
+        if named is score and settings.get("score_order") == "lower":
+            words = {"0": "The higher values", "1": "The lower values"}
+        options = [Option(value, words.get(value, value)) for value in sorted(classes)]
+        if decision:
+            blank = self._blank(decision, [Option(value, value) for value, _ in decision.values])
+            if len(options) == 1 and blank not in ("", "skip", *classes):
+                options.append(Option(blank, blank))
+        elif score:
+            self._blank(score, options)
+        if named and len(options) > 1:
+            self._classes(named, options, bool(words))
         if self.has_model and not label:
             form.line("classes")
             hint = "As the model writes it. It is needed unless the model answers 0 and 1, or yes and no."
             settings["positive"] = form.write("positive", "Positive value", hint)
-            hint = "The one that is good for the person. Left empty, it is the positive one."
+            hint = "The one that is good for the person, or several with commas between."
             settings["favorable"] = form.write("favorable", "Favorable value", hint)
         if self.has_model and len(classes) == 2:
             hint = "On the probability of the positive value. Leave it empty to use the model's own decisions."
@@ -135,26 +154,37 @@ class _Asker:
         form.line("past")
         if source == "decision":
             return self.column("decision", "Decision", "What was decided about each row.", decided, needed=True), None
-        score = self.column("score", "Score", "Higher means positive.", scored, needed=True) if source else None
+        score = self.column("score", "Score", "What each row was given.", scored, needed=True) if source else None
         if score and not score.span:
             form.refuse("score", "This column does not hold numbers. Choose another, or choose Decisions above.")
         elif score and score.span:
             low, high = score.span
+            order = self.settings["score_order"] = form.choose("score_order", "Positive scores are", _ORDERS)
+            side = "at most" if order == "lower" else "at least"
             chance = Guess("0.5", "because the scores look like probabilities") if low >= 0 and high <= 1 else None
             name, hint = f"threshold-{self.columns.index(score)}", f"Scores run from {low:g} to {high:g}."
-            at = form.number(name, "Threshold", f"A score of at least this is positive. {hint}", chance)
+            at = form.number(name, "Threshold", f"A score of {side} this is positive. {hint}", chance)
             if at is None:
                 form.refuse(name, f"Say which scores count as positive: a number from {low:g} to {high:g}.")
             self.settings["threshold"] = at
         return None, score
 
+    def _blank(self, column: Column, decisions: list[Option]) -> str:
+        """Ask what a blank in the column of decisions or scores stands for."""
+        name, label = f"blank_decision-{self.columns.index(column)}", "A blank there means"
+        if len(decisions) == 1:
+            blank = self.form.write(name, label, "The column holds one value only. Write the other, such as Rejected.")
+        else:
+            blank = self.form.choose(name, label, [*_BLANKS, *decisions], "Only where some rows have none.")
+        self.settings["blank_decision"] = blank
+        return blank
+
     def _classes(self, column: Column, options: list[Option], ordered: bool) -> None:
         form, at = self.form, self.columns.index(column)
         form.line("classes")
         if len(options) > 2:
-            offered = [Option("", "None in particular"), *options]
-            hint = "The one that is good for the person, if there is one."
-            self.settings["favorable"] = form.choose(f"favorable-{at}", "Favorable value", offered, hint)
+            hint = "Those that are good for the person, if any are."
+            self.settings["favorable"] = form.tick(f"favorable-{at}", "Favorable values", options, hint)
             return
         lower = {option.value.lower(): option.value for option in options}
         yes = next((lower[word] for pair, word in _YES if pair == lower.keys()), None)
@@ -164,15 +194,16 @@ class _Asker:
             positive = form.choose(f"positive-{at}", "Positive value", offered, "What the model looks for.", guess)
             if not positive:
                 form.refuse(f"positive-{at}", "Choose the value that counts as positive.")
-        guess = Guess(yes, "as a yes is most often good news: check this") if yes else None
-        if yes and guesses.is_unwanted(column.name):
-            no = next(option.value for option in options if option.value != yes)
-            guess = Guess(no, "as the column's name sounds like bad news: check this")
+        # A guess is never sent as the user's word. The audit reads the names itself, and asks where that could mislead.
+        good = None if ordered else guesses.good_of(column.name, [option.value for option in options])
+        readable = bool(yes or good)
+        guess = Guess("", f"that “{good}” is the good one: check this") if good else None
+        offered = [Option("", "Work it out from the names" if readable else "Choose a value"), *options]
         hint = "The one that is good for the person, such as a loan granted or no arrest."
         favorable = form.choose(f"favorable-{at}", "Favorable value", offered, hint, guess)
-        if not favorable:
+        if not favorable and not readable:
             form.refuse(f"favorable-{at}", "Choose the value that is good for the person.")
-        self.settings |= {"positive": positive, "favorable": favorable}
+        self.settings |= {"positive": positive, "favorable": [favorable] if favorable else []}
         if not ordered:
             form.line("names")
             names = {

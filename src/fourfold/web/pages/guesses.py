@@ -10,12 +10,14 @@ _LABEL = (
     r"label|target|outcome|truth|true|actual|ground truth|class|y|two (year|yr) recid\w*|recid\w*|reoffend\w*|repaid|"
     r"default(ed)?|survived|diagnosis|dx|disease|churn\w*|fraud|answers?|sentiment|rating|income"
 )
-_DECISION = r"decision|predict(ion|ed)|pred|approved|accepted|admitted|hired|selected|flagged|granted|call(back)?"
+_DECISION = (
+    r"decision|predict(ion|ed)|pred|approved|accepted|admitted|hired|selected|flagged|granted|call(back)?|"
+    r"rejected|denied|declined"
+)
 _SCORE = r"score|prob(a|ability)?|risk"
 _PROTECTED = (
     r"race|ethnic\w*|sex|gender|age|religion|disab\w+|nationality|native country|marital|skin|colou?r|female|male"
 )
-_UNWANTED = r"\w*recid\w*|reoffend\w*|default\w*|fraud\w*|disease\w*|churn\w*|flagged|risk|death|died|toxic|malignant"
 _SET_NAMES = {
     "race": r"african|asian|hispanic|caucasian|black|white|native|latino",
     "sex": r"female|male|wom[ae]n|m[ae]n",
@@ -79,9 +81,13 @@ def is_protected(name: str) -> bool:
     return _has(name, _PROTECTED)
 
 
-def is_unwanted(name: str) -> bool:
-    """A yes in such a column is bad news for the person."""
-    return _has(name, _UNWANTED)
+def good_of(column: str, values: Sequence[str]) -> str | None:
+    """Return which of a column's two values the audit will read as good for the person, where the words say."""
+    from fourfold.data.polarity import good_by_name, good_by_values
+
+    place = good_by_values(values)
+    place = good_by_name(column, values) if place is None else place
+    return None if place is None else values[place]
 
 
 def image_of(columns: Sequence[Column], mask: Guess | None) -> Guess | None:

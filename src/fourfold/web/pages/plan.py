@@ -75,14 +75,17 @@ def ask_plan(form: Form, modality: ModalityName, has_model: bool, demo: bool) ->
 
 
 def ask_weights(form: Form, usual: Mapping[Pillar, float]) -> dict[Pillar, float]:
-    """Those that differ from the usual."""
+    """Return those that differ from the policy's own.
+
+    The fields start empty, or one policy's numbers would be sent back as the user's when another is chosen.
+    """
     weights = {}
     for pillar in PILLARS:
         name, start = f"weight-{pillar}", usual.get(pillar, 1)
-        weight = form.number(name, f"Weight of {pillar}", guess=f"{start:g}", settings=["weights"])
-        if weight is None or not 0 < weight <= 1000:
+        weight = form.number(name, f"Weight of {pillar}", f"Left empty, the policy's: {start:g}.", settings=["weights"])
+        if weight is not None and not 0 < weight <= 1000:
             form.refuse(name, "Write a number above 0 and up to 1,000.")
-        elif weight != start:
+        elif weight is not None and weight != start:
             weights[pillar] = weight
     return weights
 

@@ -1,6 +1,7 @@
 """An audit at another decision threshold, from the score histograms in its record.
 
-They count each group's scores by true outcome, which is all that the group measures need. Nothing else can follow.
+They count each group's scores by true outcome, which is all that the group measures need. Nothing else can follow, so
+the result may fail and never passes.
 """
 
 from dataclasses import dataclass
@@ -19,7 +20,8 @@ from fourfold.fairness.inequality import measure_inequality
 from fourfold.fairness.rates import Rule, measure_class
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Histogram
-from fourfold.record.finding import Finding
+from fourfold.record.finding import Finding, group_name
+from fourfold.record.premise import Premise
 from fourfold.stats.sampling import generator
 
 _CHECK = "fairness.groups"
@@ -35,6 +37,7 @@ class _Counted:
     attributes: list[Attribute]
     references: dict[str, int]
     tally: Tally
+    premises: list[Premise]
 
 
 def _histograms(record: Record) -> list[Histogram]:
@@ -43,14 +46,26 @@ def _histograms(record: Record) -> list[Histogram]:
 
 
 def thresholds(record: Record) -> list[float]:
-    """Those that the record can be cut at. Weighted counts would give the rates, but not their intervals."""
+    """Return those that the record can be cut at.
+
+    The histograms would give no honest intervals for weighted or clustered rows, hold no row whose blank stands for a
+    decision, and are cut from above.
+    """
+    outcome, settings = record.outcome, record.settings
     several = any("threshold" in finding.params for finding in record.findings if finding.check == _CHECK)
-    found = [] if record.outcome.weight or several else _histograms(record)
+    unfit = outcome.weight or outcome.person or several or outcome.favorable is None
+    unfit = unfit or settings.get("score_order") == "lower" or settings.get("blank_decision") not in (None, "skip")
+    found = [] if unfit else _histograms(record)
     return found[0].edges[1:-1] if found else []
 
 
 def at_threshold(record: Record, threshold: float) -> Record:
-    """To be judged again. `threshold` is one of `thresholds`."""
+    """Return the record to be judged again, which is the same one if no decision changes.
+
+    `threshold` is one of `thresholds`.
+    """
+    if record.settings.get("threshold") == [threshold]:
+        return record
     run = record.check(_CHECK)
     findings = [
         finding
@@ -59,13 +74,13 @@ def at_threshold(record: Record, threshold: float) -> Record:
     ]
     for place, histogram in enumerate(_histograms(record)):
         findings += _measure(record, _count(record, histogram, threshold), with_everyone=place == 0)
+    if _decides_alike(record, findings):
+        return record
     moved = [
         s.model_copy(update={"marks": [threshold]}) if isinstance(s, Curve) and s.marks else s for s in run.evidence
     ]
     warning = (
-        f"The threshold was moved to {threshold:g} after the audit. Only group fairness, column by column, was worked "
-        "out again, from the stored scores. Intersections and every other check were not measured again, which is "
-        "not a pass."
+        f"These numbers are for a threshold of {threshold:g}. Intersections and other checks were not measured again."
     )
     own = run.model_copy(update={"evidence": moved, "warnings": []})
     return record.model_copy(
@@ -76,9 +91,47 @@ def at_threshold(record: Record, threshold: float) -> Record:
             "model": record.model and record.model.model_copy(update={"threshold": threshold}),
             "outcome": record.outcome.model_copy(update={"decision": None}),
             "warnings": [warning, *(each for each in record.warnings if each not in run.warnings)],
+            "premises": _premises(record, threshold),
             "decisions": None,
         }
     )
+
+
+def _decides_alike(record: Record, moved: list[Finding]) -> bool:
+    """Return whether the audited decisions were these very cuts of the scores, as a model's own at 0.5 are."""
+
+    def rates(findings: list[Finding]) -> dict[tuple[str, str], float | None]:
+        return {
+            (finding.metric, group_name(finding.group)): finding.value
+            for finding in findings
+            if finding.check == _CHECK and len(finding.group) < 2 and finding.metric in ("positive_rate", "tpr", "fpr")
+        }
+
+    return record.outcome.decision is None and rates(moved) == rates(record.findings)
+
+
+def _premises(record: Record, threshold: float) -> list[Premise]:
+    """Return the premises that hold at any threshold, after one that stands for all that was not measured again."""
+    moved = Premise(
+        id="moved_threshold",
+        status="open",
+        sentence=(
+            f"The threshold was moved to {threshold:g} after the audit. The stored scores give each protected column's "
+            "rates, but not intersections, subgroups, the other pillars, or whether the decisions are still of use. "
+            "So a finding can fail here, and none can pass."
+        ),
+        question="Does a new audit pass at this threshold?",
+        setting="threshold",
+        answer=f"Audit again with --threshold {threshold:g}.",
+    )
+    premises = [moved]
+    for premise in record.premises:
+        if premise.id == "missing_decisions" and premise.settled_by:
+            # The histograms hold no row without a score, so the gaps cannot be filled either way.
+            premises.append(premise.model_copy(update={"status": "open", "settled_by": None}))
+        elif premise.id != "decides":
+            premises.append(premise)
+    return premises
 
 
 def _not_again(run: CheckRun) -> CheckRun:
@@ -111,6 +164,7 @@ def _count(record: Record, histogram: Histogram, threshold: float) -> _Counted:
         [attribute],
         {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
         Tally([member], truths, [decided], None, counts, counts, counts, {}),
+        record.premises,
     )
 
 
