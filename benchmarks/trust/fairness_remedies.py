@@ -140,6 +140,6 @@ FAULTS = [
         strength=1.5,
         size=2000,
         repeats=2,
-        gated=True,
+        gated=False,
     ),
 ]
