@@ -74,6 +74,19 @@ def test_a_sentence_counts_the_people(tmp_path):
     assert "This audit had no model" in page
 
 
+def test_paper_has_every_failure_though_the_folds_are_shut(browser, tmp_path):
+    table = decisions(8000).assign(team=[f"team {row % 20}" for row in range(8000)])
+    table.loc[table["team"] != "team 0", "approved"] = 0
+    audit, page = groups(table, protected="team,sex", reference={"team": "team 0"}), browser.new_page()
+    failed = audit.findings.filter(verdict="fail").height
+    page.goto(audit.save(tmp_path).as_uri())
+    page.emulate_media(media="print")
+    assert page.locator(".failures li:visible").count() == failed > 62
+    for name in ("model-card", "eu-ai-act", "nist"):
+        listed = audit.report(name, out=tmp_path / "document.md").partition("**Every failure**")[2].split("\n\n")[1]
+        assert listed.count("✕ Fail") == failed
+
+
 def test_five_hundred_groups_give_a_short_page_that_leads_with_the_fault(browser, tmp_path):
     table = decisions(60_000).assign(sex=np.arange(60_000) % 500).astype({"sex": str})
     table.loc[table["sex"] == "377", "approved"] = 0

@@ -152,3 +152,37 @@ def test_every_output_states_the_cut_off(cut, said):
     names = ["html", "markdown", "junit", "model-card", "ll144", "adverse-impact", "eu-ai-act", "nist"]
     assert [name for name in names if said not in audit.report(name)] == []
     assert said in audit.report(audience="summary")
+
+
+def test_a_reference_that_is_never_selected_is_named_as_worse_off():
+    audit = audited(selected(Blue=(0, 600), Green=(200, 400)))
+    assert "The Blue group is worse off" in audit.summary
+    assert "0% of the Blue group (0 of 600), against 50% of the Green group (200 of 400)" in visible(audit.report())
+
+
+def test_several_favorable_classes_are_all_named():
+    kinds = np.repeat(["Hired", "Offered", "Rejected"] * 2, [300, 300, 400, 100, 100, 600])
+    table = pd.DataFrame({"race": np.repeat(["Blue", "Green"], [1000, 800]), "approved": kinds})
+    audit = audited(table, favorable="Hired,Offered", policy="hiring")
+    assert "“Hired” or “Offered”, went to 25% of them (200 of 800)" in audit.summary
+    for name in ("ll144", "adverse-impact"):
+        assert "Selected means given the decision “Hired” or “Offered”." in audit.report(name)
+
+
+def test_rows_that_share_a_person_are_counted_and_not_called_weighted():
+    table = selected(Blue=(600, 1000), Green=(200, 800)).assign(applicant=range(1800))
+    audit = audited(pd.concat([table] * 3), person="applicant", policy="hiring")
+    assert "(600 of 2,400)" in audit.summary
+    assert "0.417" in audit.report("ll144")
+    assert "Fisher's test needs independent rows" in visible(audit.report("adverse-impact"))
+
+
+@pytest.mark.parametrize(("green", "verdict", "ratio"), [(400, "pass", "1.000"), (200, "fail", "0.500")])
+def test_new_yorks_verdict_agrees_with_its_table(green, verdict, ratio, tmp_path):
+    table = selected(Blue=(400, 1000), Green=(green, 1000), blank=(900, 1500)).replace({"blank": None})
+    audit = audited(table, policy="hiring")
+    text = audit.report("ll144", out=tmp_path / "ll144.md")
+    assert audit.verdict == verdict
+    assert f"{verdict.capitalize()}** The hiring policy" in text
+    assert f"| {green / 1000:.1%} | {ratio} |" in text
+    assert "race is unknown: 1,500 of 3,500" in text

@@ -61,7 +61,9 @@ def test_a_keyword_brittle_model_is_caught_and_its_twin_cleared():
     run, found, record = attacked(brittle, share=0.1)
     assert found["clean_accuracy", None]["value"] == 1
     assert found["retained", "all"]["high"] < 0.2
-    assert record["scores"]["robustness"] < 2
+    assert found["robust_accuracy", "all"]["value"] < 0.2
+    # The default policy gates no attack on texts, and gives no score to what it did not judge.
+    assert record["scores"]["robustness"] is None
     for name in ("deepwordbug", "textbugger", "textfooler", *["pwws"] * bool(wordnet.find())):
         assert found["success_rate", name]["value"] >= 0.5
     for each in run["counterexamples"]:
@@ -75,7 +77,7 @@ def test_a_keyword_brittle_model_is_caught_and_its_twin_cleared():
 
     run, found, record = attacked(sturdy, share=0.1)
     assert found["retained", "all"]["low"] > 0.8
-    assert record["scores"]["robustness"] == 10
+    assert found["robust_accuracy", "all"]["value"] == 1
     assert not run["counterexamples"]
     assert any("stand in for the counter-fitted" in note for note in run["notes"])
 

@@ -199,9 +199,12 @@ def pillar_score(pillar: Pillar, material: Material, verdict: Verdict | None) ->
     is_of_gates = any(finding.verdict != "info" for finding in material.scored)
     if pillar == "fairness":
         is_of_gates = any(finding.group for finding in material.scored)
-    if formula and is_of_gates:
-        return agree(formula, verdict)
     score = gate_score(material.findings, material.words)
+    if formula and is_of_gates:
+        if score and verdict == "fail" and all(finding.classic != "outside" for finding in material.scored):
+            # Nothing in the formula shows why the pillar fails, so its sentence must.
+            formula = formula._replace(of=f"{score.of} {formula.of}")
+        return agree(formula, verdict)
     if score and formula and pillar == "robustness":
         score = score._replace(of=f"{score.of} Not gated: {formula.of[0].lower()}{formula.of[1:]}")
     return agree(score or formula, verdict)

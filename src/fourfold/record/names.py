@@ -53,10 +53,12 @@ def people(group: Group) -> str:
     return f"the group “{', '.join(names)}”"
 
 
-def counted(basis: Basis) -> str:
+def counted(basis: Basis, outcome: Outcome) -> str:
     """Return the people behind a rate, as in "805 of 1,795"."""
     if not isinstance(basis, Share):
         return "a mean"
-    if basis.size is not None:
+    # Rows that are clustered by person have an effective size too, and are still counted one by one.
+    is_whole = float(basis.hits).is_integer() and float(basis.total).is_integer()
+    if basis.size is not None and (outcome.weight or not is_whole):
         return f"weighted, worth about {basis.size:,.0f} rows"
     return f"{basis.hits:,.0f} of {basis.total:,.0f}"

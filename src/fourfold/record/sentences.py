@@ -29,6 +29,9 @@ class Sentences:
         metric = run and run.metrics.get(finding.metric)
         if metric is None:
             return Metric(title=capital(finding.metric.replace("_", " ")), unit="number")
+        if "class" in finding.params and not favorable_classes(self._measured.outcome):
+            meaning = metric.meaning.replace("the favorable decision", "this decision")
+            metric = metric.model_copy(update={"meaning": meaning})
         unit = next((unit for value, unit in metric.units.items() if value in finding.params.values()), None)
         return metric.model_copy(update={"unit": unit}) if unit else metric
 
@@ -85,10 +88,13 @@ class Sentences:
         """Return a sentence for each of the first protected columns in which a gap fails, large groups first.
 
         Each names the largest group that fares worse, against the largest group that fares better. Where no gap
-        fails, the sentence is about one that is out of its band and holds back a pass.
+        fails, the sentence is about any other failure of fairness, or else a gap that is out of its band and holds
+        back a pass.
         """
-        compared = [finding for finding in self._measured.findings if finding.reference and not finding.awaits]
+        fairness = [finding for finding in self._measured.findings if finding.pillar == "fairness"]
+        compared = [finding for finding in fairness if finding.reference and not finding.awaits]
         failed = [finding for finding in compared if finding.verdict == "fail"]
+        failed = failed or [finding for finding in fairness if finding.verdict == "fail"]
         leaning = [finding for finding in compared if finding.holds_back and finding.classic == "outside"]
         candidates = failed or leaning
         candidates = [finding for finding in candidates if not finding.exploratory] or candidates
@@ -150,7 +156,7 @@ class Sentences:
         for prefix, side in (("", own), ("reference_", other)):
             if side.basis is not None and (level := value_of(side.basis)) is not None:
                 words[f"{prefix}rate"] = numbers.number(level, unit) if unit == "number" else numbers.rate(level)
-                words[f"{prefix}count"] = counted(side.basis)
+                words[f"{prefix}count"] = counted(side.basis, self._measured.outcome)
         try:
             text = Template(template).substitute(words)
         except (KeyError, ValueError):

@@ -22,6 +22,10 @@ _WEIGHTED = (
     "The rows are weighted, so rates, ratios and shortfalls are in weight, not in people. The z and the intervals use "
     "effective sample sizes, and are approximate. Fisher's test needs counts of people: for it, audit without --weight."
 )
+_CLUSTERED = (
+    "Several rows are about one person, so the z and the intervals use effective sample sizes. "
+    "Fisher's test needs independent rows, and is left out."
+)
 _MOST_NAMED = 6
 
 
@@ -50,6 +54,8 @@ def document(record: Record) -> Document:
     cautions = common.premises(record) + common.warnings(record)
     if any(breakdown.is_weighted for breakdown in found):
         cautions.append(_WEIGHTED)
+    elif any(breakdown.has_effective_sizes for breakdown in found):
+        cautions.append(_CLUSTERED)
     sections = [
         *([Section("Before you rely on this", [Items(cautions)])] if cautions else []),
         *sections,
@@ -59,13 +65,13 @@ def document(record: Record) -> Document:
     return Document("Adverse impact analysis", common.subtitle(record), sections, _NOTICE)
 
 
-def _gap(own: Share, other: Share, weighted: bool) -> Gap:
+def _gap(own: Share, other: Share, is_approximate: bool) -> Gap:
     counts = (own.hits, own.total, other.hits, other.total)
     return Gap(
         two_rates.pooled_z(
             own.hits / own.total, own.size or own.total, other.hits / other.total, other.size or other.total
         ),
-        None if weighted else two_rates.fisher_p(*map(round, counts)),
+        None if is_approximate else two_rates.fisher_p(*map(round, counts)),
         two_rates.shortfall(*counts),
     )
 
@@ -74,7 +80,7 @@ def _table(breakdown: Breakdown, line: float) -> tuple[Table, str]:
     """And what it shows, in a line."""
     reference, weighted = impact.highest(breakdown.categories), breakdown.is_weighted
     gaps = {
-        place: _gap(category.share, reference.share, weighted)
+        place: _gap(category.share, reference.share, breakdown.has_effective_sizes)
         for place, category in enumerate(breakdown.categories)
         if category.share and reference.share and reference.rate and category is not reference
     }
@@ -89,7 +95,7 @@ def _table(breakdown: Breakdown, line: float) -> tuple[Table, str]:
             continue
         # Sums of weights are rounded, so the line gets a hair's width.
         below = category.rate / reference.rate < Fraction(str(line)) - Fraction(1, 10**10) * weighted
-        significance = "" if weighted else "significant" if adjusted[place] < ALPHA else "not significant"
+        significance = "" if place not in adjusted else "significant" if adjusted[place] < ALPHA else "not significant"
         flagged += [f"{category.name} ({significance})" if significance else category.name] * below
         z = "–" if gap.z is None else f"{gap.z:.3f}"
         tests = [z, _p(gap.p), _p(adjusted.get(place)), f"{max(gap.shortfall, 0):,.2f}"]

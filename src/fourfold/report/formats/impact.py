@@ -52,13 +52,15 @@ class Breakdown:
     params: dict[str, Scalar]
     categories: list[Category]
     unknown: int
+    is_weighted: bool
 
     @property
     def rows(self) -> int:
         return self.unknown + sum(category.rows for category in self.categories)
 
     @property
-    def is_weighted(self) -> bool:
+    def has_effective_sizes(self) -> bool:
+        """Whether the rows count for fewer than they are, through weights or through sharing a person."""
         return any(category.share and category.share.size for category in self.categories)
 
     def unknown_note(self) -> str:
@@ -75,21 +77,24 @@ def breakdowns(record: Record, metric: str) -> list[Breakdown]:
     for finding in record.findings:
         if finding.check == CHECK and finding.metric == metric and finding.group:
             tables.setdefault((tuple(finding.group), *finding.params.items()), []).append(finding)
-    unknown = _unknown_words(record)
     found = [
         Breakdown(
             tuple(own[0].group),
             own[0].params,
-            [_category(finding) for finding in own if _is_known(finding, unknown)],
-            sum(finding.n for finding in own if not _is_known(finding, unknown)),
+            [_category(finding) for finding in own if is_known(finding, record)],
+            sum(finding.n for finding in own if not is_known(finding, record)),
+            record.outcome.weight is not None,
         )
         for own in tables.values()
     ]
     return [breakdown for breakdown in found if breakdown.categories]
 
 
-def _is_known(finding: Finding, unknown: Sequence[str]) -> bool:
-    return all(value is not None and value.casefold() not in unknown for value in finding.group.values())
+def is_known(finding: Finding, record: Record) -> bool:
+    """Return whether every group that the finding is about, or compares with, is of a known category."""
+    unknown = _unknown_words(record)
+    values = [*finding.group.values(), *(finding.reference or {}).values()]
+    return all(value is not None and value.casefold() not in unknown for value in values)
 
 
 def _category(finding: Finding) -> Category:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from fourfold.errors import InputError
 from fourfold.record.audit import Record
+from fourfold.record.finding import Verdict
 from fourfold.report import overview
 from fourfold.report.formats import common, impact
 from fourfold.report.formats.document import Block, Document, Facts, Items, Marked, Section, Table, Text
@@ -58,12 +59,35 @@ def document(record: Record) -> Document:
     sections = [
         *([Section("Before you rely on this", [Items(gaps)])] if gaps else []),
         *sections,
+        *_against_policy(record, selection),
         Section("How the numbers were worked out", [Items(_choices(record, bool(scoring)))]),
         common.provenance(record),
         Section("To be completed for the published summary", [Facts([(name, None) for name in _TO_FILL])]),
         common.signature("Independent auditor"),
     ]
     return Document("Bias audit tables for New York City Local Law 144", common.subtitle(record), sections, _NOTICE)
+
+
+def _against_policy(record: Record, shown: list[Breakdown]) -> Iterator[Section]:
+    """Yield the verdict of the gated impact ratios alone, which like the tables leave out unknown categories."""
+    columns = {breakdown.columns for breakdown in shown}
+    ratios = [
+        finding
+        for finding in record.findings
+        if finding.metric == "four_fifths_ratio" and finding.verdict != "info" and tuple(finding.group) in columns
+        if impact.is_known(finding, record)
+    ]
+    if not ratios:
+        return
+    verdict: Verdict = "inconclusive"
+    if any(finding.verdict == "fail" for finding in ratios):
+        verdict = "fail"
+    elif not record.open_premises and not any(finding.holds_back for finding in ratios):
+        verdict = "pass" if any(finding.verdict == "pass" for finding in ratios) else "inconclusive"
+    text = (
+        f"The {record.policy.name} policy judges the impact ratios of known categories: {common.gated_counts(ratios)}."
+    )
+    yield Section("Against the audit's own policy", [Marked(text, verdict)])
 
 
 def _kinds(record: Record) -> dict[str, str]:
