@@ -151,6 +151,8 @@ def test_spellings_of_a_group_are_merged(rows, merged):
         "18-25|1825|26-35",
         "Other|None|Not Hispanic or Latino|Non-binary|Two or more",
         "NA|US|DE",
+        "I|II|III",
+        "92|93|95|99",
         "typical|atypical|Total|Partial",
     ],
 )
@@ -248,13 +250,14 @@ def test_subtotals_in_a_file_are_left_out_by_line(tmp_path):
     [
         {"dept": "A Total", "hired": 730},
         {"dept": "Total"},
+        {"dept": "All", "hired": 730},
         {"dept": "A", "sex": "Total", "hired": 730},
         {"dept": "Total", "sex": "Female", "hired": 300},
         {"sex": "Female Total", "hired": 300},
     ],
 )
 def test_totals_in_a_frame_are_refused_by_name(cells):
-    with pytest.raises(fourfold.InputError, match=r"Total.* looks like a row of totals"):
+    with pytest.raises(fourfold.InputError, match=r"(Total|All).* looks like a row of totals"):
         dataset(with_row(hires().replace({"Yes": 1, "No": 0}), **cells), decision="hired", protected=["sex"])
 
 
@@ -288,7 +291,7 @@ def test_words_for_not_disclosed():
     words += "|Unknown/Not Reported|Race Not Available|Information not provided by applicant|Unknown race"
     assert [word for word in words.split("|") if not means_undisclosed(word)] == []
     groups = "Other|Other/Unknown|Not Hispanic|Non-binary|No|None|No religion|Prefer to self-describe|Not listed"
-    groups += "|No known disability|Non-state school"
+    groups += "|No known disability|Non-state school|I do not self-identify as a veteran"
     assert [word for word in groups.split("|") if means_undisclosed(word)] == []
 
 

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from fourfold.data.association import direction
@@ -49,7 +48,7 @@ class Classes:
         }
         self._blank = None if roles.blank_decision == "skip" or of_model else roles.blank_decision
         self._paired: dict[str, str] = {}
-        """The label's value for each decision, where the two are not paired by their spelling."""
+        """The label's value for each decision, the good one first, where their spelling does not pair them."""
         if of_model is None:
             self._drop_placeholders()
         if roles.label:
@@ -125,24 +124,11 @@ class Classes:
         self._fill_blanks(counts)
         labels, decisions = self._names(LABEL), self._names(DECISION)
         doubts = {name: self._doubts(name) for name in self._columns}
-        agreement = self._agreement(counts)
-        good_label, good_decision = _good(roles.label, labels), _good(roles.decision, decisions)
-        opposite = False
-        if good_label is not None and good_decision is not None:
-            paired = {
-                decisions[good_decision]: labels[good_label],
-                decisions[1 - good_decision]: labels[1 - good_label],
-            }
-            as_written = Target("classification", tuple(labels)).match(decisions)
-            opposite = as_written is not None and as_written[key(decisions[good_decision])] != good_label
-            # Those who are "sick" may well be the ones "selected", so the rows can overrule the names.
-            if as_written is None or (opposite and agreement <= 0):
-                self._paired = paired
+        is_contradicted, is_opposite = self._pair(counts)
         remark = ""
         if self._paired:
-            assert good_decision is not None
-            good = decisions[good_decision]
-            remark = f" {quote(good)} in {quote(roles.decision)} stands for {quote(self._paired[good])} there."
+            good, label = next(iter(self._paired.items()))
+            remark = f" {quote(good)} in {quote(roles.decision)} stands for {quote(label)} there."
             roles = self._in_label_terms(good)
             classes = labels
         else:
@@ -153,15 +139,33 @@ class Classes:
                 f"one column of scores cannot decide among {listing(target.classes)}; give the decisions with "
                 "--decision, join stray values with --merge, or add --task regression if the label is an amount"
             )
-        one_is_unclear = (good_label is None) != (good_decision is None)
-        contradicted = (opposite and agreement > 0) or (one_is_unclear and agreement < 0)
-        if contradicted and roles.protected and not roles.favorable:
-            self.premises.append(unclear_pairing(target, roles, opposite))
+        if is_contradicted and roles.protected and not roles.favorable:
+            self.premises.append(unclear_pairing(target, roles, is_opposite))
         else:
             self._state_favorable(target, column, remark)
         for name, own in doubts.items():
             self.premises += doubt_premise(self._columns[name].column, own, "class")
         return target
+
+    def _pair(self, counts: pl.DataFrame) -> tuple[bool, bool]:
+        """Pair the decisions with the labels by meaning, where their words are clear and their spelling would mislead.
+
+        Return whether the rows contradict the words, and whether the columns are named like opposites.
+        """
+        labels, decisions = self._names(LABEL), self._names(DECISION)
+        good_label = _good(self._roles.label, labels)
+        good_decision = _good(self._roles.decision, decisions)
+        if good_label is None or good_decision is None:
+            return good_label != good_decision and self._agreement(counts) < 0, False
+        as_written = Target("classification", tuple(labels)).match(decisions)
+        is_opposite = as_written is not None and as_written[key(decisions[good_decision])] != good_label
+        # Those who are "sick" may well be the ones "selected", so the rows can overrule the names.
+        if is_opposite and self._agreement(counts) > 0:
+            return True, True
+        if as_written is None or is_opposite:
+            self._paired[decisions[good_decision]] = labels[good_label]
+            self._paired[decisions[1 - good_decision]] = labels[1 - good_label]
+        return False, is_opposite
 
     def _state_favorable(self, target: Target, column: str | None, remark: str = "") -> None:
         if (self._roles.protected or remark) and (premise := favorable_premise(target, column, remark)):
@@ -220,16 +224,20 @@ class Classes:
 
     def _agreement(self, counts: pl.DataFrame) -> int:
         """Return 1 if a label and a decision of yes or no clearly go together, -1 if they go apart, and otherwise 0."""
-        answers = []
-        for name in (LABEL, DECISION):
-            names = self._names(name)
-            if len(names) != 2 or (yes := affirmative(names)) is None:
-                return 0
-            codes = {names[yes]: 1, names[1 - yes]: 0, None: UNKNOWN}
-            answers.append(np.array([codes[self._columns[name].name(value)] for value in counts[name]]))
-        label, decision = answers
+        label = self._answers(LABEL, counts)
+        decision = self._answers(DECISION, counts)
+        if label is None or decision is None:
+            return 0
         known = (label != UNKNOWN) & (decision != UNKNOWN)
         return direction(decision[known], label[known] == 1, counts["rows"].cast(pl.Float64).to_numpy()[known])
+
+    def _answers(self, name: str, counts: pl.DataFrame) -> Ints | None:
+        """Return 1 for each cell that says yes and 0 for each that says no, if the column holds such a pair."""
+        names = self._names(name)
+        if len(names) != 2 or (yes := affirmative(names)) is None:
+            return None
+        codes = {names[yes]: 1, names[1 - yes]: 0, None: UNKNOWN}
+        return recode(counts[name], lambda value: codes[self._columns[name].name(value)])
 
 
 def _good(column: str | None, names: Sequence[str]) -> int | None:

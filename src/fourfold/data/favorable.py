@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from fourfold.data.polarity import GOOD, UNCLEAR, polarity
+from fourfold.data.polarity import GOOD, UNCLEAR, is_named_rank, polarity
 from fourfold.data.roles import Roles
 from fourfold.data.target import Target, read_favorable
 from fourfold.errors import listing, quote
@@ -36,7 +36,8 @@ def favor_on_file(target: Target, roles: Roles) -> tuple[Target, str | None]:
 
 def score_polarity(roles: Roles) -> int:
     """Return what the score's name says of the scores that count as positive."""
-    if roles.score is None:
+    # Rank 1 in a ranking of risks is the highest risk, so there the words could mean either.
+    if roles.score is None or is_named_rank(roles.score):
         return UNCLEAR
     return -polarity(roles.score) if roles.score_order == "lower" else polarity(roles.score)
 

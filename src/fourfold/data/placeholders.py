@@ -23,10 +23,13 @@ def is_far(value: float, low: float, high: float, whole: bool) -> bool:
         return abs(value) >= 999 and abs(low) < 100
     if value < 0 <= low:
         return value < -1 or low > 0 or not whole or high > _MIN_COUNT_RANGE
-    gap = max(value - high, low - value)
-    if abs(value) < 10:
+    if abs(value) < 10 or low <= value <= high or 0 < value < low:
         return False
-    return (value > high or value < 0) and gap > (high - low) * (0.25 if abs(value) >= 888 else 0.5)
+    gap = max(value - high, low - value)
+    if abs(value) >= 888:
+        return gap > (high - low) / 4
+    # The year 99 may well follow the years 92 to 95.
+    return gap > max((high - low) / 2, abs(value) / 5)
 
 
 def far_among(values: pl.Series, real: Collection[str | None] = ()) -> list[float]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from fourfold.data.values import key, yes_or_no
-from fourfold.data.words import split_words, word_list
+from fourfold.data.words import mentions, split_words, word_list
 
 GOOD, UNCLEAR, BAD = 1, 0, -1
 _MAX_PHRASE = 3
@@ -56,6 +56,11 @@ def _look_up(phrase: str) -> int | None:
             if form in word_list("outcomes", name) and (form == phrase or sign != UNCLEAR):
                 return sign * factor
     return None
+
+
+def is_named_rank(column: str) -> bool:
+    """Return whether a score's name suggests that its lowest value comes first."""
+    return mentions(column, word_list("values", "ranks")) and not mentions(column, word_list("values", "not_ranks"))
 
 
 def good_by_values(classes: Sequence[str]) -> int | None:

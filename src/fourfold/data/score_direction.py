@@ -4,13 +4,12 @@ import numpy as np
 
 from fourfold.data.association import direction
 from fourfold.data.favorable import score_polarity
-from fourfold.data.polarity import GOOD, UNCLEAR
+from fourfold.data.polarity import GOOD, UNCLEAR, is_named_rank
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.tally import UNKNOWN, Tally
 from fourfold.data.target import Target
 from fourfold.data.values import plain
-from fourfold.data.words import mentions, word_list
 from fourfold.errors import quote
 from fourfold.record.premise import Premise, Scope
 
@@ -72,7 +71,7 @@ def _looks_like_ranks(source: Source, column: str, span: tuple[float, float]) ->
     low, high = span
     if low < 0 or high < 2:
         return False
-    if mentions(column, word_list("values", "ranks")) and not mentions(column, word_list("values", "not_ranks")):
+    if is_named_rank(column):
         return True
     values = plain(source.head(column)).drop_nulls()
     if low > 1 or not _MIN_RANKS <= high <= 1.5 * source.height or not (values * 2 % 1 == 0).all():

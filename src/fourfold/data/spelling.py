@@ -117,7 +117,7 @@ def stray_classes(spelled: Spelled) -> list[Doubt]:
 
 def _initials(spelled: Spelled) -> Iterator[Doubt]:
     letters = [name for name in spelled.rows if len(name.rstrip(".")) == 1 and name[0].isalpha()]
-    words = [name for name, _ in spelled.rows.most_common() if len(name) > 2 and name[:3].isalpha()]
+    words = [name for name, _ in spelled.rows.most_common() if name[:3].isalpha() and not _is_short_code(name)]
     likes = [next((word for word in words if key(word[0]) == key(letter[0])), None) for letter in letters]
     # Where most letters stand for no word, as with grades from A to F beside Absent, the letters are codes.
     if 2 * likes.count(None) <= len(likes) and not (len(letters) == 2 and None in likes):
@@ -139,7 +139,7 @@ def _is_slip(written: str, meant: str, is_rare: bool, of_classes: bool) -> bool:
     if len(words) != len(meant_words) or len(differing) != 1:
         return False
     short, long = sorted(differing[0], key=len)
-    if not (short.isalpha() and long.isalpha()) or len(long) < 3 or not set(long) - set("ivx"):
+    if not (short.isalpha() and long.isalpha()) or _is_short_code(long):
         return False
     shared = next((place for place, letter in enumerate(short) if letter != long[place]), len(short))
     if len(short) >= 3 and shared == len(short) and long[shared:] in _ENDINGS:
@@ -153,6 +153,11 @@ def _is_slip(written: str, meant: str, is_rare: bool, of_classes: bool) -> bool:
     is_inside = 0 < shared < len(short) and len(short) > 4
     is_cut_short = shared == len(short) >= 3 and len(words) == 1 and is_rare and not of_classes
     return (dropped and (is_inside or (is_rare and shared > 0))) or is_cut_short
+
+
+def _is_short_code(word: str) -> bool:
+    """Return whether a word is too short to be misspelled, or is a Roman numeral."""
+    return len(word) < 3 or set(word.casefold()) <= set("ivx")
 
 
 def _codes(spelled: Spelled) -> Iterator[Doubt]:

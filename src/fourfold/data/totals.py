@@ -14,7 +14,9 @@ from fourfold.errors import InputError, quote
 _MAX_COLUMNS = 12
 """Totals are labelled in the leading columns."""
 _MAX_VALUES = 2000
+_MAX_SUSPECTS = 100
 _MAX_SHARE = 0.1
+_MARGINS = ("all", "overall", "average", "mean")
 
 
 def refuse_totals(
@@ -32,7 +34,9 @@ def refuse_totals(
         if values.dtype == pl.String or isinstance(values.dtype, pl.Categorical | pl.Enum):
             _refuse_named(source, roles, column, plain(values), rows, real)
     outcomes = [values for column, values in cells.items() if column not in roles.protected]
-    has_gaps = any(values.has_nulls() or "" in plain(values).cast(pl.String) for values in cells.values())
+    has_gaps = any(
+        None in map(text, plain(values).unique().head(_MAX_VALUES)) or values.has_nulls() for values in cells.values()
+    )
     if has_gaps or roles.weight or any(values.n_unique() > 2 for values in outcomes):
         _refuse_in_head(source, roles, [name for name in cells if name in source.columns], real)
 
@@ -58,32 +62,36 @@ def _refuse_in_head(source: Source, roles: Roles, coded: list[str], real: Collec
     """Refuse a row that is labelled as a total in a column with no role."""
     leading = [name for name in source.columns[:_MAX_COLUMNS] if name not in (roles.text, roles.image, roles.mask)]
     head = source.take(np.arange(min(HEAD, source.height)), [*leading, *coded])
+    roled = pl.DataFrame([head[name] for name in coded])
     for column in leading:
         if column in coded or head[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
             continue
         values = plain(head[column])
-        suspects = values.str.contains("(?i)total|summe|gesamt|^sum:?$").arg_true()
-        if suspects.is_empty():
-            continue
-        keys = set(map(key, values.unique()))
-        for row in suspects.head(_MAX_VALUES):
-            value = values[row]
-            if key(value) in real or total_of(value) is None:
-                continue
-            is_bare = total_of(value) == "" and "partial" not in keys
-            # A row of totals has no group and no outcome, or else repeats the counts of rows that do.
-            no_person = all(text(head[name][row]) is None or _is_sum(head[name], row) for name in coded)
-            has_sum = any(_is_sum(head[name], row) for name in coded if name not in roles.protected)
-            has_blank = any(text(head[name][row]) is None for name in coded)
-            repeats = (roles.weight or has_sum) and (is_bare or is_sure_total(value, keys))
-            if (coded and no_person) or repeats or (has_blank and is_sure_total(value, keys)):
-                raise _refusal(source, column, value, f"row {row + 1:,} of ")
+        suspects = values.str.contains(f"(?i)total|summe|gesamt|^(sum|{'|'.join(_MARGINS)}):?$").arg_true()
+        keys = set(map(key, values.unique())) if len(suspects) else set()
+        for row in suspects.head(_MAX_SUSPECTS):
+            if key(values[row]) not in real and _is_total(values[row], keys, roled, row, roles):
+                raise _refusal(source, column, values[row], f"row {row + 1:,} of ")
+
+
+def _is_total(label: str, others: Collection[str | None], coded: pl.DataFrame, row: int, roles: Roles) -> bool:
+    """Return whether a row with this label has no group and no outcome, or repeats the counts of rows that do."""
+    part = total_of(label)
+    if part is None and label.casefold().rstrip(":") not in _MARGINS:
+        return False
+    blank = {column.name for column in coded if text(column[row]) is None}
+    summed = {column.name for column in coded if column.name not in roles.protected and _is_sum(column, row)}
+    if coded.width and blank | summed == set(coded.columns):
+        return True
+    if is_sure_total(label, others):
+        return bool(blank or summed or roles.weight)
+    return part == "" and "partial" not in others and bool(summed or roles.weight)
 
 
 def _is_sum(values: pl.Series, row: int) -> bool:
-    """Return whether the row holds a number that is beyond most of the column's, as the sum of 0s and 1s is."""
+    """Return whether the row holds a number that few others do, as the sum or the mean of 0s and 1s is."""
     numbers = plain(values).cast(pl.Float64, strict=False)
-    return numbers[row] is not None and (numbers >= numbers[row]).sum() <= _MAX_SHARE * len(numbers)
+    return numbers[row] not in (None, 0, 1) and (numbers == numbers[row]).sum() <= _MAX_SHARE * len(numbers)
 
 
 def _refusal(source: Source, column: str, value: str, where: str) -> InputError:

@@ -43,8 +43,8 @@ def _is_undisclosed(value: str) -> bool:
     phrase = " ".join(words)
     if phrase in word_list("groups", "unknown") or (words[:1] == ["unknown"] and set(words[1:]) <= subjects):
         return True
-    if words[:1] in (["no"], ["non"]) and len(words) > 2:
-        # "No known disability" is a group.
+    if (words[:1] in (["no"], ["non"]) and len(words) > 2) or not {"as", "with"}.isdisjoint(words):
+        # "No known disability" and "I do not self-identify as a veteran" are groups.
         return False
     refuses = any(phrase.startswith(f"{start} ") for start in word_list("groups", "refusing"))
     return refuses and any(f" {verb} " in f"{phrase} " for verb in word_list("groups", "telling"))
