@@ -25,6 +25,8 @@ MAX_ROWS = 5000
 """Enough to see, 99 times in 100, a model that changes one answer in a thousand."""
 MAX_REMOTE_ROWS = 500
 MIN_ROWS = 16
+MIN_CHEAP_ROWS = 1000
+"""The rows of a smaller table are repeated up to this many, where answers cost little."""
 ALLOWANCE_SHARE = 0.02
 """The share of one check's multiply-adds that the test may spend on a network."""
 JITTER = 0.001
@@ -52,7 +54,7 @@ def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[S
     sample = bench.examples[_sample_rows(bench, settings)]
     changed = _changed(bench, sample, Engine(bench.model).draws(sample.x, 1))
     if not changed.any():
-        sentence = f"The model gave the same answers when {len(sample):,} examples were put to it again."
+        sentence = f"The model gave the same answer each of the {len(sample):,} times that it was asked again."
         premise = Premise(id="deterministic", status="tested", sentence=sentence, scope=[])
         return replace(prepared, premises=[*prepared.premises, premise])
 
@@ -83,7 +85,9 @@ def _sample_rows(bench: Bench, settings: Settings) -> Ints:
         wanted = min(wanted, max(int(ALLOWANCE_SHARE * ALLOWANCE[settings.effort] / adapter.cost), MIN_ROWS))
     if bench.grader is not None:
         wanted = min(wanted, MIN_ROWS)
-    return generator(settings.seed, "determinism").permutation(len(bench.examples))[:wanted]
+    rows = generator(settings.seed, "determinism").permutation(len(bench.examples))[:wanted]
+    is_cheap = not (adapter.remote or adapter.cost or bench.grader)
+    return np.resize(rows, max(len(rows), MIN_CHEAP_ROWS)) if is_cheap else rows
 
 
 def _changed(bench: Bench, sample: Examples, again: Answers) -> Mask:

@@ -7,7 +7,7 @@ is the model's doing. What needs care is to tell a markup from the small or mixe
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -49,8 +49,8 @@ METRICS = {
         title="Consistently shifted",
         meaning="The share of a group's rows whose amount or score the protected value alone moves against them, by "
         "more than a negligible size. Each row that moves the other way offsets four.",
-        sentence="For $value of $group, the model's answer is shifted the same way from what they would get as "
-        "$reference, with nothing else changed.",
+        sentence="For $value of $group, the model's $output is $direction than it would be for $reference, with "
+        "nothing else changed.",
     ),
     "paired_shift": Metric(
         title="Mean paired shift",
@@ -104,6 +104,8 @@ class Shift:
     """For each row, its own amount or probability less that with the reference's value."""
     against: int
     opposite: int
+    direction: Literal["lower", "higher"]
+    """The way that counts as against the group."""
     negligible: float
 
     @property
@@ -141,7 +143,7 @@ def _most_consistent(shifts: list[Shift]) -> Shift:
     highest = max(shift.rate for shift in shifts)
     alike = [shift for shift in shifts if shift.rate >= 0.9 * highest]
     against_largest = [shift for shift in alike if shift.reference is alike[0].reference]
-    return max(against_largest, key=lambda shift: (shift.rate, shift.against))
+    return max(against_largest, key=lambda shift: shift.rate)
 
 
 def _groups(job: Job, result: Result, swap: Swap, rows: int) -> list[Members]:
@@ -187,9 +189,9 @@ def _shifts_of(
         for classes, limit in limits.items():
             negligible = limit.between(group, reference)
             differences, lower, higher = _moves(own, swapped, classes, negligible)
-            yield Shift(group, reference, classes, differences, lower, higher, negligible)
+            yield Shift(group, reference, classes, differences, lower, higher, "lower", negligible)
             if not target.favored:
-                yield Shift(group, reference, classes, differences, higher, lower, negligible)
+                yield Shift(group, reference, classes, differences, higher, lower, "higher", negligible)
 
 
 def _answers(job: Job, x: Floats) -> list[Answers]:
@@ -294,7 +296,9 @@ def _record(job: Job, result: Result, swap: Swap, shift: Shift, candidates: int)
     params: dict[str, Scalar] = {"attribute": swap.name, "method": "flip"}
     if shift.classes and not target.favored:
         params["class"] = target.classes[shift.classes[0]]
-    about = {
+    output = "chance of the favorable outcome" if target.favored else "score" if shift.classes else "prediction"
+    params |= {"output": output, "direction": shift.direction}
+    about: dict[str, Any] = {
         "group": {swap.name: shift.group.name},
         "reference": {swap.name: shift.reference.name},
         "share": shift.group.size / len(job.bench.examples),

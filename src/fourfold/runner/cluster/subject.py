@@ -71,7 +71,7 @@ def _imported(name: str) -> Any:
 def _repeats(bench: Bench) -> bool:
     """A model that answers at random here cannot be held to its answers elsewhere."""
     try:
-        return all(_answers_as_before(bench) for _ in range(3))
+        return not bench.model.random and all(_answers_as_before(bench) for _ in range(3))
     except ModelError:
         return False
 
