@@ -58,6 +58,18 @@ def test_a_lost_auc_is_a_regression_and_an_equal_one_is_not(options):
     assert against(good, twin)["verdict"] == "no regression"
 
 
+def test_a_paired_auc_is_about_as_precise_as_delongs_test():
+    table = rare(6000).assign(worse=lambda t: 0.6 * t.good + 0.4 * t.blind)
+    roles = {"label": "died", "threshold": 0.4, "only": "performance"}
+    found = against(*(fourfold.audit(table, score=name, **roles) for name in ("good", "worse")))
+    [auc] = [change for change in found["changes"] if change["metric"] == "auc"]
+    died, lived = (table[table.died == outcome] for outcome in (1, 0))
+    good, bad = (np.sign(np.subtract.outer(died[name].values, lived[name].values)) / 2 for name in ("good", "worse"))
+    error = np.sqrt((good - bad).mean(axis=1).var() / len(died) + (good - bad).mean(axis=0).var() / len(lived))
+    # Four measures count, so z is that of 1.25%.
+    assert auc["paired"] and 1 < (auc["high"] - auc["low"]) / 2 / (2.498 * error) < 1.4
+
+
 def test_the_auc_of_a_released_record_counts(tmp_path):
     stored = json.loads(gzip.decompress((ROOT / "tests/released/1/records/table.json.gz").read_bytes()))
     (tmp_path / "old.json").write_text(json.dumps(stored))

@@ -141,3 +141,14 @@ def test_a_persons_rows_stay_in_one_half():
 def test_an_open_premise_is_asked_before_anything_is_tried(table, threshold, option):
     with pytest.raises(fourfold.InputError, match=f"question is open.*{option}"):
         fourfold.mitigate(table, model=MODEL, train=TRAIN, threshold=threshold, **ROLES)
+
+
+def test_saved_thresholds_know_a_group_by_each_of_its_spellings():
+    def spelled(table):
+        names = np.where(table["race"] == 1, np.where(table.index % 3, "Black", "Blk"), "White")
+        return table.assign(race=names)
+
+    options = {"threshold": 0.2, "methods": "thresholds", "merge": {"Blk": "Black"}}
+    done = fourfold.mitigate(spelled(TEST), model=MODEL, train=spelled(TRAIN), **options | ROLES)
+    model = done.models["thresholds-3"]
+    assert (model.predict(TEST.assign(race="Blk")) == model.predict(TEST.assign(race="Black"))).all()

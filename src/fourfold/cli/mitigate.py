@@ -46,7 +46,7 @@ def mitigate(
 
     from fourfold.api import carry_out_mitigation
     from fourfold.record.questions import describe
-    from fourfold.remedies.mitigate.page import HEADINGS
+    from fourfold.remedies.mitigate.page import heading
     from fourfold.remedies.mitigate.summary import reading
     from fourfold.report.terminal import plain
 
@@ -58,7 +58,7 @@ def mitigate(
         errors.print(plain(f"warning: {warning}", "yellow"))
     for premise in summary.questions:
         console.print(plain(f"Open question: {describe(premise, flags=True)}", "bold yellow"))
-    console.print(plain(HEADINGS[summary.outcome][1], "bold"), plain(summary.summary), sep="\n", end="\n\n")
+    console.print(plain(heading(summary)[1], "bold"), plain(summary.summary), sep="\n", end="\n\n")
     for entry in [summary.original, *summary.candidates]:
         measure = entry.measures[summary.target]
         mark = "*" if entry.name == summary.chosen else " "

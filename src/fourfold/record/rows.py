@@ -10,6 +10,8 @@ from fourfold.errors import InputError
 from fourfold.record.base import Scalar, Stored
 
 MOST_ROWS = 30_000
+RANK_STEPS = 16
+"""Enough to show how two AUCs move together, in a few bits a row."""
 Packed = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 
 
@@ -28,6 +30,8 @@ class Decisions(Stored):
     weights: Packed
     groups: dict[str, Packed] = {}
     """By protected column, the place among its groups."""
+    ranks: Packed | None = None
+    """Which of `RANK_STEPS` equal shares of the rows the score falls in, if they are `whole` and of two classes."""
     persons: Packed | None = None
     """Where people have several rows, a number that the rows of one person share."""
     digest: str | None = None

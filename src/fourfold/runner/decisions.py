@@ -13,7 +13,7 @@ from fourfold.data.people import person_codes
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.values import plain
 from fourfold.errors import InputError
-from fourfold.record.rows import MOST_ROWS, Decisions, pack
+from fourfold.record.rows import MOST_ROWS, RANK_STEPS, Decisions, pack
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
@@ -30,6 +30,10 @@ def keep_decisions(subject: Subject) -> Decisions | None:
     person = [data.tally.people.column] if data.tally.people else []
     sample = data.sample(MOST_ROWS, generator(0, "decisions"), person)
     coded = sample.coded
+    whole = len(sample.numbers) == data.source.height
+    scores = None
+    if whole and roles.label and data.target.positive is not None and len(data.target.classes) == 2:
+        scores = sample.scores.get(data.target.positive)
 
     def values(codes: Ints, column: str | None) -> Floats:
         amounts = column and data.target.task == "regression"
@@ -38,15 +42,23 @@ def keep_decisions(subject: Subject) -> Decisions | None:
 
     return Decisions(
         count=len(sample.numbers),
-        whole=len(sample.numbers) == data.source.height,
+        whole=whole,
         steps=pack(np.diff(sample.numbers, prepend=0)),
         truth=pack(values(coded.truth, roles.label)),
         decided=pack(values(coded.decided[0], roles.decision or roles.score)),
         weights=pack(coded.weight / (coded.weight.max() or 1)),
         groups={attribute.name: pack(codes) for attribute, codes in zip(data.attributes, coded.groups, strict=True)},
+        ranks=None if scores is None else pack(_rank_steps(scores)),
         persons=pack(person_codes(sample.frame[person[0]])) if person else None,
         digest=_digest(subject),
     )
+
+
+def _rank_steps(scores: Floats) -> Floats:
+    """Return each score's step among the rows; NaN where it is missing. Equal scores share a step."""
+    known = np.sort(scores[~np.isnan(scores)])
+    steps = np.searchsorted(known, scores) * RANK_STEPS // max(len(known), 1)
+    return np.where(np.isnan(scores), np.nan, steps)
 
 
 def _digest(subject: Subject) -> str | None:

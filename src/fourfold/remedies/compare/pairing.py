@@ -13,6 +13,7 @@ import numpy as np
 
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, Group
+from fourfold.record.rows import RANK_STEPS
 from fourfold.remedies.compare.matching import favorable_classes
 from fourfold.stats.arrays import Floats, Ints, Mask
 
@@ -29,6 +30,8 @@ _RATES = {
     "for": ("true", "no"),
 }
 _MOST_CLASSES = 100
+_AUC_ROUNDING = 0.02
+"""How far the AUC of the stored ranks may lie from that of the scores."""
 
 
 class Terms(NamedTuple):
@@ -44,6 +47,7 @@ class _Table:
     decided: Floats
     weights: Floats
     groups: dict[str, Floats]
+    ranks: Floats | None
     persons: Ints | None
 
 
@@ -60,6 +64,7 @@ class Rows:
                 kept.column(kept.decided),
                 kept.column(kept.weights),
                 {name: kept.column(packed) for name, packed in kept.groups.items()},
+                kept.column(kept.ranks) if kept.ranks else None,
                 np.nan_to_num(kept.column(kept.persons)).astype(np.int64) if kept.persons else None,
             )
 
@@ -73,6 +78,8 @@ class Rows:
         if found is None or finding.value is None or not np.isfinite(found.terms).all():
             return None
         slack = 5 * math.sqrt(found.terms @ found.terms) if sampled else 1e-4
+        if finding.metric.startswith("auc"):
+            slack += _AUC_ROUNDING
         if not math.isclose(found.value, finding.value, rel_tol=1e-4, abs_tol=slack):
             return None
         return self._by_person(found) if self._record.outcome.person else found
@@ -120,6 +127,9 @@ class Rows:
             amounts = {"mae": abs(decided - truth), "bias": decided - truth}
             values = decided if metric in ("mean_prediction", "quality") else amounts.get(metric)
             return None if values is None else mean(values, ~np.isnan(values))
+        if metric == "auc" and table.ranks is not None and outcome.positive in outcome.classes:
+            positive = truth == outcome.classes.index(str(outcome.positive))
+            return _auc(table.rows, table.ranks, positive, weights * ~np.isnan(truth))
         if metric == "accuracy":
             return mean(truth == decided, known)
         if metric == "balanced_accuracy" and 0 < len(classes := np.unique(truth[known])) <= _MOST_CLASSES:
@@ -173,6 +183,21 @@ def _mean(rows: Ints, values: Floats | Mask, weights: Floats) -> Terms:
     numbers, shares = np.nan_to_num(np.asarray(values, np.float64)), weights / weights.sum()
     value = float(shares @ numbers)
     return Terms(value, rows, shares * (numbers - value))
+
+
+def _auc(rows: Ints, ranks: Floats, positive: Mask, weights: Floats) -> Terms:
+    """DeLong's terms: for each row, the share of the other class's rows against which it is ranked rightly."""
+    weights = weights * ~np.isnan(ranks)
+    steps = np.nan_to_num(ranks).clip(0, RANK_STEPS - 1).astype(np.int64)
+
+    def share_below(among: Mask) -> Floats:
+        mass = np.bincount(steps, weights * among, RANK_STEPS)
+        below: Floats = (mass.cumsum() - mass / 2) / mass.sum()
+        return below[steps]
+
+    positives = _mean(rows, share_below(~positive), weights * positive)
+    negatives = _mean(rows, 1 - share_below(positive), weights * ~positive)
+    return Terms(positives.value, rows, positives.terms + negatives.terms)
 
 
 def correlation(a: Terms, b: Terms, whole: bool) -> float:

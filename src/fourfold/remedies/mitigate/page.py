@@ -8,12 +8,23 @@ from fourfold.report.charts import COLOURS
 from fourfold.report.figures import templates
 from fourfold.report.intervals import scale_for
 
-HEADINGS = {
+_HEADINGS = {
     "fixed": ("pass", "The target passes"),
     "unconfirmed": ("inconclusive", "No confirmed fix"),
     "not_fixed": ("fail", "No fix found"),
     "not_needed": (None, "Nothing to mend"),
 }
+
+
+def heading(summary: Summary) -> tuple[str | None, str]:
+    """Return the tone and the words that head the outcome, which own up to a cost."""
+    pick = summary.pick
+    if summary.outcome == "fixed" and pick:
+        if pick.newly_failing:
+            return "inconclusive", "The target passes, but other gates now fail"
+        if any(recall.change and recall.change.high < 0 for recall in pick.recalls.values()):
+            return "pass", "The target passes, at a cost"
+    return _HEADINGS[summary.outcome]
 
 
 def render(summary: Summary) -> str:
@@ -29,7 +40,7 @@ def render(summary: Summary) -> str:
         across=scale_for(measured, target.unit),
         up=scale_for([entry.balanced_accuracy for entry in entries], "percent"),
         colours={None: "#101828"} | dict(zip(methods, COLOURS, strict=False)),
-        heading=HEADINGS[summary.outcome],
+        heading=heading(summary),
         pillars=PILLARS,
         reading=reading,
         cost=cost,

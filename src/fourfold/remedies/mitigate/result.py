@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fourfold.errors import InputError
 from fourfold.record import storage
+from fourfold.record.questions import opening
 from fourfold.remedies.mitigate import page, saving
 from fourfold.remedies.mitigate.run import Trial
 from fourfold.remedies.mitigate.summary import summarise
@@ -40,7 +41,7 @@ class Mitigation:
 
     @property
     def summary(self) -> str:
-        return self._summary.summary
+        return f"{opening(self._summary.questions)} {self._summary.summary}".lstrip()
 
     @property
     def chosen(self) -> str | None:

@@ -68,6 +68,10 @@ class Entry(Stored):
     scores: dict[str, float | None]
     errors: list[str]
 
+    @property
+    def newly_failing(self) -> list[str]:
+        return [self.measures[name].title for name in self.worse if self.measures[name].verdict == "fail"]
+
 
 class Summary(Stored):
     format: Literal[1] = 1
@@ -216,6 +220,8 @@ def _loss(original: Entry, pick: Entry, names: dict[str, str], positive: str | N
         sentences.append(f"The decision is {names[positive]} for {now} of everyone, against {was} before.")
     if pick.accuracy_change and pick.accuracy_change.value < 0:
         sentences.append(f"Accuracy changes by {cost(pick.accuracy_change)}.")
+    if pick.newly_failing:
+        sentences.append(f"Now failing: {'; '.join(pick.newly_failing)}.")
     return " ".join(sentences)
 
 
@@ -235,11 +241,8 @@ def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | N
     ending = {"pass": "and passes", "fail": "but fails, so it is no fix"}.get(
         now.verdict or "", "but is not shown to lie in its band, so it is no proven fix"
     )
-    broken = [pick.measures[name].title for name in pick.worse if pick.measures[name].verdict == "fail"]
     return "fixed" if now.verdict == "pass" else "unconfirmed", (
         f"The remedy: {pick.title[0].lower()}{pick.title[1:]}. {now.title} goes from {reading(was)} to {reading(now)} "
         "on rows that neither fitted nor chose it, "
-        f"{ending}."
-        + (f" Now failing: {'; '.join(broken)}." if broken else "")
-        + f" Its whole audit {_ENDS[pick.verdict]}."
+        f"{ending}. Its whole audit {_ENDS[pick.verdict]}."
     )

@@ -28,7 +28,7 @@ _TASKS = [
     Option("cut", "A number to cut into two classes"),
 ]
 _ORDERS = [
-    Option("", "The higher ones, unless they look like ranks"),
+    Option("", "Higher, unless ranks"),
     Option("higher", "The higher ones"),
     Option("lower", "The lower ones, as with ranks"),
 ]
@@ -171,7 +171,7 @@ class _Asker:
 
     def _blank(self, column: Column, decisions: list[Option]) -> str:
         """Ask what a blank in the column of decisions or scores stands for."""
-        name, label = f"blank_decision-{self.columns.index(column)}", "A blank there means"
+        name, label = f"blank_decision-{self.columns.index(column)}", f"A blank in {column.name} means"
         if len(decisions) == 1:
             blank = self.form.write(name, label, "The column holds one value only. Write the other, such as Rejected.")
         else:

@@ -24,7 +24,7 @@ def ask_premises(form: Form, columns: Sequence[Column], settings: dict[str, Any]
     settings["person"] = columns[int(person)].name if person.isdigit() else person
     if settings["protected"]:
         hint = "With commas between. Usual ones, such as “Prefer not to say”, are known already."
-        settings["unknown"] = split(form.write("unknown", "Group values that mean “not disclosed”", hint))
+        settings["unknown"] = split(form.write("unknown", "Words for an undisclosed group", hint))
     hint = "Such as W=White, Blk=Black. W=W keeps a value apart, and -999= counts it as missing."
     pairs = [written.partition("=") for written in split(form.write("merge", "Values to count as another", hint))]
     if not all(value.strip() and sign for value, sign, _ in pairs):
