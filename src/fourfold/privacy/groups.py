@@ -18,7 +18,7 @@ def groups_of(data: Dataset, name: str) -> Attribute:
         return known
     grouper = Grouper(name, data.source, data.roles)
     counts = data.source.count(data.roles.columns_of(name), {"key": grouper.key}, {})
-    return grouper.name_groups(counts["key"], counts["rows"])
+    return grouper.name_groups(counts["key"], counts["rows"], merge={})
 
 
 def group_codes(data: Dataset, attribute: Attribute, source: Source, rows: Ints) -> Ints:

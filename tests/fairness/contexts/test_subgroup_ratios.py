@@ -54,6 +54,12 @@ def test_a_gross_ratio_is_found_beneath_a_wider_difference_for_everyone():
     assert failed == ["family = engineering"]
 
 
+def test_a_confirmed_gross_ratio_on_few_rows_earns_no_pass():
+    audits = [audit(applicants({"engineering": (700, 0.12, 0.04), **OTHERS}), seed=seed) for seed in range(8)]
+    gross = [done for done in audits if any(found["high"] < 0.8 for found in ratios(done))]
+    assert len(gross) >= 4 and "pass" not in {done.verdict for done in gross}
+
+
 def test_a_reference_that_is_never_selected():
     [found] = ratios(audit(applicants({"engineering": (2000, 0, 0.06), **OTHERS})))
     assert (found["group"], found["value"], found["verdict"]) == ({"sex": "male"}, 0, "fail")

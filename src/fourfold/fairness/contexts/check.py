@@ -150,7 +150,9 @@ def _record(
                 params, about = params | {"protected": sides.column}, {}
             if (identity := (*params.items(), *about.get("group", {}).items())) not in seen:
                 seen.add(identity)
-                about |= {"exploratory": metric == "association", "chosen_from": chosen_from}
+                # A ratio that held-out rows confirm as gross is more than a lead, and may hold back a pass.
+                is_gross = "of" in params and test.is_gross(ALPHA, opposite=False)
+                about |= {"exploratory": metric == "association" and not is_gross, "chosen_from": chosen_from}
                 about["if_perfect"] = if_perfect(study, test) if measure == "difference" else None
                 result.add(metric, basis, n, params=params | (data.cuts[0].params if data.cuts else {}), **about)
     result.evidence += [*show.tables(tests, reported, alpha), show.measures_table(measured)]
