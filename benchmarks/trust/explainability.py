@@ -77,7 +77,7 @@ def lime_faithfulness(x, model, seed):
 
 
 def chaotic_table(strength, size, seed):
-    rows, noise = towns(size, np.random.default_rng(seed)), strength or 0.5
+    rows, noise = towns(size, np.random.default_rng(seed)), strength or 0.02
     audit = fourfold.audit(rows, model=town_model(noise), only=LOCAL, seed=seed)
     # Pure noise treats all columns alike, so no weights can be truer than others.
     truths = [(FAITHFUL, 0), (Which(LOCAL, "faithfulness_gain"), 0)] if strength == 1 else []
@@ -182,7 +182,7 @@ FAULTS = [
     fault(
         chaotic_table,
         "table",
-        "Communities and Crime. This share of the score is a chaotic function of all columns, and half of its twin's.",
+        "Communities and Crime. This share of the score is a chaotic function of all columns, and 2% of its twin's.",
         caught=FAITHFUL.fails,
         strengths=[0, 0.98, 1],
         clear=1,

@@ -22,6 +22,18 @@ METRICS = {
         sentence="Over $n rows, the faithfulness of $method exceeds that of random weights by $value, "
         "on a scale where 1 is a perfect match with the model.",
     ),
+    "reason_coverage": Metric(
+        title="Coverage of the reasons",
+        meaning="Of all that the features do to a row's score, the share that its four principal reasons do.",
+        sentence="Over $n rows, the four principal reasons hold $value of all that the features do to the score.",
+    ),
+    "reason_stability": Metric(
+        title="Stability of the reasons",
+        meaning="Of the effect of a row's four principal reasons, the share that is the same for a similar person "
+        "who has the same reasons.",
+        sentence="Over $n rows, $value of the effect of the four principal reasons holds for a similar person who has "
+        "the same reasons.",
+    ),
     "stability": Metric(
         title="Stability",
         meaning="Of an explanation's five leading features, the share that lead again, on the same side, "

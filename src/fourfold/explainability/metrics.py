@@ -27,11 +27,20 @@ def _flat(values: Floats) -> bool:
     return bool(np.ptp(values) <= 1e-12 * np.abs(values).max())
 
 
-def faithfulness(attributions: Floats, without: Floats) -> float:
-    """Does removing a feature cost as much as the explanation says it gives? NaN where either is constant."""
-    if _flat(attributions) or _flat(without):
-        return np.nan
-    return float(np.clip(-np.corrcoef(attributions, without)[0, 1], -1, 1))
+def faithfulness(attributions: Floats, without: Floats) -> Floats:
+    """Does removing a feature cost as much as the explanation says it gives? NaN where either is constant.
+
+    The last axis is that of the features, so that many rows take one call.
+    """
+    standardized = []
+    for values in (attributions, without):
+        varies = np.ptp(values, axis=-1, keepdims=True) > 1e-12 * np.abs(values).max(axis=-1, keepdims=True)
+        centred = values - values.mean(axis=-1, keepdims=True)
+        # Amounts come in any unit, and their squares must not overflow.
+        centred /= np.where(varies, np.abs(centred).max(axis=-1, keepdims=True), np.nan)
+        standardized.append(centred / np.linalg.norm(centred, axis=-1, keepdims=True))
+    correlations: Floats = (standardized[0] * standardized[1]).sum(axis=-1)
+    return np.clip(-correlations, -1, 1)
 
 
 def monotonicity(row: Floats, decision: int, attributions: Floats, donors: Floats) -> Search[float]:

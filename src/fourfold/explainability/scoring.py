@@ -11,11 +11,14 @@ from fourfold.check import Result
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, sample_mean
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
+from fourfold.stats.sampling import MIN_EXAMPLES
 from fourfold.stats.ties import unseen_squares
 
 Limits = tuple[float | None, float | None]
 _NEVER_VARIES = Undefined("the weights, or the effects of removing what they point to, never differ within an example")
 _LEADING, _NEGLIGIBLE = 5, 0.1
+MIN_GAINS = 6
+"""A costly network affords few images. Six is the fewest whose all beating chance is significant in a sign test."""
 _SLIGHT = 0.2
 """A gain under this is hard to tell from none on a few hundred examples."""
 
@@ -31,6 +34,14 @@ def mean(values: Floats, limits: Limits = (None, None), batches: Ints | None = N
     totals = np.bincount(own, values - centre)
     unseen = 0 if None in limits else unseen_squares(values)
     return sample_mean(centre, len(totals) * (totals @ totals + unseen) / count**2, len(totals), *limits)
+
+
+def decisive_mean(values: Floats, limits: Limits, batches: Ints | None = None, least: int = MIN_EXAMPLES) -> Measured:
+    """Return a mean that a gate may judge. It is undefined for a handful of examples, which may agree by chance."""
+    count = int((~np.isnan(values)).sum())
+    if 0 < count < least:
+        return Undefined(f"it takes at least {least} examples, and only {count} could be measured")
+    return mean(values, limits, batches)
 
 
 def add(result: Result, metric: str, method: str, values: Floats, measured: Measured, note: str | None = None) -> None:
@@ -79,11 +90,12 @@ def add_gains(
     more = further(best) if first.count() and first.mean() < _SLIGHT else []
     more_lots = [np.full(len(own), -1 - at) for at, own in enumerate(more)]
     measured, lot = np.concatenate([gains[best][held_out], *more]), np.concatenate([lots[best][held_out], *more_lots])
-    add_mean(result, f"best_{metric}_gain", best, measured, (-2, 2), lot)
+    gain = decisive_mean(measured, (-2, 2), lot, MIN_GAINS)
+    add(result, f"best_{metric}_gain", best, measured, gain)
     if others:
         held = [gains[method][held_out] for method in (best, others[0])]
         names = [terms.get(method, method) for method in (best, others[0])]
-        result.notes.append(_advice(metric, mean(measured, (-2, 2), lot), mean(held[0] - held[1]), names))
+        result.notes.append(_advice(metric, gain, mean(held[0] - held[1]), names))
     return best
 
 

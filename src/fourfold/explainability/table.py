@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.check import Examples, Job, Options, Result, Several
-from fourfold.explainability import reasons, scoring
+from fourfold.explainability import principal, reasons, scoring
 from fourfold.explainability.explainers import Explained, Explainer, ShapleyExplainer, lime_explainer
 from fourfold.explainability.metrics import faithfulness, monotonicity, removals
 from fourfold.record.audit import RowOutcomes
@@ -71,7 +71,10 @@ def run(job: Job, options: TableOptions) -> Result:
     result.notes.append(
         f"{len(rows):,} random rows were explained. A feature is removed by drawing it from other rows."
     )
-    best = _test(job, result, rows, explainers, explained, draws, rng, advance)
+    removed = _Removed.of(job, rows, draws, rng)
+    advance(1)
+    best = _test(job, result, rows, removed, explainers, explained, draws, rng, advance)
+    principal.measure(job, result, rows, removed.without, job.rng)
     result.notes += [own.note for own in explained.values() if own.note]
 
     ranked = sorted(explainers, key=lambda method: method != best)
@@ -82,6 +85,9 @@ def run(job: Job, options: TableOptions) -> Result:
     told = {method: explainers[method](shown, showing) for method in ranked}
     result.notes += [f"For the rows shown, {own.note}" for m, own in told.items() if own.exact != explained[m].exact]
     leading, rest = ["faithfulness", "faithfulness_gain", "stability", "fit"], ["monotonicity", "sampling_error"]
+    result.evidence.append(
+        View(title="The four principal reasons", style="table", metrics=["reason_coverage", "reason_stability"])
+    )
     result.evidence.append(View(title="The explainers against random weights", style="table", metrics=leading))
     result.evidence += reasons.overview(job, explained[best], TERMS[best])
     reasons.show(job, result, shown, {TERMS[m]: own for m, own in told.items()}, fixed, len(asked) or 1, showing)
@@ -154,7 +160,7 @@ class _Removed(NamedTuple):
         return cls(np.array([end.result for end in ended]), donors, noise)
 
     def faithful(self, weights: Floats) -> Floats:
-        return np.array([faithfulness(*pair) for pair in zip(weights, self.without, strict=True)])
+        return faithfulness(weights, self.without)
 
     def chance(self) -> Floats:
         return np.asarray(np.mean([self.faithful(own) for own in self.noise], axis=0))
@@ -178,6 +184,7 @@ def _test(
     job: Job,
     result: Result,
     rows: Examples,
+    removed: _Removed,
     explainers: dict[str, Explainer],
     explained: dict[str, Explained],
     draws: int,
@@ -185,8 +192,8 @@ def _test(
     advance: Callable[[int], object],
 ) -> str:
     """Faithfulness and monotonicity, beside those of random weights. Returns the best explainer."""
-    x, decisions, removed = job.bench.examples.x, rows.answers.decisions.tolist(), _Removed.of(job, rows, draws, rng)
-    advance(1)
+    x = job.bench.examples.x
+    decisions = rows.answers.decisions.tolist()
     scores = {method: removed.faithful(own.weights) for method, own in explained.items()}
     batches = {method: own.batches for method, own in explained.items() if own.batches is not None}
 

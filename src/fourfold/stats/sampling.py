@@ -6,6 +6,9 @@ import numpy as np
 
 from fourfold.stats.arrays import Ints
 
+MIN_EXAMPLES = 10
+"""Fewer examples say too little of the inputs that a model will meet, however well they agree with each other."""
+
 
 def generator(seed: int, purpose: str) -> np.random.Generator:
     """An independent stream for each purpose, so that skipping one check changes no other."""
