@@ -15,6 +15,7 @@ from fourfold.modalities.corruption import Corruption
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Answers
 from fourfold.record.basis import Measured, Share, Undefined, sample_mean, within
+from fourfold.robustness.shares import cautious_share
 from fourfold.stats.arrays import Floats, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
@@ -61,7 +62,7 @@ class Curves:
         if 2 * len(answered := np.ma.compressed(values)) < len(values):
             # The few that are left would give a pass to a model that turns damaged inputs away.
             return Undefined(f"{len(values) - len(answered):,} of {len(values):,} got no answer")
-        return Share(hits=int((answered >= RIGHT).sum()), total=len(answered))
+        return cautious_share(int((answered >= RIGHT).sum()), len(answered))
 
     def tipping_points(self) -> list[float | None]:
         """Each example's mildest level with under half its clean quality. None where it has no such level."""

@@ -9,7 +9,8 @@ import numpy as np
 from fourfold.check import Examples
 from fourfold.modalities.confirm import Allowed, Goal, verify
 from fourfold.models.engine import Ended, Engine
-from fourfold.record.basis import Measured, Share, Undefined
+from fourfold.record.basis import Measured, Undefined
+from fourfold.robustness.shares import cautious_share
 from fourfold.stats.arrays import Floats, Mask
 
 Room = TypeVar("Room", bound=Allowed)
@@ -172,4 +173,4 @@ def withstood(swept: Swept, level: int, total: int, can_move: bool, among: Mask 
         return Undefined("the model answers none of the rows rightly")
     counted = slice(None) if among is None else among
     undecided, broken = swept.undecided[level, counted], swept.broken(level)[counted]
-    return Share(hits=int((~broken & ~undecided).sum()), total=total, undecided=int(undecided.sum()))
+    return cautious_share(int((~broken & ~undecided).sum()), total, int(undecided.sum()))

@@ -16,6 +16,7 @@ from fourfold.record.basis import Measured, Share, Undefined, sample_mean
 from fourfold.record.evidence import Bar, Bars, Passage, Passages, Table, View
 from fourfold.record.finding import Finding, Metric, group_name
 from fourfold.robustness.sample import Part, groups
+from fourfold.robustness.shares import cautious_share
 from fourfold.robustness.survival import WORST
 from fourfold.robustness.text.text import Changes
 
@@ -74,7 +75,7 @@ def rates(outcomes: Sequence[Outcome]) -> dict[str, tuple[Measured, int]]:
             return Undefined("the model answers none of the texts rightly" if outcomes else "none was sampled"), 0
         if attacked and count["undecided"] == attacked:
             return Undefined("every text is undecided"), total
-        return Share(hits=count[status], total=total, undecided=count["undecided"]), total
+        return cautious_share(count[status], total, count["undecided"]), total
 
     return {
         "robust_accuracy": share("failed", len(outcomes)),
