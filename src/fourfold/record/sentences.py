@@ -26,7 +26,7 @@ class Sentences:
 
     def metric(self, finding: Finding) -> Metric:
         run = self._runs.get(finding.check)
-        metric = run and run.metrics.get(finding.metric)
+        metric = run.metrics.get(finding.metric) if run else None
         if metric is None:
             return Metric(title=capital(finding.metric.replace("_", " ")), unit="number")
         if "class" in finding.params and not favorable_classes(self._measured.outcome):

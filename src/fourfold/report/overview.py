@@ -62,6 +62,11 @@ def is_cut_at_median(record: Record) -> bool:
     return bool(record.outcome.score) and not given and record.model is None
 
 
+def positive_side(record: Record) -> str:
+    """Return on which side of a cut-off the positive scores lie: above, or as with ranks, below."""
+    return "below" if record.settings.get("score_order") == "lower" else "above"
+
+
 def cut_off(record: Record) -> str:
     """Return how scores became decisions, as in "threshold 5", or nothing where the audit made no cut."""
     cuts = [f"threshold {value:.12g}" for value in _listed(record, "threshold") if isinstance(value, int | float)]
@@ -76,7 +81,7 @@ def decision_rule(record: Record) -> str:
         return ""
     score = f"the score in column {outcome.score}" if record.model is None else "the model's score"
     positive = "positive" if outcome.positive is None else quoted_classes(outcome, [outcome.positive])
-    side = "below" if record.settings.get("score_order") == "lower" else "above"
+    side = positive_side(record)
     if cuts := cut_off(record):
         return f"The decision is {positive} where {score} is at or {side} the cut-off: {cuts}."
     if record.model:

@@ -45,7 +45,9 @@ def document(record: Record) -> Document:
     for variant, own in impact.by_variant(found, words).items():
         lead = impact.selected(record, own[0], words)
         if overview.is_cut_at_median(record):
-            side = "above" if record.outcome.favorable == record.outcome.positive else "at or below"
+            side = overview.positive_side(record)
+            if record.outcome.favorable != record.outcome.positive:
+                side = "at or below" if side == "above" else "at or above"
             lead = f"The scores have no cut-off, so selected means scoring {side} their median."
         blocks: list[Block] = [f"{lead} Each group is set against the one selected most often."]
         tables, shown = zip(*(_table(breakdown, line) for breakdown in own), strict=True)

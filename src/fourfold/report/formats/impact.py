@@ -130,10 +130,10 @@ def unknown_rule(record: Record) -> str:
 def _unknown_words(record: Record) -> Sequence[str]:
     """Return the values that the tables must set apart themselves.
 
-    Where the audit has settled which values are unknown, the tables follow it, and so agree with its verdict.
+    Only a record of format 1, which lacks the setting, has any. Later audits do this themselves, and the tables
+    follow them so as to agree with their verdicts.
     """
-    is_settled = any(premise.id == "unknown_groups" for premise in record.premises)
-    return () if is_settled or record.settings.get("unknown") else UNKNOWN
+    return () if "unknown" in record.settings else UNKNOWN
 
 
 def cannot_fill(record: Record, name: str) -> InputError:

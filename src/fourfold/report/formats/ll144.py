@@ -124,9 +124,10 @@ def _gaps(kinds: dict[str, str], found: list[Breakdown]) -> Iterator[str]:
 def _scoring_lead(record: Record, words: Words) -> str:
     outcome = record.outcome
     median = next((f.note for f in record.findings if f.metric == "scoring_rate" and not f.group), None)
-    lead = f"The scoring rate is the share who score above the median of the whole sample. {median or ''}"
+    side = overview.positive_side(record)
+    lead = f"The scoring rate is the share who score {side} the median of the whole sample. {median or ''}"
     if outcome.positive != outcome.favorable:
-        lead += f" A high score here means “{words.class_name(outcome.positive)}”, so a high rate is the worse outcome."
+        lead += f" Such a score here means “{words.class_name(outcome.positive)}”, so a high rate is the worse outcome."
     return lead
 
 
@@ -173,7 +174,8 @@ def _table(breakdown: Breakdown, title: str, selected: bool) -> Table:
 
 
 def _choices(record: Record, scoring: bool) -> list[str]:
-    median = "The median is exact, and of everyone with a score, unknown categories included. Ties are not above it."
+    median = "The median is exact, and of everyone with a score, unknown categories included. "
+    median += f"Ties are not {overview.positive_side(record)} it."
     return [
         "An impact ratio is a category's rate over the highest category's rate, both unrounded.",
         "The rule lets an auditor exclude a category that is under 2% of the data. None is excluded here: each is "
