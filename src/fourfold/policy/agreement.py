@@ -52,7 +52,9 @@ def gate_score(findings: Sequence[Finding], words: Sentences) -> Score | None:
         ends = [end for end in (finding.value, finding.low, finding.high) if end is not None]
         points = [_points(end, ideal, edges) for end in ends]
         value = numbers.value(finding, unit, suffix=True)
-        of = f"{words.heading(finding)}: {value}, where the policy allows {numbers.band(finding.band, unit)}."
+        # A group says enough of whom it is about, and a tile has little room.
+        heading = words.heading(finding.model_copy(update={"params": {}}) if finding.group else finding)
+        of = f"{heading}: {value}, where the policy allows {numbers.band(finding.band, unit)}."
         scores.append(Score(points[0], min(points), max(points), of))
     if not scores:
         return None
