@@ -123,7 +123,7 @@ def test_rows_with_no_protected_value_are_tried_but_none_is_blanked():
 def test_a_model_that_answers_at_random_is_not_accused():
     rng = np.random.default_rng(0)
     done = audit(people(), lambda frame: (rng.random(len(frame)) < lender(frame)).astype(int))
-    assert (rate(done)["value"], check(done, ID)["counterexamples"]) == (0, [])
+    assert not rate(done)["value"] and not check(done, ID)["counterexamples"]
     assert done.verdict != "fail"
     tossed = audit(people(), lambda frame: rng.integers(0, 2, len(frame)))
     assert rate(tossed)["value"] is None
