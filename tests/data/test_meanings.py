@@ -186,6 +186,26 @@ def test_a_stray_class_bars_a_pass_until_it_is_placed(stray):
     assert audit(table, merge={stray: "Yes"}).verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    ("values", "is_open"),
+    [
+        (["Approved", "Denied", "Yes"], True),
+        (["Yes", "No", "Unknown"], True),
+        ([0, 0, 1, 1, -1], True),
+        (["Approved", "Declined", "Withdrawn"], False),
+    ],
+)
+def test_a_common_third_class_is_doubted_only_for_its_words(values, is_open):
+    table = pd.DataFrame({"result": np.resize(values, 300)})
+    assert asked(dataset(table, decision="result")) == ["spelling"] * is_open
+
+
+def test_a_merge_that_could_mean_either_column_is_refused():
+    table = pd.DataFrame({"hired": [0, 1, 0, 1], "sex": [0, 0, 1, 1]})
+    with pytest.raises(fourfold.InputError, match=r'"1" .--merge. is in the columns "sex", "hired"'):
+        dataset(table, decision="hired", protected=["sex"], merge={"1": "Male"})
+
+
 def test_merge_touches_only_the_column_that_it_is_meant_for(cli):
     table = hires().replace({"Yes": "1", "No": "0"})
     table.loc[:99, "sex"] = "1"

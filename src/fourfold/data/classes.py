@@ -9,11 +9,12 @@ import polars as pl
 from fourfold.data.association import direction
 from fourfold.data.favorable import favor_on_file, favorable_premise, unclear_pairing
 from fourfold.data.placeholders import far_names, placeholder_premise
-from fourfold.data.polarity import affirmative, good_by_name, good_by_values
+from fourfold.data.polarity import UNCLEAR, affirmative, good_by_name, good_by_values, polarity
 from fourfold.data.roles import Roles
-from fourfold.data.spelling import Doubt, doubt_premise, look_alikes, merged_premise, spell, stray_classes
+from fourfold.data.spelling import Doubt, doubt_premise, look_alikes, merged_premise, spell, stray_classes, synonyms
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target, check_labels, classify
+from fourfold.data.unknown_groups import means_undisclosed
 from fourfold.data.values import in_order, is_number, key, recode, yes_or_no
 from fourfold.data.words import word_list
 from fourfold.errors import InputError, listing, quote, suggest
@@ -213,8 +214,13 @@ class Classes:
         doubts = {doubt.value: doubt for doubt in look_alikes(spelled, of_classes=True)}
         others = self._names(DECISION if name == LABEL else LABEL)
         strays = stray_classes(spelled)
-        if others == ["0", "1"] and self._names(name) == ["-1", "0", "1"] and "-1" in spelled.unsettled():
-            strays.append(Doubt("-1", None))
+        if self._names(name) == ["-1", "0", "1"] and "-1" in spelled.unsettled():
+            is_rarest_decision = name == DECISION and spelled.rows.most_common()[-1][0] == "-1"
+            if others == ["0", "1"] or is_rarest_decision:
+                strays.append(Doubt("-1", None))
+        gaps = [Doubt(own, None) for own in spelled.unsettled() if _is_gap(own)] if len(spelled.rows) == 3 else []
+        for doubt in [*synonyms(spelled), *gaps]:
+            doubts.setdefault(doubt.value, doubt)
         for doubt in strays:
             # Naming the favorable classes says what every other word, such as Withdrew, counts as.
             is_answered = self._roles.favorable and yes_or_no(spelled.rows.most_common(1)[0][0]) is None
@@ -246,6 +252,11 @@ def _good(column: str | None, names: Sequence[str]) -> int | None:
         return None
     by_values = good_by_values(names)
     return good_by_name(column, names) if by_values is None else by_values
+
+
+def _is_gap(name: str) -> bool:
+    """Return whether an outcome, such as Unknown, may stand for a missing one. Declined and Refused are decisions."""
+    return means_undisclosed(name) and polarity(name) == UNCLEAR
 
 
 def _is_tick(name: str) -> bool:

@@ -8,10 +8,10 @@ from itertools import permutations
 
 import polars as pl
 
-from fourfold.data.polarity import good_by_values
+from fourfold.data.polarity import BAD, GOOD, good_by_values, polarity
 from fourfold.data.values import is_number, key, plain, spellings, yes_or_no
 from fourfold.data.words import word_list
-from fourfold.errors import listing, quote
+from fourfold.errors import InputError, listing, quote
 from fourfold.record.premise import Premise, Scope
 
 MAX_DOUBTED_VALUES = 30
@@ -62,7 +62,7 @@ def assign_merges(merge: Mapping[str, str], values: Mapping[str, pl.Series]) -> 
     """Return for each column the entries of --merge that are meant for it, under their keys.
 
     An entry is for the columns that hold both its values, so that 1=Female leaves a label of 0 and 1 alone.
-    If there is none, it is for every column that holds the first.
+    If there is none, it is for the column that holds the first.
     """
     assigned: dict[str, dict[str, str]] = {column: {} for column in values}
     if not merge:
@@ -70,7 +70,13 @@ def assign_merges(merge: Mapping[str, str], values: Mapping[str, pl.Series]) -> 
     keys = {column: {key(value) for value in plain(cells).unique()} - {None} for column, cells in values.items()}
     for value, target in merge.items():
         holding = [column for column in values if key(value) in keys[column]]
-        for column in [column for column in holding if key(target) in keys[column]] or holding:
+        holding_both = [column for column in holding if key(target) in keys[column]]
+        if len(holding) > 1 and not holding_both and key(target) is not None:
+            raise InputError(
+                f"{quote(value)} (--merge) is in the columns {listing(holding)}, and {quote(target)} is in none of "
+                "them; name a value that the one you mean already holds"
+            )
+        for column in holding_both or holding:
             assigned[column][str(key(value))] = target.strip()
     return assigned
 
@@ -111,6 +117,14 @@ def stray_classes(spelled: Spelled) -> list[Doubt]:
     pair = [name for name, _ in commonest[:2]]
     opposite = {yes_or_no(name) for name in pair} == {True, False} or good_by_values(pair) is not None
     if not opposite or sum(rows for _, rows in commonest[2:]) > _RARE_CLASS * spelled.rows.total():
+        return []
+    return [Doubt(name, None) for name in spelled.unsettled() if name not in pair]
+
+
+def synonyms(spelled: Spelled) -> list[Doubt]:
+    """Return the words such as Yes that stand beside two clear outcomes, such as Approved and Denied."""
+    pair = [name for name in spelled.rows if yes_or_no(name) is None]
+    if len(pair) != 2 or {polarity(name) for name in pair} != {GOOD, BAD}:
         return []
     return [Doubt(name, None) for name in spelled.unsettled() if name not in pair]
 
