@@ -53,7 +53,7 @@ def test_what_cannot_be_compared_stays_ticked(client, chosen):
 
 
 def test_verdicts_and_downloads_follow_a_change_and_the_stored_audit_does_not(client):
-    wide = "?band-0-low=0.2&band-1-low=-90&band-1-high=90"
+    wide = "?band-1-low=0.2&band-2-low=-90&band-2-high=90"
     page = client.get(f"/audits/{UNFAIR}/fairness{wide}")
     assert heading(page) == "Fairness: pass"
     downloads = client.get(re.search(r'href="([^"]*downloads[^"]*)"', page.text)[1].replace("&amp;", "&"))

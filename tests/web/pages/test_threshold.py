@@ -42,7 +42,7 @@ def test_a_failure_that_was_not_measured_again_never_becomes_a_pass():
         return lender(frame) * np.where(frame["sex"] == "male", 1, 0.8)
 
     audit = groups(people(), model=unfair, only=["fairness.groups", "fairness.individual"])
-    wide = {"band-0-low": ["0.01"], "band-0-high": ["100"], "band-1-low": ["-100"], "band-1-high": ["100"]}
+    wide = {"band-1-low": ["0.01"], "band-1-high": ["100"], "band-2-low": ["-100"], "band-2-high": ["100"]}
     assert judge_again(audit._record, wide).record.verdict == "fail"
     judged = judge_again(audit._record, wide | {"threshold": ["0.3"]})
     assert {finding.verdict for finding in judged.record.findings} == {"info", "inconclusive"}

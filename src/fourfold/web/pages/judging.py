@@ -1,6 +1,7 @@
 """A finished audit judged again, as a page's query asks. The stored record is never changed."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -113,7 +114,7 @@ def _carry_bands(given: Given, audited: Policy, stem: str, gates: dict[str, Rule
     Also return the measures for which this policy has no gate.
     """
     presets = {option.value for option in policies()}
-    carried = {}
+    carried: dict[str, Sequence[str]] = {}
     dropped = []
     for name, written in given.items():
         parts = _BAND_FIELD.fullmatch(name)
@@ -136,7 +137,8 @@ def _carry_bands(given: Given, audited: Policy, stem: str, gates: dict[str, Rule
 
 def _heirs(former: Rule, gates: dict[str, Rule]) -> list[str]:
     """Return the names of the gates on the former rule's measures, or else of those on their stand-ins."""
-    alike = {name: rule for name, rule in gates.items() if (rule.check, rule.where) == (former.check, former.where)}
+    scope = (former.check, former.where, bool(former.unknown))
+    alike = {name: rule for name, rule in gates.items() if (rule.check, rule.where, bool(rule.unknown)) == scope}
     metrics = set(former.metrics)
     stand_ins = {metric for pair in _STAND_INS if pair & metrics for metric in pair}
     direct = [name for name, rule in alike.items() if metrics.intersection(rule.metrics)]
