@@ -83,7 +83,7 @@ def test_a_model_of_labels_gets_the_label_only_attack_and_a_warning():
 
 def test_a_pass_without_reference_models_says_how_little_it_shows(tables):
     audit = attack(lambda frame: np.full(len(frame), 0.6), *tables)
-    assert audit["verdict"] == "pass" and overall(audit).keys() == ATTACKS.keys() - REFITTING
+    assert audit["pillars"]["privacy"]["verdict"] == "pass" and overall(audit).keys() == ATTACKS.keys() - REFITTING
     assert overall(audit)["loss"]["value"] == pytest.approx(0.5)
     assert "says little" in audit["warnings"][0] and "--trainer" in audit["warnings"][0]
     assert all("did not run" in finding["note"] for finding in overall(audit).values())

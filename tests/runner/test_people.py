@@ -155,3 +155,10 @@ def test_other_checks_are_given_one_row_of_each_person():
 def test_a_column_that_cannot_name_people_is_refused(person, words):
     with pytest.raises(fourfold.InputError, match=words):
         audit(visits(30, 2).assign(same=7), person=person)
+
+
+def test_members_are_drawn_one_from_each_person():
+    train = pd.concat([people(60, seed=1).assign(customer_id=np.arange(60))] * 10, ignore_index=True)
+    test = pd.concat([people(400).assign(customer_id=np.arange(100, 500))] * 2, ignore_index=True)
+    found = fourfold.audit(test, model=lender, train=train, label="repaid", person="customer_id", only="privacy")
+    assert 0 < max(finding["n"] for finding in every(found, "auc", check="privacy.membership")) <= 120

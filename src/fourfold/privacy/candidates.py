@@ -27,12 +27,20 @@ class Candidates:
 
 
 def candidates(
-    train: Examples, held_out: Examples, rows: int, as_numbers: Callable[[Examples], Floats], rng: np.random.Generator
+    train: Examples,
+    held_out: Examples,
+    rows: int,
+    as_numbers: Callable[[Examples], Floats],
+    rng: np.random.Generator,
+    independent: Ints | None = None,
 ) -> Candidates:
     """Equally many members and non-members of each class. `as_numbers` is equal for copies of a row.
 
-    Matching by class keeps an attack from winning on a training set that was rebalanced.
+    Matching by class keeps an attack from winning on a training set that was rebalanced. Where training rows come
+    several to a person, members are drawn only from the places in `independent`.
     """
+    eligible = np.ones(len(train), bool) if independent is None else np.isin(np.arange(len(train)), independent)
+    eligible = eligible[train.truth >= 0]
     train, held_out, warnings = train[train.truth >= 0], held_out[held_out.truth >= 0], []
     if (leaked := trained_on(as_numbers(train), as_numbers(held_out))).any():
         warnings.append(
@@ -41,7 +49,10 @@ def candidates(
         )
         held_out = held_out[~leaked]
     classes = np.union1d(train.truth, held_out.truth)
-    pools = [[np.flatnonzero(side.truth == true) for true in classes] for side in (train, held_out)]
+    pools = [
+        [np.flatnonzero(eligible & (train.truth == true)) for true in classes],
+        [np.flatnonzero(held_out.truth == true) for true in classes],
+    ]
     pairs = np.min([[len(pool) for pool in side] for side in pools], axis=0)
     if pairs.sum() < FEWEST:
         cause = "the audited rows are training rows" if leaked.any() else "there are too few labelled rows"

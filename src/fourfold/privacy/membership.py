@@ -93,7 +93,14 @@ def run(job: Job, options: MembershipOptions) -> Result:
     # A stream for each part, so that leaving one attack out changes no other.
     parts = ["references", "control", "report", *ATTACKS]
     rngs = dict(zip(parts, job.rng.spawn(len(parts)), strict=True))
-    chosen = candidates(bench.train, bench.examples, options.rows, lambda rows: _numbers(bench, rows)[0], job.rng)
+    chosen = candidates(
+        bench.train,
+        bench.examples,
+        options.rows,
+        lambda rows: _numbers(bench, rows)[0],
+        job.rng,
+        bench.independent_train,
+    )
     records, member = chosen.records, chosen.member
     seen, strata, output = signals.read(records.answers, records), signals.strata(records), records.answers.output
     result.warnings += chosen.warnings
