@@ -47,7 +47,7 @@ def favorable_premise(target: Target, column: str | None, remark: str = "") -> P
     if not target.favored:
         return _which_classes(target) if len(target.classes) > 2 else None
     favored = listing(target.name(index) for index in target.favored)
-    reading = f"{favored} in {quote(column)}" if column else favored
+    reading = f"{favored} in {quote(column)}" if column else f"The decision {favored}"
     if target.favored_by == "user":
         sentence = f"{reading} counts as good for the person, as was given.{remark}"
         return Premise(id="favorable", status="given", sentence=sentence, setting="favorable", stated=bool(remark))

@@ -91,8 +91,9 @@ def _is_mirrored(key: str, counts: pl.DataFrame) -> bool:
     groups = counts[key].n_unique()
     is_same = (pl.len() == groups) & (pl.col("rows").n_unique() == 1)
     same = cells.group_by(outcomes).agg(same=is_same) if outcomes else cells.select(same=is_same)
-    people = counts["rows"].sum() / groups
-    return same["same"].all() and people >= _MIN_PEOPLE and abs(counts["weight"].sum() / people - 1) < _ROUNDING / 4
+    people = int(counts["rows"].sum()) / groups
+    weight_each = float(counts["weight"].sum()) / people
+    return same["same"].all() and people >= _MIN_PEOPLE and abs(weight_each - 1) < _ROUNDING / 4
 
 
 def _adds_up_in_runs(weights: Sequence[float], groups: Sequence[object]) -> bool:

@@ -53,7 +53,7 @@ def _refuse_named(
             # In a table of counts, the margins can be as many as the other rows.
             is_total = is_total or key(value) in ("all", "(all)")
         elif is_total:
-            is_total = rows.filter(values == value).sum() <= _MAX_SHARE * rows.sum()
+            is_total = int(rows.filter(values == value).sum()) <= _MAX_SHARE * int(rows.sum())
         if key(value) not in real and (is_total or is_sure_total(value, keys)):
             raise _refusal(source, column, value, "")
 

@@ -55,7 +55,7 @@ def meanings(keys: Collection[str]) -> dict[str, str]:
     """
     bare = {same: _without_punctuation(same) for same in keys}
     present = set(bare.values())
-    synonyms = {}
+    synonyms: dict[str, str] = {}
     answers = {word for word in present if yes_or_no(word) is not None}
     has_codes = any(len(word) == 1 or is_number(word) for word in present - answers)
     lone_f = "f" in present and present.isdisjoint({"t", "true", "false"})
