@@ -137,7 +137,7 @@ def test_a_model_that_only_guesses_is_no_fix(model):
         return lambda frame: np.full(len(frame), 0.9)
 
     found = fourfold.mitigate(TEST, model=model, train=TRAIN, trainer=constant, methods="reweigh", **GROUPS)
-    assert entries(found)["reweigh-1"]["measures"][GAP]["worst"]["value"] == 1 and found.outcome == "not_fixed"
+    assert "guessing" in entries(found)["reweigh-1"]["objection"] and found.outcome == "not_fixed"
 
 
 def test_a_threshold_and_bins_are_kept_by_the_saved_model():
