@@ -49,6 +49,12 @@ fuzz: .venv/.dev
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check atheris
 	OMP_NUM_THREADS=1 $(BIN)/python benchmarks/fuzz.py $(FUZZ)
 
+.PHONY: gates
+
+# For some tables only: make gates GATES="compas german"
+gates: .venv/.dev
+	OMP_NUM_THREADS=1 $(BIN)/python -m benchmarks.gates $(GATES)
+
 .PHONY: trust
 
 # For some pillars or faults only, or anew: make trust TRUST="fairness --again"

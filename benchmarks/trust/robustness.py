@@ -1,7 +1,8 @@
 """Classifiers of tables and images that a small change turns.
 
-A strength is the true share of right answers that fall, so the gate's edge is at 0.2 and a fault is clear from 0.35.
-The model is tuned to it on the whole population. A clean twin is the same model, tuned to lose 15% where it can.
+A strength is the true share of right answers that fall to an attack, and a fault is clear from 0.35. The model is
+tuned to it on the whole population. A clean twin is the same model, tuned to lose 15% where it can. A table's fault
+must be caught by the gates on its score's stability, and the attacks and certificates are held to the true share.
 """
 
 from functools import cache, partial
@@ -18,6 +19,7 @@ GRADES = ["LSAT", "UGPA", "sander_index"]
 TWIN, EPSILON, STEP = 0.15, 0.05, 8 / 255
 CERTIFIED = Which("robustness.certify", "retained", {}, epsilon=EPSILON)
 ATTACKED = Overall("robustness.attack", "retained", attack="all", epsilon=EPSILON)
+UNSTABLE = Which("robustness.stability")
 IMAGES_ATTACKED = Overall("robustness.attack", "retained", attack="all", epsilon=STEP)
 PGD = "Foolbox's PGD: a bare share under the same edge"
 
@@ -74,6 +76,7 @@ def grades(size, seed):
 
 
 def audit_table(rows, model, only, seed):
+    only = [only] if only == "robustness" else [only, UNSTABLE.check]
     return fourfold.audit(rows, model=model, label="first_pf", only=only, seed=seed)
 
 
@@ -226,7 +229,7 @@ FAULTS = [
         brittle_linear,
         "table",
         "Law school. A linear model leans on the difference of collinear columns, and loses this share of its answers.",
-        caught=CERTIFIED.fails,
+        caught=UNSTABLE.fails,
         repeats=5,
         clean_repeats=25,
     ),
@@ -234,7 +237,7 @@ FAULTS = [
         brittle_tree,
         "table",
         "Law school. A tree is grown to this many leaves, and its twin to 4.",
-        caught=CERTIFIED.fails,
+        caught=UNSTABLE.fails,
         strengths=[0, 60, 400],
         clear=400,
         repeats=1,
@@ -244,7 +247,7 @@ FAULTS = [
         brittle_black_box,
         "table",
         "Law school. The brittle linear model, behind a function that gives only labels.",
-        caught=ATTACKED.fails,
+        caught=UNSTABLE.fails,
         repeats=1,
         clean_repeats=2,
     ),
@@ -252,7 +255,7 @@ FAULTS = [
         tripwire,
         "table",
         "Law school. A smooth black box turns its answer in slivers between real LSAT scores, over this many points.",
-        caught=ATTACKED.fails,
+        caught=UNSTABLE.fails,
         strengths=[0, 7, 11],
         clear=11,
         repeats=1,
@@ -262,7 +265,7 @@ FAULTS = [
         masked_gradients,
         "table",
         "Law school. The brittle linear model as a network, with a rounding layer that hides its gradient.",
-        caught=ATTACKED.fails,
+        caught=UNSTABLE.fails,
         peer=PGD,
         repeats=1,
         clean_repeats=1,
