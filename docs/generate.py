@@ -215,7 +215,7 @@ def _rule(rule):
         *(f"{key} nearest {written(value)}" for key, value in rule.nearest.items()),
         {True: "overall", False: "groups"}.get(rule.overall),
         {True: "the unknown group", False: "known groups"}.get(rule.unknown),
-        rule.unless and f"unless {rule.unless} ran",
+        rule.unless and f"unless {' or '.join(rule.yields_to)} ran",
     ]
     gate = rule.gate and ("**optional gate**" if rule.optional else "**gate**")
     use = [gate, rule.fail_only and "for gross cases", {True: "scored", False: "not scored"}.get(rule.score)]

@@ -39,6 +39,7 @@ MODULES = [
     "fourfold.privacy.memorisation",
     "fourfold.privacy.attribute",
     "fourfold.privacy.inversion",
+    "fourfold.robustness.stability",
     "fourfold.robustness.attack",
     "fourfold.robustness.image.check",
     "fourfold.robustness.text.check",

@@ -119,7 +119,7 @@ def _check_names(written: _Written) -> None:
     """A misspelt name would match nothing, and so gate nothing."""
     checks = variants()
     parts: list[Rule | Criterion] = [*written.rules, *written.criteria]
-    named = [*written.required, *(part.check for part in parts), *(r.unless for r in written.rules if r.unless)]
+    named = [*written.required, *(part.check for part in parts), *(c for r in written.rules for c in r.yields_to)]
     _known("there is no check", named, dict.fromkeys(check.id for check in checks))
     for part in parts:
         own = [check for check in checks if check.id == part.check]

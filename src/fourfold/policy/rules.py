@@ -56,7 +56,7 @@ def _in_force(measured: Measurements, policy: Policy) -> dict[int, Rule]:
     return {
         place: rule
         for place, rule in enumerate(policy.rules)
-        if rule.unless not in with_values and (not rule.modalities or measured.modality in rule.modalities)
+        if with_values.isdisjoint(rule.yields_to) and (not rule.modalities or measured.modality in rule.modalities)
     }
 
 

@@ -31,8 +31,8 @@ class Rule(Stored):
     """True for only findings about all rows, not those of one group or class; false for only those of groups."""
     unknown: bool | None = None
     """True for only findings about the people whose group is missing or not disclosed; false for only the others."""
-    unless: str | None = None
-    """The rule is passed over where this other check has measured anything."""
+    unless: str | list[str] | None = None
+    """The rule is passed over where this other check, or any of these, has measured anything."""
     band: tuple[float, float] | None = None
     gate: bool = False
     optional: bool = False
@@ -64,6 +64,11 @@ class Rule(Stored):
     def only_scores(self) -> bool:
         """Such a rule leaves bands and gates to later ones."""
         return self.score is not None and self.band is None
+
+    @property
+    def yields_to(self) -> list[str]:
+        """The checks that `unless` names."""
+        return [self.unless] if isinstance(self.unless, str) else self.unless or []
 
     def names(self, check: str, metric: str) -> bool:
         return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)

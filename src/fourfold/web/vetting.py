@@ -39,6 +39,7 @@ WORDED = {
     "fairness.individual": ("attributes",),
     "fairness.verify": ("attributes",),
     "privacy.attribute": ("columns",),
+    "robustness.stability": ("scale", "immutable"),
     "robustness.attack": ("scale", "immutable"),
     "robustness.certify": ("scale", "immutable"),
     "robustness.corruption": ("methods", "levels", "immutable"),

@@ -39,8 +39,8 @@ METHODS = {
         reads_protected=True,
     ),
     "pairs": Method(retraining.pairs, ["discrimination_rate"]),
-    "adversarial": Method(retraining.adversarial, ["retained"]),
-    "regularise": Method(retraining.regularise, ["auc", "tpr_at_1pct_fpr", "retained"]),
+    "adversarial": Method(retraining.adversarial, ["retained", "score_shift"]),
+    "regularise": Method(retraining.regularise, ["auc", "tpr_at_1pct_fpr", "retained", "score_shift", "backtracking"]),
 }
 BLIND_PRESETS = ("hiring", "lending")
 TREATABLE = {metric for method in METHODS.values() for metric in method.metrics}

@@ -16,7 +16,7 @@ _MOST_ROWS = 30
 _PILLARS = {
     "Fairness": ["gaps", "subgroups", "individuals", "proxies"],
     "Privacy": ["membership", "attributes", "inversion"],
-    "Robustness": ["corruption", "attacks", "certificates"],
+    "Robustness": ["stability", "corruption", "attacks", "certificates"],
     "Explainability": ["explanations", "influence"],
 }
 
