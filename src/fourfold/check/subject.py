@@ -14,13 +14,14 @@ from fourfold.record.evidence import Evidence
 from fourfold.stats.arrays import Floats, Ints, Items
 
 T = TypeVar("T")
-Need = Literal["model", "label", "truth", "decisions", "protected", "train", "classes"]
+Need = Literal["model", "label", "truth", "decisions", "protected", "groups", "train", "classes"]
 NEEDS: dict[Need, str] = {
     "model": "the model (--model)",
     "label": "the true outcomes (--label)",
     "truth": "the true masks or answers (--mask or --label)",
     "decisions": "a model or past decisions (--model, --decision or --score)",
     "protected": "a protected column (--protected)",
+    "groups": "a protected column (--protected)",
     "train": "the model's training rows (--train)",
     "classes": "an outcome of classes, not amounts",
 }
@@ -109,6 +110,7 @@ class Subject:
             "truth": self.has_truth,
             "decisions": self.data.has_decisions,
             "protected": bool(self.data.attributes),
+            "groups": bool(self.data.attributes or self.data.probable),
             "train": self.train is not None,
             "classes": self.data.target.task == "classification",
         }

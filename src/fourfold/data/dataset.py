@@ -10,6 +10,7 @@ import polars as pl
 
 from fourfold.data.attributes import Attribute, Grouper, group_codes
 from fourfold.data.classes import Classes
+from fourfold.data.group_probabilities import probable_attribute
 from fourfold.data.known_groups import known_groups_premise
 from fourfold.data.plan import CountPlan
 from fourfold.data.roles import Roles
@@ -92,6 +93,11 @@ class Dataset:
             grouper.name_groups(cells[name], counts["rows"], merges[name])
             for name, grouper in zip(roles.protected, groupers, strict=True)
         ]
+        self.probable = [
+            probable_attribute(name, columns, source, roles.reference.get(name))
+            for name, columns in roles.group_probabilities.items()
+        ]
+        """The protected attributes that are known only as probabilities."""
         self._classes = None
         if not regression:
             self._classes = Classes(counts, roles, merges, source.reading.name, answered.target if answered else None)
@@ -122,7 +128,7 @@ class Dataset:
     def sample(self, rows: int, rng: np.random.Generator, columns: Sequence[str] = ()) -> Sample:
         """A random sample, or every row if there are no more than `rows`."""
         places = draw(self.source.height, rows, rng)
-        frame = self.source.take(places, [*self._used, *columns])
+        frame = self.source.take(places, list(dict.fromkeys([*self._used, *columns])))
         scores: dict[int, Floats] = {}
         if self._answered and self._answered.probabilities is not None:
             scores = dict(enumerate(self._answered.probabilities[places].T))

@@ -28,7 +28,7 @@ def known_groups_premise(name: str, place: int, source: Source, roles: Roles, co
     if _holds_probabilities(name, source, roles):
         sentence = f"Column {quote(name)} looks like the probability of belonging to a group, and bins of it hide gaps."
         question = f"Does {quote(name)} give each person's probability of being in a group?"
-        answer = "--group-probabilities"
+        answer = f"Add --group-probabilities NAME=GROUP:{name}, as in race=Black:p_black"
         if not _is_named_probability(name):
             answer += f", or --bins {name}=0.5 if it is a real share"
     elif roles.weight and _is_stacked(name, f"group{place}", source, roles.weight, counts):
@@ -37,7 +37,10 @@ def known_groups_premise(name: str, place: int, source: Source, roles: Roles, co
             f"{quote(roles.weight)}. Rates counted that way hide gaps."
         )
         question = f"Is {quote(roles.weight)} each person's probability of being in that group?"
-        answer = "--group-probabilities, with one row for each person and a column for each group"
+        answer = (
+            "Give each person one row, with a column for each group's probability, and name those columns with "
+            "--group-probabilities in place of --protected and --weight"
+        )
     else:
         return []
     premise = Premise(
@@ -46,7 +49,7 @@ def known_groups_premise(name: str, place: int, source: Source, roles: Roles, co
         sentence=sentence,
         question=question,
         setting="group_probabilities",
-        answer=answer,
+        answer=f"{answer}.",
         scope=[Scope(column=name)],
     )
     return [premise]

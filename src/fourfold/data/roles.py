@@ -35,6 +35,8 @@ class Roles:
     merge: Mapping[str, str] = field(default_factory=dict)
     person: str | None = None
     unknown: Sequence[str] = ()
+    group_probabilities: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    place: str | None = None
     class_names: Mapping[str, str] = field(default_factory=dict)
     categorical: Sequence[str] = ()
     sets: Sequence[OneHot] = ()
@@ -66,10 +68,24 @@ def resolve(roles: Roles, one_hot: Mapping[str, Sequence[str]], source: Source) 
                     raise InputError(f"{quote(name)} is spread over indicator columns; add {option}") from None
             raise
 
-    protected = list(dict.fromkeys(map(attribute, roles.protected)))
+    probabilities = {
+        name: {group: source.find(column, "--group-probabilities") for group, column in columns.items()}
+        for name, columns in roles.group_probabilities.items()
+    }
+    if roles.place and not probabilities:
+        raise InputError("--place serves groups that are known only as probabilities; add --group-probabilities")
+    # Whoever is asked for --group-probabilities adds it to a command that names those columns as protected.
+    replaced = {key(name) for attribute, columns in probabilities.items() for name in (attribute, *columns.values())}
+    if clash := next((name for name in roles.protected if name in probabilities and name in source.columns), None):
+        raise InputError(
+            f"{quote(clash)} is a protected column, and given by probabilities too; leave it out of --protected, "
+            "or give the estimate another name in --group-probabilities"
+        )
+    protected = list(dict.fromkeys(attribute(name) for name in roles.protected if key(name) not in replaced))
 
     def among_protected(name: str, option: str) -> str:
-        matches = [known for known in protected if key(known) == key(name)]
+        estimated = roles.group_probabilities if option == "--reference" else ()
+        matches = [known for known in (*protected, *estimated) if key(known) == key(name)]
         if not matches:
             fix = suggest(name, protected) if protected else "add it to --protected"
             raise InputError(f"{quote(name)} ({option}) is not a protected column; {fix}")
@@ -89,6 +105,8 @@ def resolve(roles: Roles, one_hot: Mapping[str, Sequence[str]], source: Source) 
         bins={among_protected(name, "--bins"): cuts for name, cuts in roles.bins.items()},
         categorical=[source.find(name, "--categorical") for name in roles.categorical],
         sets=sets,
+        group_probabilities=probabilities,
+        place=column(roles.place, "--place"),
     )
     if clash := next((name for name in resolved.outcome_columns if name in protected), None):
         raise InputError(f"column {quote(clash)} is protected and has another role too; give it one of them")

@@ -4,12 +4,9 @@ from fourfold.check import Result
 from fourfold.data.tally import UNKNOWN, Counted, Split
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.rates import Measurer, Rule
-from fourfold.fairness.readings import filled_means
+from fourfold.fairness.readings import FAR, filled_means
 from fourfold.record.basis import Estimate, Undefined
 from fourfold.stats.arrays import Mask
-
-_FAR = 2.0
-"""An amount has no best or worst value, so missing ones are filled this many standard deviations from the mean."""
 
 
 def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
@@ -30,7 +27,7 @@ def measure_amounts(result: Result, grouping: Grouping, rule: Rule) -> None:
     comparer = measurer.comparer({})
     standardized = _standardized(split, "predicted", predicted)
     perfect = _standardized(split, "actual", tally.truth != UNKNOWN) if outcomes else []
-    readings = filled_means(grouping, standardized, -_FAR, _FAR)
+    readings = filled_means(grouping, standardized, -FAR, FAR)
     comparer.contrast("standardized_prediction_difference", "difference", standardized, perfect, readings)
 
 

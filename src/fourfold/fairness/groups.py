@@ -15,6 +15,7 @@ from fourfold.fairness.amounts import measure_amounts
 from fourfold.fairness.comparison import Grouping, Params, groupings, measure_shares
 from fourfold.fairness.inequality import measure_inequality
 from fourfold.fairness.measures import METRICS
+from fourfold.fairness.probable import measure_probable_groups
 from fourfold.fairness.rates import Rule, measure_class, measure_selection
 from fourfold.fairness.readings import missing_decisions
 from fourfold.record.evidence import View
@@ -68,7 +69,7 @@ class GroupOptions(Options):
     classes: Several[str | int] = Field(default_factory=list)
     """Of more than two classes, those to set against the rest; all by default."""
     rows: Annotated[int, Field(ge=100)] = 1_000_000
-    """The most rows for AUCs, which need more than counts."""
+    """The most rows for AUCs and for groups known by probability, which need more than counts."""
 
 
 def run(job: Job, options: GroupOptions) -> Result:
@@ -78,6 +79,7 @@ def run(job: Job, options: GroupOptions) -> Result:
     for grouping in found:
         measure_shares(result, grouping)
     result.premises.append(missing_decisions(data, found))
+    measure_probable_groups(job, result, options.rows)
 
     if data.target.task == "regression":
         for grouping in [everyone, *found]:
@@ -202,7 +204,7 @@ CHECK = Check(
     id="fairness.groups",
     title="Group fairness",
     question="Do some groups get different decisions, or different errors?",
-    needs=["decisions", "protected"],
+    needs=["decisions", "groups"],
     options=GroupOptions,
     metrics=METRICS,
     run=run,

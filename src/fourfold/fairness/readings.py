@@ -16,6 +16,8 @@ from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Ints
 
 MISSING = "missing_decisions"
+FAR = 2.0
+"""An amount has no best or worst value, so missing ones are filled this many standard deviations from the mean."""
 _UNEVEN = 0.01
 """The level at which groups are held to differ in their shares of missing decisions."""
 
@@ -44,9 +46,7 @@ class Readings:
 
     @cached_property
     def _opposite(self) -> list[Confusion] | None:
-        data = self.grouping.data
-        assumed = any(premise.id == "favorable" and premise.settled_by for premise in data.premises)
-        if not assumed or len(data.target.classes) != 2 or not self.grouping.attributes:
+        if not favorable_is_assumed(self.grouping.data) or not self.grouping.attributes:
             return None
         return self.grouping.split.confusions(self.decided, 1 - self.classes[0])
 
@@ -77,6 +77,12 @@ def filled_means(grouping: Grouping, means: Sequence[Counted], lowest: float, hi
 
     low, high = filled(lowest), filled(highest)
     return [Reading(MISSING, high, low), Reading(MISSING, low, high)]
+
+
+def favorable_is_assumed(data: Dataset) -> bool:
+    """Return whether there are two classes, and nothing shows which of them is good for the person."""
+    is_assumed = any(premise.id == "favorable" and premise.settled_by for premise in data.premises)
+    return is_assumed and len(data.target.classes) == 2
 
 
 def has_gaps(data: Dataset) -> bool:

@@ -40,9 +40,10 @@ def measure_scoring(result: Result, grouping: Grouping, rule: Rule) -> None:
         return
     Measurer(result, grouping, rule, values).compare("scoring_rate", {}, values)
     if len(grouping.attributes) == 1:
+        side = "below" if grouping.data.roles.score_order == "lower" else "above"
         view = View(
             title=f"Scoring rates by {grouping.columns[0]}",
-            caption=f"The share who score above {median.value:.6g}, the median of all rows.",
+            caption=f"The share who score {side} {median.value:.6g}, the median of all rows.",
             style="table",
             metrics=["scoring_rate", "scoring_rate_ratio"],
             columns=grouping.columns,

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fourfold.check import Subject
+from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
 from fourfold.models.model import Model
@@ -81,10 +82,7 @@ def _measurements(
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared),
-        protected=[
-            Protected(name=attribute.name, groups=data.group_sizes(place))
-            for place, attribute in enumerate(data.attributes)
-        ],
+        protected=_protected(data),
         premises=[*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
@@ -125,6 +123,14 @@ def _run_checks(
     return [run_check(step, subject, settings, partial(progress, step.check.title), checkpoint) for step in steps]
 
 
+def _protected(data: Dataset) -> list[Protected]:
+    known = [Protected(name=each.name, groups=data.group_sizes(place)) for place, each in enumerate(data.attributes)]
+    estimated = [
+        Protected(name=each.name, groups=list(zip(each.groups, each.sizes, strict=True))) for each in data.probable
+    ]
+    return known + estimated
+
+
 def _versions() -> dict[str, str]:
     loaded = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
     return {"fourfold": __version__, "python": platform.python_version()} | loaded
@@ -141,6 +147,8 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
     adapter, frame = model.adapter, None
     source, roles = prepared.source, prepared.roles
     inputs = set(model.codec.columns)
+    protected = {name: roles.columns_of(name) for name in roles.protected}
+    protected |= {name: tuple(columns.values()) for name, columns in roles.group_probabilities.items()}
     if replayable and isinstance(model.codec, Encoding):
         frame = Frame(kind=source.kind, from_file=source.from_file, columns=model.codec.layout())
     return ModelRecord(
@@ -149,7 +157,7 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
         sha256=adapter.sha256,
         output=model.output,
         features=model.codec.columns,
-        protected_inputs=[name for name in roles.protected if inputs.intersection(roles.columns_of(name))],
+        protected_inputs=[name for name, columns in protected.items() if inputs.intersection(columns)],
         frame=frame,
         threshold=model.threshold,
         notes=list(adapter.notes),

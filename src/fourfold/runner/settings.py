@@ -58,6 +58,15 @@ def _cuts(value: Any) -> Any:
         raise ValueError("write the cuts as numbers, such as age=25,45, or write quartiles or none") from None
 
 
+def _group_columns(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    pairs = [part.rpartition(":") for part in split(value)]
+    if not pairs or not all(group.strip() for group, _, _ in pairs):
+        raise ValueError("write each group with its column, such as race=Black:p_black,White:p_white")
+    return {group.strip(): column.strip() for group, _, column in pairs}
+
+
 def _size(value: Any) -> Any:
     if not isinstance(value, str | int):
         return value
@@ -74,6 +83,7 @@ Numbers = Annotated[list[float], BeforeValidator(_listed)]
 Wholes = Annotated[list[int], BeforeValidator(_listed)]
 Side = Annotated[int, Field(ge=1, le=8192)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
+GroupColumns = Annotated[dict[Text, Text], Field(min_length=1, max_length=50), BeforeValidator(_group_columns)]
 Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
 
 _ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
@@ -148,6 +158,10 @@ class Settings(BaseModel):
     """Where to cut a numeric protected column, or a label: age=25,45, or quartiles, or none."""
     one_hot: Annotated[dict[Text, Texts], Flag("NAME=VALUES", _GROUPS, "pairs")] = {}
     """Indicator columns to regroup, such as sex=Female,Male. One value may have no column."""
+    group_probabilities: Annotated[dict[Text, GroupColumns], Flag("NAME=GROUP:COL,...", _GROUPS, "pairs")] = {}
+    """Groups known only by each row's probability, as from BISG, such as race=Black:p_black,White:p_white."""
+    place: Annotated[Text | None, Flag("COL", _GROUPS)] = None
+    """The areas from which those probabilities were worked out, such as census tracts."""
 
     model: Annotated[Any, Flag("M", _MODEL)] = None
     """A file or folder, hf:NAME, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also a model."""

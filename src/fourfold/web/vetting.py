@@ -25,7 +25,7 @@ PLAIN = frozenset(
         *("label", "decision", "score", "threshold", "top", "positive", "favorable", "weight", "task", "categorical"),
         *("text", "image", "image_size", "mask", "ignore_label", "prompt"),
         *("score_order", "blank_decision", "merge", "person"),
-        *("protected", "unknown", "reference", "bins", "one_hot"),
+        *("protected", "unknown", "reference", "bins", "one_hot", "group_probabilities", "place"),
         *("features", "classes", "model_output", "model_name", "template", "answer_tokens", "device"),
         *("only", "skip", "effort", "seed", "fail_on", "title", "class_names", "redact"),
         *("columns", "separator", "encoding", "decimal", "missing", "sheet"),
