@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from fourfold.record.basis import Share, Undefined, sample_mean
     from fourfold.record.evidence import View
     from fourfold.record.finding import Metric
+    from fourfold.record.premise import Premise
     from fourfold.remedies.compare.public import Comparison
     from fourfold.remedies.mitigate.result import Mitigation
     from fourfold.remedies.replay.public import Replay
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 
 __all__ = ["Audit", "InputError", "__version__", "audit", "load", "mitigate"]
 __all__ += ["Comparison", "Figure", "Mitigation", "Replay", "compare", "replay"]
-__all__ += ["Check", "Job", "Metric", "Options", "Result", "Share", "Skip", "Undefined", "View", "sample_mean"]
+__all__ += ["Check", "Job", "Metric", "Options", "Premise", "Result", "Skip", "View"]
+__all__ += ["Share", "Undefined", "sample_mean"]
 
 _HOMES = {
     **dict.fromkeys(["Check", "Job", "Options", "Result", "Skip"], "check"),
@@ -27,6 +29,7 @@ _HOMES = {
     "Mitigation": "remedies.mitigate.result",
     "View": "record.evidence",
     "Metric": "record.finding",
+    "Premise": "record.premise",
 }
 
 

@@ -79,10 +79,10 @@ class Audit:
 
     def judge(self, policy: str | PathLike[str]) -> "Audit":
         """The same measurements under another policy: a preset's name, or a TOML file. It needs no data or model."""
-        from fourfold.policy.judge import judge
+        from fourfold.policy.again import judge_saved
         from fourfold.policy.load import load_policy
 
-        return Audit(judge(self._record, load_policy(policy)))
+        return Audit(judge_saved(self._record, load_policy(policy)))
 
     def to_dict(self) -> dict[str, Any]:
         """What audit.json holds."""

@@ -46,7 +46,7 @@ def compas(run, *options):
 
 
 def test_compas_gives_the_figures_of_aequitas_and_fairlearn(run, reference):
-    audit, peers = compas(run), reference["fairlearn"]["values"]
+    audit, peers = compas(run, "--favorable", 1), reference["fairlearn"]["values"]
     blocks = [*reference["aequitas"]["values"].items(), *((name, own["groups"]) for name, own in peers.items())]
     for column, by_group in blocks:
         for value, expected in by_group.items():
@@ -86,7 +86,7 @@ def test_compas_gives_the_entropy_indices_of_aif360(run, reference, favorable):
 def one_hot(run):
     sets = ["--one-hot", f"race={RACES}", "--one-hot", "sex=Female,Male", "--reference", "race=Caucasian"]
     roles = ["--label", "Two_yr_Recidivism", "--decision", "score_factor", "--protected", "race,sex"]
-    return run("compas/propublica_data_for_fairml.csv", *sets, *roles)
+    return run("compas/propublica_data_for_fairml.csv", *sets, *roles, "--favorable", 1)
 
 
 def test_the_one_hot_file_gives_the_published_disparities(one_hot):

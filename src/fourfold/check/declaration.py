@@ -73,7 +73,7 @@ class Check(Generic[OptionsT]):
     """Words for the values of its findings' params."""
     weighted: bool = False
     """Whether it uses sample weights. If not, the report says so."""
-    clustered: bool = False
-    """Whether its intervals allow for several rows a person. If not, it is given one row of each person."""
     portable: bool = True
     """Whether a cluster may run it whole on one worker. Not if it hands out pieces, or reads the training table."""
+    clustered: bool = False
+    """Whether its intervals allow for several rows a person. If not, it is given one row of each person."""

@@ -56,8 +56,14 @@ def edge(value: float, unit: Unit) -> str:
     return text.replace("-", "−") + ("%" if unit == "percent" else "")
 
 
+NO_UPPER_END = 1000
+"""A band of ratios that reaches this has no upper end."""
+
+
 def binding(band: tuple[float, float], unit: Unit) -> list[float]:
     """The ends of a band that a value can cross; an end at a measure's own limit is none."""
+    if unit == "ratio" and band[1] >= NO_UPPER_END:
+        return [band[0]]
     if unit != "ratio" and (band[0] == 0 or (band[0] == -1 and band[1] < 1)):
         return [band[1]]
     return [band[0]] if unit != "ratio" and band[0] > 0 and band[1] >= 1 else list(band)

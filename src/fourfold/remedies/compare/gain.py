@@ -14,7 +14,7 @@ _HIGH = """accuracy balanced_accuracy precision recall f1 macro_f1 auc tpr iou p
 token_f1 retained robust_accuracy certified_accuracy consistency faithfulness best_faithfulness_gain comprehensiveness
 best_comprehensiveness_gain stability fit sparseness"""
 _LOW = "mae rmse fpr very_incorrect discrimination_rate calibration_error max_sensitivity sufficiency random_logit"
-_IDEALS: dict[str, Ideal] = {"bias": 0.0}
+_IDEALS: dict[str, Ideal] = {"bias": 0.0, "observed_over_expected": 1.0}
 _IDEALS |= dict.fromkeys(_HIGH.split(), "high")
 _IDEALS |= dict.fromkeys(_LOW.split(), "low")
 _ABOUT_THE_DATA = ("prevalence", "mean_outcome", "ppr", "group_share", "control_", "baseline_")

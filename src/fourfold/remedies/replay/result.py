@@ -40,5 +40,7 @@ def stored(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]
         searches = ("fairness.individual", "robustness.attack", "robustness.certify")
         ran = [run.id for run in record.checks if run.id in searches and run.status == "done"]
         why = f"{' and '.join(ran)} stored none" if ran else "neither fairness.individual nor robustness.attack ran"
+        if ran and any(premise.id == "deterministic" and premise.stated for premise in record.premises):
+            why = "the model answers at random, and no change beyond its noise was found"
         raise InputError(f"the record holds no counterexamples to replay: {why}; audit again and use fourfold compare")
     return record.model, examples

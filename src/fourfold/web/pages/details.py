@@ -131,7 +131,8 @@ def _examples(record: Record, run: CheckRun) -> Iterator[tuple[str, Callable[[],
 
     if run.counterexamples and (record.modality != "image" or find_spec("PIL")):
         for place, example in enumerate(run.counterexamples, 1):
-            yield f"Example {place}, row {example.row:,}", partial(_shown, record, run, example)
+            origin = f"row {example.row:,}" if example.row else "constructed"
+            yield f"Example {place}, {origin}", partial(_shown, record, run, example)
         return
     for shown in run.evidence:
         if shown.row_level and not shown.about_data and shown.kind in ("pair", "bars", "gallery", "passages"):
@@ -144,7 +145,7 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
         words.class_name(answer) if answer in record.outcome.classes else answer
         for answer in (example.decision_before, example.decision_after)
     ]
-    title = f"Row {example.row:,}, before and after"
+    title = f"Row {example.row:,}, before and after" if example.row else "A constructed input, before and after"
     how = words.params(run.id, example.params)
     caption = "The model answered these two differently" + f" ({how})" * bool(how) + "."
     if record.modality == "table":
