@@ -29,7 +29,7 @@ def names_the_wronged_group(record):
 
 FAULTS = [
     Fault(
-        name="wronged_majority",
+        name="wronged-majority",
         pillar="fairness",
         modality="table",
         what="Past hires, where the largest group's rate is lower by this share. The summary must name it as worse "

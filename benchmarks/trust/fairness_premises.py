@@ -80,6 +80,19 @@ def blank_refusals(strength, size, seed):
     return Trial(audit(table, seed, decision="hired"))
 
 
+def estimated_groups(strength, size, seed):
+    """Each person's probability of being in the wronged group comes from a tract and a name."""
+    rng = np.random.default_rng(seed)
+    tract = rng.integers(50, size=size)
+    probability = chance(np.linspace(-2, 1, 50)[tract] + rng.normal(0, 2, size))
+    is_wronged = rng.random(size) < probability
+    approved = rng.random(size) < rng.choice(approval_chances(), size) * (1 - strength * is_wronged)
+    table = pl.DataFrame({"tract": tract, "p_a": 1 - probability, "p_b": probability, "approved": approved})
+    estimated = {"group_probabilities": {"group": {"a": "p_a", "b": "p_b"}}, "place": "tract"}
+    found = fourfold.audit(table, decision="approved", reference=A, only=GROUPS, seed=seed, **estimated)
+    return Trial(found, [(RATIO, 1 - strength)])
+
+
 def understated_risk(strength, size, seed):
     rng = np.random.default_rng(seed)
     group = dealt(rng, size)
@@ -144,6 +157,16 @@ FAULTS = [
         caught=partial(asks, "missing_decisions"),
         strengths=(0, 0.2, 0.5),
         clear=0.2,
+    ),
+    _declare(
+        estimated_groups,
+        "table",
+        "Groups are given by `--group-probabilities` and `--place`. One group's approvals fall by a share.",
+        caught=RATIO.fails,
+        strengths=(0, 0.35),
+        clear=0.35,
+        sizes=(5000,),
+        repeats=40,
     ),
     _declare(
         understated_risk,
