@@ -217,19 +217,28 @@ class Grouper:
         far = far_names(spelled.rows, spelled.settled)
         spelled = spelled.without(far)
         settled = [*merged_premise(spelled, "group"), *unknown_premise(name, unknown, self._unknown)]
+        blank = None
+        if len(spelled.rows) == 1 and not (unknown or far) and any(text(value) is None for value in keys):
+            # A column that is ticked for some people and empty for the rest has two groups, and none is unknown.
+            [only] = spelled.rows
+            blank = f"not {only}"
+            sentence = f"{quote(name)} holds only {quote(only)} and blanks, so a blank is read as {quote(blank)}."
+            settled.append(Premise(id="unknown_groups", status="tested", sentence=sentence, stated=True))
         return replace(
-            self._attribute(keys, in_order(spelled.rows), spelled.name),
+            self._attribute(keys, in_order(spelled.rows), spelled.name, blank),
             notes=[premise.sentence for premise in settled],
             premises=[*settled, *placeholder_premise(name, far), *doubt_premise(name, look_alikes(spelled), "group")],
             aliases=spelled.names,
         )
 
-    def _attribute(self, keys: pl.Series, order: Sequence[str], naming: Callable[[Any], str | None]) -> Attribute:
+    def _attribute(
+        self, keys: pl.Series, order: Sequence[str], naming: Callable[[Any], str | None], blank: str | None = None
+    ) -> Attribute:
         def named(value: Any) -> str | None:
-            return None if text(value) is None else naming(value)
+            return blank if text(value) is None else naming(value)
 
         present = {named(value) for value in plain(keys).unique().to_list()}
-        groups = [group for group in [*order, None] if group in present]
+        groups = [group for group in dict.fromkeys([*order, blank, None]) if group in present]
         places = {group: place for place, group in enumerate(groups)}
         return Attribute(self._name, groups, lambda value: places[named(value)], [])
 

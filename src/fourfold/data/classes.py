@@ -140,7 +140,7 @@ class Classes:
                 f"one column of scores cannot decide among {listing(target.classes)}; give the decisions with "
                 "--decision, join stray values with --merge, or add --task regression if the label is an amount"
             )
-        if is_contradicted and roles.protected and not roles.favorable:
+        if is_contradicted and (roles.protected or roles.group_probabilities) and not roles.favorable:
             self.premises.append(unclear_pairing(target, roles, is_opposite))
         else:
             self._state_favorable(target, column, remark)
@@ -169,7 +169,10 @@ class Classes:
         return False, is_opposite
 
     def _state_favorable(self, target: Target, column: str | None, remark: str = "") -> None:
-        if (self._roles.protected or remark) and (premise := favorable_premise(target, column, remark)):
+        roles = self._roles
+        of_score = column is not None and column == roles.score
+        has_groups = roles.protected or roles.group_probabilities
+        if (has_groups or remark) and (premise := favorable_premise(target, column, remark, of_score)):
             self.premises.append(premise)
 
     def _in_label_terms(self, good_decision: str) -> Roles:

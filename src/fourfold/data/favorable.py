@@ -42,22 +42,27 @@ def score_polarity(roles: Roles) -> int:
     return -polarity(roles.score) if roles.score_order == "lower" else polarity(roles.score)
 
 
-def favorable_premise(target: Target, column: str | None, remark: str = "") -> Premise | None:
+def favorable_premise(target: Target, column: str | None, remark: str = "", of_score: bool = False) -> Premise | None:
     """Return how the favorable classes are known. The column holds them, or is the score whose name showed them."""
     if not target.favored:
         return _which_classes(target) if len(target.classes) > 2 else None
     favored = listing(target.name(index) for index in target.favored)
-    reading = f"{favored} in {quote(column)}" if column else f"The decision {favored}"
+    reading = f"{favored} in {quote(column)}" if column and not of_score else f"The decision {favored}"
     if target.favored_by == "user":
         sentence = f"{reading} counts as good for the person, as was given.{remark}"
         return Premise(id="favorable", status="given", sentence=sentence, setting="favorable", stated=bool(remark))
     good = target.favored[0]
     own, other = (shlex.quote(target.classes[index]) for index in (good, 1 - good))
     clue = {"values": "as its name says", "name": "going by the column's name", None: "but nothing shows that it is"}
+    sentence = f"{reading} is read as good for the person, {clue[target.favored_by]}."
+    if target.favored_by is None:
+        sentence += " If it is bad, those called worse off are better off."
+    elif of_score:
+        sentence = f"The decision {favored} is read as good for the person, going by the name of {quote(column)}."
     return Premise(
         id="favorable",
         status="tested" if target.favored_by else "immaterial",
-        sentence=f"{reading} is read as good for the person, {clue[target.favored_by]}.{remark}",
+        sentence=f"{sentence}{remark}",
         question=f"Is {reading} good for the person, or is {quote(target.name(1 - good))}?",
         setting="favorable",
         answer=f"--favorable {own} or --favorable {other}",

@@ -19,6 +19,12 @@ from fourfold.stats.intervals import ALPHA
 MOST_INTERSECTIONS = 300
 Params = dict[str, Scalar]
 Kind = Literal["difference", "ratio"]
+_GROSS = {
+    **dict.fromkeys(["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
+    **dict.fromkeys(["tpr_difference", "fpr_difference", "equal_opportunity_difference"], (-0.1, 0.1)),
+    "standardized_prediction_difference": (-0.25, 0.25),
+}
+"""The conventional limits beyond which a gap between any two groups is worth a finding of its own."""
 
 
 class Reading(NamedTuple):
@@ -152,10 +158,11 @@ class Comparer:
     ) -> None:
         """Record each group's contrast with the reference, which `values` already holds."""
         grouping = self.grouping
-        if len(values) == 1 and len(grouping.attributes) == 1:
+        known = [group for group in grouping.groups if None not in group.values()]
+        if len(known) <= 1 and len(grouping.attributes) == 1:
             # Saying nothing here would let a column that was never compared pass.
             alone = Undefined("there is no other group to compare with")
-            self.result.add(metric, alone, values[0][1], **grouping.about(0, self.params))
+            self.result.add(metric, alone, values[self.reference][1], **grouping.about(self.reference, self.params))
         for group, counted in enumerate(values):
             if group != self.reference:
                 self.result.add(
@@ -183,6 +190,47 @@ class Comparer:
         reference = values[self.reference][0]
         if kind == "ratio" and isinstance(reference, Share) and not reference.hits:
             self._record_inverse(metric, values, readings)
+        elif metric in _GROSS and len(self.grouping.attributes) == 1 and not (self.chosen or self.grouping.is_named):
+            self._record_widest(metric, kind, values, readings)
+
+    def _record_widest(self, metric: str, kind: Kind, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
+        """Record a gross gap between two groups that a reference halfway between them would hide."""
+        grouping = self.grouping
+        known = [
+            group
+            for group, (measured, _) in enumerate(values)
+            if not isinstance(measured, Undefined) and None not in grouping.groups[group].values()
+        ]
+        others = [group for group in known if group != self.reference]
+        if len(others) < 2:
+            return
+        pairs = len(others) * (len(others) - 1) // 2
+
+        def is_gross(group: int, reference: int) -> bool:
+            measured = contrast(kind, values[group][0], values[reference][0])
+            if isinstance(measured, Undefined):
+                return False
+            _, low, high = measured.interval(ALPHA / pairs)
+            return high < _GROSS[metric][0] or low > _GROSS[metric][1]
+
+        limits = {
+            group: basis.interval(ALPHA / pairs)
+            for group in others
+            if not isinstance(basis := values[group][0], Undefined)
+        }
+        lowest = min(limits, key=lambda group: limits[group].high)
+        highest = max(limits, key=lambda group: limits[group].low)
+        if not is_gross(lowest, highest) or any(is_gross(group, self.reference) for group in others):
+            return
+        self.result.add(
+            metric,
+            contrast(kind, values[lowest][0], values[highest][0]),
+            values[lowest][1],
+            **grouping.about(lowest, self.params | {"between": "farthest groups"}),
+            reference=grouping.groups[highest],
+            chosen_from=pairs,
+            alternatives=_alternatives(kind, readings, lowest, highest),
+        )
 
     def _record_inverse(self, metric: str, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
         """No ratio is defined over a rate of 0, so set the reference against the group most clearly above it."""

@@ -1,5 +1,6 @@
 """How often is the model right? Context for the pillars: a useless model can pass all four."""
 
+import math
 from typing import Annotated
 
 import numpy as np
@@ -8,7 +9,8 @@ from pydantic import Field
 from fourfold.check import Check, Job, Options, Result
 from fourfold.data.auc import ScoredRows
 from fourfold.data.dataset import Dataset
-from fourfold.data.tally import UNKNOWN
+from fourfold.data.tally import UNKNOWN, Counted
+from fourfold.record.basis import Estimate, Undefined
 from fourfold.record.evidence import Matrix, View
 from fourfold.record.finding import Metric
 
@@ -24,6 +26,7 @@ METRICS = {
     "mae": Metric(title="Mean absolute error", unit="number"),
     "rmse": Metric(title="Root mean squared error", unit="number"),
     "bias": Metric(title="Bias", meaning="The mean of prediction less truth.", unit="number"),
+    "r_squared": Metric(title="R²", meaning="The share of the outcome's variance that is explained.", unit="number"),
 }
 
 
@@ -38,7 +41,8 @@ def run(job: Job, options: OverallOptions) -> Result:
     if data.target.task == "regression":
         for metric, [counted] in everyone.errors().items():
             result.add(metric, *counted)
-        result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias"]))
+        result.add("r_squared", *_r_squared(data))
+        result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias", "r_squared"]))
         return result
 
     for place, decided in enumerate(data.tally.decided):
@@ -65,6 +69,21 @@ def run(job: Job, options: OverallOptions) -> Result:
         _confusion_matrix(data),
     ]
     return result
+
+
+def _r_squared(data: Dataset) -> Counted:
+    """Return R². Its interval takes the errors' and the outcomes' variances to be uncorrelated, which widens it."""
+    tally = data.tally
+    everyone = tally.split()
+    both = (tally.decided[0] != UNKNOWN) & (tally.truth != UNKNOWN)
+    [(squared_error, rows)] = everyone.means("squared", both)
+    variance = float(everyone.variances("actual", both)[0])
+    if not isinstance(squared_error, Estimate) or variance <= 0:
+        return Undefined("the true outcomes do not vary"), rows
+    # The count table holds no fourth moments of the outcome, so its variance is taken to be as unsure as the errors'.
+    error = math.sqrt(2) * squared_error.below / variance
+    value = 1 - squared_error.estimate / variance
+    return Estimate(estimate=value, below=error, above=error, dof=squared_error.dof, ceiling=1), rows
 
 
 def _confusion_matrix(data: Dataset) -> Matrix:

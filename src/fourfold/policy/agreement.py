@@ -15,11 +15,11 @@ class Score(NamedTuple):
     of: str
 
 
-LIMITS: dict[Verdict, tuple[float, float]] = {"fail": (0.0, 4.9), "inconclusive": (0.0, 7.9), "pass": (8.0, 10.0)}
+LIMITS: dict[Verdict, tuple[float, float]] = {"fail": (0.0, 4.9), "inconclusive": (5.0, 7.9), "pass": (8.0, 10.0)}
 """The scores that each verdict allows."""
 _WHY: dict[Verdict, str] = {
     "fail": "A failure scores under 5.",
-    "inconclusive": "Only a pass scores 8 or more.",
+    "inconclusive": "What has neither failed nor passed scores from 5 to under 8.",
     "pass": "A pass scores at least 8.",
 }
 

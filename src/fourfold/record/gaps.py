@@ -99,6 +99,10 @@ class Gaps:
             return False, -max(shares), -min(shares)
         return False, -(finding.share or 1.0), 0.0
 
+    def is_gravest_error(self, finding: Finding) -> bool:
+        """Return whether the finding is about missed cases, under a policy that holds those to be the harm."""
+        return self._misses_are_the_harm and measure_of(finding) in ("tpr", "fnr")
+
     def share(self, group: Group) -> float:
         return self._shares.get(tuple(group.items()), 0.0)
 

@@ -32,7 +32,9 @@ def how_to_answer(premise: Premise) -> str:
 def describe(premise: Premise, *, flags: bool) -> str:
     """Return the premise's sentence and, while it is open, its question and perhaps the option that answers it."""
     if premise.status != "open":
-        return premise.sentence
+        # The verdict is the same under the other reading, but who is worse off need not be.
+        is_assumed = premise.status == "immaterial" and premise.settled_by == "no_failure"
+        return f"{premise.sentence} {how_to_answer(premise)}" if is_assumed and flags else premise.sentence
     parts = [premise.sentence, premise.question, how_to_answer(premise) if flags else None]
     return " ".join(filter(None, parts))
 

@@ -96,10 +96,11 @@ class Sentences:
         failed = [finding for finding in compared if finding.verdict == "fail"]
         failed = failed or [finding for finding in fairness if finding.verdict == "fail"]
         leaning = [finding for finding in compared if finding.holds_back and finding.classic == "outside"]
-        candidates = failed or leaning
+        candidates = failed + list(filter(self.gaps.is_gravest_error, leaning)) if failed else leaning
         candidates = [finding for finding in candidates if not finding.exploratory] or candidates
         # The first gate of the policy speaks for a group that trails by several measures.
         candidates.sort(key=lambda finding: (*self.gaps.rank(finding)[:2], finding.rule, self.gaps.rank(finding)))
+        candidates.sort(key=lambda finding: (finding.verdict != "fail", not self.gaps.is_gravest_error(finding)))
         by_column: dict[tuple[str, ...], Finding] = {}
         for finding in candidates:
             by_column.setdefault(tuple(finding.group), finding)

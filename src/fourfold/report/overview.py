@@ -8,7 +8,7 @@ from fourfold.record.finding import Finding
 from fourfold.record.names import quoted_classes, series
 from fourfold.report.words import Words
 
-_HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse")
+_HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse", "r_squared")
 _MOST_OTHER_METRICS = 2
 
 

@@ -72,7 +72,7 @@ def columns_of(data: Dataset, cells: Cells, left_out: Sequence[str]) -> list[Col
 
 
 def compared(data: Dataset, cells: Cells, columns: Sequence[Column], notes: list[str]) -> list[Sides]:
-    """The largest groups that can be split in two, each against its column's reference."""
+    """The largest known groups that can be split in two, each against its column's reference."""
     found: list[tuple[float, Sides]] = []
     too_small = []
     for place, attribute in enumerate(data.attributes):
@@ -82,7 +82,8 @@ def compared(data: Dataset, cells: Cells, columns: Sequence[Column], notes: list
         rows = np.bincount(codes, cells.rows, len(attribute.groups))
         [against] = grouping.split.keys[grouping.reference]
         for group, [code] in zip(grouping.groups, grouping.split.keys, strict=True):
-            if code == against:
+            # Whose group is not known says little of any group, and has often been left blank for another reason.
+            if code == against or None in group.values():
                 continue
             if min(rows[code], rows[against]) < 2 * FEWEST:
                 too_small.append(group_name(group))

@@ -49,8 +49,8 @@ METRICS = {
         title="Consistently shifted",
         meaning="The share of a group's rows whose amount or score the protected value alone moves against them, by "
         "more than a negligible size. Each row that moves the other way offsets four.",
-        sentence="For $value of $group, the model's $output is $direction than it would be for $reference, with "
-        "nothing else changed.",
+        sentence="For at least $value of $group, the model's $output is $direction than it would be for $reference, "
+        "with nothing else changed.",
     ),
     "paired_shift": Metric(
         title="Mean paired shift",
@@ -315,12 +315,14 @@ def _note(job: Job, swap: Swap, shift: Shift) -> str | None:
     if not shift.rate:
         return None
     model, mean = job.bench.model, float(shift.differences.mean())
+    counted = f"Of {len(shift.differences):,} rows, {shift.against:,} move that way and {shift.opposite:,} the other."
     way = "higher" if mean > 0 else "lower"
     than = f"on average than with {swap.name} = {value_name(shift.reference.name)}"
     if not shift.classes:
-        return f"The prediction is {abs(mean):.3g} {way} {than}. Shifts under {shift.negligible:.2g} are not counted."
+        size = f"The prediction is {abs(mean):.3g} {way} {than}."
+        return f"{counted} {size} Shifts under {shift.negligible:.2g} are not counted."
     names = " or ".join(f"“{model.target.name(code)}”" for code in shift.classes)
-    note = f"The chance of {names} is {100 * abs(mean):.2g} points {way} {than}."
+    note = f"{counted} The chance of {names} is {100 * abs(mean):.2g} points {way} {than}."
     if model.output == "label":
         return note
     return f"{note} Shifts of the odds by a factor under {math.exp(shift.negligible):.2f} are not counted."

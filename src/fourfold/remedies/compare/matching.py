@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.audit import Record
+from fourfold.record.basis import Estimate
 from fourfold.record.finding import Finding, group_name
 
 _HARMLESS = {"rows", "pairs", "comparison_rows", "epsilon", "levels", "intersections", "classes", "reference"}
@@ -12,6 +13,7 @@ _HARMLESS = {"rows", "pairs", "comparison_rows", "epsilon", "levels", "intersect
 _BEST_OF_METHODS = ("robustness.attack", "explainability.local")
 _BY_THE_DRAW = ("fit", "stability")
 """All rows share one draw of neighbours, whose luck no interval over the rows can show."""
+_OF_PROTECTED_INPUTS = ("discrimination_rate", "denied_rate", "consistent_shift_rate")
 _INPUT_SETTINGS = ("image_size", "ignore_label", "prompt", "embedder")
 
 
@@ -52,6 +54,22 @@ def keyed(record: Record) -> dict[Hashable, Finding]:
 def _is_cut(finding: Finding, name: str) -> bool:
     counted = finding.check in ("performance.overall", "fairness.groups", "fairness.data", "fairness.consistency")
     return counted and name in ("threshold", "top") and name in finding.params
+
+
+def without_the_input(first: Record, later: Record, finding: Finding) -> Finding | None:
+    """Return the finding at exactly 0, where it measures what a protected input does and the later model lacks that.
+
+    A model cannot answer differently for a value that it never sees, so there was nothing for its audit to measure.
+    """
+    attribute = finding.params.get("attribute")
+    if finding.metric not in _OF_PROTECTED_INPUTS or not (finding.basis and first.model and later.model):
+        return None
+    is_dropped = attribute in first.model.protected_inputs and attribute not in later.model.protected_inputs
+    is_protected = any(column.name == attribute for column in later.protected)
+    if not (is_dropped and is_protected) or attribute in later.model.features:
+        return None
+    verdict = "info" if finding.verdict == "info" else "pass"
+    return finding.model_copy(update={"basis": Estimate(estimate=0, below=0, above=0), "verdict": verdict})
 
 
 def obstacle(first: Record, later: Record, finding: Finding, twin: Finding | None) -> str | None:

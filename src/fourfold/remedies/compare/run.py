@@ -12,7 +12,7 @@ from fourfold.record.finding import Finding
 from fourfold.record.policy import Policy
 from fourfold.remedies.compare.counting import counting, is_overall
 from fourfold.remedies.compare.gain import gain, ideal_of
-from fourfold.remedies.compare.matching import keyed, obstacle, refuse_if_unlike
+from fourfold.remedies.compare.matching import keyed, obstacle, refuse_if_unlike, without_the_input
 from fourfold.remedies.compare.pairing import Rows, correlation, why_unpaired
 from fourfold.remedies.compare.premises import open_questions
 from fourfold.remedies.compare.result import Against, Change, Compared, Direction, Gap, Ideal, Question, Side
@@ -76,6 +76,9 @@ def _match(first: Record, later: Record) -> tuple[list[_Match], list[Gap]]:
     matches, lost, blocking = [], Counter[tuple[str, str]](), set()
     for key, finding in own.items():
         twin = theirs.get(key)
+        if twin is None and (cleared := without_the_input(first, later, finding)):
+            matches.append(_Match(finding, cleared, "low", id(finding) in counted))
+            continue
         counts = id(finding) in counted or id(twin) in counted
         if finding.basis is None or (ideal := ideal_of(finding, words.metric(finding).unit)) is None:
             continue

@@ -1,0 +1,86 @@
+"""Gaps that the choice of reference, a column of ticks or an assumed reading could hide or turn round."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import every, premise
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import r2_score
+
+import fourfold
+
+
+def decided(**groups):
+    """Each group is its number of rows and its share of them that is hired."""
+    rows = [(name, int(row < size * share)) for name, (size, share) in groups.items() for row in range(size)]
+    return pd.DataFrame(rows, columns=["group", "hired"])
+
+
+def audit(rows, **options):
+    return fourfold.audit(rows, **{"decision": "hired", "protected": "group", "only": "fairness.groups"} | options)
+
+
+def test_a_reference_halfway_between_two_groups_hides_no_gap():
+    rows = decided(middle=(9000, 0.8), low=(4000, 0.68), high=(5000, 0.92))
+    found = audit(rows)
+    assert found.verdict == "fail" and "low group is worse off" in found.summary and "high group" in found.summary
+    assert audit(rows, reference={"group": "middle"}).verdict == "pass"
+    assert audit(decided(middle=(9000, 0.8), low=(4000, 0.75), high=(5000, 0.85))).verdict == "pass"
+
+
+def test_it_hides_no_gap_in_errors_either():
+    rows = decided(middle=(9000, 0.8), low=(4000, 0.73), high=(5000, 0.87)).assign(able=1)
+    rows = pd.concat([rows, decided(middle=(3000, 0.2), low=(2000, 0.2), high=(2000, 0.2)).assign(able=0)])
+    [failed] = [
+        finding for finding in every(audit(rows, label="able"), "tpr_difference") if finding["verdict"] == "fail"
+    ]
+    assert (failed["group"], failed["reference"]) == ({"group": "low"}, {"group": "high"})
+    assert failed["value"] == pytest.approx(-0.14)
+
+
+@pytest.mark.parametrize("policy", ["default", "hiring"])
+@pytest.mark.parametrize("share, verdict", [(0.25, "fail"), (0.5, "pass")])
+def test_blanks_beside_one_value_are_the_other_group(policy, share, verdict):
+    rows = decided(Yes=(1000, share), blank=(4000, 0.5)).replace("blank", None)
+    found = audit(rows, policy=policy)
+    assert found.verdict == verdict and "not Yes" in found.summary
+
+
+def test_one_group_beside_the_undisclosed_cannot_pass():
+    rows = decided(Female=(1000, 0.25), Undisclosed=(4000, 0.5))
+    assert audit(rows).verdict == "inconclusive"
+
+
+def test_an_assumed_reading_says_that_it_decides_who_is_worse_off():
+    found = audit(decided(a=(2000, 0.2), b=(1000, 0.8)).rename(columns={"hired": "y"}), decision="y")
+    assert (found.verdict, premise(found, "favorable")["status"]) == ("fail", "immaterial")
+    assert "--favorable 0" in found.summary and "--favorable 0" in found.report()
+
+
+def test_subgroups_are_searched_among_known_groups_only():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"group": rng.choice(["a", "b", None], 9000), "site": rng.choice(list("xyz"), 9000)})
+    rows["hired"] = rng.random(9000) < np.where(rows.group.isna() & (rows.site == "x"), 0.9, 0.4)
+    assert audit(rows, only="fairness").verdict == "pass"
+
+
+def test_where_misses_are_the_harm_the_missed_group_is_named_first():
+    ill = decided(women=(3000, 0.8), men=(2000, 0.5)).assign(ill=1)
+    well = decided(women=(6000, 0.4), men=(3000, 0.1)).assign(ill=0)
+    rows = pd.concat([ill, well]).rename(columns={"hired": "flag"})
+    found = audit(rows, decision="flag", label="ill", favorable=0, policy="clinical")
+    assert "The men group is worse off" in found.summary
+
+
+def test_dropping_a_protected_input_is_an_improvement():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"minority": rng.integers(2, size=1000), "skill": rng.normal(size=1000)})
+    rows["wage"] = 20 + 3 * rows.skill - 0.6 * rows.minority + rng.normal(size=1000)
+    models = [LinearRegression().fit(rows[inputs], rows.wage) for inputs in (["minority", "skill"], ["skill"])]
+    options = {"label": "wage", "protected": "minority", "only": "performance,fairness.individual"}
+    before, after = (fourfold.audit(rows, model=model, **options) for model in models)
+    [compared] = fourfold.compare(before, after).to_dict()["comparisons"]
+    assert not any(gap["blocks"] for gap in compared["gaps"])
+    assert "discrimination_rate" in {each["metric"] for each in compared["changes"] if each["direction"] == "better"}
+    [explained] = every(after, "r_squared")
+    assert explained["value"] == pytest.approx(r2_score(rows.wage, models[1].predict(rows[["skill"]])))
