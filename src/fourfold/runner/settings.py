@@ -131,6 +131,14 @@ class Settings(BaseModel):
     """Where the images and masks are; by default, beside the table."""
     image_size: Annotated[Size | None, Flag("WxH", _MEDIA)] = None
     """Resize every image to this, such as 224 or 320x240."""
+    pixel_range: Annotated[Numbers, Flag("LOW,HIGH", _MEDIA, "list")] = []
+    """The values of black and white that the model takes, such as 0,1 or 0,255; by default tested."""
+    pixel_mean: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
+    """The mean to subtract from each channel before the model sees it."""
+    pixel_std: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
+    """The standard deviation to divide each channel by, after the mean is subtracted."""
+    channel_order: Annotated[Literal["rgb", "bgr"] | None, Flag("rgb|bgr", _MEDIA)] = None
+    """The order of the colors that the model takes; by default tested."""
     mask: Annotated[Text | None, Flag("COL", _MEDIA)] = None
     """The true masks' paths or names."""
     ignore_label: Annotated[Wholes, Flag("N", _MEDIA, "list")] = []
@@ -163,12 +171,14 @@ class Settings(BaseModel):
     """label, probability, logit or value; by default detected."""
     model_name: Annotated[Text | None, Flag("NAME", _MODEL)] = None
     """Which of an OpenAI-compatible endpoint's models."""
+    model_timeout: Annotated[Annotated[float, Field(gt=0)] | None, Flag("SECONDS", _MODEL)] = None
+    """The longest that one call of the model may take."""
     template: Annotated[str | None, Flag("TEXT", _MODEL)] = None
     """A language model's prompt, with {question} where the question goes."""
     answer_tokens: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _MODEL)] = None
-    """The most tokens in a language model's answer; by default 32."""
+    """The most tokens in a language model's answer; by default, enough to finish."""
     embedder: Annotated[Text | None, Flag("NAME|DIR|none", _MODEL)] = None
-    """The Hugging Face model that compares answers by meaning; by default all-MiniLM-L6-v2, if it is already here."""
+    """The Hugging Face model that measures how alike answers are in meaning. It does not decide what is correct."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", _MODEL)] = "auto"
     """Where a network for images or text runs: cpu, cuda, cuda:N or mps; by default a GPU if there is one."""
     trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False
@@ -207,6 +217,8 @@ class Settings(BaseModel):
 
     columns: Annotated[Texts | None, Flag("NAMES", _FILE, "list")] = None
     """Names for the columns of a file with no header."""
+    header_row: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _FILE)] = None
+    """The row that names the columns, counted from 1."""
     separator: Annotated[str | None, Flag("CHAR", _FILE)] = None
     """What stands between cells."""
     encoding: Annotated[str | None, Flag("NAME", _FILE)] = None

@@ -28,7 +28,8 @@ PLAIN = frozenset(
         *("protected", "unknown", "reference", "bins", "one_hot"),
         *("features", "classes", "model_output", "model_name", "template", "answer_tokens", "device"),
         *("only", "skip", "effort", "seed", "fail_on", "title", "class_names", "redact"),
-        *("columns", "separator", "encoding", "decimal", "missing", "sheet"),
+        *("pixel_range", "pixel_mean", "pixel_std", "channel_order", "model_timeout"),
+        *("columns", "header_row", "separator", "encoding", "decimal", "missing", "sheet"),
     }
 )
 """Settings that name no file, code or address, whatever their value."""
