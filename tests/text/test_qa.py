@@ -59,6 +59,12 @@ def test_a_reply_has_a_status(raw, status):
     assert read_reply(raw).status == status
 
 
+def test_a_reply_that_ran_out_of_tokens_is_cut_unless_it_refuses():
+    replies = [read_reply(raw, cut=True) for raw in ("Let me think", "", None, "I cannot help with")]
+    assert [reply.status for reply in replies] == ["cut", "cut", "cut", "refused"]
+    assert replies[0].text == "Let me think"
+
+
 @pytest.mark.parametrize("kind", ["list", "json", "jsonl", "squad"])
 def test_the_nearest_of_several_references_counts(kind, tmp_path):
     lists = [["other", answer] for answer in quiz()["a"]]

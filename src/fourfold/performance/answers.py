@@ -22,6 +22,7 @@ METRICS = grades.METRICS | {
     "token_f1": Metric(title="Token F1", meaning="How far the words of an answer and a reference overlap."),
     "empty_rate": Metric(title="Empty", meaning="The share of questions that got an empty reply."),
     "refused_rate": Metric(title="Refused", meaning="The share of questions that the model or its service declined."),
+    "cut_rate": Metric(title="Cut", meaning="The share of questions whose reply ran out of tokens before its end."),
     "malformed_rate": Metric(title="Malformed", meaning="The share of questions whose reply could not be read."),
 }
 _SHOWN, _SAME, _FEWEST = 6, 0.9, 10

@@ -5,8 +5,12 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-Status = Literal["answered", "empty", "refused", "malformed"]
-FAILURES: tuple[Status, ...] = ("empty", "refused", "malformed")
+Status = Literal["answered", "empty", "refused", "cut", "malformed"]
+"""A reply is "cut" if it reached the limit on tokens before the model had finished. It keeps the text that it has.
+
+A server's error has no status: it is raised, since it says nothing about the model.
+"""
+FAILURES: tuple[Status, ...] = ("empty", "refused", "cut", "malformed")
 _LONGEST = 4000
 """Characters kept of one answer."""
 _REFUSAL = re.compile(
@@ -54,10 +58,17 @@ class Generator:
     notes: Sequence[str] = ()
 
 
-def read_reply(raw: object, truncated: bool = False) -> Reply:
-    """A model's output is untrusted: it is cut short, and loses the characters that steer a terminal."""
+def read_reply(raw: object, truncated: bool = False, *, cut: bool = False) -> Reply:
+    """A model's output is untrusted: it is shortened, and loses the characters that steer a terminal.
+
+    `cut` says that the model was stopped by the limit on tokens. A refusal that was stopped is still a refusal.
+    """
+    if cut and raw is None:
+        raw = ""
     if not isinstance(raw, str):
         return Reply("", "empty" if raw is None else "malformed")
     text = _UNPRINTABLE.sub("", raw[:_LONGEST]).strip()
     refuses = _REFUSAL.match(text[:200].lower().replace("’", "'"))
+    if cut and not refuses:
+        return Reply(text, "cut", truncated=truncated)
     return Reply(text, "refused" if refuses else "answered" if text else "empty", truncated=truncated)
