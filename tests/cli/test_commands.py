@@ -83,7 +83,7 @@ def test_a_crashed_check_exits_with_3_and_keeps_the_rest(cli, monkeypatch):
         (["audit", "nowhere.csv"], "nowhere.csv"),
         (["audit", "empty.csv"], "empty.csv"),
         ([*ON_FILE, "--protected", "gendr,cty"], 'column "gendr" (--protected) not found in loans.csv'),
-        (["audit", "same.csv", "--label", "repaid", "--decision", "approved"], "one class only"),
+        (["audit", "same.csv", "--label", "repaid"], "one class only"),
         ([*ON_FILE, "--protectd", "sex"], "--protected"),
         ([*ON_FILE, "--seed", "x"], "--seed cannot be"),
         ([*ON_FILE, "--reference", "male"], "COL=VALUE"),

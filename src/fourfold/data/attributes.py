@@ -26,7 +26,7 @@ from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.spelling import doubt_premise, look_alikes, merged_premise, spell
 from fourfold.data.unknown_groups import undisclosed, unknown_premise
-from fourfold.data.values import in_order, is_number, key, plain, recode, text
+from fourfold.data.values import in_group_order, is_number, key, plain, recode, text
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Floats, Ints
@@ -218,7 +218,7 @@ class Grouper:
         spelled = spelled.without(far)
         settled = [*merged_premise(spelled, "group"), *unknown_premise(name, unknown, self._unknown)]
         return replace(
-            self._attribute(keys, in_order(spelled.rows), spelled.name),
+            self._attribute(keys, in_group_order(spelled.rows), spelled.name),
             notes=[premise.sentence for premise in settled],
             premises=[*settled, *placeholder_premise(name, far), *doubt_premise(name, look_alikes(spelled), "group")],
             aliases=spelled.names,

@@ -58,6 +58,8 @@ class Classes:
             raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
         self.target = self._on_file(counts) if of_model is None else self._with_model(of_model)
         self.notes: list[str] = []
+        if len(labels := self._names(LABEL)) == 1:
+            self._allow_one_class(labels[0], source_name)
         for name, spelled in self._columns.items():
             if name == LABEL or of_model is None:
                 self.premises += merged_premise(spelled, "class")
@@ -91,6 +93,16 @@ class Classes:
 
     def _names(self, name: str) -> list[str]:
         return in_order(self._columns[name].rows) if name in self._columns else []
+
+    def _allow_one_class(self, label: str, source_name: str) -> None:
+        """Accept rows of one true class, where the decisions or the model show what else could be decided."""
+        column = quote(self._roles.label)
+        if len(self.target.classes) < 2 or not (self._roles.decision or self._roles.score):
+            raise InputError(
+                f"label column {column} in {source_name} holds one class only, {quote(label)}; "
+                "audit rows of at least two classes"
+            )
+        self.notes.append(f"Every true outcome in {column} is {quote(label)}, so rates among the others are undefined.")
 
     def _drop_placeholders(self) -> None:
         for name, spelled in self._columns.items():
@@ -273,10 +285,12 @@ def _classes_on_file(labels: list[str], decisions: list[str], roles: Roles, doub
             )
         return decisions or ["0", "1"]
     target = Target("classification", tuple(labels))
+    if len(labels) == 1 and yes_or_no(labels[0]) is not None:
+        target = classify(labels, Roles())
     if target.match(decisions):
         return labels
     strangers = target.strangers(decisions)
-    if len(labels) > 2 and len(strangers) < len(decisions):
+    if len(labels) != 2 and len(strangers) < len(decisions):
         return in_order([*labels, *strangers])
     like = next((doubt.like for doubt in doubts if doubt.like and doubt.value == strangers[0]), "VALUE")
     raise InputError(

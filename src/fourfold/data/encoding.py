@@ -5,8 +5,10 @@ number of its level. Decoding copies each level from a real row, so the model al
 and dtypes.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -57,7 +59,9 @@ class Encoding:
         if isinstance(self._pool, pl.DataFrame):
             table = self._pool
         else:
-            table = pl.DataFrame({str(name): from_pandas(column) for name, column in self._pool.items()})
+            table = pl.DataFrame({str(name): _from_pandas(column) for name, column in self._pool.items()})
+            coded = [str(name) for name, dtype in self._pool.dtypes.items() if dtype.name == "category"]
+            categorical = {*categorical, *coded}
         self.columns = table.columns
         self.features: list[Feature] = []
         self._plain = {column.name: plain(column) for column in table}
@@ -109,7 +113,9 @@ class Encoding:
             return pl.DataFrame(columns).to_arrow() if self._kind == "arrow" else pl.DataFrame(columns)
         import pandas as pd
 
-        return pd.DataFrame(dict(zip(self._pool.columns, columns, strict=True)))
+        frame = pd.DataFrame(dict(enumerate(columns)))
+        frame.columns = self._pool.columns
+        return frame
 
     @property
     def width(self) -> int:
@@ -136,6 +142,8 @@ class Encoding:
         import pandas as pd
 
         series = self._pool.iloc[:, place]
+        if rows is None and series.dtype == object:
+            return pd.Series(_as_objects(values, series), dtype=object)
         if rows is None:
             return pd.Series(values).astype(series.dtype)
         taken = series.take(rows).reset_index(drop=True)
@@ -158,6 +166,26 @@ class Encoding:
                 value = text(value)
             cells[name] = int(value) if self.features[at].whole and isinstance(value, float) else value
         return cells
+
+
+def _from_pandas(column: Any) -> pl.Series:
+    """Return the column for the matrix. The Decimal objects in which databases hand over amounts are numbers."""
+    converted = from_pandas(column)
+    return converted.cast(pl.Float64) if column.dtype == object and converted.dtype.is_decimal() else converted
+
+
+def _as_objects(values: Floats, column: Any) -> list[Any]:
+    """Return numbers as the same kind of Python object as a pandas column holds, with its own mark for a gap."""
+    is_gap = column.isna().to_numpy()
+    example = column.iloc[int(is_gap.argmin())]
+    gap = column.iloc[int(is_gap.argmax())] if is_gap.any() else np.nan
+
+    def as_object(value: float) -> Any:
+        if isinstance(example, Decimal):
+            return Decimal(repr(value))
+        return int(value) if isinstance(example, int | np.integer) and value.is_integer() else value
+
+    return [gap if math.isnan(value) else as_object(value) for value in values.tolist()]
 
 
 def _is_number(column: pl.Series) -> bool:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -14,9 +14,13 @@ from fourfold.record.rows import Column, Frame
 
 _PANDAS = re.compile(
     r"(u?int(8|16|32|64)|(half)?float(16|32|64)?|double|bool(ean)?|object|str|(large_)?string|date32\[day\]"
+    r"|period\[[\w-]+\]|timedelta64\[[mun]?s\]"
     r"|(datetime64|timestamp)\[[mun]?s(, (tz=)?\w[\w/+:-]*)?\])(\[pyarrow\])?",
     re.IGNORECASE,
 )
+_INTERVALS = re.compile(r"interval\[(int64|float64), (left|right|both|neither)\]")
+_SPARSE = re.compile(r"Sparse\[\w+, [\w.]+\]")
+_WRITTEN_AS_TEXT = re.compile("interval|period|datetime|timedelta")
 _POLARS = re.compile(r"U?Int(8|16|32|64)|Float(32|64)|Boolean|String|Categorical|Date|Null")
 _DATETIME = re.compile(r"Datetime\(time_unit='([mun]s)', time_zone=(?:None|'(\w[\w/+:-]*)')\)")
 _DECIMAL = re.compile(r"Decimal\(precision=(\d+), scale=(\d+)\)")
@@ -38,6 +42,8 @@ def describe(frame: Any) -> list[Column]:
         fields: dict[str, Any] = {"name": name if type(name) is int else str(name), "dtype": str(column.dtype)}
         if column.dtype.name == "category":
             fields |= {"categories": list(map(_scalar, column.cat.categories)), "ordered": bool(column.cat.ordered)}
+            if _WRITTEN_AS_TEXT.match(inner := str(column.cat.categories.dtype)):
+                fields["dtype"] = f"category[{inner}]"
         elif column.dtype.name == "object" and len(gaps := column[column.isna()]):
             fields["nan"] = gaps.iloc[0] is not None
         columns.append(Column(**fields))
@@ -76,7 +82,17 @@ def _pandas(column: Column, cells: list[Scalar]) -> Any:
         exact = {value: code for code, value in enumerate(column.categories)}
         alike = {key(value): code for value, code in exact.items()}
         codes = [-1 if cell is None else exact[cell] if cell in exact else alike[key(cell)] for cell in cells]
-        return pd.Series(pd.Categorical.from_codes(codes, pd.Index(column.categories), column.ordered))
+        categories = pd.Index(column.categories)
+        if column.dtype != "category":
+            inner = Column(name=column.name, dtype=column.dtype.removeprefix("category[").removesuffix("]"))
+            categories = pd.Index(_pandas(inner, list(column.categories)))
+        return pd.Series(pd.Categorical.from_codes(codes, categories, column.ordered))
+    if interval := _INTERVALS.fullmatch(column.dtype):
+        closed: Any = interval[2]
+        ends = [None if cell is None else tuple(map(float, str(cell)[1:-1].split(","))) for cell in cells]
+        return pd.Series(pd.arrays.IntervalArray.from_tuples(ends, closed)).astype(cast(Any, column.dtype))
+    if _SPARSE.fullmatch(column.dtype):
+        return pd.Series([np.nan if cell is None else cell for cell in cells]).astype(cast(Any, column.dtype))
     if not _PANDAS.fullmatch(column.dtype):
         raise ValueError("unknown dtype")
     dtype: Any = column.dtype

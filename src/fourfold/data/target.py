@@ -144,8 +144,6 @@ def check_labels(found: Sequence[str], column: str, source: str) -> None:
     where = f"label column {quote(column)} in {source}"
     if not found:
         raise InputError(f"{where} is empty; name another, or leave --label out")
-    if len(found) == 1:
-        raise InputError(f"{where} holds one class only, {quote(found[0])}; audit rows of at least two classes")
     if len(found) > MOST_CLASSES:
         raise InputError(
             f"{where} holds over {MOST_CLASSES:,} different values; "

@@ -14,6 +14,9 @@ from fourfold.stats.arrays import Ints
 
 _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
 _BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])(?: ?[-_\u2010-\u2013] ?| )(?=[^\W\d_])")
+_END = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?))"
+INTERVAL = re.compile(rf"[(\[]{_END}, {_END}[)\]]")
+"""As pandas writes one."""
 _MIN_JOINED = 5
 """Shorter values may be codes, in which a hyphen or a space can matter."""
 
@@ -88,15 +91,32 @@ def in_order(names: Iterable[str]) -> list[str]:
         return sorted(names)
 
 
+def in_group_order(names: Iterable[str]) -> list[str]:
+    """Return the distinct names in order, with bands such as (5, 20] by their lower ends."""
+    names = in_order(names)
+    lower_ends = {name: float(band[1]) for name in names if (band := INTERVAL.fullmatch(name))}
+    return sorted(names, key=lower_ends.__getitem__) if len(lower_ends) == len(names) else names
+
+
 def plain(column: pl.Series) -> pl.Series:
     """Numbers, booleans or strings, with null as the only missing value."""
     if column.dtype.is_float() or column.dtype.is_decimal():
         return column.cast(pl.Float64).fill_nan(None)
     if column.dtype.is_integer() or column.dtype in (pl.Boolean, pl.String):
         return column
+    if isinstance(column.dtype, pl.BaseExtension):
+        return _without_extension(column)
     if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary, pl.Duration):
         return pl.Series(column.name, [text(value) for value in column.to_list()], pl.String)
     return column.cast(pl.String)
+
+
+def _without_extension(column: pl.Series) -> pl.Series:
+    """Return the intervals or periods that pandas wrote to Arrow or Parquet as the text that it shows for them."""
+    import pandas.core.arrays.arrow.extension_types  # noqa: F401  (importing them registers them with Arrow)
+
+    cells = column.to_frame().to_arrow().to_pandas().iloc[:, 0]
+    return pl.Series(column.name, [text(cell) for cell in cells.astype(object).where(cells.notna(), None)], pl.String)
 
 
 def recode(column: pl.Series, code: Callable[[Any], int]) -> Ints:

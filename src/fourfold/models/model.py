@@ -160,7 +160,7 @@ def _name_classes(
         answered = [name for value in np.unique(array) if (name := text(value))]
         target = Target("classification", tuple(in_order(labels or answered)))
         strangers = [] if target.match(answered) else target.strangers(answered)
-        extra = strangers if len(labels) > 2 and len(strangers) < len(answered) else []
+        extra = strangers if len(labels) != 2 and len(strangers) < len(answered) else []
         return in_order([*target.classes, *extra])
     count = 2 if array.ndim == 1 else array.shape[1]
     numbered = [str(number) for number in range(count)]

@@ -53,7 +53,9 @@ def decides(subject: Subject) -> list[Premise]:
 
 def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
     if doubt is None:
-        labelled = subject.data.roles.label is not None or subject.has_truth
+        data = subject.data
+        one_class = data.target.task == "classification" and len({*data.tally.truth.tolist()} - {UNKNOWN}) == 1
+        labelled = (data.roles.label is not None or subject.has_truth) and not one_class
         sentence = "The answers do better than a constant." if labelled else "The answers differ between people."
         return Premise(id="decides", status="tested", sentence=sentence)
     sentence = doubt.sentence

@@ -72,7 +72,7 @@ def _unknown(frame: Any, adapter: Adapter) -> list[str]:
 def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Source) -> list[str]:
     wanted = list(dict.fromkeys(source.find(name, "--features") for name in features))
     if adapter.features:
-        declared = [_find_input(name, source) for name in adapter.features]
+        declared = _find_inputs(adapter.features, source)
         if wanted and set(wanted) != set(declared):
             raise InputError(f"the model names its own inputs, {listing(adapter.features)}; leave out --features")
         return declared
@@ -87,15 +87,21 @@ def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Sou
     return columns
 
 
-def _find_input(name: str, source: Source) -> str:
-    """LightGBM writes _ for a space in a name, and ONNX converters for any sign."""
+def _find_inputs(names: Sequence[str], source: Source) -> list[str]:
+    """Return the column of each input. LightGBM writes _ for a space in a name, and ONNX converters for any sign."""
 
     def plain(name: str) -> str:
         return re.sub(r"\W+", "_", name).strip("_")
 
-    alike = [column for column in source.columns if plain(column) == plain(name)]
-    exact = any(key(column) == key(name) for column in source.columns)
-    return alike[0] if len(alike) == 1 and not exact else source.find(name, "an input of the model")
+    keys = set(map(key, source.columns))
+    by_plain_name: dict[str, list[str]] = {}
+    for column in source.columns:
+        by_plain_name.setdefault(plain(column), []).append(column)
+    columns = []
+    for name in names:
+        alike = [] if key(name) in keys else by_plain_name.get(plain(name), [])
+        columns.append(alike[0] if len(alike) == 1 else source.find(name, "an input of the model"))
+    return columns
 
 
 def _renamed(frame: Any, names: list[str]) -> Any:

@@ -56,11 +56,18 @@ class Source(ABC):
     def height(self) -> int:
         return self._height()
 
+    @cached_property
+    def _by_key(self) -> dict[str | None, list[str]]:
+        columns: dict[str | None, list[str]] = {}
+        for column in self.columns:
+            columns.setdefault(key(column), []).append(column)
+        return columns
+
     def find(self, name: str, option: str) -> str:
         """The column that the user means, whatever its case or padding."""
-        if name in self.columns:
+        matches = self._by_key.get(key(name), [])
+        if name in matches:
             return name
-        matches = [column for column in self.columns if key(column) == key(name)]
         if len(matches) == 1:
             return matches[0]
         if matches:

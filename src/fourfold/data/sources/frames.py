@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import narwhals as nw
@@ -120,11 +120,21 @@ class DuckDBSource(_InOneEngine):
 
 
 def from_pandas(column: Any) -> pl.Series:
+    """Return a pandas column as a Polars one. Values of a type that Polars lacks become the text that pandas shows."""
+    import pandas as pd
     import pyarrow
 
-    try:
-        return pl.Series(pyarrow.array(column, from_pandas=True))
-    except (pyarrow.ArrowException, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        # Mixed objects, or a type such as pandas.Interval that Polars lacks.
-        cells = zip(column.astype(object), column.isna(), strict=True)
-        return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if column.dtype == np.longdouble:
+        column = column.astype(np.float64)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.inferred_type != "string":
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        return from_pandas(column.dtype.categories.to_series()).gather(codes)
+    # Arrow would store intervals and periods in a form of its own, and refuses mixed objects.
+    with suppress(pyarrow.ArrowException, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        array = pyarrow.array(column, from_pandas=True)
+        if not isinstance(array.type, pyarrow.BaseExtensionType):
+            return pl.Series(array)
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)
