@@ -120,30 +120,26 @@ class Audit:
 def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Audit:
     """Audits a model, or past decisions.
 
-    `data` is a path, or a pandas, Polars, Arrow or DuckDB table. The keywords are the options of
-    `fourfold audit`, with underscores, and override those in the TOML file `config`:
+    `data` is a path, a frame, an array, a sparse matrix, or a data set of Hugging Face or torch. The keywords are the
+    options of `fourfold audit`, with underscores, and override those in the TOML file `config`:
 
         audit(test, model=pipeline, train=train, label="income", positive=">50K", protected=["sex", "race"],
               reference={"race": "White"}, options={"robustness.attack": {"epsilon": 0.05}})
 
-    Images may also be a folder of classes, a dict of columns, or an array with `label` an array too.
+    `label`, `decision`, `score`, `weight` and `protected` name columns, or hold their values:
+
+        audit(X_test, label=y_test, protected=people.sex, model=model, train=(X_train, y_train))
+
+    Images may also be a folder of classes, a dict of columns, or an array.
     Nothing is written unless `out` names a folder. Bad input raises `InputError`.
     """
-    return carry_out(settle(_with_columns(data, options), None if config is None else Path(config)))
+    return carry_out(_settings(data, options, config))
 
 
-def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """An array of images has no columns to name, so `label` may be the labels, and `train` a pair of both."""
-    label, train = options.get("label"), options.get("train")
-    if isinstance(label, str) or not (isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0):
-        return {"data": data} | options
-    if not (isinstance(data, list) or getattr(data, "ndim", 0) > 2):
-        raise InputError("label must name a column of the data; only beside an array of images can it be the labels")
-    if isinstance(train, tuple) and len(train) == 2:
-        train = {"image": train[0], "label": train[1]}
-    elif getattr(train, "ndim", 0) > 2:
-        raise InputError("the training images need their labels too; write train=(images, labels)")
-    return options | {"data": {"image": data, "label": label}, "train": train, "image": "image", "label": "label"}
+def _settings(data: Any, options: dict[str, Any], config: str | PathLike[str] | None) -> Settings:
+    from fourfold.runner.arguments import name_columns
+
+    return settle(name_columns(data, options), None if config is None else Path(config))
 
 
 def carry_out(settings: Settings) -> Audit:
@@ -174,9 +170,7 @@ def mitigate(
     default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
     """
     names = split(methods) if isinstance(methods, str) else list(methods or [])
-    return carry_out_mitigation(
-        settle({"data": data} | options, None if config is None else Path(config)), target, names
-    )
+    return carry_out_mitigation(_settings(data, options, config), target, names)
 
 
 def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":

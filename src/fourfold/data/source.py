@@ -17,6 +17,7 @@ from fourfold.data.files.table import ReadOptions
 from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
 from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas
+from fourfold.data.sources.held import open_held
 from fourfold.data.sources.parted import PartedSource
 from fourfold.data.sources.spark import SparkSource
 from fourfold.data.values import text
@@ -62,9 +63,15 @@ def _open_frame(data: Any, role: str) -> Source:
     elif nw.dependencies.is_pandas_dataframe(data):
         source = PandasSource(data, Reading(name="a pandas frame"))
     else:
-        raise InputError(
-            f"{role} is a {type(data).__name__}; give a path, or a pandas, Polars, Arrow, DuckDB, Dask or Spark table"
-        )
+        # Importing pandas takes a second, which an audit of a file need not spend.
+        from fourfold.data.held import HeldTable
+
+        if not isinstance(data, HeldTable):
+            raise InputError(
+                f"{role} is a {type(data).__name__}; give a path, an array, or a pandas, Polars, Arrow, DuckDB, Dask "
+                "or Spark table"
+            )
+        source, data = open_held(data)
     source.reading = source.reading.model_copy(update={"sha256": _fingerprint(data, source.columns)})
     return source
 

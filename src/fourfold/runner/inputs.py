@@ -12,6 +12,7 @@ from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.spelling import respell
+from fourfold.runner.arrays import with_absent_cells
 from fourfold.stats.arrays import Ints
 
 
@@ -35,6 +36,8 @@ def encode(
     respelled: list[str] = []
     for source, rows in zip(sources, picks, strict=True):
         frame = source.take_native(rows, [source.find(name, "an input of the model") for name in columns])
+        if source.held and source.held.sparse is not None:
+            frame = with_absent_cells(frame, source.held, rows, adapter)
         if adapter.features or frames:
             frame = _renamed(frame, list(names.values()))
         if source.from_file:
@@ -71,12 +74,16 @@ def _unknown(frame: Any, adapter: Adapter) -> list[str]:
 
 def _choose(adapter: Adapter, features: Sequence[str], roles: Roles, source: Source) -> list[str]:
     wanted = list(dict.fromkeys(source.find(name, "--features") for name in features))
+    held = source.held
+    own = [name for name in source.columns if not (held and name in held.beside)]
+    if adapter.features and held and held.form and own[0] == "x0" and len(own) == len(adapter.features):
+        return own
     if adapter.features:
         declared = _find_inputs(adapter.features, source)
         if wanted and set(wanted) != set(declared):
             raise InputError(f"the model names its own inputs, {listing(adapter.features)}; leave out --features")
         return declared
-    columns = wanted or [name for name in source.columns if name not in roles.outcome_columns]
+    columns = wanted or [name for name in own if name not in roles.outcome_columns]
     if not columns:
         raise InputError(f"{source.reading.name} has no column left for the model to take; add its inputs")
     if adapter.width not in (None, len(columns)):

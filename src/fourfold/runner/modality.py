@@ -50,7 +50,7 @@ def modality_of(settings: Settings) -> ModalityName:
         found = "segmentation"
     elif settings.text:
         found = "text"
-    elif settings.image or _holds_images(settings.data):
+    elif settings.image or holds_images(settings.data):
         found = "image"
     for option, modalities in _ONLY_FOR.items():
         if found not in modalities and getattr(settings, option) not in (None, []):
@@ -61,7 +61,7 @@ def modality_of(settings: Settings) -> ModalityName:
     return found
 
 
-def _holds_images(data: object) -> bool:
+def holds_images(data: object) -> bool:
     """An array of images, alone or among columns, or a folder whose subfolders hold image files."""
     if isinstance(data, Mapping):
         return any(map(_is_images, data.values()))

@@ -29,6 +29,7 @@ from fourfold.models.outputs import Answers
 from fourfold.policy.load import load_policy
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
+from fourfold.runner.arrays import training_on_arrays
 from fourfold.runner.settings import Settings
 from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.sampling import draw, generator
@@ -114,7 +115,10 @@ def with_model(
     """For a classifier or a regressor of any modality. `encode` takes the tables, and the rows wanted of each."""
     (source, roles, train), adapter = tables, name_classes(adapter, settings.classes)
     if settings.trainer is not None:
-        adapter = replace(adapter, trainer=load_trainer(settings.trainer))
+        trainer = load_trainer(settings.trainer)
+        if source.held and source.held.form:
+            adapter, trainer = training_on_arrays(adapter, trainer, source.held.form)
+        adapter = replace(adapter, trainer=trainer)
     sources = [source, train] if train and answer_train else [source]
     inputs = encode(sources, [pick(table, settings, adapter.cost) for table in sources])
     picks, x, notes, warnings = inputs.picks, inputs.inputs[0], [], list(inputs.warnings)

@@ -6,6 +6,7 @@ from functools import partial
 from fourfold.data.source import Source, Spread, open_source
 from fourfold.modalities.table import TableSpace
 from fourfold.models.load import load_model
+from fourfold.runner.arrays import taking_arrays
 from fourfold.runner.inputs import encode
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, open_tables, with_model, without_model
@@ -17,6 +18,8 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: 
     if settings.model is None:
         return without_model(settings, tables)
     adapter = load_model(settings.model, settings.trust_pickle)
+    if (held := tables.source.held) and held.form:
+        adapter = taking_arrays(adapter, held.form)
 
     def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
         inputs = encode(adapter, settings.features, tables.roles, sources, picks)

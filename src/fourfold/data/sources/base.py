@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import narwhals as nw
 import numpy as np
@@ -15,6 +15,9 @@ from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
+
+if TYPE_CHECKING:
+    from fourfold.data.held import HeldTable
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
@@ -35,6 +38,8 @@ class Source(ABC):
         self.headerless = False
         self.fully_hashed = False
         """A change to any cell would change `reading.sha256`."""
+        self.held: HeldTable | None = None
+        """What the table was made from, if that was an array or came with columns beside it."""
 
     @abstractmethod
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:

@@ -21,6 +21,7 @@ class DerivedSource(Source):
         self.from_file = whole.from_file
         self.fully_hashed = whole.fully_hashed
         self.headerless = whole.headerless
+        self.held = whole.held
         self._whole = whole
         self._column = column
         self._value = value.alias(column)

@@ -85,18 +85,19 @@ class PandasSource(_InOneEngine):
     def __init__(self, frame: Any, reading: Reading) -> None:
         super().__init__(reading, own_names(frame.columns), "pandas")
         self._frame = frame
+        self._places = {name: place for place, name in enumerate(self.columns)}
         self._converted: dict[str, pl.Series] = {}
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         for name in set(columns) - set(self._converted):
-            self._converted[name] = from_pandas(self._frame.iloc[:, self.columns.index(name)]).alias(name)
+            self._converted[name] = from_pandas(self._frame.iloc[:, self._places[name]]).alias(name)
         return pl.LazyFrame([self._converted[name] for name in dict.fromkeys(columns)])
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         return self._lazy(columns).collect()[rows]
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        return self._frame.iloc[rows, [self.columns.index(name) for name in columns]].reset_index(drop=True)
+        return self._frame.iloc[rows, [self._places[name] for name in columns]].reset_index(drop=True)
 
 
 class DuckDBSource(_InOneEngine):

@@ -241,6 +241,8 @@ def _checked(settings: Settings) -> Settings:
 
 
 def _half(source: Source, rows: Ints, adapter: Adapter) -> Any:
+    if source.held:
+        return source.held.take(rows)
     frame = source.take_native(rows, source.columns)
     if source.from_file:
         return respell(frame, adapter.vocabulary)[0]
