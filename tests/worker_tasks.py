@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+import traceback
 
 
 def count(progress, to):
@@ -19,6 +20,18 @@ def linger(progress):
     """With a process of its own."""
     child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"])
     progress(f"{os.getpid()} {child.pid}", 0)
+    time.sleep(600)
+
+
+def threads_reading_input(progress):
+    """Return the threads that wait in a read of standard input, after time enough for one to begin."""
+    time.sleep(0.2)
+    lines = [traceback.extract_stack(frame)[-1].line for frame in sys._current_frames().values()]
+    return {"threads": len(lines), "reading": [line for line in lines if "stdin" in line]}
+
+
+def wait(progress):
+    progress(str(os.getpid()), 0)
     time.sleep(600)
 
 

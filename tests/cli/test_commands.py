@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import jsonschema
 import pytest
@@ -190,3 +191,16 @@ def test_help_loads_no_heavy_library(arguments):
 def test_the_heart_demo_scores_all_four_pillars(cli):
     assert cli("demo", "heart", "--effort", "quick").status == 0
     assert None not in written("fourfold-demo")["scores"].values()
+
+
+def test_as_on_windows_a_quoted_glob_is_one_argument(cli, monkeypatch):
+    rows = decisions()
+    rows[:100].to_csv("part-1.csv", index=False)
+    rows[100:].to_csv("part-2.csv", index=False)
+    monkeypatch.setenv("USD", "expanded")
+    windows = SimpleNamespace(**vars(os) | {"name": "nt"})
+    monkeypatch.setattr("typer.core.os", windows)
+    ran = cli("audit", "part-*.csv", *ON_FILE[2:], "--only", "fairness.groups", "--title", "Loans in $USD")
+    assert ran.status == 0, ran.err
+    record = json.loads(Path("fourfold-audit/audit.json").read_text(encoding="utf-8"))
+    assert (record["data"]["rows"], record["title"]) == (len(rows), "Loans in $USD")

@@ -1,10 +1,13 @@
 import os
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
 from serving import until
 
+from fourfold.web import isolation
 from fourfold.web.isolation import Cell, Stopped, run_apart
 from fourfold.web.refusal import Refusal
 
@@ -69,3 +72,26 @@ def test_stopping_ends_the_worker_and_its_own_processes(tmp_path):
     with pytest.raises(Stopped):
         run_apart("worker_tasks:linger", {}, cell)
     assert len(pids) == 2 and until(lambda: all(map(gone, pids)), 30)
+
+
+def test_as_on_windows_no_thread_reads_standard_input_while_a_task_imports(tmp_path, monkeypatch):
+    monkeypatch.setattr(isolation, "_HAS_WARDEN", False)
+    assert run(tmp_path, "threads_reading_input") == {"threads": 2, "reading": []}
+
+
+def test_as_on_windows_a_worker_ends_with_its_server(tmp_path):
+    code = """
+from pathlib import Path
+from fourfold.web import isolation
+isolation._HAS_WARDEN = False
+cell = isolation.Cell(Path.cwd(), 5, 1000, on_progress=lambda progress: print(progress["stage"], flush=True))
+isolation.run_apart("worker_tasks:wait", {}, cell)
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, cwd=tmp_path, env=environment
+    ) as server:
+        worker = int(server.stdout.readline())
+        assert not gone(worker)
+        server.kill()
+    assert until(lambda: gone(worker), 30)

@@ -104,7 +104,8 @@ def main() -> None:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        app(prog_name="fourfold")
+        # On Windows, Typer would expand even a quoted glob into several arguments, and a $ or ~ in any value.
+        app(prog_name="fourfold", windows_expand_args=False)
     except InputError as error:
         _end(f"error: {error}", 2)
     except Exception as error:

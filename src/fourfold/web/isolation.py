@@ -22,6 +22,8 @@ _LOOK_EVERY, _LIST_EVERY = 0.1, 2
 _KEYS = ("FOURFOLD_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
 # Its input closes however the server ends. A thread of the worker could not do this while native code holds the GIL.
 _WARDEN = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"
+_HAS_WARDEN = os.name == "posix"
+"""Windows has no such process groups, so there a worker watches the server itself."""
 
 
 class Stopped(Exception):
@@ -48,7 +50,12 @@ def name_of(function: Callable[..., Any]) -> str:
 
 def run_apart(function: str, arguments: Mapping[str, Any], cell: Cell) -> Any:
     """`function` is MODULE:NAME. Bad input, a limit and a crash are each a Refusal, not yet fit for a client."""
-    task = {"function": function, "arguments": arguments, "online": cell.named_model or cell.cluster}
+    task = {
+        "function": function,
+        "arguments": arguments,
+        "online": cell.named_model or cell.cluster,
+        "watch": None if _HAS_WARDEN else os.getpid(),
+    }
     ending: dict[str, Any] = {}
     with _started(cell) as worker:
         assert worker.stdin and worker.stdout
@@ -90,7 +97,7 @@ def _started(cell: Cell) -> Iterator[subprocess.Popen[bytes]]:
     """The worker joins the process group of a warden, which kills the group if the server is gone."""
     started: list[subprocess.Popen[bytes]] = []
     try:
-        if os.name == "posix":
+        if _HAS_WARDEN:
             command = [sys.executable, "-I", "-S", "-c", _WARDEN]
             started.append(subprocess.Popen(command, stdin=subprocess.PIPE, env=_environment(cell), process_group=0))
         worker = subprocess.Popen(

@@ -12,6 +12,8 @@ from pkgutil import resolve_name
 from threading import Lock, Thread
 from typing import IO, Any
 
+import psutil
+
 from fourfold.errors import InputError, brief
 
 _CALLING_OUT = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
@@ -50,8 +52,13 @@ def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
         raise PermissionError("this audit may not use the network")
 
 
-def _end_with_server() -> None:
-    sys.stdin.read()
+def _end_with_server(pid: int) -> None:
+    """Wait for the server's process to end, and end this one.
+
+    Waiting for standard input to close would not do: on Windows, importing NumPy hangs while a thread reads that pipe.
+    """
+    with suppress(psutil.NoSuchProcess):
+        psutil.Process(pid).wait()
     os._exit(1)
 
 
@@ -70,8 +77,8 @@ def main() -> None:
     task = json.loads(sys.stdin.readline())
     if os.name == "posix":
         _yield_to_server()
-    else:
-        Thread(target=_end_with_server, daemon=True).start()
+    if task["watch"]:
+        Thread(target=_end_with_server, args=(task["watch"],), daemon=True).start()
     if not task["online"]:
         sys.addaudithook(_refuse_network)
     try:
