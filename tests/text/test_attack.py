@@ -8,7 +8,6 @@ import torch
 import transformers
 
 import fourfold
-from fourfold.modalities.text import wordnet
 from fourfold.modalities.text.words import split
 from fourfold.models.language.network import TextNetwork
 
@@ -64,7 +63,7 @@ def test_a_keyword_brittle_model_is_caught_and_its_twin_cleared():
     assert found["robust_accuracy", "all"]["value"] < 0.2
     # The default policy gates no attack on texts, and gives no score to what it did not judge.
     assert record["scores"]["robustness"] is None
-    for name in ("deepwordbug", "textbugger", "textfooler", *["pwws"] * bool(wordnet.find())):
+    for name in ("deepwordbug", "textbugger", "textfooler", "pwws"):
         assert found["success_rate", name]["value"] >= 0.5
     for each in run["counterexamples"]:
         before, after = each["before"]["review"], each["changes"]["review"]
@@ -150,9 +149,14 @@ def test_english_resources_say_so():
     assert attacked(model, data, methods="textfooler")[0]["status"] == "skipped"
 
 
-def test_pwws_says_how_to_get_wordnet(tmp_path, monkeypatch):
+def test_pwws_runs_on_a_named_stand_in_where_wordnet_is_absent(tmp_path, monkeypatch):
     monkeypatch.setenv("WNSEARCHDIR", str(tmp_path))
-    assert "wordnet-base" in attacked(brittle, methods="pwws")[0]["reason"]
+    run, found, _ = attacked(brittle, methods="pwws", share=0.1)
+    assert found["success_rate", "pwws"]["value"] >= 0.5
+    [note] = [note for note in run["notes"] if note.startswith("In PWWS")]
+    assert "WordLlama's vectors stand in for WordNet" in note and "wordnet-base" in note
+    assert not run["warnings"]
+    assert attacked(sturdy, methods="pwws", share=0.1)[1]["success_rate", "pwws"]["value"] == 0
 
 
 def test_redaction_leaves_no_text():

@@ -16,7 +16,7 @@ from fourfold.robustness.text.recipes import RECIPES, room_for
 from fourfold.robustness.text.search import Room, attack
 from fourfold.robustness.text.text import Text
 
-needs_wordnet = pytest.mark.skipif(wordnet.find() is None, reason=wordnet.HOW_TO_GET)
+needs_wordnet = pytest.mark.skipif(wordnet.find() is None, reason=f"it needs WordNet; {wordnet.HOW_TO_GET}")
 WEIGHTS = {"aa": 0.3, "bb": 0.1, "cc": 0.05, "zz": -0.2}
 
 
@@ -132,6 +132,12 @@ def test_wordnet_gives_close_synonyms_or_all():
     assert "pull_the_leg_of" not in wordnet.find().synonyms("kids")
     assert "chaff" in offered("pwws", "the kids", keep_meaning=False)["kids"]
     assert "chaffs" not in offered("pwws", "the kids")["kids"]
+
+
+def test_a_worker_without_its_clients_wordnet_does_not_attack_with_no_synonyms(tmp_path, monkeypatch):
+    monkeypatch.setenv("WNSEARCHDIR", str(tmp_path))
+    with pytest.raises(InputError, match="not installed on every machine"):
+        offered("pwws", "the kids")
 
 
 def test_wordnet_is_read_from_nltks_zip_and_a_broken_one_is_named(tmp_path, monkeypatch):

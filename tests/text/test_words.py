@@ -105,13 +105,11 @@ def lacking(*texts):
     return {c.name: c.lacks for c in TextSpace(as_objects(texts)).corruptions() if c.lacks}
 
 
-def test_what_cannot_be_applied_says_why(monkeypatch):
+def test_what_cannot_be_applied_says_why():
     assert lacking(PROSE) == {}
     assert "English" in lacking("Das Gerät ist sehr gut, und ich würde es wieder kaufen.")["misspellings"]
     assert lacking("这个很好用。").keys() == {"typos", "misspellings", "case"}
     assert len(lacking("👍", "")) == 4
-    monkeypatch.setattr(corruptions, "find_spec", lambda name: None)
-    assert "pip install codespell" in lacking(PROSE)["misspellings"]
 
 
 def test_only_copies_share_a_sketch():

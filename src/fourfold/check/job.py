@@ -102,4 +102,11 @@ class Result:
 
 
 class Skip(Exception):
-    """Raised by a check that finds it cannot run. The message says what would enable it."""
+    """Raised by a check that finds it cannot run. The message says what would enable it.
+
+    An open premise among `premises` keeps the audit from passing without the check.
+    """
+
+    def __init__(self, reason: str, premises: Sequence[Premise] = ()) -> None:
+        super().__init__(reason)
+        self.premises = list(premises)

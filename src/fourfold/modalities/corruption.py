@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Items
 
 
@@ -29,5 +30,7 @@ class Corruption:
     """A sound model may raise on such inputs, where on any others that is an error."""
     lacks: str | None = None
     """Why it cannot be applied to these examples, where it cannot."""
+    premise: Premise | None = None
+    """The question that stays open if it suits these examples and still cannot be applied."""
     note: str | None = None
     """What a reader must know of how it was applied."""

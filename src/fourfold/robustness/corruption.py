@@ -131,8 +131,9 @@ def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corrupti
     reasons = [
         f"the test of {corruption.words} cannot run: {corruption.lacks}" for corruption in wanted if corruption.lacks
     ]
+    result.premises += [corruption.premise for corruption in wanted if corruption.premise]
     if len(reasons) == len(wanted):
-        raise Skip("; ".join(reasons))
+        raise Skip("; ".join(reasons), result.premises)
     (result.warnings if options.methods else result.notes).extend(f"T{reason[1:]}." for reason in reasons)
     return [corruption for corruption in wanted if not corruption.lacks]
 

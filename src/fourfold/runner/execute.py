@@ -69,6 +69,7 @@ def run_check(
         result = dealer.whole(work) if check.portable else work()
     except Skip as skip:
         ending = {"status": "skipped", "reason": str(skip)}
+        result.premises += skip.premises
     except Exception as error:
         # A model that answered the real rows and gives way on a check's own is that check's error alone.
         if isinstance(error, InputError) and not isinstance(error, ModelError):

@@ -71,6 +71,8 @@ def _measurements(
     subject = prepared.subject
     data, bench = subject.data, subject.bench
     runs = [run for run, _, _ in ran]
+    # Several checks may declare the same premise, which is recorded once.
+    premises = [*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)]
     return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -85,7 +87,7 @@ def _measurements(
             Protected(name=attribute.name, groups=data.group_sizes(place))
             for place, attribute in enumerate(data.attributes)
         ],
-        premises=[*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)],
+        premises=[premise for place, premise in enumerate(premises) if premise not in premises[:place]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
         findings=[finding for _, findings, _ in ran for finding in findings],

@@ -6,16 +6,14 @@ Level 0 changes nothing. Each draws the same numbers at every level, so a higher
 import unicodedata
 from collections.abc import Callable
 from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 
-from fourfold.errors import InputError
+from fourfold.modalities.text.resources import bundled
 from fourfold.modalities.text.words import split
 
 Damage = Callable[[str, float, np.random.Generator], str]
-NO_CODESPELL = "real misspellings come from codespell's dictionary; run pip install codespell"
 _KEYBOARD = ("qwertyuiop", "asdfghjkl", "zxcvbnm")
 _TOUCHING = ((0, -1), (0, 1), (-1, 0), (-1, 1), (1, -1), (1, 0))
 NEIGHBOURS = {
@@ -97,20 +95,16 @@ def _by_word(
     return words.replace(changes, keep_case)
 
 
-def dictionary_path() -> Path | None:
+def dictionary_path() -> Path:
     """codespell's dictionary is under CC BY-SA and its code under the GPL, so it is only found and read."""
-    spec = find_spec("codespell_lib")
-    path = Path(spec.origin).parent / "data" / "dictionary.txt" if spec and spec.origin else None
-    return path if path and path.is_file() else None
+    return bundled("codespell_lib", "data", "dictionary.txt")
 
 
 @cache
 def known_misspellings() -> dict[str, list[str]]:
     """By the right spelling, from lines such as "recieve->receive". Those with several corrections are left out."""
-    if (path := dictionary_path()) is None:
-        raise InputError(NO_CODESPELL)
     known: dict[str, list[str]] = {}
-    for line in path.read_text(encoding="utf-8").lower().splitlines():
+    for line in dictionary_path().read_text(encoding="utf-8").lower().splitlines():
         wrong, _, right = line.partition("->")
         if wrong.isalpha() and right.isalpha() and wrong != right:
             known.setdefault(right, []).append(wrong)

@@ -6,11 +6,10 @@ read in place, since importing TextBlob imports all of NLTK. Inflection comes fr
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
-from fourfold.errors import InputError
+from fourfold.modalities.text.resources import bundled
 from fourfold.modalities.text.words import Words
 
 WordClass = Literal["NOUN", "VERB", "ADJ", "ADV"]
@@ -18,15 +17,6 @@ _CLASSES: dict[str, WordClass] = {"NN": "NOUN", "VB": "VERB", "JJ": "ADJ", "RB":
 _PREFIXES = ("un", "in", "im", "il", "ir", "dis", "non", "mis", "anti")
 _BEFORE_NOUN, _BEFORE_VERB = {"DT", "PRP$", "JJ", "POS", "CD"}, {"MD", "PRP"}
 _AS_NOUN, _AS_VERB = {"VB": "NN", "VBP": "NN", "VBZ": "NNS"}, {"NN": "VB", "NNS": "VBZ"}
-
-
-def bundled(package: str, *parts: str) -> Path:
-    """A data file in another package's wheel, found without importing the package."""
-    spec = find_spec(package)
-    path = Path(spec.origin).parent.joinpath(*parts) if spec and spec.origin else None
-    if path is None or not path.is_file():
-        raise InputError(f"the file {parts[-1]} of {package} is missing; run pip install --force-reinstall {package}")
-    return path
 
 
 def lines(name: str) -> list[str]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fourfold.modalities.corruption import Corruption
 from fourfold.modalities.text import corruptions as damages
+from fourfold.modalities.text import resources
 from fourfold.modalities.text.words import split
 from fourfold.stats.arrays import Floats, Items, Mask, as_objects
 from fourfold.stats.sampling import draw, generator
@@ -72,12 +73,15 @@ class TextSpace:
         def apply(x: Items, level: float, rng: np.random.Generator) -> Items:
             return as_objects(damage(text, level, rng) for text in x)
 
-        name, lacks = damage.__name__, None
+        name = damage.__name__
+        lacks = None
+        premise = None
         notes = [_ONLY[name]] if name in _ONLY else []
         if damage is damages.misspellings and not self.english:
             lacks = f"its dictionary is English, and {NOT_ENGLISH}"
-        elif damage is damages.misspellings and not damages.dictionary_path():
-            lacks = damages.NO_CODESPELL
+        elif damage is damages.misspellings and not resources.installed(resources.FOR_MISSPELLINGS):
+            lacks = resources.NOT_INSTALLED
+            premise = resources.PREMISE
         else:
             rng = generator(0, name)
             changed = np.mean([damage(text, 1, rng) != text for text in self._sample])
@@ -87,7 +91,8 @@ class TextSpace:
             elif changed < 0.95:
                 notes.append(f"About {1 - changed:.0%} of the texts stay as they are under {words} at any level.")
         floats = [float(level) for level in levels]
-        return Corruption(name, words, floats, unit, mild, apply, limit=1, lacks=lacks, note=" ".join(notes) or None)
+        note = " ".join(notes) or None
+        return Corruption(name, words, floats, unit, mild, apply, limit=1, lacks=lacks, premise=premise, note=note)
 
 
 @cache

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.modalities.text.lexicon import bundled, usual_tags
+from fourfold.modalities.text.lexicon import usual_tags
+from fourfold.modalities.text.resources import bundled
 from fourfold.stats.arrays import Floats
 
 _WORD_START = "▁"

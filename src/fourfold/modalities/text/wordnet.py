@@ -11,10 +11,7 @@ from typing import NamedTuple
 from fourfold.errors import InputError, brief
 from fourfold.modalities.text.lexicon import WordClass
 
-HOW_TO_GET = (
-    "WordNet is not installed; run apt install wordnet-base or python -m nltk.downloader wordnet, "
-    "or name its folder in WNSEARCHDIR"
-)
+HOW_TO_GET = "run apt install wordnet-base or python -m nltk.downloader wordnet, or name its folder in WNSEARCHDIR"
 _FILES: dict[WordClass, str] = {"NOUN": "noun", "VERB": "verb", "ADJ": "adj", "ADV": "adv"}
 _ENDINGS: dict[WordClass, str] = {
     "NOUN": "s> ses>s ves>f xes>x zes>z ches>ch shes>sh men>man ies>y",
@@ -48,6 +45,13 @@ def _places() -> Iterator[Path]:
 def find() -> "WordNet | None":
     found = (at for at in _places() if os.access(at if at.suffix == ".zip" else at / "data.noun", os.R_OK))
     return _open(place) if (place := next(found, None)) else None
+
+
+def load() -> "WordNet":
+    """Return WordNet for an attack that was planned with it. A cluster's worker may lack what its client has."""
+    if found := find():
+        return found
+    raise InputError(f"WordNet is not installed on every machine of this audit; on each, {HOW_TO_GET}")
 
 
 class WordNet:

@@ -62,7 +62,6 @@ class Synonyms(NamedTuple):
     """Of a lemma: only those likely to mean the same."""
     resource: str
     """For the report."""
-    lacks: Callable[[], str | None] = lambda: None
 
 
 def neighbours(count: int, stand_in_for: str) -> Synonyms:
@@ -76,23 +75,13 @@ def neighbours(count: int, stand_in_for: str) -> Synonyms:
     return Synonyms(
         lambda word: vectors.neighbours(word, count, _PAPER_COSINE),
         close,
-        f"WordLlama's vectors stand in for {stand_in_for} and for the Universal Sentence Encoder",
+        f"WordLlama's vectors stand in for {stand_in_for}",
     )
 
 
-def _in_wordnet(word: str) -> list[str]:
-    found = wordnet.find()
-    return found.synonyms(word) if found else []
-
-
-def _close_in_wordnet(base: str, kind: WordClass) -> list[str]:
-    found = wordnet.find()
-    return found.close_synonyms(base, kind) if found else []
-
-
 WORDNET = Synonyms(
-    _in_wordnet,
-    _close_in_wordnet,
+    lambda word: wordnet.load().synonyms(word),
+    lambda base, kind: wordnet.load().close_synonyms(base, kind),
     "synonyms come from WordNet, as in the paper; its swaps of names are left out",
-    lambda: None if wordnet.find() else wordnet.HOW_TO_GET,
 )
+WORDNET_STAND_IN = neighbours(50, stand_in_for=f"WordNet, which is not installed; to use it, {wordnet.HOW_TO_GET}")

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result, Several, Skip
 from fourfold.errors import ModelError
+from fourfold.modalities.text import resources, wordnet
 from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
 from fourfold.modalities.text.words import split
 from fourfold.models.engine import THERE_AND_BACK
@@ -17,6 +18,7 @@ from fourfold.robustness.sample import sample
 from fourfold.robustness.survival import WORST
 from fourfold.robustness.text import findings
 from fourfold.robustness.text.campaign import Campaign, Guide
+from fourfold.robustness.text.candidates import WORDNET, WORDNET_STAND_IN
 from fourfold.robustness.text.findings import Outcome
 from fourfold.robustness.text.guess import MOST_TEXTS, Guess
 from fourfold.robustness.text.pull import Pull, pulls
@@ -50,6 +52,8 @@ class TextAttackOptions(Options):
 
 
 def run(job: Job, options: TextAttackOptions) -> Result:
+    if not resources.installed(resources.FOR_ATTACKS):
+        raise Skip(resources.NOT_INSTALLED, [resources.PREMISE])
     result = Result(job.check)
     recipes = _applicable(job, result, options)
     known = sample(job, MOST_TEXTS)
@@ -110,13 +114,13 @@ def _gradients(job: Job, result: Result, campaign: Campaign) -> dict[int, Pull]:
 
 def _applicable(job: Job, result: Result, options: TextAttackOptions) -> dict[Name, Recipe]:
     english, recipes, reasons = job.bench.of(TextSpace).english, dict[Name, Recipe](), []
+    lacks = f"its synonyms are English, and {NOT_ENGLISH}"
     for name, recipe in RECIPES.items():
         if name not in (options.methods or RECIPES):
             continue
-        lacks = recipe.synonyms and (
-            recipe.synonyms.lacks() if english else f"its synonyms are English, and {NOT_ENGLISH}"
-        )
-        if not lacks:
+        if english and recipe.synonyms is WORDNET and not wordnet.find():
+            recipes[name] = replace(recipe, synonyms=WORDNET_STAND_IN)
+        elif english or not recipe.synonyms:
             recipes[name] = recipe
         elif recipe.typos:
             recipes[name] = replace(recipe, synonyms=None, constraints=())

@@ -55,14 +55,14 @@ RECIPES: dict[Name, Recipe] = {
         ranking.by_deletion,
         typos=[space, delete, swap, look_alike],
         inner=True,
-        synonyms=neighbours(5, stand_in_for="GloVe"),
+        synonyms=neighbours(5, stand_in_for="GloVe and for the Universal Sentence Encoder"),
         constraints=[similar(0.8)],
     ),
     # Jin, Jin, Zhou and Szolovits (2020), Is BERT really robust?
     "textfooler": Recipe(
         "TextFooler",
         ranking.by_deletion,
-        synonyms=neighbours(50, stand_in_for="the counter-fitted vectors"),
+        synonyms=neighbours(50, stand_in_for="the counter-fitted vectors and for the Universal Sentence Encoder"),
         constraints=[same_class, similar(0.88)],
     ),
     # Ren, Deng, He and Che (2019), Generating natural language adversarial examples through probability weighted
