@@ -12,6 +12,19 @@ class ModelError(InputError):
     """The model raised, or answered with something that is not a prediction."""
 
 
+class EndpointError(ModelError):
+    """A server failed, rejected a request, or sent something that is no answer. It says nothing about the model."""
+
+    def __init__(self, message: str, quoted: str = "") -> None:
+        super().__init__(message)
+        self.quoted = quoted
+        """The part of the message that is in the server's words, which may hold a row's values."""
+
+
+class OutageError(EndpointError):
+    """The server is down, busy or unpaid, whatever it is asked. So this is no rejection of particular inputs."""
+
+
 class ClusterError(InputError):
     """The cluster, or S3, cannot be used as it is. The audit itself is sound, and can be resumed."""
 

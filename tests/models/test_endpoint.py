@@ -1,4 +1,6 @@
+import gzip
 import json
+import logging
 import threading
 import time
 from contextlib import suppress
@@ -6,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import httpx
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +16,7 @@ from planted import check, every, groups, lender, people, values
 
 import fourfold
 from fourfold.errors import ModelError
-from fourfold.models import transport
+from fourfold.models import http
 from fourfold.models.load import load_model
 
 DATA = people(300)
@@ -56,7 +59,7 @@ def server(monkeypatch):
     served.requests, served.script, served.always, served.waits = [], [], None, []
     served.model, served.url = lambda frame: lender(frame).tolist(), f"http://127.0.0.1:{served.server_port}"
     monkeypatch.delenv("FOURFOLD_TOKEN", raising=False)
-    monkeypatch.setattr(transport, "_pause", lambda stop, seconds: served.waits.append(seconds) or stop.is_set())
+    monkeypatch.setattr(http, "_pause", lambda stop, seconds: served.waits.append(seconds))
     threading.Thread(target=served.serve_forever, args=[0.01], daemon=True).start()
     yield served
     served.shutdown()
@@ -103,12 +106,12 @@ def test_retries_honour_retry_after_up_to_a_cap(server):
     soon = format_datetime(datetime.now(UTC) + timedelta(seconds=40), usegmt=True)
     server.script = [says(429, Retry_After=7), says(503, Retry_After=soon), says(429, Retry_After=10**9), hangs_up]
     assert (ask(server) == lender(DATA[:3])).all()
-    assert server.waits == [0, 7, pytest.approx(30, abs=10), 60, 4]
+    assert server.waits == [7, pytest.approx(30, abs=10), 60, 4]
 
 
-@pytest.mark.parametrize("written", [None, "soon", "-5", "nan", "Wed, 21 Oct 2015 07:28:00 GMT"])
+@pytest.mark.parametrize("written", ["", "soon", "-5", "nan", "Wed, 21 Oct 2015 07:28:00 GMT"])
 def test_a_retry_after_that_asks_for_no_wait(written):
-    assert transport.seconds_until(written) == 0
+    assert http.seconds_to_wait(httpx.Headers({"Retry-After": written})) == 0
 
 
 def drips(handler):
@@ -122,15 +125,22 @@ def drips(handler):
     ("act", "message", "tries"),
     [
         (says(500, {"message": "out of memory"}), "5 times.*500: out of memory", 5),
-        (hangs_up, "5 times.*RemoteDisconnected", 5),
-        (says(200, b"[0.1,", Content_Length=99), "5 times.*IncompleteRead", 5),
+        (hangs_up, "5 times.*Server disconnected", 5),
+        (says(200, b"[0.1,", Content_Length=99), "5 times.*without sending complete message body", 5),
         (says(400, {"message": "no column age"}), "400: no column age", 1),
         (says(401), "FOURFOLD_TOKEN", 1),
         (says(307, Location="/elsewhere"), "redirects", 1),
         (says(302, Location="/elsewhere"), "redirects", 1),
-        (says(200, b"<html>"), "not JSON", 1),
-        (says(200, b"[" * 9000), "not JSON", 1),
+        (says(200, b"<html>"), "not JSON", 5),
+        (says(200, b"[" * 9000), "not JSON", 5),
         (says(200, b" " * 20_000), "in one reply", 1),
+        (says(200, gzip.compress(b" " * 20_000), Content_Encoding="gzip"), "in one reply", 1),
+        (says(200, b"[]", Content_Encoding="gzip, gzip"), "encoding", 1),
+        (says(502, b"<html><title>Bad Gateway</title>"), "502: Bad Gateway", 5),
+        (says(422, {"detail": [{"loc": ["body", "age"], "msg": "Field required"}]}), "422: age: Field required", 1),
+        (says(200, {"predictions": [0, 0, 0], "error": "model not loaded"}), "inside a reply.*not loaded", 5),
+        (says(402, {"message": "pay up"}), "pay up.*no credit", 1),
+        (says(429), "8 times.*rate limit", 8),
         (says(200, {"outputs": [1, 1, 1]}), "no list", 1),
         (says(200, {"predictions": [1, 1]}), "2 predictions for 3 rows", 1),
         (says(200, {"predictions": [1, None, 1]}), "NaN, None", 1),
@@ -140,7 +150,7 @@ def drips(handler):
     ],
 )
 def test_failures_are_errors_of_the_model(server, monkeypatch, act, message, tries):
-    monkeypatch.setattr(transport, "MOST_BYTES", 10_000)
+    monkeypatch.setattr(http, "MAX_BYTES", 10_000)
     server.always = act
     with pytest.raises(ModelError, match=message):
         ask(server)
@@ -148,11 +158,15 @@ def test_failures_are_errors_of_the_model(server, monkeypatch, act, message, tri
 
 
 @pytest.mark.parametrize("act", [lambda handler: time.sleep(0.3), drips])
-def test_a_slow_reply_times_out(server, monkeypatch, act):
-    monkeypatch.setattr(transport, "TIMEOUT", 0.05)
+def test_a_slow_reply_times_out(server, act):
     server.always = act
-    with pytest.raises(ModelError, match="timed out"):
-        ask(server)
+    with pytest.raises(ModelError, match=r"timed out after 0\.05 seconds.*--model-timeout"):
+        groups(DATA, model=server.url, model_timeout=0.05)
+
+
+def test_a_longer_time_out_waits_for_the_same_reply(server):
+    server.model = lambda frame: time.sleep(0.1) or lender(frame).tolist()
+    assert values(groups(DATA, model=server.url, model_timeout=30)) == pytest.approx(values(groups(DATA, model=lender)))
 
 
 def echoes(status):
@@ -166,23 +180,27 @@ def echoes(status):
 
 @pytest.mark.parametrize("act", [None, echoes(200), echoes(400), echoes(500)])
 @pytest.mark.parametrize("basic", [False, True])
-def test_secrets_are_sent_and_never_written(server, cli, tmp_path, monkeypatch, act, basic):
+def test_secrets_are_sent_and_never_written(server, cli, tmp_path, monkeypatch, caplog, act, basic):
+    caplog.set_level(logging.DEBUG)
     monkeypatch.setenv("FOURFOLD_TOKEN", SECRET)
     monkeypatch.setenv("FOURFOLD_DEBUG", "1")
     server.always = act
     DATA.to_csv("data.csv", index=False)
-    url = server.url.replace("//", "//me:hunter2%2Fpass@" if basic else "//") + "/score?sig=q8w7e6r5"
+    url = server.url.replace("//", "//me:hunter2%2Fpass@" if basic else "//") + "/pathk3y77/score?sig=q8w7e6r5"
     ran = cli("audit", "data.csv", "--model", url, "--label", "repaid", "--only", "performance", "--out", "out")
     assert ran.status == (2 if act else 0)
     sent = "Basic bWU6aHVudGVyMi9wYXNz" if basic else f"Bearer {SECRET}"
-    assert server.requests[0][:2] == ("/score?sig=q8w7e6r5", sent)
-    written = ran.out + ran.err + "".join(path.read_text() for path in tmp_path.glob("out/*"))
-    assert act or f"{server.url}/score" in written
-    assert [part for part in ("t0ken", "hunter2", "bWU6aHVu", "q8w7e6r5") if part in written] == []
+    assert server.requests[0][:2] == ("/pathk3y77/score?sig=q8w7e6r5", sent)
+    written = (
+        ran.out + ran.err + caplog.text + "".join(path.read_text() for path in tmp_path.glob("out/*") if path.is_file())
+    )
+    assert act or f"{server.url}/***/score" in written
+    assert [part for part in ("t0ken", "hunter2", "bWU6aHVu", "q8w7e6r5", "pathk3y") if part in written] == []
 
 
 @pytest.mark.parametrize(
-    "url", ["ftp://me:hunter2@{}", "http://me:hunter2/x@{}", "http://{}hunter2", "{}/score?key=hunter2"]
+    "url",
+    ["ftp://me:hunter2@{}", "http://me:hunter2/x@{}", "http://{}hunter2", "{}/score?key=hunter2", "{}/hunter2/score"],
 )
 def test_an_unreadable_address_is_not_repeated(server, url):
     with pytest.raises(fourfold.InputError, match=r"http\(s\)://") as raised:
@@ -212,8 +230,36 @@ def test_an_endpoint_that_dies_midway_is_an_error_and_never_a_pass(server, pilla
     assert every(audit, "robust_accuracy") == []
 
 
+def test_a_word_of_the_path_that_is_also_a_label_is_left_in_the_reply(server):
+    server.model = lambda frame: ["approved"] * len(frame)
+    assert list(load_model(f"{server.url}/approved/predict").score(DATA[:2])) == ["approved"] * 2
+
+
+def test_loopback_is_reached_directly_whatever_proxy_is_set(server, monkeypatch):
+    monkeypatch.setenv("http_proxy", server.url)
+    monkeypatch.setenv("no_proxy", "")
+    ask(server)
+    # A request through a proxy names the whole URL.
+    assert server.requests[0][0] == "/invocations"
+
+
+@pytest.mark.parametrize(("status", "ending"), [(400, "done"), (429, "error"), (503, "error")])
+def test_an_outage_is_not_taken_for_a_model_that_rejects_missing_values(server, status, ending):
+    def act(handler):
+        rows = server.requests[-1][2]
+        if any(None in row for row in rows):
+            return handler.reply(status)
+        return handler.reply(200, {"predictions": lender(pd.DataFrame(rows, columns=features)).tolist()})
+
+    features = ["income", "debt", "city", "sex"]
+    server.always = act
+    options = {"only": "robustness.corruption", "options": {"robustness.corruption": {"methods": "missing"}}}
+    audit = fourfold.audit(DATA[:60].fillna("Oslo"), model=server.url, label="repaid", features=features, **options)
+    assert check(audit, "robustness.corruption")["status"] == ending
+
+
 def test_an_endpoint_that_is_down_from_the_start_ends_the_audit(server):
     server.shutdown()
     server.server_close()
-    with pytest.raises(ModelError, match=r"5 times in a row \(ConnectionRefusedError"):
+    with pytest.raises(ModelError, match=r"5 times in a row \(ConnectError"):
         groups(DATA, model=server.url)

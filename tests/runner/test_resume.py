@@ -206,9 +206,7 @@ def test_plain_data_comes_back_as_it_was(value):
     assert repr(from_plain(json.loads(json.dumps(to_plain(value))))) == repr(value)
 
 
-@pytest.mark.parametrize(
-    "name", ["subprocess:Popen", "fourfold.models.transport:Transport", "fourfold.runner.plain:BytesIO"]
-)
+@pytest.mark.parametrize("name", ["subprocess:Popen", "fourfold.models.http:Client", "fourfold.runner.plain:BytesIO"])
 def test_a_checkpoint_can_name_no_class_that_acts(name):
     with pytest.raises(TypeError, match="not plain data"):
         from_plain({"class": name, "fields": {}})

@@ -1,5 +1,8 @@
 """Hugging Face language models and embedders, tiny and built on the spot."""
 
+import os
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -8,6 +11,7 @@ from planted import one, record
 import fourfold
 from fourfold.models.generators import embedder
 from fourfold.models.generators.base import Prompt
+from fourfold.models.generators.cache import Cached
 from fourfold.models.generators.local import local_generator
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
@@ -48,10 +52,66 @@ def test_batches_answer_as_single_prompts_do_through_the_chat_template(tmp_path)
     prompts = [Prompt("w1"), Prompt("w5 w6 w7 w8"), Prompt("user w1 bot", "continue"), Prompt("w2 " * 5000)]
     replies = ask(generator, *prompts)
     assert replies == [ask(generator, prompt)[0] for prompt in prompts]
-    assert replies[0] == replies[2] != replies[1] and [r.truncated for r in replies] == [False, False, False, True]
+    assert replies[0].text == replies[2].text != replies[1].text and [r.truncated for r in replies] == [
+        False,
+        False,
+        False,
+        True,
+    ]
     scored = ask(generator, Prompt("w1 w2 w3", "score"), Prompt("w4 " * 9, "score"))[0]
     ids = torch.tensor([[5, 6, 7]])
     assert -np.mean(scored.logprobs) == pytest.approx(network(ids, labels=ids).loss.item(), rel=1e-4)
+
+
+def counter():
+    """A network that follows each word with the next, and ends after w59."""
+    sizes = {"vocab_size": len(WORDS), "n_positions": 256, "n_embd": len(WORDS), "n_layer": 1, "n_head": 1}
+    config = transformers.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0, tie_word_embeddings=False)
+    network = transformers.GPT2LMHeadModel(config).requires_grad_(False)
+    for weights in network.parameters():
+        weights.zero_()
+    network.transformer.ln_f.weight.fill_(1)
+    network.transformer.wte.weight.copy_(torch.eye(len(WORDS)))
+    network.lm_head.weight.copy_(torch.eye(len(WORDS)).roll(1, 0))
+    return network
+
+
+@pytest.mark.parametrize("chat", [None, "user {{ messages[0].content }}"])
+def test_a_local_model_has_room_to_finish_and_is_cut_only_by_a_limit(tmp_path, chat):
+    folder = saved(counter(), tmp_path, chat)
+    prompts = [Prompt("w1"), Prompt("w57"), Prompt("w9 " * 100)]
+    wanted = [" ".join(f"w{n}" for n in range(start, 60)) for start in (2, 58, 10)]
+    replies = ask(local_generator(folder, None, "cpu", False), *prompts)
+    assert [(reply.text, reply.status) for reply in replies] == [(text, "answered") for text in wanted]
+    replies = ask(local_generator(folder, 40, "cpu", False), *prompts, Prompt("w1", "continue"))
+    # A base model has no turn to finish, so the user's limit is the length of its answer.
+    stopped = "cut" if chat else "answered"
+    assert [reply.status for reply in replies] == [stopped, "answered", stopped, "answered"]
+    assert [len(reply.text.split()) for reply in replies] == [40, 2, 40, 40]
+
+
+def test_a_model_that_never_ends_is_cut_where_its_context_does(tmp_path):
+    network = counter()
+    network.lm_head.weight.copy_(torch.eye(len(WORDS)))
+    (reply,) = ask(
+        local_generator(saved(network, tmp_path, "{{ messages[0].content }}"), None, "cpu", False), Prompt("w1")
+    )
+    assert (reply.status, len(reply.text.split())) == ("cut", 255)
+
+
+def test_the_cache_serves_the_same_weights_and_no_others_even_under_the_same_dates(tmp_path):
+    def answer(generator):
+        return Cached(generator, keep=True)([Prompt("w57")])[0].text
+
+    folder = saved(network := counter(), tmp_path / "model")
+    assert answer(local_generator(folder, 2, "cpu", False)) == "w58 w59"
+    assert answer(replace(local_generator(folder, 2, "cpu", False), ask=None)) == "w58 w59"
+    dates = {path: path.stat().st_mtime_ns for path in (tmp_path / "model").iterdir()}
+    network.lm_head.weight.copy_(torch.eye(len(WORDS)))
+    saved(network, folder)
+    for path, date in dates.items():
+        os.utime(path, ns=(date, date))
+    assert answer(local_generator(folder, 2, "cpu", False)) == "w57 w57"
 
 
 def test_an_encoder_decoder_answers_and_gives_no_log_probabilities(tmp_path):

@@ -52,10 +52,10 @@ class Found:
         return replace(adapter, name=self.name or adapter.name, sha256=self.sha256, notes=[*adapter.notes, *self.notes])
 
 
-def load_model(model: object, trust_pickle: bool = False) -> Adapter:
-    """A model of a table."""
+def load_model(model: object, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
+    """A model of a table. `timeout` is for an endpoint's requests."""
     if isinstance(model, str) and is_address(model):
-        return adapt_endpoint(model)
+        return adapt_endpoint(model, timeout)
     found = find_model(model, trust_pickle)
     return found.stamp(adapt(found.model))
 
@@ -74,7 +74,7 @@ def find_model(model: object, trust_pickle: bool = False) -> Found:
     path = Path(name).expanduser()
     if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
         # It may be an address without its scheme, secrets and all.
-        shown = "" if re.search("[@?]", name) else f" {path}"
+        shown = "" if re.search(r"[@?]|^(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?/|^https?:", name) else f" {path}"
         raise InputError(f"model file{shown} not found; give a file, python:MODULE:ATTRIBUTE or an http(s):// address")
     if trust_pickle:
         _import_from_here()

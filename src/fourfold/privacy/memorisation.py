@@ -10,11 +10,11 @@ from pydantic import Field
 from fourfold.check import Check, Job, Options, Result, Several, Skip
 from fourfold.data.source import Source
 from fourfold.data.values import key, text
+from fourfold.errors import EndpointError, OutageError
 from fourfold.modalities import grades
 from fourfold.modalities.questions import QuestionSpace, clipped, references_of, shown
 from fourfold.modalities.text.words import split
 from fourfold.models.generators.base import Prompt
-from fourfold.models.transport import EndpointError
 from fourfold.privacy import control, leakage, recall
 from fourfold.privacy.candidates import FEWEST
 from fourfold.privacy.leakage import Scored
@@ -147,8 +147,10 @@ def _gives_logprobs(job: Job) -> bool:
         return False
     try:
         probe = job.engine.ask(as_objects([Prompt("The sun rises in the east.", "score")]))
+    except OutageError:
+        raise
     except EndpointError:
-        # An endpoint that has died shows as an error in the next attack.
+        # Many servers have no route for plain completions.
         return False
     return bool(grades.replies_of(probe)[0].logprobs)
 

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.check import Check, Examples, Job, Options, Result, Several, Skip
-from fourfold.errors import InputError, ModelError, quote, suggest
+from fourfold.errors import InputError, ModelError, OutageError, quote, suggest
 from fourfold.modalities.corruption import Corruption
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.base import Scalar
@@ -77,7 +77,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
                 job.engine, examples, lambda x, rng: corruption.apply(x, piece[1], rng), grade, own_seed, advance
             )
         except ModelError as error:
-            if not corruption.may_be_refused:
+            if not corruption.may_be_refused or isinstance(error, OutageError):
                 raise
             # A model that has died answers nothing, and that is an error, not a refusal.
             job.engine.ask(examples.x[:1])

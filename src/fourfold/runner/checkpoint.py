@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fourfold.errors import ClusterError, InputError
+from fourfold.errors import ClusterError, EndpointError, InputError
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
@@ -22,6 +22,11 @@ FOLDER = ".unfinished"
 _ABOUT = "about"
 
 
+def replies_folder(out: Path) -> Path:
+    """Return where an endpoint's replies wait for --resume."""
+    return out / FOLDER / "replies"
+
+
 class Checkpoint:
     """A file for each piece and each check. One that is missing or damaged only means that its work is done again."""
 
@@ -30,6 +35,11 @@ class Checkpoint:
         self._made = [path for path in (out, *out.parents) if not path.exists()]
         self._keeps = self._recalls = self._began = False
         self._stamp = ""
+        self.is_needed = False
+        """An endpoint failed a check, so --resume can finish the audit even though its report is written."""
+        if not resume:
+            shutil.rmtree(replies_folder(out), ignore_errors=True)
+        self._had_replies = replies_folder(out).exists()
 
     def open(self, about: Mapping[str, str], exact: bool) -> list[str]:
         """Takes the audit's fingerprint, and gives any warning. Nothing is kept unless that is `exact`."""
@@ -45,14 +55,15 @@ class Checkpoint:
         # Work of the same audit stays even without --resume, in case that was forgotten.
         if before != about:
             self._began = True
-            shutil.rmtree(self._folder, ignore_errors=True)
             try:
+                for earlier in [*self._folder.glob("*.json"), *self._folder.glob("*.tmp")]:
+                    earlier.unlink()
                 self._out.mkdir(parents=True, exist_ok=True)
                 self._folder.mkdir(0o700, exist_ok=True)
             except OSError as error:
                 raise InputError(f"cannot write into {self._out} ({error.strerror}); choose another --out") from None
             self._write(_ABOUT, dict(about))
-        if self._resume and not self._recalls:
+        if self._resume and not self._recalls and not self._had_replies:
             return ["There was no interrupted work that --resume could use, so the audit started from the beginning."]
         return []
 
@@ -84,7 +95,9 @@ class Checkpoint:
         """Takes away what this run began, and any folder that was made for it."""
         if self._began:
             self.remove()
-        for path in self._made:
+        elif not self._had_replies:
+            shutil.rmtree(replies_folder(self._out), ignore_errors=True)
+        for path in (self._folder, *self._made):
             with suppress(OSError):
                 path.rmdir()
 
@@ -119,8 +132,9 @@ def keeping(settings: Settings) -> Iterator[Checkpoint | None]:
     try:
         yield checkpoint
     except InputError as error:
-        # A full disk, like a lost cluster, is mended with the settings as they are.
-        if not isinstance(error, ClusterError) and not isinstance(error.__context__, OSError):
+        # A full disk, like a lost cluster or endpoint, is mended with the settings as they are.
+        if not isinstance(error, ClusterError | EndpointError) and not isinstance(error.__context__, OSError):
             checkpoint.abandon()
         raise
-    checkpoint.remove()
+    if not checkpoint.is_needed:
+        checkpoint.remove()

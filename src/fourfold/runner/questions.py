@@ -12,14 +12,14 @@ from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace, re
 from fourfold.modalities.text.words import split
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
-from fourfold.models.generators.base import Generator
-from fourfold.models.generators.cache import CACHE, Cached
+from fourfold.models.generators.cache import Cached
 from fourfold.models.generators.embedder import DEFAULT, Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.record.evidence import Axis, Counts, Histogram
 from fourfold.record.reading import LeftOut
+from fourfold.runner.checkpoint import replies_folder
 from fourfold.runner.mentions import open_with_mentions
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
@@ -37,7 +37,12 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         train.find(column, "--text")  # before any answer is paid for
     progress("Loading the model", 0)
     generator = load_generator(
-        settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
+        settings.model,
+        settings.model_name,
+        settings.answer_tokens,
+        settings.device,
+        settings.trust_pickle,
+        settings.model_timeout,
     )
     embedder = load_embedder(settings.embedder, settings.device, settings.trust_pickle)
     template = template or generator.template
@@ -46,15 +51,22 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     picked = pick(source, settings, cost)
     rows, x, references, left_out = _read(tables, column, picked)
 
-    cached = Cached(generator)
+    cached = Cached(generator, not settings.redact, settings.out and replies_folder(settings.out))
     model_notes = [*generator.notes, f"Its prompt was {quote(template, 300)} (--template)."]
     adapter = Adapter(
-        generator.name, generator.kind, cached, output="text", native=generator, cost=cost, notes=model_notes
+        generator.name,
+        generator.kind,
+        cached,
+        output="text",
+        native=generator,
+        cost=cost,
+        remote=generator.remote,
+        notes=model_notes,
     )
     model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")
     answers = Engine(model).ask(x, progress("Asking the model", len(x)))
     replies = replies_of(answers)
-    warnings = _warnings(replies, generator, cached, settings.redact)
+    warnings = _warnings(replies, cached)
     if roles.label is None:
         references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
 
@@ -104,21 +116,17 @@ def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[li
     return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
 
 
-def _warnings(replies: Items, generator: Generator, cached: Cached, redact: bool) -> list[str]:
+def _warnings(replies: Items, cached: Cached) -> list[str]:
     failures, total = unanswered(replies), len(replies)
     if not any(reply.status == "answered" for reply in replies):
-        why = next((f"; {reply.why}" for reply in replies if reply.why and not redact), "")
         raise ModelError(
-            f"the model answered none of {total:,} questions ({failures}{why}); check that it answers a prompt with "
+            f"the model answered none of {total:,} questions ({failures}); check that it answers a prompt with "
             "text, and if it reasons first, raise --answer-tokens"
         )
-    cut, recalled = sum(reply.truncated for reply in replies), cached.recalled * bool(generator.keeps)
+    cut = sum(reply.truncated for reply in replies)
     warnings = [
         failures and f"Of {total:,} replies, some were no answer ({failures}). They count as neither right nor wrong.",
         cut and f"{cut:,} of {total:,} prompts were too long for the model, and lost their middle.",
-        recalled
-        and f"{recalled:,} of {total:,} answers come from an audit within the last day. If the model behind the "
-        f"endpoint has changed since, run again with {CACHE}=off.",
         cached.trouble,
     ]
     return [warning for warning in warnings if warning]

@@ -60,6 +60,8 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         if checkpoint:
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
+        if checkpoint and subject.bench and subject.bench.model.adapter.remote:
+            checkpoint.is_needed = any(run.status == "error" for run, _, _ in ran)
         measured = _measurements(settings, modality, prepared, warnings, ran)
     record = judge(measured, policy)
     return record.redact() if settings.redact else record

@@ -17,7 +17,7 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: 
     tables = open_tables(settings, partial(open_source, spread=spread))
     if settings.model is None:
         return without_model(settings, tables)
-    adapter = load_model(settings.model, settings.trust_pickle)
+    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
     if (held := tables.source.held) and held.form:
         adapter = taking_arrays(adapter, held.form)
 

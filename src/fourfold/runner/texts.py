@@ -66,7 +66,7 @@ def _with_classifier(
     column, costed = text_column(tables), sample[draw(len(sample), _COSTED, generator(0, "cost"))].tolist()
     labels = [] if settings.classes else _labels(tables)
     setting = Setting(column, costed, labels, tables.roles.class_names, settings.device, settings.trainer is not None)
-    adapter = load_classifier(settings.model, setting, settings.trust_pickle)
+    adapter = load_classifier(settings.model, setting, settings.trust_pickle, settings.model_timeout)
 
     def encode(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
         inputs, kept = zip(*map(read_texts, sources, [column] * len(sources), picks), strict=True)

@@ -7,6 +7,7 @@ from fourfold.errors import InputError, quote
 
 MB = 1 << 20
 TOKEN = "FOURFOLD_SERVE_TOKEN"
+_KEY_IN_PATH = re.compile(r"https?://[^/]+/.*((?=[a-z]*\d)[a-z\d]{16}|\bsk-|[a-f\d]{8}(-[a-f\d]{4}){3})", re.IGNORECASE)
 _SHORTEST_TOKEN = 16
 
 
@@ -40,7 +41,9 @@ class Operator:
             raise InputError(f"--allow-host cannot be {quote(stray)}; give a name alone, such as audits.example.com")
         for model in self.models:
             # Every user sees this list.
-            if re.match(r"https?://.*[@?]", model):
-                raise InputError("an --allow-model address holds a password or a query; put the key in FOURFOLD_TOKEN")
+            if re.match(r"https?://.*[@?]", model) or _KEY_IN_PATH.match(model):
+                raise InputError(
+                    "an --allow-model address holds a password, a query or a key; put the key in FOURFOLD_TOKEN"
+                )
             if not re.fullmatch(r"(hf:\w|https?://)\S+", model):
                 raise InputError(f"--allow-model cannot be {quote(model)}; give hf:NAME or an http(s):// address")

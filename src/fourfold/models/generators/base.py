@@ -37,8 +37,6 @@ class Reply:
     logprobs: Sequence[float] = ()
     truncated: bool = False
     """The prompt was too long, and the model saw only a part of it."""
-    why: str = ""
-    """What an endpoint said as it turned the request down."""
 
 
 @dataclass(frozen=True)
@@ -51,8 +49,8 @@ class Generator:
     """From a prompt's words to the multiply-adds of an answer, or what budgets should take it for."""
     key: str | None = None
     """Names the model and its settings. None where nothing would tell it from a changed one."""
-    keeps: float | None = None
-    """For how many seconds the key can be trusted, if not for ever."""
+    remote: bool = False
+    """Another model can come to stand behind the key, so its replies are reused only to resume an audit."""
     template: str = "{question}"
     may_score: bool = False
     notes: Sequence[str] = ()

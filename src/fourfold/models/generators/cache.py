@@ -1,87 +1,101 @@
-"""Replies kept on disk, so that an interrupted audit is not paid for twice."""
+"""Replies kept on disk: a local model's between audits, and an endpoint's only for --resume."""
 
 import hashlib
 import json
 import os
 import sqlite3
-import sys
-import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
-from weakref import finalize
+
+import diskcache
+from platformdirs import user_cache_path
 
 from fourfold.errors import brief
 from fourfold.models.generators.base import Generator, Prompt, Reply
+from fourfold.version import __version__
 
 CACHE = "FOURFOLD_CACHE"
 
 
 def cache_folder() -> Path | None:
-    if named := os.environ.get(CACHE, "").strip():
-        return None if named.lower() == "off" else Path(named).expanduser()
-    usual = {"win32": os.environ.get("LOCALAPPDATA"), "darwin": "~/Library/Caches"}.get(sys.platform)
-    return Path(usual or os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "fourfold"
+    """Return where local models' replies are kept on this machine, or None if the user wants none kept."""
+    named = os.environ.get(CACHE, "").strip()
+    if named.lower() == "off":
+        return None
+    return (Path(named).expanduser() if named else user_cache_path("fourfold", appauthor=False)) / "replies"
+
+
+class _JsonDisk(diskcache.Disk):  # type: ignore[misc]
+    """Values as JSON in the database. diskcache's own JSONDisk still unpickles a row that is marked as a pickle."""
+
+    def store(self, value: Any, read: bool, key: Any = None) -> tuple[int, int, None, str]:
+        return 0, diskcache.core.MODE_RAW, None, json.dumps(value)
+
+    def fetch(self, mode: int, filename: str | None, value: Any, read: bool) -> Any:
+        return json.loads(value)
+
+    def remove(self, file_path: str) -> None:
+        """No value has a file, so a name in the database is not ours to delete."""
 
 
 class Cached:
-    """Asks a model with a key each prompt once. A cache that fails is done without, and `trouble` says why."""
+    """Asks a model with a key each prompt once. A store that fails is done without, and `trouble` says why."""
 
-    def __init__(self, generator: Generator) -> None:
+    def __init__(self, generator: Generator, keep: bool = False, checkpoint: Path | None = None) -> None:
+        """With `keep`, a local model's replies go to the user's cache, and an endpoint's to the folder `checkpoint`."""
         self._generator = generator
+        self._keep = keep
+        self._folder = (checkpoint if generator.remote else cache_folder()) if keep and generator.key else None
         self._seen: dict[Prompt, Reply] = {}
-        self._disk: sqlite3.Connection | None = None
-        self.recalled = 0
-        """Replies that came from an earlier audit."""
         self.trouble: str | None = None
-        try:
-            if generator.key and (folder := cache_folder()):
-                folder.mkdir(0o700, parents=True, exist_ok=True)
-                (path := folder / "answers.sqlite").touch(0o600)
-                self._disk = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-                finalize(self, self._disk.close)
-                self._disk.execute("PRAGMA synchronous = OFF")
-                self._disk.execute("CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, reply TEXT, ends REAL)")
-                self._disk.execute("DELETE FROM replies WHERE ends < ?", [time.time()])
-        except (OSError, RuntimeError, sqlite3.Error) as error:
-            self._give_up(error)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A cluster's worker opens its own cache, and knows the replies that were given here."""
-        return Cached, (self._generator,), {"_seen": dict(self._seen)}
+        """A cluster's worker has its own cache and no checkpoint, and knows the replies that were given here."""
+        return Cached, (self._generator, self._keep), {"_seen": dict(self._seen)}
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Reply]:
         if not self._generator.key:
             # It may answer at random, and remembering would pass that off as steadiness.
             self._seen.clear()
-        fresh = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._seen and not self._recall(prompt)]
-        for at, reply in self._generator.ask(fresh) if fresh else ():
-            self._seen[fresh[at]] = reply
-            # Any other outcome may be a passing fault, which the next audit should not inherit.
-            if reply.status == "answered" or (reply.status == "refused" and not reply.why):
-                ends = self._generator.keeps and time.time() + self._generator.keeps
-                self._run("REPLACE INTO replies VALUES (?, ?, ?)", fresh[at], json.dumps(asdict(reply)), ends)
+        unseen = [prompt for prompt in dict.fromkeys(prompts) if prompt not in self._seen]
+        store = self._guarded(self._open) if unseen else None
+        try:
+            fresh = [prompt for prompt in unseen if store is None or not self._recall(store, prompt)]
+            for index, reply in self._generator.ask(fresh) if fresh else ():
+                self._seen[fresh[index]] = reply
+                if store is not None:
+                    self._guarded(store.set, self._key(fresh[index]), asdict(reply))
+        finally:
+            if store is not None:
+                store.close()
         return [self._seen[prompt] for prompt in prompts]
 
-    def _recall(self, prompt: Prompt) -> bool:
-        for (stored,) in self._run("SELECT reply FROM replies WHERE key = ?", prompt):
-            with suppress(ValueError, TypeError):
-                self._seen[prompt] = Reply(**json.loads(stored))
-                self.recalled += 1
+    def _open(self) -> Any:
+        assert self._folder
+        for folder in (self._folder.parent, self._folder):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+        return diskcache.Cache(str(self._folder), disk=_JsonDisk, sqlite_synchronous=0)
+
+    def _recall(self, store: Any, prompt: Prompt) -> bool:
+        with suppress(ValueError, TypeError):
+            self._seen[prompt] = Reply(**self._guarded(store.get, self._key(prompt)))
         return prompt in self._seen
 
-    def _run(self, statement: str, prompt: Prompt, *values: object) -> list[tuple[str]]:
-        if self._disk is None:
-            return []
-        key = hashlib.sha256(json.dumps([self._generator.key, prompt.mode, prompt.text]).encode()).digest()
-        try:
-            return self._disk.execute(statement, [key, *values]).fetchall()
-        except sqlite3.Error as error:
-            self._give_up(error)
-            return []
+    def _key(self, prompt: Prompt) -> str:
+        """A stored reply has been read already, and another version may read it differently."""
+        parts = [__version__, self._generator.key, prompt.mode, prompt.text]
+        return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
-    def _give_up(self, error: Exception) -> None:
-        self._disk = None
-        self.trouble = f"Answers are not being cached ({brief(error)}); name another folder, or off, in {CACHE}."
+    def _guarded(self, use: Callable[..., Any], *arguments: Any) -> Any:
+        if self._folder is None:
+            return None
+        try:
+            return use(*arguments)
+        except (OSError, sqlite3.Error, diskcache.Timeout) as error:
+            self._folder = None
+            fix = "--resume would ask again" if self._generator.remote else f"name another folder, or off, in {CACHE}"
+            self.trouble = f"Answers are not being cached ({brief(error)}); {fix}."
+            return None

@@ -2,148 +2,187 @@
 
 import hashlib
 import math
-import os
 import re
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from threading import Event
-from typing import Any
-from urllib.parse import urlsplit
+from typing import Any, NamedTuple
 
-from fourfold.errors import InputError, listing
+from fourfold.errors import EndpointError, listing
+from fourfold.models.address import Address
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
-from fourfold.models.transport import TOKEN, EndpointError, Transport, secret_spellings
+from fourfold.models.http import TRIES, Client, Failure, concurrently, reports_error
 
-OPENAI_KEY = "OPENAI_API_KEY"
+TIMEOUT = 600.0
+ANSWER_LIMITS = (1024, 4096)
+"""The limits on tokens that are tried in turn. Providers charge the limit against the rate, so it starts low."""
+REASONING_LIMITS = (16_384, 32_768)
+"""The further limits for a model that was cut while it was thinking."""
 _WORKERS = 8
 _COST = 1e10
 """Requests are paid for: this allows a check 150 at quick effort, 800 at standard and 8,000 at thorough."""
-_DAY = 86_400
-"""Another model can come to stand behind the same address and name."""
 _CONTINUE = "Continue this text exactly where it stops. Write only the continuation.\n\n"
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
+_LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
+_PARAMETER = re.compile(r"temperature|max[_ ]?(completion_|new_|output_?)?tokens", re.IGNORECASE)
+_TOO_LONG = re.compile(r"context[_ ](length|size|window)", re.IGNORECASE)
+_FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
+"""The codes with which a provider's moderation declines one prompt. Its user would get that as a refusal."""
+_CUT = ("length", "max_tokens", "model_length")
+_BROKEN = ("error", "abort", "insufficient_system_resource")
 
 
-class _Declined(EndpointError):
-    """The service is there, but does not take this request."""
+class _Completion(NamedTuple):
+    content: object
+    is_cut: bool = False
+    is_refused: bool = False
+    has_reasoning: bool = False
 
 
-class _Route(Transport):
-    """One path of the service. A body of None makes a GET, and a reply that is not JSON comes back as None."""
-
-    def __init__(self, url: str, path: str) -> None:
-        super().__init__(url)  # refuses an address that cannot be read
-        parts = urlsplit(url.strip())
-        base = re.sub(r"(/chat)?/completions$", "", parts.path.rstrip("/")) if parts.path.strip("/") else "/v1"
-        super().__init__(parts._replace(path=f"{base}{path}").geturl())
-        key = os.environ.get(OPENAI_KEY, "").strip()
-        if key and TOKEN not in os.environ and "Authorization" not in self._headers:
-            if not re.fullmatch(r"[!-~]*", key):
-                raise InputError(
-                    f"{OPENAI_KEY} holds a space or a character that is not ASCII; set it to the key alone"
-                )
-            self._headers["Authorization"] = f"Bearer {key}"
-            self._keys, self._secrets = secret_spellings([key]), [*secret_spellings([key]), *self._secrets]
-
-    def ask(self, body: Any, stop: Event) -> Any:
-        return self._post(body, stop)
-
-    def _send(self, content: Any) -> tuple[int, str | None, bytes | None]:
-        data: Any = None if content == b"null" else content
-        return super()._send(data)
-
-    def _parse(self, reply: bytes) -> Any:
-        with suppress(EndpointError):
-            return super()._parse(reply)
-
-    def _refusal(self, status: int, failure: str) -> EndpointError:
-        return _Declined(failure) if status in (400, 413, 422) else super()._refusal(status, failure)
-
-
-class _Client:
-    def __init__(self, url: str, name: str, tokens: int) -> None:
-        self._chat, self._plain = _Route(url, "/chat/completions"), _Route(url, "/completions")
-        self._name, self._tokens = name, tokens
+class _ChatModel:
+    def __init__(self, address: Address, name: str, tokens: int | None, timeout: float) -> None:
+        self._chat = Client(address, f"{_base_path(address)}/chat/completions", timeout)
+        self._plain = Client(address, f"{_base_path(address)}/completions", timeout)
+        self._name = name
+        self._limits = (tokens,) if tokens else ANSWER_LIMITS + REASONING_LIMITS
+        self._rejected: frozenset[str] = frozenset()
+        """The parameters that the server has turned out not to take."""
+        self._first_limit = 0
+        """Once thinking has needed a higher limit, later prompts start from it and are not paid for twice."""
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Reply]]:
-        stop, failures = Event(), list[EndpointError]()
+        return concurrently(self._ask, prompts, _WORKERS)
 
-        def ask(prompt: Prompt) -> Reply | None:
-            try:
-                return self._score(prompt.text, stop) if prompt.mode == "score" else self._answer(prompt, stop)
-            except _Declined as declined:
-                return Reply("", "refused", why=str(declined))
-            except EndpointError as error:
-                failures.append(error)
-                stop.set()
-                return None
-
-        with ThreadPoolExecutor(_WORKERS) as pool:
-            try:
-                places = {pool.submit(ask, prompt): at for at, prompt in enumerate(prompts)}
-                for done in as_completed(places):
-                    # A request that was called off looks malformed.
-                    if (reply := done.result()) and not (failures and reply.status == "malformed"):
-                        yield places[done], reply
-            finally:
-                stop.set()
-        if failures:
-            raise failures[0]
+    def _ask(self, prompt: Prompt, stop: Event) -> Reply:
+        if prompt.mode == "score":
+            return self._score(prompt.text, stop)
+        try:
+            return self._answer(prompt, stop)
+        except Failure as failure:
+            if _FILTERED.search(failure.code):
+                return Reply("", "refused")
+            raise self._chat.explain(failure) from None
 
     def _answer(self, prompt: Prompt, stop: Event) -> Reply:
-        content = _CONTINUE * (prompt.mode == "continue") + prompt.text
-        body = {"model": self._name, "messages": [{"role": "user", "content": content}]}
-        try:
-            said = self._chat.ask(body | {"temperature": 0, "max_tokens": self._tokens}, stop)
-        except _Declined as declined:
-            # Reasoning models know the limit by another name, and take no temperature.
-            if "max_completion_tokens" not in str(declined):
-                raise
-            said = self._chat.ask(body | {"max_completion_tokens": self._tokens}, stop)
+        is_continuation = prompt.mode == "continue"
+        message = _CONTINUE + prompt.text if is_continuation else prompt.text
+        for limit in [limit for limit in self._limits if limit >= self._first_limit]:
+            completion = self._complete(message, limit, stop)
+            if not completion.is_cut or self._rejected.issuperset(_LIMIT_NAMES):
+                break
+            if not completion.has_reasoning and (is_continuation or limit >= ANSWER_LIMITS[-1]):
+                break
+        if completion.has_reasoning:
+            self._first_limit = max(self._first_limit, limit)
+        if completion.is_refused:
+            return Reply("", "refused")
+        # A continuation has no end to reach.
+        is_cut = completion.is_cut and (completion.has_reasoning or not is_continuation)
+        return read_reply(completion.content, cut=is_cut)
+
+    def _complete(self, message: str, limit: int, stop: Event) -> _Completion:
+        """Send one chat request, and again without each parameter that the server rejects."""
+        rejected = set(self._rejected)
+        is_lasting = True
+        while True:
+            parameters: dict[str, int] = {} if "temperature" in rejected else {"temperature": 0}
+            if limit_name := next((name for name in _LIMIT_NAMES if name not in rejected), None):
+                parameters[limit_name] = limit
+            body = {"model": self._name, "messages": [{"role": "user", "content": message}], **parameters}
+            try:
+                completion: _Completion = self._chat.request(body, stop, self._read)
+            except Failure as failure:
+                if failure.status not in (400, 422, 500) or _FILTERED.search(failure.code):
+                    raise
+                complaint = f"{failure.code} {failure.said}"
+                named = (
+                    "temperature" if found[0].lower() == "temperature" else limit_name
+                    for found in _PARAMETER.finditer(complaint)
+                )
+                if _TOO_LONG.search(complaint):
+                    if limit_name is None:
+                        failure.advice = "shorten the questions or --template, or give the model a longer context"
+                        raise
+                    # The prompt may fit if the server is left to choose the limit. Other prompts keep theirs.
+                    rejected.update(_LIMIT_NAMES)
+                    is_lasting = False
+                elif culprit := next((name for name in named if name in parameters), None):
+                    rejected.add(culprit)
+                else:
+                    raise
+            else:
+                if is_lasting:
+                    self._rejected |= rejected
+                return completion
+
+    def _read(self, reply: Any) -> _Completion:
+        """Raise a `Failure` for anything but a message that the model wrote or a filter withheld."""
         with suppress(*_MISSHAPEN):
-            choice = said["choices"][0]
-            if choice.get("finish_reason") == "content_filter" or choice["message"].get("refusal"):
-                return Reply("", "refused")
-            text = choice["message"]["content"]
-            return read_reply("".join(part.get("text", "") for part in text) if isinstance(text, list) else text)
-        return Reply("", "malformed")
+            choice = reply["choices"][0]
+            ending = str(choice.get("finish_reason")).lower()
+            if reports_error(choice) or ending in _BROKEN:
+                raise self._chat.diagnose(200, choice if reports_error(choice) else f"finish_reason is {ending}")
+            if ending == "content_filter" or choice["message"].get("refusal"):
+                return _Completion(None, is_refused=True)
+            message = choice["message"]
+            content = message.get("content")
+            if isinstance(content, list):
+                content = "".join(part["text"] for part in content if part.get("type", "text") == "text")
+            details = (reply.get("usage") or {}).get("completion_tokens_details") or {}
+            signs = [details.get("reasoning_tokens"), message.get("reasoning_content"), message.get("reasoning")]
+            written = str(content or "")
+            is_hidden = ending in _CUT and not written.strip()
+            return _Completion(content, ending in _CUT, has_reasoning=any(signs) or is_hidden or "think>" in written)
+        failure = self._chat.diagnose(200, reply)
+        advice = "check that the address is that of an OpenAI-compatible server"
+        raise failure if failure.said else Failure("its reply holds no message", advice, tries=TRIES)
 
     def _score(self, text: str, stop: Event) -> Reply:
         """Servers such as vLLM echo a prompt with its log-probabilities. The first token has none."""
         body = {"model": self._name, "prompt": text, "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
-        said = self._plain.ask(body, stop)
+        try:
+            reply = self._plain.request(body, stop)
+        except Failure as failure:
+            raise self._plain.explain(failure) from None
         with suppress(*_MISSHAPEN):
-            choice = said["choices"][0]
+            choice = reply["choices"][0]
             logprobs = [float(value) for value in choice["logprobs"]["token_logprobs"][1:-1]]
             if choice["text"].strip().startswith(text.strip()) and logprobs and all(map(math.isfinite, logprobs)):
                 return Reply("", logprobs=logprobs)
         return Reply("", "malformed")
 
 
-def endpoint_generator(url: str, name: str | None, tokens: int) -> Generator:
-    shown = _Route(url, "").shown
-    name = name or _only_model(_Route(url, "/models"))
-    query = hashlib.sha256(urlsplit(url.strip()).query.encode()).hexdigest()
+def endpoint_generator(url: str, name: str | None, tokens: int | None, timeout: float | None = None) -> Generator:
+    address = Address(url)
+    base = _base_path(address)
+    name = name or _only_model(Client(address, f"{base}/models", timeout or TIMEOUT))
+    room = f"at most {tokens:,} tokens" if tokens else f"up to {ANSWER_LIMITS[-1]:,} tokens, or more to think,"
     return Generator(
-        f"{name} at {shown}",
+        f"{name} at {address.shown(base)}",
         "OpenAI-compatible endpoint",
-        _Client(url, name, tokens),
+        _ChatModel(address, name, tokens, timeout or TIMEOUT),
         lambda words: _COST,
-        key=repr([shown, query, name, tokens]),
-        keeps=_DAY,
+        key=hashlib.sha256(repr([address.url(base), name, tokens]).encode()).hexdigest(),
+        remote=True,
         may_score=True,
-        notes=[f"It was asked for at most {tokens} tokens an answer, at temperature 0 if it takes one."],
+        notes=[f"It was given {room} for an answer, at temperature 0 if it takes one."],
     )
 
 
-def _only_model(route: _Route) -> str:
+def _base_path(address: Address) -> str:
+    return re.sub(r"(/chat)?/completions$", "", address.path.rstrip("/")) if address.path else "/v1"
+
+
+def _only_model(client: Client) -> str:
     try:
-        names = [read_reply(entry["id"]).text[:200] for entry in route.post(None)["data"]]
-    except EndpointError as error:
-        raise EndpointError(f"cannot list the models: {error}, or name the model with --model-name") from None
+        names = [entry["id"] for entry in client.request(None, Event())["data"]]
+    except Failure as failure:
+        error = client.explain(failure)
+        message = f"cannot list the models: {error}, or name the model with --model-name"
+        raise EndpointError(message, error.quoted) from None
     except _MISSHAPEN:
         names = []
+    names = [name[:200] for name in names if isinstance(name, str) and name.isprintable()]
     if len(names) != 1 or not names[0]:
-        raise route.error(f"lists {listing(names) or 'no model'}; name one with --model-name")
-    return names[0]
+        raise client.error(f"lists {listing(names) or 'no model'}; name one with --model-name")
+    return str(names[0])

@@ -10,21 +10,22 @@ from fourfold.models.generators.local import local_generator
 from fourfold.models.hugging_face import is_pretrained
 from fourfold.models.load import find_model, is_address
 
-ANSWER_TOKENS = 32
 _FUNCTION_COST = 1e9
 """Nothing tells what a function costs. This allows a check 8,000 answers at standard effort."""
 _KINDS = "hf:NAME, a Hugging Face folder, an OpenAI-compatible http(s):// address or python:MODULE:FUNCTION"
 
 
-def load_generator(model: object, name: str | None, tokens: int | None, device: str, trust_pickle: bool) -> Generator:
+def load_generator(
+    model: object, name: str | None, tokens: int | None, device: str, trust_pickle: bool, timeout: float | None = None
+) -> Generator:
     if is_address(model):
-        return endpoint_generator(str(model), name, tokens or ANSWER_TOKENS)
+        return endpoint_generator(str(model), name, tokens, timeout)
     if name:
         raise InputError("--model-name chooses among an endpoint's models, and --model is no address; leave it out")
     if isinstance(model, str | os.PathLike) and not (written := os.fspath(model)).startswith("python:"):
         if not is_pretrained(written):
             raise InputError(f"--model names no folder; for a language model, give {_KINDS}")
-        return local_generator(written, tokens or ANSWER_TOKENS, device, trust_pickle)
+        return local_generator(written, tokens, device, trust_pickle)
     found = find_model(model, trust_pickle)
     function = found.model
     if hasattr(function, "save_pretrained"):

@@ -1,12 +1,15 @@
 """A causal or encoder-decoder Hugging Face model, run here: greedily, and in batches of like lengths."""
 
+import hashlib
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
 from fourfold.models.extras import need
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
-from fourfold.models.generators.pretrained import cached_folder, open_pretrained, place_of
+from fourfold.models.generators.pretrained import open_pretrained, place_of
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
 _MOST_TOKENS, _MOST_SCORED = 2048, 256
@@ -14,58 +17,118 @@ _MOST_TOKENS, _MOST_SCORED = 2048, 256
 _BATCH_TOKENS, _SCORED_TOKENS = 4096, 512
 """Scoring holds a logit for every token and every word of the vocabulary."""
 _TOKENS_A_WORD, _CHAT_TOKENS = 1.4, 30
+_LIMITS = (32, 128, 512, 2048, 8192)
+"""A batch runs as long as its longest answer, so only the prompts that reach one limit are run again with the next."""
+_PLAIN_LIMIT = 128
+_ANSWER_LIMIT = 512
+_RESERVED_TOKENS = 128
+"""By default, a long prompt is shortened to leave this much of the context for the answer."""
+_SENTENCE_END = re.compile(r"\w\w[.!?]\s")
 
 
-def local_generator(model: str, tokens: int, device: str, trust_pickle: bool) -> Generator:
+def local_generator(model: str, tokens: int | None, device: str, trust_pickle: bool) -> Generator:
     """`model` is hf:NAME or a folder."""
     transformers, auto = need("transformers", "a Hugging Face model"), "AutoModelForCausalLM"
     with suppress(Exception):  # loading it fails too, and says why
         if transformers.AutoConfig.from_pretrained(place_of(model), trust_remote_code=False).is_encoder_decoder:
             auto = "AutoModelForSeq2SeqLM"
     network, tokenizer, name = open_pretrained(model, auto, device, trust_pickle)
-    runner, key = _Runner(network, tokenizer, tokens), None
-    if folder := cached_folder(place_of(model)):
-        files = sorted((f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in folder.iterdir() if f.is_file())
-        key = repr([str(folder.resolve()), files, tokens, network.device.type, transformers.__version__])
-    weights, extra = network.num_parameters(), tokens + _CHAT_TOKENS * runner.chats
+    runner = _Runner(network, tokenizer, tokens)
+    weights = network.num_parameters()
+    extra = runner.usual_tokens + _CHAT_TOKENS * runner.chats
     how = "through its chat template" if runner.chats else "as plain text"
+    room = f"at most {runner.limit:,} tokens" + ("" if tokens or runner.is_base else ", or more to think")
     return Generator(
         name,
         f"Hugging Face {type(network).__name__}",
         runner,
         lambda words: weights * (min(words * _TOKENS_A_WORD, _MOST_TOKENS) + extra),
-        key=key,
-        template=QUESTION_AND_ANSWER if runner.causal and not runner.chats else "{question}",
+        key=repr([_digest(network, tokenizer), tokens, network.device.type, transformers.__version__]),
+        template=QUESTION_AND_ANSWER if runner.is_base else "{question}",
         may_score=runner.causal,
-        notes=[f"It was asked {how}, and answered greedily with at most {tokens} tokens."],
+        notes=[f"It was asked {how}, and answered greedily with {room}."],
     )
 
 
+def _digest(network: Any, tokenizer: Any) -> str:
+    """Hash what was loaded. Files can change and keep their sizes and dates, and an adapter's base lies elsewhere."""
+    import torch
+
+    backend = getattr(tokenizer, "backend_tokenizer", None)
+    vocabulary = backend.to_str() if backend else sorted(tokenizer.get_vocab().items())
+    settings = [network.config.to_json_string(), network.generation_config.to_json_string()]
+    described = [*settings, vocabulary, tokenizer.chat_template, tokenizer.special_tokens_map]
+    digest = hashlib.sha256(ascii(described).encode())
+    for tensor in network.state_dict().values():
+        digest.update(tensor.cpu().reshape(-1).contiguous().view(torch.uint8).numpy())
+    return digest.hexdigest()
+
+
 class _Runner:
-    def __init__(self, network: Any, tokenizer: Any, tokens: int) -> None:
-        self._network, self._tokenizer = network, tokenizer
-        self.causal, self.chats = not network.config.is_encoder_decoder, bool(tokenizer.chat_template)
-        context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MOST_TOKENS
-        self._tokens = min(tokens, context // 2)
-        self._room = min(context - self._tokens * self.causal, _MOST_TOKENS)
+    def __init__(self, network: Any, tokenizer: Any, tokens: int | None) -> None:
+        self._network = network
+        self._tokenizer = tokenizer
+        self._tokens = tokens
+        self.causal = not network.config.is_encoder_decoder
+        self.chats = bool(tokenizer.chat_template)
+        self.is_base = self.causal and not self.chats
+        """It has no notion of turns, and goes on to invent the next question. So its first line is its answer."""
+        self.limit = tokens or (_PLAIN_LIMIT if self.is_base else _ANSWER_LIMIT)
+        usual = _ANSWER_LIMIT if "<think>" in str(tokenizer.chat_template) else _LIMITS[1 if self.chats else 0]
+        self.usual_tokens = min(self.limit, usual)
+        """What budgets take an answer's length to be."""
+        self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MOST_TOKENS
+        reserved = min(tokens or _RESERVED_TOKENS, self._context // 2) if self.causal else 0
+        self._room = min(self._context - reserved, _MOST_TOKENS)
         self._pad = next((n for n in (tokenizer.pad_token_id, tokenizer.eos_token_id) if n is not None), 0)
+        ends = network.generation_config.eos_token_id
+        # A chat model's turn may end with the tokenizer's token, which its own settings can lack.
+        self._ends = sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Reply]]:
         encoded = [self._encode(prompt) for prompt in prompts]
-        for scoring, most, spare in ((True, _SCORED_TOKENS, 0), (False, _BATCH_TOKENS, self._tokens)):
-            waiting = [at for at, prompt in enumerate(prompts) if (prompt.mode == "score") == scoring]
-            waiting.sort(key=lambda at: -len(encoded[at][0]))
-            while waiting:
-                size = max(most // (len(encoded[waiting[0]][0]) + spare), 1)
-                batch, waiting = waiting[:size], waiting[size:]
-                rows = [encoded[at][0] for at in batch]
-                if scoring:
-                    yield from zip(batch, self._score(rows), strict=True)
-                    continue
-                for at, text in zip(batch, self._generate(rows), strict=True):
-                    # A model with no notion of turns goes on to invent the next question.
-                    rambles = self.causal and not self.chats and prompts[at].mode == "answer"
-                    yield at, read_reply(text.strip().partition("\n")[0] if rambles else text, encoded[at][1])
+        rows = [ids for ids, _ in encoded]
+        scored = [index for index, prompt in enumerate(prompts) if prompt.mode == "score"]
+        for batch in _batches(scored, rows, _SCORED_TOKENS, 0):
+            yield from zip(batch, self._score([rows[index] for index in batch]), strict=True)
+
+        waiting = [index for index, prompt in enumerate(prompts) if prompt.mode != "score"]
+        steps = [*(step for step in _LIMITS if step < self._tokens), self._tokens] if self._tokens else _LIMITS
+        for step in steps:
+            by_limit = defaultdict(list)
+            for index in waiting:
+                by_limit[min(step, self._context - len(rows[index]) * self.causal)].append(index)
+            waiting = []
+            for limit, indices in by_limit.items():
+                for batch in _batches(indices, rows, _BATCH_TOKENS, limit):
+                    made = self._generate([rows[index] for index in batch], limit)
+                    for index, (text, has_ended) in zip(batch, made, strict=True):
+                        has_room = limit == step < steps[-1]
+                        if reply := self._reply(prompts[index], *encoded[index], text, has_ended, has_room, limit):
+                            yield index, reply
+                        else:
+                            waiting.append(index)
+
+    def _reply(
+        self, prompt: Prompt, ids: list[int], truncated: bool, text: str, has_ended: bool, has_room: bool, limit: int
+    ) -> Reply | None:
+        """Return None if the model should be run again with a higher limit."""
+        if prompt.mode == "continue":
+            # A continuation has no end to reach.
+            return None if self._tokens and has_room and not has_ended else read_reply(text, truncated)
+        if self.is_base:
+            text, line_break, _ = text.lstrip().partition("\n")
+            has_ended = has_ended or bool(line_break)
+        if has_ended:
+            return read_reply(text, truncated)
+        # Some templates open the thinking themselves.
+        opening = self._tokenizer.decode(ids[-4:]).rstrip()
+        thinks = "think>" in text or opening.endswith("<think>")
+        if has_room and (limit < self.limit or thinks):
+            return None
+        # A base model may never end its line, so a whole sentence, or as much as the user asked for, is an answer.
+        is_whole = self.is_base and (self._tokens or _SENTENCE_END.search(text))
+        return read_reply(text, truncated, cut=not is_whole)
 
     def _encode(self, prompt: Prompt) -> tuple[list[int], bool]:
         """The tokens, and whether some were cut. They go from the middle, since the ends hold the template."""
@@ -90,16 +153,25 @@ class _Runner:
             ids[at, own], mask[at, own] = torch.tensor(row), 1
         return {"input_ids": ids.to(self._network.device), "attention_mask": mask.to(self._network.device)}
 
-    def _generate(self, rows: Sequence[list[int]]) -> list[str]:
+    def _generate(self, rows: Sequence[list[int]], limit: int) -> list[tuple[str, bool]]:
+        """Return each text, and whether the model ended it."""
         import torch
 
         inputs = self._padded(rows, left=self.causal)
         with torch.inference_mode():
             made = self._network.generate(
-                **inputs, max_new_tokens=self._tokens, do_sample=False, num_beams=1, pad_token_id=self._pad
+                **inputs,
+                max_new_tokens=limit,
+                do_sample=False,
+                num_beams=1,
+                pad_token_id=self._pad,
+                eos_token_id=self._ends or None,
+                # It would make a reply that reached the limit look finished.
+                forced_eos_token_id=None,
             )
-        start = inputs["input_ids"].shape[1] if self.causal else 1
-        return list(self._tokenizer.batch_decode(made[:, start:], skip_special_tokens=True))
+        made = made[:, inputs["input_ids"].shape[1] if self.causal else 1 :]
+        texts = self._tokenizer.batch_decode(made, skip_special_tokens=True)
+        return [(text, not set(ids).isdisjoint(self._ends)) for text, ids in zip(texts, made.tolist(), strict=True)]
 
     def _score(self, rows: Sequence[list[int]]) -> list[Reply]:
         import torch
@@ -112,3 +184,12 @@ class _Runner:
             Reply("", "answered" if len(row) > 1 else "empty", own[: len(row) - 1])
             for row, own in zip(rows, logprobs.tolist(), strict=True)
         ]
+
+
+def _batches(indices: Sequence[int], rows: Sequence[list[int]], budget: int, new_tokens: int) -> Iterator[list[int]]:
+    """Yield batches of rows of like lengths, each within a budget of tokens."""
+    waiting = sorted(indices, key=lambda index: -len(rows[index]))
+    while waiting:
+        size = max(budget // (len(rows[waiting[0]]) + new_tokens), 1)
+        yield waiting[:size]
+        waiting = waiting[size:]

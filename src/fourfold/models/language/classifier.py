@@ -35,9 +35,9 @@ class Setting:
     has_trainer: bool = False
 
 
-def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False) -> Adapter:
+def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
     if is_address(model):
-        adapter = _with_sides(adapt_endpoint(model).after(_AsFrame(setting.column)), setting)
+        adapter = _with_sides(adapt_endpoint(model, timeout).after(_AsFrame(setting.column)), setting)
     elif is_pretrained(model):
         module, tokenizer, name = load_pretrained(model, "AutoModelForSequenceClassification", trust_pickle)
         adapter = replace(_adapt_network(module, TextNetwork(module, tokenizer, setting.device), setting), name=name)

@@ -56,7 +56,7 @@ def _table(record: Record, audited: ModelRecord, settings: Settings, inputs: Inp
         raise InputError("the record does not say how the model was handed its rows; run the audit again")
     source = open_source(layout.rebuild(audited.frame, inputs), ReadOptions(), "the stored rows")
     source.from_file = audited.frame.from_file
-    adapter = load_model(settings.model, settings.trust_pickle)
+    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
     try:
         encoding = encode(adapter, settings.features, Roles(), [source], [np.arange(len(inputs))]).encoding
     except InputError:
@@ -107,7 +107,7 @@ def _texts(record: Record, audited: ModelRecord, settings: Settings, inputs: Inp
     texts, outcome = _lone(audited, inputs), record.outcome
     labels = outcome.classes if outcome.label and not settings.classes else []
     setting = Setting(audited.features[0], texts[:_PROBE], labels, outcome.class_names, settings.device)
-    adapter = load_classifier(settings.model, setting, settings.trust_pickle)
+    adapter = load_classifier(settings.model, setting, settings.trust_pickle, settings.model_timeout)
     return adapter, TextCodec(audited.features), as_objects(texts)
 
 
@@ -117,7 +117,12 @@ def _questions(record: Record, audited: ModelRecord, settings: Settings, inputs:
     from fourfold.models.generators.load import load_generator
 
     generator = load_generator(
-        settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
+        settings.model,
+        settings.model_name,
+        settings.answer_tokens,
+        settings.device,
+        settings.trust_pickle,
+        settings.model_timeout,
     )
     # With no key nothing is recalled: the model behind an address may be just what has changed.
     adapter = Adapter(generator.name, generator.kind, Cached(replace(generator, key=None)), output="text")

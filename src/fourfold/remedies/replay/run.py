@@ -12,7 +12,7 @@ from fourfold.remedies.replay.models import ask
 from fourfold.remedies.replay.result import Replayed, Replays, Status, stored
 from fourfold.runner.settings import validate
 
-_INHERITED = ("classes", "model_output", "template", "answer_tokens")
+_INHERITED = ("classes", "model_output", "template", "answer_tokens", "model_timeout")
 """The audit's settings that say how to read a model. None of them names a file or an address."""
 
 
