@@ -79,8 +79,8 @@ def test_labels_may_be_an_array(swatches, colour):
     assert audit.to_dict()["train"]["rows"] == 15
     with pytest.raises(InputError, match=r"train=\(images, labels\)"):
         fourfold.audit(images, label=labels, train=images, model=colour)
-    with pytest.raises(InputError, match="must name a column"):
-        fourfold.audit(pd.DataFrame({"a": labels}), label=labels)
+    with pytest.raises(InputError, match="label has 29 values, and the data has 30 rows"):
+        fourfold.audit(images, label=labels[1:], model=colour)
 
 
 def test_an_npz_is_read_and_its_pickles_are_not(bench, swatches, tmp_path):

@@ -17,6 +17,11 @@ _FLAGS = {
 }
 _TYPES = {"one": str | None, "list": list[str] | None, "pairs": list[str] | None, "switch": bool}
 _RULES = ("largest", "best", "lowest")
+_CUTS = ("threshold", "top")
+"""The settings split these themselves, since a comma in them may be a thousands separator."""
+_QUOTED_NAME = re.compile(r'\s*"((?:[^"]|"")+)"\s*=(.*)', re.DOTALL)
+_BETWEEN = re.compile(r"(?<![<>!=])=(?!=)")
+"""An equals sign that is no part of a comparison, as that of Age >= 62 or <=50K is."""
 
 
 def spell(name: str) -> str:
@@ -53,29 +58,50 @@ def _parameter(name: str) -> inspect.Parameter:
 def read(given: Mapping[str, Any]) -> dict[str, Any]:
     """The flags that were typed, as the library's keywords."""
     keywords = {name: value for name, value in given.items() if value not in (None, False, [])}
+    columns = [column for text in keywords.get("protected", []) for column in split(text)]
+    columns += [keywords["label"]] if "label" in keywords else []
     for name, value in keywords.items():
-        if _FLAGS[name].takes == "list":
+        if _FLAGS[name].takes == "list" and name not in _CUTS:
             keywords[name] = [part for text in value for part in split(text)]
         elif _FLAGS[name].takes == "pairs":
-            keywords[name] = dict(pair for text in value for pair in _pairs(name, text))
+            known = columns if name in ("reference", "bins", "one_hot") else []
+            keywords[name] = dict(pair for text in value for pair in _pairs(name, text, known))
     return keywords
 
 
-def _pairs(name: str, text: str) -> list[tuple[str, Any]]:
-    parts = split(text)
-    if name in ("reference", "class_names", "merge") and len(parts) > 1 and all("=" in part for part in parts):
-        return [pair for part in parts for pair in _pairs(name, part.replace(",", "\0"))]
-    # A class such as <=50K holds the sign itself, and the name that it is given seldom does.
-    left, sign, right = (text.rpartition if name == "class_names" else text.partition)("=")
-    if name == "merge" and (between := re.search(r"(?<![<>!])=", text)):
-        left, right = text[: between.start()], text[between.end() :]
-    if not (sign and left.strip()):
-        fix = f"write {spell(name)} {_FLAGS[name].metavar}"
-        if name == "reference" and text in _RULES:
-            fix += f", or --set fairness.groups.reference={text}"
-        raise InputError(f"cannot read {spell(name)} {quote(text)}; {fix}")
-    left, right = (side.strip().replace("\0", ",") for side in (left, right))
-    return [(left, _typed(right) if name == "options" else right)]
+def _pairs(name: str, text: str, columns: Collection[str]) -> list[tuple[str, Any]]:
+    """Return the pairs in one flag's text. `columns` are names that may stand on the left, whatever they hold."""
+    parts = [text]
+    if name in ("reference", "class_names", "merge"):
+        listed = split(text)
+        if len(listed) > 1 and all(_BETWEEN.search(part) for part in listed):
+            parts = listed
+    pairs = []
+    for part in parts:
+        if (sides := _sides(name, part, columns)) is None:
+            fix = f"write {spell(name)} {_FLAGS[name].metavar}"
+            if name == "reference" and text in _RULES:
+                fix += f", or --set fairness.groups.reference={text}"
+            raise InputError(f"cannot read {spell(name)} {quote(text)}; {fix}")
+        left, right = (side.strip() for side in sides)
+        pairs.append((left, _typed(right) if name == "options" else right))
+    return pairs
+
+
+def _sides(name: str, text: str, columns: Collection[str]) -> tuple[str, str] | None:
+    """Return what stands before and after the equals sign that parts a pair, or None if there is none."""
+    if quoted := _QUOTED_NAME.fullmatch(text):
+        return quoted[1].replace('""', '"'), quoted[2]
+    signs = [sign.start() for sign in re.finditer("=", text) if text[: sign.start()].strip()]
+    named = {column.casefold() for column in columns}
+    after_column = [place for place in signs if text[:place].strip().casefold() in named]
+    plain = [place for place in signs if _BETWEEN.match(text, place)]
+    places = after_column[::-1] or plain or signs
+    if not places:
+        return None
+    # A class may hold the sign itself, and the name that it is given seldom does.
+    place = places[-1] if name == "class_names" else places[0]
+    return text[:place], text[place + 1 :]
 
 
 def _typed(text: str) -> Any:

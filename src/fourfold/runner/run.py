@@ -80,7 +80,8 @@ def _measurements(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         modality=modality,
         versions=_versions(),
-        settings=settings.stored(),
+        # A threshold of 50 on percentages is stored as the 0.5 that was applied.
+        settings=settings.stored() | {"threshold": list(prepared.roles.threshold)},
         data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,

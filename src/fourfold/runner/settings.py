@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator
 
 from fourfold.errors import InputError, quote
 from fourfold.record.written import describe
+from fourfold.runner.typed_cuts import as_number, pieces, remembering
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,20 @@ def _top(value: str) -> str:
 def _cuts(value: Any) -> Any:
     if isinstance(value, str) and value in ("quartiles", "none"):
         return value
+    cuts = pieces(value)
     try:
-        return [float(cut) for cut in _listed(value)]
+        return [as_number(cut) for cut in cuts]
     except (TypeError, ValueError):
         raise ValueError("write the cuts as numbers, such as age=25,45, or write quartiles or none") from None
+
+
+def _thresholds(value: Any) -> list[Any]:
+    return [as_number(cut) if isinstance(cut, str) else cut for cut in pieces(value)]
+
+
+def _as_typed(value: Any, validated: Callable[[Any], Any]) -> Any:
+    cuts = validated(value)
+    return cuts if isinstance(cuts, str) else remembering(cuts, value)
 
 
 def _size(value: Any) -> Any:
@@ -69,12 +80,17 @@ def _size(value: Any) -> Any:
 Task = Literal["classification", "regression", "segmentation", "qa"]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
-Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(_listed)]
+Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(pieces), WrapValidator(_as_typed)]
+Thresholds = Annotated[list[float], BeforeValidator(_thresholds), WrapValidator(_as_typed)]
 Numbers = Annotated[list[float], BeforeValidator(_listed)]
 Wholes = Annotated[list[int], BeforeValidator(_listed)]
 Side = Annotated[int, Field(ge=1, le=8192)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
-Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
+Cuts = Annotated[
+    Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"],
+    BeforeValidator(_cuts),
+    WrapValidator(_as_typed),
+]
 
 _ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
 _MEDIA, _WHERE = "Text and images", "Large audits"
@@ -102,7 +118,7 @@ class Settings(BaseModel):
     """Past scores, in place of a model."""
     score_order: Annotated[Literal["higher", "lower"] | None, Flag("higher|lower", _ROLES)] = None
     """Which scores count as positive: the higher ones, or the lower ones, as with ranks. By default the higher."""
-    threshold: Annotated[Numbers, Flag("T", _ROLES, "list")] = []
+    threshold: Annotated[Thresholds, Flag("T", _ROLES, "list")] = []
     """A score of at least T is positive. With a model, it cuts the positive class's probability."""
     top: Annotated[Tops, Flag("K|P%", _ROLES, "list")] = []
     """The K highest scores, or the highest P percent, are positive."""

@@ -30,6 +30,7 @@ from fourfold.policy.load import load_policy
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.runner.arrays import training_on_arrays
+from fourfold.runner.numbers import read_numbers
 from fourfold.runner.settings import Settings
 from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.sampling import draw, generator
@@ -83,6 +84,7 @@ def open_tables(settings: Settings, opener: Callable[..., Source] = open_source)
     source = opener(settings.data, reading, "the data")
     given = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles) if field.name != "sets"})
     train = None if settings.train is None else opener(settings.train, reading, "the training data")
+    given, source, train = read_numbers(settings, given, source, train)
     given, source, train = cut_label(given, source, train)
     return Tables(source, resolve(given, settings.one_hot, source), train)
 

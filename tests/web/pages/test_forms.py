@@ -83,7 +83,7 @@ def test_odd_columns_still_get_a_preview(tmp_path):
     [
         ({"approved": ["go", "stop"] * 50}, {}, "Decision"),
         ({"debt": -1}, {"weight": "1"}, "Sample weights"),
-        ({"repaid": 1}, {"label": "4"}, "True outcome"),
+        ({"repaid": None}, {"label": "4"}, "True outcome"),
         ({"city": [f"c{row}" for row in range(100)]}, {"protected__1": "2"}, "Protected column 2"),
         ({}, {"bins__0": "1000", "protected__1": "0", "reference__0": "1000 and over"}, "Reference group of income"),
     ],

@@ -147,7 +147,7 @@ def _explain_text(name: str, tally: Tally, journal: Journal) -> None:
             "correct them, or name them with --missing"
         )
     elif "amount" in tally.kinds:
-        why = "its numbers have currency or percent signs; remove them to use it as numbers"
+        return  # They are read as numbers where the column's role needs that.
     elif "code" in tally.kinds:
         why = "its numbers have leading zeros, as codes do"
     elif "huge" in tally.kinds:

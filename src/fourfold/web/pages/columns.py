@@ -155,7 +155,13 @@ class _Asker:
         if source == "decision":
             return self.column("decision", "Decision", "What was decided about each row.", decided, needed=True), None
         score = self.column("score", "Score", "What each row was given.", scored, needed=True) if source else None
-        if score and not score.span:
+        if score and score.sign:
+            self.settings["score_order"] = form.choose("score_order", "Positive scores are", _ORDERS)
+            name, hint = f"threshold-{self.columns.index(score)}", f"Write it as the scores are, with its {score.sign}."
+            self.settings["threshold"] = form.write(name, "Threshold", hint, settings=["threshold"])
+            if not self.settings["threshold"]:
+                form.refuse(name, "Say which scores count as positive.")
+        elif score and not score.span:
             form.refuse("score", "This column does not hold numbers. Choose another, or choose Decisions above.")
         elif score and score.span:
             low, high = score.span

@@ -33,6 +33,8 @@ class Column(BaseModel):
     """Each with its share of the rows, commonest first; empty where there are over MOST_VALUES."""
     span: tuple[float, float] | None = None
     whole: bool = False
+    sign: str | None = None
+    """Such as % or $, where the cells are text that the audit can read as numbers."""
     words: float = 0
     """The mean number in a cell."""
     images: bool = False
@@ -105,6 +107,7 @@ def _open(data: object, settings: Settings, role: str) -> tuple["Source", "Image
 
 
 def _column(column: "pl.Series") -> Column:
+    from fourfold.data.amounts import sign_of
     from fourfold.data.values import key, spellings
 
     known, numeric = column.drop_nulls().alias("value"), column.dtype.is_numeric()
@@ -123,6 +126,7 @@ def _column(column: "pl.Series") -> Column:
     elif not numeric and len(known):
         found.words = int(known.cast(str).str.count_matches(r"\S+").sum()) / len(known)
     found.chart = _chart(found, known, counts, len(column))
+    found.sign = sign_of(known)
     return found
 
 

@@ -1,11 +1,13 @@
 """Step 3's questions about groups: protected columns, their references, and one-hot sets."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 from fourfold.errors import quote
 from fourfold.report import numbers
 from fourfold.runner.settings import split
+from fourfold.runner.typed_cuts import remembering
 from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Form, Guess, Option, as_number
 from fourfold.web.pages.glance import Column, Glance
@@ -59,7 +61,11 @@ def _ask_reference(form: Form, column: Column, at: str, settings: dict[str, Any]
         many = column.distinct > MOST_CODES
         hint = f"It runs from {column.span[0]:g} to {column.span[1]:g}. Left empty, "
         hint += "it is cut into quarters." if many else "each value is a group."
-        written = split(form.write(f"bins-{at}", f"Cut {name} at", hint, about=name))
+        typed = form.write(f"bins-{at}", f"Cut {name} at", hint, about=name)
+        written = split(typed)
+        low, high = column.span
+        if re.search(r"\d,0\d", typed) or any(low <= one <= high for one in remembering([], typed).grouped.values()):
+            form.refuse(f"bins-{at}", "Is that one number or several? Write 30000 for one, or 30, 500 for two.")
         cuts = sorted({cut for cut in map(as_number, written) if cut is not None})
         if None in map(as_number, written):
             form.refuse(f"bins-{at}", "Write numbers with commas between, such as 25, 45.")
