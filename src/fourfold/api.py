@@ -1,6 +1,8 @@
 """The library: run an audit, or open a saved one."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +15,8 @@ from fourfold.remedies.compare.public import Comparison, named
 from fourfold.remedies.replay.public import Replay
 from fourfold.report import page, sheet
 from fourfold.report.figures import Figure, figures, framed
-from fourfold.report.files import check_folder, write_all
+from fourfold.report.files import write_all
+from fourfold.report.folder import AUDIT_FILES, replacing, stale_documents
 from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
 from fourfold.report.words import Words
@@ -99,15 +102,18 @@ class Audit:
         return text
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes report.html, audit.json and findings.csv, and returns the report's path."""
+        """Writes report.html, audit.json and findings.csv, and returns the report's path.
+
+        What an earlier audit left in the folder is removed. A file that fourfold did not write is never overwritten.
+        """
         record, report = self._record, Path(folder) / "report.html"
-        write_all(
-            {
-                report.with_name("audit.json"): storage.to_json(record),
-                report.with_name("findings.csv"): sheet.to_csv(record),
-                report: page.render(record),
-            }
-        )
+        files = {
+            report.with_name("audit.json"): storage.to_json(record),
+            report.with_name("findings.csv"): sheet.to_csv(record),
+            report: page.render(record),
+        }
+        with replacing(report.parent, AUDIT_FILES, derived=partial(stale_documents, report.parent, record)):
+            write_all(files)
         return report
 
     def __repr__(self) -> str:
@@ -146,14 +152,21 @@ def carry_out(settings: Settings) -> Audit:
     from fourfold.runner.checkpoint import keeping
     from fourfold.runner.run import run_audit
 
-    if settings.out:
-        check_folder(settings.out)
-    with progress_bars() as progress, keeping(settings) as checkpoint:
+    with _writing(settings, AUDIT_FILES, stale_documents), progress_bars() as progress, keeping(settings) as checkpoint:
         finished = Audit(run_audit(settings, progress, checkpoint))
         if settings.out:
             progress("Drawing the report", 0)
             finished.save(settings.out)
     return finished
+
+
+def _writing(
+    settings: Settings, names: Sequence[str], derived: Callable[[Path], Iterable[Path]]
+) -> AbstractContextManager[None]:
+    if settings.out is None:
+        return nullcontext()
+    inputs = [settings.data, settings.train, settings.model, settings.policy]
+    return replacing(settings.out, names, inputs, partial(derived, settings.out))
 
 
 def mitigate(
@@ -174,13 +187,12 @@ def mitigate(
 
 
 def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
-    from fourfold.remedies.mitigate.result import Mitigation, check_out
+    from fourfold.remedies.mitigate.result import FILES, Mitigation, check_out, earlier_audits
     from fourfold.remedies.mitigate.run import try_remedies
 
     if settings.out:
-        check_folder(settings.out)
         check_out(settings.out, settings.model)
-    with progress_bars() as progress:
+    with _writing(settings, FILES, earlier_audits), progress_bars() as progress:
         trial = try_remedies(settings, target, methods, progress)
         finished = Mitigation(trial, {each.name: Audit(each.record) for each in [trial.original, *trial.candidates]})
         if settings.out:

@@ -24,10 +24,13 @@ def compare(
 
     from fourfold import api
     from fourfold.remedies.compare.show import summarise
+    from fourfold.report.folder import replacing
     from fourfold.report.terminal import plain
 
-    comparison = api.compare(*audits, policy=policy)
-    page, console = comparison.save(out), Console(highlight=False)
+    with replacing(out, ["comparison.json", "comparison.html"], audits):
+        comparison = api.compare(*audits, policy=policy)
+        page = comparison.save(out)
+    console = Console(highlight=False)
     summarise(comparison._compared, console)
     console.print(plain(f"Comparison: {page}"), soft_wrap=True)
     raise typer.Exit(int(bool(fail_on) and comparison.regressed))

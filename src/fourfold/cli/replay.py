@@ -1,5 +1,6 @@
 """`fourfold replay`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,16 +28,15 @@ def replay(
 
     from fourfold import api
     from fourfold.remedies.replay.public import check_pairs
-    from fourfold.report.files import check_folder
+    from fourfold.report.folder import replacing
     from fourfold.report.terminal import plain
 
     audit = api.load(record)
     if pairs:
         check_pairs(audit._record, pairs)
-    if out:
-        check_folder(out)
-    done = api.replay(audit, given.pop("model"), **flags.read(given))
-    written = [done.save(out)] if out else []
+    with replacing(out, ["replay.json"], [record, given["model"]]) if out else nullcontext():
+        done = api.replay(audit, given.pop("model"), **flags.read(given))
+        written = [done.save(out)] if out else []
     written += [done.save_pairs(pairs)] if pairs else []
 
     console, table, counts = Console(highlight=False), Table(box=None, pad_edge=False), done.counts

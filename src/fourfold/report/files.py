@@ -1,14 +1,51 @@
-"""Writing outputs so that an interruption never leaves a damaged or mixed set."""
+"""Writing outputs so that an interruption never leaves a damaged or mixed set, and over no file of the user's."""
 
 import os
+import re
 import secrets
 import signal
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
 from fourfold.errors import InputError
+
+_SIGNATURES = {
+    "audit.json": rb'\A\{\s*"format": ?\d+,\s*"verdict":',
+    "comparison.json": rb'\A\{\s*"regressed": ?\w+,\s*"format":',
+    "mitigation.json": rb'\A\{\s*"format": ?\d+,\s*"outcome":',
+    "replay.json": rb'\A\{\s*"counts": ?\{\s*"holds":',
+    "findings.csv": rb"\A(\xef\xbb\xbf)?check,metric,group,reference,params,",
+    "report.md": rb"\A### fourfold: ",
+    ".csv": rb"\A[^\n]*,_*data_row,_*status,_*audited_answer\r?\n",
+    ".xml": rb'\A[^\n]*\s*<testsuites[^\n]*\s*<testsuite name="audit"[^\n]*\s*<testcase classname="fourfold\.audit"',
+    ".html": rb"""content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">\s*<title>""",
+    ".md": rb"\*\*Software:\*\* fourfold ",
+}
+"""What the outputs of every version hold, by their name or else their suffix."""
+_SIGNATURE_BYTES = 2**22
+
+
+def is_output(path: Path, kind: str | None = None) -> bool:
+    """Return whether fourfold wrote this file, and not merely whether it has an output's name."""
+    signature = _SIGNATURES.get(kind or path.name) or _SIGNATURES[path.suffix]
+    try:
+        if not path.is_file():
+            return False
+        with path.open("rb") as file:
+            return bool(re.search(signature, file.read(_SIGNATURE_BYTES)))
+    except OSError:
+        return False
+
+
+def check_replaceable(paths: Iterable[Path], kind: str | None = None, option: str = "--out") -> None:
+    """Refuse to write over a file that fourfold did not write."""
+    for path in paths:
+        if path.is_file() and path.stat().st_size and not is_output(path, kind):
+            raise InputError(
+                f"{path} is not an output of fourfold, and would be overwritten; move it, or choose another {option}"
+            )
 
 
 def check_folder(folder: Path) -> None:

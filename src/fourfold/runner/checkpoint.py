@@ -32,7 +32,6 @@ class Checkpoint:
 
     def __init__(self, out: Path, resume: bool, redact: bool) -> None:
         self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
-        self._made = [path for path in (out, *out.parents) if not path.exists()]
         self._keeps = self._recalls = self._began = False
         self._stamp = ""
         self.is_needed = False
@@ -92,14 +91,13 @@ class Checkpoint:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def abandon(self) -> None:
-        """Takes away what this run began, and any folder that was made for it."""
+        """Takes away what this run began."""
         if self._began:
             self.remove()
         elif not self._had_replies:
             shutil.rmtree(replies_folder(self._out), ignore_errors=True)
-        for path in (self._folder, *self._made):
-            with suppress(OSError):
-                path.rmdir()
+        with suppress(OSError):
+            self._folder.rmdir()
 
     def _read(self, name: str) -> Any:
         try:

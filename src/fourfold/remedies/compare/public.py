@@ -12,7 +12,7 @@ from fourfold.record.storage import read_record
 from fourfold.remedies.compare import show
 from fourfold.remedies.compare.result import Compared
 from fourfold.report.figures import framed
-from fourfold.report.files import write_all
+from fourfold.report.files import check_replaceable, write_all
 
 if TYPE_CHECKING:
     import polars as pl
@@ -56,6 +56,7 @@ class Comparison:
     def save(self, folder: str | PathLike[str]) -> Path:
         """Writes comparison.html and comparison.json, and returns the page's path."""
         page, text = Path(folder) / "comparison.html", json.dumps(self.to_dict(), ensure_ascii=False, indent=1)
+        check_replaceable([page.with_suffix(".json"), page])
         write_all({page.with_suffix(".json"): text + "\n", page: show.render(self._compared)})
         return page
 

@@ -1,6 +1,9 @@
 """What `fourfold.mitigate` returns."""
 
 import json
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,10 +15,24 @@ from fourfold.remedies.mitigate import page, saving
 from fourfold.remedies.mitigate.run import Trial
 from fourfold.remedies.mitigate.summary import summarise
 from fourfold.report.figures import framed
-from fourfold.report.files import write_all
+from fourfold.report.files import is_output, write_all
+from fourfold.report.folder import replacing, stale_documents
 
 if TYPE_CHECKING:
     from fourfold.api import Audit
+
+FILES = ("mitigation.json", "mitigation.html")
+
+
+def earlier_audits(folder: Path) -> Iterator[Path]:
+    """Yield the candidates' audits that an earlier mitigation wrote here, and the reports drawn from them."""
+    names = set()
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        earlier = json.loads((folder / "mitigation.json").read_bytes())
+        names = {entry["name"] for entry in [earlier["original"], *earlier["candidates"]]}
+    for subfolder in sorted(path for path in folder.iterdir() if path.name in names):
+        yield from stale_documents(subfolder)
+        yield from filter(is_output, [subfolder / "audit.json", subfolder / "report.html"])
 
 
 def check_out(folder: Path, model: object) -> None:
@@ -85,7 +102,11 @@ class Mitigation:
         self._summary, fields = summary, summary.model_dump(mode="json")
         lines = (f" {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
         files[folder / "mitigation.json"] = "{\n" + ",\n".join(lines) + "\n}\n"
-        write_all(files | {folder / "mitigation.html": page.render(summary)})
+        files[folder / "mitigation.html"] = page.render(summary)
+        with replacing(folder, FILES, derived=partial(earlier_audits, folder)):
+            if taken := next((path for path in files if path.name == "audit.json" and path.exists()), None):
+                raise InputError(f"{taken} is of another audit, and would be overwritten; choose another --out")
+            write_all(files)
         return folder / "mitigation.html"
 
     def __repr__(self) -> str:

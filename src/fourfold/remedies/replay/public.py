@@ -11,7 +11,7 @@ from typing import Any
 from fourfold.errors import InputError
 from fourfold.record.audit import Record
 from fourfold.remedies.replay.result import STATUSES, Replays, stored
-from fourfold.report.files import write_all
+from fourfold.report.files import check_replaceable, write_all
 
 
 class Replay:
@@ -50,6 +50,7 @@ class Replay:
     def save(self, folder: str | PathLike[str]) -> Path:
         """Writes replay.json, and returns its path."""
         path = Path(folder) / "replay.json"
+        check_replaceable([path])
         write_all({path: json.dumps(self.to_dict(), ensure_ascii=False, indent=1) + "\n"})
         return path
 
@@ -78,3 +79,4 @@ def check_pairs(record: Record, path: Path) -> None:
         raise InputError("--pairs writes the rows of a table, and this is no audit of one; leave it out")
     if path.suffix.lower() != ".csv":
         raise InputError(f"the pairs are CSV, and would be written to {path}; give --pairs a .csv file")
+    check_replaceable([path], ".csv", "--pairs")

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from fourfold.errors import InputError, quote, suggest
+from fourfold.report.files import check_replaceable
 
 if TYPE_CHECKING:
     from fourfold.record.audit import Record
@@ -32,6 +33,8 @@ class Format(NamedTuple):
                 f"this report cannot be written to {place}; give --out a folder or an {endings} file, "
                 "or choose another --format"
             )
+        if place != out:
+            check_replaceable([place])
         return place
 
     def render(self, record: "Record", place: Path | None = None) -> str:
@@ -53,7 +56,7 @@ FORMATS: dict[str, Format] = {
     "eu-ai-act": Format("eu-ai-act", _HTML + _MARKDOWN, "formats.frameworks:eu_ai_act"),
     "nist": Format("nist", _HTML + _MARKDOWN, "formats.frameworks:nist"),
 }
-_SUMMARY = Format("summary", _HTML, "summary:render")
+SUMMARY = Format("summary", _HTML, "summary:render")
 
 
 def choose(name: str, audience: str) -> Format:
@@ -63,4 +66,4 @@ def choose(name: str, audience: str) -> Format:
         raise InputError(f"there is no audience {quote(audience)}; {suggest(audience, ('full', 'summary'))}")
     if audience == "summary" and name != "html":
         raise InputError(f"--audience summary is an HTML page of its own; leave out that or --format {name}")
-    return _SUMMARY if audience == "summary" else FORMATS[name]
+    return SUMMARY if audience == "summary" else FORMATS[name]
