@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fourfold.errors import InputError, brief, listing
 from fourfold.models.extras import need
+from fourfold.record.audit import Output
 
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
 _OWN_WAY = "if you trust it, load it in a Python file and give python:MODULE:ATTRIBUTE"
@@ -69,6 +70,25 @@ def open_model(
             f"give a model that was trained as {role}"
         )
     return opened
+
+
+def head_output(classifier: Any, example: str, batch: str) -> Output:
+    """Return what the scores of a model or a pipeline are, and refuse one that gives each label its own sigmoid.
+
+    `example` and `batch` are the error's words for one input and for what a function would be handed.
+    """
+    asked = getattr(classifier, "_postprocess_params", None)
+    module = classifier if asked is None else classifier.model
+    config = module.config
+    activation = (asked or {}).get("function_to_apply") or getattr(config, "function_to_apply", None)
+    sigmoid = str(getattr(activation, "value", activation)).lower() == "sigmoid"
+    if config.num_labels > 1 and (sigmoid or config.problem_type == "multi_label_classification"):
+        raise InputError(
+            f"the {type(module).__name__} gives {example} several labels at once "
+            f"({listing(config.id2label.values(), 3)}), each with its own probability; "
+            f"give a function of {batch} that returns the probability of the one to audit"
+        )
+    return "value" if config.problem_type == "regression" and not sigmoid else "logit"
 
 
 def _explained(error: Exception, name: str, role: str, trust_pickle: bool) -> InputError:

@@ -24,3 +24,12 @@ def by_length(lengths: Ints, most: int, a_pass: int) -> list[Ints]:
         batches += np.array_split(run, -(-len(run) // fit[stop - 1]))
         stop = since[stop]
     return batches
+
+
+def by_equal_length(lengths: Ints, most: int) -> list[Ints]:
+    """Return the places of the texts, in batches of at most `most` tokens, or of one text, that need no padding."""
+    batches = list[Ints]()
+    for length in np.unique(lengths):
+        rows = np.flatnonzero(lengths == length)
+        batches += np.array_split(rows, -(-len(rows) // max(most // length, 1)))
+    return batches

@@ -9,7 +9,7 @@ from typing import Any
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.endpoint import adapt_endpoint
-from fourfold.models.hugging_face import is_pretrained
+from fourfold.models.hugging_face import head_output, is_pretrained
 from fourfold.models.language.labels import are_placeholders, match_labels, match_side
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.language.pretrained import load_pretrained
@@ -60,8 +60,8 @@ def _adapt(model: Any, setting: Setting) -> Adapter:
                 f"the model is a {type(model).__name__}; give a text-classification pipeline, or a function of a "
                 "list of strings, or for a language model add --task qa"
             )
-        limit = getattr(model, "_preprocess_params", {}).get("max_length")
-        return _adapt_network(model, TextNetwork(model.model, model.tokenizer, setting.device, limit), setting)
+        network = TextNetwork(model.model, model.tokenizer, setting.device, model._preprocess_params)
+        return _adapt_network(model, network, setting)
     if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
         raise InputError(
             f"the {type(model).__name__} cannot read text without its tokenizer; "
@@ -95,19 +95,14 @@ def _adapt_module(module: Any) -> Adapter:
 
 def _adapt_network(native: Any, network: TextNetwork, setting: Setting) -> Adapter:
     config, architecture = network.module.config, type(network.module).__name__
-    if config.problem_type == "multi_label_classification" and config.num_labels > 1:
-        raise InputError(
-            f"the {architecture} gives a text several labels at once; give a function of a list of strings that "
-            "returns the probability of the one to audit"
-        )
-    amounts = config.problem_type == "regression"
+    output = head_output(native, "a text", "a list of strings")
     names = [str(config.id2label[place]) for place in range(config.num_labels)]
     adapter = Adapter(
         name=architecture,
         kind=f"Hugging Face model ({architecture})",
         score=network,
-        output="value" if amounts else "logit",
-        classes=None if amounts or len(names) == 1 else names,
+        output=output,
+        classes=None if output == "value" or len(names) == 1 else names,
         native=native,
         cost=network.cost(setting.sample),
     )

@@ -1,14 +1,15 @@
 """A Hugging Face text classifier: logits for strings, and slopes by its embeddings."""
 
 import copy
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import device_of, placed
-from fourfold.models.language.batching import by_length
+from fourfold.models.language.batching import by_equal_length, by_length
 from fourfold.models.torch_module import borrowed
 from fourfold.stats.arrays import Floats, Ints
 
@@ -18,6 +19,15 @@ _A_PASS = {"cpu": 64, "other": 4096}
 """What a pass costs before its first token, in tokens: every weight is read once, however few the texts."""
 _NO_LIMIT = 4096
 """Tokens read by a model that states no limit."""
+_PROBES = ("Good.", "It was not what we had hoped for.", "The parcel came late, and nobody could tell us why, " * 2)
+"""Texts of unequal lengths, on which padding is tried."""
+_OWN_OPTIONS = ("truncation", "max_length", "return_tensors", "verbose")
+"""The options of a tokenizer that are never taken over from a pipeline."""
+_ROUNDING = 1e-4
+"""The share by which a batch may move a logit in single precision."""
+
+
+Side = Literal["left", "right"]
 
 
 class Walk(NamedTuple):
@@ -41,30 +51,68 @@ class Slopes(NamedTuple):
 
 
 class TextNetwork:
-    def __init__(self, module: Any, tokenizer: Any, device: str = "auto", limit: int | None = None) -> None:
+    def __init__(
+        self, module: Any, tokenizer: Any, device: str = "auto", options: Mapping[str, Any] | None = None
+    ) -> None:
+        """`options` are those that a pipeline hands its tokenizer, or None where there is no pipeline."""
         self.module = placed(module, device)
         # A fast tokenizer remembers how it was last told to truncate.
         self.tokenizer = copy.deepcopy(tokenizer)
-        self.limit = min(limit or tokenizer.model_max_length, _positions(module))
+        self.limit = _limit(module, tokenizer, options)
         """Tokens read of a text."""
         self._device = device_of(self.module)
         kind = "cpu" if self._device.type == "cpu" else "other"
         self._most, self._a_pass = MOST_TOKENS[kind], _A_PASS[kind]
-        self._pad = getattr(module.config, "pad_token_id", None)
+        self._pad = getattr(module.config.get_text_config(), "pad_token_id", None)
+        self._options = {name: value for name, value in (options or {}).items() if name not in _OWN_OPTIONS}
+        self._side = self._harmless_side()
+        """Where texts are padded to share a batch, or None if only texts of one length may share one."""
 
     def __call__(self, texts: Sequence[str]) -> Floats:
+        """Return the logits that each text gets when it is put to the network alone."""
+        tokens = self._tokens(texts, self.limit)
+        batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most)
+        return self._logits(tokens, batches, self._side)
+
+    def _logits(self, tokens: dict[str, list[Any]], batches: Sequence[Ints], side: Side | None) -> Floats:
         import torch
 
-        tokens = self._tokens(texts, self.limit)
-        logits = np.empty((len(texts), self.module.config.num_labels))
+        logits = np.empty((len(tokens["input_ids"]), self.module.config.num_labels))
         with borrowed(self.module), torch.no_grad():
-            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most):
-                logits[rows] = self.module(**self._padded(tokens, rows), return_dict=True).logits.float().cpu().numpy()
+            for rows in batches:
+                given = self._padded(tokens, rows, side)
+                logits[rows] = self.module(**given, return_dict=True).logits.float().cpu().numpy()
         return logits
+
+    def _harmless_side(self) -> Side | None:
+        """Return the side on which padding leaves the logits as they are, if there is one.
+
+        The tokenizer's own side does not tell. On the left, padding shifts GPT-2's positions, on the right it hides
+        XLNet's last token, and FNet mixes it into the text on either side.
+        """
+        import torch
+
+        if self._pad is None:
+            return None
+        tokens = self._tokens(_PROBES, self.limit)
+        rows = np.arange(len(_PROBES))
+        if len({len(ids) for ids in tokens["input_ids"]}) == 1:
+            return None
+        sides: list[Side] = ["right", "left"]
+        try:
+            alone = self._logits(tokens, np.split(rows, len(rows)), None)
+            errors = {side: np.abs(self._logits(tokens, [rows], side) - alone).max() for side in sides}
+        except (RuntimeError, ValueError, IndexError):
+            # Some networks refuse a text this short. The engine reports those that refuse the user's texts too.
+            return None
+        rounding = max(_ROUNDING, 4 * torch.finfo(self.module.dtype).eps) * np.abs(alone).max()
+        best = min(sides, key=errors.__getitem__)
+        return best if errors[best] <= rounding else None
 
     def lengths(self, texts: Sequence[str]) -> Ints:
         """In tokens; one over the limit for a text that is cut short."""
-        parts = (self._tokens(texts[start : start + 1000], self.limit + 1) for start in range(0, len(texts), 1000))
+        starts = range(0, len(texts), 1000)
+        parts = (self._tokens(texts[start : start + 1000], self.limit + 1, padding=False) for start in starts)
         return np.array([len(ids) for part in parts for ids in part["input_ids"]])
 
     def cost(self, texts: Sequence[str]) -> float:
@@ -96,17 +144,18 @@ class TextNetwork:
 
         tokens = self._tokens([text], self.limit, return_offsets_mapping=True, return_special_tokens_mask=True)
         spans, special = tokens.pop("offset_mapping")[0], tokens.pop("special_tokens_mask")[0]
-        layer, found = self.module.get_input_embeddings(), []
+        layer = self.module.get_input_embeddings()
+        found = []
         step = max(self._most // 2 // len(tokens["input_ids"][0]), 1) if self._pad is not None else 1
         with borrowed(self.module), torch.inference_mode(False), torch.enable_grad():
-            ids = self._padded(tokens, np.zeros(1, np.int64))["input_ids"]
+            ids = self._padded(tokens, np.zeros(1, np.int64), None)["input_ids"]
             kept = torch.tensor(special or [1], device=self._device).bool()
             start = layer(torch.where(kept, ids, self._blank)).detach()
             way = layer(ids).detach() - start
             for part in np.split(points, range(step, len(points), step)):
                 along = way.new_tensor(part)[:, None, None].repeat(1, way.shape[1], 1).requires_grad_()
-                with layer.register_forward_hook(lambda *_, along=along: start + along * way):
-                    given = self._padded(tokens, np.zeros(len(part), np.int64))
+                given = self._padded(tokens, np.zeros(len(part), np.int64), None)
+                with _embedding_replaced(self.module, lambda _, along=along: start + along * way):
                     logits = self.module(**given, return_dict=True).logits.float()
                 lone = logits.shape[1] == 1
                 chances = (torch.cat([0 * logits, logits], 1) if lone else logits).softmax(1)[:, wanted]
@@ -122,23 +171,22 @@ class TextNetwork:
         tokens = self._tokens(texts, self.limit, return_offsets_mapping=True)
         spans, found, seen = tokens.pop("offset_mapping"), {}, list[Any]()
 
-        def watch(layer: Any, given: Any, embedded: Any) -> Any:
+        def watch(embedded: Any) -> Any:
             seen.append(embedded.detach().requires_grad_())
             return seen[-1].clone()  # Some networks add their positions in place.
 
-        layer, left = self.module.get_input_embeddings(), self.tokenizer.padding_side == "left"
         with borrowed(self.module), torch.inference_mode(False), torch.enable_grad():
             # A backward pass keeps every layer's output, so it takes fewer tokens at a time.
             for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most // 2):
                 seen.clear()
-                given = self._padded(tokens, rows)
-                with layer.register_forward_hook(watch):
+                given = self._padded(tokens, rows, self._side)
+                with _embedding_replaced(self.module, watch):
                     logits = self.module(**given, return_dict=True).logits.float()
                 (block,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), seen[0])
                 block = block[:, : given["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
                 for row, values in zip(rows.tolist(), block, strict=True):
                     size = len(spans[row])
-                    own = values[len(values) - size :] if left else values[:size]
+                    own = values[len(values) - size :] if self._side == "left" else values[:size]
                     found[row] = Slopes(own, np.array(spans[row], np.int64).reshape(size, 2))
         return [found[row] for row in range(len(texts))]
 
@@ -165,26 +213,65 @@ class TextNetwork:
         return int(next(token for token in known if token is not None))
 
     def _tokens(self, texts: Sequence[str], limit: int, **more: bool) -> dict[str, list[Any]]:
-        tokens = dict(self.tokenizer(list(texts), truncation=True, max_length=limit, verbose=False, **more))
+        options = self._options | more
+        # A pipeline takes one text at a time, so only padding to a fixed length is part of how it reads them.
+        options["padding"] = "max_length" if options.get("padding") == "max_length" else False
+        tokens = dict(self.tokenizer(list(texts), truncation=True, max_length=limit, verbose=False, **options))
         # With no special tokens an empty text has none at all, and a network needs one.
         tokens["input_ids"] = [ids or [self._blank] for ids in tokens["input_ids"]]
         return tokens
 
     def _batches(self, lengths: Ints, most: int) -> list[Ints]:
-        """A model that knows no padding takes one at a time."""
-        return by_length(lengths, most if self._pad is not None else 1, self._a_pass)
+        """A decoder with no padding token refuses a batch, even of texts of one length."""
+        if self._side is None:
+            return by_equal_length(lengths, most if self._pad is not None else 1)
+        return by_length(lengths, most, self._a_pass)
 
-    def _padded(self, tokens: dict[str, list[Any]], rows: Ints) -> dict[str, Any]:
+    def _padded(self, tokens: dict[str, list[Any]], rows: Ints, side: Side | None) -> dict[str, Any]:
         import torch
 
         lengths = [len(tokens["input_ids"][row]) for row in rows]
-        shape, left = (len(rows), max(lengths)), self.tokenizer.padding_side == "left"
+        shape = (len(rows), max(lengths))
         blocks = {name: np.full(shape, (self._pad or 0) if name == "input_ids" else 0, np.int64) for name in tokens}
         for name, block in blocks.items():
             for line, row, length in zip(block, rows, lengths, strict=True):
-                own = 1 if name == "attention_mask" else tokens[name][row] or 0
-                line[slice(-length, None) if left else slice(length)] = own
+                own = tokens[name][row] or int(name == "attention_mask")
+                line[slice(-length, None) if side == "left" else slice(length)] = own
         return {name: torch.from_numpy(block).to(self._device) for name, block in blocks.items()}
+
+
+@contextmanager
+def _embedding_replaced(module: Any, change: Callable[..., Any]) -> Iterator[None]:
+    """Pass the text's embeddings through `change`, in the one forward pass that this is open for.
+
+    BART and T5 hold their table of embeddings in several layers, and GPT-2 looks up token types in it as well, so it
+    is the first look-up in any of them that counts.
+    """
+    table = module.get_input_embeddings().weight
+    changed = False
+
+    def hook(layer: Any, given: Any, embedded: Any) -> Any:
+        nonlocal changed
+        if changed:
+            return embedded
+        changed = True
+        # XLNet alone puts the axis of tokens before that of texts.
+        if module.config.model_type == "xlnet":
+            return change(embedded.transpose(0, 1)).transpose(0, 1)
+        return change(embedded)
+
+    with ExitStack() as hooks:
+        for layer in module.modules():
+            if getattr(layer, "weight", None) is table:
+                hooks.enter_context(layer.register_forward_hook(hook))
+        yield
+
+
+def _limit(module: Any, tokenizer: Any, options: Mapping[str, Any] | None) -> int:
+    """Return how many tokens are read. A pipeline that was not told to truncate reads all that the network can."""
+    if options is not None and not any(options.get(name) for name in ("truncation", "max_length", "padding")):
+        return _positions(module)
+    return int(min((options or {}).get("max_length") or tokenizer.model_max_length, _positions(module)))
 
 
 def _positions(module: Any) -> int:
