@@ -227,6 +227,10 @@ def replay(
     model_name: str | None = None,
     device: str = "auto",
     trust_pickle: bool = False,
+    pixel_range: Any = None,
+    pixel_mean: Any = None,
+    pixel_std: Any = None,
+    channel_order: str | None = None,
 ) -> Replay:
     """Puts an audit's counterexamples to a model again, with no data at hand. The keywords are those of `audit`."""
     from fourfold.remedies.replay.run import replay_record
@@ -234,7 +238,8 @@ def replay(
     record = storage.read_record(saved) if isinstance(saved := _saved(audit), Path) else saved
     loading = {"model": model, "model_name": model_name, "device": device, "trust_pickle": trust_pickle}
     reading = {"features": features, "classes": classes, "model_output": model_output}
-    return Replay(record, replay_record(record, loading | reading))
+    pixels = {"pixel_range": pixel_range, "pixel_mean": pixel_mean, "pixel_std": pixel_std}
+    return Replay(record, replay_record(record, loading | reading | pixels | {"channel_order": channel_order}))
 
 
 def _saved(audit: object) -> Record | Path:

@@ -228,7 +228,7 @@ def test_a_heavy_model_keeps_to_the_allowance_and_claims_only_what_was_tried(mon
     passes = []
     counted = nn.Sequential(Apply(lambda x: passes.append(len(x) * (3 if x.requires_grad else 1)) or x), model)
     monkeypatch.setitem(fourfold.check.ALLOWANCE, "quick", 400 * (36 * 27 * 6 + 2160))
-    run = attack(images, labels, counted, {"effort": "quick"})
+    run = attack(images, labels, counted, {"effort": "quick", "pixel_range": "0,1", "channel_order": "rgb"})
     assert sum(passes) - len(images) < 2 * 400  # nearly every image withstands every step, the costliest case
     assert found(run)[0]["n"] == found(run, "pgd")[0]["n"] < 25
     assert not found(run, "deepfool") and any("DeepFool tried none" in note for note in run["notes"])

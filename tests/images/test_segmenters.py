@@ -16,7 +16,8 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(4
 
 
 def segment(model, prompts=None, union=False):
-    segmenter = load_segmenter(model, False, Wanted(PIXELS.shape[:2], union=union))
+    loaded = load_segmenter(model, False, Wanted(PIXELS.shape[:2], union=union))
+    segmenter = loaded.taking(loaded.spec.default)
     shot = Shot(PIXELS / np.float32(255), None if prompts is None else np.array(prompts, float))
     return segmenter.adapter.score([shot])[0].unpack()
 

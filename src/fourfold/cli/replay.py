@@ -9,7 +9,10 @@ import typer
 from fourfold.cli import flags
 
 
-@flags.from_settings("model", "features", "classes", "model_output", "model_name", "device", "trust_pickle")
+@flags.from_settings(
+    *("model", "features", "classes", "model_output", "model_name", "device", "trust_pickle"),
+    *("pixel_range", "pixel_mean", "pixel_std", "channel_order"),
+)
 def replay(
     record: Annotated[Path, typer.Argument(metavar="AUDIT_JSON", help="A saved audit, or its folder.")],
     fail_on: Annotated[

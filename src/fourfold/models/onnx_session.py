@@ -53,7 +53,7 @@ def open_session(path: Path) -> Session:
             for entry in tensor.external_data:
                 if entry.key == "location":
                     _need_beside(path, entry.value)
-        session = _start(str(path))
+        session = start(str(path))
         # Names are decoded only when they are read.
         _ = [(end.name, end.shape) for end in (*session.get_inputs(), *session.get_outputs())]
     except InputError:
@@ -69,10 +69,10 @@ def as_recipe(part: Any) -> tuple[Any, ...]:
         return SimpleNamespace, (), {"name": part.name, "type": part.type, "shape": part.shape}
     # With all its weights, which a file may keep beside it.
     graph = part._model_bytes or need("onnx", "a cluster").load(part._model_path).SerializeToString()
-    return _start, (graph,)
+    return start, (graph,)
 
 
-def _start(graph: str | bytes) -> Any:
+def start(graph: str | bytes) -> Any:
     runtime = need("onnxruntime", "the model")
     runtime.disable_telemetry_events()
     options = runtime.SessionOptions()

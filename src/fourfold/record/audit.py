@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
+from fourfold.record.pixels import PixelFormat
 from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
 from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
@@ -119,6 +120,8 @@ class ModelRecord(Stored):
     """For a table, how the stored counterexamples are to be handed to a model."""
     threshold: float | None = None
     """On the positive class's probability, where --threshold or --top took the place of the model's decisions."""
+    pixels: PixelFormat | None = None
+    """What a model of images was handed, where an option or a test chose that. Stored images stay RGB from 0 to 1."""
     notes: list[str] = []
 
 

@@ -19,9 +19,13 @@ from fourfold.errors import InputError
 from fourfold.modalities.image import ImageCodec, ImageSpace, picture
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
+from fourfold.models.load import name_classes
 from fourfold.models.vision.classifier import load_classifier
 from fourfold.models.vision.loaded import Classifier
 from fourfold.record.evidence import Evidence, Gallery, Picture, Table
+from fourfold.record.pixels import PixelFormat
+from fourfold.runner.pixel_trials import image_trial
+from fourfold.runner.pixels import with_pixels
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model
 from fourfold.stats.arrays import Ints
@@ -62,12 +66,15 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     progress("Loading the model", 0)
     classifier = load_classifier(settings.model, settings.trust_pickle, settings.device)
     space, why = _space(settings, classifier, sizes)
-    adapter, found = classifier.adapt(space.shape), list[Counter[Shape]]()
+    sized = classifier.adapt(space.shape)
     if classifier.names and not settings.classes:
-        adapter, tables = _match_names(adapter, tables, classifier.names)
+        named, tables = _match_names(sized.adapter, tables, classifier.names)
+        sized = replace(sized, adapter=named)
+    found = list[Counter[Shape]]()
 
     def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
         inputs, kept, screened = [], [], []
+        found.clear()
         for table, rows in zip(opened, picks, strict=False):
             references, advance = table.references(rows), progress("Reading the images", len(rows))
             screened.append(screen(references, rows, table.source.reading.name, _read, advance, settings.redact))
@@ -75,10 +82,20 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
             kept.append(rows[screened[-1].good])
             found.append(screened[-1].sizes)
         warnings = [warning for each in screened for warning in each.warnings]
-        codec = ImageCodec(space, [opened[0].image], adapter.cost)
+        codec = ImageCodec(space, [opened[0].image], sized.adapter.cost)
         return Encoded(codec, space, inputs, kept, warnings=warnings, left_out=screened[0].left_out)
 
-    prepared = with_model(settings, tables, adapter, encoded, answer_train, progress)
+    def adapter_for(pixels: PixelFormat) -> Adapter:
+        return name_classes(sized.taking(pixels), settings.classes)
+
+    names_classes = bool(settings.classes) or sized.adapter.classes is not None
+    prepared = with_pixels(
+        settings,
+        sized.spec,
+        lambda pixels: with_model(settings, tables, sized.taking(pixels), encoded, answer_train, progress),
+        lambda prepared: image_trial(prepared, adapter_for, names_classes),
+        progress,
+    )
     every = sum(found, Counter[Shape]())
     if others := every.total() - every[space.shape]:
         prepared.notes.append(f"{others:,} of {every.total():,} images were resized to {_words(space.shape)}, {why}.")

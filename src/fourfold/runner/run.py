@@ -157,6 +157,7 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
         protected_inputs=[name for name in roles.protected if inputs.intersection(roles.columns_of(name))],
         frame=frame,
         threshold=model.threshold,
+        pixels=prepared.pixels,
         notes=list(adapter.notes),
     )
 

@@ -25,8 +25,10 @@ from fourfold.models.segmenters import Segmenter
 from fourfold.models.segmenters.load import Wanted, load_segmenter
 from fourfold.record.evidence import Evidence, Gallery
 from fourfold.runner.images import open_image_tables
+from fourfold.runner.pixel_trials import mask_trial
+from fourfold.runner.pixels import with_pixels
 from fourfold.runner.segment_classes import legend_of, name_classes
-from fourfold.runner.segment_scenes import Scenes, prompted, read_prompting, read_scenes
+from fourfold.runner.segment_scenes import Prompting, Scenes, prompted, read_prompting, read_scenes
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
@@ -43,8 +45,25 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     how, typical = read_prompting(settings.prompt, table.source), _typical(table, settings, progress)
     progress("Loading the model", 0)
     wanted = Wanted(typical, settings.prompt is not None, how.union, settings.model_output, settings.device)
-    segmenter = load_segmenter(settings.model, settings.trust_pickle, wanted)
+    loaded = load_segmenter(settings.model, settings.trust_pickle, wanted)
+    return with_pixels(
+        settings,
+        loaded.spec,
+        lambda pixels: _with_segmenter(settings, tables, table, how, typical, loaded.taking(pixels), progress),
+        lambda prepared: mask_trial(prepared, lambda pixels: loaded.taking(pixels).adapter),
+        progress,
+    )
 
+
+def _with_segmenter(
+    settings: Settings,
+    tables: Tables,
+    table: ImageTable,
+    how: Prompting,
+    typical: Shape,
+    segmenter: Segmenter,
+    progress: Progress,
+) -> Prepared:
     adapter, notes, about_model = segmenter.adapter, list[str](), list[str]()
     rows = pick(table.source, settings, adapter.cost)
     if len(rows) < table.source.height:
@@ -71,7 +90,8 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         raise InputError(
             "every mask is all background, so no IoU is defined; check --mask and --ignore-label"
             if space.has_truth
-            else "the model finds nothing in any image, so there is no mask to compare with; give true ones (--mask)"
+            else "the model finds nothing in any image, so there is no mask to compare with; give true ones (--mask), "
+            "and any normalization that it needs (--pixel-range, --pixel-mean, --pixel-std)"
         )
     bench = Bench(model, space, examples[useful], None, _grader(space, int((~useful).sum())))
     profile = _profile(space, bench.examples, settings.seed)

@@ -27,6 +27,7 @@ from fourfold.models.load import load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.policy.load import load_policy
+from fourfold.record.pixels import PixelFormat
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.runner.arrays import training_on_arrays
@@ -77,6 +78,8 @@ class Prepared:
     left_out: Sequence[LeftOut] = ()
     premises: Sequence[Premise] = ()
     """Those about the model. The dataset holds those about the table."""
+    pixels: PixelFormat | None = None
+    """What a model of images was handed, where that is not what it would be by default."""
 
 
 def open_tables(settings: Settings, opener: Callable[..., Source] = open_source) -> Tables:

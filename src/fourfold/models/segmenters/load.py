@@ -4,7 +4,8 @@ import inspect
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,9 @@ from fourfold.models.torch_module import borrowed, forward
 from fourfold.models.vision.layout import read_layout
 from fourfold.models.vision.network import fitted, guess_cost
 from fourfold.models.vision.onnx import onnx_classifier
+from fourfold.models.vision.pixels import PixelSpec, fed
+from fourfold.models.vision.stem import measure_stem, torch_stem
+from fourfold.record.pixels import PixelFormat
 
 _BLACK_BOX = 4e9
 """The most that a function is taken to cost. A guess must not leave a cheap one too few images for a verdict."""
@@ -40,37 +44,55 @@ class Wanted:
     device: str = "auto"
 
 
-def load_segmenter(model: object, trust_pickle: bool, wanted: Wanted) -> Segmenter:
+class LoadedSegmenter(NamedTuple):
+    """A segmenter that waits to learn the format of its pixels."""
+
+    spec: PixelSpec
+    taking: Callable[[PixelFormat], Segmenter]
+    """Returns one that takes RGB from 0 to 1, hands the model this format, and has read no answer yet."""
+
+
+def load_segmenter(model: object, trust_pickle: bool, wanted: Wanted) -> LoadedSegmenter:
     if is_address(model):
         raise InputError("images cannot be sent to an address; give a Python function that calls the service")
     found = (find_pretrained if is_pretrained(model) else find_model)(model, trust_pickle)
-    segmenter = _segmenter(found.model, wanted)
-    if wanted.prompted and not segmenter.prompted:
-        raise InputError("--prompt is for SAM, SAM 2, or a function of images and prompts; leave it out")
-    return replace(segmenter, adapter=replace(found.stamp(segmenter.adapter), output="mask"))
+    loaded = _segmenter(found.model, wanted)
+
+    def taking(pixels: PixelFormat) -> Segmenter:
+        segmenter = loaded.taking(pixels)
+        if wanted.prompted and not segmenter.prompted:
+            raise InputError("--prompt is for SAM, SAM 2, or a function of images and prompts; leave it out")
+        return replace(segmenter, adapter=replace(found.stamp(segmenter.adapter), output="mask"))
+
+    return LoadedSegmenter(loaded.spec, taking)
 
 
-def _segmenter(model: Any, wanted: Wanted) -> Segmenter:
-    reader, name = Reader(wanted.output), type(model).__name__
+def _segmenter(model: Any, wanted: Wanted) -> LoadedSegmenter:
+    reader = Reader(wanted.output)
     if _is(model, "onnxruntime", "InferenceSession") or isinstance(model, Session):
         return _onnx(model if isinstance(model, Session) else Session(model), wanted.shape, reader)
     if not _is(model, "torch.nn", "Module"):
         adapter = replace(adapt_function(model), decide=None, features=None, cost=_guess(wanted.shape))
+        spec = PixelSpec(source="contract")
         if _takes_prompts(adapter.score, wanted):
-            return _prompted(adapter, adapter.score, reader, wanted.union)
-        return _semantic(adapter, reader)
+            return _prompted(adapter, spec, adapter.score, reader, wanted.union)
+        return _semantic(adapter, spec, reader)
 
-    module, reader.usually_first = placed(model, wanted.device), True
+    module = placed(model, wanted.device)
+    reader.usually_first = True
     if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
         if model.config.model_type in SAMS:
-            return Segmenter(adapt_sam(module, preprocessing(model), wanted.union), Reader(classes=2), prompted=True)
-        return _semantic(semantic_network(module, wanted.shape), Reader(wanted.output, channels_first=True))
+            sam = adapt_sam(module, preprocessing(model), wanted.union)
+            return LoadedSegmenter(PixelSpec(source="processor"), lambda _: Segmenter(sam, Reader(classes=2), True))
+        return _semantic(*semantic_network(module, wanted.shape), Reader(wanted.output, channels_first=True))
+    name = type(model).__name__
     kind = f"PyTorch module ({name})"
     if _takes_prompts(module.forward, wanted):
         adapter = Adapter(name, kind, module, native=model, cost=_guess(wanted.shape))
-        return _prompted(adapter, lambda block, prompts: _prompt_module(module, block, prompts), reader, wanted.union)
+        return _prompted(adapter, PixelSpec(), partial(_prompt_module, module), reader, wanted.union)
     network = fitted(module, wanted.shape, _forward)
-    return _semantic(Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape)), reader)
+    adapter = Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape))
+    return _semantic(adapter, measure_stem(partial(torch_stem, network), wanted.shape), reader)
 
 
 def _is(model: Any, module: str, name: str) -> bool:
@@ -94,25 +116,37 @@ def _takes_prompts(function: Any, wanted: Wanted) -> bool:
     return accepts(2) and (wanted.prompted or not accepts(1))
 
 
-def _stacked(shots: list[Shot]) -> Pixels:
-    return np.stack([shot.pixels for shot in shots])
+def _semantic(adapter: Adapter, spec: PixelSpec, reader: Reader, size: Shape | None = None) -> LoadedSegmenter:
+    """`size` is the one size that the model takes, if it has one."""
+
+    def taking(pixels: PixelFormat) -> Segmenter:
+        converting = fed(adapter, pixels)
+        fresh = replace(reader)
+
+        def segment(shots: list[Shot]) -> list[Any]:
+            shape = shots[0].pixels.shape[:2]
+            block = np.stack([resized(shot.pixels, size or shape) for shot in shots])
+            return fresh.semantic(converting.score(block), len(block), shape)
+
+        return Segmenter(replace(converting, score=by_shape(segment)), fresh)
+
+    return LoadedSegmenter(spec, taking)
 
 
-def _semantic(adapter: Adapter, reader: Reader) -> Segmenter:
-    def segment(shots: list[Shot]) -> list[Any]:
-        block = _stacked(shots)
-        return reader.semantic(adapter.score(block), len(block), block.shape[1:3])
+def _prompted(
+    adapter: Adapter, spec: PixelSpec, call: Callable[..., Any], reader: Reader, union: bool
+) -> LoadedSegmenter:
+    def taking(pixels: PixelFormat) -> Segmenter:
+        fresh = replace(reader)
 
-    return Segmenter(replace(adapter, score=by_shape(segment)), reader)
+        def segment(shots: list[Shot]) -> list[Any]:
+            block = pixels.apply(np.stack([shot.pixels for shot in shots]))
+            raw = call(block, [np.array(shot.prompts) for shot in shots])
+            return fresh.prompted(raw, len(block), block.shape[1:3], union)
 
+        return Segmenter(replace(fed(adapter, pixels), score=by_shape(segment)), fresh, prompted=True)
 
-def _prompted(adapter: Adapter, call: Callable[..., Any], reader: Reader, union: bool) -> Segmenter:
-    def segment(shots: list[Shot]) -> list[Any]:
-        block = _stacked(shots)
-        raw = call(block, [np.array(shot.prompts) for shot in shots])
-        return reader.prompted(raw, len(block), block.shape[1:3], union)
-
-    return Segmenter(replace(adapter, score=by_shape(segment)), reader, prompted=True)
+    return LoadedSegmenter(spec, taking)
 
 
 def _forward(module: Any, given: Any) -> Any:
@@ -131,12 +165,13 @@ def _prompt_module(module: Any, block: Pixels, prompts: list[Any]) -> Any:
         return module(tensor(block).permute(0, 3, 1, 2).contiguous(), [tensor(own) for own in prompts])
 
 
-def _onnx(session: Session, shape: Shape, reader: Reader) -> Segmenter:
+def _onnx(session: Session, shape: Shape, reader: Reader) -> LoadedSegmenter:
     graph = onnx_classifier(session)
-    adapter, fixed = replace(graph.adapt(shape), cost=_guess(graph.shape or shape)), graph.shape
+    fixed = graph.shape
+    sized = graph.adapt(fixed or shape)
+    adapter = replace(sized.adapter, cost=_guess(fixed or shape))
     reader.usually_first = read_layout(session.runtime.get_inputs()[0].shape, "ONNX model").first
     if fixed:
         note = f"It takes {fixed[1]} × {fixed[0]} pixels, and its masks were brought to each image's size."
-        adapter = adapter.after(lambda block: np.stack([resized(image, fixed) for image in block]))
         adapter = replace(adapter, notes=[*adapter.notes, note])
-    return _semantic(adapter, reader)
+    return _semantic(adapter, sized.spec, reader, fixed)

@@ -9,6 +9,7 @@ from fourfold.models.hugging_face import open_model
 from fourfold.models.load import Found
 from fourfold.models.segmenters.sam import SAMS, normalised, stretched
 from fourfold.models.vision.network import Network, channels_first
+from fourfold.models.vision.pixels import IMAGENET, PixelSpec
 
 
 def find_pretrained(model: Any, trust_pickle: bool) -> Found:
@@ -33,7 +34,7 @@ def _saved_settings(place: str, local_files_only: bool = False) -> dict[str, Any
         return {}
 
 
-def semantic_network(module: Any, shape: Shape) -> Adapter:
+def semantic_network(module: Any, shape: Shape) -> tuple[Adapter, PixelSpec]:
     """The image is never cropped, as some processors would: the mask must cover all of it."""
     how, name = preprocessing(module), type(module).__name__
     if not name.endswith("ForSemanticSegmentation") and type(module).__module__.startswith("transformers."):
@@ -46,12 +47,10 @@ def semantic_network(module: Any, shape: Shape) -> Adapter:
         images = channels_first(block)
         images = stretched(images, size) if size else images
         images = images if how.get("do_rescale", True) else images * 255
-        images = normalised(images, how) if how.get("do_normalize", not flips) else images
+        images = normalised(images, how) if how and how.get("do_normalize", not flips) else images
         return images.flip(1) if flips else images
 
-    notes = (
-        [] if how else ["It came with no preprocessing, so it was given whole images with ImageNet's normalisation."]
-    )
+    notes = [] if how else ["It came with no preprocessing, so it was given whole images."]
     if how.get("do_reduce_labels") or how.get("reduce_labels"):
         notes.append("It was trained without a background, so its class numbers are one less than its data set's.")
     names, network = module.config.id2label or {}, Network(module, feed)
@@ -62,7 +61,7 @@ def semantic_network(module: Any, shape: Shape) -> Adapter:
         raise
     except Exception as error:
         raise InputError(f"the {name} raised {brief(error)}; if it takes another size, set --image-size") from error
-    return Adapter(
+    adapter = Adapter(
         module.name_or_path or name,
         f"Hugging Face model ({name})",
         network.score,
@@ -71,6 +70,7 @@ def semantic_network(module: Any, shape: Shape) -> Adapter:
         cost=cost,
         notes=notes,
     )
+    return adapter, PixelSpec(source="processor") if how else PixelSpec(IMAGENET)
 
 
 def _size(size: Any) -> Shape | None:

@@ -12,15 +12,16 @@ import numpy as np
 from fourfold.models.adapter import Adapter
 from fourfold.models.segmenters import Shot, by_shape
 from fourfold.models.torch_module import borrowed
+from fourfold.models.vision.pixels import IMAGENET
 
 SAMS = {"sam": "SamModel", "sam2": "Sam2Model", "sam2_video": "Sam2Model"}
 """By the kind that a config names, the class that segments single images."""
-IMAGENET = {"image_mean": (0.485, 0.456, 0.406), "image_std": (0.229, 0.224, 0.225)}
+_USUAL = {"image_mean": IMAGENET.mean, "image_std": IMAGENET.std}
 _PROMPTS_AT_ONCE = 8
 
 
 def normalised(images: Any, how: Mapping[str, Any]) -> Any:
-    mean, deviation = (images.new_tensor(how.get(key) or usual).reshape(-1, 1, 1) for key, usual in IMAGENET.items())
+    mean, deviation = (images.new_tensor(how.get(key) or usual).reshape(-1, 1, 1) for key, usual in _USUAL.items())
     return (images - mean) / deviation
 
 

@@ -2,23 +2,26 @@
 
 import sys
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from fourfold.data.images import Shape
 from fourfold.errors import InputError
-from fourfold.models.adapter import Adapter
 from fourfold.models.device import placed
 from fourfold.models.function import adapt_function
-from fourfold.models.hugging_face import is_pretrained
+from fourfold.models.hugging_face import head_output, is_pretrained
 from fourfold.models.load import find_model, is_address
 from fourfold.models.onnx_session import Session
 from fourfold.models.vision.hugging_face import find_pretrained, pretrained_classifier
 from fourfold.models.vision.keras import keras_classifier
-from fourfold.models.vision.loaded import Classifier, adapt_network
+from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
 from fourfold.models.vision.network import GREY, LUMA, blank, fitted, grey, guess_cost
 from fourfold.models.vision.onnx import onnx_classifier
+from fourfold.models.vision.pixels import PixelSpec
+from fourfold.models.vision.stem import measure_stem, torch_stem
+from fourfold.record.audit import Output
 
 
 def load_classifier(model: object, trust_pickle: bool = False, device: str = "auto") -> Classifier:
@@ -30,9 +33,11 @@ def load_classifier(model: object, trust_pickle: bool = False, device: str = "au
         found, processor = find_model(model, trust_pickle), None
     classifier = _classifier(found.model, processor, device)
 
-    def adapt(shape: Shape) -> Adapter:
-        adapter = found.stamp(classifier.adapt(shape))
-        return replace(adapter, sibling=lambda other: _classifier(other, processor, device).adapt(shape))
+    def adapt(shape: Shape) -> SizedClassifier:
+        sized = classifier.adapt(shape)
+        return SizedClassifier(
+            found.stamp(sized.adapter), sized.spec, lambda other: _classifier(other, processor, device).adapt(shape)
+        )
 
     return replace(classifier, adapt=adapt)
 
@@ -41,9 +46,9 @@ def _classifier(model: Any, processor: Any, device: str) -> Classifier:
     if _is(model, "keras", "Model"):
         return keras_classifier(model)
     if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
-        return pretrained_classifier(model, processor, device)
+        return pretrained_classifier(model, processor, device, _head(model))
     if _is(model, "transformers.pipelines.base", "Pipeline"):
-        return pretrained_classifier(model.model, model.image_processor, device)
+        return pretrained_classifier(model.model, model.image_processor, device, _head(model))
     if _is(model, "torch.nn", "Module"):
         return Classifier(lambda shape: _adapt_module(model, shape, device))
     if isinstance(model, Session) or _is(model, "onnxruntime", "InferenceSession"):
@@ -51,12 +56,16 @@ def _classifier(model: Any, processor: Any, device: str) -> Classifier:
     return Classifier(lambda shape: _adapt_function(model, shape))
 
 
+def _head(classifier: Any) -> Output:
+    return head_output(classifier, "an image", "an RGB array")
+
+
 def _is(model: Any, module: str, name: str) -> bool:
     """A model can only be a library's if that has been imported, which takes seconds."""
     return isinstance(model, getattr(sys.modules.get(module), name, ()))
 
 
-def _adapt_module(module: Any, shape: Shape, device: str) -> Adapter:
+def _adapt_module(module: Any, shape: Shape, device: str) -> SizedClassifier:
     import torch
 
     name = getattr(module, "original_name", type(module).__name__)
@@ -69,15 +78,16 @@ def _adapt_module(module: Any, shape: Shape, device: str) -> Adapter:
             "or if these are masks add --task segmentation"
         )
     notes = [GREY] if network.feed is grey else []
-    return adapt_network(network, shape, name, f"PyTorch module ({name})", native=module, notes=notes)
+    adapter = adapt_network(network, shape, name, f"PyTorch module ({name})", native=module, notes=notes)
+    return SizedClassifier(adapter, measure_stem(partial(torch_stem, network), shape))
 
 
-def _adapt_function(model: Any, shape: Shape) -> Adapter:
+def _adapt_function(model: Any, shape: Shape) -> SizedClassifier:
     adapter = replace(adapt_function(model), features=None, cost=guess_cost(shape))
     width, pixels = getattr(model, "n_features_in_", None), shape[0] * shape[1]
     if width not in (pixels, 3 * pixels):
-        return adapter
+        return SizedClassifier(adapter, PixelSpec(source="contract"))
     what = "brightness" if width == pixels else "red, green and blue"
-    note = f"It takes {width:,} numbers, so it was given each pixel's {what} from 0 to 1, row by row."
+    note = f"It takes {width:,} numbers, so it was given each pixel's {what}, row by row."
     flat = adapter.after(lambda block: (block @ np.array(LUMA) if width == pixels else block).reshape(len(block), -1))
-    return replace(flat, notes=[note])
+    return SizedClassifier(replace(flat, notes=[note]), PixelSpec())

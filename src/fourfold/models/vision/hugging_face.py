@@ -5,15 +5,19 @@ from dataclasses import replace
 from typing import Any
 
 from fourfold.data.images import Shape
-from fourfold.models.adapter import Adapter
 from fourfold.models.device import choose_device, placed
 from fourfold.models.hugging_face import open_model
 from fourfold.models.load import Found
-from fourfold.models.vision.loaded import Classifier, adapt_network
+from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
 from fourfold.models.vision.network import Network, fitted
+from fourfold.models.vision.pixels import PixelSpec
 from fourfold.models.vision.processor import imitate, process, working_size
+from fourfold.record.audit import Output
 
 _KIND = "Hugging Face image classifier"
+_NO_PROCESSOR = "No image processor was found for it."
+_IMITATED = "Its own resizing and normalisation count as part of it, so changes are measured in pixels."
+_NO_GRADIENTS = "Its image processor does more than resize, crop and normalise, so it was audited without gradients."
 
 
 def find_pretrained(given: Any, trust_pickle: bool, device: str) -> tuple[Found, Any]:
@@ -32,25 +36,25 @@ def _processor(place: str, **more: Any) -> Any:
     return load(place, trust_remote_code=False, **more)
 
 
-def pretrained_classifier(model: Any, processor: Any, device: str) -> Classifier:
+def pretrained_classifier(model: Any, processor: Any, device: str, output: Output) -> Classifier:
     """Without a processor, the one saved where the model came from."""
     if processor is None and model.name_or_path:
         with suppress(OSError, ValueError):
             processor = _processor(model.name_or_path, local_files_only=True)
     name, names = type(model).__name__, tuple(label for _, label in sorted(model.config.id2label.items()))
-    output = "logit" if len(names) > 1 else None
 
-    def adapt(shape: Shape) -> Adapter:
-        module, about = placed(model, device), {"native": model, "output": output}
+    def adapt(shape: Shape) -> SizedClassifier:
+        module = placed(model, device)
+        about = {"native": model, "output": output}
         if processor is None:
-            note = "No image processor was found for it, so it was given pixels from 0 to 1 as they are."
-            return adapt_network(fitted(module, shape), shape, name, _KIND, notes=[note], **about)
+            adapter = adapt_network(fitted(module, shape), shape, name, _KIND, notes=[_NO_PROCESSOR], **about)
+            return SizedClassifier(adapter, PixelSpec())
         if (preprocess := imitate(processor, shape)) is not None:
-            note = "Its own resizing and normalisation count as part of it, so changes are measured in pixels."
-            return adapt_network(Network(module, preprocess), shape, name, _KIND, notes=[note], **about)
-        network = Network(module, lambda block: block.new_tensor(process(processor, block.cpu().numpy())))
-        note = "Its image processor does more than resize, crop and normalise, so it was audited without gradients."
-        return replace(adapt_network(network, shape, name, _KIND, notes=[note], **about), gradient=None)
+            adapter = adapt_network(Network(module, preprocess), shape, name, _KIND, notes=[_IMITATED], **about)
+        else:
+            network = Network(module, lambda block: block.new_tensor(process(processor, block.cpu().numpy())))
+            adapter = replace(adapt_network(network, shape, name, _KIND, notes=[_NO_GRADIENTS], **about), gradient=None)
+        return SizedClassifier(adapter, PixelSpec(source="processor"))
 
     shape, crops = working_size(processor)
     return Classifier(adapt, shape, resizes=True, crops=crops, names=names if len(names) > 1 else ())

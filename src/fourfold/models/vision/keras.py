@@ -2,14 +2,14 @@
 
 from typing import Any
 
-import numpy as np
-
 from fourfold.data.images import Shape
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.vision.layout import Layout, read_layout
-from fourfold.models.vision.loaded import Classifier, adapt_network
+from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
 from fourfold.models.vision.network import Network, guess_cost
+from fourfold.models.vision.pixels import BYTES, PixelSpec
+from fourfold.models.vision.stem import keras_stem, measure_stem
 
 
 def keras_classifier(model: Any) -> Classifier:
@@ -21,33 +21,24 @@ def keras_classifier(model: Any) -> Classifier:
     if inputs and len(inputs) > 1:
         raise InputError(f"the Keras model has {len(inputs)} inputs; give a function of an RGB array that runs it")
     layout = read_layout(inputs[0].shape, "Keras model") if inputs else Layout(None, 3, first=False)
-    white, backend = 255 if _rescales(model) else 1, keras.backend.backend()
-    notes = [*layout.notes, f"It was given pixels from 0 to {white}{', since it rescales them' * (white > 1)}."]
+    backend = keras.backend.backend()
 
-    def feed(block: Any) -> Any:
-        return layout.arrange(block) * white
-
-    def adapt(shape: Shape) -> Adapter:
+    def adapt(shape: Shape) -> SizedClassifier:
         if backend == "torch":
-            network = Network(model, feed, lambda own, given: own(given, training=False))
-            return adapt_network(network, shape, model.name, "Keras model", native=model, notes=notes)
-        return Adapter(
-            model.name,
-            "Keras model",
-            lambda block: model.predict_on_batch(feed(block)),
-            native=model,
-            cost=guess_cost(shape, model.count_params()),
-            notes=[*notes, f"Keras runs on {backend}, which gives no gradients here; set KERAS_BACKEND=torch."],
-        )
+            network = Network(model, layout.arrange, lambda own, given: own(given, training=False))
+            adapter = adapt_network(network, shape, model.name, "Keras model", native=model, notes=layout.notes)
+        else:
+            no_gradients = f"Keras runs on {backend}, which gives no gradients here; set KERAS_BACKEND=torch."
+            adapter = Adapter(
+                model.name,
+                "Keras model",
+                lambda block: model.predict_on_batch(layout.arrange(block)),
+                native=model,
+                cost=guess_cost(shape, model.count_params()),
+                notes=[*layout.notes, no_gradients],
+            )
+        if inputs and inputs[0].dtype == "uint8":
+            return SizedClassifier(adapter, PixelSpec(BYTES, "dtype"))
+        return SizedClassifier(adapter, measure_stem(lambda block: keras_stem(model, layout.arrange(block)), shape))
 
     return Classifier(adapt, layout.shape)
-
-
-def _rescales(model: Any) -> bool:
-    """Keras's habit is to take bytes and to divide them in a layer."""
-    for layer in getattr(model, "layers", ()):
-        if (type(layer).__name__ == "Rescaling" and np.max(layer.scale) < 0.01) or _rescales(layer):
-            return True
-        if type(layer).__name__.startswith(("Conv", "Dense")):
-            break
-    return False

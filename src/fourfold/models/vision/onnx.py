@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from fourfold.data.images import Pixels, Shape
-from fourfold.data.images.decode import as_bytes
 from fourfold.errors import InputError, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.onnx_session import Session
 from fourfold.models.vision.layout import read_layout
-from fourfold.models.vision.loaded import Classifier
+from fourfold.models.vision.loaded import Classifier, SizedClassifier
 from fourfold.models.vision.network import guess_cost
+from fourfold.models.vision.pixels import BYTES, PixelSpec
+from fourfold.models.vision.stem import measure_stem, onnx_stem
 
 _TYPES = {
     "tensor(float)": "float32",
@@ -35,19 +36,21 @@ def onnx_classifier(session: Session) -> Classifier:
             f"cannot tell which of the ONNX model's outputs, {listing(outputs)}, is its answer; export one"
         )
     layout, dtype = read_layout(inputs[0].shape, "ONNX model"), _TYPES[inputs[0].type]
-    given = (
-        "bytes from 0 to 255" if dtype == "uint8" else "floats from 0 to 1, so any normalisation must be in the graph"
-    )
+
+    def feed(block: Pixels) -> Any:
+        arranged = layout.arrange(block)
+        return np.ascontiguousarray(np.rint(arranged).clip(0, 255) if dtype == "uint8" else arranged, dtype)
 
     def score(block: Pixels) -> Any:
-        arranged = layout.arrange(block)
-        fed = np.ascontiguousarray(as_bytes(arranged) if dtype == "uint8" else arranged, dtype)
-        scores = session.run(outputs[0], {inputs[0].name: fed})
+        scores = session.run(outputs[0], {inputs[0].name: feed(block)})
         # A network that ends in pooling keeps two axes of one pixel.
         return scores[..., 0, 0] if np.shape(scores)[2:] == (1, 1) else scores
 
-    def adapt(shape: Shape) -> Adapter:
-        notes = [f"It was given {given}.", *layout.notes]
-        return Adapter("ONNX model", "ONNX model", score, native=session.runtime, cost=guess_cost(shape), notes=notes)
+    def adapt(shape: Shape) -> SizedClassifier:
+        name = "ONNX model"
+        adapter = Adapter(name, name, score, native=session.runtime, cost=guess_cost(shape), notes=layout.notes)
+        if dtype == "uint8":
+            return SizedClassifier(adapter, PixelSpec(BYTES, "dtype"))
+        return SizedClassifier(adapter, measure_stem(lambda block: onnx_stem(session, feed(block)), shape))
 
     return Classifier(adapt, layout.shape)

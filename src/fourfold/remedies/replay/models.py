@@ -84,6 +84,7 @@ def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: In
     from fourfold.models.vision.classifier import load_classifier
     from fourfold.robustness.image.store import decode
     from fourfold.runner.images import spelled_like
+    from fourfold.runner.pixels import starting_format
 
     images = [decode(uri) for uri in _lone(audited, inputs)]
     if len({image.shape for image in images}) > 1 or images[0].shape[2:] != (3,) or images[0].dtype != np.float32:
@@ -94,7 +95,11 @@ def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: In
             f"the model takes images of {own[1]} × {own[0]}, and the record holds images of {shape[1]} × {shape[0]}; "
             "resizing would undo the attacks, so audit this model afresh"
         )
-    adapter = classifier.adapt(shape)
+    sized = classifier.adapt(shape)
+    pixels = audited.pixels
+    if pixels is not None and not (audited.sha256 and audited.sha256 == sized.adapter.sha256):
+        pixels = sized.spec.inherit(pixels, same_kind=audited.kind == sized.adapter.kind)
+    adapter = sized.taking(starting_format(settings, sized.spec, pixels))
     if classifier.names and not settings.classes:
         adapter = replace(adapter, classes=spelled_like(record.outcome.classes, classifier.names))
     return adapter, ImageCodec(ImageSpace(shape), audited.features, adapter.cost), np.stack(images)

@@ -1,0 +1,48 @@
+"""What a model shows of the pixels that it takes, and handing it those.
+
+The conversion counts as part of the model, so checks and their budgets stay in pixels from 0 to 1.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from fourfold.data.images import Pixels
+from fourfold.models.adapter import Adapter
+from fourfold.record.pixels import PixelFormat
+
+UNIT = PixelFormat()
+BYTES = PixelFormat(white=255)
+SYMMETRIC = PixelFormat(black=-1)
+IMAGENET = PixelFormat(mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225))
+CAFFE = PixelFormat(white=255, mean=(123.68, 116.779, 103.939), order="bgr")
+
+
+@dataclass(frozen=True)
+class PixelSpec:
+    """The format that a model is fed in unless something says otherwise, and where that comes from."""
+
+    default: PixelFormat = UNIT
+    source: Literal["guess", "graph", "dtype", "processor", "contract"] = "guess"
+    """The graph scales its own input, the input's type is bytes, an image processor prepares it, or it is a function,
+    which is written for the pixels that the manual promises."""
+
+    def inherit(self, audited: PixelFormat, same_kind: bool) -> PixelFormat:
+        """Return the format for a model that stands in for one audited in that format, such as a retrained copy."""
+        if self.source == "processor" or (self.source == "contract" and not same_kind):
+            return self.default
+        return self.default.in_order(audited.order) if self.source in ("graph", "dtype") else audited
+
+
+def fed(adapter: Adapter, pixels: PixelFormat) -> Adapter:
+    """Return the adapter of a model that takes this format, as one that takes RGB from 0 to 1."""
+    if pixels == UNIT:
+        return adapter
+    converted = replace(adapter.after(pixels.apply), notes=[*adapter.notes, f"It was given {pixels.describe()}."])
+    if (inner := adapter.gradient) is None:
+        return converted
+
+    def gradient(block: Pixels, weigh: Callable[[Any], Any], **options: bool) -> Any:
+        return pixels.pull_back(inner(pixels.apply(block), weigh, **options))
+
+    return replace(converted, gradient=gradient)
