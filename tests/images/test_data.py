@@ -58,7 +58,7 @@ def test_every_form_of_array_gives_the_same_pixels(bench, swatches, convert):
         (np.zeros((5, 3, 8, 3)), "first or last"),
         (np.zeros((5, 8, 8, 7)), "1, 3 or 4 channels"),
         (np.zeros((5, 2, 8, 8, 3)), "shape"),
-        (np.full((5, 8, 8), -1.5), "normalisation inside the model"),
+        (np.full((5, 8, 8), -1.5), "say how with --pixel-mean"),
         (np.zeros((0, 8, 8)), "no rows"),
         (np.full((5, 8, 8), np.nan), "not numbers"),
         ({"a": np.zeros((5, 8, 8)), "b": np.zeros((5, 8, 8))}, "--image"),

@@ -93,6 +93,8 @@ class Subject:
     """Masks or texts are graded against true ones, and not against the model's own clean answers."""
     one_row_each: "Subject | None" = None
     """Where rows come several to a person, the same subject with one random row of each person."""
+    image_digest: Callable[[Any], str | None] | None = None
+    """From a cell of the column of images to what is the same for copies of its image; None if that is unreadable."""
 
     @property
     def has_scores(self) -> bool:

@@ -3,7 +3,7 @@
 Whatever is given as values becomes a column beside the data, so that the settings only ever name columns.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sized
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Sized
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fourfold.data.held import HeldTable, hold, is_torch_data, torch_items
+from fourfold.data.held import HeldTable, hold
+from fourfold.data.images.datasets import image_columns, is_image_dataset
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
 from fourfold.runner.modality import IMAGE_SUFFIXES, holds_images
@@ -19,6 +20,7 @@ from fourfold.runner.pairing import Rows, columns_in
 from fourfold.runner.settings import split
 
 _ROLES = ("label", "decision", "score", "weight", "person", "text")
+_IMAGE_ROLES = ("image", "label", "mask")
 _LISTS = ("protected", "features", "categorical")
 _BY_COLUMN = ("reference", "bins")
 _MAX_NAMES = 50
@@ -30,6 +32,8 @@ def name_columns(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     options = dict(options)
     data, parts = _unpacked(data, "data")
     options |= {name: values for name, values in parts.items() if options.get(name) is None}
+    if is_image_dataset(data) or is_image_dataset(options.get("train")):
+        return _with_image_datasets(data, options)
     if _is_of_images(data, options):
         return _with_images(data, options)
     names = None if options.get("columns") is None else _as_list(options["columns"])
@@ -184,14 +188,8 @@ class _Table:
         if self.held is None or not self.held.class_names:
             return settings
         if names := self.held.class_names.get(str(settings.get("label") or settings.get("decision"))):
-            codes = {key(name): code for code, name in enumerate(names)}
             present = self.held.column(settings.get("label") or settings["decision"]).dropna().unique()
-            given = {codes.get(key(value), value): name for value, name in (settings.get("class_names") or {}).items()}
-            settings["class_names"] = {int(code): names[code] for code in present} | given
-            if settings.get("positive") is not None:
-                settings["positive"] = codes.get(key(settings["positive"]), settings["positive"])
-            if settings.get("favorable") is not None:
-                settings["favorable"] = [codes.get(key(value), value) for value in _as_list(settings["favorable"])]
+            settings = _naming_classes(settings, names, present)
         self.name_groups(settings)
         return settings
 
@@ -256,12 +254,6 @@ def _is_of_images(data: Any, options: Mapping[str, Any]) -> bool:
         return True
     if isinstance(data, list) and data and isinstance(data[0], str | PathLike):
         return str(data[0]).lower().endswith(IMAGE_SUFFIXES)
-    if isinstance(features := getattr(data, "features", None), Mapping):
-        return any(type(kind).__name__ == "Image" for kind in features.values())
-    if is_torch_data(data):
-        first = next(iter(torch_items(data)), None)
-        parts = first.values() if isinstance(first, Mapping) else first if isinstance(first, tuple | list) else [first]
-        return any(holds_images([part]) for part in parts)
     return holds_images(data)
 
 
@@ -284,6 +276,40 @@ def _with_images(images: Any, options: dict[str, Any]) -> dict[str, Any]:
         raise InputError("the training images need their labels too; write train=(images, labels)")
     beside = table.held.beside if table.held else {}
     return settings | {"data": {"image": images, **beside}, "train": train, "image": "image"}
+
+
+def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings with each torch or Hugging Face data set of images as a dict of columns."""
+    image, label, mask = (own if isinstance(own := options.get(role), str) else None for role in _IMAGE_ROLES)
+    train = options.get("train")
+    if is_image_dataset(train):
+        train = image_columns(train, "the training data", image, label, mask).columns
+    if not is_image_dataset(data):
+        return _with_images(data, options | {"train": train})
+    read = image_columns(data, "the data", image, label, mask)
+    if options.get("label") is None and mask is None and options.get("task") != "segmentation":
+        options["label"] = read.label
+    if read.class_names and read.label is not None and isinstance(options.get("label"), str):
+        present = set(read.columns.get(read.label, ())) & set(range(len(read.class_names)))
+        options = _naming_classes(options, read.class_names, present)
+    frame = pd.DataFrame(index=range(len(next(iter(read.columns.values())))), columns=list(read.columns))
+    table = _Table(HeldTable(frame, "the images"), data, "the data")
+    settings = table.take_roles(options)
+    if isinstance(train, tuple) and len(train) == 2:
+        train = {image or "image": train[0], settings.get("label") or "label": train[1]}
+    return settings | {"data": read.columns | dict(table.held.beside if table.held else {}), "train": train}
+
+
+def _naming_classes(settings: dict[str, Any], names: Sequence[str], present: Iterable[Any]) -> dict[str, Any]:
+    """Return the settings with the names of the numbered classes, by which the options may call them too."""
+    codes = {key(name): code for code, name in enumerate(names)}
+    given = {codes.get(key(value), value): name for value, name in (settings.get("class_names") or {}).items()}
+    named: dict[str, Any] = {"class_names": {int(code): names[code] for code in present} | given}
+    if settings.get("positive") is not None:
+        named["positive"] = codes.get(key(settings["positive"]), settings["positive"])
+    if settings.get("favorable") is not None:
+        named["favorable"] = [codes.get(key(value), value) for value in _as_list(settings["favorable"])]
+    return settings | named
 
 
 def _is_collection(given: Any) -> bool:

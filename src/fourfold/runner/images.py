@@ -25,7 +25,7 @@ from fourfold.models.vision.loaded import Classifier
 from fourfold.record.evidence import Evidence, Gallery, Picture, Table
 from fourfold.record.pixels import PixelFormat
 from fourfold.runner.pixel_trials import image_trial
-from fourfold.runner.pixels import with_pixels
+from fourfold.runner.pixels import given_format, with_pixels
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model
 from fourfold.stats.arrays import Ints
@@ -43,7 +43,8 @@ def open_image_tables(settings: Settings) -> tuple[Tables, list[ImageTable]]:
 
     def opener(data: object, reading: ReadOptions, role: str) -> Source:
         label = settings.label or (opened[0].label if opened else None)
-        opened.append(open_images(data, reading, role, settings.image, settings.image_root, label, settings.mask))
+        where = settings.image, settings.image_root
+        opened.append(open_images(data, reading, role, *where, label, settings.mask, given_format(settings)))
         return opened[-1].source
 
     tables = open_tables(settings, opener)
@@ -53,6 +54,17 @@ def open_image_tables(settings: Settings) -> tuple[Tables, list[ImageTable]]:
 
 def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
     tables, opened = open_image_tables(settings)
+    return with_digests(_prepare(settings, tables, opened, progress, answer_train), opened[0])
+
+
+def with_digests(prepared: Prepared, table: ImageTable) -> Prepared:
+    """Return the subject with a way to tell copies of an image, which the table's names and row numbers do not."""
+    return replace(prepared, subject=replace(prepared.subject, image_digest=table.finder(table.image).digest))
+
+
+def _prepare(
+    settings: Settings, tables: Tables, opened: Sequence[ImageTable], progress: Progress, answer_train: bool
+) -> Prepared:
     glanced = _glance(opened[0], settings.seed, needed=settings.model is not None)
     sizes = Counter(size for _, _, size in glanced)
     if settings.model is None:
@@ -140,7 +152,12 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
         tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
     )
     classes, short = spelled_like(found, names), spelled_like([], names)
-    if classes == numbers != short:
+    # A data set that names its numbered labels need not number them as the model does.
+    by_name = {key(name): label for label, name in roles.class_names.items()}
+    called = spelled_like(by_name, names)
+    if classes == numbers and len(by_name) > 1 and by_name.keys() <= set(map(key, called)):
+        classes = [by_name.get(key(name), name) for name in called]
+    elif classes == numbers != short:
         roles = replace(roles, class_names=dict(zip(numbers, short, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
+from fourfold.data.images.decode import is_picture
 from fourfold.data.source import Spread
 from fourfold.errors import InputError
 from fourfold.record.policy import ModalityName
@@ -79,7 +80,7 @@ def holds_images(data: object) -> bool:
 
 def _is_images(column: object) -> bool:
     first = column[0] if isinstance(column, list | tuple) and column else None
-    return getattr(column, "ndim", 0) > 2 or getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands")
+    return getattr(column, "ndim", 0) > 2 or is_picture(first)
 
 
 def prepare(

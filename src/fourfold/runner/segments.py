@@ -24,7 +24,7 @@ from fourfold.models.outputs import Answers
 from fourfold.models.segmenters import Segmenter
 from fourfold.models.segmenters.load import Wanted, load_segmenter
 from fourfold.record.evidence import Evidence, Gallery
-from fourfold.runner.images import open_image_tables
+from fourfold.runner.images import open_image_tables, with_digests
 from fourfold.runner.pixel_trials import mask_trial
 from fourfold.runner.pixels import with_pixels
 from fourfold.runner.segment_classes import legend_of, name_classes
@@ -46,13 +46,14 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     progress("Loading the model", 0)
     wanted = Wanted(typical, settings.prompt is not None, how.union, settings.model_output, settings.device)
     loaded = load_segmenter(settings.model, settings.trust_pickle, wanted)
-    return with_pixels(
+    prepared = with_pixels(
         settings,
         loaded.spec,
         lambda pixels: _with_segmenter(settings, tables, table, how, typical, loaded.taking(pixels), progress),
         lambda prepared: mask_trial(prepared, lambda pixels: loaded.taking(pixels).adapter),
         progress,
     )
+    return with_digests(prepared, table)
 
 
 def _with_segmenter(

@@ -1,5 +1,6 @@
 """Images that are already arrays: which axis holds the channels, and what value is white."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,18 +11,25 @@ import numpy as np
 from fourfold.data.images import Shape
 from fourfold.data.images.decode import BadImage, as_bytes, as_rgb, from_pillow, whole_numbers
 from fourfold.errors import InputError
+from fourfold.record.pixels import PixelFormat
 from fourfold.stats.arrays import Ints
 
 _CHANNELS = (1, 3, 4)
-_RESCALE = "give bytes, or floats from 0 to 1, and put any normalisation inside the model"
+_RESCALE = "give bytes, or floats from 0 to 1"
+_NORMALIZED = "if they were normalized for the model, say how with --pixel-mean and --pixel-std, or with --pixel-range"
+_MAX_NORMALIZED = 8
+"""Fractions that end between 1 and this are normalized pixels, and not those of very dark images on a scale of 255."""
+_SLACK = 0.01
 
 
 class ImageArray:
     """An array of images or masks, or a list of them. It is never copied or changed."""
 
-    def __init__(self, items: Any, name: str) -> None:
+    def __init__(self, items: Any, name: str, pixels: PixelFormat | None = None) -> None:
+        """`pixels` is the format that the model takes, in which the images may already be."""
         self.items: Sequence[Any] = items
         self.name = name
+        self._pixels = pixels
 
     def __len__(self) -> int:
         return len(self.items)
@@ -45,22 +53,43 @@ class ImageArray:
         return bool(deep) and first
 
     @cached_property
-    def white(self) -> int:
-        """One value for all the images, or a dark one would be read on another scale."""
+    def scale(self) -> PixelFormat:
+        """How the values stand for pixels. It is one for all the images, or a dark one would be read on another."""
         parts: list[Any] = self.items if isinstance(self.items, list) else [self.items]
         if any(part.dtype.kind not in "biuf" for part in parts):
             raise InputError(f"{self.name} holds images that are not numbers; {_RESCALE}")
         low = min(np.fmin.reduce(part, axis=None, initial=0) for part in parts)
         high = max(np.fmax.reduce(part, axis=None, initial=0) for part in parts)
+        if low >= -1e-3 and high <= 1.001:
+            return PixelFormat()
         if low >= -1e-3 and high <= 255.001:
-            return 1 if high <= 1.001 else 255
-        if all(part.dtype == np.uint16 for part in parts):
-            return 65535
-        raise InputError(f"the pixels of {self.name} run from {low:g} to {high:g}; {_RESCALE}")
+            if high > _MAX_NORMALIZED or all((part == np.rint(part)).all() for part in parts):
+                return PixelFormat(white=255)
+        elif all(part.dtype == np.uint16 for part in parts):
+            return PixelFormat(white=65535)
+        if self._pixels is None:
+            raise InputError(
+                f"the pixels of {self.name} run from {low:g} to {high:g}; {_NORMALIZED}, or else {_RESCALE}"
+            )
+        for row in range(len(self)):
+            restored = self._pixels.undo(self.channels_last(row)[..., :3])
+            if restored.min() < -_SLACK or restored.max() > 1 + _SLACK:
+                raise InputError(
+                    f"the pixels of {self.name} run from {low:g} to {high:g}, which {self._pixels.describe()} cannot; "
+                    f"check --pixel-range, --pixel-mean and --pixel-std, or {_RESCALE}"
+                )
+        return self._pixels
+
+    def channels_last(self, row: int) -> Any:
+        image = self.items[row]
+        first = self.channels_first
+        return image[..., None] if image.ndim == 2 else image.transpose(1, 2, 0) if first else image
 
     def describe(self) -> dict[str, str]:
         layout = {"channels": "first"} if self.channels_first else {}
-        return {"pixel values": f"0 to {self.white:,}"} | layout
+        scale = self.scale
+        values = scale.describe() if scale.is_normalized else f"{scale.black:,g} to {scale.white:,g}"
+        return {"pixel values": values} | layout
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,32 +106,41 @@ class ArrayImage:
         return height, width
 
     def read(self) -> Any:
-        image, white = self._channels_last(), self.array.white
-        if image.dtype == np.uint8 and white == 255:
+        image = self._channels_last()
+        scale = self.array.scale
+        if image.dtype == np.uint8 and scale.white == 255:
             return as_rgb(image)
         if not np.isfinite(image).all():
             raise BadImage(self.name, "has pixels that are not numbers")
-        return as_rgb((image.astype(np.float32) / np.float32(white)).clip(0, 1))
+        if scale.is_normalized or scale.black:
+            return scale.undo(image[..., :3].astype(np.float32)).clip(0, 1)
+        return as_rgb((image.astype(np.float32) / np.float32(scale.white)).clip(0, 1))
 
     def mask(self) -> Ints:
         return whole_numbers(self._channels_last(), self.name)
 
+    def digest(self) -> str:
+        image = self._channels_last()
+        return hashlib.sha256(repr(image.shape).encode() + image.tobytes()).hexdigest()
+
     def _channels_last(self) -> Any:
-        first, image = self.array.channels_first, self.array.items[self.row]
-        return image[..., None] if image.ndim == 2 else image.transpose(1, 2, 0) if first else image
+        return self.array.channels_last(self.row)
 
 
-def as_images(column: Any) -> Any:
+def as_images(column: Any, masks: bool = False) -> Any:
     """A column as an array of images or a list of them; None if it holds something else."""
     if getattr(column, "ndim", 0) > 2:
         return _array(column)
     if isinstance(column, str) or not hasattr(column, "__len__") or getattr(column, "ndim", 1) != 1:
         return None
     first = next(iter(column), None)
-    return [_array(item) for item in column] if getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands") else None
+    if getattr(first, "ndim", 0) < 2 and not hasattr(first, "getbands"):
+        return None
+    return [_array(item, masks) for item in column]
 
 
-def _array(values: Any) -> Any:
-    if hasattr(values, "getbands"):
+def _array(values: Any, is_mask: bool = False) -> Any:
+    # A mask's palette or its 32-bit numbers are classes, and must not become colors.
+    if hasattr(values, "getbands") and not is_mask:
         return as_bytes(from_pillow(values, "from Pillow"))
     return np.asarray(values.detach().cpu() if hasattr(values, "detach") else values)

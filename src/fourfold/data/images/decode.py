@@ -1,13 +1,14 @@
 """A reference to one image or mask, and reading it."""
 
+import hashlib
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from io import BytesIO
+from dataclasses import dataclass, field
+from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -44,13 +45,16 @@ class Reference(Protocol):
     def mask(self) -> Ints:
         """Class numbers (height, width)."""
 
+    def digest(self) -> str:
+        """The same for copies of one file, and for equal arrays."""
+
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
     name: str
     """As the table has it."""
-    place: Path | zipfile.ZipInfo | None
-    """None where it was not found."""
+    place: Path | zipfile.ZipInfo | bytes | None = field(repr=False)
+    """Or the file's contents. None where it was not found."""
     archive: zipfile.ZipFile | None = None
 
     def size(self) -> Shape:
@@ -67,6 +71,10 @@ class ImageFile:
     def mask(self) -> Ints:
         with self._opened() as image:
             return whole_numbers(np.asarray(_upright(image)), self.name)
+
+    def digest(self) -> str:
+        with self._opened(), self._stream() as stream:
+            return hashlib.file_digest(stream, "sha256").hexdigest()
 
     @contextmanager
     def _opened(self) -> Iterator[Any]:
@@ -85,14 +93,21 @@ class ImageFile:
         except Exception as error:
             raise BadImage(self.name, MISSING if isinstance(error, FileNotFoundError) else DAMAGED) from error
 
-    def _stream(self) -> IO[bytes]:
+    def _stream(self) -> BufferedReader | BytesIO:
         if isinstance(self.place, Path):
             return self.place.open("rb")
+        if isinstance(self.place, bytes):
+            return BytesIO(self.place)
         if self.place is None or self.archive is None:
             raise BadImage(self.name, MISSING)
         if self.place.file_size > _MOST_BYTES:
             raise BadImage(self.name, TOO_LARGE)
         return BytesIO(self.archive.read(self.place))
+
+
+def is_picture(value: Any) -> bool:
+    """Return whether this is one image or mask: an array, a tensor, a Pillow image or a file's contents."""
+    return getattr(value, "ndim", 0) > 1 or hasattr(value, "getbands") or isinstance(value, ImageFile)
 
 
 def _upright(image: Any) -> Any:

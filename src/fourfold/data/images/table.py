@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,15 +13,37 @@ import polars as pl
 
 from fourfold.data.files import ReadOptions
 from fourfold.data.images.arrays import ArrayImage, ImageArray, as_images
+from fourfold.data.images.decode import BadImage, ImageFile, Reference
 from fourfold.data.images.shelf import Shelf, is_image, shelf_beside
 from fourfold.data.source import PolarsSource, Source, from_pandas, open_source
 from fourfold.data.values import text
 from fourfold.errors import InputError, brief, listing, quote
+from fourfold.record.pixels import PixelFormat
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints, Items, as_objects
 
 IMAGE, LABEL = "image", "label"
 """The columns of data that came without any."""
+
+
+@dataclass(frozen=True)
+class ImageFinder:
+    """From the cells of one column to their images. It holds no table, so it can be sent to a worker."""
+
+    images: ImageArray | Sequence[ImageFile] | Shelf
+
+    def find(self, cell: Any) -> Reference:
+        if isinstance(self.images, Shelf):
+            return self.images.find(cell if isinstance(cell, str) else text(cell))
+        row = int(cell) - 1
+        return ArrayImage(self.images, row) if isinstance(self.images, ImageArray) else self.images[row]
+
+    def digest(self, cell: Any) -> str | None:
+        """Return what is the same for copies of one image, or None if it cannot be read."""
+        try:
+            return self.find(cell).digest()
+        except BadImage:
+            return None
 
 
 @dataclass(frozen=True)
@@ -35,8 +57,8 @@ class ImageTable:
     """Where the files are, if that is known."""
     beside: Path = Path()
     """Where to look otherwise."""
-    arrays: Mapping[str, ImageArray] = field(default_factory=dict)
-    """The columns that are arrays. The table holds only their row numbers."""
+    held: Mapping[str, ImageArray | Sequence[ImageFile]] = field(default_factory=dict)
+    """The columns of images that are in memory. The table holds only their row numbers."""
 
     @cached_property
     def shelf(self) -> Shelf:
@@ -47,10 +69,10 @@ class ImageTable:
     def references(self, rows: Ints, column: str | None = None) -> Items:
         """A `Reference` for each of these sorted rows: to its image, or to the mask in another column."""
         column = self.image if column is None else self.source.find(column, "--mask")
-        if column in self.arrays:
-            return as_objects(ArrayImage(self.arrays[column], row) for row in rows.tolist())
-        names = self.source.take(rows, [column])[column]
-        return as_objects(self.shelf.find(name if isinstance(name, str) else text(name)) for name in names)
+        return as_objects(map(self.finder(column).find, self.source.take(rows, [column])[column]))
+
+    def finder(self, column: str) -> "ImageFinder":
+        return ImageFinder(self.held.get(column) or self.shelf)
 
 
 def open_images(
@@ -61,22 +83,23 @@ def open_images(
     root: Path | None = None,
     label: str | None = None,
     mask: str | None = None,
+    pixels: PixelFormat | None = None,
 ) -> ImageTable:
-    """A table of names, a folder of classes, an .npz, a dict of columns or an array. The last four are --options."""
+    """A table of names, a folder of classes, an .npz, a dict of columns or an array. The last five are --options."""
     root = root and root.expanduser()
     if isinstance(data, str | os.PathLike):
         path = Path(data).expanduser()
         if path.suffix.lower() == ".npz":
-            return _from_columns(_read_npz(path), path.name, role, image, mask)
+            return _from_columns(_read_npz(path), path.name, role, image, mask, pixels)
         if os.path.isdir(path) and not any(next(path.rglob(kind), None) for kind in _tables(image)):  # noqa: PTH112
             return _from_folder(path, role, image or IMAGE, label or LABEL)
         source, beside = open_source(data, options, role), path if os.path.isdir(path) else path.parent  # noqa: PTH112
     elif isinstance(data, Mapping):
-        return _from_columns(data, "a dict of columns", role, image, mask, root)
+        return _from_columns(data, "a dict of columns", role, image, mask, pixels, root)
     elif not hasattr(data, "columns") and as_images(data) is not None:
-        return _from_columns({image or IMAGE: data}, "an array of images", role, image, mask)
+        return _from_columns({image or IMAGE: data}, "an array of images", role, image, mask, pixels)
     elif hasattr(data, "iloc") and any(as_images(column) is not None for _, column in data.items()):
-        return _from_columns(dict(data.items()), "a pandas frame", role, image, mask, root)
+        return _from_columns(dict(data.items()), "a pandas frame", role, image, mask, pixels, root)
     else:
         source, beside = open_source(data, options, role), Path()
     if image is None:
@@ -116,32 +139,43 @@ def _read_npz(path: Path) -> dict[str, Any]:
 
 
 def _from_columns(
-    given: Mapping[Any, Any], name: str, role: str, image: str | None, mask: str | None, root: Path | None = None
+    given: Mapping[Any, Any],
+    name: str,
+    role: str,
+    image: str | None,
+    mask: str | None,
+    pixels: PixelFormat | None,
+    root: Path | None = None,
 ) -> ImageTable:
-    arrays, columns, digest = {}, {}, hashlib.sha256()
+    held: dict[str, ImageArray | Sequence[ImageFile]] = {}
+    columns = {}
+    digest = hashlib.sha256()
     for column, values in ((str(column), values) for column, values in given.items()):
-        if (images := as_images(values)) is None:
+        are_files = isinstance(values, list) and bool(values) and isinstance(values[0], ImageFile)
+        if (images := values if are_files else as_images(values, masks=column == mask)) is None:
             columns[column] = _series(values, column, name)
             digest.update(ascii(columns[column].gather_every(len(columns[column]) // 500 + 1).to_list()).encode())
             continue
-        arrays[column] = ImageArray(images, name)
+        held[column] = images if are_files else ImageArray(images, name, pixels)
         columns[column] = pl.int_range(1, len(images) + 1, eager=True).cast(pl.String)
         for row in range(0, len(images), len(images) // 50 + 1):
-            digest.update(np.ascontiguousarray(images[row]).tobytes())
+            digest.update(
+                ascii(images[row].place).encode() if are_files else np.ascontiguousarray(images[row]).tobytes()
+            )
     if len(lengths := {len(values): column for column, values in columns.items()}) > 1:
         sizes = " and ".join(f"{quote(column)} has {count:,}" for count, column in lengths.items())
         raise InputError(f"the columns of {name} ({role}) differ in length: {sizes}; give one value for each image")
     if not any(lengths):
         raise InputError(f"{name} ({role}) has no rows; give at least one image")
     source = PolarsSource(pl.DataFrame(columns), Reading(name=name, sha256=digest.hexdigest()), "pandas")
-    candidates = [column for column in arrays if column != mask]
+    candidates = [column for column in held if column != mask]
     if image is None and len(candidates) != 1:
         among = listing(candidates or columns)
         raise InputError(f"cannot tell which of {among} in {name} holds the images; name it with --image")
     image = candidates[0] if image is None else source.find(image, "--image")
-    if image in arrays:
-        source.reading = source.reading.model_copy(update={"how": arrays[image].describe()})
-    return ImageTable(source, image, root=root, arrays=arrays)
+    if isinstance(array := held.get(image), ImageArray):
+        source.reading = source.reading.model_copy(update={"how": array.describe()})
+    return ImageTable(source, image, root=root, held=held)
 
 
 def _series(values: Any, column: str, name: str) -> pl.Series:

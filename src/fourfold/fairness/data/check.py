@@ -21,7 +21,7 @@ from fourfold.fairness.data.missing import measure_missing
 from fourfold.fairness.data.profile import outcome_of, profile
 from fourfold.fairness.data.proxies import measure_proxies
 from fourfold.fairness.data.rows import Rows, take_rows
-from fourfold.fairness.data.twins import measure_duplicates, measure_shared
+from fourfold.fairness.data.twins import measure_duplicates, measure_repeated_images, measure_shared
 from fourfold.record.evidence import View
 from fourfold.record.policy import MODALITIES
 
@@ -78,7 +78,10 @@ def _measure_rows(job: Job, result: Result, found: Sequence[Grouping], rows: Row
         truth = rows.truth if outcome.is_rate else halves_of(outcome.values)
         measure_leakage(result, roles.label, truth, inputs, for_leakage, _QUALITY)
     measure_missing(result, columns, data.attributes, rows.groups, _QUALITY)
-    measure_duplicates(result, rows)
+    if job.subject.image_digest and roles.image in rows.names:
+        measure_repeated_images(result, rows, roles.image, job.subject.image_digest)
+    else:
+        measure_duplicates(result, rows)
     # Equal names need not be equal images. The membership check looks for copies by their pixels.
     if (train := job.subject.train) and not roles.image:
         names = [name for name in rows.names if name not in roles.outcome_columns]

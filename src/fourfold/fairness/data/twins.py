@@ -4,7 +4,8 @@ With few columns, different people often have the same row. How often a training
 other training rows says how often a fresh row would, so only an excess over that points to shared rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -45,6 +46,17 @@ def kinds(columns: Sequence[Sequence[pl.Series]]) -> Ints:
 def measure_duplicates(result: Result, rows: Rows) -> None:
     repeats = len(rows) - int(kinds([[cells_of(rows.frame, name)] for name in rows.names]).max()) - 1
     note = None if rows.is_whole else "Repeats were sought within the sample, so the whole table may have more."
+    result.add("duplicate_rows", Share(hits=repeats, total=len(rows)), len(rows), note=note)
+
+
+def measure_repeated_images(result: Result, rows: Rows, column: str, digest: Callable[[Any], str | None]) -> None:
+    """Count copies of an image whatever their names and labels. One that cannot be read is known by its name."""
+    cells = cells_of(rows.frame, column)
+    named = cells.drop_nulls()
+    repeats = len(named) - len({digest(cell) or cell for cell in named.unique()})
+    note = "A row counts as repeated if its image is a copy of an earlier one."
+    if not rows.is_whole:
+        note += " Repeats were sought within the sample, so the whole table may have more."
     result.add("duplicate_rows", Share(hits=repeats, total=len(rows)), len(rows), note=note)
 
 

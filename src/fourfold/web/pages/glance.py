@@ -181,7 +181,7 @@ def _find_images(
 
     rows, shown = draw(source.height, _PICTURES, generator(0, "glance")), list[Picture]()
     if table:
-        tried = [column for column in columns if column.name == table.image or column.name in table.arrays]
+        tried = [column for column in columns if column.name == table.image or column.name in table.held]
     else:
         tried = [column for column in columns if 0 < column.words < 3 and column.distinct >= min(source.height, 60) / 2]
     for column in tried[:_TRIED_AS_IMAGES]:
