@@ -109,7 +109,7 @@ def test_a_black_box_is_explained_by_occlusion(answer):
     def model(block):
         return getattr(forest, answer)(block[..., 0].reshape(-1, 64))
 
-    found = audit(model)
+    found = audit(model, effort="standard")
     assert one(found, "best_faithfulness_gain", method="occlusion")["verdict"] == "pass"
     assert not every(found, "completeness_gap") and "no gradients" in notes(found)
     assert "methods=occlusion" in check(audit(model, methods=IG), ID)["reason"]

@@ -164,3 +164,33 @@ def test_the_digits_demo_bears_mild_corruptions_and_its_trainer_is_used():
     assert len(mild) == 7 and min(mild) > 0.9
     assert given and given[0] == ((8, 8, 3), np.float32, set(range(10)))
     assert audit.findings.filter(metric="inverted")["value"][0] == 1
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["module", "scripted", "traced", "function"])
+def test_a_network_left_in_training_mode_is_read_in_evaluation_mode_or_asked_about(swatches, form):
+    images = swatches[0] / np.float32(255)
+    given = torch.tensor(images).permute(0, 3, 1, 2)
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4, momentum=None), nn.Flatten(), nn.Linear(240, 3))
+    model(given)
+    saved = copy.deepcopy(model.state_dict())
+    labels = copy.deepcopy(model).eval()(given).argmax(1).numpy()
+
+    def audit():
+        forms = {
+            "module": lambda: model,
+            "scripted": lambda: torch.jit.script(model),
+            "traced": lambda: torch.jit.trace(model, given, check_trace=False),
+            "function": lambda: lambda block: model(torch.tensor(block).permute(0, 3, 1, 2)),
+        }
+        found = fourfold.audit(images, label=labels, model=forms[form](), only="performance", pixel_range="0,1")
+        return found, [each for each in found.premises if each["status"] == "open"]
+
+    found, questions = audit()
+    if form in ("traced", "function"):
+        assert found.verdict == "inconclusive" and "training mode" in questions[0]["sentence"]
+        model.load_state_dict(saved)
+        model.eval()
+        found, questions = audit()
+    assert not questions and found.findings.filter(metric="accuracy")["value"][0] == 1

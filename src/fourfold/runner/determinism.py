@@ -43,6 +43,19 @@ _MAX_UNSTEADY = 0.25
 """Attacks can be judged while no more than this share of rows is too noisy for a change to be confirmed."""
 _MAX_SCORE_NOISE = 0.02
 """Explanations can be judged while the noise left in typical scores is under this share of their spread."""
+_STEADY_CALLS = 6
+"""A model that answers alike in so many calls, with the batch in another order each time, is not random."""
+_BATCH_PREMISE = Premise(
+    id="deterministic",
+    status="open",
+    sentence="The model's answer to one example changes with the others in its batch, as that of a network does whose "
+    "batch normalization was left in training mode, or whose padding is not masked.",
+    question="Can the model be audited so that each answer depends on its own example alone?",
+    setting="model",
+    answer="Load the network again, since training mode moves its statistics, and call its eval() before it is "
+    "wrapped, traced or exported.",
+    explains_failure=True,
+)
 
 
 def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[Step], progress: Progress) -> Prepared:
@@ -52,6 +65,8 @@ def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[S
     if bench is None or bench.model.output == "text":
         return prepared
     sample = bench.examples[_sample_rows(bench, settings)]
+    if bench.model.adapter.cost and not bench.model.adapter.remote and _depends_on_batch(bench, sample):
+        return replace(prepared, premises=[*prepared.premises, _BATCH_PREMISE])
     changed = _changed(bench, sample, Engine(bench.model).draws(sample.x, 1))
     if not changed.any():
         sentence = f"The model gave the same answer each of the {len(sample):,} times that it was asked again."
@@ -103,6 +118,24 @@ def _changed(bench: Bench, sample: Examples, again: Answers) -> Mask:
     # Rounding may tip a decision on the boundary, but it cannot do so while the scores stay exactly as they were.
     changed: Mask = (moved > jitter) | ((again.decisions != first.decisions) & (moved == 0))
     return changed
+
+
+def _depends_on_batch(bench: Bench, sample: Examples) -> bool:
+    """Return whether two examples steadily get one answer by themselves, and steadily another in a larger batch."""
+    engine = Engine(bench.model)
+
+    def asked(examples: Examples) -> Examples:
+        return replace(examples, answers=engine.draws(examples.x, 1))
+
+    def is_steady(examples: Examples) -> bool:
+        turned = (examples[np.roll(np.arange(len(examples)), turn)] for turn in range(1, _STEADY_CALLS))
+        return not any(_changed(bench, own, asked(own).answers).any() for own in turned)
+
+    pair = asked(sample[:2])
+    if not _changed(bench, sample[:2], pair.answers).any():
+        return False
+    batch = asked(sample[:MIN_ROWS])
+    return bool(_changed(bench, pair, batch.answers[:2]).any()) and is_steady(pair) and is_steady(batch)
 
 
 def _with_typical_answers(bench: Bench, progress: Progress) -> Bench:
