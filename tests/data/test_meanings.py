@@ -281,6 +281,12 @@ def test_totals_in_a_frame_are_refused_by_name(cells):
         dataset(with_row(hires().replace({"Yes": 1, "No": 0}), **cells), decision="hired", protected=["sex"])
 
 
+def test_a_company_named_total_is_kept_among_weights():
+    table = with_row(hires().assign(weight=3.0), dept="Total", sex="Male", hired="No", weight=2.0)
+    audit = fourfold.audit(table, decision="hired", protected="sex", weight="weight", only="fairness.groups")
+    assert sum(rows for _, rows in audit.to_dict()["protected"][0]["groups"]) == len(table)
+
+
 def test_a_company_named_total_is_kept():
     table = with_row(with_row(hires(), dept="Total", sex="Male", hired="No"), dept="B", hired="No")
     assert sum(sizes(table, "sex", decision="hired").values()) == 2202

@@ -18,6 +18,7 @@ from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
 from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas
 from fourfold.data.sources.held import open_held
+from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.sources.parted import PartedSource
 from fourfold.data.sources.spark import SparkSource
 from fourfold.data.values import text
@@ -40,6 +41,8 @@ def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source
     source: Source
     if table.frame is None:
         source = PartedSource(table, spread or in_threads)
+    elif table.value_labels:
+        source = LabelledSource(table.frame.collect(), table.value_labels, table.reading)
     else:
         source = PolarsSource(table.frame, table.reading, "pandas", table.stretches)
     source.from_file, source.fully_hashed, source.headerless = True, True, table.headerless

@@ -61,7 +61,7 @@ def _refuse_named(
 def _refuse_in_head(source: Source, roles: Roles, coded: list[str], real: Collection[str | None]) -> None:
     """Refuse a row that is labelled as a total in a column with no role."""
     leading = [name for name in source.columns[:_MAX_COLUMNS] if name not in (roles.text, roles.image, roles.mask)]
-    head = source.take(np.arange(min(HEAD, source.height)), [*leading, *coded])
+    head = source.take(np.arange(min(HEAD, source.height)), [*leading, *coded, *filter(None, [roles.weight])])
     roled = pl.DataFrame([head[name] for name in coded])
     for column in leading:
         if column in coded or head[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
@@ -70,11 +70,14 @@ def _refuse_in_head(source: Source, roles: Roles, coded: list[str], real: Collec
         suspects = values.str.contains(f"(?i)total|summe|gesamt|^(sum|{'|'.join(_MARGINS)}):?$").arg_true()
         keys = set(map(key, values.unique())) if len(suspects) else set()
         for row in suspects.head(_MAX_SUSPECTS):
-            if key(values[row]) not in real and _is_total(values[row], keys, roled, row, roles):
+            is_heavy = roles.weight is not None and _may_sum_weights(head[roles.weight], values, row)
+            if key(values[row]) not in real and _is_total(values[row], keys, roled, row, roles, is_heavy):
                 raise _refusal(source, column, values[row], f"row {row + 1:,} of ")
 
 
-def _is_total(label: str, others: Collection[str | None], coded: pl.DataFrame, row: int, roles: Roles) -> bool:
+def _is_total(
+    label: str, others: Collection[str | None], coded: pl.DataFrame, row: int, roles: Roles, is_heavy: bool
+) -> bool:
     """Return whether a row with this label has no group and no outcome, or repeats the counts of rows that do."""
     part = total_of(label)
     if part is None and label.casefold().rstrip(":") not in _MARGINS:
@@ -85,7 +88,12 @@ def _is_total(label: str, others: Collection[str | None], coded: pl.DataFrame, r
         return True
     if is_sure_total(label, others):
         return bool(blank or summed or roles.weight)
-    return part == "" and "partial" not in others and bool(summed or roles.weight)
+    return part == "" and "partial" not in others and bool(summed or is_heavy)
+
+
+def _may_sum_weights(weights: pl.Series, labels: pl.Series, row: int) -> bool:
+    """Return whether the row's label recurs, as that of subtotals does, or its weight is the greatest."""
+    return (labels == labels[row]).sum() > 1 or (weights[row] is not None and (weights >= weights[row]).sum() == 1)
 
 
 def _is_sum(values: pl.Series, row: int) -> bool:

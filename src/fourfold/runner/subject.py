@@ -33,6 +33,7 @@ from fourfold.record.reading import LeftOut
 from fourfold.runner.arrays import training_on_arrays
 from fourfold.runner.numbers import read_numbers
 from fourfold.runner.settings import Settings
+from fourfold.runner.value_labels import with_codes_for_numbers
 from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.stats.sampling import draw, generator
 
@@ -87,6 +88,7 @@ def open_tables(settings: Settings, opener: Callable[..., Source] = open_source)
     source = opener(settings.data, reading, "the data")
     given = Roles(**{field.name: getattr(settings, field.name) for field in fields(Roles) if field.name != "sets"})
     train = None if settings.train is None else opener(settings.train, reading, "the training data")
+    source, train = with_codes_for_numbers(source, settings), train and with_codes_for_numbers(train, settings)
     given, source, train = read_numbers(settings, given, source, train)
     given, source, train = cut_label(given, source, train)
     return Tables(source, resolve(given, settings.one_hot, source), train)

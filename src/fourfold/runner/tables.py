@@ -1,23 +1,38 @@
 """The subject of an audit of a table."""
 
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import replace
+from functools import cache, partial
 
+from fourfold.data.files import ReadOptions
 from fourfold.data.source import Source, Spread, open_source
+from fourfold.data.sources.labelled import LabelledSource
 from fourfold.modalities.table import TableSpace
 from fourfold.models.load import load_model
 from fourfold.runner.arrays import taking_arrays
 from fourfold.runner.inputs import encode
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, open_tables, with_model, without_model
+from fourfold.runner.value_labels import with_codes_for_model
 from fourfold.stats.arrays import Ints
 
 
 def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None) -> Prepared:
-    tables = open_tables(settings, partial(open_source, spread=spread))
+    load = cache(partial(load_model, settings.model, settings.trust_pickle, settings.model_timeout))
+    class_names: dict[str, str] = {}
+
+    def opener(data: object, reading: ReadOptions, role: str) -> Source:
+        source = open_source(data, reading, role, spread)
+        if settings.model is not None and isinstance(source, LabelledSource):
+            source, names = with_codes_for_model(source, settings, load())
+            class_names.update(names)
+        return source
+
+    tables = open_tables(settings, opener)
     if settings.model is None:
         return without_model(settings, tables)
-    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
+    tables = tables._replace(roles=replace(tables.roles, class_names={**class_names, **tables.roles.class_names}))
+    adapter = load()
     if (held := tables.source.held) and held.form:
         adapter = taking_arrays(adapter, held.form)
 

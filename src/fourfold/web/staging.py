@@ -10,7 +10,10 @@ from typing import Any
 from fourfold.errors import InputError, quote
 from fourfold.web.archives import unpack
 
-_TABLE = re.compile(r"(?!readme|licen[cs]e).*\.(csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods|npz)(\.gz)?", re.I)
+_TABLE = re.compile(
+    r"(?!readme|licen[cs]e).*\.(csv|tsv|jsonl|ndjson|parquet|pq|xls[xmb]?|ods|feather|dta|z?sav|sas7bdat|xpt|npz)(\.gz)?",
+    re.I,
+)
 _INERT = (".json", ".txt", ".safetensors", ".model", ".jinja")
 """All that a Hugging Face folder needs: no code, and no pickled weights."""
 _WORDS = ("id2label", "label2id", "content", "added_tokens", "additional_special_tokens", "extra_special_tokens")

@@ -8,6 +8,7 @@ import os
 import random
 import zipfile
 
+import pandas as pd
 import polars as pl
 import pytest
 import xlsxwriter
@@ -110,11 +111,103 @@ def test_parquet_keeps_its_types(read):
     assert table.reading.notes == ["--missing does not apply to Parquet and was not used."]
 
 
-def zipped():
+def zipped(files, packing=zipfile.ZIP_DEFLATED):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        archive.writestr("rows.csv", "a\n1\n")
+    with zipfile.ZipFile(buffer, "w", packing) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
     return buffer.getvalue()
+
+
+def test_a_zip_of_one_table_is_read_whatever_clutter_it_has(read):
+    text = "Export\n\nname;n\nZoë;1,5\nBo;2\n".encode("cp1252")
+    table = read(zipped({"out/rows.csv": text, "README.txt": "Notes", "__MACOSX/out/._rows.csv": "x"}), "rows.zip")
+    assert table.frame.collect().rows() == [("Zoë", 1.5), ("Bo", 2)]
+    assert table.reading.how["compression"] == "zip"
+
+
+RECORDS = [{"a": 1, "b": "x", "c": [1]}, {"a": None, "b": "007", "c": [2]}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2).encode("utf-16"),
+        json.dumps({"count": 2, "data": RECORDS}, indent=2),
+        gzip.compress(json.dumps(RECORDS).encode()),
+        zipped({"rows.json": json.dumps(RECORDS)}),
+        *(pd.DataFrame(RECORDS).to_json(orient=orient) for orient in ("records", "columns", "index")),
+    ],
+    ids=["array", "indented", "wrapped", "gzip", "zip", "records", "columns", "index"],
+)
+def test_a_json_document(cells, content):
+    assert cells(content, "rows.json") == {"a": [1, None], "b": ["x", "007"], "c": ["[1]", "[2]"]}
+
+
+def test_a_json_array_may_be_one_long_line(cells, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_LINE", limits.MB)
+    assert len(cells(json.dumps([{"a": "x" * limits.MB}] * 3), "rows.json")["a"]) == 3
+
+
+PEOPLE = [["name", "dept", "age", "hired"], *([f"P{n}", "AB"[n % 2], 20 + n, n % 2] for n in range(12))]
+PREAMBLES = {
+    "captions": [["Hiring report"], ["Run by:", "J Smith", "Run on:", "2024-01-31"], []],
+    "captions in cells": [["Hiring report"], ["Run by: J Smith", None, "Run on: 31 Jan", "Page: 1"], []],
+    "no blank row": [["Hiring report"], ["Run by:", "J Smith", "Run on:", "31 Jan"]],
+    "no title": [["Run by:", "J Smith", "Run on:", datetime.date(2024, 1, 31)], []],
+    "no colons": [["Hiring report"], ["Run by", "J Smith", "Run on", "2024-01-31"], []],
+    "two rows": [["Run by:", "J Smith", "Run on:", "May"], ["Site:", "Oslo", "Year:", 2024], [], ["Applicants"]],
+}
+
+
+def as_csv(rows):
+    return "".join(",".join("" if cell is None else str(cell) for cell in row) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize("name", PREAMBLES)
+def test_details_of_an_export_are_no_header(read, cells, name):
+    rows = [*PREAMBLES[name], *PEOPLE]
+    assert cells(workbook(data=rows), "book.xlsx") == cells(as_csv(rows)) == cells(as_csv(PEOPLE))
+    assert read(workbook(data=rows), "book.xlsx").reading.how["header"] == f"row {len(PREAMBLES[name]) + 1}"
+
+
+def test_a_header_with_colons_stays_the_header(cells):
+    names = ["Q1: name", "Q2: dept", "Q3: age", "Q4: hired"]
+    assert list(cells(as_csv([names, [], *PEOPLE[1:]]))) == names
+
+
+@pytest.mark.parametrize("save", [as_csv, lambda rows: workbook(data=rows)], ids=["csv", "workbook"])
+def test_the_header_row_can_be_given(cells, refusal, save):
+    expected = cells(as_csv(PEOPLE))
+    grouped = save([["Who", "Where", "Years", "Outcome"], *PEOPLE])
+    assert "give --header-row 2" in refusal(grouped)
+    assert cells(grouped, header_row=2) == expected
+    far_down = save([*[['a "note', 1]] * 300, [], *PEOPLE])
+    assert cells(far_down, header_row=302) == expected
+    assert "301 of" in refusal(far_down, header_row=301)
+    assert "is empty" in refusal(far_down, header_row=10**30)
+    assert list(cells(save([[1, 5], [2, 3]]), header_row=1)) == ["1", "5"]
+
+
+FIRMS = [["firm", "staff", "margin", "approved"], *([f"F{n}", 10 * n + 5, n / 4, n % 2] for n in range(12))]
+
+
+@pytest.mark.parametrize(
+    ("last", "is_kept"),
+    [
+        (["Total", 100_000, 0.07, 1], True),
+        (["TOTAL", 45, 0.5, 0], True),
+        (["Total", 720, 16.5, 6], False),
+        (["Total", 720, 1.4, 1], False),
+        (["Total", 999, 1.4, 0.5], False),
+        (["Total", 999, None, 1], False),
+        (["Grand Total", 45, 0.5, 0], False),
+    ],
+)
+def test_a_last_row_named_total_is_left_out_only_if_it_is_one(cells, last, is_kept):
+    for content in (as_csv([*FIRMS, last]), workbook(data=[*FIRMS, last])):
+        assert len(cells(content)["firm"]) == 12 + is_kept
 
 
 NUMBERS = parquet(pl.DataFrame({"a": range(5_000)}))
@@ -136,7 +229,14 @@ BROKEN = {
     "cut.xlsx": (workbook(data=ROWS)[:-300], "damaged"),
     "blank.xlsx": (workbook(data=[]), "empty"),
     "header.xlsx": (workbook(data=ROWS[:1]), "no rows"),
-    "rows.zip": (zipped(), "unpack it"),
+    "two.zip": (zipped({"a.csv": "a\n1\n", "b.csv": "a\n2\n"}), "not one table; unpack it"),
+    "parquet.zip": (zipped({"a.parquet": NUMBERS}), "zipped Parquet"),
+    "bzip.zip": (zipped({"a.csv": "a\n1\n"}, zipfile.ZIP_BZIP2), "unusual way"),
+    "spoilt.zip": (zipped({"a.csv": "a\n1\n"}, zipfile.ZIP_STORED).replace(b"a\n1", b"a\n2"), "damaged"),
+    "cut.json": (b'[{"a": 1},\n{"a": ', "line 2"),
+    "lists.json": (b"[[1, 2], [3, 4]]", "item 1"),
+    "twice.json": (b'[{"a": 1, "a": 2}]', "twice"),
+    "none.json": (b"[]", "no rows"),
     "nested.json": (b'{\n "a": 1\n}\n', "one object on each line"),
 }
 
@@ -155,9 +255,11 @@ def test_broken_files(refusal, name):
         ("MAX_COLUMNS", 1, b'{"a": 1, "b": 2}\n', "2 columns"),
         ("MAX_LINE", limits.MB, b"a\n" + b"x" * 3 * limits.MB, "a line of over 1 MB"),
         ("GZIP_ALLOWANCE", 1_000, gzip.compress(b"1,2\n" * 500_000), "unpacks to over"),
+        ("GZIP_ALLOWANCE", 1_000, zipped({"a.csv": b"1,2\n" * 500_000}), "unpacks to over"),
+        ("MAX_JSON_DOCUMENT", 10, json.dumps(RECORDS, indent=1), "save it as JSON Lines"),
         ("MAX_WORKBOOK_BYTES", 1_000, workbook(data=ROWS), "unpacks to over"),
     ],
-    ids=["columns", "keys", "line", "gzip", "workbook"],
+    ids=["columns", "keys", "line", "gzip", "zip", "array", "workbook"],
 )
 def test_limits(refusal, monkeypatch, limit, value, content, words):
     monkeypatch.setattr(limits, limit, value)

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.data.files.header import BLANK, Layout
 from fourfold.data.files.journal import SHOWN, Journal, counted
-from fourfold.data.files.kinds import is_value
+from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
 from fourfold.data.files.totals import TOTAL, is_sure_total
 from fourfold.errors import InputError
 
@@ -17,6 +17,9 @@ MAX_FOOTER_ROWS = 30
 _LABELLED_COLUMNS = 3
 """A row of subtotals is labelled in one of the first few columns."""
 _MAX_SUBTOTALS = 10_000
+_MAY_BE_A_NAME = re.compile("(?i)total|sum")
+_MIN_FLAGS = 10
+"""Fewer numbers than this may all be 0 or 1 by chance."""
 REMARK = re.compile(
     r"(?i)(sources?|notes?|quelle|total[\w ]*) ?:|(generated|exported|printed|created) (on|by|at|from)\b"
     r"|end of (report|file|data)|\(?\d+ (rows?|records?)\b|©|```|\x1a"
@@ -40,6 +43,7 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
     width = len(layout.names)
     held: pl.DataFrame | None = None
     was_blank = False
+    is_whole = True
     for block in blocks:
         blank = _matches(block, [[""]] * width)
         block = block.with_columns(blank.shift(1, fill_value=was_blank).alias(AFTER_BLANK))
@@ -51,11 +55,12 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
         # Whether a row is a footer shows only at the end, so the latest block waits for the next.
         if held is not None and block.height >= MAX_FOOTER_ROWS:
             yield _regular(held, layout, name)
+            is_whole = False
         elif held is not None:
             block = pl.concat([held, block])
         held = block
     if held is not None:
-        count = _footer_rows(held, width)
+        count = _footer_rows(held, width, is_whole)
         journal.leave_out("footer or totals below the table", held[LINE].tail(count).to_list())
         yield _regular(held.head(held.height - count), layout, name)
 
@@ -126,8 +131,11 @@ def _regular(block: pl.DataFrame, layout: Layout, name: str) -> pl.DataFrame:
     return cells
 
 
-def _footer_rows(block: pl.DataFrame, width: int) -> int:
-    """How many of the last rows are not data. A row that was merely cut short is not one of them."""
+def _footer_rows(block: pl.DataFrame, width: int, is_whole: bool) -> int:
+    """Return how many of the last rows are not data. A row that was merely cut short is not one of them.
+
+    With `is_whole`, the block holds every row of the table.
+    """
     if width == 1:
         return 0
     rows = [
@@ -141,16 +149,49 @@ def _footer_rows(block: pl.DataFrame, width: int) -> int:
         filled = sum(map(bool, row.cells))
         sparse = row.fields != width or 2 * filled <= width
         recurs = (block.to_series(position) == first).sum() > 1
-        is_total = TOTAL.fullmatch(first) and not recurs
+        is_total = bool(TOTAL.fullmatch(first)) and not recurs and _only_numbers(row.cells[position + 1 :])
+        if is_total and _MAY_BE_A_NAME.fullmatch(first) and (double_spaced or not row.after_blank):
+            is_total = _sums_up(row.cells, position, block.head(block.height - taken), is_whole)
         is_remark = sparse and REMARK.match(" ".join(row.cells).strip())
         is_prose = row.fields == 1 and not is_value(first) and (first.count(" ") > 1 or not first[0].isalnum())
-        if (is_total and _only_numbers(row.cells[position + 1 :])) or is_remark or is_prose:
+        if is_total or is_remark or is_prose:
             count = taken if count == taken - 1 or row.after_blank else count
         elif not sparse or is_value(first) or recurs:
             break
         elif row.after_blank and not double_spaced:
             count = taken
     return count
+
+
+def _sums_up(cells: list[str], label: int, above: pl.DataFrame, is_whole: bool) -> bool:
+    """Return whether a row labelled Total is unlike the rows above it, as that of a company so named would not be."""
+    for position, cell in enumerate(cells):
+        column = above.to_series(position).fill_null("")
+        if not cell.strip("-"):
+            if not column.is_in(sorted({"", *MISSING_IN_NUMBERS})).any():
+                return True
+        elif position != label and any(_is_sum(cell, column, mark, is_whole) for mark in ".,"):
+            return True
+    return False
+
+
+def _is_sum(cell: str, column: pl.Series, mark: str, is_whole: bool) -> bool:
+    """Return whether the cell is the column's sum, or its share of 1s, if it has this decimal mark."""
+    digits = pl.concat([pl.Series([cell]), column]).str.replace_all(f"[^-0-9{mark}]", "").str.replace(",", ".")
+    numbers = digits.cast(pl.Float64, strict=False)
+    value, others = numbers[0], numbers.slice(1).drop_nulls()
+    if value is None or not (others != 0).any():
+        return False
+    if len(others) >= _MIN_FLAGS and others.is_in([0.0, 1.0]).all():
+        return value not in (0, 1)
+    if len(others) > 1 and (others == value).any():
+        return False
+    total = float(others.sum())
+    # Each cell may be rounded as the total is.
+    rounding = 0.5 * 10.0 ** -len(digits[0].partition(".")[2]) if "." in digits[0] else 0.0
+    if not is_whole:
+        return bool(abs(value) >= abs(total) and abs(value) > max(abs(others)))
+    return bool(abs(value - total) <= rounding * len(others) ** 0.5 + 1e-9 * abs(total))
 
 
 def _only_numbers(cells: list[str]) -> bool:

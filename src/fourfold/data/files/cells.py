@@ -12,9 +12,9 @@ from fourfold.data.files.convert import AMBIGUOUS, Decimals, conversions, decima
 from fourfold.data.files.delimited import read_delimited
 from fourfold.data.files.encoding import detect_encoding
 from fourfold.data.files.excel import read_excel
-from fourfold.data.files.formats import blame, is_gzip
+from fourfold.data.files.formats import blame, compression
 from fourfold.data.files.journal import SHOWN, Journal
-from fourfold.data.files.jsonlines import is_json, read_json_lines
+from fourfold.data.files.jsonlines import is_json, read_json
 from fourfold.data.files.kinds import Census
 from fourfold.data.files.parts import Part, Stored, check_columns
 from fourfold.data.files.spool import Spool
@@ -60,6 +60,9 @@ class _Text:
                     cells = cells.select(pl.selectors.by_name(self.typed))
                     yield block.height, cells.select(self.typed[name] for name in columns)
 
+    def vet(self, columns: Sequence[str], rows: int) -> None:
+        """Do nothing, since text has been parsed once already."""
+
     def blame(self) -> AbstractContextManager[None]:
         return blame(self.part.name)
 
@@ -102,7 +105,7 @@ def _open(part: Part, encoding: str | None, options: ReadOptions, journal: Journ
     if encoding is None:
         return read_excel(part, options, journal)
     if options.separator is None and is_json(part, encoding):
-        return read_json_lines(part, encoding, journal)
+        return read_json(part, encoding, journal)
     return read_delimited(part, encoding, options, journal)
 
 
@@ -111,8 +114,8 @@ def _survey(
 ) -> _Survey:
     census, journal, rows = Census(options.missing), Journal(part=stored.name if several else None), 0
     with blame(stored.name), fetched(stored) as part:
-        if is_gzip(part):
-            journal.fact("compression", "gzip")
+        if packed := compression(part):
+            journal.fact("compression", packed)
         encoding = None if kind == "Excel" else detect_encoding(part, options.encoding, journal)
         cells = _open(part, encoding, options, journal)
         names = dict.fromkeys(cells.names)

@@ -5,6 +5,7 @@ Polars parses each block that is provably regular. Only the others are read line
 
 import io
 import re
+import sys
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -14,7 +15,7 @@ import polars as pl
 from fourfold.data.files import limits
 from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
 from fourfold.data.files.formats import open_text
-from fourfold.data.files.header import BLANK, SAMPLE, find_layout
+from fourfold.data.files.header import BLANK, SAMPLE, empty_header_row, find_layout
 from fourfold.data.files.journal import SHOWN, Journal
 from fourfold.data.files.parts import Part
 from fourfold.data.files.records import SPACES, Record, split_records
@@ -28,16 +29,21 @@ BATCH_CELLS = 500_000
 
 def read_delimited(part: Part, encoding: str, options: ReadOptions, journal: Journal) -> Cells:
     with open_text(part, encoding) as text:
+        above = list(islice(text, min(options.header_row or 1, sys.maxsize) - 1))
         head, whole = _head(text)
+    if options.header_row and not (head and head[0].strip()):
+        raise empty_header_row(options.header_row, part.name, journal)
     if not any(line.strip() for line in head):
         raise InputError(f"{part.name} is empty, or starts with thousands of blank lines; export it again")
-    separator = detect_separator(head, options)
+    separator = detect_separator(above[:1] if above and DECLARATION.fullmatch(above[0]) else head, options)
     journal.fact("format", "TSV" if separator == "\t" else "CSV")
     journal.fact("separator", NAMES.get(separator) or quote(separator))
     skip = 1 if DECLARATION.fullmatch(head[0]) else 0
     journal.leave_out("names the separator", [1][:skip])
-    records = list(split_records(iter(head[skip:]), separator, skip + 1))
-    if not whole and len(records) > 1:
+    # The lines above a given header are not split, since a title may have a stray quote.
+    records = [Record(number, [line.strip()]) for number, line in enumerate(above, 1)]
+    records += split_records(iter(head[skip:]), separator, len(above) + skip + 1)
+    if not whole and len(records) > len(above) + 1:
         records.pop()  # the sample may end inside its quotes
     layout = find_layout([_closed(record, part) for record in records], part.name, options, journal)
 

@@ -23,6 +23,7 @@ CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] 
 NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 """Python's codecs for names and escapes, which can give halves of characters."""
 CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\xbf×÷][a-z]|\ufffd")
 """Other code pages, read as Windows-1252, give runs of accents, or symbols inside words."""
 
@@ -76,14 +77,16 @@ def _chunks(part: Part) -> Iterator[bytes]:
     """The file's bytes. This is the first pass over them, so it enforces the limits."""
     most = max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * part.path.stat().st_size)
     total = unbroken = 0
+    longest = limits.MAX_LINE
     with open_bytes(part) as file:
         while chunk := file.read(limits.MB):
+            if not total and _JSON.match(chunk):
+                longest = limits.MAX_JSON_DOCUMENT
             total += len(chunk)
             unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
-            if unbroken >= limits.MAX_LINE:
+            if unbroken >= longest:
                 raise InputError(
-                    f"{part.name} has a line of over {limits.MAX_LINE // limits.MB} MB; "
-                    "save it with one row on each line"
+                    f"{part.name} has a line of over {longest // limits.MB} MB; save it with one row on each line"
                 )
             if total > most:
                 raise InputError(

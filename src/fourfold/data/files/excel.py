@@ -38,7 +38,8 @@ def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
     journal.fact("format", "Excel")
     journal.fact("sheet", sheet)
     name = f"sheet {quote(sheet)} of {part.name}"
-    head = [Record(n, [cell or "" for cell in row]) for n, row in enumerate(grid.head(SAMPLE).rows(), 1)]
+    above = min(options.header_row or 0, grid.height)
+    head = [Record(n, [cell or "" for cell in row]) for n, row in enumerate(grid.head(SAMPLE + above).rows(), 1)]
     layout = find_layout(head, name, options, journal)
     body = grid.with_columns(
         pl.int_range(1, grid.height + 1).alias(LINE), pl.lit(grid.width, pl.Int64).alias(FIELDS)

@@ -3,56 +3,113 @@
 import gzip
 import io
 import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
+from typing import BinaryIO, cast
 
 import polars as pl
 
-from fourfold.data.files.parts import Part
-from fourfold.errors import InputError, brief
+from fourfold.data.files.parts import MARKER, TABLE_NAMES, Part
+from fourfold.data.zips import open_zip
+from fourfold.errors import InputError, brief, listing
 
 GZIP = b"\x1f\x8b"
-SIGNATURES = {"Parquet": rb"PAR1[\x00-\x1f]", "Excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0"}
-SUFFIXES = {".parquet": "Parquet", ".pq": "Parquet", ".xlsx": "Excel", ".xlsm": "Excel"}
+ZIP = b"PK\x03\x04"
+SIGNATURES = {
+    "Parquet": rb"PAR1[\x00-\x1f]",
+    "Excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "Feather": rb"ARROW1\0|FEA1\0",
+    "Stata": rb"<stata_dta>|[\x66-\x73][\x01\x02]\x01\0",
+    "SPSS": rb"\$FL[23]@",
+    "SAS": rb"\0{12}\xc2\xea\x81\x60",
+    "SAS transport": rb"HEADER RECORD\*{7}LIB",
+}
+SUFFIXES = {
+    **dict.fromkeys([".parquet", ".pq"], "Parquet"),
+    **dict.fromkeys([".xlsx", ".xlsm"], "Excel"),
+    **dict.fromkeys([".sav", ".zsav"], "SPSS"),
+    ".feather": "Feather",
+    ".sas7bdat": "SAS",
+    ".xpt": "SAS transport",
+}
 REFUSED = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b|(?s:.{257})ustar[\0 ]": (
         "an archive of a kind that is not read; unpack it first"
     ),
     rb"%PDF-": "a PDF; export the table as CSV",
-    rb"\x80[\x02-\x05]|\x93NUMPY|ARROW1\0|SQLite format 3": "in a format that is not read; save as Parquet",
+    rb"\x80[\x02-\x05]|\x93NUMPY|SQLite format 3": "in a format that is not read; save as Parquet",
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "a web page or XML; download or export the table as CSV",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
 }
 
 
-def is_gzip(part: Part) -> bool:
+def starts_as_zip(part: Part) -> bool:
+    return _start(part) == ZIP
+
+
+def compression(part: Part) -> str | None:
+    """Return "gzip" or "zip" for a packed file. A workbook is a zip too, and does not count as one."""
+    if _start(part).startswith(GZIP):
+        return "gzip"
+    if not (starts_as_zip(part) and zipfile.is_zipfile(part.path)):
+        return None
+    with open_zip(part.path) as archive:
+        return None if any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()) else "zip"
+
+
+def open_bytes(part: Part) -> io.BufferedIOBase:
+    """Return the file's bytes, or those of the one table that it holds packed."""
+    packed = compression(part)
+    if packed == "zip":
+        # The member keeps the file open after the archive is closed.
+        with open_zip(part.path) as archive:
+            return cast(io.BufferedIOBase, archive.open(_only_table(archive, part)))
+    return gzip.GzipFile(part.path) if packed else part.path.open("rb")
+
+
+def _start(part: Part) -> bytes:
     with part.path.open("rb") as file:
-        return file.read(2) == GZIP
+        return file.read(len(ZIP))
 
 
-def open_bytes(part: Part) -> gzip.GzipFile | io.BufferedReader:
-    return gzip.GzipFile(part.path) if is_gzip(part) else part.path.open("rb")
+def _only_table(archive: zipfile.ZipFile, part: Part) -> zipfile.ZipInfo:
+    files = {
+        PurePosixPath(member.filename): member
+        for member in archive.infolist()
+        if not (member.is_dir() or any(map(MARKER.fullmatch, PurePosixPath(member.filename).parts)))
+    }
+    named = ([path for path in files if names.fullmatch(path.name)] for names in TABLE_NAMES)
+    tables = next(filter(None, named), list(files))
+    if len(tables) != 1:
+        raise InputError(f"{part.name} holds {listing(tables, 3) or 'no files'}, and not one table; unpack it first")
+    member = files[tables[0]]
+    # zipfile unpacks the other kinds without a bound, whatever size they declare.
+    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise InputError(f"{part.name} has a password or is packed in an unusual way; unpack it first")
+    return member
 
 
 def open_text(part: Part, encoding: str) -> io.TextIOWrapper:
     """The text after any byte-order mark, with every kind of line end as a line feed."""
-    text = io.TextIOWrapper(open_bytes(part), encoding)
+    text = io.TextIOWrapper(cast(BinaryIO, open_bytes(part)), encoding)
     if text.read(1) != "\ufeff":
         text.seek(0)
     return text
 
 
 def detect_format(part: Part) -> str:
-    """One of Parquet, Excel and text."""
+    """Return a key of SIGNATURES, or "text"."""
     with open_bytes(part) as file:
         start = file.read(512)
     if not start:
         raise InputError(f"{part.name} is empty; export it again")
     for kind, signature in SIGNATURES.items():
         if re.match(signature, start):
-            if is_gzip(part):
-                raise InputError(f"{part.name} is a gzipped {kind} file; unpack it first")
+            if packed := compression(part):
+                raise InputError(f"{part.name} is a {packed}ped {kind} file; unpack it first")
             return kind
     for signature, problem in REFUSED.items():
         if re.match(signature, start):
@@ -69,8 +126,8 @@ def blame(name: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
-        raise InputError(f"{name} is a damaged or incomplete gzip file; copy or download it again") from error
+    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{name} is a damaged or incomplete gzip or zip file; copy or download it again") from error
     except PermissionError as error:
         raise InputError(f"no permission to read {name}; grant it (chmod +r), or use a copy") from error
     except (Exception, pl.exceptions.PanicException) as error:

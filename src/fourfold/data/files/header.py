@@ -15,8 +15,10 @@ from fourfold.errors import InputError, listing, quote
 
 SAMPLE = 200
 MAX_TITLE_ROWS = 50
+MAX_DETAIL_ROWS = 10
 BLANK = "blank"
 DETAIL = re.compile(r".*:|#.*")  # how a line of export details starts
+CAPTION = re.compile(r"[^\W\d][^:]{0,30}:( |$)")  # "Run by:", with or without the rest
 RULE = re.compile(r"[-–—=:+ ]+")  # under the header in Markdown and in the output of database shells
 
 
@@ -33,16 +35,18 @@ class Layout:
 
 
 def find_layout(records: list[Record], name: str, options: ReadOptions, journal: Journal) -> Layout:
-    rows = [record for record in records if record.filled]
+    rows = [record for record in records if record.filled and record.line >= (options.header_row or 1)]
+    if options.header_row and not (rows and rows[0].line == options.header_row):
+        raise empty_header_row(options.header_row, name, journal)
     if not rows:
         raise InputError(f"{name} has only empty cells; export it again")
     gaps = MISSING_IN_NUMBERS | {"", *(options.missing or ())}
     width = _usual_width(rows)
     limits.check_width(name, width)
-    top = _top(rows, width, gaps)
+    top = 0 if options.header_row else _top(rows, width, gaps)
     first, below = rows[top], rows[top + 1 :]
     rule = below.pop(0) if below and width > 1 and _is_rule(below[0], first) else None
-    looks = looks_of(first, below, gaps)
+    looks = Looks.HEADER if options.header_row else looks_of(first, below, gaps)
     if rule and looks is Looks.DATA:
         below.insert(0, rule)
     if any(first.cells[width:]) or (len(first.cells) < width and not _fits(first, below)):
@@ -55,7 +59,8 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
     if has_header and is_second_header(first, below, gaps):
         raise InputError(
             f"{journal.unit} {below[0].line} of {name} looks like units or a second header; "
-            "delete it, or give --missing if it holds words for missing values"
+            f"if it is the header give --header-row {below[0].line}, or else delete it, "
+            "or give --missing if it holds words for missing values"
         )
 
     above = [record for record in records if record.line < first.line]
@@ -83,6 +88,13 @@ def find_layout(records: list[Record], name: str, options: ReadOptions, journal:
         journal.leave_out("only dashes, under the header", [rule.line])
         start += rule.span
     return Layout(names, start, spellings(cells, below, gaps) if has_header else None, unnamed, guessed)
+
+
+def empty_header_row(row: int, name: str, journal: Journal) -> InputError:
+    return InputError(
+        f"{journal.unit} {row} of {name} is empty; give --header-row the number of the {journal.unit} that names "
+        "the columns, counted from 1"
+    )
 
 
 def _is_rule(row: Record, above: Record) -> bool:
@@ -116,6 +128,18 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
     def is_set_apart(index: int) -> bool:
         return rows[index].line > rows[index - 1].line + rows[index - 1].span
 
+    def follows_details(index: int) -> bool:
+        """Return whether this row is a header under lines such as "Run by:, Ann, Run on:, 2024-01-31"."""
+        row = rows[index]
+        wide = [above for above in rows[:index] if not is_narrow(above)]
+        if not wide or is_title(row) or not all(_is_details(above, row, is_set_apart(index)) for above in wide):
+            return False
+        looks = looks_of(row, rows[index + 1 :], gaps)
+        is_sure = is_set_apart(index) and all(any(cell.endswith(":") for cell in above.cells) for above in wide)
+        return not _has_captions(row) and (looks is Looks.HEADER or (looks is Looks.EITHER and is_sure))
+
+    if header := next(filter(follows_details, range(1, min(len(rows) - 1, MAX_DETAIL_ROWS))), None):
+        return header
     # Any amount of title may go, provided that a header follows it.
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if is_narrow(row) or any(row.cells[width:]):
@@ -142,6 +166,19 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
         elif len(row.cells) == width:
             break
     return top
+
+
+def _has_captions(row: Record) -> bool:
+    return any(map(CAPTION.match, row.filled))
+
+
+def _is_details(row: Record, header: Record, is_set_apart: bool) -> bool:
+    """Return whether a row that is too wide for a title says who made the table below it, or when."""
+    if _has_captions(row):
+        return True
+    # With no colons, a date or a number beside words shows that these are not the columns' names.
+    values = sum(map(is_value, row.filled))
+    return is_set_apart and 0 < 2 * values <= len(row.filled) <= len(header.filled) and not is_value(row.filled[0])
 
 
 def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: str) -> list[str]:

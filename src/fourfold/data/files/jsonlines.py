@@ -1,9 +1,10 @@
-"""JSON Lines become blocks of text cells, to be typed like any other."""
+"""JSON Lines and JSON arrays become blocks of text cells, to be typed like any other."""
 
 import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import polars as pl
@@ -22,6 +23,7 @@ FLAT = (pl.String, pl.Int64, pl.Float64, pl.Boolean, pl.Null)
 HALF_ESCAPE = re.compile(r"\\u[dD][89abAB]..(?!\\u[dD][c-fC-F])")
 HALF = re.compile("[\ud800-\udfff]")
 """JSON writes an emoji as two escapes, and a text that was cut to length may end between them."""
+_DOCUMENT_BLOCK = 50_000
 
 
 def is_json(part: Part, encoding: str) -> bool:
@@ -29,9 +31,71 @@ def is_json(part: Part, encoding: str) -> bool:
         return bool(START.match(text.read(4096)) or SUFFIXES & {s.lower() for s in part.path.suffixes[-2:]})
 
 
-def read_json_lines(part: Part, encoding: str, journal: Journal) -> Cells:
-    journal.fact("format", "JSON Lines")
-    return Cells(_blocks(part, encoding, journal))
+def read_json(part: Part, encoding: str, journal: Journal) -> Cells:
+    if not _is_one_document(part, encoding):
+        journal.fact("format", "JSON Lines")
+        return Cells(_blocks(part, encoding, journal))
+    journal.fact("format", "JSON")
+    journal.unit = "item"
+    return Cells(_document_blocks(part, encoding, journal))
+
+
+def _is_one_document(part: Part, encoding: str) -> bool:
+    """Return whether the file is an array, an object spread over lines, or one line in a file named .json."""
+    with open_text(part, encoding) as text:
+        first, *rest = [*islice((line.strip() for line in text if line.strip()), 2)] or [""]
+    is_lone = not rest and ".json" in (suffix.lower() for suffix in part.path.suffixes[-2:])
+    return first.startswith("[") or first.endswith(("{", "[")) or is_lone
+
+
+def _document_blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(fields := dict(pairs)) < len(pairs):
+            [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
+            raise InputError(f"an object in {part.name} has the key {quote(twice)} twice; keep one of them")
+        return fields
+
+    with open_text(part, encoding) as text:
+        written = text.read(limits.MAX_JSON_DOCUMENT + 1)
+    if len(written) > limits.MAX_JSON_DOCUMENT:
+        raise InputError(
+            f"{part.name} is JSON of over {limits.MAX_JSON_DOCUMENT // limits.MB} MB; "
+            "save it as JSON Lines, with one object on each line"
+        )
+    try:
+        rows = _rows_of(json.loads(written, object_pairs_hook=without_repeats))
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"line {error.lineno} of {part.name} is not valid JSON ({error.msg}); "
+            "save an array of objects, or one object on each line"
+        ) from None
+    if rows is None:
+        raise InputError(f"{part.name} holds no rows; save an array of objects, or one object on each line")
+    for start in range(0, len(rows), _DOCUMENT_BLOCK):
+        cells = []
+        for number, row in enumerate(rows[start : start + _DOCUMENT_BLOCK], start + 1):
+            if not isinstance(row, dict):
+                raise InputError(f"item {number} of {part.name} is not a JSON object; save each row as one, with names")
+            if row:
+                cells.append(_mended({key: _text(value) for key, value in row.items()}, journal))
+            else:
+                journal.leave_out(BLANK, [number])
+        yield _frame(cells, part).select(pl.all().str.strip_chars())
+
+
+def _rows_of(document: Any) -> list[Any] | None:
+    """Return the rows of an array, of an object that wraps one, or of an object of columns as pandas writes it."""
+    if not isinstance(document, dict):
+        return document if isinstance(document, list) else None
+    parts = list(document.values())
+    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    if arrays:
+        return arrays[0] if len(arrays) == 1 else None
+    if not parts or not all(isinstance(part, dict) and part.keys() == parts[0].keys() for part in parts):
+        return None
+    if all(name.isdigit() for name in document):
+        return parts
+    return [{name: column[row] for name, column in document.items()} for row in parts[0]]
 
 
 def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:
@@ -84,8 +148,6 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             row = decoder.decode(line)
         except (ValueError, RecursionError):
             row = None
-        if number == 1 and line.lstrip().startswith("["):
-            raise InputError(f"{part.name} holds a JSON array; save it as JSON Lines, with one object on each line")
         if not isinstance(row, dict):
             raise InputError(
                 f"line {number} of {part.name} is not a whole JSON object; JSON Lines needs one object on each line"
@@ -98,6 +160,10 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             rows.append(_mended(cells, journal) if "\\ud" in line or "\\uD" in line else cells)
         else:
             journal.leave_out(BLANK, [number])
+    return _frame(rows, part)
+
+
+def _frame(rows: list[dict[str, str | None]], part: Part) -> pl.DataFrame:
     names = dict.fromkeys(key for row in rows for key in row)
     limits.check_width(part.name, len(names))
     if len(rows) * len(names) > limits.MAX_JSON_CELLS:

@@ -18,6 +18,8 @@ SPARSE_SHEET_CELLS = 5_000_000
 """The most for a sheet with under one cell in a hundred filled, so that a small file cannot take gigabytes."""
 MAX_JSON_CELLS = 30_000_000
 """Lines times keys, in one block. Only lines that share hardly any keys come near it."""
+MAX_JSON_DOCUMENT = 256 * MB
+"""A JSON array is parsed whole, and is often one line."""
 
 BLOCK = 8 * MB
 """Text is parsed this much at a time."""

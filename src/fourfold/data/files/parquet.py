@@ -1,11 +1,13 @@
 """Parquet files become one scan, or stretches of rows, with their own types."""
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
+from functools import lru_cache, partial
+from itertools import accumulate, groupby
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -50,10 +52,17 @@ class _Rows:
         for rows, block in self._stored(own):
             yield rows, block.with_columns(given).select(pl.selectors.by_name(columns)).select(typed)
 
+    def vet(self, columns: Sequence[str], rows: int) -> None:
+        if isinstance(self.part, Part) and rows > 0:
+            own = [name for name in columns if name not in self.folders]
+            with self.blame():
+                _vet_pages(present(self.part), own, self.start, self.start + min(rows, self.rows))
+
     def _stored(self, columns: list[str]) -> Iterator[tuple[int, pl.LazyFrame]]:
         if not columns:
             yield self.rows, pl.LazyFrame(height=self.rows)
         elif isinstance(self.part, Part):
+            self.vet(columns, self.rows)
             yield self.rows, _scan([present(self.part)]).slice(self.start, self.rows)
         else:
             with s3.opened(self.part) as file:
@@ -73,8 +82,8 @@ def read_parquet(parts: Sequence[Stored], name: str, journal: Journal, each: Spr
         raise InputError(f"{name} has no rows; export it again with its data")
     if isinstance(parts[0], s3.Object):
         journal.fact("hashed", "each object's ETag and Parquet footer")
-    _check_alike(parts, [footer.schema for footer in footers])
-    partitions = _partitions(parts, name, journal)
+    check_alike(parts, [footer.schema for footer in footers])
+    partitions = partition_values(parts, name, journal)
     scans = []
     for (schema, _), run in groupby(range(len(parts)), key=lambda n: (footers[n].schema, parts[n].partition)):
         members = list(run)
@@ -131,21 +140,41 @@ def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
         limits.check_width(part.name, len(schema))
         rows = scan.select(pl.len()).collect().item()
         if decode:
-            _vet_pages(part)
+            _vet_pages(part, schema.names(), 0, rows)
             # Where the decoder panics, the batches just stop.
             if sum(batch.height for batch in scan.collect_batches()) != rows:
                 raise ValueError("fewer rows than the footer says")
         return _Footer(schema, rows, digest(part) if hashed else "")
 
 
-def _vet_pages(part: Part) -> None:
-    """Polars believes a page's sizes, and ends the process if they are absurd. Arrow raises an OSError."""
+def _vet_pages(part: Part, columns: Sequence[str], start: int, stop: int) -> None:
+    """Have Arrow decode these columns in the row groups of these rows, once, before Polars does.
+
+    Polars believes a page's sizes, and ends the process if they are absurd. Arrow raises an OSError.
+    """
     import pyarrow.parquet
 
+    status = part.path.stat()
+    vetted = _vetted(part.path, status.st_size, status.st_mtime_ns)
     # Arrow's other errors are for types that only Polars has, such as integers of 128 bits.
-    with part.path.open("rb") as file, suppress(pyarrow.ArrowException):
-        for _ in pyarrow.parquet.ParquetFile(file, page_checksum_verification=True).iter_batches(use_threads=False):
-            pass
+    with suppress(pyarrow.ArrowException), pyarrow.OSFile(str(part.path)) as file:
+        footer = pyarrow.parquet.read_metadata(file)
+        ends = list(accumulate(footer.row_group(group).num_rows for group in range(footer.num_row_groups)))
+        texts = [field.name for field in footer.schema.to_arrow_schema() if "string" in str(field.type)[:12]]
+        stored = pyarrow.parquet.ParquetFile(
+            file, metadata=footer, read_dictionary=texts, page_checksum_verification=True
+        )
+        for group in range(bisect_right(ends, start), min(bisect_left(ends, stop) + 1, len(ends))):
+            if wanted := [name for name in columns if (group, name) not in vetted]:
+                for _ in stored.iter_batches(_FETCHED_ROWS, [group], wanted):
+                    pass
+                vetted.update((group, name) for name in wanted)
+
+
+@lru_cache(maxsize=limits.MAX_FILES)
+def _vetted(path: Path, size: int, modified: int) -> set[tuple[int, str]]:
+    """Return the row groups and columns that this process has found sound in this version of a file."""
+    return set()
 
 
 def _describe_object(part: s3.Object) -> _Footer:
@@ -161,7 +190,7 @@ def _describe_object(part: s3.Object) -> _Footer:
         return _Footer(schema, stored.metadata.num_rows, hashlib.sha256(marks).hexdigest())
 
 
-def _check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
+def check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
     """A column that is all null in one part has no type there, and takes that of the others."""
     seen: dict[str, tuple[Stored, pl.DataType]] = {}
     for part, schema in zip(parts, schemas, strict=True):
@@ -178,7 +207,7 @@ def _check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
             )
 
 
-def _partitions(parts: Sequence[Stored], name: str, journal: Journal) -> pl.DataFrame:
+def partition_values(parts: Sequence[Stored], name: str, journal: Journal) -> pl.DataFrame:
     """A row of typed key=value folder values for each part."""
     keys = list(dict.fromkeys(key for part in parts for key in part.partition))
     cells = pl.DataFrame([pl.Series(key, [p.partition.get(key) for p in parts], pl.String) for key in keys])

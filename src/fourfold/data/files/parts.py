@@ -19,8 +19,11 @@ URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # one slash, since Path
 WILDCARD = re.compile(r"[*?\[]")
 MARKER = re.compile(r"[._][^=]*|~\$.*")  # _SUCCESS, hidden files, Excel's lock files; not _key=value
 TABLE_NAMES = (
-    re.compile(r".*\.(csv|tsv|psv|tab|jsonl|ndjson|parquet|pq|xls[xmb]?|ods)(\.gz)?", re.IGNORECASE),
-    re.compile(r"(?!readme|licen[cs]e)(.*\.(txt|data?|json)|part-[^.]*|\d+_\d+)(\.gz)?", re.IGNORECASE),
+    re.compile(
+        r".*\.(csv|tsv|psv|tab|jsonl|ndjson|parquet|pq|xls[xmb]?|ods|feather|dta|z?sav|sas7bdat|xpt)(\.gz|\.zip)?",
+        re.IGNORECASE,
+    ),
+    re.compile(r"(?!readme|licen[cs]e)(.*\.(txt|data?|json|arrow)|part-[^.]*|\d+_\d+)(\.gz)?", re.IGNORECASE),
 )
 """Names of the second kind are often notes, so they count only in a folder with none of the first."""
 HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -89,9 +92,7 @@ def _tables(files: list[Named], folder: object, journal: Journal) -> list[Named]
             if others := sorted(file.name for file in set(files) - set(tables)):
                 journal.note(f"Files that are not named like tables were passed over: {listing(others)}.")
             return tables
-    raise InputError(
-        f"the folder {quote(folder, 200)} holds no CSV, Parquet, Excel or JSON Lines file; name a data file"
-    )
+    raise InputError(f"the folder {quote(folder, 200)} holds no CSV, Parquet, Excel or other table; name a data file")
 
 
 def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:

@@ -6,29 +6,32 @@ from pathlib import Path
 
 from fourfold.data.files import limits
 from fourfold.data.files.cells import read_cells
-from fourfold.data.files.formats import blame, detect_format
+from fourfold.data.files.formats import blame, detect_format, starts_as_zip
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.parquet import read_parquet
 from fourfold.data.files.parts import Part, Stored, find_parts
 from fourfold.data.files.spread import Spread, in_threads, in_turn
 from fourfold.data.files.stretches import fetched, hashing, joint_digest
 from fourfold.data.files.table import FileTable, ReadOptions
+from fourfold.data.files.typed import ENCODED, READERS, read_typed
 from fourfold.errors import InputError, quote
 
-TEXT_FLAGS = {"columns", "separator", "encoding", "decimal", "missing"}
+TEXT_FLAGS = {"columns", "header_row", "separator", "encoding", "decimal", "missing"}
 FLAGS = {
     "CSV": TEXT_FLAGS,
     "TSV": TEXT_FLAGS,
-    "Excel": {"columns", "decimal", "missing", "sheet"},
+    "Excel": {"columns", "header_row", "decimal", "missing", "sheet"},
     "JSON Lines": {"encoding", "decimal", "missing"},
+    "JSON": {"encoding", "decimal", "missing"},
     "Parquet": set(),
+    **{kind: {"encoding"} if kind in ENCODED else set() for kind in READERS},
 }
 _PEEK = 128 * 1024
 """Enough to tell an object's format, even if it is gzipped."""
 
 
 def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: Spread | None = None) -> FileTable:  # noqa: B008
-    """Read a file, folder, glob or S3 address of CSV, Parquet, Excel or JSON Lines. Raises only InputError."""
+    """Read a file, folder, glob or S3 address, in any of the formats. Raises only InputError."""
     journal = Journal()
     with blame(quote(path, 200)):
         parts = find_parts(path, journal)
@@ -39,12 +42,14 @@ def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: S
         kind = _shared_format(parts, in_turn if files else spread or in_threads)
         if len(parts) > 1:
             journal.fact("files", f"{len(parts):,}")
-        if kind == "Excel" or _gains_nothing(files, kind):
+        if kind == "Excel" or kind in READERS or _gains_nothing(files, kind):
             spread = None
         here = bool(files) and spread is None
         with hashing(files if here else []) as digests:
             if kind == "Parquet":
                 found = read_parquet(parts, name, journal, spread or (in_turn if here else in_threads), here)
+            elif kind in READERS:
+                found = read_typed(parts, kind, name, options, journal)
             else:
                 found = read_cells(parts, kind, name, options, journal, spread)
             _note_unused(options, journal)
@@ -52,7 +57,7 @@ def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: S
             while not digests.done():
                 wait([digests], timeout=0.2)
             reading = journal.reading(title, joint_digest(parts, digests.result() or found.digests))
-    return FileTable(found.frame, reading, found.headerless, found.columns, found.stretches)
+    return FileTable(found.frame, reading, found.headerless, found.columns, found.stretches, found.value_labels)
 
 
 def _gains_nothing(files: Sequence[Part], kind: str) -> bool:
@@ -61,8 +66,13 @@ def _gains_nothing(files: Sequence[Part], kind: str) -> bool:
 
 
 def _format(stored: Stored) -> str:
-    with blame(stored.name), fetched(stored, _PEEK) as part:
-        return detect_format(part)
+    with blame(stored.name):
+        with fetched(stored, _PEEK) as part:
+            if not starts_as_zip(part):
+                return detect_format(part)
+        # A zip lists what it holds at its end.
+        with fetched(stored) as part:
+            return detect_format(part)
 
 
 def _shared_format(parts: Sequence[Stored], each: Spread) -> str:
@@ -79,4 +89,4 @@ def _note_unused(options: ReadOptions, journal: Journal) -> None:
     formats = journal.facts["format"]
     for flag, value in vars(options).items():
         if value is not None and not any(flag in FLAGS[kind] for kind in formats):
-            journal.note(f"--{flag} does not apply to {formats[0]} and was not used.")
+            journal.note(f"--{flag.replace('_', '-')} does not apply to {formats[0]} and was not used.")

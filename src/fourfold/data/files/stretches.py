@@ -31,6 +31,9 @@ class Stretch(Protocol):
     def blocks(self, columns: Sequence[str]) -> Iterator[tuple[int, pl.LazyFrame]]:
         """In order, each with its number of rows. Each streams in bounded memory, and has the table's types."""
 
+    def vet(self, columns: Sequence[str], rows: int) -> None:
+        """Raise an InputError if these columns of its first `rows` have damage that a scan would not survive."""
+
     def blame(self) -> AbstractContextManager[None]:
         """Names the part in whatever goes wrong, also while its blocks are collected."""
 

@@ -1,12 +1,16 @@
 """What a file reader takes and returns."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import polars as pl
 
 from fourfold.data.files.stretches import Stretch
 from fourfold.record.reading import Reading
+
+ValueLabels = Mapping[str, dict[Any, str]]
+"""For the columns that hold codes, the label of each code."""
 
 
 @dataclass(frozen=True)
@@ -14,6 +18,7 @@ class ReadOptions:
     """The user's word on how to read a file. What is left as None is detected."""
 
     columns: Sequence[str] | None = None
+    header_row: int | None = None
     separator: str | None = None
     encoding: str | None = None
     decimal: str | None = None
@@ -33,6 +38,7 @@ class FileTable:
     columns: Sequence[str] = ()
     stretches: Sequence[Stretch] = ()
     """The same rows, unless they were copied as they were read."""
+    value_labels: ValueLabels = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,7 @@ class Found:
     digests: Sequence[str]
     """Of each part, if it is not on this machine or was read by a worker."""
     headerless: bool = False
+    value_labels: ValueLabels = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,6 @@ def check_size(data: bytes, name: str) -> None:
         return
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         members = archive.infolist()
-        if not any(m.filename.startswith("xl/") or m.filename == "content.xml" for m in members):
-            raise InputError(f"{name} is a zip archive, not a workbook; unpack it first")
         if sum(member.file_size for member in members) > limits.MAX_WORKBOOK_BYTES:
             raise InputError(f"{name} unpacks to over {limits.MAX_WORKBOOK_BYTES // limits.MB:,} MB; save it as CSV")
         for member in members:

@@ -3,12 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
+from fourfold.data.files.spread import in_threads, in_turn
 from fourfold.data.files.stretches import Stretch
 from fourfold.data.sources.base import HEAD, FrameKind, Source, literal, own_names, picked
 from fourfold.data.sources.summaries import Summary, collect
@@ -48,18 +50,37 @@ class PolarsSource(_InOneEngine):
             self._names = frame.collect_schema().names()
         super().__init__(reading, [literal(name) for name in self._names], kind)
         self._frame = frame.rename({name: literal(name) for name in self._names if name != literal(name)})
+        self._places = {name: place for place, name in enumerate(self.columns)}
         self._stretches = stretches
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self._frame.lazy().select(pl.nth([self.columns.index(name) for name in dict.fromkeys(columns)]))
+        return self._frame.lazy().select(pl.nth([self._places[name] for name in dict.fromkeys(columns)]))
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        self._vet(columns, self.height)
         return self._complete(super().summarise(columns, summary))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         frame = self._lazy(columns)
+        self._vet(columns, int(rows.max(initial=-1)) + 1)
         with self._naming_damage(columns), self._reading():
             return picked(frame, rows)
+
+    def head(self, column: str) -> pl.Series:
+        self._vet([column], HEAD)
+        return super().head(column)
+
+    def _vet(self, columns: Sequence[str], rows: int) -> None:
+        names = self._stored_names(columns)
+        starts = accumulate((stretch.rows for stretch in self._stretches), initial=0)
+        reached = [
+            (stretch, rows - start) for stretch, start in zip(self._stretches, starts, strict=False) if start < rows
+        ]
+        spread = in_threads if len(reached) > 1 else in_turn
+        spread(lambda own: own[0].vet(names, own[1]), reached)
+
+    def _stored_names(self, columns: Sequence[str]) -> list[str]:
+        return [self._names[self._places[name]] for name in dict.fromkeys(columns)]
 
     def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
         with self._naming_damage(columns):
@@ -71,7 +92,7 @@ class PolarsSource(_InOneEngine):
         try:
             yield
         except InputError:
-            names = [self._names[self.columns.index(name)] for name in dict.fromkeys(columns)]
+            names = self._stored_names(columns)
             for stretch in self._stretches:
                 with stretch.blame():
                     for _, block in stretch.blocks(names):

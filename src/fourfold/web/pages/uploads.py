@@ -8,7 +8,10 @@ from fourfold.web.pages.form import Field, Form, Option
 from fourfold.web.workspace import Role, Upload
 
 ROLES: dict[Role, tuple[str, str]] = {
-    "data": ("Data", "CSV, Excel, Parquet or JSON Lines; or a zip with a folder of images for each class."),
+    "data": (
+        "Data",
+        "CSV, Excel, Parquet, JSON, Feather, Stata, SPSS or SAS; or a zip with a folder of images for each class.",
+    ),
     "images": ("Images (optional)", "A zip of the images and masks that a column of the data names."),
     "model": (
         "Model (optional)",
@@ -48,6 +51,7 @@ def ask_files(form: Form, uploads: Mapping[Role, Upload], models: Sequence[str])
     form.line("names")
     reading |= {
         "sheet": form.write("sheet", "Sheet", "Of an Excel workbook."),
+        "header_row": form.write("header_row", "Header row", "The row that names the columns, counted from 1."),
         "columns": split(form.write("columns", "Column names", "For a file with no header, with commas between.")),
         "missing": split(form.write("missing", "Words for a missing cell", "With commas between.")),
     }
