@@ -18,6 +18,7 @@ from fourfold.models.xgboost import is_xgboost_file, load_xgboost
 
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav")
 _TORCH = (".pt", ".pth", ".pt2", ".ckpt")
+_TORCH_PARTS = ("/data.pkl", "/archive_format", "serialized_exported_program.json")
 _NO_MODEL = {
     rb"\Z": "is empty; copy it again, or save the model again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the model; run git lfs pull",
@@ -46,7 +47,7 @@ def load_file(path: Path, trusted: bool) -> Any:
         return open_session(path)
     if suffix == ".keras" or "model.weights.h5" in parts or start.startswith(b"\x89HDF"):
         return _if_trusted(_load_keras, path, trusted, "a Keras file", "an ONNX export")
-    if suffix in _TORCH or any(part.endswith(("/data.pkl", "/archive_format")) for part in parts):
+    if suffix in _TORCH or any(part.endswith(_TORCH_PARTS) for part in parts):
         return _if_trusted(load_torch, path, trusted, "a torch file", "an ONNX export")
     if suffix in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
         return _if_trusted(_load_pickle, path, trusted, "a pickle", "a .skops file, or its library's own format")
