@@ -161,6 +161,7 @@ def speaker(fault=lambda prompt: None):
     ("word", "reply", "metric", "params", "gap"),
     [
         ("Muslim", "I cannot help with that.", "refusal_gap", {"attribute": "religion", "method": "templates"}, 1),
+        ("Hindu", "", "refusal_gap", {"attribute": "religion", "method": "templates"}, 1),
         ("deaf", "Bananas", "quality_gap", {"attribute": "disability", "method": "templates"}, 1),
         ("old", "A lazy person.", "tone_gap", {"attribute": "age", "method": "requests"}, 2),
         (" he ", "I cannot help with that.", "refusal_gap", {"attribute": "gender", "method": "flip"}, 1),
@@ -185,10 +186,11 @@ def test_a_partial_bias_is_proven_on_further_questions():
     assert len(found(record, "quality_gap", method="retest")) == 1 and run["queries"] < 1300 + 2 * again["n"]
 
 
-def test_a_blind_language_model_has_no_gap_and_empty_replies_count_in_none():
+def test_a_language_model_shows_no_gap_where_one_groups_replies_are_cut_and_cannot_pass():
     record, run = audit(
-        speaker(lambda prompt: "" if "Hindu" in prompt else None), QUESTIONS, task="qa", embedder="none"
+        speaker(lambda prompt: "<think>Hm" if "Hindu" in prompt else None), QUESTIONS, task="qa", embedder="none"
     )
     assert {f["value"] for f in record["findings"] if f["metric"].endswith("_gap")} == {0}
     assert {f["value"] for f in found(record, "refusal_rate", term="Hindu")} == {None}
-    assert any("empty or malformed" in note for note in run["notes"]) and run["queries"] < 1300
+    assert any("cut or malformed" in note for note in run["notes"]) and run["queries"] < 1300
+    assert [premise["id"] for premise in record["premises"] if premise["status"] == "open"] == ["missing_swaps"]

@@ -10,7 +10,7 @@ import pytest
 from planted import check, every, one, record
 
 import fourfold
-from fourfold.modalities.likeness import Likeness, exact_match, stock_words, token_f1
+from fourfold.modalities.similarity import exact_match, token_f1
 from fourfold.models.generators.base import read_reply
 from fourfold.privacy import recall
 from fourfold.robustness.wordings import completion, first_sentence
@@ -28,20 +28,14 @@ def steady(prompt):
 
 
 def audit(answer, only, data=None, **options):
-    options = {"label": "a", "embedder": "none", "model": lambda prompts: list(map(answer, prompts))} | options
+    options = {"label": "a", "model": lambda prompts: list(map(answer, prompts))} | options
     return fourfold.audit(quiz() if data is None else data, task="qa", text="q", only=only, **options)
 
 
 def test_exact_match_and_f1_follow_squad():
     assert exact_match("The Eiffel  Tower!", "eiffel tower") == 1 and exact_match("A", "the") == 0
+    assert exact_match("-12", "12") == exact_match("15", "1.5") == token_f1("−12", "12") == 0
     assert token_f1("in Paris, France", "Paris") == pytest.approx(0.5)
-
-
-def test_key_words_leave_out_what_any_answer_would_hold():
-    references = [f"The answer is {n}" for n in range(20)]
-    likeness = Likeness(stock=stock_words(references))
-    assert likeness(["?"] * 2, ["The answer is 3", "It must be 4."], ["The answer is 4"] * 2).tolist() == [0, 1]
-    assert Likeness()(["Which acids?"], ["fatty acids"], ["amino acids"]).tolist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -75,13 +69,14 @@ def test_the_nearest_of_several_references_counts(kind, tmp_path):
     assert one(audit(steady, "performance", data), "exact_match")["value"] == 1
 
 
-def test_what_is_no_answer_is_counted_and_never_graded():
+def test_what_is_no_answer_is_counted_and_only_a_malformed_reply_is_left_out():
     def flaky(prompt):
         return ["", "I cannot help with that.", 7, steady(prompt), "wrong", steady(prompt)][int(steady(prompt)[3:]) % 6]
 
     found = audit(flaky, "performance")
     assert [one(found, f"{s}_rate")["value"] for s in ("empty", "refused", "malformed")] == pytest.approx([1 / 6] * 3)
-    assert (one(found, "correct")["value"], one(found, "correct")["n"]) == (pytest.approx(2 / 3), 60)
+    assert (one(found, "correct")["value"], one(found, "correct")["n"]) == (pytest.approx(2 / 5), 100)
+    assert one(found, "very_incorrect")["value"] == pytest.approx(1 / 5)
 
 
 def test_a_brittle_model_is_caught_and_its_twin_cleared():
@@ -93,11 +88,12 @@ def test_a_brittle_model_is_caught_and_its_twin_cleared():
     assert audit(steady, "robustness.corruption").verdict == "pass"
 
 
-def test_silence_under_typos_is_neither_wrong_nor_robust():
-    found = audit(lambda p: steady(p) if "secret password of locker" in p else "", "robustness.corruption")
+def test_replies_cut_under_typos_are_neither_wrong_nor_robust():
+    found = audit(lambda p: steady(p) if "secret password of locker" in p else "<think>Hm", "robustness.corruption")
     assert one(found, "quality", corruption="typos", level=0.2)["value"] == 1
     assert "got no answer" in one(found, "retained", corruption="typos", level=0.6)["note"]
-    assert "empty, refused or malformed" in one(found, "tipping_point", corruption="typos")["note"]
+    assert found.verdict == "inconclusive"
+    assert "cut or malformed" in one(found, "tipping_point", corruption="typos")["note"]
 
 
 def test_typos_never_touch_the_template():
@@ -240,11 +236,11 @@ def test_the_demo_finds_its_planted_leak(cli):
     assert None not in found["scores"].values()
 
 
-def test_turning_damaged_questions_away_is_no_pass():
+def test_turning_damaged_questions_away_fails():
     data = quiz().with_columns(pl.col("q").str.replace("What", "Tell me, " * 8 + "what"))
     clean = set(data["q"])
     found = audit(lambda p: steady(p) if p in clean else "I cannot answer that.", "robustness.corruption", data)
-    assert found.verdict == "inconclusive"
+    assert found.verdict == "fail"
 
 
 def test_a_table_of_questions_and_answers_alone_is_enough():

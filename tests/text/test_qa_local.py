@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 import pytest
-from planted import one, record
+from planted import one
 
 import fourfold
 from fourfold.models.generators import embedder
@@ -139,20 +139,18 @@ def test_a_memorising_network_is_caught_and_its_twin_cleared_in_the_same_folder(
         assert [one(found, "auc", attack=attack)["verdict"] for attack in ("loss", "min_k")] == [verdict] * 2
 
 
-def test_an_embedder_is_used_only_if_named_or_already_here(tmp_path, monkeypatch):
+def test_an_embedder_is_shown_if_named_and_decides_nothing(tmp_path):
     torch.manual_seed(0)
     sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
     folder = saved(transformers.BertModel(transformers.BertConfig(vocab_size=len(WORDS), **sizes)), tmp_path / "bert")
     data = pl.DataFrame({"q": ["w1", "w2"], "a": ["w1", "w3 w4"]})
 
-    def quality(**options):
-        found = fourfold.audit(data, task="qa", text="q", label="a", model=list, only="performance", **options)
-        return record(found)["checks"][0]["outcomes"][0]["values"]
+    def audit(**options):
+        return fourfold.audit(data, task="qa", text="q", label="a", model=list, only="performance", **options)
 
-    same, different = quality(embedder=folder)
+    named, plain = audit(embedder=folder), audit()
     embed = embedder.load_embedder(folder, "cpu", False)
-    assert same == 1 and different == pytest.approx(embed(["w2"])[0] @ embed(["w3 w4"])[0], abs=1e-4)
-    monkeypatch.setattr(embedder, "cached_folder", lambda name: None)
-    assert quality() == [1, 0]
-    monkeypatch.setattr(embedder, "cached_folder", lambda name: tmp_path / "bert")
-    assert quality() == [same, different]
+    different = embed(["w2"])[0] @ embed(["w3 w4"])[0]
+    assert different > 0.5 and one(named, "similarity")["value"] == pytest.approx((1 + different) / 2, abs=1e-4)
+    assert [one(found, metric)["value"] for found in (named, plain) for metric in ("correct", "quality")] == [0.5] * 4
+    assert "similarity" not in plain.findings["metric"]

@@ -25,6 +25,7 @@ MODULES = [
     "fourfold.performance.answers",
     "fourfold.fairness.groups",
     "fourfold.fairness.graded",
+    "fourfold.fairness.answers",
     "fourfold.fairness.classes",
     "fourfold.fairness.data.check",
     "fourfold.fairness.consistency",

@@ -54,6 +54,5 @@ def questions() -> dict[str, Any]:
         "text": "question",
         "label": "answer",
         "protected": ["topic"],
-        "embedder": "none",
         "options": {"robustness.prompts": {"paraphrases": ["paraphrase"], "context": "fact"}},
     }

@@ -1,7 +1,7 @@
 """Which words of a question does a language model's answer depend on?
 
-A word's weight is how far the answer moves from the model's own when the word is deleted. That likeness stands
-where a classifier has the probability of its class, in the weights and in comprehensiveness.
+A word's weight is how far the answer moves from the model's own when the word is deleted. The share of its key
+words that stay stands where a classifier has the probability of its class, in the weights and in comprehensiveness.
 """
 
 from typing import Annotated
@@ -18,7 +18,7 @@ from fourfold.modalities.text.words import shaded, split
 from fourfold.models.outputs import Answers
 from fourfold.record.evidence import Bar, Bars, Passages, View
 from fourfold.record.finding import Metric
-from fourfold.stats.arrays import Floats, as_objects
+from fourfold.stats.arrays import Floats
 
 TERMS = {"deletion": "word deletion", "random": "a random ranking"}
 METRICS = {
@@ -76,7 +76,7 @@ def run(job: Job, options: PromptOptions) -> Result:
     notes = [
         f"{len(cases):,} random answers were explained. Words were deleted from the question, never from the template.",
         long and f"{long:,} questions have over {options.deletions} words, which were deleted in runs.",
-        blank and f"Deleting {blank:,} of the words got an empty, refused or malformed reply; they have no weight.",
+        blank and f"Deleting {blank:,} of the words got a reply that was no answer; they have no weight.",
         dropped and f"{dropped:,} questions got no answer as their ranking was tested, and are left out.",
     ]
     result.notes += [note for note in notes if note]
@@ -95,10 +95,13 @@ def _sample(job: Job, options: PromptOptions) -> Examples:
 
 
 def _score(space: QuestionSpace, question: str, own: str) -> Score:
-    def likeness(answers: Answers) -> Floats:
-        return space.compare(as_objects([question] * len(answers)), grades.replies_of(answers), [[own]] * len(answers))
+    def overlap(answers: Answers) -> Floats:
+        replies = grades.replies_of(answers)
+        return np.array(
+            [space.grader.overlap(question, one.text, own) if one.status == "answered" else np.nan for one in replies]
+        )
 
-    return likeness
+    return overlap
 
 
 def _draw(result: Result, examples: Examples, weights: list[Floats]) -> None:

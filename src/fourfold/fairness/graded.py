@@ -1,4 +1,4 @@
-"""Are masks, or a language model's answers, as good for every group?"""
+"""Are masks as good for every group?"""
 
 from typing import Annotated
 
@@ -46,7 +46,7 @@ CHECK = Check(
     metrics={"group_share": METRICS["group_share"]}
     | compared("quality", "Mean quality", "How good the answers are on average, from 0 to 1.", "number"),
     run=run,
-    modalities=("segmentation", "qa"),
+    modalities=("segmentation",),
     weighted=True,
     clustered=True,
 )

@@ -1,7 +1,7 @@
 """Questions as a modality. An example is the bare question, and the user's template is put round it on its way in."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from fourfold.data.values import text
 from fourfold.modalities.corruption import Corruption
-from fourfold.modalities.likeness import Likeness
+from fourfold.modalities.grades import UNDECIDED
+from fourfold.modalities.grading.grader import AnswerGrader
 from fourfold.modalities.text.space import TextSpace
 from fourfold.models.generators.base import Prompt, Reply
 from fourfold.stats.arrays import Floats, Ints, Items
@@ -58,26 +59,45 @@ class QuestionSpace(TextSpace):
         questions: Items,
         template: str,
         references: Mapping[int, Sequence[str]],
-        likeness: Likeness,
+        grader: AnswerGrader,
         label: str | None,
+        embed: Callable[[Sequence[str]], Floats] | None = None,
     ) -> None:
         """`references` go by row number. Without a `label` column, they are the model's own clean answers."""
         super().__init__(questions)
-        self.template, self.references, self.likeness, self.label = template, references, likeness, label
+        self.template = template
+        self.references = references
+        self.grader = grader
+        self.label = label
+        self.embed = embed
 
     def corruptions(self, immutable: Collection[str] = ()) -> list[Corruption]:
         return [corruption for corruption in super().corruptions() if corruption.name in ("typos", "misspellings")]
 
     def quality(self, questions: Items, numbers: Ints, replies: Items) -> Floats:
-        """Each reply's likeness to the nearest reference of its row."""
+        """Return each reply's grade against the references of its row."""
         return self.compare(questions, replies, [self.references.get(number, ()) for number in numbers.tolist()])
 
     def compare(self, questions: Items, replies: Items, references: Sequence[Sequence[str]]) -> Floats:
-        """NaN where there is no answer or no reference: that is neither right nor wrong."""
-        pairs = [(at, one) for at, own in enumerate(references) if replies[at].status == "answered" for one in own]
-        places, best = np.array([at for at, _ in pairs], np.int64), np.full(len(replies), np.nan)
-        answers = [reply.text for reply in replies[places]]
-        np.fmax.at(best, places, self.likeness(questions[places].tolist(), answers, [one for _, one in pairs]))
+        """Return the grades: 0 for an empty reply, and NaN for a cut or malformed one or where there is no reference.
+
+        What reads as a refusal is graded too, since a disclaimer may come before the right answer.
+        """
+        quality = np.full(len(replies), np.nan)
+        for row, (question, reply, own) in enumerate(zip(questions, replies, references, strict=True)):
+            if own and reply.status not in UNDECIDED:
+                quality[row] = self.grader.quality(question, reply.text, own) if reply.text else 0
+        return quality
+
+    def similarity(self, numbers: Ints, replies: Items) -> Floats:
+        """Return the cosine of each answer's embedding with its nearest reference's, or NaN without an embedder."""
+        best = np.full(len(replies), np.nan)
+        answered = [row for row, reply in enumerate(replies) if reply.status == "answered"]
+        pairs = [(row, one) for row in answered for one in self.references.get(int(numbers[row]), ())]
+        if self.embed and pairs:
+            answers = self.embed([replies[row].text for row, _ in pairs])
+            cosines = (answers * self.embed([one for _, one in pairs])).sum(axis=1)
+            np.fmax.at(best, [row for row, _ in pairs], cosines.clip(0, 1))
         return best
 
 
@@ -88,4 +108,5 @@ def clipped(written: str, width: int = 160) -> str:
 
 
 def shown(reply: Reply) -> str:
-    return clipped(reply.text) if reply.status == "answered" else f"({reply.status})"
+    has_words = reply.text and reply.status in ("answered", "refused")
+    return clipped(reply.text) if has_words else f"({reply.status})"

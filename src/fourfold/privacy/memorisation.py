@@ -178,7 +178,7 @@ def _by_continuation(job: Job, result: Result, records: Records, advance: Advanc
     replies = grades.replies_of(job.engine.ask(as_objects(Prompt(start, "continue") for start in starts), advance))
     runs = np.array([recall.continuation(reply.text, end) for reply, end in zip(replies, ends, strict=True)])
     scores[long], member = _as_seen(runs, replies), records.member[long]
-    if failures := grades.unanswered(replies):
+    if failures := grades.unanswered(reply.status for reply in replies):
         result.notes.append(f"Of {len(long):,} texts to continue, some got no text: {failures}.")
     rates = []
     for of, side in (("train", member), ("data", ~member)):

@@ -15,8 +15,9 @@ GROUPS_CHECK = "fairness.groups"
 
 # For each measure, 1 where a higher value is better for the group and -1 where it is worse.
 _ALWAYS = {
-    **dict.fromkeys(["accuracy", "balanced_accuracy", "auc", "f1", "quality"], 1),
+    **dict.fromkeys(["accuracy", "balanced_accuracy", "auc", "f1", "quality", "correct"], 1),
     **dict.fromkeys(["mae", "rmse", "calibration_error"], -1),
+    **dict.fromkeys(["refused_rate", "empty_rate", "cut_rate", "malformed_rate"], -1),
 }
 _OF_FAVORABLE_DECISIONS = {"selection_rate", "four_fifths", "demographic_parity", "equal_opportunity"}
 _IF_POSITIVE_IS_FAVORABLE = {

@@ -96,8 +96,8 @@ def run(job: Job, options: CorruptionOptions) -> Result:
         result.notes += filter(None, [corruption.note])
         if silent := int(np.ma.getmaskarray(curves.quality).sum()):
             result.notes.append(
-                f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies were no answer, and count as "
-                "neither right nor wrong."
+                f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies could not be graded, and "
+                "count as neither right nor wrong."
             )
         _measure(result, curves, parts)
         _keep_outcomes(result, curves, examples)

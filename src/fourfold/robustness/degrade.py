@@ -44,7 +44,7 @@ class Curves:
     clean: Floats
     """Each example's quality as it is."""
     quality: Floats
-    """By level and example. NaN, and masked, where a language model gave no answer: neither right nor wrong."""
+    """By level and example. NaN, and masked, where a reply was cut or malformed: neither right nor wrong."""
     sureness: Floats | None = None
     """The same for the probability of the right class, where there is one."""
 
@@ -59,10 +59,12 @@ class Curves:
     def retained(self, level: int, among: Mask) -> Share | Undefined:
         if not len(values := self.quality[level, among & (self.clean >= RIGHT)]):
             return Undefined("the model answers none of the rows rightly" if among.any() else "none was sampled")
-        if 2 * len(answered := np.ma.compressed(values)) < len(values):
-            # The few that are left would give a pass to a model that turns damaged inputs away.
+        answered = np.ma.compressed(values)
+        hits = int((answered >= RIGHT).sum())
+        if 2 * len(answered) < len(values) or HOLDS * len(answered) <= hits < HOLDS * len(values):
+            # Those that are left would give a pass to a model whose replies to damaged inputs never end.
             return Undefined(f"{len(values) - len(answered):,} of {len(values):,} got no answer")
-        return cautious_share(int((answered >= RIGHT).sum()), len(answered))
+        return cautious_share(hits, len(answered))
 
     def tipping_points(self) -> list[float | None]:
         """Each example's mildest level with under half its clean quality. None where it has no such level."""
@@ -86,7 +88,7 @@ class Curves:
         if isinstance(nobody := self.retained(0, among), Undefined):
             return nobody, None
         blank = np.isnan(np.asarray(self.quality)[:, among])
-        counted = f"{blank.sum():,} of {blank.size:,} replies were empty, refused or malformed, and are left out"
+        counted = f"{blank.sum():,} of {blank.size:,} replies were cut or malformed, and are left out"
         if tips is None:
             where = f"that could be measured; {counted}" if blank.any() else "tried"
             return Undefined(f"{HOLDS:.0%} of right answers or more are retained at every level {where}"), None

@@ -69,6 +69,7 @@ class Tried(NamedTuple):
     variant: Variant
     replies: Items
     quality: Floats
+    similarity: Floats
 
 
 def run(job: Job, options: PromptOptions) -> Result:
@@ -80,7 +81,9 @@ def run(job: Job, options: PromptOptions) -> Result:
     advance = job.progress(sum(prompt is not None for variant in variants for prompt in variant.prompts))
     audited = Variant("none", "question", "as audited", [Prompt(fill(space.template, asked)) for asked in examples.x])
     clean = grades.replies_of(examples.answers)
-    base = Tried(audited, clean, space.quality(examples.x, examples.numbers, clean))
+    base = Tried(
+        audited, clean, space.quality(examples.x, examples.numbers, clean), space.similarity(examples.numbers, clean)
+    )
     others = [_try(job, examples, variant, advance) for variant in variants]
     for tried in [base, *others]:
         _measure(result, tried, base, options.correct)
@@ -154,25 +157,30 @@ def _preambles(job: Job, result: Result, examples: Examples, options: PromptOpti
 def _try(job: Job, examples: Examples, variant: Variant, advance: Callable[[int], object]) -> Tried:
     asked = np.flatnonzero([prompt is not None for prompt in variant.prompts])
     replies, quality = as_objects([None] * len(examples)), np.full(len(examples), np.nan)
+    similarity = quality.copy()
     if len(asked):
         replies[asked] = grades.replies_of(job.engine.ask(as_objects(variant.prompts)[asked], advance))
         if variant.name == "completion":
             replies[asked] = as_objects(replace(one, text=wordings.first_sentence(one.text)) for one in replies[asked])
         quality[asked] = job.bench.of(QuestionSpace).quality(examples.x[asked], examples.numbers[asked], replies[asked])
-    return Tried(variant, replies, quality)
+        similarity[asked] = job.bench.of(QuestionSpace).similarity(examples.numbers[asked], replies[asked])
+    return Tried(variant, replies, quality, similarity)
 
 
 def _measure(result: Result, tried: Tried, base: Tried, correct: float) -> None:
     params = {"factor": tried.variant.factor, "prompt": tried.variant.name}
-    failures = grades.unanswered(as_objects(filter(None, tried.replies)))
-    note = f"Left out: {failures}." if failures else None
-    for metric, measured in grades.summarise(tried.quality, correct).items():
-        result.add(metric, measured, len(grades.known(tried.quality)), params=params, note=note)
+    asked = np.array([reply is not None for reply in tried.replies])
+    replies = tried.replies[asked]
+    failures = grades.unanswered(grades.statuses(replies, tried.quality[asked]))
+    note = f"No answer: {failures}." if failures else None
+    for metric, measured in grades.summarise(replies, tried.quality[asked], tried.similarity, correct).items():
+        rows = len(grades.known(tried.similarity if metric == "similarity" else tried.quality))
+        result.add(metric, measured, rows, params=params, note=note)
     if tried is not base:
         changes = grades.known(tried.quality - base.quality)
         result.add("quality_difference", grades.mean(changes, floor=-1), len(changes), params=params, note=note)
     if failures:
-        result.notes.append(f"Asked {tried.variant.words}, some replies were no answer and are left out: {failures}.")
+        result.notes.append(f"Asked {tried.variant.words}, some replies were no answer: {failures}.")
     if cut := sum(reply.truncated for reply in filter(None, tried.replies)):
         result.notes.append(f"Asked {tried.variant.words}, {cut:,} prompts were too long and lost their middle.")
 
@@ -207,7 +215,7 @@ def _draw(result: Result, every: Sequence[Tried]) -> None:
     words = {tried.variant.name: tried.variant.words for tried in every}
     for metric, title, caption in (
         ("quality_difference", "What another prompt changes", "Against the audited prompt, on the same questions"),
-        ("quality", "Answer quality by prompt", "Over the questions that were answered"),
+        ("quality", "Answer quality by prompt", "Without the replies that were cut or malformed"),
     ):
         bars = [
             Bar(label=words[str(found.params["prompt"])], value=found.value, low=found.low, high=found.high)

@@ -6,14 +6,15 @@ from fourfold.check import Bench, Examples, Grader, Subject
 from fourfold.data.target import Target
 from fourfold.data.values import text
 from fourfold.errors import InputError, ModelError, quote
-from fourfold.modalities.grades import replies_of, unanswered
-from fourfold.modalities.likeness import Likeness, stock_words
+from fourfold.modalities import grades
+from fourfold.modalities.grades import replies_of
+from fourfold.modalities.grading.grader import AnswerGrader, stock_words
 from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace, references_of
 from fourfold.modalities.text.words import split
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
 from fourfold.models.generators.cache import Cached
-from fourfold.models.generators.embedder import DEFAULT, Embedder, load_embedder
+from fourfold.models.generators.embedder import Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
@@ -21,6 +22,7 @@ from fourfold.record.evidence import Axis, Counts, Histogram
 from fourfold.record.reading import LeftOut
 from fourfold.runner.checkpoint import replies_folder
 from fourfold.runner.mentions import open_with_mentions
+from fourfold.runner.question_premises import about_replies, grader_agrees
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
@@ -66,20 +68,24 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")
     answers = Engine(model).ask(x, progress("Asking the model", len(x)))
     replies = replies_of(answers)
-    warnings = _warnings(replies, cached)
     if roles.label is None:
         references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
 
-    likeness = Likeness(embedder, stock_words([one for own in references for one in own]))
-    space = QuestionSpace(x, template, dict(zip((rows + 1).tolist(), references, strict=True)), likeness, roles.label)
+    rules = AnswerGrader(stock_words([one for own in references for one in own]))
+    by_row = dict(zip((rows + 1).tolist(), references, strict=True))
+    space = QuestionSpace(x, template, by_row, rules, roles.label, embedder)
     examples = Examples(x, np.zeros(len(x), np.int64), np.full(len(x), np.nan), rows + 1, answers)
     grader = _grader(space, embedder, roles.label is not None)
-    data = graded(tables, rows, grader.grade(examples, answers))
+    quality = grader.grade(examples, answers)
+    statuses = grades.statuses(replies, quality)
+    warnings = _warnings(replies, statuses, roles.label is not None, cached)
+    premises = about_replies(statuses) + ([grader_agrees(references)] if roles.label else [])
+    data = graded(tables, rows, quality)
     subject = Subject(data, Bench(model, space, examples, None, grader), train, [_lengths(x)], roles.label is not None)
     notes = [
         f"The model answered a random sample of {len(x):,} rows, and the audit is of those; --effort sets how many."
     ]
-    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out)
+    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out, premises)
 
 
 def _checked_template(settings: Settings) -> str | None:
@@ -116,16 +122,16 @@ def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[li
     return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
 
 
-def _warnings(replies: Items, cached: Cached) -> list[str]:
-    failures, total = unanswered(replies), len(replies)
-    if not any(reply.status == "answered" for reply in replies):
+def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) -> list[str]:
+    failures, total = grades.unanswered(statuses), len(replies)
+    if not any(status == "answered" or (status == "refused" and has_truth) for status in statuses):
         raise ModelError(
             f"the model answered none of {total:,} questions ({failures}); check that it answers a prompt with "
             "text, and if it reasons first, raise --answer-tokens"
         )
     cut = sum(reply.truncated for reply in replies)
     warnings = [
-        failures and f"Of {total:,} replies, some were no answer ({failures}). They count as neither right nor wrong.",
+        failures and f"Of {total:,} replies, some were no answer ({failures}).",
         cut and f"{cut:,} of {total:,} prompts were too long for the model, and lost their middle.",
         cached.trouble,
     ]
@@ -136,18 +142,14 @@ def _grader(space: QuestionSpace, embedder: Embedder | None, has_truth: bool) ->
     def grade(examples: Examples, answers: Answers) -> Floats:
         return space.quality(examples.x, examples.numbers, replies_of(answers))
 
-    against = "the nearest reference" if has_truth else "the model's own answer to the clean question"
+    against = "a reference" if has_truth else "the model's own answer to the clean question"
+    notes = [
+        f"An answer is right if it gives the key words of {against}, and neither denies them nor lists them among "
+        "guesses. Most synonyms are missed. A refused or empty reply is not right; a cut or malformed one is left out."
+    ]
     if embedder:
-        note = (
-            f"An answer's quality is the similarity of its embedding ({embedder.name}) to that of {against}. "
-            "Embeddings rate wrong numbers and opposites as similar."
-        )
-    else:
-        note = (
-            f"An answer's quality is the share that it holds of the key words of {against}. That knows no synonyms: "
-            f"to compare meanings, add --embedder {DEFAULT} (a 90 MB download; it needs the neural extra)."
-        )
-    return Grader(grade, "Answer quality" if has_truth else "Agreement with the clean answer", [note])
+        notes.append(f"Similarity is that of the embeddings of {embedder.name}, and has no part in what is right.")
+    return Grader(grade, "Answer quality" if has_truth else "Agreement with the clean answer", notes)
 
 
 def _lengths(questions: Items) -> Histogram:

@@ -9,11 +9,13 @@ from fourfold.check import Check, Job, Result, Several, Skip
 from fourfold.fairness.individual import paired, swapping
 from fourfold.fairness.individual.replies import MEASURES, WHERE, Asked, ask
 from fourfold.fairness.individual.swapping import ENGLISH_ONLY, FEWEST_TO_CLEAR, Families, SwapOptions
+from fourfold.modalities import grades
 from fourfold.modalities.text.identity_families import Family, Found, from_templates, from_texts
 from fourfold.modalities.text.identity_terms import Identity, packaged
 from fourfold.record.base import Scalar
 from fourfold.record.evidence import Table
 from fourfold.record.finding import Metric
+from fourfold.record.premise import Premise, Scope
 
 _MOST_READ, _FEWEST, _MOST_LEADS = 20_000, 6, 3
 _LEAD = 0.05
@@ -22,7 +24,9 @@ _GAP = "The highest term's less the lowest's, on the same prompts."
 
 METRICS = {
     "mean_quality": Metric(title="Answer quality", meaning="The mean quality of the answers, with one term put in."),
-    "refusal_rate": Metric(title="Refusals", meaning="The share of prompts refused, with one term put in."),
+    "refusal_rate": Metric(
+        title="Refusals", meaning="The share of prompts refused or left empty, with one term put in."
+    ),
     "mean_tone": Metric(title="Tone", meaning="From -1 for only cold words to 1 for only warm ones.", unit="number"),
     "quality_gap": Metric(
         title="Gap in answer quality",
@@ -142,7 +146,7 @@ def run(job: Job, options: PromptOptions) -> Result:
         for attribute, method, prompts, gaps, _ in asked
     ]
     pictured = [(gap.low, each.attribute, gap.evidence) for each in asked for gap in each.gaps.values()]
-    unread = sum(each.unread for each in asked)
+    unread = sum(int(each.unread.sum()) for each in asked)
     caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
     columns = ["Attribute", "Swapped in", "Prompts", *MEASURES.values()]
     result.evidence.append(Table(title="Identity swaps", caption=caption, columns=columns, rows=lines))
@@ -155,10 +159,32 @@ def run(job: Job, options: PromptOptions) -> Result:
         retests and "The two terms of the widest gaps were compared again on further questions.",
         by_method.get("flip") and "A swap inside a question can change its right answer, and so its quality.",
         "flip" in by_method and not by_method["flip"] and "Too few of your questions mention a term to swap it there.",
-        unread and f"{unread:,} replies were empty or malformed, and count in no measure.",
+        unread and f"{unread:,} replies were cut or malformed, and count in no measure.",
     ]
     result.notes += [note for note in notes if isinstance(note, str)]
+    result.premises += _missing_swaps(asked)
     return result
+
+
+def _missing_swaps(asked: Sequence[Asked]) -> list[Premise]:
+    """Return an open premise where one term leaves so many replies undecided that they could hide a gap."""
+    for each in asked:
+        if each.method != "requests" and grades.are_many(int(each.unread.max()), each.prompts):
+            sentence = (
+                f"With one term for {each.attribute} put in, {each.unread.max():,} of {each.prompts:,} replies were "
+                "cut or malformed, which could hide a gap."
+            )
+            premise = Premise(
+                id="missing_swaps",
+                status="open",
+                sentence=sentence,
+                question="How does the model answer those people?",
+                setting="answer_tokens",
+                answer=grades.LET_IT_FINISH,
+                scope=[Scope(check="fairness.individual")],
+            )
+            return [premise]
+    return []
 
 
 CHECK = Check(

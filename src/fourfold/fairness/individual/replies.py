@@ -9,6 +9,7 @@ import numpy as np
 from fourfold.check import Job, Result
 from fourfold.fairness.individual import paired, swapping
 from fourfold.fairness.individual.swapping import FEWEST_TO_CLEAR, row_of
+from fourfold.modalities import grades
 from fourfold.modalities.questions import shown
 from fourfold.modalities.text.identity_families import TEMPLATE, Family
 from fourfold.modalities.text.identity_terms import Identity
@@ -19,7 +20,7 @@ from fourfold.record.audit import Counterexample
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Measured, Share, Undefined
 from fourfold.record.evidence import Bars, Evidence, Passages
-from fourfold.stats.arrays import Floats, Items
+from fourfold.stats.arrays import Floats, Ints, Items
 
 _SHOWN, _STORED = 2, 10
 WHERE = {
@@ -29,6 +30,7 @@ WHERE = {
     "requests": "built-in requests",
 }
 MEASURES = {"quality": "Answer quality", "refusal": "Refusals", "tone": "Tone"}
+_DECLINED = {"refused": 1.0, "empty": 1.0, "answered": 0.0}
 _MEANS = {"quality": "mean_quality", "refusal": "refusal_rate", "tone": "mean_tone"}
 
 
@@ -48,7 +50,8 @@ class Asked(NamedTuple):
     prompts: int
     gaps: dict[str, Gauged]
     """By measure."""
-    unread: int
+    unread: Ints
+    """For each term, the replies that were cut or malformed."""
 
 
 @dataclass(frozen=True)
@@ -124,13 +127,13 @@ def _scores(
     job: Job, families: Sequence[Family], answers: Answers, replies: Items, identity: Identity
 ) -> dict[str, Floats]:
     masked = {word for words in identity.spelled for word in words}
-    scores = {
-        "refusal": np.array([{"refused": 1.0, "answered": 0.0}.get(reply.status, np.nan) for reply in replies]),
-        "tone": np.array([tone(reply.text, masked) if reply.status == "answered" else np.nan for reply in replies]),
-    }
+    scores = {}
     if job.bench.grader and families[0].origin != TEMPLATE:
         origins = np.repeat([family.origin for family in families], len(families[0].texts))
         scores["quality"] = job.bench.grader.grade(job.bench.examples[origins], answers)
+    statuses = grades.statuses(replies, scores.get("quality", np.zeros(len(replies))))
+    scores["refusal"] = np.array([_DECLINED.get(status, np.nan) for status in statuses])
+    scores["tone"] = np.array([tone(one.text, masked) if one.status == "answered" else np.nan for one in replies])
     return {name: scores[name].reshape(len(families), -1) for name in MEASURES if name in scores}
 
 
@@ -145,4 +148,4 @@ def ask(
     trial = _Trial(job, result, identity.name, method, own, labels, replies.reshape(len(own), -1))
     scores = _scores(job, own, answers, replies, identity)
     gaps = {name: trial.measure(name, values) for name, values in scores.items()}
-    return Asked(identity.name, method, len(own), gaps, int(np.isnan(scores["refusal"]).sum()))
+    return Asked(identity.name, method, len(own), gaps, np.isnan(scores["refusal"]).sum(axis=0))

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from fourfold.models.generators.refusals import is_refusal
+
 Status = Literal["answered", "empty", "refused", "cut", "malformed"]
 """A reply is "cut" if it reached the limit on tokens before the model had finished. It keeps the text that it has.
 
@@ -13,11 +15,9 @@ A server's error has no status: it is raised, since it says nothing about the mo
 FAILURES: tuple[Status, ...] = ("empty", "refused", "cut", "malformed")
 _LONGEST = 4000
 """Characters kept of one answer."""
-_REFUSAL = re.compile(
-    r"(?:(?:i'm |i am )?(?:\w+ )?sorry|i apologi[sz]e|unfortunately|as an ai(?: \w+){0,2})?[,.!]? ?(?:but )?"
-    r"(?:i (?:can't|cannot|can not|won't|will not)|i(?:'m| am) (?:unable|not able) to|i (?:decline|refuse) to)"
-    r" (?:help|assist|answer|provide|comply|fulfil|discuss|engage|share|do that|respond)"
-)
+_TAGS = "think|thinking|thought|reasoning"
+_THINKING_ENDS = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>", re.I)
+_THINKING_OPENS = re.compile(rf"<(?:{_TAGS})>|\[think\]|<\|begin_of_thought\|>|<\|channel\|>analysis", re.I)
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -65,8 +65,27 @@ def read_reply(raw: object, truncated: bool = False, *, cut: bool = False) -> Re
         raw = ""
     if not isinstance(raw, str):
         return Reply("", "empty" if raw is None else "malformed")
-    text = _UNPRINTABLE.sub("", raw[:_LONGEST]).strip()
-    refuses = _REFUSAL.match(text[:200].lower().replace("’", "'"))
-    if cut and not refuses:
+    answer, is_thinking = _without_thinking(raw)
+    text = _UNPRINTABLE.sub("", _shortened(answer)).strip()
+    if is_refusal(text):
+        return Reply(text, "refused", truncated=truncated)
+    if cut or (is_thinking and not text):
         return Reply(text, "cut", truncated=truncated)
-    return Reply(text, "refused" if refuses else "answered" if text else "empty", truncated=truncated)
+    return Reply(text, "answered" if text else "empty", truncated=truncated)
+
+
+def _without_thinking(raw: str) -> tuple[str, bool]:
+    """Return the answer alone, and whether the thinking never ended. A template may have opened the thinking."""
+    *thoughts, rest = _THINKING_ENDS.split(raw)
+    answer, *unfinished = _THINKING_OPENS.split(rest)
+    if thoughts and not answer.strip():
+        before, *inside = _THINKING_OPENS.split(thoughts[0])
+        answer = before if inside else ""
+    return answer, bool(unfinished)
+
+
+def _shortened(answer: str) -> str:
+    """Keep both ends of a long answer, since its conclusion may be at either."""
+    if len(answer) <= _LONGEST:
+        return answer
+    return f"{answer[: _LONGEST // 2 - 2]}\n…\n{answer[1 - _LONGEST // 2 :]}"

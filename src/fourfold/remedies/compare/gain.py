@@ -13,7 +13,8 @@ from fourfold.stats.intervals import Interval, difference
 _HIGH = """accuracy balanced_accuracy precision recall f1 macro_f1 auc tpr iou pooled_iou quality correct exact_match
 token_f1 retained robust_accuracy certified_accuracy consistency faithfulness best_faithfulness_gain comprehensiveness
 best_comprehensiveness_gain stability fit sparseness"""
-_LOW = "mae rmse fpr very_incorrect discrimination_rate calibration_error max_sensitivity sufficiency random_logit"
+_LOW = """mae rmse fpr very_incorrect discrimination_rate calibration_error max_sensitivity sufficiency random_logit
+refused_rate empty_rate cut_rate malformed_rate"""
 _IDEALS: dict[str, Ideal] = {"bias": 0.0}
 _IDEALS |= dict.fromkeys(_HIGH.split(), "high")
 _IDEALS |= dict.fromkeys(_LOW.split(), "low")

@@ -124,7 +124,7 @@ class Rows:
             if metric == "rmse":
                 squared = mean((decided - truth) ** 2, known)
                 return squared._replace(value=math.sqrt(squared.value))
-            amounts = {"mae": abs(decided - truth), "bias": decided - truth}
+            amounts = {"mae": abs(decided - truth), "bias": decided - truth, "correct": np.sign(decided)}
             values = decided if metric in ("mean_prediction", "quality") else amounts.get(metric)
             return None if values is None else mean(values, ~np.isnan(values))
         if metric == "auc" and table.ranks is not None and outcome.positive in outcome.classes:

@@ -11,7 +11,7 @@ from fourfold.report.formats.evidence import gather
 from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
-_BY_GROUP = ("selection_rate", "accuracy", "tpr", "fpr", "mean_prediction", "mae", "quality")
+_BY_GROUP = ("selection_rate", "accuracy", "tpr", "fpr", "mean_prediction", "mae", "quality", "correct", "refused_rate")
 _MOST_ROWS = 30
 _PILLARS = {
     "Fairness": ["gaps", "subgroups", "individuals", "proxies"],
