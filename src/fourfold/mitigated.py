@@ -87,7 +87,7 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Floats:
         adapter, inputs = self._ready(X)
         array, output = as_array(adapter.score(inputs), len(X)), self.form["output"]
-        scores = read_scores(array, output, len(self.classes_), self.form["lone"])
+        scores = read_scores(array, output, len(self.classes_), self.form["lone"], adapter.decide is not None)
         return Answers(scores.argmax(axis=1), scores, output).probabilities
 
     def predict(self, X: Any) -> Any:

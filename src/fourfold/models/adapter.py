@@ -15,9 +15,9 @@ class Adapter:
     score: Callable[[Any], Any]
     """From a frame to labels, scores or amounts."""
     decide: Callable[[Any], Any] | None = None
-    """The model's own labels, beside its scores. Asked only if they may differ from the highest score."""
-    own_rule: bool = False
-    """`decide` is known not to follow the highest score."""
+    """The model's own labels, beside its scores."""
+    own_rule: bool = True
+    """`decide` may part from the highest score, so it is asked about every batch."""
     output: Output | None = None
     """None where it must be detected from the answers."""
     classes: Sequence[Any] | None = None
@@ -46,6 +46,8 @@ class Adapter:
     """For images and text, about how many multiply-adds one answer takes. Default budgets shrink as it grows."""
     remote: bool = False
     """Each call goes over a network, and may be paid for."""
+    timeout: float | None = None
+    """The seconds that one call in this process may take."""
     sha256: str | None = None
     notes: Sequence[str] = ()
 

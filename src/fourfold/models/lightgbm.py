@@ -143,7 +143,8 @@ def adapt_lightgbm(booster: Any) -> Adapter:
     def score(batch: Any) -> Any:
         frame = as_pandas(batch)
         categories = inputs.categories(frame)
-        return booster.predict(numbers(with_categories(frame, categories), "the LightGBM model", list(categories)))
+        scores = booster.predict(numbers(with_categories(frame, categories), "the LightGBM model", list(categories)))
+        return _as_shares(scores) if objective == "multiclassova" else scores
 
     return Adapter(
         name="Booster",
@@ -160,11 +161,19 @@ def adapt_lightgbm(booster: Any) -> Adapter:
     )
 
 
+def _as_shares(scores: Any) -> Any:
+    """One against the rest trains a sigmoid for each class, though a row has just one."""
+    return scores / scores.sum(axis=1, keepdims=True)
+
+
 def refine_lightgbm(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     """Adds to a scikit-learn adapter, whose last step is LightGBM's, what only the booster knows."""
     if adapter.output == "probability" and callable(steps[-1].objective_):
         # With an objective of the user's own, predict and predict_proba both give raw scores.
         adapter = replace(adapter, output="logit", decide=None)
+    elif steps[-1].objective_ in ("multiclassova", "multiclass_ova", "ova", "ovr"):
+        sigmoids = adapter.score
+        adapter = replace(adapter, score=lambda batch: _as_shares(sigmoids(batch)))
     if len(steps) > 1:
         return adapter
     inputs = _Inputs(steps[-1].booster_)

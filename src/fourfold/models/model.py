@@ -13,7 +13,9 @@ from fourfold.data.values import in_order, key, text
 from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
-from fourfold.models.outputs import Answers, as_array, detect, read_labels, read_scores
+from fourfold.models.named_outputs import Fields, amount_field, as_table, class_fields, settle_score
+from fourfold.models.outputs import SEVERAL_OUTCOMES, Answers, as_array, detect, read_labels, read_scores
+from fourfold.models.threads import call_with_timeout
 from fourfold.record.audit import Output
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 
@@ -30,6 +32,10 @@ class Model:
     """On the positive class's probability, in place of the model's own decisions."""
     random: bool = False
     """It answers one input differently from call to call, so the engine gives its typical answers."""
+    fields: Fields | None = None
+    """Where its predictions have named fields, those that are read."""
+    order_is_assumed: bool = False
+    """It gives a score for each class, and nothing says which is which."""
 
     @property
     def encoding(self) -> Encoding:
@@ -41,27 +47,31 @@ class Model:
     def answer(self, x: Items) -> Answers:
         """For the query engine; nothing else calls a model."""
         if self.output in ("mask", "text"):
-            made = as_objects(_call(self.adapter.score, self.codec, x))
+            made = as_objects(_call(self.adapter, self.adapter.score, self.codec, x))
             return Answers(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, made)
-        return self.read(_ask(self.adapter.score, self.codec, x)[1], x)
+        raw = _call(self.adapter, self.adapter.score, self.codec, x)
+        if self.fields is None or (table := as_table(raw, len(x))) is None:
+            return self.read(as_array(raw, len(x)), x)
+        array, decisions = self.fields.read(table, self.target)
+        return self.read(array, x, decisions)
 
-    def read(self, array: Any, x: Items) -> Answers:
-        """What the model's own answers to `x` mean."""
+    def read(self, array: Any, x: Items, decisions: Ints | None = None) -> Answers:
+        """What the model's own answers to `x` mean. `decisions` are any that came with its scores."""
         if self.output == "value":
-            if array.ndim == 2 or array.dtype.kind not in "biuf":
-                raise ModelError("the model must return one number a row for a regression; check --task")
+            if array.ndim == 2:
+                raise ModelError(SEVERAL_OUTCOMES)
+            if array.dtype.kind not in "biuf":
+                raise ModelError("the model returned text where amounts belong; add --task classification")
             return Answers(np.zeros(len(x), np.int64), array.astype(np.float64)[:, None], "value")
         classes = len(self.target.classes)
         if self.output == "label":
             decisions = read_labels(array, self.target)
             return Answers(decisions, (decisions[:, None] == np.arange(classes)).astype(np.float64), "label")
-        scores = read_scores(array, self.output, classes, self.lone)
-        answers = Answers(scores.argmax(axis=1), scores, self.output)
-        if self.threshold is not None:
-            return self.cut(answers)
-        if self.adapter.decide and self.adapter.own_rule:
-            return replace(answers, decisions=read_labels(_ask(self.adapter.decide, self.codec, x)[1], self.target))
-        return answers
+        decide = self.adapter.decide
+        scores = read_scores(array, self.output, classes, self.lone, decide is not None or decisions is not None)
+        if decide and self.adapter.own_rule and self.threshold is None:
+            decisions = read_labels(as_array(_call(self.adapter, decide, self.codec, x), len(x)), self.target)
+        return self.cut(Answers(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
 
     def gradient(self, x: Floats, decisions: Ints) -> Floats:
         """For the query engine. How each feature moves the lead of a row's class over its nearest rival, or for
@@ -94,20 +104,15 @@ class Model:
         return replace(answers, decisions=np.where(above, positive, 1 - positive))
 
 
-def _call(method: Callable[[Any], Any], codec: Codec, x: Items) -> Any:
+def _call(adapter: Adapter, method: Callable[[Any], Any], codec: Codec, x: Items) -> Any:
     batch = codec.decode(x)
     try:
-        return method(batch)
+        # An endpoint's client times each of its requests.
+        return call_with_timeout(lambda: method(batch), None if adapter.remote else adapter.timeout)
     except ModelError:
         raise
     except (Exception, SystemExit) as error:
         raise ModelError(f"the model raised {brief(error)}; {codec.describe(batch)}") from error
-
-
-def _ask(method: Callable[[Any], Any], codec: Codec, x: Items) -> tuple[Any, Any]:
-    """The answer as it came, and as an array."""
-    raw = _call(method, codec, x)
-    return raw, as_array(raw, len(x))
 
 
 def connect(
@@ -117,35 +122,70 @@ def connect(
     labels: Sequence[str],
     roles: Roles,
     output: Output | None,
+    larger_probe: Items | None = None,
 ) -> Model:
-    """Tries the model on a few rows, to learn what it answers with and how that maps to the `labels`."""
-    raw, array = _ask(adapter.score, codec, probe)
+    """Tries the model on a few rows, to learn what it answers with and how that maps to the `labels`.
+
+    The larger probe is asked only where the meaning of a score must be told from the decisions beside it.
+    """
+    raw = _call(adapter, adapter.score, codec, probe)
+    table = as_table(raw, len(probe))
     output = "value" if roles.task == "regression" else output or adapter.output
     if output == "value":
-        return Model(adapter, codec, Target("regression"), output)
+        if adapter.decide is not None and adapter.output == "probability":
+            raise InputError("the model predicts classes, not amounts; leave out --task and --model-output")
+        return Model(adapter, codec, Target("regression"), output, fields=_amount(table, roles))
     declared = None if adapter.classes is None else [str(text(value)) for value in adapter.classes]
-    named = [str(text(name)) for name in getattr(raw, "columns", ())] if array.ndim == 2 else []
-    if declared is None and named and {key(label) for label in labels} <= {key(name) for name in named}:
-        declared = named
-    output = output or detect(array, declared or labels)
-    target = classify(_name_classes(declared, labels, array, output, roles), roles)
-    model = Model(adapter, codec, target, output)
+    fields = None if table is None else class_fields(table, declared, labels, roles.label)
+    if fields and fields.label and output == "label":
+        fields = replace(fields, scores=(), classes=None)
+    if fields and fields.label and len(fields.scores) == 1:
+        if larger_probe is not None and len(larger_probe) > len(probe):
+            table = as_table(_call(adapter, adapter.score, codec, larger_probe), len(larger_probe))
+        return _with_one_score(adapter, codec, fields, table, declared, labels, roles)
+    array = as_array(raw, len(probe)) if fields is None else fields.array(table)
+    named = list(fields.classes) if fields and fields.classes and array.ndim == 2 else declared
+    output = output or detect(array, named or labels)
+    target = classify(_name_classes(named, labels, array, output, roles), roles)
+    model = Model(adapter, codec, target, output, fields=fields)
     if output == "label":
         return model
-    if array.ndim == 1 and len(target.classes) == 2 and declared is None:
-        model = replace(model, lone=target.need_positive() if target.yes is None else target.yes)
-    if adapter.decide and not adapter.own_rule:
-        own = read_labels(_ask(adapter.decide, codec, probe)[1], target)
-        differs = bool((own != read_scores(array, output, len(target.classes), model.lone).argmax(axis=1)).any())
-        # A rule that we cannot see into may part from the scores on rows that the probe lacks.
-        model = replace(model, adapter=replace(adapter, own_rule=differs or adapter.kind == "Python object"))
+    if array.ndim == 2:
+        return replace(model, order_is_assumed=named is None)
+    if fields and fields.classes:
+        return replace(model, lone=int(read_labels(np.array(fields.classes), target)[0]))
+    if len(target.classes) == 2 and declared is None:
+        return replace(model, lone=target.need_positive() if target.yes is None else target.yes)
     return model
+
+
+def _amount(table: Any, roles: Roles) -> Fields | None:
+    return None if table is None else amount_field(table, roles.label)
+
+
+def _with_one_score(
+    adapter: Adapter,
+    codec: Codec,
+    fields: Fields,
+    table: Any,
+    declared: list[str] | None,
+    labels: Sequence[str],
+    roles: Roles,
+) -> Model:
+    """Return the model whose every prediction is a label with one score."""
+    target = classify(_name_classes(declared, labels, fields.labels(table), "label", roles), roles)
+    fields = settle_score(fields, table, target)
+    if not fields.scores:
+        note = "Only its labels were audited: the score beside them was not shown to be one class's probability."
+        return Model(replace(adapter, notes=[*adapter.notes, note]), codec, target, "label", fields=fields)
+    lone = int(read_labels(np.array(fields.classes), target)[0]) if fields.classes else 1
+    return Model(adapter, codec, target, "probability", lone, fields=fields)
 
 
 def _name_classes(
     declared: list[str] | None, labels: Sequence[str], array: Any, output: Output, roles: Roles
 ) -> list[str]:
-    """The classes in the order of the model's scores, spelled as in the data."""
+    """The classes in the order of the model's scores, spelled as in the data. `labels` are in the order to assume."""
     if declared is not None:
         known = [_as_number(name) for name in declared]
         if strangers := [label for label in labels if _as_number(label) not in known]:
@@ -164,7 +204,7 @@ def _name_classes(
         return in_order([*target.classes, *extra])
     count = 2 if array.ndim == 1 else array.shape[1]
     numbered = [str(number) for number in range(count)]
-    return numbered if len(labels) < count and set(labels) <= set(numbered) else in_order(labels)
+    return numbered if len(labels) < count and set(labels) <= set(numbered) else list(labels)
 
 
 def _as_number(name: str) -> str | None:

@@ -15,6 +15,9 @@ from fourfold.record.audit import Output
 _FLOATS = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(float16)": "float16"}
 _WHOLE = re.compile(r"tensor\((u?int\d+|bool)\)")
 _STRINGS = "tensor(string)"
+_HIGHEST_SCORE_WINS = {"TreeEnsembleClassifier", "LinearClassifier"}
+_CUT_OFFS = {"Greater", "GreaterOrEqual", "Less", "LessOrEqual", "Binarizer", "Round", "ArgMax", "SVMClassifier"}
+"""Operators with which a graph may decide by a rule of its own."""
 _WRAP = "give a function of a frame that runs it"
 
 
@@ -55,7 +58,7 @@ def adapt_onnx(session: Session) -> Adapter:
         kind="ONNX model",
         score=lambda batch: ask((scores or labels).name, batch),
         decide=(lambda batch: ask(labels.name, batch)) if scores and labels and classes else None,
-        own_rule="SVMClassifier" in operators,
+        own_rule=not operators & _HIGHEST_SCORE_WINS or bool(operators & _CUT_OFFS),
         output=output,
         classes=classes,
         features=[given.name for given in inputs] if len(inputs) > 1 else None,

@@ -13,6 +13,9 @@ from fourfold.record.audit import Output
 from fourfold.stats.arrays import Floats, Ints, Items
 
 _SHAPE = "it must return a label or a score for each row, or a score for each row and class"
+SEVERAL_OUTCOMES = "the model predicts several outcomes at once; give a function that returns one"
+_ROUNDING = 0.02
+"""How far from 1 the sum of a row's probabilities may be."""
 
 
 @dataclass(frozen=True)
@@ -54,10 +57,7 @@ class Answers:
 
 def as_array(raw: Any, rows: int) -> Any:
     """One entry for each row of the batch, in its order: shape (rows,) or (rows, columns)."""
-    if hasattr(raw, "iloc") and len(raw) == rows and not raw.index.equals(_positions(rows)):
-        if not raw.index.sort_values().equals(_positions(rows)):
-            raise ModelError("the model returned a pandas index that is not its input's; keep that, or return an array")
-        raw = raw.sort_index()
+    raw = aligned(raw, rows) if hasattr(raw, "iloc") else raw
     try:
         array = np.asarray(raw.detach().cpu() if hasattr(raw, "detach") else raw)
     except (ValueError, TypeError):
@@ -73,18 +73,34 @@ def as_array(raw: Any, rows: int) -> Any:
 
         if gaps := int(pd.isna(array).reshape(rows, -1).any(axis=1).sum()):
             raise _no_answer(gaps, rows)
-        array = np.array(array.tolist())
+        try:
+            array = np.array(array.tolist())
+        except ValueError:
+            raise ModelError(f"the model returned rows of different lengths; {_SHAPE}") from None
     if array.dtype.kind == "f" and (gaps := int((~np.isfinite(array)).reshape(rows, -1).any(axis=1).sum())):
         raise _no_answer(gaps, rows)
     if array.ndim > 2 or (array.ndim == 2 and array.dtype.kind not in "biuf"):
         raise ModelError(f"the model returned several values a row that are not numbers; {_SHAPE}")
+    if array.dtype == object:
+        odd = next((cell for cell in array if not isinstance(cell, str | int | float)), array[0])
+        raise ModelError(f"the model returned a {type(odd).__name__} for a row; {_SHAPE}")
     return array
 
 
-def _positions(rows: int) -> Any:
+def aligned(raw: Any, rows: int) -> Any:
+    """Return a pandas answer in the order of the batch, whose index runs from 0."""
     import pandas as pd
 
-    return pd.RangeIndex(rows)
+    if len(raw) != rows or raw.index.equals(pd.RangeIndex(rows)):
+        return raw
+    if not raw.index.sort_values().equals(pd.RangeIndex(rows)):
+        raise ModelError("the model returned a pandas index that is not its input's; keep that, or return an array")
+    return raw.sort_index()
+
+
+def add_up_to_one(scores: Any) -> bool:
+    """Return whether each row's scores could be the probabilities of classes that exclude each other."""
+    return bool(np.allclose(scores.sum(axis=1), 1, atol=_ROUNDING))
 
 
 def _no_answer(gaps: int, rows: int) -> ModelError:
@@ -98,11 +114,6 @@ def detect(array: Any, classes: Sequence[str]) -> Output:
     """Whether answers are labels, probabilities or logits. `classes` is empty where they are not yet known."""
     within_one = array.dtype.kind in "biuf" and array.min() >= 0 and array.max() <= 1
     if array.ndim == 2:
-        if within_one and not np.allclose(array.sum(axis=1), 1, atol=0.02):
-            raise ModelError(
-                "the model's scores lie between 0 and 1 but do not add up to 1; "
-                "say what they are with --model-output probability or logit"
-            )
         return "probability" if within_one else "logit"
     if array.dtype.kind != "f":
         return "label"
@@ -123,9 +134,9 @@ def detect(array: Any, classes: Sequence[str]) -> Output:
 
 def read_labels(array: Any, target: Target) -> Ints:
     if array.ndim == 2:
-        raise ModelError(
-            f"the model returned {array.shape[1]} values a row where one label belongs; check --model-output"
-        )
+        if array.dtype.kind != "f" or (array == np.floor(array)).all():
+            raise ModelError(SEVERAL_OUTCOMES)
+        raise ModelError(f"the model returned {array.shape[1]} scores a row, not a label; leave out --model-output")
     values, places = np.unique(array, return_inverse=True)
     matched = target.match(values)
     if matched is None or any(key(value) is None for value in values):
@@ -137,8 +148,11 @@ def read_labels(array: Any, target: Target) -> Ints:
     return decisions
 
 
-def read_scores(array: Any, output: Output, classes: int, lone: int) -> Floats:
-    """A column for each class. `lone` is the class that a single score a row is about."""
+def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: bool = False) -> Floats:
+    """A column for each class. `lone` is the class that a single score a row is about.
+
+    With `one_label` the model is known to give each row one class, so its probabilities are made to add up to 1.
+    """
     if array.dtype.kind not in "biuf":
         raise ModelError("the model returned text where scores belong; check --model-output")
     scores: Floats = array.astype(np.float64)
@@ -146,6 +160,12 @@ def read_scores(array: Any, output: Output, classes: int, lone: int) -> Floats:
         raise ModelError(
             f"the model returned scores from {scores.min():g} to {scores.max():g} where probabilities belong; "
             "if they are logits, add --model-output logit"
+        )
+    if output == "probability" and scores.ndim == 2 and not (one_label or add_up_to_one(scores)):
+        raise ModelError(
+            "the model's scores lie between 0 and 1 but do not add up to 1, so it seems to predict several outcomes "
+            "at once; give a function that returns the score of the one to audit, or, if each row has just one "
+            "class, the scores divided by their sum"
         )
     if scores.ndim == 1 and classes == 2:
         other = 1 - scores if output == "probability" else np.zeros_like(scores)

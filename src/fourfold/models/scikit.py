@@ -16,11 +16,29 @@ _SCORERS: dict[str, Output | None] = {
     "decision_function": "logit",
     "predict": None,
 }
+_LIBRARIES = ("sklearn.", "imblearn.", "xgboost.", "lightgbm.")
+_HIGHEST_SCORE_WINS = (
+    *("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting", "AdaBoost", "Bagging"),
+    *("LogisticRegression", "RidgeClassifier", "LinearSVC", "Perceptron", "LinearDiscriminantAnalysis"),
+    *("MLP", "KNeighbors", "CalibratedClassifierCV", "XGB", "LGBM"),
+)
+"""How the names of the classifiers begin whose `predict` is the highest of their scores."""
 
 
 def is_estimator(model: Any) -> bool:
     # A model can only be one of scikit-learn's if that has been imported, which takes a second or two.
     return "sklearn.base" in sys.modules and isinstance(model, sys.modules["sklearn.base"].BaseEstimator)
+
+
+def is_stock(model: Any) -> bool:
+    """Return whether it predicts by its library's own code alone. A subclass or a patched method may do anything."""
+    if not type(model).__module__.startswith(_LIBRARIES) or not vars(model).keys().isdisjoint(_SCORERS):
+        return False
+    if type(model).__name__ == "FrozenEstimator":
+        return is_stock(model.estimator)
+    if hasattr(model, "best_estimator_"):
+        return is_stock(model.best_estimator_)
+    return is_stock(model.steps[-1][1]) if hasattr(model, "steps") else True
 
 
 def adapt_estimator(model: Any) -> Adapter:
@@ -54,7 +72,7 @@ def adapt_estimator(model: Any) -> Adapter:
         kind=f"scikit-learn {'pipeline' if len(steps) > 1 else 'estimator'} ({name})",
         score=ask(method),
         decide=ask("predict") if method != "predict" and hasattr(model, "predict") else None,
-        own_rule="Threshold" in name or (name.endswith("SVC") and method == "predict_proba"),
+        own_rule=not (name.startswith(_HIGHEST_SCORE_WINS) and is_stock(model)),
         output="value" if is_regressor(model) else _SCORERS[method],
         classes=None if classes is None else list(classes),
         features=None if features is None else list(features),

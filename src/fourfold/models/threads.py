@@ -2,12 +2,15 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
+from threading import TIMEOUT_MAX, Thread
 from typing import TypeVar
 
 from joblib import cpu_count
+
+from fourfold.errors import ModelError
 
 P = TypeVar("P")
 R = TypeVar("R")
@@ -25,6 +28,27 @@ def one_core() -> Iterator[None]:
         yield
     finally:
         _ALONE.reset(token)
+
+
+def call_with_timeout(call: Callable[[], R], seconds: float | None) -> R:
+    """Return what a model's call returns, or raise `ModelError` once it has taken longer than `seconds`.
+
+    Python cannot stop a call, so it is left behind in a daemon thread. A pool's thread would keep the process alive.
+    """
+    if seconds is None:
+        return call()
+    outcome: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(call())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    Thread(target=copy_context().run, args=[run], name="fourfold model call", daemon=True).start()
+    if not wait([outcome], min(seconds, TIMEOUT_MAX)).done:
+        raise ModelError(f"the model gave no answer within {seconds:g} seconds; mend it, or raise --model-timeout")
+    return outcome.result()
 
 
 def side_by_side(work: Callable[[P], R], pieces: Sequence[P], threaded: bool = True, most: int = 8) -> list[R]:

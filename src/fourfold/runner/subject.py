@@ -17,7 +17,7 @@ from fourfold.data.roles import Roles, resolve
 from fourfold.data.source import PolarsSource, Source, open_source
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target, check_labels, is_continuous
-from fourfold.data.values import key, recode, spellings
+from fourfold.data.values import in_order, key, recode, spellings
 from fourfold.errors import InputError, listing, quote
 from fourfold.modalities.base import Modality
 from fourfold.models.adapter import Adapter
@@ -27,10 +27,12 @@ from fourfold.models.load import load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.policy.load import load_policy
+from fourfold.record.audit import Output
 from fourfold.record.pixels import PixelFormat
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.runner.arrays import training_on_arrays
+from fourfold.runner.model_reading import ask_all, class_order, own_decisions
 from fourfold.runner.numbers import read_numbers
 from fourfold.runner.settings import Settings
 from fourfold.runner.value_labels import with_codes_for_numbers
@@ -43,7 +45,7 @@ Progress = Callable[[str, int], Callable[[int], object]]
 MOST_ANSWERED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
 """Rows put to a model, from the data and again from the training data."""
 _FEWEST_ANSWERED = 50
-_PROBE, _BLIND_PROBE, _PROBE_COST = 256, 20_000, 2e10
+_PROBE, _LARGE_PROBE, _PROBE_COST = 256, 20_000, 2e10
 
 
 class Tables(NamedTuple):
@@ -66,6 +68,7 @@ class Encoded:
     warnings: Sequence[str] = ()
     left_out: Sequence[LeftOut] = ()
     """Rows of the data whose input cannot be used."""
+    premises: Sequence[Premise] = ()
 
 
 @dataclass(frozen=True)
@@ -121,6 +124,7 @@ def with_model(
 ) -> Prepared:
     """For a classifier or a regressor of any modality. `encode` takes the tables, and the rows wanted of each."""
     (source, roles, train), adapter = tables, name_classes(adapter, settings.classes)
+    adapter = replace(adapter, timeout=settings.model_timeout)
     if settings.trainer is not None:
         trainer = load_trainer(settings.trainer)
         if source.held and source.held.form:
@@ -142,22 +146,17 @@ def with_model(
         raise InputError("the model predicts amounts, not classes; leave out --task, or set --model-output")
     tasked = replace(roles, task=roles.task or ("regression" if amounts else "classification"))
     labels = _labels(source, roles.label) if roles.label and tasked.task == "classification" else []
-    # With nothing to name the classes, only the answers can, and a rare one must not be missed.
-    tried = _PROBE if labels or adapter.classes else _BLIND_PROBE
-    tried = min(tried, max(MOST_CELLS // inputs.codec.width, 2), int(_PROBE_COST / (adapter.cost or 1)) + 2)
-    if output not in (None, "label") and not adapter.decide:
-        tried = 2  # Only the answer's shape is left to learn.
-    probe = x[draw(len(x), tried, generator(0, "probe"))]
-    model = connect(
-        replace(adapter, notes=[*adapter.notes, *inputs.notes]),
-        inputs.codec,
-        probe,
-        labels,
-        tasked,
-        output,
-    )
-
-    answers = Engine(model).ask(x, progress("Asking the model", len(x)))
+    adapter = replace(adapter, notes=[*adapter.notes, *inputs.notes])
+    model = _connect(adapter, inputs.codec, x, labels, tasked, output)
+    model, answers = ask_all(model, x, progress("Asking the model", len(x)))
+    premises = list(inputs.premises)
+    if model.order_is_assumed and roles.label:
+        truth = _examples(source, picks[0], roles, model.target, x, answers).truth
+        order, ordered = class_order(model, answers, truth, not source.head(roles.label).dtype.is_numeric())
+        premises += ordered
+        if order != list(model.target.classes):
+            model = _connect(name_classes(adapter, order), inputs.codec, x, labels, tasked, model.output)
+            model, answers = ask_all(model, x, progress("Asking the model again", len(x)))
     data = _answered(source, picks[0], tasked, model, answers)
     if data.cuts:
         model = replace(model, threshold=data.cuts[0].threshold)
@@ -167,7 +166,20 @@ def with_model(
         advance = progress("Asking the model about its training rows", len(x_train))
         members = _examples(train, picks[1], roles, model.target, x_train, Engine(model).ask(x_train, advance))
     bench = Bench(model, inputs.modality, examples, members)
-    return Prepared(Subject(data, bench, train), source, roles, notes, warnings, inputs.left_out)
+    premises += own_decisions(model, answers)
+    return Prepared(Subject(data, bench, train), source, roles, notes, warnings, inputs.left_out, premises)
+
+
+def _connect(adapter: Adapter, codec: Codec, x: Items, labels: list[str], roles: Roles, output: Output | None) -> Model:
+    def probe(rows: int) -> Items:
+        rows = min(rows, max(MOST_CELLS // codec.width, 2), int(_PROBE_COST / (adapter.cost or 1)) + 2)
+        return x[draw(len(x), rows, generator(0, "probe"))]
+
+    # With nothing to name the classes, only the answers can, and a rare one must not be missed.
+    tried = _PROBE if labels or adapter.classes else _LARGE_PROBE
+    if output not in (None, "label"):
+        tried = 2  # Only the answer's shape is left to learn.
+    return connect(adapter, codec, probe(tried), in_order(labels), roles, output, probe(_LARGE_PROBE))
 
 
 def _labels(source: Source, label: str) -> list[str]:

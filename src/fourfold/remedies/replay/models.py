@@ -33,6 +33,7 @@ _PROBE = 256
 
 def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> tuple[Model, Answers]:
     adapter, codec, x = _LOADERS[record.modality](record, audited, settings, inputs)
+    adapter = replace(adapter, timeout=settings.model_timeout)
     if record.modality == "qa":
         model = Model(adapter, codec, Target("regression"), "text")
         return model, Engine(model).ask(x)
@@ -45,7 +46,7 @@ def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs
         )
     roles = Roles(label=outcome.label or "label", task=outcome.task, positive=outcome.positive)
     probe = x[: min(_PROBE, max(MOST_CELLS // codec.width, 2))]
-    model = connect(adapter, codec, probe, outcome.classes, roles, output)
+    model = connect(adapter, codec, probe, outcome.classes, roles, output, x[: max(MOST_CELLS // codec.width, 2)])
     if audited.threshold is not None and model.output != "label" and len(model.target.classes) == 2:
         model = replace(model, threshold=audited.threshold)
     return model, Engine(model).ask(x)
