@@ -8,10 +8,11 @@ from common import fit, forest
 from planted import check, every, lender, one, people
 from sklearn.decomposition import PCA
 from sklearn.ensemble import BaggingClassifier, GradientBoostingClassifier, RandomForestClassifier
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression, SGDClassifier
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import KBinsDiscretizer
+from sklearn.preprocessing import FunctionTransformer, KBinsDiscretizer
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
@@ -164,6 +165,32 @@ def test_a_model_that_departs_from_its_structure_only_off_the_data_is_skipped():
     honest = model.predict_proba
     model.predict_proba = lambda x: np.where(x[["income"]].isin(set(X["income"])), honest(x), 0.5)
     assert "differently from the model itself" in check(certify(NUMBERS, model), ID)["reason"]
+
+
+@pytest.mark.filterwarnings("ignore:invalid value")
+@pytest.mark.parametrize(
+    "steps", [[DecisionTreeClassifier(random_state=0)], [SimpleImputer(), LogisticRegression()]], ids=["tree", "linear"]
+)
+def test_a_value_outside_a_logarithms_domain_leaves_the_verdict_to_the_attacks(steps):
+    model = make_pipeline(FunctionTransformer(np.log1p), *steps).fit(X, Y)
+    overdrawn = NUMBERS.assign(income=[-20, *NUMBERS["income"][1:]])
+    options = {"robustness.attack": {"methods": "hill_climb", "rows": 100}}
+    only = ["robustness.attack", ID]
+    audit = fourfold.audit(overdrawn, model=model, label="repaid", only=only, options=options).to_dict()
+    assert 'log1p is undefined for some values of "income"' in check(audit, ID)["reason"]
+    assert {f["check"] for f in audit["findings"] if f["verdict"] != "info"} == {"robustness.attack"}
+
+    options = {"robustness.attack": {"immutable": "income"}}
+    followed = fourfold.audit(overdrawn, model=model, label="repaid", only=ID, options=options)
+    assert check(followed, ID)["status"] == "done"
+    assert check(certify(NUMBERS, model), ID)["status"] == "done"
+
+
+def test_a_model_with_a_rule_that_no_trial_would_meet_is_not_certified():
+    model = DecisionTreeClassifier(max_depth=3).fit(X, Y)
+    honest = model.predict
+    model.predict = lambda x: honest(x) ^ (x["income"] == 50.123).to_numpy()
+    assert "code of its own" in check(certify(NUMBERS, model), ID)["reason"]
 
 
 def test_with_no_right_answer_nothing_is_retained():

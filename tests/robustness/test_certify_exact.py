@@ -13,6 +13,7 @@ from sklearn import preprocessing as pre
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import make_pipeline, make_union
 
 import fourfold
@@ -106,6 +107,8 @@ MODELS = {
     "lightgbm dart": lambda: piped(lgb(boosting_type="dart"), sparse_threshold=1),
     "lightgbm forest": lambda: lgb(boosting_type="rf", subsample=0.7, subsample_freq=1),
     "logistic": lambda: piped(linear_model.LogisticRegression()),
+    "own cut-off": lambda: FixedThresholdClassifier(piped(forest()), threshold=1 / 3, pos_label=0),
+    "tuned cut-off": lambda: piped(TunedThresholdClassifierCV(linear_model.LogisticRegression(), scoring="f1", cv=2)),
     "ridge": lambda: piped(linear_model.RidgeClassifier()),
     "svm": lambda: piped(svm.LinearSVC(), pre.PowerTransformer()),
     "discriminant": lambda: piped(LinearDiscriminantAnalysis()),

@@ -7,13 +7,15 @@ is refused.
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fourfold.errors import brief
 from fourfold.models.frames import as_pandas
 from fourfold.models.model import Model
+from fourfold.models.scikit import CUT_OFF_WRAPPERS, wrapped_by_cut_off
 from fourfold.stats.arrays import Floats, Ints
 
 
@@ -30,6 +32,16 @@ class Shape(IntEnum):
     OTHER = 2
 
 
+class Curve(NamedTuple):
+    """A step that is monotone only where it is defined. A later imputer would hide where it is not."""
+
+    step: Any
+    output: Callable[[Floats], Any]
+    """From our matrix to what the step returns."""
+    sources: Ints
+    """For each column of that, its feature."""
+
+
 @dataclass(frozen=True)
 class Unpacked:
     estimator: Any
@@ -39,6 +51,9 @@ class Unpacked:
     """For each of the estimator's input columns, the one feature that it depends on."""
     shapes: Ints
     """For each of those columns, its `Shape`."""
+    curves: Sequence[Curve]
+    cut_offs: Sequence[Any]
+    """The wrappers that decide by a threshold of their own, the outermost first."""
 
 
 def unpack(model: Model) -> Unpacked:
@@ -46,35 +61,51 @@ def unpack(model: Model) -> Unpacked:
     native, encoding = model.adapter.native, model.encoding
     if native is None or model.adapter.kind == "Python function":
         raise Opaque(f"the model ({model.adapter.kind}) shows only its answers")
-    *steps, estimator = _flatten(native)
-    feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
-    lineage = _through(steps, np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns]))
-    if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
-        raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
-
+    parts = list(_flatten(native))
+    cut_offs = [part for part in parts if type(part).__name__ in CUT_OFF_WRAPPERS]
+    *steps, estimator = (part for part in parts if type(part).__name__ not in CUT_OFF_WRAPPERS)
     # A raw booster states its width too, but its categories are known only by a frame's dtypes.
     as_array = model.adapter.width is not None and (hasattr(native, "fit") or model.adapter.prepare is None)
 
-    def transform(x: Floats) -> Any:
+    def inputs(x: Floats) -> Any:
         batch = encoding.decode(x)
         if model.adapter.prepare is not None:
             batch = model.adapter.prepare(as_pandas(batch))
-        if as_array:
-            batch = (batch if hasattr(batch, "to_numpy") else batch.to_pandas()).to_numpy()
+        return (batch if hasattr(batch, "to_numpy") else batch.to_pandas()).to_numpy() if as_array else batch
+
+    feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
+    lineage = np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns])
+    curves: list[Curve] = []
+    lineage = _through(steps, lineage, inputs, curves)
+    if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
+        raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
+    return Unpacked(estimator, partial(_apply, steps, inputs), lineage[:, 0], lineage[:, 1], curves, cut_offs)
+
+
+def _apply(steps: Sequence[Any], inputs: Callable[[Floats], Any], x: Floats) -> Any:
+    batch = inputs(x)
+    for step in steps:
         try:
-            for step in steps:
+            with np.errstate(all="ignore"):
                 batch = step.transform(batch)
         except Exception as error:
             raise Opaque(f"the pipeline's {type(step).__name__} raised {brief(error)}") from error
-        return batch
+    return batch
 
-    return Unpacked(estimator, transform, lineage[:, 0], lineage[:, 1])
+
+def _select(columns: Sequence[int], inputs: Callable[[Floats], Any], x: Floats) -> Any:
+    from sklearn.utils import _safe_indexing
+
+    return _safe_indexing(inputs(x), columns, axis=1)
 
 
 def _flatten(model: Any) -> Iterator[Any]:
     """Through pipelines and searches, in the order that a row meets them."""
     if type(model).__name__ == "FrozenEstimator":
         yield from _flatten(model.estimator)
+    elif type(model).__name__ in CUT_OFF_WRAPPERS:
+        yield model
+        yield from _flatten(wrapped_by_cut_off(model))
     elif hasattr(model, "best_estimator_"):
         yield from _flatten(model.best_estimator_)
     elif type(model).__name__ == "Pipeline":
@@ -86,36 +117,50 @@ def _flatten(model: Any) -> Iterator[Any]:
         yield model
 
 
-def _through(steps: Sequence[Any], lineage: Ints) -> Ints:
-    """A lineage has a row for each column: its feature and its shape."""
+def _through(steps: Sequence[Any], lineage: Ints, inputs: Callable[[Floats], Any], curves: list[Curve]) -> Ints:
+    """Return the lineage after these steps, and add their curves to `curves`.
+
+    A lineage has a row for each column: its feature and its shape. `inputs` gives what the first step is handed.
+    """
     for step in steps:
         name = type(step).__name__
         if isinstance(step, str):
             lineage = lineage[:0] if step == "drop" else lineage
-        elif not type(step).__module__.startswith("sklearn."):
+            continue
+        output = partial(_apply, [step], inputs)
+        if not type(step).__module__.startswith("sklearn."):
             raise Opaque(f"the pipeline's {name} is not one of scikit-learn's own steps")
-        elif name == "ColumnTransformer":
-            taken = step._transformer_to_input_indices
-            lineage = _side_by_side(step, [(n, part, lineage[taken[n]]) for n, part, _ in step.transformers_])
-        elif name == "FeatureUnion":
-            lineage = _side_by_side(step, [(n, part, lineage) for n, part in step.transformer_list])
+        if name in ("ColumnTransformer", "FeatureUnion"):
+            lineage = _side_by_side(step, lineage, inputs, curves)
         else:
             columns, shape = _one_step(step, np.arange(len(lineage)))
             lineage = np.column_stack([lineage[columns, 0], np.maximum(lineage[columns, 1], shape)])
+            if shape == Shape.MONOTONE:
+                curves.append(Curve(step, output, lineage[:, 0]))
+        inputs = output
     return lineage
 
 
-def _side_by_side(step: Any, parts: Sequence[tuple[str, Any, Ints]]) -> Ints:
+def _side_by_side(step: Any, lineage: Ints, inputs: Callable[[Floats], Any], curves: list[Curve]) -> Ints:
     joined = []
-    for name, part, given in parts:
-        if len(given):
-            joined.append(_through(list(_flatten(part)), given).copy())
+    is_union = type(step).__name__ == "FeatureUnion"
+    for name, part, *_ in step.transformer_list if is_union else step.transformers_:
+        taken = list(range(len(lineage))) if is_union else step._transformer_to_input_indices[name]
+        if len(taken):
+            own_inputs = inputs if is_union else partial(_select, taken, inputs)
+            joined.append(_through(list(_flatten(part)), lineage[taken], own_inputs, curves).copy())
             if (step.transformer_weights or {}).get(name, 1) < 0:
                 joined[-1][:, 1] = Shape.OTHER
     return np.concatenate(joined)
 
 
 _RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1, np.tanh, np.arcsinh)
+
+
+def _is_rising(function: Any, arguments: dict[str, Any] | None) -> bool:
+    if function is np.clip:
+        return set(arguments or ()) <= {"a_min", "a_max", "min", "max"}
+    return not arguments and any(function is known for known in _RISING)
 
 
 def _one_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
@@ -125,7 +170,7 @@ def _one_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
         return columns, Shape.MONOTONE if getattr(step, "clip", False) else Shape.AFFINE
     if name in ("PowerTransformer", "QuantileTransformer", "Binarizer"):
         return columns, Shape.MONOTONE
-    if name == "FunctionTransformer" and (step.func is None or any(step.func is known for known in _RISING)):
+    if name == "FunctionTransformer" and (step.func is None or _is_rising(step.func, step.kw_args)):
         return columns, Shape.AFFINE if step.func is None else Shape.MONOTONE
     if name == "FunctionTransformer":
         raise Opaque("the pipeline's FunctionTransformer may mix columns")

@@ -17,6 +17,7 @@ _SCORERS: dict[str, Output | None] = {
     "predict": None,
 }
 _LIBRARIES = ("sklearn.", "imblearn.", "xgboost.", "lightgbm.")
+CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 _HIGHEST_SCORE_WINS = (
     *("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting", "AdaBoost", "Bagging"),
     *("LogisticRegression", "RidgeClassifier", "LinearSVC", "Perceptron", "LinearDiscriminantAnalysis"),
@@ -36,9 +37,16 @@ def is_stock(model: Any) -> bool:
         return False
     if type(model).__name__ == "FrozenEstimator":
         return is_stock(model.estimator)
+    if type(model).__name__ in CUT_OFF_WRAPPERS:
+        return is_stock(wrapped_by_cut_off(model))
     if hasattr(model, "best_estimator_"):
         return is_stock(model.best_estimator_)
     return is_stock(model.steps[-1][1]) if hasattr(model, "steps") else True
+
+
+def wrapped_by_cut_off(wrapper: Any) -> Any:
+    """Return the fitted classifier inside one of `CUT_OFF_WRAPPERS`, which may have been handed it fitted."""
+    return getattr(wrapper, "estimator_", wrapper.estimator)
 
 
 def adapt_estimator(model: Any) -> Adapter:
@@ -127,6 +135,8 @@ def _steps(model: Any) -> Iterator[Any]:
 def _vocabulary(model: Any, columns: Sequence[str] | None = None) -> Iterator[tuple[str, list[Any]]]:
     """The categories of the encoders that see the raw columns, or see them only after an imputer."""
     for step in _steps(model):
+        if type(step).__name__ in CUT_OFF_WRAPPERS:
+            yield from _vocabulary(wrapped_by_cut_off(step), columns)
         columns = getattr(step, "feature_names_in_", None) if columns is None else columns
         if columns is not None and len(getattr(step, "categories_", ())) == len(columns):
             yield from ((name, known.tolist()) for name, known in zip(columns, step.categories_, strict=True))

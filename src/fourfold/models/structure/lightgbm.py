@@ -24,6 +24,8 @@ def read_lightgbm(model: Any) -> Trees:
         raise Opaque(f"LightGBM's objective {objective} is not read; {', '.join(_OBJECTIVES)} are")
     if any(block.get("is_linear") == "1" for block in blocks):
         raise Opaque("LightGBM's linear trees are not constant within a leaf")
+    if wrapped and model.get_params().get("pred_early_stop"):
+        raise Opaque("with pred_early_stop LightGBM leaves some trees out of some predictions")
     outputs = int(header["num_tree_per_iteration"])
     trees = [_tree(block, at % outputs + (outputs == 1), max(outputs, 2)) for at, block in enumerate(blocks)]
     steepness = next((float(part.partition(":")[2]) for part in settings if part.startswith("sigmoid:")), 1)

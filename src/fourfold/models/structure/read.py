@@ -1,6 +1,7 @@
 """Reading a model's structure, and making sure that it answers as the model does."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ _AGREEMENT = 1e-6
 @dataclass(frozen=True)
 class Structure:
     model: Model
+    """With a wrapper's own cut-off as its threshold."""
     unpacked: Unpacked
     form: Trees | Linear
     sources: Ints
@@ -45,6 +47,9 @@ class Structure:
             differs |= np.abs(ours.probabilities - answers.probabilities).max(axis=1) > np.maximum(slack, _AGREEMENT)
         if self.model.threshold is None:
             differs |= scores.max(axis=1) - scores[np.arange(len(x)), answers.decisions] > slack
+        else:
+            clear = np.abs(answers.probabilities[:, self.model.target.need_positive()] - self.model.threshold) > slack
+            differs |= clear & (self.model.cut(answers).decisions != answers.decisions)
         if differs.any():
             raise Opaque(
                 f"what was read from the {type(self.unpacked.estimator).__name__} answers {differs.sum():,} of "
@@ -56,6 +61,7 @@ def read_structure(model: Model, sample: Floats) -> Structure:
     """Raises `Opaque` with the reason where it cannot be read. `sample` is some rows of our matrix."""
     unpacked = unpack(model)
     try:
+        model = _with_own_cut_off(model, unpacked.cut_offs)
         form = _form(unpacked.estimator, unpacked.transform(sample))
         form.inputs(unpacked.transform(sample))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
@@ -66,6 +72,20 @@ def read_structure(model: Model, sample: Floats) -> Structure:
     order = form.order if isinstance(form, Trees) and form.order is not None else slice(None)
     classes = np.arange(len(form.offset))[:: 1 if model.lone else -1]
     return Structure(model, unpacked, form, unpacked.sources[order], unpacked.shapes[order], classes)
+
+
+def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:
+    if not cut_offs or model.threshold is not None:
+        return model
+    wrapper = cut_offs[0]
+    if model.output != "probability" or wrapper.response_method not in ("auto", "predict_proba"):
+        raise Opaque(f"the {type(wrapper).__name__} cuts a score that is not a probability")
+    if hasattr(wrapper, "best_threshold_"):
+        threshold, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    else:
+        threshold, label = 0.5 if wrapper.threshold == "auto" else wrapper.threshold, wrapper.pos_label
+    positive = 1 if label is None else list(wrapper.classes_).index(label)
+    return replace(model, threshold=float(threshold), target=replace(model.target, positive=positive))
 
 
 def _form(estimator: Any, sample: Any) -> Trees | Linear:

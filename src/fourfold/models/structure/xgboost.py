@@ -37,7 +37,9 @@ def read_xgboost(model: Any, sample: Any) -> Trees:
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in used):
         raise Opaque("XGBoost's trees with several outputs a leaf (multi_output_tree) are not read")
 
-    gap, weights = _gap(model, sample), boosted.get("weight_drop") or [1] * len(used)
+    gap = _gap(model, sample)
+    # Newer versions keep dart's weights with the trees, and call every booster gbtree.
+    weights = boosted.get("weight_drop") or forest.get("weight_drop") or [1] * len(used)
     trees = [
         _tree(tree, weight, group + (outputs == 1), max(outputs, 2), gap is not None)
         for tree, weight, group in zip(used, weights, forest["tree_info"], strict=False)

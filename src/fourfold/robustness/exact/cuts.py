@@ -13,6 +13,9 @@ from fourfold.models.structure.forms import DOUBLE, Trees
 from fourfold.models.structure.read import Structure
 from fourfold.stats.arrays import Floats, Ints
 
+_HUGE = 1e300
+"""Stands in for an infinite end of a column's range, as the logarithm of 0 is."""
+
 
 @dataclass(frozen=True)
 class Cuts:
@@ -106,7 +109,8 @@ class _Bisection:
         ends = np.array([span.low[feature], span.high[feature]])
         self.low, self.high = (np.full(len(limits), rank) for rank in self._rank(ends))
         # Behind a scaler a straight line all but finds the cut, which saves some fifty rounds.
-        guess, error = np.interp(limits, reached, ends), 1 if self._whole else 4 * DOUBLE * np.abs(ends).max()
+        guess = np.interp(limits, reached.clip(-_HUGE, _HUGE), ends)
+        error = 1 if self._whole else 4 * DOUBLE * np.abs(ends).max()
         self._guesses = [self._rank(guess - error) - 1, self._rank(guess + error) + 1]
         self.open = np.flatnonzero(self.low + 1 < self.high)
 

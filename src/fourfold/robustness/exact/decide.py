@@ -12,7 +12,8 @@ from fourfold.modalities.confirm import confirm
 from fourfold.modalities.table import Box, TableSpace
 from fourfold.models.engine import Engine
 from fourfold.models.pipeline import Opaque, Shape
-from fourfold.models.structure.forms import Trees
+from fourfold.models.scikit import is_stock
+from fourfold.models.structure.forms import Trees, dense
 from fourfold.models.structure.read import Structure, read_structure
 from fourfold.robustness.exact.cuts import find_cuts
 from fourfold.robustness.exact.ensemble import EnsembleProver
@@ -23,6 +24,8 @@ from fourfold.robustness.sweep import Break, Swept
 from fourfold.stats.arrays import Floats
 
 _COMPARED, _TRIES = 1000, 8
+_STEPS = 64
+"""How many values along each feature's range the pipeline is tried on."""
 
 
 class Unordered(Opaque):
@@ -35,29 +38,47 @@ def make_prover(
     """Reads the model, and tries what was read on real rows and on rows moved within the largest `reach`."""
     tried = examples[rng.permutation(len(examples))[:_COMPARED]]
     structure = read_structure(engine.model, tried.x)
-    x = np.concatenate([tried.x, *(_wander(space, row, reach, 1, rng) for row in tried.x)])
-    structure.compare(x, engine.ask(x))
-
     moves, origin = reach > 0, tried.x[0]
     low, high = np.where(moves, space.lowest, origin), np.where(moves, space.highest, origin)
     span = replace(space.box(origin, reach), low=low, high=high)
+    _need_defined(structure, space, span)
     if names := [space.features[at].name for at in _unordered(structure, span)]:
         raise Unordered(f"the model reads {listing(names)} as categories, bins or curves rather than in order")
+
+    x = np.concatenate([tried.x, *(_wander(space, row, reach, 1, rng) for row in tried.x)])
+    structure.compare(x, engine.ask(x))
+    if not is_stock(engine.model.adapter.native):
+        raise Opaque("the model predicts with code of its own, which may depart from its structure on any row")
     if isinstance(form := structure.form, Trees):
         cuts = find_cuts(structure, form, span)
         return EnsembleProver(engine, structure, form, cuts, Work(nodes), int(rng.integers(2**32)))
     return LinearProver(engine, structure, form)
 
 
+def _need_defined(structure: Structure, space: TableSpace, span: Box) -> None:
+    """A logarithm or a root is undefined only below some value, so the lowest row shows whether any row is."""
+    for curve in structure.unpacked.curves:
+        output = curve.output(span.low[None])
+        name = getattr(getattr(curve.step, "func", None), "__name__", type(curve.step).__name__)
+        undefined = curve.sources[np.isnan(dense(output)[0]) & span.free[curve.sources]]
+        if names := [space.features[at].name for at in np.unique(undefined)]:
+            raise Unordered(f"the pipeline's {name} is undefined for some values of {listing(names)}")
+        if name == "QuantileTransformer" and hasattr(output, "toarray"):
+            raise Opaque("the pipeline's QuantileTransformer leaves the zeros of a sparse matrix out of order")
+
+
 def _unordered(structure: Structure, span: Box) -> list[int]:
     form, sources = structure.form, structure.sources
-    odd = structure.shapes == Shape.OTHER
+    low, high = (np.where(span.free, edge, 0) for edge in (span.low, span.high))
+    inputs = structure.inputs(span.snap(np.linspace(low, high, _STEPS)))
+    # What the steps are known to do is also tried, which catches a library's own recoding of a column.
+    odd = (structure.shapes == Shape.OTHER) | ~(inputs[1:] >= inputs[:-1]).all(axis=0)
     if isinstance(form, Trees):
         odd &= np.isin(np.arange(len(odd)), form.column[~form.leaf])
         odd[form.column[form.categorical]] = True
     else:
         # A sum of two rising curves, weighted apart, may peak anywhere.
-        varies = np.not_equal(*structure.inputs(np.array([span.low, span.high])))
+        varies = inputs[0] != inputs[-1]
         odd |= (structure.shapes == Shape.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
     return sorted(set(sources[odd & span.free[sources]].tolist()))
 
