@@ -77,6 +77,9 @@ def ask(server, rows=3):
         lambda p: np.column_stack([1 - p, p]).tolist(),
         lambda p: [{"1": one, "0": 1 - one} if one > 0.3 else {"0": 1 - one, "1": one} for one in p],
         lambda p: [{"score": one} for one in p],
+        lambda p: [{"prediction": int(one > 0.5), "probability": one} for one in p],
+        lambda p: [{"prediction": "yes" if one > 0.5 else "no", "confidence": max(one, 1 - one)} for one in p],
+        lambda p: [{"prob_yes": one, "prob_no": 1 - one} for one in p],
     ],
 )
 def test_an_endpoint_gets_the_audit_of_the_model_behind_it(server, form):

@@ -8,6 +8,7 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.address import Address
 from fourfold.models.frames import as_pandas
 from fourfold.models.http import Client, Failure, concurrently
+from fourfold.models.named_outputs import as_table
 from fourfold.models.outputs import as_array
 
 MOST_ROWS, MOST_CELLS, WORKERS = 1000, 100_000, 4
@@ -24,8 +25,6 @@ class _Scorer:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._rows = MOST_ROWS
-        self._names: list[str] | None = None
-        """Of the scores, where the endpoint names them. JSON need not keep their order from row to row."""
 
     def __call__(self, batch: Any) -> Any:
         frame = as_pandas(batch)
@@ -58,23 +57,12 @@ class _Scorer:
         return answers
 
     def _table(self, answers: list[Any]) -> Any:
-        import pandas as pd
-
-        # A served Hugging Face classifier sends its top label and that label's score alone.
-        if all(isinstance(answer, dict) and answer.keys() == {"label", "score"} for answer in answers):
-            answers = [answer["label"] for answer in answers]
-        if self._names is None and isinstance(answers[0], dict):
-            self._names = list(answers[0])
-        if (names := self._names) is not None:
-            if not all(isinstance(answer, dict) and answer.keys() == set(names) for answer in answers):
-                raise self._client.error("sent predictions with different fields; make them all alike")
-            answers = [[answer[name] for name in names] for answer in answers]
+        """Return plain predictions as an array. Those with named fields are read as any model's are."""
         cells = (cell for answer in answers for cell in (answer if isinstance(answer, list) else [answer]))
         kinds = {type(cell) for cell in cells} - {type(None)}
-        if not (kinds <= {int, float, bool} or kinds == {str}):
+        if not (kinds <= {int, float, bool} or kinds in ({str}, {dict})):
             raise self._client.error("sent predictions that are not all numbers or all labels; send one or the other")
         try:
-            array = as_array(answers, len(answers))
+            return as_table(answers, len(answers)) if kinds == {dict} else as_array(answers, len(answers))
         except ModelError as error:
             raise self._client.error(f"sent predictions that cannot be read: {error}") from None
-        return pd.DataFrame(array, columns=names) if names and array.ndim == 2 else array
