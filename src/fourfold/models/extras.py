@@ -8,6 +8,8 @@ from fourfold.errors import InputError, brief
 EXTRAS = {
     "xgboost": "xgboost",
     "lightgbm": "lightgbm",
+    "catboost": "catboost",
+    "mlflow": "mlflow",
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "torch": "neural",

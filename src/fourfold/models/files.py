@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.errors import InputError, brief
+from fourfold.models.catboost import is_catboost_file, load_catboost
 from fourfold.models.extras import need, remedy
 from fourfold.models.lightgbm import is_lightgbm_file, load_lightgbm
 from fourfold.models.onnx_session import open_session
@@ -37,6 +38,8 @@ def load_file(path: Path, trusted: bool) -> Any:
     suffix, parts = path.suffix.lower(), _parts(path) if start.startswith(b"PK") else []
     if is_lightgbm_file(start):
         return load_lightgbm(path)
+    if is_catboost_file(start):
+        return load_catboost(path)
     if is_xgboost_file(start):
         return load_xgboost(path)
     if why := next((why for pattern, why in _NO_MODEL.items() if re.match(pattern, start, re.DOTALL)), None):
@@ -56,7 +59,7 @@ def load_file(path: Path, trusted: bool) -> Any:
         return open_session(path)
     raise InputError(
         f"cannot tell what kind of model {path.name} is; give a file saved by skops, XGBoost (JSON or UBJSON), "
-        "LightGBM, ONNX, torch, Keras, joblib or pickle"
+        "LightGBM, CatBoost (.cbm), ONNX, torch, Keras, joblib or pickle"
     )
 
 

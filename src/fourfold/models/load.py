@@ -16,15 +16,18 @@ from typing import Any
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.models.adapter import Adapter
+from fourfold.models.catboost import adapt_catboost
 from fourfold.models.endpoint import adapt_endpoint
 from fourfold.models.extras import remedy
 from fourfold.models.files import load_file
 from fourfold.models.function import adapt_function
 from fourfold.models.lightgbm import adapt_lightgbm
+from fourfold.models.mlflow import MANIFEST, adapt_pyfunc, is_mlflow_folder, load_mlflow
 from fourfold.models.onnx import adapt_onnx
 from fourfold.models.onnx_session import Session
 from fourfold.models.outputs import as_array
 from fourfold.models.scikit import adapt_estimator
+from fourfold.models.statsmodels import adapt_statsmodels, refuse_unfitted
 from fourfold.models.torch import adapt_torch
 from fourfold.models.xgboost import adapt_xgboost
 
@@ -32,6 +35,11 @@ _ADAPTERS: dict[tuple[str, str], Callable[[Any], Adapter]] = {
     ("sklearn.base", "BaseEstimator"): adapt_estimator,
     ("xgboost", "Booster"): adapt_xgboost,
     ("lightgbm", "Booster"): adapt_lightgbm,
+    ("catboost", "CatBoost"): adapt_catboost,
+    ("statsmodels.base.wrapper", "ResultsWrapper"): adapt_statsmodels,
+    ("statsmodels.base.model", "Results"): adapt_statsmodels,
+    ("statsmodels.base.model", "Model"): refuse_unfitted,
+    ("mlflow.pyfunc", "PyFuncModel"): adapt_pyfunc,
     ("onnxruntime", "InferenceSession"): lambda runtime: adapt_onnx(Session(runtime)),
     ("torch.nn", "Module"): adapt_torch,
 }
@@ -46,6 +54,8 @@ class Found:
     path: Path | None = None
     sha256: str | None = None
     notes: Sequence[str] = ()
+    features: Sequence[str] | None = None
+    """The names of its inputs, where they were saved beside it."""
 
     def stamp(self, adapter: Adapter) -> Adapter:
         """The object's adapter, with where it came from."""
@@ -53,11 +63,12 @@ class Found:
 
 
 def load_model(model: object, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
-    """A model of a table. `timeout` is for an endpoint's requests."""
+    """A model of a table. `timeout` is for one call, or for one of an endpoint's requests."""
     if isinstance(model, str) and is_address(model):
         return adapt_endpoint(model, timeout)
     found = find_model(model, trust_pickle)
-    return found.stamp(adapt(found.model))
+    adapter = found.stamp(adapt(found.model))
+    return replace(adapter, features=adapter.features or found.features, timeout=timeout)
 
 
 def is_address(model: object) -> bool:
@@ -72,7 +83,10 @@ def find_model(model: object, trust_pickle: bool = False) -> Found:
     if name.startswith("python:"):
         return Found(_import(name), name)
     path = Path(name).expanduser()
-    if not os.path.isfile(path):  # noqa: PTH113  (Path.is_file raises on a name that is too long)
+    is_folder = is_mlflow_folder(path)
+    if os.path.isdir(path) and not is_folder:  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
+        raise InputError(f"the model {path} is a folder with no {MANIFEST} file; give a file, or MLflow's own folder")
+    if not is_folder and not os.path.isfile(path):  # noqa: PTH113
         # It may be an address without its scheme, secrets and all.
         shown = "" if re.search(r"[@?]|^(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?/|^https?:", name) else f" {path}"
         raise InputError(f"model file{shown} not found; give a file, python:MODULE:ATTRIBUTE or an http(s):// address")
@@ -80,12 +94,19 @@ def find_model(model: object, trust_pickle: bool = False) -> Found:
         _import_from_here()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        loaded = load_file(path, trust_pickle)
+        loaded, features = load_mlflow(path, trust_pickle) if is_folder else (load_file(path, trust_pickle), None)
     saved_with = {version for w in caught if (version := getattr(w.message, "original_sklearn_version", None))}
     notes = [f"It was saved with scikit-learn {version}, so it may answer differently here." for version in saved_with]
+    return Found(loaded, path.name or path.resolve().name, path, _sha256(path), notes, features)
+
+
+def _sha256(path: Path) -> str:
+    """Return the digest of a file, or of the names and digests of all that a folder holds."""
+    if path.is_dir():
+        parts = [part for part in sorted(path.iterdir()) if part.name != "__pycache__" and not part.is_symlink()]
+        return hashlib.sha256(ascii([(part.name, _sha256(part)) for part in parts]).encode()).hexdigest()
     with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
-    return Found(loaded, path.name, path, sha256, notes)
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def load_trainer(trainer: object) -> Callable[..., Any]:
