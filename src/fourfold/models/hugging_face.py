@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fourfold.errors import InputError, brief, listing
 from fourfold.models.extras import need
+from fourfold.models.mlflow import is_mlflow_folder
 from fourfold.record.audit import Output
 
 _NO_CONVERSION = "DISABLE_SAFETENSORS_CONVERSION"
@@ -25,7 +26,8 @@ class Opened(NamedTuple):
 def is_pretrained(model: object) -> bool:
     if not isinstance(model, str | os.PathLike):
         return False
-    return str(model).startswith("hf:") or os.path.isdir(Path(model).expanduser())  # noqa: PTH112  (long names)
+    path = Path(model).expanduser()
+    return str(model).startswith("hf:") or (os.path.isdir(path) and not is_mlflow_folder(path))  # noqa: PTH112
 
 
 def open_model(
