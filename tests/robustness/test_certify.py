@@ -172,8 +172,8 @@ def test_a_model_that_departs_from_its_structure_only_off_the_data_is_skipped():
     "steps", [[DecisionTreeClassifier(random_state=0)], [SimpleImputer(), LogisticRegression()]], ids=["tree", "linear"]
 )
 def test_a_value_outside_a_logarithms_domain_leaves_the_verdict_to_the_attacks(steps):
-    model = make_pipeline(FunctionTransformer(np.log1p), *steps).fit(X, Y)
-    overdrawn = NUMBERS.assign(income=[-20, *NUMBERS["income"][1:]])
+    model = make_pipeline(FunctionTransformer(np.log1p), *steps).fit(X.abs(), Y)
+    overdrawn = NUMBERS.assign(income=[-20, *NUMBERS["income"].abs()[1:]])
     options = {"robustness.attack": {"methods": "hill_climb", "rows": 100}}
     only = ["robustness.attack", ID]
     audit = fourfold.audit(overdrawn, model=model, label="repaid", only=only, options=options).to_dict()
@@ -183,7 +183,7 @@ def test_a_value_outside_a_logarithms_domain_leaves_the_verdict_to_the_attacks(s
     options = {"robustness.attack": {"immutable": "income"}}
     followed = fourfold.audit(overdrawn, model=model, label="repaid", only=ID, options=options)
     assert check(followed, ID)["status"] == "done"
-    assert check(certify(NUMBERS, model), ID)["status"] == "done"
+    assert check(certify(NUMBERS.abs(), model), ID)["status"] == "done"
 
 
 def test_a_model_with_a_rule_that_no_trial_would_meet_is_not_certified():

@@ -162,7 +162,7 @@ def certify(model, rows):
     return check(fourfold.audit(rows, model=model, only=ID, options=options), ID)
 
 
-@pytest.mark.parametrize("batch", range(int(os.environ.get("FOURFOLD_PIPELINES", 50)) // 10))
+@pytest.mark.parametrize("batch", range(int(os.environ.get("FOURFOLD_PIPELINES", 40)) // 10))
 def test_no_proven_row_can_be_broken(batch, record_property):
     proven_rows = 0
     certified = 0

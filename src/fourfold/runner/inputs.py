@@ -11,8 +11,9 @@ from fourfold.data.source import Source
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
-from fourfold.models.spelling import respell
+from fourfold.record.premise import Premise
 from fourfold.runner.arrays import with_absent_cells
+from fourfold.runner.input_reading import Choice, as_trained, input_premises, misspelled, read_as_pandas
 from fourfold.stats.arrays import Ints
 
 
@@ -23,28 +24,40 @@ class Inputs:
     """The protected columns among them, under the model's names."""
     notes: list[str]
     warnings: list[str]
+    premises: list[Premise]
+    reread: dict[str, Any]
+    """By their names in the data, the columns that the model knows as pandas reads them from the file."""
 
 
 def encode(
-    adapter: Adapter, features: Sequence[str], roles: Roles, sources: Sequence[Source], picks: Sequence[Ints]
+    adapter: Adapter,
+    features: Sequence[str],
+    roles: Roles,
+    sources: Sequence[Source],
+    picks: Sequence[Ints],
+    given: Sequence[object] = (None, None),
+    missing_is_given: bool = False,
 ) -> Inputs:
-    """`sources` are the data and any training data, and `picks` the rows to take from each."""
+    """`sources` are the data and any training data, `picks` the rows to take from each, and `given` their paths."""
     columns = _choose(adapter, features, roles, sources[0])
     names = dict(zip(columns, adapter.features or columns, strict=True))
     frames: list[Any] = []
-    strange: list[str] = []
+    audited: Any = None
     respelled: list[str] = []
-    for source, rows in zip(sources, picks, strict=True):
-        frame = source.take_native(rows, [source.find(name, "an input of the model") for name in columns])
+    choice = Choice()
+    for source, rows, path in zip(sources, picks, given, strict=False):
+        own_columns = [source.find(name, "an input of the model") for name in columns]
+        frame = source.take_native(rows, own_columns)
         if source.held and source.held.sparse is not None:
             frame = with_absent_cells(frame, source.held, rows, adapter)
         if adapter.features or frames:
             frame = _renamed(frame, list(names.values()))
         if source.from_file:
-            frame, changed = respell(frame, adapter.vocabulary)
+            others = read_as_pandas(path, source, rows, frame, own_columns)
+            frame, changed, choice = as_trained(adapter, frame, others, choice if frames else None, missing_is_given)
             respelled += changed
         frame = _like(frame, frames[0]) if frames else frame
-        strange = strange if frames else _unknown(frame, adapter)
+        audited = audited if frames else frame
         frames.append(adapter.prepare(frame) if adapter.prepare and hasattr(frame, "iloc") else frame)
 
     def as_known(own: Sequence[str]) -> list[str]:
@@ -52,14 +65,19 @@ def encode(
 
     sets = [replace(group, columns=tuple(as_known(group.columns))) for group in roles.sets]
     categorical = as_known([*roles.categorical, *(columns[place] for place in adapter.coded)])
-    encoding = Encoding(frames, sources[0].kind, sets, {*categorical, *adapter.vocabulary})
+    reread = {column: audited[name] for column, name in names.items() if name in choice.as_pandas}
+    # A code such as 02134 is no amount, though the model takes it as a number.
+    encoding = Encoding(frames, sources[0].kind, sets, {*categorical, *adapter.vocabulary, *choice.as_pandas})
     protected = as_known([column for name in roles.protected for column in roles.columns_of(name)])
     notes = [f"The values of {listing(dict.fromkeys(respelled))} were spelled as the model learnt them."] * bool(
         respelled
     )
     leak = f"The model takes the true outcome, {quote(roles.label)}, as an input, so its results mean little."
+    misspelt = misspelled(audited, adapter, as_known(roles.categorical))
+    strange = [name for name in _unknown(audited, adapter) if name not in misspelt]
     unknown = f"The model knows none of the values in {listing(strange)}; write them as they were for training."
-    return Inputs(encoding, protected, notes, [leak] * (roles.label in columns) + [unknown] * bool(strange))
+    warnings = [leak] * (roles.label in columns) + [unknown] * bool(strange)
+    return Inputs(encoding, protected, notes, warnings, input_premises(adapter, choice, misspelt), reread)
 
 
 def _unknown(frame: Any, adapter: Adapter) -> list[str]:

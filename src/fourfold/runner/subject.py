@@ -18,7 +18,7 @@ from fourfold.data.source import PolarsSource, Source, open_source
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target, check_labels, is_continuous
 from fourfold.data.values import in_order, key, recode, spellings
-from fourfold.errors import InputError, listing, quote
+from fourfold.errors import InputError, ModelError, listing, quote
 from fourfold.modalities.base import Modality
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
@@ -147,9 +147,14 @@ def with_model(
     tasked = replace(roles, task=roles.task or ("regression" if amounts else "classification"))
     labels = _labels(source, roles.label) if roles.label and tasked.task == "classification" else []
     adapter = replace(adapter, notes=[*adapter.notes, *inputs.notes])
-    model = _connect(adapter, inputs.codec, x, labels, tasked, output)
-    model, answers = ask_all(model, x, progress("Asking the model", len(x)))
     premises = list(inputs.premises)
+    try:
+        model = _connect(adapter, inputs.codec, x, labels, tasked, output)
+        model, answers = ask_all(model, x, progress("Asking the model", len(x)))
+    except ModelError as error:
+        if doubts := [premise.sentence for premise in premises if premise.status == "open"]:
+            raise ModelError(f"{error}. {' '.join(doubts)}") from error
+        raise
     if model.order_is_assumed and roles.label:
         truth = _examples(source, picks[0], roles, model.target, x, answers).truth
         order, ordered = class_order(model, answers, truth, not source.head(roles.label).dtype.is_numeric())

@@ -37,9 +37,10 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: 
         adapter = taking_arrays(adapter, held.form)
 
     def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
-        inputs = encode(adapter, settings.features, tables.roles, sources, picks)
+        given = settings.data, settings.train
+        inputs = encode(adapter, settings.features, tables.roles, sources, picks, given, settings.missing is not None)
         matrices = inputs.encoding.matrices
         space = TableSpace(inputs.encoding, matrices[0], inputs.protected)
-        return Encoded(inputs.encoding, space, matrices, picks, inputs.notes, inputs.warnings)
+        return Encoded(inputs.encoding, space, matrices, picks, inputs.notes, inputs.warnings, premises=inputs.premises)
 
     return with_model(settings, tables, adapter, encoded, answer_train, progress)

@@ -23,11 +23,12 @@ from fourfold.remedies.mitigate.aim import Aim, find_aim, verdict_of
 from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
 from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
 from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop
+from fourfold.runner.inputs import encode
 from fourfold.runner.modality import WORDS, modality_of
 from fourfold.runner.plan import plan
 from fourfold.runner.run import run_audit
 from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Progress
+from fourfold.runner.subject import Progress, open_tables
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
 
@@ -103,7 +104,9 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
         # A saved model decides one row at a time, so the top of all the data becomes the score that it takes.
         settings = settings.model_copy(update={"threshold": [decide(settings, progress).threshold], "top": []})
     places = _halves(source, settings)
-    choosing, reporting = (settings.model_copy(update={"data": _half(source, rows, adapter)}) for rows in places)
+    reread = _reread(settings, source, adapter)
+    halves = (_half(source, rows, adapter, reread) for rows in places)
+    choosing, reporting = (settings.model_copy(update={"data": half}) for half in halves)
 
     baseline = decide(choosing, progress)
     first = run_audit(choosing, progress)
@@ -240,12 +243,21 @@ def _checked(settings: Settings) -> Settings:
     )
 
 
-def _half(source: Source, rows: Ints, adapter: Adapter) -> Any:
-    if source.held:
-        return source.held.take(rows)
+def _reread(settings: Settings, source: Source, adapter: Adapter) -> dict[str, Any]:
+    """Return the columns that an audit of the whole file would hand to the model as pandas reads them."""
+    if not source.from_file:
+        return {}
+    roles = open_tables(settings.model_copy(update={"train": None})).roles
+    rows = [np.arange(source.height)]
+    missing_is_given = settings.missing is not None
+    return encode(adapter, settings.features, roles, [source], rows, [settings.data], missing_is_given).reread
+
+
+def _half(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:
     frame = source.take_native(rows, source.columns)
     if source.from_file:
-        return respell(frame, adapter.vocabulary)[0]
+        frame = respell(frame, adapter.vocabulary)[0]
+        return frame.assign(**{name: column.iloc[rows].reset_index(drop=True) for name, column in reread.items()})
     return frame.to_arrow() if source.kind == "arrow" else frame
 
 
