@@ -23,6 +23,7 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.files import load_file
 from fourfold.models.frames import as_pandas
 from fourfold.models.load import adapt, find_model
+from fourfold.models.named_outputs import Fields, as_table
 from fourfold.models.outputs import Answers, as_array, read_labels, read_scores
 from fourfold.models.spelling import respell
 from fourfold.stats.arrays import Floats, Ints
@@ -58,7 +59,10 @@ def _places(frame: pd.DataFrame, groups: dict[str, Any]) -> Ints:
 
 
 class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`form` says how to ask the model inside: its `columns`, `frames`, `classes`, `output` and `lone` class."""
+    """`form` says how to ask the model inside: its `columns`, `frames`, `classes`, `output` and `lone` class.
+
+    Where its predictions have named fields, `fields` says which are read.
+    """
 
     estimator: Any
     form: dict[str, Any]
@@ -85,17 +89,29 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @available_if(lambda self: self.form["output"] != "label")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        adapter, inputs = self._ready(X)
-        array, output = as_array(adapter.score(inputs), len(X)), self.form["output"]
-        scores = read_scores(array, output, len(self.classes_), self.form["lone"], adapter.decide is not None)
-        return Answers(scores.argmax(axis=1), scores, output).probabilities
+        return self._answers(*self._ready(X)).probabilities
 
     def predict(self, X: Any) -> Any:
         adapter, inputs = self._ready(X)
-        if adapter.decide is None and self.form["output"] != "label":
-            return self.classes_[self.predict_proba(X).argmax(axis=1)]
-        labels = as_array((adapter.decide or adapter.score)(inputs), len(X))
+        if adapter.decide is None:
+            return self.classes_[self._answers(adapter, inputs).decisions]
+        labels = as_array(adapter.decide(inputs), len(X))
         return self.classes_[read_labels(labels, self._target(adapter.classes or self.form["classes"]))]
+
+    def _answers(self, adapter: Adapter, inputs: Any) -> Answers:
+        raw, output = adapter.score(inputs), self.form["output"]
+        target = self._target(adapter.classes or self.form["classes"])
+        table = as_table(raw, len(inputs)) if self.form.get("fields") else None
+        if table is None:
+            array, decisions = as_array(raw, len(inputs)), None
+        else:
+            array, decisions = Fields(**self.form["fields"]).read(table, target)
+        if output == "label":
+            decisions = read_labels(array, target)
+            return Answers(decisions, np.eye(len(self.classes_))[decisions], output)
+        one_label = adapter.decide is not None or decisions is not None
+        scores = read_scores(array, output, len(self.classes_), self.form["lone"], one_label)
+        return Answers(scores.argmax(axis=1) if decisions is None else decisions, scores, output)
 
     @staticmethod
     def _target(classes: Any) -> Target:

@@ -201,6 +201,18 @@ def test_the_label_beside_a_score_is_the_decision(container):
         assert one(audit, metric)["value"] == one(twin, metric)["value"]
 
 
+def test_a_mitigated_model_reads_the_fields_as_the_audit_did():
+    def model(frame):
+        return pd.DataFrame({"p1": lender(frame), "p0": 1 - lender(frame), "id": 7})
+
+    rows = PEOPLE.assign(income=PEOPLE["income"] - 15 * (PEOPLE["sex"] == "female"))
+    options = {"label": "repaid", "protected": "sex", "only": "fairness.groups", "methods": "thresholds"}
+    done = fourfold.mitigate(rows[:400], train=rows[400:], model=model, **options).to_dict()
+    assert done["candidates"]
+    for candidate in done["candidates"]:
+        assert candidate["accuracy"]["value"] > 0.65
+
+
 def test_a_score_whose_meaning_the_decisions_do_not_show_is_not_read():
     def model(frame):
         return [{"prediction": int(p >= 0.2), "probability": p if p >= 0.2 else 1 - p} for p in lender(frame)]

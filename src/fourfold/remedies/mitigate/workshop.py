@@ -6,7 +6,7 @@ No row of the audited data ever comes in here, so no model can be trained on one
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
 
@@ -180,6 +180,7 @@ class Workshop:
             "classes": labels.tolist(),
             "output": output,
             "lone": model.lone,
+            "fields": model.fields and asdict(model.fields),
         }
 
     def cut(self, fitted: Any, thresholds: list[float], groups: dict[str, Any] | None) -> GroupThresholds:
