@@ -63,6 +63,7 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         native=generator,
         cost=cost,
         remote=generator.remote,
+        timeout=settings.model_timeout,
         notes=model_notes,
     )
     model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")

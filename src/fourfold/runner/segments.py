@@ -65,7 +65,8 @@ def _with_segmenter(
     segmenter: Segmenter,
     progress: Progress,
 ) -> Prepared:
-    adapter, notes, about_model = segmenter.adapter, list[str](), list[str]()
+    adapter = replace(segmenter.adapter, timeout=settings.model_timeout)
+    notes, about_model = list[str](), list[str]()
     rows = pick(table.source, settings, adapter.cost)
     if len(rows) < table.source.height:
         notes.append(f"The model answered a random sample of {len(rows):,} images, and the audit is of those.")
