@@ -21,6 +21,7 @@ CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 _HIGHEST_SCORE_WINS = (
     *("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting", "AdaBoost", "Bagging"),
     *("LogisticRegression", "RidgeClassifier", "LinearSVC", "Perceptron", "LinearDiscriminantAnalysis"),
+    *("GaussianNB", "MultinomialNB", "ComplementNB", "BernoulliNB"),
     *("MLP", "KNeighbors", "CalibratedClassifierCV", "XGB", "LGBM"),
 )
 """How the names of the classifiers begin whose `predict` is the highest of their scores."""

@@ -32,6 +32,7 @@ _UNTYPED_FORMATS = ("CSV", "TSV", "Excel")
 _MAX_REREAD_CELLS = 20_000_000
 _TRIED_ROWS = 500
 _MAX_MIXES = 32
+_MAX_REMOTE_MIXES = 4
 _MIN_CHANGED = 0.005
 """A reading that cannot be settled is asked about where it changes this share of the answers."""
 _NONSENSE_TEXT = "no such value"
@@ -141,6 +142,8 @@ def _choose_reading(adapter: Adapter, frame: Any, others: dict[str, Any], missin
     tried = {name: rows[draw(len(rows), _TRIED_ROWS, rng)] for name, rows in differing.items()}
     some = np.unique([row for rows in tried.values() for row in rows[:20]])
     current = _first_accepted(adapter, frame, {name: others[name] for name in differing}, some)
+    if current is None:
+        return Choice()
 
     choice = Choice(tried=True)
     for name, rows in tried.items():
@@ -155,13 +158,14 @@ def _choose_reading(adapter: Adapter, frame: Any, others: dict[str, Any], missin
 
 
 def _first_accepted(adapter: Adapter, frame: Any, others: dict[str, Any], rows: Ints) -> Any:
-    """Return a mix of the two readings that the model answers, since a column that it refuses hides the rest."""
+    """Return a mix of the two readings that the model answers, if any. One refused column hides the rest."""
     sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))
-    for names in islice((names for size in sizes for names in combinations(others, size)), _MAX_MIXES):
+    mixes = (names for size in sizes for names in combinations(others, size))
+    for names in islice(mixes, _MAX_REMOTE_MIXES if adapter.remote else _MAX_MIXES):
         mixed = frame.assign(**{name: others[name] for name in names})
         if _answers(adapter, mixed, rows) is not None:
             return mixed
-    return frame
+    return None
 
 
 def _compare(
@@ -194,16 +198,19 @@ def _compare(
 
 def _answers(adapter: Adapter, frame: Any, rows: Ints) -> Any:
     """Return the model's answers as they came, a row of values for each row, or None if it refuses these rows."""
-    batch = frame.iloc[rows].reset_index(drop=True)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            batch = adapter.prepare(batch) if adapter.prepare else batch
-            raw = call_with_timeout(lambda: adapter.score(batch), None if adapter.remote else adapter.timeout)
-        table = as_table(raw, len(rows))
-        answers = as_array(raw, len(rows)) if table is None else table[sorted(table.columns)].to_numpy()
-    except (Exception, SystemExit):
-        return None
-    return answers.reshape(len(rows), -1)
+
+    def ask() -> Any:
+        batch = frame.iloc[rows].reset_index(drop=True)
+        try:
+            raw = adapter.score(adapter.prepare(batch) if adapter.prepare else batch)
+            table = as_table(raw, len(rows))
+            answers = as_array(raw, len(rows)) if table is None else table[sorted(table.columns)].to_numpy()
+        except (Exception, SystemExit):
+            return None
+        return answers.reshape(len(rows), -1)
+
+    with warnings.catch_warnings(action="ignore"):
+        return call_with_timeout(ask, None if adapter.remote else adapter.timeout)
 
 
 def _changed(answers: Any, others: Any) -> Mask:
