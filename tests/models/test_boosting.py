@@ -9,7 +9,7 @@ import pytest
 import skops.io
 import xgboost
 from common import fit
-from planted import people
+from planted import people, premise
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import fourfold
@@ -158,12 +158,13 @@ def test_xgboosts_categories_beyond_ascii(bench, table, tmp_path):
 
 
 @pytest.mark.parametrize("make", [xgb, lgb])
-def test_unseen_categories_count_as_missing_and_are_warned_of(bench, table, make):
+def test_unseen_categories_count_as_missing_and_are_asked_about(bench, table, make):
     x, y = table[0], table[1]["binary"]
     model, data = make().fit(x, y), x.assign(y=y, city=x.city.cat.rename_categories(lambda name: name[:2]))
     assert agrees(bench(data, model), model, x.assign(city=x.city.where(pd.Series(False, x.index))))
     audit = fourfold.audit(data, model=model, label="y", only="performance")
-    assert any('none of the values in "city"' in warning for warning in audit.to_dict()["warnings"])
+    assert 'categories of "city" under other names' in premise(audit, "input_spelling")["sentence"]
+    assert premise(audit, "input_spelling")["status"] == "open"
 
 
 def test_a_booster_is_told_what_its_classes_stand_for(bench, table):

@@ -52,8 +52,9 @@ def _respelled(column: Any, known: Sequence[Any]) -> Any:
             spelled[value] = by_key[same]
         elif knows_numbers and isinstance(value, str) and is_number(str(same)):
             spelled[value] = float(str(same)) if "." in str(same) else int(str(same))
-        elif knows_text and is_numeric:
-            spelled[value] = text(value)
+    if spelled and knows_text and is_numeric:
+        # An encoder cannot sort a column that mixes words with the numbers that it never saw.
+        spelled = {value: text(value) for value in column.dropna().unique()} | spelled
     fill = isinstance(by_key.get(None), str) and column.isna().any()
     if not spelled and not fill:
         return None

@@ -182,7 +182,7 @@ def _connect(adapter: Adapter, codec: Codec, x: Items, labels: list[str], roles:
 
     # With nothing to name the classes, only the answers can, and a rare one must not be missed.
     tried = _PROBE if labels or adapter.classes else _LARGE_PROBE
-    if output not in (None, "label"):
+    if output not in (None, "label") and not adapter.decide:
         tried = 2  # Only the answer's shape is left to learn.
     return connect(adapter, codec, probe(tried), in_order(labels), roles, output, probe(_LARGE_PROBE))
 
