@@ -40,11 +40,12 @@ def report(
 ) -> None:
     """Draw a saved audit again, in any format and with no data or model at hand."""
     from fourfold.api import load
+    from fourfold.policy import redaction
     from fourfold.report.files import write_all
 
     chosen, audit = choose(format, audience), load(record)
     saved = (audit if policy is None else audit.judge(policy))._record
-    saved = (saved.redact() if redact else saved).model_copy(update={"title": title or saved.title})
+    saved = (redaction.redact(saved) if redact else saved).model_copy(update={"title": title or saved.title})
     status = saved.exit_code(fail_on) if fail_on else 0
     if str(out) == "-":
         sys.stdout.buffer.write(chosen.render(saved).encode(errors="replace"))

@@ -66,14 +66,6 @@ class CheckRun(Stored):
     def pillar(self) -> str:
         return self.id.partition(".")[0]
 
-    def redact(self) -> "CheckRun":
-        reason = self.reason
-        # An exception's message can quote the row that caused it.
-        if reason and self.status == "error" and ":" in reason:
-            reason = f"{reason.partition(':')[0]} (its message is redacted)"
-        evidence = [shown for shown in self.evidence if not shown.row_level]
-        return self.model_copy(update={"evidence": evidence, "counterexamples": [], "outcomes": [], "reason": reason})
-
 
 class DataRecord(Stored):
     reading: Reading
@@ -181,10 +173,3 @@ class Record(Measurements):
         if any(run.status == "error" for run in self.checks):
             return 3
         return int(fail_on is not None and self.verdict in ("fail", fail_on))
-
-    def redact(self) -> "Record":
-        """The same audit with no value of any single row."""
-        checks = [run.redact() for run in self.checks]
-        # A column's categories can be names.
-        model = self.model and self.model.model_copy(update={"frame": None})
-        return self.model_copy(update={"checks": checks, "model": model, "decisions": None, "redacted": True})

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.errors import ClusterError, EndpointError, InputError
+from fourfold.policy.redaction import SmallGroups, redact_run
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
@@ -34,6 +35,7 @@ class Checkpoint:
         self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
         self._keeps = self._recalls = self._began = False
         self._stamp = ""
+        self.small_groups = SmallGroups()
         self.is_needed = False
         """An endpoint failed a check, so --resume can finish the audit even though its report is written."""
         if not resume:
@@ -82,7 +84,12 @@ class Checkpoint:
         return None
 
     def keep_check(self, run: CheckRun, findings: list[Finding], premises: list[Premise]) -> None:
-        if self._keeps and self._write(run.id, (run.redact() if self._redact else run, findings, premises)):
+        if self._redact:
+            # The verdict needs a small group's findings whole, so such a check is done again.
+            if any(map(self.small_groups.covers, findings)):
+                return
+            run = redact_run(run, self.small_groups)
+        if self._keeps and self._write(run.id, (run, findings, premises)):
             for piece in self._folder.glob(f"{run.id}-*.json"):
                 piece.unlink(missing_ok=True)
 

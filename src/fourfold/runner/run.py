@@ -12,10 +12,12 @@ from typing import TYPE_CHECKING, Any
 from fourfold.check import Subject
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
+from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.model import Model
 from fourfold.performance.decides import decides
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
+from fourfold.policy.redaction import SmallGroups, redact
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.policy import ModalityName
 from fourfold.record.rows import Frame
@@ -55,19 +57,22 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     steps, policy = plan(settings, modality), load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
     answer_train = any("train" in check.needs for check in wanted)
-    with _cluster(settings, progress) as cluster:
+    with _errors_redacted(settings.redact), _cluster(settings, progress) as cluster:
         prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
         subject, independent = with_people(prepared.subject, settings.seed)
         prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independent])
         warnings = list(prepared.warnings)
         if checkpoint:
+            people = subject.data.tally.people
+            rows_per_person = prepared.source.height / people.count if people else 1
+            checkpoint.small_groups = SmallGroups(_protected(subject), rows_per_person)
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
             checkpoint.is_needed = any(run.status == "error" for run, _, _ in ran)
         measured = _measurements(settings, modality, prepared, warnings, ran)
     record = judge(measured, policy)
-    return record.redact() if settings.redact else record
+    return redact(record) if settings.redact else record
 
 
 def _measurements(
@@ -89,16 +94,40 @@ def _measurements(
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared),
-        protected=[
-            Protected(name=attribute.name, groups=data.group_sizes(place))
-            for place, attribute in enumerate(data.attributes)
-        ],
+        protected=_protected(subject),
         premises=[premise for place, premise in enumerate(premises) if premise not in premises[:place]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
         findings=[finding for _, findings, _ in ran for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
     )
+
+
+def _protected(subject: Subject) -> list[Protected]:
+    data = subject.data
+    return [
+        Protected(name=attribute.name, groups=data.group_sizes(place))
+        for place, attribute in enumerate(data.attributes)
+    ]
+
+
+@contextmanager
+def _errors_redacted(is_wanted: bool) -> Iterator[None]:
+    """What a model or its server says of a failure can quote a row, and a CI log keeps it."""
+    try:
+        yield
+    except ModelError as error:
+        if not is_wanted:
+            raise
+        message = str(error)
+        if isinstance(error, EndpointError) and error.quoted:
+            message = message.replace(error.quoted, "; its message is redacted")
+        if cause := error.__cause__:
+            message = message.replace(brief(cause), f"{type(cause).__name__} (its message is redacted)")
+        error.args = (message,)
+        if isinstance(error, EndpointError):
+            error.quoted = ""
+        raise error from None
 
 
 @contextmanager

@@ -1,0 +1,234 @@
+"""Redaction: the same audit without single rows, the user's prompts, errors' messages or very small groups' results."""
+
+import hashlib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from fourfold.policy.judge import judge
+from fourfold.record.audit import CheckRun, Protected, Record
+from fourfold.record.basis import Basis, Contrast, Estimate, Extremes, Measured, Share, Undefined, contrast, value_of
+from fourfold.record.evidence import Bars, Curve, Evidence, Histogram, Table
+from fourfold.record.finding import Finding, Group, value_name
+from fourfold.record.premise import Premise
+from fourfold.record.sentences import Sentences
+from fourfold.stats.intervals import ALPHA
+
+MIN_PEOPLE = 5
+"""A rate among fewer people than this says too much about each of them."""
+_WITHHELD = f"Undefined: it is redacted, since it concerns fewer than {MIN_PEOPLE} people."
+_COUNTS = ("group_share", "uncovered_share")
+"""These say only how large a group is."""
+_HASHED = "redacted; SHA-256 "
+_FAILURE_WITHHELD = Premise(
+    id="redacted",
+    status="open",
+    sentence=f"A finding that concerns fewer than {MIN_PEOPLE} people fails, and its figures are redacted.",
+    question="Can someone who may see single rows look at that failure?",
+    setting="redact",
+    answer="the same audit without --redact",
+    scope=[],
+)
+
+
+class SmallGroups:
+    """The groups that are too small for their results to be kept, and what in an audit is about them."""
+
+    def __init__(self, protected: Sequence[Protected] = (), rows_per_person: float = 1) -> None:
+        self._min_rows = MIN_PEOPLE * rows_per_person
+        self.rows = max((sum(size for _, size in column.groups) for column in protected), default=0)
+        self._sizes = {
+            (column.name, value): size for column in protected for value, size in column.groups if size < self._min_rows
+        }
+
+    def covers(self, finding: Finding) -> bool:
+        if finding.metric in _COUNTS:
+            return False
+        if self.size(finding.group) is not None or self.size(finding.reference or {}) is not None:
+            return True
+        if len(finding.group) > 1 and finding.share is not None:
+            return finding.share * self.rows < self._min_rows - 0.5 or 0 < finding.n < self._min_rows
+        return bool(self._sizes) and finding.basis is not None and self._has_small_extreme(finding.basis)
+
+    def withhold(self, finding: Finding) -> Finding:
+        """Return the finding as an undefined one. Even its count and its note would tell of a decision."""
+        blank: dict[str, Any] = dict.fromkeys(["value", "low", "high", "basis", "if_perfect", "joint", "classic"])
+        blank |= {
+            "n": self.size(finding.group) or round((finding.share or 1) * self.rows),
+            "note": _WITHHELD,
+            "alternatives": {},
+            "verdict": "info" if finding.verdict == "info" else "inconclusive",
+            "indication": finding.indication and "inconclusive",
+            "holds_back": False,
+            "rows_needed": None,
+            "awaits": [],
+        }
+        return finding.model_copy(update=blank)
+
+    def named_in(self, text: str) -> bool:
+        """Return whether a text names a small group together with its column."""
+        return any(_has_word(text, column) and _has_word(text, value_name(value)) for column, value in self._sizes)
+
+    def removed_from(self, shown: Evidence) -> Evidence | None:
+        """Return the evidence without the small groups' parts, or None if nothing can be kept."""
+        if not self._sizes:
+            return shown
+        headings = [shown.title, shown.fold or "", *(shown.columns if isinstance(shown, Table) else ())]
+        values = {
+            value_name(value) for column, value in self._sizes if any(_has_word(text, column) for text in headings)
+        }
+
+        def is_small(label: object) -> bool:
+            return isinstance(label, str) and (label in values or self.named_in(label))
+
+        if any(map(is_small, [*headings, shown.caption])):
+            return None
+        kept: list[Any]
+        match shown:
+            case Histogram():
+                field, kept = "series", [series for series in shown.series if not is_small(series.name)]
+            case Curve():
+                field, kept = "lines", [line for line in shown.lines if not is_small(line.name)]
+            case Bars():
+                field, kept = (
+                    "bars",
+                    [bar for bar in shown.bars if not is_small(bar.label) and not is_small(bar.series)],
+                )
+            case Table():
+                field, kept = "rows", [row for row in shown.rows if not any(map(is_small, row))]
+            case _:
+                return shown
+        return shown.model_copy(update={field: kept}) if kept else None
+
+    def size(self, group: Group) -> int | None:
+        """Return the most rows that a group can have if it is small or lies within a small one, and else None."""
+        return min((self._sizes[part] for part in group.items() if part in self._sizes), default=None)
+
+    def _has_small_extreme(self, basis: Basis, is_part: bool = False) -> bool:
+        """A gap over all groups holds each group's own rate in its basis."""
+        if isinstance(basis, Share):
+            return is_part and (basis.size or basis.total) < self._min_rows
+        if isinstance(basis, Estimate):
+            return is_part and basis.dof is not None and basis.dof + 1 < self._min_rows
+        parts = basis.of if isinstance(basis.of, list) else [basis.of]
+        return any(self._has_small_extreme(part, is_part or isinstance(basis, Extremes)) for part in parts)
+
+
+def redact(record: Record) -> Record:
+    """Return the audit with no value of any single row. Its verdict and its scores never get better for that."""
+    people = record.outcome.people
+    small = SmallGroups(record.protected, record.data.rows / people if people else 1)
+    changes: dict[str, Any] = {
+        "checks": [redact_run(run, small) for run in record.checks],
+        "settings": _with_hashed(record.settings, "template"),
+        "warnings": [warning for warning in record.warnings if not small.named_in(warning)],
+        "decisions": None,
+        "redacted": True,
+    }
+    if record.model:
+        notes = [note for note in record.model.notes if "--template" not in note]
+        # A column's categories can be names.
+        changes["model"] = record.model.model_copy(update={"frame": None, "notes": notes})
+    redacted = record.model_copy(update=changes)
+    return _without_findings(redacted, small) if any(map(small.covers, record.findings)) else redacted
+
+
+def redact_run(run: CheckRun, small: SmallGroups) -> CheckRun:
+    reason = run.reason
+    # An exception's message can quote the row that caused it.
+    if reason and run.status == "error" and ":" in reason:
+        reason = f"{reason.partition(':')[0]} (its message is redacted)"
+    evidence = [small.removed_from(shown) for shown in run.evidence if not shown.row_level]
+    changes = {
+        "evidence": [shown for shown in evidence if shown is not None],
+        "counterexamples": [],
+        "outcomes": [],
+        "reason": reason,
+        "options": _with_hashed(run.options, "instructions"),
+        "notes": [note for note in run.notes if not small.named_in(note)],
+        "warnings": [warning for warning in run.warnings if not small.named_in(warning)],
+    }
+    return run.model_copy(update=changes)
+
+
+def _without_findings(record: Record, small: SmallGroups) -> Record:
+    findings = _with_large_references(record, small)
+    findings = [small.withhold(finding) if small.covers(finding) else finding for finding in findings]
+    premises = record.premises
+    # The failure stands, and must not become a pass if what is left is judged again.
+    if any(finding.verdict == "fail" and small.covers(finding) for finding in record.findings):
+        premises = [*premises, _FAILURE_WITHHELD]
+    scored = {finding.pillar for finding in record.findings if small.covers(finding)}
+    pillars = {
+        pillar: standing.model_copy(update={"score_of": "What it was worked out from is redacted."})
+        if pillar in scored and standing.score_of
+        else standing
+        for pillar, standing in record.pillars.items()
+    }
+    redacted = record.model_copy(update={"findings": findings, "premises": premises, "pillars": pillars})
+    # A gap can be clear against a large reference that was not against a small one.
+    if record.verdict != "fail" and any(finding.verdict == "fail" for finding in findings):
+        return judge(redacted, record.policy)
+    before, after = (" ".join(Sentences(each, record.policy).worse_off()) for each in (record, redacted))
+    summary = record.summary.replace(f" {before}", f" {after}".rstrip()) if before else record.summary
+    return redacted.model_copy(update={"summary": summary})
+
+
+def _with_large_references(record: Record, small: SmallGroups) -> list[Finding]:
+    """Where a small group became the reference by faring best, compare with the best of the others instead.
+
+    Withholding these comparisons would hide the large groups' ratios, and would still show who fared best.
+    """
+    families = defaultdict(list)
+    for index, finding in enumerate(record.findings):
+        if finding.chosen_from > 1 and small.size(finding.reference or {}) is not None:
+            families[finding.check, finding.metric, repr(finding.params), repr(finding.reference)].append(index)
+    findings = list(record.findings)
+    changed = []
+    for indices in families.values():
+        rates = {
+            index: finding.basis.of
+            for index in indices
+            if isinstance((finding := findings[index]).basis, Contrast) and small.size(finding.group) is None
+        }
+        known = [index for index in rates if None not in findings[index].group.values()]
+        if not known or any(findings[index].alternatives for index in indices):
+            continue
+        best = max(known, key=lambda index: value_of(rates[index]) or 0)
+        reference = findings[best].group
+        former = findings[best].reference or {}
+        for index in indices:
+            finding = findings[index]
+            changes: dict[str, Any] = {"reference": reference, "if_perfect": None}
+            if index == best:
+                changes |= {"group": former, "share": (small.size(former) or 0) / small.rows}
+            elif index in rates and isinstance(finding.basis, Contrast):
+                changes |= _figures(contrast(finding.basis.kind, rates[index], rates[best]))
+                changed.append(index)
+            findings[index] = finding.model_copy(update=changes)
+    if changed:
+        judged = judge(record.model_copy(update={"findings": findings}), record.policy).findings
+        for index in changed:
+            findings[index] = judged[index]
+    return findings
+
+
+def _figures(measured: Measured) -> dict[str, Any]:
+    if isinstance(measured, Undefined):
+        return dict.fromkeys(["value", "low", "high", "basis"]) | {"note": f"Undefined: {measured.reason}."}
+    value, low, high = measured.interval(ALPHA)
+    return {"value": value, "low": low, "high": high if math.isfinite(high) else None, "basis": measured}
+
+
+def _with_hashed(options: dict[str, Any], name: str) -> dict[str, Any]:
+    """A prompt's hash still tells whether two audits used the same one."""
+    text = options.get(name)
+    if not isinstance(text, str) or text.startswith(_HASHED):
+        return options
+    return options | {name: _HASHED + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]}
+
+
+def _has_word(text: str, word: str) -> bool:
+    return word in text and bool(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text))
