@@ -225,6 +225,7 @@ def replay(
     classes: Any = None,
     model_output: str | None = None,
     model_name: str | None = None,
+    model_timeout: float | None = None,
     device: str = "auto",
     trust_pickle: bool = False,
     pixel_range: Any = None,
@@ -237,6 +238,7 @@ def replay(
 
     record = storage.read_record(saved) if isinstance(saved := _saved(audit), Path) else saved
     loading = {"model": model, "model_name": model_name, "device": device, "trust_pickle": trust_pickle}
+    loading["model_timeout"] = model_timeout
     reading = {"features": features, "classes": classes, "model_output": model_output}
     pixels = {"pixel_range": pixel_range, "pixel_mean": pixel_mean, "pixel_std": pixel_std}
     return Replay(record, replay_record(record, loading | reading | pixels | {"channel_order": channel_order}))

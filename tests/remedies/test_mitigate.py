@@ -234,3 +234,14 @@ def test_pairs_halve_a_census_networks_discrimination(adult):
 def test_thresholds_reach_the_gate_of_the_hiring_policy(model):
     done = fourfold.mitigate(TEST, model=model, train=TRAIN, policy="hiring", methods="thresholds", **GROUPS)
     assert (done.outcome, done.to_dict()["target"]) == ("fixed", "four_fifths_ratio:sex")
+
+
+def test_a_second_mitigation_leaves_no_candidate_of_the_first_and_spares_other_audits(tmp_path):
+    options = {"model": lender, "train": TRAIN, "out": tmp_path, **GROUPS}
+    fourfold.mitigate(TEST, methods="thresholds", **options)
+    assert (tmp_path / "thresholds-1/audit.json").exists()
+    fourfold.mitigate(TEST, methods="reweigh", **options)
+    assert [path.parent.name for path in tmp_path.glob("*/audit.json")] == ["original"]
+    (tmp_path / "mitigation.json").unlink()
+    with pytest.raises(fourfold.InputError, match="of another audit"):
+        fourfold.mitigate(TEST, methods="reweigh", **options)

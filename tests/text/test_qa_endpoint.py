@@ -17,6 +17,7 @@ from planted import check, every, measured, one, record
 import fourfold
 from fourfold.models import http
 from fourfold.models.generators.base import Prompt
+from fourfold.models.generators.cache import Cached
 from fourfold.models.generators.endpoint import endpoint_generator
 
 QUIZ = pl.DataFrame({"q": [f"What is the key of locker {n}?" for n in range(24)], "a": [f"key{n}" for n in range(24)]})
@@ -352,6 +353,14 @@ def test_a_server_that_wants_a_key_gets_it_as_the_error_advises(server, monkeypa
     assert server.keys == {None}
     monkeypatch.setenv("FOURFOLD_TOKEN", "made-up-key")
     assert one(audit(server), "exact_match")["value"] == 1
+
+
+def test_a_client_that_has_been_used_can_be_sent_to_a_worker(server, tmp_path):
+    cached = Cached(endpoint_generator(server.url, "toy", None), keep=True, checkpoint=tmp_path / "replies")
+    cached([Prompt("1")])
+    copy = pickle.loads(pytest.importorskip("cloudpickle").dumps(cached))
+    assert [reply.text for reply in copy([Prompt("1"), Prompt("2")])] == ["key1", "key2"]
+    assert server.asked == {1: 1, 2: 1}
 
 
 def test_the_time_out_applies_to_chat(server):

@@ -1,6 +1,7 @@
 import pytest
 
 from fourfold.check import variants
+from fourfold.errors import InputError
 from fourfold.runner.settings import Settings
 from fourfold.web import vetting
 from fourfold.web.operator import Operator
@@ -94,3 +95,10 @@ def test_the_lists_match_the_library():
         if not vetting._closed(field.annotation, name in vetting.WORDED.get(check.id, ()))
     }
     assert closed == {"terms"}
+
+
+@pytest.mark.parametrize("path", ["sk-made-up/v1", "v1/9f8e7d6c5b4a39281706/score", "v1?key=made-up"])
+def test_a_listed_address_may_hold_no_key_since_every_user_sees_it(path):
+    assert Operator(models=("https://models.test/serving-endpoints/llama-3-1-70b-instruct/invocations",)).models
+    with pytest.raises(InputError, match="put the key in FOURFOLD_TOKEN"):
+        Operator(models=(f"https://models.test/{path}",))

@@ -10,7 +10,7 @@ from fourfold.cli import flags
 
 
 @flags.from_settings(
-    *("model", "features", "classes", "model_output", "model_name", "device", "trust_pickle"),
+    *("model", "features", "classes", "model_output", "model_name", "model_timeout", "device", "trust_pickle"),
     *("pixel_range", "pixel_mean", "pixel_std", "channel_order"),
 )
 def replay(

@@ -84,6 +84,10 @@ def _without_thinking(raw: str) -> tuple[str, bool]:
     return answer, bool(unfinished)
 
 
+def shows_thinking(text: str) -> bool:
+    return bool(_THINKING_OPENS.search(text) or _THINKING_ENDS.search(text))
+
+
 def _shortened(answer: str) -> str:
     """Keep both ends of a long answer, since its conclusion may be at either."""
     if len(answer) <= _LONGEST:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fourfold.errors import EndpointError, listing
 from fourfold.models.address import Address
-from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
+from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
 from fourfold.models.http import TRIES, Client, Failure, concurrently, reports_error
 
 TIMEOUT = 600.0
@@ -132,7 +132,9 @@ class _ChatModel:
             signs = [details.get("reasoning_tokens"), message.get("reasoning_content"), message.get("reasoning")]
             written = str(content or "")
             is_hidden = ending in _CUT and not written.strip()
-            return _Completion(content, ending in _CUT, has_reasoning=any(signs) or is_hidden or "think>" in written)
+            return _Completion(
+                content, ending in _CUT, has_reasoning=any(signs) or is_hidden or shows_thinking(written)
+            )
         failure = self._chat.diagnose(200, reply)
         advice = "check that the address is that of an OpenAI-compatible server"
         raise failure if failure.said else Failure("its reply holds no message", advice, tries=TRIES)

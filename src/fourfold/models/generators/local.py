@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from fourfold.models.extras import need
-from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
+from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
 from fourfold.models.generators.pretrained import open_pretrained, place_of
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
@@ -122,8 +122,7 @@ class _Runner:
         if has_ended:
             return read_reply(text, truncated)
         # Some templates open the thinking themselves.
-        opening = self._tokenizer.decode(ids[-4:]).rstrip()
-        thinks = "think>" in text or opening.endswith("<think>")
+        thinks = shows_thinking(text) or self._tokenizer.decode(ids[-4:]).rstrip().endswith("<think>")
         if has_room and (limit < self.limit or thinks):
             return None
         # A base model may never end its line, so a whole sentence, or as much as the user asked for, is an answer.

@@ -1,4 +1,4 @@
-"""Opening a Hugging Face model on its device, and finding where its files lie."""
+"""Opening a Hugging Face model on its device."""
 
 from pathlib import Path
 
@@ -16,16 +16,3 @@ def open_pretrained(model: str, auto: str, device: str, trust_pickle: bool) -> P
 
 def place_of(model: str) -> str:
     return model.removeprefix("hf:") if model.startswith("hf:") else str(Path(model).expanduser())
-
-
-def cached_folder(name: str) -> Path | None:
-    """Where the model lies on this machine, found without a network call."""
-    if Path(name).is_dir():
-        return Path(name)
-    try:
-        from huggingface_hub import try_to_load_from_cache
-
-        config = try_to_load_from_cache(name, "config.json")
-    except (ImportError, ValueError):
-        return None
-    return Path(config).parent if isinstance(config, str) else None

@@ -96,7 +96,10 @@ def choose(aim: Aim, candidates: list[Candidate]) -> Candidate | None:
 def try_remedies(settings: Settings, target: str | None, methods: list[str], progress: Progress) -> Trial:
     methods, settings = named(methods), _checked(settings)
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
-    source, adapter = open_source(settings.data, reading), load_model(settings.model, settings.trust_pickle)
+    source, adapter = (
+        open_source(settings.data, reading),
+        load_model(settings.model, settings.trust_pickle, settings.model_timeout),
+    )
     if source.height < _FEWEST_ROWS:
         raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_FEWEST_ROWS}")
     by_rank = bool(settings.top)
