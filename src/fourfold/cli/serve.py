@@ -38,7 +38,7 @@ def serve(
     max_minutes: Annotated[float, _limit("N", "The time of one audit.", 0.01)] = Operator.max_minutes,
 ) -> None:
     """Start the web app and the REST service."""
-    for module in ("fastapi", "filelock", "psutil", "python_multipart", "tomli_w", "uvicorn"):
+    for module in ("fastapi", "psutil", "python_multipart", "tomli_w", "uvicorn"):
         need(module, "fourfold serve")
     import uvicorn
 

@@ -17,7 +17,7 @@ EXTRAS = {
     "PIL": "neural",
     "keras": "keras",
     "distributed": "dask",
-    **dict.fromkeys(["fastapi", "filelock", "psutil", "python_multipart", "tomli_w", "uvicorn"], "web"),
+    **dict.fromkeys(["fastapi", "psutil", "python_multipart", "tomli_w", "uvicorn"], "web"),
 }
 """By module."""
 
