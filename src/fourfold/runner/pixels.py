@@ -227,7 +227,7 @@ def _in_turns(classes: Ints, rng: np.random.Generator) -> Ints:
 def _weights(classes: Ints) -> Floats:
     """Return weights that add up to 1, and count each class equally."""
     weights: Floats = 1 / np.bincount(classes)[classes]
-    return weights / weights.sum()
+    return weights / float(weights.sum())
 
 
 def _lead(quality: Floats, other: Floats, weights: Floats) -> float:

@@ -54,14 +54,14 @@ def image_columns(data: Any, role: str, image: str | None, label: str | None, ma
         # A row that nobody has labelled is marked -1.
         spelled = range(len(names)) if name == label else names
         columns[name] = [None if code is None or code < 0 else spelled[code] for code in columns[name]]
-    return ImageColumns(columns, label, numbered.get(label) or _folder_classes(data))
+    return ImageColumns(columns, label, numbered.get(label or "") or _folder_classes(data))
 
 
 def _is_hugging_face(data: Any) -> bool:
     return hasattr(data, "cast_column") and hasattr(data, "features")
 
 
-def _features(data: Any) -> Mapping[str | None, Any]:
+def _features(data: Any) -> Mapping[str, Any]:
     return (data.features or {}) if _is_hugging_face(data) else {}
 
 
@@ -69,7 +69,7 @@ def _hugging_face_examples(data: Any) -> list[dict[str, Any]]:
     """Return the rows as they are stored, so that image files stay encoded and no transform for a model is applied."""
     from datasets import Image
 
-    kinds = {name: type(kind).__name__ for name, kind in _features(data).items() if name is not None}
+    kinds = {name: type(kind).__name__ for name, kind in _features(data).items()}
     data = data.with_format(None)
     # A stream's paths may lead anywhere, so it decodes its own images.
     encoded = [name for name, kind in kinds.items() if kind == "Image" and hasattr(data, "__len__")]

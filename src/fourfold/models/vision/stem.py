@@ -39,7 +39,7 @@ def measure_stem(stem: Callable[[Pixels], Any], shape: Shape) -> PixelSpec:
 def torch_stem(network: Network, block: Pixels) -> Any:
     import torch
 
-    seen = []
+    seen: list[Any] = []
 
     def listen(layer: Any, given: Any) -> None:
         if not seen:
