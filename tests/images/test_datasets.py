@@ -96,16 +96,23 @@ def test_groups_come_from_a_column_or_from_values_beside_and_train_may_be_a_data
 
 
 def test_labels_are_matched_by_name_to_a_model_that_numbers_them_otherwise(swatches, tmp_path):
-    images, _ = swatches
+    images, said = swatches
     torch.manual_seed(0)
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8], depths=[1], id2label=dict(enumerate(COLORS)))
     model = transformers.ResNetForImageClassification(config).eval()
-    logits = model(tensors(images)).logits.detach()
-    model.classifier[1].bias.data -= logits.mean(0)
-    said = (logits - logits.mean(0)).argmax(1).numpy()
-    assert len(set(said)) == 3
+    features = model.resnet(tensors(images)).pooler_output.detach().flatten(1).numpy()
+    model.classifier[1].weight.data = torch.tensor(np.linalg.lstsq(features, 5 * np.eye(3)[said])[0].T).float()
+    model.classifier[1].bias.data *= 0
+    assert (model(tensors(images)).logits.argmax(1).numpy() == said).all()
     found = audit(hugging_face(images, 2 - said, COLORS[::-1]), model, pixel_range="0,1")
     assert one(found, "accuracy")["value"] == 1
+
+    def bare(**options):
+        found = audit(np.tile(images, (4, 1, 1, 1)), model, label=np.tile(2 - said, 4), pixel_range="0,1", **options)
+        return one(found, "accuracy")["value"], {each["id"] for each in found.premises if each["status"] == "open"}
+
+    assert "class_order" in bare()[1]
+    assert bare(classes=[2, 1, 0]) == (1, set())
 
 
 def test_normalized_tensors_are_asked_about_and_then_read_as_pixels(swatches, bench):

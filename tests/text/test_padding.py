@@ -149,3 +149,21 @@ def test_several_labels_are_never_read_as_one_and_the_advice_works(config, optio
         return [each["score"] for row in answers for each in row if each["label"] == "LABEL_0"]
 
     assert one(audit(model=first), "accuracy")["value"] == 1
+
+
+@pytest.mark.parametrize("names", [["LABEL_0", "LABEL_1", "LABEL_2"], ["contradiction", "neutral", "entailment"], None])
+def test_labels_that_are_numbered_otherwise_than_the_outputs_are_asked_about(names):
+    texts = [" ".join(words) for words in np.random.default_rng(1).choice(WORDS, (150, 4))]
+    own = pipeline(build(id2label=dict(enumerate(names or "abc"))), tokenizer())
+    logits = read(own)
+    said = logits(texts).argmax(axis=1)
+
+    def audit(labels, **options):
+        data = pd.DataFrame({"text": texts, "y": labels})
+        model = own if names else lambda batch: logits(batch)
+        found = fourfold.audit(data, text="text", label="y", model=model, only="performance", **options)
+        return one(found, "accuracy")["value"], {each["id"] for each in found.premises if each["status"] == "open"}
+
+    assert audit(said) == (1, set())
+    assert "class_order" in audit(2 - said)[1]
+    assert audit(2 - said, classes=[2, 1, 0]) == (1, set())

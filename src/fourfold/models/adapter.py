@@ -22,6 +22,8 @@ class Adapter:
     """None where it must be detected from the answers."""
     classes: Sequence[Any] | None = None
     """In the order of the scores."""
+    by_place: bool = False
+    """`classes` are the data's labels, matched to the scores by their places alone."""
     features: Sequence[str] | None = None
     width: int | None = None
     """How many inputs it takes, where it does not name them."""

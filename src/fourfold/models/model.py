@@ -151,7 +151,7 @@ def connect(
     if output == "label":
         return model
     if array.ndim == 2:
-        return replace(model, order_is_assumed=named is None)
+        return replace(model, order_is_assumed=named is None or adapter.by_place)
     if fields and fields.classes:
         return replace(model, lone=int(read_labels(np.array(fields.classes), target)[0]))
     if len(target.classes) == 2 and declared is None:

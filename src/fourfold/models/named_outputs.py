@@ -234,7 +234,7 @@ def _by_name(table: Any, group: Mapping[str, str], known: Sequence[str], declare
         # Further fields may be classes that the data lacks, or have nothing to do with the prediction.
         unrelated = add_up_to_one(table[list(named)].to_numpy()) and not add_up_to_one(table[list(group)].to_numpy())
         return named if declared or unrelated else dict(group)
-    matched = None if declared else match_labels(list(group.values()), known, {}, numbered=False)
+    matched = None if declared else match_labels(list(group.values()), known, {})
     return dict(zip(group, matched, strict=True)) if matched else None
 
 

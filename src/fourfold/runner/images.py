@@ -100,7 +100,7 @@ def _prepare(
     def adapter_for(pixels: PixelFormat) -> Adapter:
         return name_classes(sized.taking(pixels), settings.classes)
 
-    names_classes = bool(settings.classes) or sized.adapter.classes is not None
+    names_classes = bool(settings.classes) or (sized.adapter.classes is not None and not sized.adapter.by_place)
     prepared = with_pixels(
         settings,
         sized.spec,
@@ -158,6 +158,7 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
     if classes == numbers and len(by_name) > 1 and by_name.keys() <= set(map(key, called)):
         classes = [by_name.get(key(name), name) for name in called]
     elif classes == numbers != short:
+        adapter = replace(adapter, by_place=True)
         roles = replace(roles, class_names=dict(zip(numbers, short, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
 

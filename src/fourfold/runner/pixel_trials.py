@@ -76,7 +76,8 @@ def mask_trial(prepared: Prepared, adapter_for: Callable[[PixelFormat], Adapter]
     grade = bench.grader.grade
 
     def retry(pixels: PixelFormat, rows: Ints) -> Floats:
-        return grade(examples[rows], Engine(replace(bench.model, adapter=adapter_for(pixels))).ask(examples.x[rows]))
+        model = replace(bench.model, adapter=replace(bench.model.adapter, score=adapter_for(pixels).score))
+        return grade(examples[rows], Engine(model).ask(examples.x[rows]))
 
     quality = grade(examples, examples.answers)
     return Trial(

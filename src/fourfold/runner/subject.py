@@ -160,7 +160,9 @@ def with_model(
         order, ordered = class_order(model, answers, truth, not source.head(roles.label).dtype.is_numeric())
         premises += ordered
         if order != list(model.target.classes):
-            model = _connect(name_classes(adapter, order), inputs.codec, x, labels, tasked, model.output)
+            model = _connect(
+                name_classes(replace(adapter, classes=None), order), inputs.codec, x, labels, tasked, model.output
+            )
             model, answers = ask_all(model, x, progress("Asking the model again", len(x)))
     data = _answered(source, picks[0], tasked, model, answers)
     if data.cuts:

@@ -10,7 +10,7 @@ from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.endpoint import adapt_endpoint
 from fourfold.models.hugging_face import head_output, is_pretrained
-from fourfold.models.language.labels import are_placeholders, match_labels, match_side
+from fourfold.models.language.labels import are_placeholders, match_labels, match_places, match_side
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.language.pretrained import load_pretrained
 from fourfold.models.load import adapt, find_model, is_address, name_classes
@@ -113,7 +113,12 @@ def _adapt_network(native: Any, network: TextNetwork, setting: Setting) -> Adapt
 
 def _with_labels(adapter: Adapter, setting: Setting, numbered: bool) -> Adapter:
     own = adapter.classes
-    if own is None or (labels := match_labels(own, setting.labels, setting.called, numbered)) is None:
+    if own is None:
+        return adapter
+    labels = match_labels(own, setting.labels, setting.called)
+    if labels is None and numbered and (labels := match_places(own, setting.labels)):
+        adapter = replace(adapter, by_place=True)
+    if labels is None:
         return adapter
     if list(own) == [False, True] and labels == ["0", "1"]:
         return adapter

@@ -14,12 +14,10 @@ def are_placeholders(names: Sequence[str]) -> bool:
     return all(name == f"LABEL_{place}" for place, name in enumerate(names))
 
 
-def match_labels(
-    own: Sequence[Any], labels: Sequence[str], called: Mapping[str, str], numbered: bool
-) -> list[str] | None:
+def match_labels(own: Sequence[Any], labels: Sequence[str], called: Mapping[str, str]) -> list[str] | None:
     """The label that each of the model's classes stands for; None where they are the same, or nothing tells.
 
-    `called` holds other names for the labels. A `numbered` model knows its classes by their places too.
+    `called` holds other names for the labels.
     """
     keys, wanted = [key(name) for name in own], {key(label) for label in labels}
     if not labels or wanted <= set(keys):
@@ -31,12 +29,18 @@ def match_labels(
         yes, their_yes = _yes([str(name) for name in own]), _yes(labels)
         if yes is not None and their_yes is not None:
             return list(labels if yes == their_yes else labels[::-1])
-    places = [str(place) for place in range(len(own))]
-    if numbered and wanted <= set(places):
-        return places
-    if numbered and len(labels) == len(own) and are_placeholders(own):
-        return in_order(labels)
     return None
+
+
+def match_places(own: Sequence[Any], labels: Sequence[str]) -> list[str] | None:
+    """Return the label that each output stands for if only their places tell, as a Hugging Face model's may."""
+    wanted = {key(label) for label in labels}
+    if not labels or wanted <= {key(name) for name in own}:
+        return None
+    places = [str(place) for place in range(len(own))]
+    if wanted <= set(places):
+        return places
+    return in_order(labels) if len(labels) == len(own) and are_placeholders(own) else None
 
 
 def match_side(answer: str, labels: Sequence[str]) -> str:
