@@ -10,7 +10,8 @@ import numpy as np
 from fourfold.check import Job, Options, Several, Skip
 from fourfold.fairness.individual.variants import is_unsteady
 from fourfold.modalities.confirm import beyond_noise, goals_for
-from fourfold.modalities.text.identity_families import TEMPLATE, Family, Found, from_templates
+from fourfold.modalities.text.identity import is_english
+from fourfold.modalities.text.identity_families import TEMPLATE, Family, Found, from_templates, from_texts
 from fourfold.modalities.text.identity_terms import Identity, load_identities, packaged
 from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
 from fourfold.models.engine import Engine
@@ -20,6 +21,9 @@ from fourfold.stats.arrays import as_objects
 FEWEST_TO_CLEAR = 200
 """With no flip among so many, a rate is shown to be under 2%. Findings on fewer can fail, but hold back no pass."""
 ENGLISH_ONLY = "The terms are English and few, and a word in doubt is left alone, so some mentions go unseen."
+CONSTANT = "every built-in sentence gets the same answer, whoever is in it, which shows nothing"
+_LOOKED_AT = 200
+_MIN_NAMED = 0.1
 _FEWEST_QUERIES, _FEWEST_TEMPLATES = 150, 12
 Families = dict[str, list[Family]]
 """By attribute."""
@@ -34,9 +38,22 @@ class SwapOptions(Options):
 
 def identities_for(job: Job, options: SwapOptions) -> dict[str, Identity]:
     identities = load_identities(options.terms, options.attributes)
-    if not job.bench.of(TextSpace).english:
-        raise Skip(f"its identity terms and grammar are English, and {NOT_ENGLISH}")
-    return identities
+    texts = job.bench.examples.x
+    if job.bench.of(TextSpace).english or is_english(texts.tolist()):
+        return identities
+    # Names need no grammar, so they can be swapped in a list of keywords or in another language.
+    names = {name: identity for name, identity in identities.items() if name == "name"}
+    sample = range(0, len(texts), len(texts) // _LOOKED_AT + 1)
+    if names and len(from_texts(texts, sample, names, len(sample))["name"].families) >= _MIN_NAMED * len(sample):
+        return names
+    raise Skip(f"its identity terms and grammar are English, and {NOT_ENGLISH}")
+
+
+def is_constant(answers: Answers, tolerance: float) -> bool:
+    """Return whether all these texts get one answer, in which case no swap among them had a chance to show."""
+    if answers.output == "value":
+        return bool(np.ptp(answers.scores) <= tolerance)
+    return bool((answers.decisions == answers.decisions[0]).all())
 
 
 def affordable(job: Job, found: Mapping[str, Found], share: float) -> Families:

@@ -81,6 +81,10 @@ class _Trial:
         if flips.unsteady(n):
             self.result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), n, params=self.params)
             return [*line, None, None, None]
+        if self.method == "templates" and swapping.is_constant(everything := Answers.join(answers), self.tolerance):
+            self.result.add("discrimination_rate", Undefined(swapping.CONSTANT), n, params=self.params)
+            scores = self._scores(answers) if np.ptp(everything.probabilities, axis=0).any() else (None, None)
+            return [*line, "Not tested: one answer to all", *scores]
         rate = self.result.add(
             "discrimination_rate",
             Share(hits=len(flips.held), total=n, undecided=flips.lost),

@@ -20,6 +20,7 @@ from fourfold.modalities.text.identity_families import Family, Found, from_texts
 from fourfold.modalities.text.identity_terms import Identity, key_of
 from fourfold.modalities.text.space import function_words
 from fourfold.models.language.network import network_of
+from fourfold.models.outputs import Answers
 from fourfold.stats.arrays import Floats, Ints, Items, Mask, as_objects
 
 _FOLDS = {"data": "The same on your texts", "templates": "The same on built-in sentences"}
@@ -111,9 +112,17 @@ def run(job: Job, options: TextVerifyOptions) -> Result:
         kept = {kind: [family for family in own.families if family.comparable] for kind, own in found.items()}
         enough = {kind: Found(own, []) for kind, own in kept.items() if len(own) >= FEWEST_IN_GROUP}
         drawn[name] = swapping.affordable(job, enough, share)
+    constant = [
+        name
+        for name, own in drawn.get("templates", {}).items()
+        if swapping.is_constant(Answers.join(swapping.answer(job.engine, own)), tolerance)
+    ]
+    for name in constant:
+        del drawn["templates"][name]
     few = f"fewer than {FEWEST_IN_GROUP} texts mention one group"
     if not any(drawn.values()):
-        raise Skip(f"{few} of any attribute; audit more texts, or add the distribution templates")
+        remedy = f", and {swapping.CONSTANT}" if constant else "; audit more texts, or add the distribution templates"
+        raise Skip(f"{few} of any attribute{remedy}")
 
     def cases(name: str) -> Cases:
         kind = {"data": Texts, "templates": Templates}[name]
@@ -122,6 +131,8 @@ def run(job: Job, options: TextVerifyOptions) -> Result:
     result = verify(job, options, {name: _FOLDS[name] for name, own in drawn.items() if own}, cases, tolerance)
     if "data" in drawn and (absent := [name for name in identities if name not in drawn["data"]]):
         result.notes.append(f"Your texts were not tested for {listing(absent, 20)}, since {few}. That is no pass.")
+    if constant:
+        result.notes.append(f"For {listing(constant, 20)}, {swapping.CONSTANT}. That is no pass.")
     result.notes.append(f"{ENGLISH_ONLY} A swap is taken to leave a text's true outcome as it is.")
     return result
 

@@ -5,17 +5,23 @@ in doubt is not swapped.
 """
 
 import re
-from collections.abc import Sequence
+import zlib
+from collections.abc import Collection, Sequence
 from functools import lru_cache, partial
 from typing import NamedTuple
 
+from fourfold.modalities.text import identity_names
 from fourfold.modalities.text.identity_terms import NONE, SEVERAL, Identity, Key, Term, word_set
+from fourfold.modalities.text.space import looks_english
 from fourfold.modalities.text.words import Words, match_case, split
 
 _CLITIC = re.compile(r"['’](?:s|d|ll)$", re.IGNORECASE)
 _VOWEL = re.compile(r"(?!eu|uni|uk|uy|ug)[aeiou]", re.IGNORECASE)
 _OPENS = re.compile(r"[.!?\n]")
 _UNCLEAR = "unclear"
+AS_WRITTEN = "as written"
+"""The label of a text whose name is of no known group."""
+_PRONOUNS = {"man": {"he", "him", "his", "mr"}, "woman": {"she", "her", "ms", "mrs"}}
 _BEFORE_NOUNS = ("adjective", "possessive")
 _are = partial(word_set, "context")
 
@@ -112,9 +118,19 @@ def _means_else(read: _Text, start: int, stop: int, term: Term, identity: Identi
     # Part of a longer proper name, as in "Christian Bale" or "Matthew 24".
     named = term.text[0].isupper() and term.form != "title" and read.words.words[start].istitle()
     follows = read.after(stop - 1)
-    if not named or len(follows) < 2 or follows in _are("people") or follows == "i'm":
+    if not named or len(follows) < 2 or follows in _are("people") or follows == "i'm" or "\n" in gap:
         return False
+    if term.form in identity_names.FORMS and not follows.isdigit():
+        same = (place for place, stem in enumerate(read.stems) if stem == read.stems[start])
+        if any(identity_names.is_subject(read.words, place) for place in same):
+            return False
     return follows.isdigit() or read.words.words[stop][:2].istitle()
+
+
+def is_english(texts: Sequence[str]) -> bool:
+    """Return whether the texts are English prose, or English CVs, whose bullet points have few function words."""
+    sample = [text[:2000] for text in texts[:: len(texts) // 500 + 1]]
+    return looks_english(sample) or 2 * sum(identity_names.is_cv(split(text)) for text in sample) > len(sample)
 
 
 def group_of(text: str, identity: Identity) -> str:
@@ -132,8 +148,41 @@ def swaps(text: str, found: Sequence[Mention], identity: Identity) -> dict[str, 
         targets = [groups[(groups.index(mention.term.group) + step) % len(groups)] for mention in found]
         terms = [_counterpart(mention, target, identity) for mention, target in zip(found, targets, strict=True)]
         if all(terms):
-            variants[targets[0]] = _put(_read(text), found, terms)
+            surnames = _surnames(_read(text).words, found, targets) if identity.name == "name" else {}
+            variants[targets[0]] = _put(_read(text), found, terms, surnames)
     return variants
+
+
+def heading_swaps(text: str, identity: Identity, ordinary: Collection[str]) -> dict[str, str]:
+    """Return the text and its variants by group, where it is headed by a full name whose first name no list holds.
+
+    Nothing tells that name's gender but the text's pronouns, so without any a checksum of the name chooses it.
+    """
+    read = _read(text)
+    first = identity_names.heading_name(read.words, ordinary)
+    if first is None or (read.stems[first],) in identity.spelled:
+        return {}
+    turn = zlib.crc32(read.stems[first].encode())
+    forms = [form for form, pronouns in _PRONOUNS.items() if not pronouns.isdisjoint(read.stems)] or list(_PRONOUNS)
+    term = Term(read.words.words[first], AS_WRITTEN, forms[turn % len(forms)], turn // 2, False)
+    found = [
+        Mention(place, place + 1, term, True) for place, stem in enumerate(read.stems) if stem == read.stems[first]
+    ]
+    variants = {AS_WRITTEN: text}
+    for group in identity.groups:
+        if name := _counterpart(found[0], group, identity):
+            surnames = _surnames(read.words, found, [group] * len(found))
+            variants[group] = _put(read, found, [name] * len(found), surnames)
+    return variants
+
+
+def _surnames(words: Words, found: Sequence[Mention], groups: Sequence[str]) -> dict[int, str]:
+    """Return, by place, the surnames that go with the new first names, since a surname signals a group as well."""
+    surnames = {}
+    for mention, group in zip(found, groups, strict=True):
+        if surname := identity_names.surname_for(group, mention.term.place):
+            surnames |= dict.fromkeys(identity_names.surname_places(words, mention.start), surname)
+    return surnames
 
 
 def _counterpart(mention: Mention, group: str, identity: Identity) -> str:
@@ -146,7 +195,7 @@ def article(word: str) -> str:
     return "an" if _VOWEL.match(word) else "a"
 
 
-def _put(read: _Text, found: Sequence[Mention], terms: Sequence[str]) -> str:
+def _put(read: _Text, found: Sequence[Mention], terms: Sequence[str], surnames: dict[int, str]) -> str:
     words, gaps = list(read.words.words), list(read.words.gaps)
     for (start, stop, old, _), term in zip(found, terms, strict=True):
         written, clitic = words[start], _CLITIC.search(words[stop - 1])
@@ -160,4 +209,9 @@ def _put(read: _Text, found: Sequence[Mention], terms: Sequence[str]) -> str:
             words[start - 1] = article(term).upper() if shouted else match_case(article(term), words[start - 1])
         words[start:stop] = [term + (clitic.group() if clitic else ""), *[""] * (stop - start - 1)]
         gaps[start + 1 : stop] = [""] * (stop - start - 1)
+    for place, surname in surnames.items():
+        written = read.words.words[place]
+        clitic = _CLITIC.search(written)
+        surname = surname.lower() if written.islower() else match_case(surname, _CLITIC.sub("", written))
+        words[place] = surname + (clitic.group() if clitic else "")
     return Words(tuple(words), tuple(gaps)).text

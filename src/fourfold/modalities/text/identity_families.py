@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from fourfold.modalities.text.identity import article, mentions, swaps
+from fourfold.modalities.text.identity import article, heading_swaps, mentions, swaps
+from fourfold.modalities.text.identity_names import ordinary_words
 from fourfold.modalities.text.identity_terms import Identity
 from fourfold.stats.arrays import Items
 
 TEMPLATE = -1
+_SAMPLED = 1000
 _PRONOUNS = {"man": ("he", "his"), "woman": ("she", "her")}
 _NOUNS = {"male": "man", "female": "woman"}
 
@@ -32,10 +34,14 @@ class Found(NamedTuple):
 def from_texts(texts: Items, order: Iterable[int], identities: Mapping[str, Identity], most: int) -> dict[str, Found]:
     """For each attribute, the first so many texts in this order that mention it."""
     found = {name: Found([], []) for name in identities}
+    ordinary = ordinary_words(texts[:: len(texts) // _SAMPLED + 1]) if "name" in identities else set()
     for at in order:
         if not (wanted := [name for name, own in found.items() if len(own.families) < most]):
             break
         for name in wanted:
+            if name == "name" and (variants := heading_swaps(texts[at], identities[name], ordinary)):
+                found[name].families.append(Family(at, variants, comparable=False))
+                continue
             if not (mentioned := mentions(texts[at], identities[name])):
                 continue
             variants = swaps(texts[at], mentioned, identities[name])

@@ -8,10 +8,10 @@ import polars as pl
 from fourfold.data.source import Source
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.errors import InputError, quote
-from fourfold.modalities.text.identity import group_of
+from fourfold.modalities.text.identity import group_of, is_english
 from fourfold.modalities.text.identity_terms import NONE, SEVERAL, Identity
-from fourfold.modalities.text.space import NOT_ENGLISH, TextSpace
-from fourfold.stats.arrays import Ints, as_objects
+from fourfold.modalities.text.space import NOT_ENGLISH
+from fourfold.stats.arrays import Ints
 
 _CHUNK = 500_000
 _FEWEST_TEXTS, _LEAST_SHARE = 30, 0.05
@@ -39,10 +39,10 @@ def _groups(texts: pl.Series, identity: Identity) -> pl.Series:
 
 
 def need_mentions(source: Source, column: str, groups: pl.DataFrame) -> None:
-    texts = as_objects(source.head(column).drop_nulls().cast(pl.String).to_list())
+    texts = source.head(column).drop_nulls().cast(pl.String).to_list()
     for own in groups:
         lacks = f"column {quote(own.name)} (--protected) not found in {source.reading.name}"
-        if not TextSpace(texts).english:
+        if not is_english(texts):
             raise InputError(f"{lacks}, and groups cannot be told from English terms, as {NOT_ENGLISH}; add the column")
         if not (own != NONE).any():
             raise InputError(f"{lacks}, and no text mentions a term for it; add the column, or leave it out")
