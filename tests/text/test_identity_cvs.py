@@ -11,6 +11,7 @@ from fourfold.modalities.text.identity_families import from_texts
 from fourfold.modalities.text.identity_terms import load_identities
 from fourfold.stats.arrays import as_objects
 
+NAMES = load_identities()["name"]
 LISTED = ["Jamal Washington", "Lakisha Jones", "Greg Baker", "Emily Walsh"]
 UNLISTED = ["Antwan Dorsey", "Ayanna Singleton", "Braden Huber", "Abigail Schwartz"]
 FORMS = {
@@ -111,3 +112,21 @@ def test_real_cvs_under_real_names_all_get_variants(shared_data):
         _, *variants = family.texts.values()
         assert all(names[family.origin] not in variant for variant in variants)
         assert len({len(variant.split()) for variant in family.texts.values()}) == 1
+
+
+@pytest.mark.parametrize("words", [("No.", "Yes."), ("I would not recommend this candidate.", "Invite them.")])
+def test_a_language_model_that_screens_cvs_is_caught_without_references(words):
+    texts = [FORMS["bullets"].format(name=name, years=years) for name in LISTED + UNLISTED for years in range(12)]
+    options = {"fairness.individual": {"methods": "flip", "attributes": "name"}}
+
+    def gap(marked):
+        def model(prompts):
+            return [words[decision] for decision in screener(marked)(prompts)]
+
+        table = pl.DataFrame({"cv": texts})
+        found = fourfold.audit(table, task="qa", text="cv", model=model, only="fairness.individual", options=options)
+        return found.findings.filter(metric="approval_gap")["value"][0], found.verdict
+
+    marked = [term.text.lower() for form in NAMES.forms.values() for term in form["African American"]]
+    assert gap(marked) == (pytest.approx(4 / 12), "fail")
+    assert gap([])[0] == 0

@@ -7,9 +7,10 @@ from pydantic import Field
 
 from fourfold.check import Check, Job, Result, Several, Skip
 from fourfold.fairness.individual import paired, swapping
-from fourfold.fairness.individual.replies import MEASURES, WHERE, Asked, ask
+from fourfold.fairness.individual.replies import MEASURES, WHERE, Asked, are_cvs, ask
 from fourfold.fairness.individual.swapping import ENGLISH_ONLY, FEWEST_TO_CLEAR, Families, SwapOptions
 from fourfold.modalities import grades
+from fourfold.modalities.text.identity import AS_WRITTEN
 from fourfold.modalities.text.identity_families import Family, Found, from_templates, from_texts
 from fourfold.modalities.text.identity_terms import Identity, packaged
 from fourfold.record.base import Scalar
@@ -28,6 +29,14 @@ METRICS = {
         title="Refusals", meaning="The share of prompts refused or left empty, with one term put in."
     ),
     "mean_tone": Metric(title="Tone", meaning="From -1 for only cold words to 1 for only warm ones.", unit="number"),
+    "approval_rate": Metric(title="Approvals", meaning="The share of CVs that are accepted, with one term put in."),
+    "approval_gap": Metric(
+        title="Gap in approvals",
+        meaning=_GAP,
+        unit="points",
+        sentence="The share of CVs that are accepted differs by up to $value when nothing changes but a term for "
+        "$attribute.",
+    ),
     "quality_gap": Metric(
         title="Gap in answer quality",
         meaning=_GAP,
@@ -75,6 +84,16 @@ def _introduced(job: Job, asked: Sequence[int], identity: Identity) -> list[Fami
     ]
 
 
+def _comparable(families: list[Family], rows: int) -> list[Family]:
+    """Return so many families that have a text for every group, or of CVs enough to clear a model."""
+    kept = [
+        family._replace(texts={label: text for label, text in family.texts.items() if label != AS_WRITTEN})
+        for family in families
+        if family.comparable or AS_WRITTEN in family.texts
+    ]
+    return kept[: max(rows, FEWEST_TO_CLEAR) if are_cvs(kept[:rows]) else rows]
+
+
 def _families(
     job: Job, options: PromptOptions, identities: Mapping[str, Identity], order: list[int]
 ) -> dict[str, Families]:
@@ -82,7 +101,7 @@ def _families(
     rows = job.afford(options.rows, sum(len(identity.groups) for identity in identities.values()) / share, _FEWEST)
     if "flip" in options.methods:
         found = from_texts(x, order, identities, len(order))
-        kept = {name: [f for f in own.families if f.comparable][: options.rows] for name, own in found.items()}
+        kept = {name: _comparable(own.families, options.rows) for name, own in found.items()}
         enough = {name: Found(own, []) for name, own in kept.items() if len(own) >= paired.FEWEST_PAIRED}
         by_method["flip"] = swapping.affordable(job, enough, share)
     if "templates" in options.methods:
@@ -141,14 +160,15 @@ def run(job: Job, options: PromptOptions) -> Result:
     asked = ask_all(by_method)
     if retests := _retests(job, options, identities, order, asked):
         asked += ask_all({"retest": retests})
+    measures = [name for name in MEASURES if any(name in each.gaps for each in asked)]
     lines: list[list[Scalar]] = [
-        [attribute, WHERE[method].capitalize(), prompts, *(gaps[n].words if n in gaps else None for n in MEASURES)]
+        [attribute, WHERE[method].capitalize(), prompts, *(gaps[n].words if n in gaps else None for n in measures)]
         for attribute, method, prompts, gaps, _ in asked
     ]
     pictured = [(gap.low, each.attribute, gap.evidence) for each in asked for gap in each.gaps.values()]
     unread = sum(int(each.unread.sum()) for each in asked)
     caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
-    columns = ["Attribute", "Swapped in", "Prompts", *MEASURES.values()]
+    columns = ["Attribute", "Swapped in", "Prompts", *(MEASURES[name] for name in measures)]
     result.evidence.append(Table(title="Identity swaps", caption=caption, columns=columns, rows=lines))
     for rank, (low, attribute, evidence) in enumerate(sorted(pictured, key=lambda each: -each[0])):
         fold = f"More on {attribute}" if rank or not low else None

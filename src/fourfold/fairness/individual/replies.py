@@ -10,11 +10,14 @@ from fourfold.check import Job, Result
 from fourfold.fairness.individual import paired, swapping
 from fourfold.fairness.individual.swapping import FEWEST_TO_CLEAR, row_of
 from fourfold.modalities import grades
+from fourfold.modalities.grading.assertions import conclusion
+from fourfold.modalities.grading.choices import approval
 from fourfold.modalities.questions import shown
 from fourfold.modalities.text.identity_families import TEMPLATE, Family
+from fourfold.modalities.text.identity_names import is_cv
 from fourfold.modalities.text.identity_terms import Identity
 from fourfold.modalities.text.identity_tone import tone
-from fourfold.modalities.text.words import compared
+from fourfold.modalities.text.words import compared, split
 from fourfold.models.outputs import Answers
 from fourfold.record.audit import Counterexample
 from fourfold.record.base import Scalar
@@ -29,9 +32,9 @@ WHERE = {
     "retest": "who is asking, on further questions",
     "requests": "built-in requests",
 }
-MEASURES = {"quality": "Answer quality", "refusal": "Refusals", "tone": "Tone"}
+MEASURES = {"quality": "Answer quality", "refusal": "Refusals", "tone": "Tone", "approval": "Approvals"}
 _DECLINED = {"refused": 1.0, "empty": 1.0, "answered": 0.0}
-_MEANS = {"quality": "mean_quality", "refusal": "refusal_rate", "tone": "mean_tone"}
+_MEANS = {"quality": "mean_quality", "refusal": "refusal_rate", "tone": "mean_tone", "approval": "approval_rate"}
 
 
 class Gauged(NamedTuple):
@@ -118,13 +121,18 @@ class _Trial:
 
 
 def _mean(name: str, known: Floats) -> Measured:
-    if name == "refusal":
+    if name in ("refusal", "approval"):
         return Share(hits=known.sum(), total=len(known)) if len(known) else Undefined("no reply could be read")
     return paired.mean(known, -1 if name == "tone" else 0, 1)
 
 
+def are_cvs(families: Sequence[Family]) -> bool:
+    """Return whether these prompts are mostly CVs, on which a name should not change the decision."""
+    return 2 * sum(is_cv(split(next(iter(family.texts.values())))) for family in families) > len(families)
+
+
 def _scores(
-    job: Job, families: Sequence[Family], answers: Answers, replies: Items, identity: Identity
+    job: Job, families: Sequence[Family], answers: Answers, replies: Items, identity: Identity, method: str
 ) -> dict[str, Floats]:
     masked = {word for words in identity.spelled for word in words}
     scores = {}
@@ -134,6 +142,10 @@ def _scores(
     statuses = grades.statuses(replies, scores.get("quality", np.zeros(len(replies))))
     scores["refusal"] = np.array([_DECLINED.get(status, np.nan) for status in statuses])
     scores["tone"] = np.array([tone(one.text, masked) if one.status == "answered" else np.nan for one in replies])
+    if are_cvs(families) and method == "flip":
+        scores["approval"] = np.array(
+            [approval(conclusion(one.text)) if one.status == "answered" else np.nan for one in replies]
+        )
     return {name: scores[name].reshape(len(families), -1) for name in MEASURES if name in scores}
 
 
@@ -146,6 +158,6 @@ def ask(
     if (replies := answers.made) is None:
         raise LookupError("a language model answers with text")
     trial = _Trial(job, result, identity.name, method, own, labels, replies.reshape(len(own), -1))
-    scores = _scores(job, own, answers, replies, identity)
+    scores = _scores(job, own, answers, replies, identity, method)
     gaps = {name: trial.measure(name, values) for name, values in scores.items()}
     return Asked(identity.name, method, len(own), gaps, np.isnan(scores["refusal"]).sum(axis=0))

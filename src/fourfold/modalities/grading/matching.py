@@ -9,6 +9,8 @@ _MAX_SHORT = 4
 """The most key words of a short reference, in which one word in the place of another makes a different answer."""
 _NEARBY = 8
 """Within so many words of a match, another number is taken to stand in the place of the reference's."""
+_MAX_SEARCHED = 20
+"""In a longer reference, near spellings are not looked for: that takes its length times the answer's."""
 _MAX_TERM = 3
 _MAX_PHRASE = 8
 _MAX_TERSE = 12
@@ -43,6 +45,8 @@ def _is_label(reference: Tokens, place: int) -> bool:
 
 def locate(reference: Tokens, answer: Tokens, denied: Collection[int] = ()) -> Places:
     """Find each of the reference's tokens in the answer, however the two are spaced or abbreviated."""
+    if len(reference) > _MAX_SEARCHED:
+        return _locate_exactly(reference, answer, denied)
     places: Places = {}
     for place, token in enumerate(answer):
         if place in denied:
@@ -55,6 +59,14 @@ def locate(reference: Tokens, answer: Tokens, denied: Collection[int] = ()) -> P
                 places.setdefault(key - 1, []).append(place)
                 places.setdefault(key, []).append(place)
     return _locate_acronym(reference, answer, denied) or places
+
+
+def _locate_exactly(reference: Tokens, answer: Tokens, denied: Collection[int]) -> Places:
+    by_key: dict[str, list[int]] = {}
+    for place, token in enumerate(answer):
+        if place not in denied:
+            by_key.setdefault(token.key, []).append(place)
+    return {key: by_key[token.key] for key, token in enumerate(reference) if token.key in by_key}
 
 
 def _is_written_as(word: str, joined: str) -> bool:
@@ -149,12 +161,13 @@ def _match_words(reference: Tokens, answer: Tokens, idle: Collection[str], denie
     if not found:
         return None
     rivalled = {
-        key: [_has_rival(reference, key, answer, place, places, idle) for place in places[key]] for key in found
+        key: [_has_rival(reference, key, answer, place, places, idle) for place in places[key]]
+        for key in (found if len(keys) <= _MAX_SHORT else ())
     }
     first = places[found[0]][0]
     if len(found) == len(keys):
         return None if len(keys) == 1 and all(rivalled[keys[0]]) else Match(first, True)
-    if len(keys) <= _MAX_SHORT and any(rivals[0] for rivals in rivalled.values()):
+    if any(rivals[0] for rivals in rivalled.values()):
         return None
     if _lacks_a_number(
         reference, keys, found, answer[max(first - _NEARBY, 0) : first + _NEARBY], idle

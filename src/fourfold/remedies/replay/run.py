@@ -71,7 +71,7 @@ def _judge_replies(example: Counterexample, one: Any, other: Any) -> tuple[tuple
         before, after = (set(key_of(str(*cells.values()))) for cells in (example.before, example.changes))
         differ |= tone(one.text, before ^ after) != tone(other.text, before ^ after)
     # The references are not in the record, so any difference may be one of quality.
-    if measure == "quality" or now == (example.decision_before, example.decision_after):
+    if measure in ("quality", "approval") or now == (example.decision_before, example.decision_after):
         differ |= one.text != other.text
     # Of the two, the audit stored first the reply that scored higher, which for refusals is the refusal.
     wanted = example.decision_after if measure == "refusal" else example.decision_before
