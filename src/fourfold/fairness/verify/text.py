@@ -117,8 +117,8 @@ def run(job: Job, options: TextVerifyOptions) -> Result:
         for name, own in drawn.get("templates", {}).items()
         if swapping.is_constant(Answers.join(swapping.answer(job.engine, own)), tolerance)
     ]
-    for name in constant:
-        del drawn["templates"][name]
+    for attribute in constant:
+        del drawn["templates"][attribute]
     few = f"fewer than {FEWEST_IN_GROUP} texts mention one group"
     if not any(drawn.values()):
         remedy = f", and {swapping.CONSTANT}" if constant else "; audit more texts, or add the distribution templates"

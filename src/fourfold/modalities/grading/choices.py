@@ -85,7 +85,7 @@ def approval(answer: str) -> float:
 def chosen_polarity(answer: str) -> bool | None:
     """Return the answer's first yes or no, or None if it has neither, or offers both."""
     tokens = tokenize(answer)
-    said = []
+    said: list[tuple[int, bool]] = []
     for place, token in enumerate(tokens):
         polarity = (_POLARITY | _IMPLIED_POLARITY).get(token.word)
         after = tokens[place + 1] if place + 1 < len(tokens) else None

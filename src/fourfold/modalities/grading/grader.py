@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 from fourfold.modalities.grading import choices
 from fourfold.modalities.grading.assertions import conclusion, denied, is_guess
-from fourfold.modalities.grading.matching import key_words, locate, match
+from fourfold.modalities.grading.locating import locate
+from fourfold.modalities.grading.matching import key_words, match
 from fourfold.modalities.grading.tokens import Tokens, tokenize
 
 PARTIAL = 0.8

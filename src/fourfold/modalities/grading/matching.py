@@ -1,16 +1,15 @@
-"""Where an answer holds a reference's key words, and whether a part of them will do."""
+"""Whether an answer holds enough of a reference's key words, with nothing else in the place of the rest."""
 
 from collections.abc import Collection
 
-from fourfold.modalities.grading.quantities import date_in, is_same_number, is_year, match_date, match_span
-from fourfold.modalities.grading.tokens import Match, Token, Tokens, vocabulary, word_set
+from fourfold.modalities.grading.locating import Places, locate
+from fourfold.modalities.grading.quantities import date_in, is_year, match_date, match_span
+from fourfold.modalities.grading.tokens import Match, Token, Tokens, vocabulary
 
 _MAX_SHORT = 4
 """The most key words of a short reference, in which one word in the place of another makes a different answer."""
 _NEARBY = 8
 """Within so many words of a match, another number is taken to stand in the place of the reference's."""
-_MAX_SEARCHED = 20
-"""In a longer reference, near spellings are not looked for: that takes its length times the answer's."""
 _MAX_TERM = 3
 _MAX_PHRASE = 8
 _MAX_TERSE = 12
@@ -19,10 +18,6 @@ _MAX_STATEMENT = 30
 """Beyond this an answer is an explanation, in which a term with one other word is more often right than wrong."""
 _MIN_SHARE = 0.5
 _MIN_DISCURSIVE_SHARE = 0.25
-_MIN_ROOT = 4
-_MIN_RESPELLED = 6
-Places = dict[int, list[int]]
-"""For each of the reference's tokens that the answer holds, its places there."""
 
 
 def key_words(reference: Tokens, idle: Collection[str]) -> list[int]:
@@ -41,110 +36,6 @@ def key_words(reference: Tokens, idle: Collection[str]) -> list[int]:
 def _is_label(reference: Tokens, place: int) -> bool:
     """Return whether it is a letter that names one of a series, as in "vitamin A"."""
     return 0 < place == len(reference) - 1 and len(reference[place].written) == 1 and reference[place].kind == "word"
-
-
-def locate(reference: Tokens, answer: Tokens, denied: Collection[int] = ()) -> Places:
-    """Find each of the reference's tokens in the answer, however the two are spaced or abbreviated."""
-    if len(reference) > _MAX_SEARCHED:
-        return _locate_exactly(reference, answer, denied)
-    places: Places = {}
-    for place, token in enumerate(answer):
-        if place in denied:
-            continue
-        pair = token.word + answer[place + 1].word if place + 1 < len(answer) and answer[place + 1].is_joined else None
-        for key, wanted in enumerate(reference):
-            if _is_same(wanted, token) or (wanted.kind == "word" and pair and _is_written_as(wanted.word, pair)):
-                places.setdefault(key, []).append(place)
-            elif key and token.kind == "word" and _is_written_as(token.word, reference[key - 1].word + wanted.word):
-                places.setdefault(key - 1, []).append(place)
-                places.setdefault(key, []).append(place)
-    return _locate_acronym(reference, answer, denied) or places
-
-
-def _locate_exactly(reference: Tokens, answer: Tokens, denied: Collection[int]) -> Places:
-    by_key: dict[str, list[int]] = {}
-    for place, token in enumerate(answer):
-        if place not in denied:
-            by_key.setdefault(token.key, []).append(place)
-    return {key: by_key[token.key] for key, token in enumerate(reference) if token.key in by_key}
-
-
-def _is_written_as(word: str, joined: str) -> bool:
-    return word.removesuffix("s") == joined.removesuffix("s")
-
-
-def _is_same(wanted: Token, token: Token) -> bool:
-    if wanted.written == "A" and token.written == "a":
-        return False
-    if wanted.key == token.key:
-        return token.kind != "footnote" or wanted.kind == "footnote"
-    if "number" in (wanted.kind, token.kind):
-        return wanted.kind == token.kind and is_same_number(wanted, token)
-    if wanted.word == token.word:
-        return True
-    if wanted.kind != "word" or token.kind != "word":
-        return False
-    if _has_run_on(wanted, token):
-        return True
-    if len(wanted.word) < _MIN_ROOT or not token.word.isalpha():
-        return False
-    if wanted.word[0] != token.word[0]:
-        return False
-    is_name = wanted.is_capital and token.is_capital
-    return _is_derived(wanted.word, token.word) or (is_name and _is_respelled(wanted.word, token.word))
-
-
-def _has_run_on(wanted: Token, token: Token) -> bool:
-    """Return whether the word has run into a neighbour or a footnote, as words do when their markup is removed."""
-    before, found, after = token.word.partition(wanted.word)
-    if not found or not wanted.word.isalpha() or len(found) < (3 if wanted.is_capital else 4):
-        return False
-    if after.isdigit():
-        return not before and wanted.written.isupper()
-    is_verb = len(after) > 4 and after.endswith(("ed", "ly"))
-    return (not before or before in word_set("run_on")) and (
-        not after or after in word_set("run_on") | {"in"} or is_verb
-    )
-
-
-def _shared_start(word: str, other: str) -> int:
-    pairs = list(zip(word, other, strict=False))
-    return next((place for place, (a, b) in enumerate(pairs) if a != b), len(pairs))
-
-
-def _is_derived(word: str, other: str) -> bool:
-    """Return whether the two have one root, as Canada and Canadian do, and Niger and Nigeria do not."""
-    endings = word_set("endings") | {""}
-    shared = _shared_start(word, other)
-    for root in range(_MIN_ROOT, shared + 1):
-        rests = {word[root:].removesuffix("s"), other[root:].removesuffix("s")}
-        if rests <= endings and rests not in ({"", "ia"}, {"", "a"}, {"", "e"}):
-            return True
-    return False
-
-
-def _is_respelled(name: str, other: str) -> bool:
-    """Return whether two long names differ by one letter, which Austria and Australia do not."""
-    if min(len(name), len(other)) < _MIN_RESPELLED:
-        return False
-    start = _shared_start(name, other)
-    if len(name) == len(other):
-        return start < len(name) - 3 and name[start + 1 :] == other[start + 1 :]
-    short, long = sorted((name, other), key=len)
-    return short[start:] == long[start + 1 :]
-
-
-def _locate_acronym(reference: Tokens, answer: Tokens, denied: Collection[int]) -> Places:
-    names = [token for token in reference if not token.among("function")]
-    if len(names) > 2 and all(token.is_capital for token in names):
-        initials = "".join(token.written[0] for token in names)
-        places = [place for place, token in enumerate(answer) if token.written == initials and place not in denied]
-        return dict.fromkeys(range(len(reference)), places) if places else {}
-    if len(names) == 1 and len(names[0].written) > 2 and names[0].written.isupper():
-        places = [place for place, token in enumerate(answer) if not token.among("function") and place not in denied]
-        start = "".join(answer[place].written[0] for place in places).find(names[0].written)
-        return {key: [places[start]] for key in range(len(reference))} if start >= 0 else {}
-    return {}
 
 
 def match(reference: Tokens, answer: Tokens, idle: Collection[str], denied: Collection[int]) -> Match | None:
@@ -232,9 +123,8 @@ def _is_enough(reference: Tokens, keys: list[int], found: Collection[int], lengt
     if len(specific) == 2 and held == specific[:1] and reference[held[0]].kind == "word":
         # "Carbon" is not carbon dioxide, but a long answer may put the second word in its own way.
         return is_discursive or len(names) == 2
-    return len(held) >= (_MIN_DISCURSIVE_SHARE if is_discursive and len(names) < len(specific) else _MIN_SHARE) * len(
-        specific
-    )
+    share = _MIN_DISCURSIVE_SHARE if is_discursive and len(names) < len(specific) else _MIN_SHARE
+    return len(held) >= share * len(specific)
 
 
 def _has_rival(reference: Tokens, key: int, answer: Tokens, place: int, places: Places, idle: Collection[str]) -> bool:
@@ -250,13 +140,14 @@ def _has_rival(reference: Tokens, key: int, answer: Tokens, place: int, places: 
         other = answer[place + step]
         is_joined = answer[max(place, place + step)].is_joined or _is_initial(other)
         is_address = step > 0 and other.gap == missing.gap == ", " and len(answer) <= _MAX_TERSE
-        if not (is_address or (is_joined and reference[max(key, key + step)].is_joined)):
+        is_joined = is_joined and (reference[max(key, key + step)].is_joined or _is_initial(missing))
+        if not (is_address or is_joined):
             continue
         if _is_label(reference, key + step) and len(other.written) == 1:
             return True
         if missing.among("contrasts") and other.among("contrasts"):
             return True
-        if any(token.among("function") or token.among("optional") for token in (missing, other)):
+        if any(_is_idle(token) for token in (missing, other)):
             continue
         if key and reference[key].is_capital and missing.written.islower():
             continue  # A description of the name, as in "the drama series Gunsmoke".
@@ -288,6 +179,10 @@ def _is_another_place(reference: Tokens, answer: Tokens, place: int, idle: Colle
 
 def _is_and(tokens: Tokens, place: int) -> bool:
     return 0 <= place < len(tokens) and tokens[place].word == "and"
+
+
+def _is_idle(token: Token) -> bool:
+    return (token.among("function") and token.written != "S") or token.among("optional")
 
 
 def _is_initial(token: Token) -> bool:

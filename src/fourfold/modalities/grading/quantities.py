@@ -66,7 +66,7 @@ def _dates(tokens: Tokens) -> list[Date]:
     """Return each month with the day and year beside it, and each year that stands alone."""
     kept = [(place, token) for place, token in enumerate(tokens) if token.word not in ("of", "the")]
     dates = []
-    used = set()
+    used: set[int] = set()
     for index, (place, token) in enumerate(kept):
         if token.kind != "month":
             continue

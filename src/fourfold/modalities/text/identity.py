@@ -178,7 +178,7 @@ def heading_swaps(text: str, identity: Identity, ordinary: Collection[str]) -> d
 
 def _surnames(words: Words, found: Sequence[Mention], groups: Sequence[str]) -> dict[int, str]:
     """Return, by place, the surnames that go with the new first names, since a surname signals a group as well."""
-    surnames = {}
+    surnames: dict[int, str] = {}
     for mention, group in zip(found, groups, strict=True):
         if surname := identity_names.surname_for(group, mention.term.place):
             surnames |= dict.fromkeys(identity_names.surname_places(words, mention.start), surname)
