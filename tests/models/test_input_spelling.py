@@ -13,6 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import fourfold
+from fourfold.data.values import key
+from fourfold.runner import inputs
 
 ROWS = 400
 
@@ -79,10 +81,19 @@ def test_a_code_that_was_learnt_as_a_number_or_has_lost_its_zeros(bench, file):
     assert bench(file, model).examples.answers.scores == pytest.approx(expected)
 
 
-def test_a_code_in_a_file_that_pandas_cannot_follow_is_tried_as_a_number(file):
-    file.write_text("Applications, May\n\n" + file.read_text())
-    audit = performance(file, lambda frame: frame["zip"] == 2134)
-    rows = pd.read_csv(file, skiprows=2)
+@pytest.mark.parametrize("layout", ["title", "no header"])
+def test_a_file_with_a_title_or_no_header_is_read_as_for_training_too(bench, file, layout):
+    rows = pd.read_csv(file)
+    model = pipeline(rows)
+    header, body = file.read_text().split("\n", 1)
+    file.write_text(f"Applications, May\n\n{header}\n{body}" if layout == "title" else body)
+    connected = bench(file, lambda frame: model.predict_proba(frame), columns=None if layout == "title" else header)
+    assert connected.examples.answers.scores == pytest.approx(model.predict_proba(rows.drop(columns="y")))
+
+
+def test_a_code_in_a_folder_of_files_is_tried_as_a_number(file):
+    audit = performance(file.parent, lambda frame: frame["zip"] == 2134)
+    rows = pd.read_csv(file)
     assert one(audit, "accuracy")["value"] == ((rows["zip"] == 2134) == rows["y"]).mean()
     assert premise(audit, "input_spelling")["status"] == "tested"
 
@@ -126,6 +137,17 @@ def test_new_categories_are_no_misspelling(file):
     rows = pd.read_csv(file)
     audit = performance(rows.assign(zip=10001, work=rows["work"].replace("State", "Army")), pipeline(rows))
     assert premise(audit, "input_spelling")["status"] == "tested"
+
+
+def test_finding_a_models_inputs_takes_work_in_proportion_to_their_number(bench, monkeypatch):
+    names = [f"gene {number}" for number in range(300)]
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(20, len(names))), columns=names)
+    model = LogisticRegression().fit(rows.rename(columns=lambda name: name.replace(" ", "_")), np.arange(20) % 2)
+    compared = []
+    monkeypatch.setattr(inputs, "key", lambda name: compared.append(name) or key(name))
+    connected = bench(rows.assign(y=np.arange(20) % 2), model)
+    assert connected.model.codec.columns == list(model.feature_names_in_)
+    assert len(names) <= len(compared) < 5 * len(names)
 
 
 def test_mitigation_starts_from_the_models_own_decisions(file):

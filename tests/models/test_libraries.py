@@ -100,6 +100,14 @@ def test_statsmodels_of_arrays_and_of_amounts(bench):
         assert answers.scores[:, 0] == pytest.approx(results.predict(design))
 
 
+def test_statsmodels_saved_without_its_data_takes_the_features_that_are_listed(bench, tmp_path):
+    results = sm.Logit(ROWS["y"], sm.add_constant(X)).fit(disp=0)
+    expected = results.predict()
+    results.save(tmp_path / "results.pickle", remove_data=True)
+    connected = bench(ROWS, tmp_path / "results.pickle", features=list(X), trust_pickle=True)
+    assert connected.examples.answers.scores[:, 1] == pytest.approx(expected)
+
+
 def test_a_binomial_formula_of_words_predicts_the_first_of_them(bench):
     worded = ROWS.assign(y=ROWS["y"].map({0: "no", 1: "yes"}))
     results = smf.glm("y ~ income + debt", worded, family=sm.families.Binomial()).fit()

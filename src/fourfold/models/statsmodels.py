@@ -49,10 +49,11 @@ def _from_formula(adapter: Adapter, model: Any) -> Adapter:
 
 def _from_matrix(adapter: Adapter, model: Any) -> Adapter:
     """The data lacks the column that add_constant made, so it is put back in its place."""
-    names = list(model.exog_names)
+    constant = model.data.const_idx
+    # remove_data can take the names with it.
+    names = list(model.exog_names or _default_names(len(adapter.native.params), constant))
     # Some models list their further parameters, such as the thresholds of ordered classes, after their inputs.
     names = names[: len(names) - getattr(model, "k_extra", 0) if model.exog is None else model.exog.shape[1]]
-    constant = model.data.const_idx
     places = [int(constant)] if constant is not None and str(names[constant]).casefold() in _CONSTANTS else []
     inputs = [str(name) for place, name in enumerate(names) if place not in places]
     is_named = type(model.data).__name__ == "PandasData" and inputs != list(map(str, range(len(inputs))))
@@ -63,6 +64,11 @@ def _from_matrix(adapter: Adapter, model: Any) -> Adapter:
         return np.insert(numbers(batch, "the statsmodels model"), places, 1.0, axis=1)
 
     return replace(adapter.after(design), features=inputs if is_named else None, width=len(inputs))
+
+
+def _default_names(count: int, constant: int | None) -> list[str]:
+    names = [f"x{number + 1}" for number in range(count - (constant is not None))]
+    return names if constant is None else [*names[:constant], "const", *names[constant:]]
 
 
 def _with_output(adapter: Adapter, model: Any) -> Adapter:

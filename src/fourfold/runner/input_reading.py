@@ -5,6 +5,7 @@ fourfold's reader does not. Where the two readings differ, the model itself is a
 gives the answer that it gives to nonsense, or it raises.
 """
 
+import re
 import warnings
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -79,18 +80,22 @@ def _read_csv(path: Path, source: Source, columns: Sequence[str]) -> dict[str, A
     if len(separator) != 1 or source.height * len(columns) > _MAX_REREAD_CELLS or not path.is_file():
         return {}
     wanted = set(columns)
-    try:
-        with warnings.catch_warnings(action="ignore"):
+    header = re.fullmatch(r"line (\d+)", source.reading.how.get("header", ""))
+    # Names that the user gave may stand for a first line, or for none.
+    layouts: list[dict[str, Any]] = [{"names": source.columns, "skiprows": lines} for lines in (0, 1)]
+    for layout in [{"skiprows": int(header[1]) - 1}] if header else layouts:
+        with suppress(ValueError, LookupError, OSError), warnings.catch_warnings(action="ignore"):
             table = pd.read_csv(
                 path,
                 sep=separator,
                 usecols=lambda name: str(name).strip() in wanted,
                 encoding=source.reading.how.get("encoding"),
                 low_memory=False,
+                **layout,
             )
-    except (ValueError, LookupError, OSError):
-        return {}
-    return {str(name).strip(): column for name, column in table.items()} if len(table) == source.height else {}
+            if len(table) == source.height:
+                return {str(name).strip(): column for name, column in table.items()}
+    return {}
 
 
 def _differ(first: Any, second: Any) -> Mask:
