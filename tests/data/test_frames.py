@@ -6,6 +6,10 @@ import pytest
 from planted import decisions, groups, one, values
 
 import fourfold
+from fourfold.data.files import ReadOptions
+from fourfold.data.source import open_source
+from fourfold.data.sources import base
+from fourfold.runner import inputs
 
 KINDS = {
     "polars": pl.from_pandas,
@@ -84,3 +88,14 @@ def test_column_names_are_never_patterns():
             one(audit, "tpr", {"^s.*$ ": "female"})["value"]
             == one(groups(decisions()), "tpr", {"sex": "female"})["value"]
         )
+
+
+def test_a_model_s_inputs_are_found_with_work_that_grows_in_step_with_their_number(monkeypatch):
+    names = [f"input {number}" for number in range(400)]
+    source = open_source(pl.DataFrame({name: [0] for name in names}), ReadOptions())
+    compared = []
+    for module in (inputs, base):
+        monkeypatch.setattr(module, "key", lambda name: compared.append(name) or name.casefold())
+    assert inputs._find_inputs([name.replace(" ", "_") for name in names], source) == names
+    assert inputs._find_inputs([name.upper() for name in names], source) == names
+    assert len(compared) < 10 * len(names)

@@ -1,3 +1,4 @@
+import io
 import json
 import pickle
 import threading
@@ -5,10 +6,11 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 import skops.io
 from PIL import Image
-from planted import lender, people
+from planted import lender, one, people
 from serving import AUDITS, GROUPS, TABLE, ended, files_in, post, served, zipped
 from sklearn.linear_model import LogisticRegression
 
@@ -83,6 +85,23 @@ def test_rest_gives_the_findings_that_the_command_line_gives(client, done, cli, 
         assert ours[part] == theirs[part], part
     assert (ours["settings"]["seed"], ours["policy"]["weights"]["privacy"]) == (7, 3)
     assert (state["verdict"], state["scores"]) == (theirs["verdict"], theirs["scores"])
+
+
+@pytest.mark.parametrize("name", ["rows.json", "rows.csv.zip", "rows.feather", "rows.dta", "rows.sav"])
+def test_an_upload_may_be_in_any_format(client, tmp_path, name):
+    table, path = pd.read_csv(io.BytesIO(TABLE)), tmp_path / name
+    {
+        ".json": lambda: table.to_json(path, orient="records"),
+        ".zip": lambda: table.to_csv(path, index=False),
+        ".feather": lambda: table.to_feather(path),
+        ".dta": lambda: table.to_stata(path, write_index=False),
+        ".sav": lambda: pyreadstat.write_sav(table, path),
+    }[path.suffix]()
+    accepted = post(client, data=(name, path.read_bytes()))
+    ended(client, accepted)
+    record = client.get(f"{accepted.headers['location']}/audit.json").json()
+    expected = table.groupby("sex")["approved"].mean()["female"]
+    assert one(record, "selection_rate", {"sex": "female"})["value"] == pytest.approx(expected)
 
 
 def test_every_output_comes_without_a_path_of_the_server(client, done, workspace):

@@ -201,7 +201,7 @@ def torch_items(data: Any) -> Iterable[Any]:
 
     dataset = data.dataset if isinstance(data, DataLoader) else data
     if isinstance(dataset, IterableDataset):
-        return dataset
+        return (example for example in dataset)
     places: Iterable[Any] = range(len(dataset))
     if isinstance(data, DataLoader):
         sampler = getattr(data.batch_sampler, "sampler", data.batch_sampler or data.sampler)

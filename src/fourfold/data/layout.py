@@ -89,7 +89,7 @@ def _pandas(column: Column, cells: list[Scalar]) -> Any:
         return pd.Series(pd.Categorical.from_codes(codes, categories, column.ordered))
     if interval := _INTERVALS.fullmatch(column.dtype):
         closed: Any = interval[2]
-        ends = [None if cell is None else tuple(map(float, str(cell)[1:-1].split(","))) for cell in cells]
+        ends: Any = [None if cell is None else tuple(map(float, str(cell)[1:-1].split(","))) for cell in cells]
         return pd.Series(pd.arrays.IntervalArray.from_tuples(ends, closed)).astype(cast(Any, column.dtype))
     if _SPARSE.fullmatch(column.dtype):
         return pd.Series([np.nan if cell is None else cell for cell in cells]).astype(cast(Any, column.dtype))

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -113,8 +114,8 @@ def plain(column: pl.Series) -> pl.Series:
 
 def _without_extension(column: pl.Series) -> pl.Series:
     """Return the intervals or periods that pandas wrote to Arrow or Parquet as the text that it shows for them."""
-    import pandas.core.arrays.arrow.extension_types  # noqa: F401  (importing them registers them with Arrow)
-
+    # Importing these types registers them with Arrow.
+    import_module("pandas.core.arrays.arrow.extension_types")
     cells = column.to_frame().to_arrow().to_pandas().iloc[:, 0]
     return pl.Series(column.name, [text(cell) for cell in cells.astype(object).where(cells.notna(), None)], pl.String)
 

@@ -85,15 +85,12 @@ class _Table:
         """Return the name of the column with this label, of this place in an array, or of this level of the index."""
         if self.held is None or not isinstance(label, Hashable):
             return label
-        columns = self.held.columns
         if self.held.form and isinstance(label, int | np.integer) and abs(label + 0.5) < self.held.frame.shape[1]:
             return str(self.held.frame.columns[label])
-        if self.held.indexed and key(label) not in map(key, columns):
-            index = self.held.frame.index
-            for place, level in enumerate(index.names):
-                if level is not None and key(level) == key(label):
-                    return self.put(str(level), pd.Series(index.get_level_values(place)))
-        return str(label) if label in columns else label
+        for place, level in enumerate(self.held.frame.index.names if self.held.indexed else ()):
+            if level is not None and key(level) == key(label) and key(label) not in map(key, self.held.columns):
+                return self.put(str(level), pd.Series(self.held.frame.index.get_level_values(place)))
+        return str(label) if not isinstance(label, str) and label in self.held.columns else label
 
     def put(self, name: str, values: Any) -> str:
         held = self.held or HeldTable(pd.DataFrame(index=range(len(values))), "the given columns")

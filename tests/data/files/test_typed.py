@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet
 import pyreadstat
 import pytest
-from planted import decisions, groups, one, values
+from planted import decisions, groups, one, people, values
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -99,6 +99,19 @@ def test_a_model_gets_the_codes_or_the_labels_that_it_learnt(labelled, learnt):
     assert one(audit, "selection_rate", {"sex": "female"})["value"] == pytest.approx(approved[CODES["sex"] == 2].mean())
 
 
+def test_mitigate_hands_a_model_the_codes_that_it_learnt(tmp_path):
+    rows = people(1200).assign(sex=lambda rows: rows["sex"].map({"male": 1, "female": 2})).drop(columns="city")
+    rows["income"] -= 12 * (rows["sex"] == 2)
+    model = LogisticRegression(max_iter=500).fit(rows[600:].drop(columns="repaid"), rows["repaid"][600:])
+    for name, half in (("test.dta", rows[:600]), ("train.dta", rows[600:])):
+        half.to_stata(tmp_path / name, write_index=False, value_labels={"sex": LABELS["sex"]})
+    options = {"model": model, "label": "repaid", "protected": "sex", "only": "fairness.groups", "methods": "reweigh"}
+    options["target"] = "selection_rate_ratio"
+    of_files = fourfold.mitigate(tmp_path / "test.dta", train=tmp_path / "train.dta", **options)
+    of_frames = fourfold.mitigate(rows[:600], train=rows[600:], **options)
+    assert list(map(values, of_files.audits.values())) == list(map(values, of_frames.audits.values()))
+
+
 def test_a_zipped_upload_is_found(tmp_path):
     (folder := tmp_path / "uploads" / "data").mkdir(parents=True)
     CODES.to_stata(folder / "rows.dta.zip", write_index=False)
@@ -108,12 +121,12 @@ def test_a_zipped_upload_is_found(tmp_path):
 
 def test_an_absurd_page_in_a_large_parquet_file_is_named_and_ends_no_process(tmp_path):
     path = tmp_path / "large.parquet"
-    decisions(400_000).to_parquet(path, row_group_size=100_000, use_dictionary=["sex"], compression=None)
+    decisions(500_000).to_parquet(path, row_group_size=100_000, use_dictionary=["repaid"], data_page_version="1.0")
     assert path.stat().st_size > limits.CHECKED_PARQUET_BYTES
-    column = pyarrow.parquet.read_metadata(path).row_group(2).column(3)
+    column = pyarrow.parquet.read_metadata(path).row_group(2).column(4)
     content = bytearray(path.read_bytes())
-    # The header of the dictionary of sex has its number of values after its sizes. The lowest bit is the sign.
-    count = content.index(b"\x4c\x15", column.dictionary_page_offset) + 2
+    # A page's header has its number of values after its sizes. The lowest bit is the sign.
+    count = content.index(b"\x2c\x15", column.data_page_offset, column.data_page_offset + 20) + 2
     content[count] |= 1
     path.write_bytes(content)
     options = ["--label", "repaid", "--decision", "approved", "--protected", "sex", "--only", "fairness.groups"]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from planted import decisions
+from planted import decisions, one
 
 import fourfold
 from fourfold.runner.settings import Settings
@@ -95,6 +95,20 @@ def test_an_error_of_the_library_lands_beside_its_field(tmp_path, change, answer
         fourfold.audit(path, only="fairness.groups", **settings)
     assert blame(str(refused.value), {"columns": form}) == "columns" and faults(form) == [label]
     assert "--" not in form.faults[0].error
+
+
+def test_scores_in_percent_take_a_threshold_in_percent(tmp_path):
+    table = decisions(100).drop(columns="approved")
+    path = saved(table.assign(score=table["score"].map("{:.1%}".format)), tmp_path)
+    form, settings = ask(path, source="score", score="5", threshold__5="40%")
+    assert not form.faults
+    audit = fourfold.audit(path, only="fairness.groups", **settings)
+    assert one(audit, "selection_rate")["value"] == (table["score"].round(3) >= 0.4).mean()
+
+
+def test_a_cut_with_a_thousands_separator_is_asked_about(tmp_path):
+    form, _ = ask(saved(decisions(100), tmp_path), bins__0="30,000", protected__1="0")
+    assert faults(form) == ["Cut income at"]
 
 
 def test_an_error_of_no_field_is_put_beside_none(tmp_path):

@@ -74,11 +74,12 @@ def _feather(part: Part, encoding: str | None) -> _Loaded:
 def _stata(part: Part, encoding: str | None) -> _Loaded:
     import pandas as pd
 
-    with pd.read_stata(part.path, iterator=True, convert_categoricals=False) as reader:
+    reader: Any = pd.read_stata(part.path, iterator=True, convert_categoricals=False)
+    with reader:
         frame = reader.read()
         label_sets = reader.value_labels()
         # pandas has no public way to ask which set of labels a column has.
-        set_of = zip(frame.columns, reader._lbllist, strict=True)  # type: ignore[attr-defined]
+        set_of = zip(frame.columns, reader._lbllist, strict=True)
     return _from_statistics(frame, {column: label_sets[own] for column, own in set_of if own in label_sets})
 
 

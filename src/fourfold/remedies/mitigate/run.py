@@ -8,6 +8,7 @@ import numpy as np
 
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import Source, open_source
+from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.values import key
 from fourfold.errors import InputError, ModelError, quote
 from fourfold.mitigated import GroupThresholds, Repaired
@@ -29,6 +30,7 @@ from fourfold.runner.plan import plan
 from fourfold.runner.run import run_audit
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Progress, open_tables
+from fourfold.runner.value_labels import with_codes_for_model
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
 
@@ -100,6 +102,12 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
         open_source(settings.data, reading),
         load_model(settings.model, settings.trust_pickle, settings.model_timeout),
     )
+    if isinstance(source, LabelledSource):
+        # The halves are frames, so the training rows must show the same codes and labels as they do.
+        source, _ = with_codes_for_model(source, settings, adapter)
+        train = open_source(settings.train, reading, "the training data")
+        train = with_codes_for_model(train, settings, adapter)[0] if isinstance(train, LabelledSource) else train
+        settings = settings.model_copy(update={"train": _half(train, np.arange(train.height), adapter, {})})
     if source.height < _FEWEST_ROWS:
         raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_FEWEST_ROWS}")
     by_rank = bool(settings.top)
@@ -257,6 +265,8 @@ def _reread(settings: Settings, source: Source, adapter: Adapter) -> dict[str, A
 
 
 def _half(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:
+    if source.held:
+        return source.held.take(rows)
     frame = source.take_native(rows, source.columns)
     if source.from_file:
         frame = respell(frame, adapter.vocabulary)[0]
