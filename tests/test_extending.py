@@ -103,4 +103,4 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
     shown = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("<iframe" in output.get("data", {}).get("text/html", "") for output in shown) == 2
-    assert any("hiring: It fails on fairness" in output.get("text", "") for output in shown)
+    assert any(re.search("hiring: .*It fails on fairness", output.get("text", "")) for output in shown)

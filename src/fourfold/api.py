@@ -1,6 +1,8 @@
 """The library: run an audit, or open a saved one."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +15,8 @@ from fourfold.remedies.compare.public import Comparison, named
 from fourfold.remedies.replay.public import Replay
 from fourfold.report import page, sheet
 from fourfold.report.figures import Figure, figures, framed
-from fourfold.report.files import check_folder, write_all
+from fourfold.report.files import write_all
+from fourfold.report.folder import AUDIT_FILES, replacing, stale_documents
 from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
 from fourfold.report.words import Words
@@ -99,15 +102,18 @@ class Audit:
         return text
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes report.html, audit.json and findings.csv, and returns the report's path."""
+        """Writes report.html, audit.json and findings.csv, and returns the report's path.
+
+        What an earlier audit left in the folder is removed. A file that fourfold did not write is never overwritten.
+        """
         record, report = self._record, Path(folder) / "report.html"
-        write_all(
-            {
-                report.with_name("audit.json"): storage.to_json(record),
-                report.with_name("findings.csv"): sheet.to_csv(record),
-                report: page.render(record),
-            }
-        )
+        files = {
+            report.with_name("audit.json"): storage.to_json(record),
+            report.with_name("findings.csv"): sheet.to_csv(record),
+            report: page.render(record),
+        }
+        with replacing(report.parent, AUDIT_FILES, derived=partial(stale_documents, report.parent, record)):
+            write_all(files)
         return report
 
     def __repr__(self) -> str:
@@ -120,44 +126,47 @@ class Audit:
 def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Audit:
     """Audits a model, or past decisions.
 
-    `data` is a path, or a pandas, Polars, Arrow or DuckDB table. The keywords are the options of
-    `fourfold audit`, with underscores, and override those in the TOML file `config`:
+    `data` is a path, a frame, an array, a sparse matrix, or a data set of Hugging Face or torch. The keywords are the
+    options of `fourfold audit`, with underscores, and override those in the TOML file `config`:
 
         audit(test, model=pipeline, train=train, label="income", positive=">50K", protected=["sex", "race"],
               reference={"race": "White"}, options={"robustness.attack": {"epsilon": 0.05}})
 
-    Images may also be a folder of classes, a dict of columns, or an array with `label` an array too.
+    `label`, `decision`, `score`, `weight` and `protected` name columns, or hold their values:
+
+        audit(X_test, label=y_test, protected=people.sex, model=model, train=(X_train, y_train))
+
+    Images may also be a folder of classes, a dict of columns, or an array.
     Nothing is written unless `out` names a folder. Bad input raises `InputError`.
     """
-    return carry_out(settle(_with_columns(data, options), None if config is None else Path(config)))
+    return carry_out(_settings(data, options, config))
 
 
-def _with_columns(data: Any, options: dict[str, Any]) -> dict[str, Any]:
-    """An array of images has no columns to name, so `label` may be the labels, and `train` a pair of both."""
-    label, train = options.get("label"), options.get("train")
-    if isinstance(label, str) or not (isinstance(label, list | tuple) or getattr(label, "ndim", 0) > 0):
-        return {"data": data} | options
-    if not (isinstance(data, list) or getattr(data, "ndim", 0) > 2):
-        raise InputError("label must name a column of the data; only beside an array of images can it be the labels")
-    if isinstance(train, tuple) and len(train) == 2:
-        train = {"image": train[0], "label": train[1]}
-    elif getattr(train, "ndim", 0) > 2:
-        raise InputError("the training images need their labels too; write train=(images, labels)")
-    return options | {"data": {"image": data, "label": label}, "train": train, "image": "image", "label": "label"}
+def _settings(data: Any, options: dict[str, Any], config: str | PathLike[str] | None) -> Settings:
+    from fourfold.runner.arguments import name_columns
+
+    return settle(name_columns(data, options), None if config is None else Path(config))
 
 
 def carry_out(settings: Settings) -> Audit:
     from fourfold.runner.checkpoint import keeping
     from fourfold.runner.run import run_audit
 
-    if settings.out:
-        check_folder(settings.out)
-    with progress_bars() as progress, keeping(settings) as checkpoint:
+    with _writing(settings, AUDIT_FILES, stale_documents), progress_bars() as progress, keeping(settings) as checkpoint:
         finished = Audit(run_audit(settings, progress, checkpoint))
         if settings.out:
             progress("Drawing the report", 0)
             finished.save(settings.out)
     return finished
+
+
+def _writing(
+    settings: Settings, names: Sequence[str], derived: Callable[[Path], Iterable[Path]]
+) -> AbstractContextManager[None]:
+    if settings.out is None:
+        return nullcontext()
+    inputs = [settings.data, settings.train, settings.model, settings.policy]
+    return replacing(settings.out, names, inputs, partial(derived, settings.out))
 
 
 def mitigate(
@@ -174,19 +183,16 @@ def mitigate(
     default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
     """
     names = split(methods) if isinstance(methods, str) else list(methods or [])
-    return carry_out_mitigation(
-        settle({"data": data} | options, None if config is None else Path(config)), target, names
-    )
+    return carry_out_mitigation(_settings(data, options, config), target, names)
 
 
 def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
-    from fourfold.remedies.mitigate.result import Mitigation, check_out
+    from fourfold.remedies.mitigate.result import FILES, Mitigation, check_out, earlier_audits
     from fourfold.remedies.mitigate.run import try_remedies
 
     if settings.out:
-        check_folder(settings.out)
         check_out(settings.out, settings.model)
-    with progress_bars() as progress:
+    with _writing(settings, FILES, earlier_audits), progress_bars() as progress:
         trial = try_remedies(settings, target, methods, progress)
         finished = Mitigation(trial, {each.name: Audit(each.record) for each in [trial.original, *trial.candidates]})
         if settings.out:
@@ -219,16 +225,23 @@ def replay(
     classes: Any = None,
     model_output: str | None = None,
     model_name: str | None = None,
+    model_timeout: float | None = None,
     device: str = "auto",
     trust_pickle: bool = False,
+    pixel_range: Any = None,
+    pixel_mean: Any = None,
+    pixel_std: Any = None,
+    channel_order: str | None = None,
 ) -> Replay:
     """Puts an audit's counterexamples to a model again, with no data at hand. The keywords are those of `audit`."""
     from fourfold.remedies.replay.run import replay_record
 
     record = storage.read_record(saved) if isinstance(saved := _saved(audit), Path) else saved
     loading = {"model": model, "model_name": model_name, "device": device, "trust_pickle": trust_pickle}
+    loading["model_timeout"] = model_timeout
     reading = {"features": features, "classes": classes, "model_output": model_output}
-    return Replay(record, replay_record(record, loading | reading))
+    pixels = {"pixel_range": pixel_range, "pixel_mean": pixel_mean, "pixel_std": pixel_std}
+    return Replay(record, replay_record(record, loading | reading | pixels | {"channel_order": channel_order}))
 
 
 def _saved(audit: object) -> Record | Path:

@@ -16,7 +16,8 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(4
 
 
 def segment(model, prompts=None, union=False):
-    segmenter = load_segmenter(model, False, Wanted(PIXELS.shape[:2], union=union))
+    loaded = load_segmenter(model, False, Wanted(PIXELS.shape[:2], union=union))
+    segmenter = loaded.taking(loaded.spec.default)
     shot = Shot(PIXELS / np.float32(255), None if prompts is None else np.array(prompts, float))
     return segmenter.adapter.score([shot])[0].unpack()
 
@@ -129,7 +130,7 @@ def test_sam_2_encodes_an_image_once_for_all_its_instances(tmp_path):
     model.vision_encoder.register_forward_hook(lambda *_: encoded.append(1))
     masks = [square() + square(12, 20, value=2)] * 2
     record = audit(masks, model, prompt="box", **PERFORMANCE)
-    assert len(encoded) == 2
+    assert len(encoded) == 2 * 3  # Each image is answered, and asked twice more to test that the answer holds.
     assert find(audit(masks, tmp_path, prompt="box", **PERFORMANCE))["value"] == find(record)["value"]
     best, union = (segment(model, [[9, 5]], union) for union in (False, True))
     assert (union >= best).all()

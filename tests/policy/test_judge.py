@@ -92,12 +92,12 @@ def test_scores_follow_their_formulas(saved):
     )
 
     def allowed(score, verdict):
-        least, most = {"fail": (0, 4.9), "inconclusive": (0, 7.9), "pass": (8, 10)}[verdict]
+        least, most = {"fail": (0, 4.9), "inconclusive": (5, 7.9), "pass": (8, 10)}[verdict]
         return pytest.approx(min(max(score, least), most))
 
-    attacked = one(audit, "robust_accuracy", attack="all", epsilon=0.05)["value"]
+    worst = max(one(audit, "score_shift")["value"] / 0.2, one(audit, "backtracking")["value"] / 0.35)
     assert scores["privacy"] == allowed(20 * (1 - strongest), audit["pillars"]["privacy"]["verdict"])
-    assert scores["robustness"] == allowed(10 * attacked, audit["pillars"]["robustness"]["verdict"])
+    assert scores["robustness"] == allowed(10 - 2 * worst, audit["pillars"]["robustness"]["verdict"])
     assert scores["overall"] == allowed(sum(scores[pillar] for pillar in audit["pillars"]) / 4, audit["verdict"])
     for pillar, standing in audit["pillars"].items():
         assert standing["score_range"][0] <= scores[pillar] <= standing["score_range"][1]

@@ -1,7 +1,6 @@
 """What a reader is told when the input is legitimate but odd."""
 
 import io
-import json
 
 import numpy as np
 import pandas as pd
@@ -19,18 +18,18 @@ def table():
     return pd.DataFrame({"x": rng.uniform(0.2, 0.8, 100).round(2), "sex": rng.choice(["f", "m"], 100)})
 
 
-@pytest.mark.parametrize(("threshold", "words"), [(7, "No score reaches"), (0, "Every score reaches")])
-def test_a_threshold_beyond_the_scores_is_warned_of_without_quoting_them(table, threshold, words):
+@pytest.mark.parametrize("threshold", [7, 0])
+def test_a_threshold_beyond_the_scores_is_refused_without_quoting_them(table, threshold):
     table.loc[:1, "x"] = [0.123457, 0.876541]
-    audit = fourfold.audit(table, score="x", threshold=threshold, protected="sex", only="fairness.groups", redact=True)
-    record = audit.to_dict()
-    assert any(warning.startswith(words) for warning in record["warnings"])
-    assert "0.123457" not in json.dumps(record) and "0.876541" not in json.dumps(record)
+    with pytest.raises(fourfold.InputError, match=r"from about 0\.12 to 0\.88, so --threshold"):
+        fourfold.audit(table, score="x", threshold=threshold, protected="sex", only="fairness.groups", redact=True)
 
 
-@pytest.mark.parametrize(("threshold", "helps"), [(0.5, True), (7, False)])
+@pytest.mark.parametrize(("threshold", "helps"), [(0.5, True), (0.9, False)])
 def test_more_rows_are_advised_only_for_what_was_measured(table, threshold, helps):
-    audit = fourfold.audit(table, score="x", threshold=threshold, protected="sex", only="fairness.groups")
+    audit = fourfold.audit(
+        table, model=lambda rows: rows["x"], threshold=threshold, protected="sex", only="fairness.groups"
+    )
     steps = " ".join(next_steps(audit._record)["fairness"])
     assert ("settle" in steps) == helps
 

@@ -98,7 +98,9 @@ def test_a_keyword_model_is_explained():
     assert one(found, "best_comprehensiveness_gain")["value"] == pytest.approx(0.4 - chance)
     assert one(found, "comprehensiveness", method="deletion")["value"] == pytest.approx(0.4)
     assert one(found, "sufficiency", method="deletion")["value"] == pytest.approx(0)
-    assert found.verdict == "pass"
+    # Every text gets one answer, and only that holds back a pass.
+    gain = one(found, "best_comprehensiveness_gain")
+    assert gain["low"] > gain["band"][0] and gain["awaits"] == ["decides"]
     spans = check(found, "explainability.local")["evidence"][0]["passages"][0]["spans"]
     assert [span["text"] for span in spans if span["weight"]] == ["superb"]
 

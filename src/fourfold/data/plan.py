@@ -173,7 +173,10 @@ class CountPlan:
         for threshold in self._roles.threshold:
             if not low - slack <= threshold <= high + slack:
                 scores = "a model's probabilities run" if self._of_model else f"column {quote(column)} (--score) runs"
+                # The exact ends are single rows' scores, which a redacted audit must not print.
+                ends = " to ".join(f"{float(f'{end:.2g}'):g}" for end in (low, high))
+                about = "" if ends == f"{low:g} to {high:g}" else "about "
                 raise InputError(
-                    f"{scores} from {low:g} to {high:g}, so --threshold {threshold:g} gives every row the same "
+                    f"{scores} from {about}{ends}, so --threshold {threshold:g} gives every row the same "
                     "decision; give a threshold in that range"
                 )

@@ -71,11 +71,19 @@ def good_by_values(classes: Sequence[str]) -> int | None:
 
 def good_by_name(column: str | None, classes: Sequence[str]) -> int | None:
     """Return which of two classes, such as 0 and 1, the column's name makes the better for the person."""
+    if column and mentions(column, word_list("outcomes", "more_is_better")) and (upper := _upper(classes)) is not None:
+        return upper
     has = affirmative(classes)
     sign = UNCLEAR if column is None else polarity(column)
     if has is None or sign == UNCLEAR:
         return None
     return has if sign == GOOD else 1 - has
+
+
+def _upper(classes: Sequence[str]) -> int | None:
+    """Return which of two classes lies above a limit that the other lies below, as with >50K and <=50K."""
+    signs = [name.strip()[:1] for name in classes]
+    return signs.index(">") if set(signs) == {"<", ">"} else None
 
 
 def affirmative(classes: Sequence[str]) -> int | None:

@@ -17,6 +17,8 @@ from fourfold.data.files.table import ReadOptions
 from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
 from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas
+from fourfold.data.sources.held import open_held
+from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.sources.parted import PartedSource
 from fourfold.data.sources.spark import SparkSource
 from fourfold.data.values import text
@@ -39,6 +41,8 @@ def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source
     source: Source
     if table.frame is None:
         source = PartedSource(table, spread or in_threads)
+    elif table.value_labels:
+        source = LabelledSource(table.frame.collect(), table.value_labels, table.reading)
     else:
         source = PolarsSource(table.frame, table.reading, "pandas", table.stretches)
     source.from_file, source.fully_hashed, source.headerless = True, True, table.headerless
@@ -62,9 +66,15 @@ def _open_frame(data: Any, role: str) -> Source:
     elif nw.dependencies.is_pandas_dataframe(data):
         source = PandasSource(data, Reading(name="a pandas frame"))
     else:
-        raise InputError(
-            f"{role} is a {type(data).__name__}; give a path, or a pandas, Polars, Arrow, DuckDB, Dask or Spark table"
-        )
+        # Importing pandas takes a second, which an audit of a file need not spend.
+        from fourfold.data.held import HeldTable
+
+        if not isinstance(data, HeldTable):
+            raise InputError(
+                f"{role} is a {type(data).__name__}; give a path, an array, or a pandas, Polars, Arrow, DuckDB, Dask "
+                "or Spark table"
+            )
+        source, data = open_held(data)
     source.reading = source.reading.model_copy(update={"sha256": _fingerprint(data, source.columns)})
     return source
 

@@ -15,13 +15,15 @@ class Adapter:
     score: Callable[[Any], Any]
     """From a frame to labels, scores or amounts."""
     decide: Callable[[Any], Any] | None = None
-    """The model's own labels, beside its scores. Asked only if they may differ from the highest score."""
-    own_rule: bool = False
-    """`decide` is known not to follow the highest score."""
+    """The model's own labels, beside its scores."""
+    own_rule: bool = True
+    """`decide` may part from the highest score, so it is asked about every batch."""
     output: Output | None = None
     """None where it must be detected from the answers."""
     classes: Sequence[Any] | None = None
     """In the order of the scores."""
+    by_place: bool = False
+    """`classes` are the data's labels, matched to the scores by their places alone."""
     features: Sequence[str] | None = None
     width: int | None = None
     """How many inputs it takes, where it does not name them."""
@@ -46,6 +48,8 @@ class Adapter:
     """For images and text, about how many multiply-adds one answer takes. Default budgets shrink as it grows."""
     remote: bool = False
     """Each call goes over a network, and may be paid for."""
+    timeout: float | None = None
+    """The seconds that one call in this process may take."""
     sha256: str | None = None
     notes: Sequence[str] = ()
 

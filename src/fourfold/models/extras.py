@@ -8,6 +8,8 @@ from fourfold.errors import InputError, brief
 EXTRAS = {
     "xgboost": "xgboost",
     "lightgbm": "lightgbm",
+    "catboost": "catboost",
+    "mlflow": "mlflow",
     "onnx": "onnx",
     "onnxruntime": "onnx",
     "torch": "neural",
@@ -15,7 +17,7 @@ EXTRAS = {
     "PIL": "neural",
     "keras": "keras",
     "distributed": "dask",
-    **dict.fromkeys(["fastapi", "filelock", "psutil", "python_multipart", "tomli_w", "uvicorn"], "web"),
+    **dict.fromkeys(["fastapi", "psutil", "python_multipart", "tomli_w", "uvicorn"], "web"),
 }
 """By module."""
 

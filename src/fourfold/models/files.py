@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.errors import InputError, brief
+from fourfold.models.catboost import is_catboost_file, load_catboost
 from fourfold.models.extras import need, remedy
 from fourfold.models.lightgbm import is_lightgbm_file, load_lightgbm
 from fourfold.models.onnx_session import open_session
@@ -18,6 +19,7 @@ from fourfold.models.xgboost import is_xgboost_file, load_xgboost
 
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav")
 _TORCH = (".pt", ".pth", ".pt2", ".ckpt")
+_TORCH_PARTS = ("/data.pkl", "/archive_format", "serialized_exported_program.json")
 _NO_MODEL = {
     rb"\Z": "is empty; copy it again, or save the model again",
     rb"version https://git-lfs": "is a Git LFS pointer, not the model; run git lfs pull",
@@ -36,6 +38,8 @@ def load_file(path: Path, trusted: bool) -> Any:
     suffix, parts = path.suffix.lower(), _parts(path) if start.startswith(b"PK") else []
     if is_lightgbm_file(start):
         return load_lightgbm(path)
+    if is_catboost_file(start):
+        return load_catboost(path)
     if is_xgboost_file(start):
         return load_xgboost(path)
     if why := next((why for pattern, why in _NO_MODEL.items() if re.match(pattern, start, re.DOTALL)), None):
@@ -46,7 +50,7 @@ def load_file(path: Path, trusted: bool) -> Any:
         return open_session(path)
     if suffix == ".keras" or "model.weights.h5" in parts or start.startswith(b"\x89HDF"):
         return _if_trusted(_load_keras, path, trusted, "a Keras file", "an ONNX export")
-    if suffix in _TORCH or any(part.endswith(("/data.pkl", "/archive_format")) for part in parts):
+    if suffix in _TORCH or any(part.endswith(_TORCH_PARTS) for part in parts):
         return _if_trusted(load_torch, path, trusted, "a torch file", "an ONNX export")
     if suffix in _PICKLES or re.match(rb"\x80[\x02-\x05]", start):
         return _if_trusted(_load_pickle, path, trusted, "a pickle", "a .skops file, or its library's own format")
@@ -55,7 +59,7 @@ def load_file(path: Path, trusted: bool) -> Any:
         return open_session(path)
     raise InputError(
         f"cannot tell what kind of model {path.name} is; give a file saved by skops, XGBoost (JSON or UBJSON), "
-        "LightGBM, ONNX, torch, Keras, joblib or pickle"
+        "LightGBM, CatBoost (.cbm), ONNX, torch, Keras, joblib or pickle"
     )
 
 

@@ -16,11 +16,38 @@ _SCORERS: dict[str, Output | None] = {
     "decision_function": "logit",
     "predict": None,
 }
+_LIBRARIES = ("sklearn.", "imblearn.", "xgboost.", "lightgbm.")
+CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+_HIGHEST_SCORE_WINS = (
+    *("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting", "AdaBoost", "Bagging"),
+    *("LogisticRegression", "RidgeClassifier", "LinearSVC", "Perceptron", "LinearDiscriminantAnalysis"),
+    *("GaussianNB", "MultinomialNB", "ComplementNB", "BernoulliNB"),
+    *("MLP", "KNeighbors", "CalibratedClassifierCV", "XGB", "LGBM"),
+)
+"""How the names of the classifiers begin whose `predict` is the highest of their scores."""
 
 
 def is_estimator(model: Any) -> bool:
     # A model can only be one of scikit-learn's if that has been imported, which takes a second or two.
     return "sklearn.base" in sys.modules and isinstance(model, sys.modules["sklearn.base"].BaseEstimator)
+
+
+def is_stock(model: Any) -> bool:
+    """Return whether it predicts by its library's own code alone. A subclass or a patched method may do anything."""
+    if not type(model).__module__.startswith(_LIBRARIES) or not vars(model).keys().isdisjoint(_SCORERS):
+        return False
+    if type(model).__name__ == "FrozenEstimator":
+        return is_stock(model.estimator)
+    if type(model).__name__ in CUT_OFF_WRAPPERS:
+        return is_stock(wrapped_by_cut_off(model))
+    if hasattr(model, "best_estimator_"):
+        return is_stock(model.best_estimator_)
+    return is_stock(model.steps[-1][1]) if hasattr(model, "steps") else True
+
+
+def wrapped_by_cut_off(wrapper: Any) -> Any:
+    """Return the fitted classifier inside one of `CUT_OFF_WRAPPERS`, which may have been handed it fitted."""
+    return getattr(wrapper, "estimator_", wrapper.estimator)
 
 
 def adapt_estimator(model: Any) -> Adapter:
@@ -54,7 +81,7 @@ def adapt_estimator(model: Any) -> Adapter:
         kind=f"scikit-learn {'pipeline' if len(steps) > 1 else 'estimator'} ({name})",
         score=ask(method),
         decide=ask("predict") if method != "predict" and hasattr(model, "predict") else None,
-        own_rule="Threshold" in name or (name.endswith("SVC") and method == "predict_proba"),
+        own_rule=not (name.startswith(_HIGHEST_SCORE_WINS) and is_stock(model)),
         output="value" if is_regressor(model) else _SCORERS[method],
         classes=None if classes is None else list(classes),
         features=None if features is None else list(features),
@@ -109,6 +136,8 @@ def _steps(model: Any) -> Iterator[Any]:
 def _vocabulary(model: Any, columns: Sequence[str] | None = None) -> Iterator[tuple[str, list[Any]]]:
     """The categories of the encoders that see the raw columns, or see them only after an imputer."""
     for step in _steps(model):
+        if type(step).__name__ in CUT_OFF_WRAPPERS:
+            yield from _vocabulary(wrapped_by_cut_off(step), columns)
         columns = getattr(step, "feature_names_in_", None) if columns is None else columns
         if columns is not None and len(getattr(step, "categories_", ())) == len(columns):
             yield from ((name, known.tolist()) for name, known in zip(columns, step.categories_, strict=True))

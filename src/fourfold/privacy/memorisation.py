@@ -10,11 +10,11 @@ from pydantic import Field
 from fourfold.check import Check, Job, Options, Result, Several, Skip
 from fourfold.data.source import Source
 from fourfold.data.values import key, text
+from fourfold.errors import EndpointError, OutageError
 from fourfold.modalities import grades
 from fourfold.modalities.questions import QuestionSpace, clipped, references_of, shown
 from fourfold.modalities.text.words import split
 from fourfold.models.generators.base import Prompt
-from fourfold.models.transport import EndpointError
 from fourfold.privacy import control, leakage, recall
 from fourfold.privacy.candidates import FEWEST
 from fourfold.privacy.leakage import Scored
@@ -147,8 +147,10 @@ def _gives_logprobs(job: Job) -> bool:
         return False
     try:
         probe = job.engine.ask(as_objects([Prompt("The sun rises in the east.", "score")]))
+    except OutageError:
+        raise
     except EndpointError:
-        # An endpoint that has died shows as an error in the next attack.
+        # Many servers have no route for plain completions.
         return False
     return bool(grades.replies_of(probe)[0].logprobs)
 
@@ -176,7 +178,7 @@ def _by_continuation(job: Job, result: Result, records: Records, advance: Advanc
     replies = grades.replies_of(job.engine.ask(as_objects(Prompt(start, "continue") for start in starts), advance))
     runs = np.array([recall.continuation(reply.text, end) for reply, end in zip(replies, ends, strict=True)])
     scores[long], member = _as_seen(runs, replies), records.member[long]
-    if failures := grades.unanswered(replies):
+    if failures := grades.unanswered(reply.status for reply in replies):
         result.notes.append(f"Of {len(long):,} texts to continue, some got no text: {failures}.")
     rates = []
     for of, side in (("train", member), ("data", ~member)):

@@ -7,6 +7,7 @@ from pydantic import JsonValue
 from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
+from fourfold.record.pixels import PixelFormat
 from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
 from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
@@ -65,14 +66,6 @@ class CheckRun(Stored):
     def pillar(self) -> str:
         return self.id.partition(".")[0]
 
-    def redact(self) -> "CheckRun":
-        reason = self.reason
-        # An exception's message can quote the row that caused it.
-        if reason and self.status == "error" and ":" in reason:
-            reason = f"{reason.partition(':')[0]} (its message is redacted)"
-        evidence = [shown for shown in self.evidence if not shown.row_level]
-        return self.model_copy(update={"evidence": evidence, "counterexamples": [], "outcomes": [], "reason": reason})
-
 
 class DataRecord(Stored):
     reading: Reading
@@ -119,6 +112,8 @@ class ModelRecord(Stored):
     """For a table, how the stored counterexamples are to be handed to a model."""
     threshold: float | None = None
     """On the positive class's probability, where --threshold or --top took the place of the model's decisions."""
+    pixels: PixelFormat | None = None
+    """What a model of images was handed, where an option or a test chose that. Stored images stay RGB from 0 to 1."""
     notes: list[str] = []
 
 
@@ -178,10 +173,3 @@ class Record(Measurements):
         if any(run.status == "error" for run in self.checks):
             return 3
         return int(fail_on is not None and self.verdict in ("fail", fail_on))
-
-    def redact(self) -> "Record":
-        """The same audit with no value of any single row."""
-        checks = [run.redact() for run in self.checks]
-        # A column's categories can be names.
-        model = self.model and self.model.model_copy(update={"frame": None})
-        return self.model_copy(update={"checks": checks, "model": model, "decisions": None, "redacted": True})

@@ -13,7 +13,7 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.check import Check, Examples, Job, Options, Result, Several, Skip
-from fourfold.errors import InputError, ModelError, quote, suggest
+from fourfold.errors import InputError, ModelError, OutageError, quote, suggest
 from fourfold.modalities.corruption import Corruption
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.base import Scalar
@@ -77,7 +77,7 @@ def run(job: Job, options: CorruptionOptions) -> Result:
                 job.engine, examples, lambda x, rng: corruption.apply(x, piece[1], rng), grade, own_seed, advance
             )
         except ModelError as error:
-            if not corruption.may_be_refused:
+            if not corruption.may_be_refused or isinstance(error, OutageError):
                 raise
             # A model that has died answers nothing, and that is an error, not a refusal.
             job.engine.ask(examples.x[:1])
@@ -96,8 +96,8 @@ def run(job: Job, options: CorruptionOptions) -> Result:
         result.notes += filter(None, [corruption.note])
         if silent := int(np.ma.getmaskarray(curves.quality).sum()):
             result.notes.append(
-                f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies were no answer, and count as "
-                "neither right nor wrong."
+                f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies could not be graded, and "
+                "count as neither right nor wrong."
             )
         _measure(result, curves, parts)
         _keep_outcomes(result, curves, examples)
@@ -131,8 +131,9 @@ def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corrupti
     reasons = [
         f"the test of {corruption.words} cannot run: {corruption.lacks}" for corruption in wanted if corruption.lacks
     ]
+    result.premises += [corruption.premise for corruption in wanted if corruption.premise]
     if len(reasons) == len(wanted):
-        raise Skip("; ".join(reasons))
+        raise Skip("; ".join(reasons), result.premises)
     (result.warnings if options.methods else result.notes).extend(f"T{reason[1:]}." for reason in reasons)
     return [corruption for corruption in wanted if not corruption.lacks]
 

@@ -9,7 +9,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fourfold.errors import ClusterError, InputError
+from fourfold.errors import ClusterError, EndpointError, InputError
+from fourfold.policy.redaction import SmallGroups, redact_run
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
@@ -22,14 +23,24 @@ FOLDER = ".unfinished"
 _ABOUT = "about"
 
 
+def replies_folder(out: Path) -> Path:
+    """Return where an endpoint's replies wait for --resume."""
+    return out / FOLDER / "replies"
+
+
 class Checkpoint:
     """A file for each piece and each check. One that is missing or damaged only means that its work is done again."""
 
     def __init__(self, out: Path, resume: bool, redact: bool) -> None:
         self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
-        self._made = [path for path in (out, *out.parents) if not path.exists()]
         self._keeps = self._recalls = self._began = False
         self._stamp = ""
+        self.small_groups = SmallGroups()
+        self.is_needed = False
+        """An endpoint failed a check, so --resume can finish the audit even though its report is written."""
+        if not resume:
+            shutil.rmtree(replies_folder(out), ignore_errors=True)
+        self._had_replies = replies_folder(out).exists()
 
     def open(self, about: Mapping[str, str], exact: bool) -> list[str]:
         """Takes the audit's fingerprint, and gives any warning. Nothing is kept unless that is `exact`."""
@@ -45,14 +56,15 @@ class Checkpoint:
         # Work of the same audit stays even without --resume, in case that was forgotten.
         if before != about:
             self._began = True
-            shutil.rmtree(self._folder, ignore_errors=True)
             try:
+                for earlier in [*self._folder.glob("*.json"), *self._folder.glob("*.tmp")]:
+                    earlier.unlink()
                 self._out.mkdir(parents=True, exist_ok=True)
                 self._folder.mkdir(0o700, exist_ok=True)
             except OSError as error:
                 raise InputError(f"cannot write into {self._out} ({error.strerror}); choose another --out") from None
             self._write(_ABOUT, dict(about))
-        if self._resume and not self._recalls:
+        if self._resume and not self._recalls and not self._had_replies:
             return ["There was no interrupted work that --resume could use, so the audit started from the beginning."]
         return []
 
@@ -72,7 +84,12 @@ class Checkpoint:
         return None
 
     def keep_check(self, run: CheckRun, findings: list[Finding], premises: list[Premise]) -> None:
-        if self._keeps and self._write(run.id, (run.redact() if self._redact else run, findings, premises)):
+        if self._redact:
+            # The verdict needs a small group's findings whole, so such a check is done again.
+            if any(map(self.small_groups.covers, findings)):
+                return
+            run = redact_run(run, self.small_groups)
+        if self._keeps and self._write(run.id, (run, findings, premises)):
             for piece in self._folder.glob(f"{run.id}-*.json"):
                 piece.unlink(missing_ok=True)
 
@@ -81,12 +98,13 @@ class Checkpoint:
         shutil.rmtree(self._folder, ignore_errors=True)
 
     def abandon(self) -> None:
-        """Takes away what this run began, and any folder that was made for it."""
+        """Takes away what this run began."""
         if self._began:
             self.remove()
-        for path in self._made:
-            with suppress(OSError):
-                path.rmdir()
+        elif not self._had_replies:
+            shutil.rmtree(replies_folder(self._out), ignore_errors=True)
+        with suppress(OSError):
+            self._folder.rmdir()
 
     def _read(self, name: str) -> Any:
         try:
@@ -119,8 +137,9 @@ def keeping(settings: Settings) -> Iterator[Checkpoint | None]:
     try:
         yield checkpoint
     except InputError as error:
-        # A full disk, like a lost cluster, is mended with the settings as they are.
-        if not isinstance(error, ClusterError) and not isinstance(error.__context__, OSError):
+        # A full disk, like a lost cluster or endpoint, is mended with the settings as they are.
+        if not isinstance(error, ClusterError | EndpointError) and not isinstance(error.__context__, OSError):
             checkpoint.abandon()
         raise
-    checkpoint.remove()
+    if not checkpoint.is_needed:
+        checkpoint.remove()

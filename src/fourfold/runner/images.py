@@ -19,9 +19,13 @@ from fourfold.errors import InputError
 from fourfold.modalities.image import ImageCodec, ImageSpace, picture
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
+from fourfold.models.load import name_classes
 from fourfold.models.vision.classifier import load_classifier
 from fourfold.models.vision.loaded import Classifier
 from fourfold.record.evidence import Evidence, Gallery, Picture, Table
+from fourfold.record.pixels import PixelFormat
+from fourfold.runner.pixel_trials import image_trial
+from fourfold.runner.pixels import given_format, with_pixels
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model
 from fourfold.stats.arrays import Ints
@@ -39,7 +43,8 @@ def open_image_tables(settings: Settings) -> tuple[Tables, list[ImageTable]]:
 
     def opener(data: object, reading: ReadOptions, role: str) -> Source:
         label = settings.label or (opened[0].label if opened else None)
-        opened.append(open_images(data, reading, role, settings.image, settings.image_root, label, settings.mask))
+        where = settings.image, settings.image_root
+        opened.append(open_images(data, reading, role, *where, label, settings.mask, given_format(settings)))
         return opened[-1].source
 
     tables = open_tables(settings, opener)
@@ -49,6 +54,17 @@ def open_image_tables(settings: Settings) -> tuple[Tables, list[ImageTable]]:
 
 def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
     tables, opened = open_image_tables(settings)
+    return with_digests(_prepare(settings, tables, opened, progress, answer_train), opened[0])
+
+
+def with_digests(prepared: Prepared, table: ImageTable) -> Prepared:
+    """Return the subject with a way to tell copies of an image, which the table's names and row numbers do not."""
+    return replace(prepared, subject=replace(prepared.subject, image_digest=table.finder(table.image).digest))
+
+
+def _prepare(
+    settings: Settings, tables: Tables, opened: Sequence[ImageTable], progress: Progress, answer_train: bool
+) -> Prepared:
     glanced = _glance(opened[0], settings.seed, needed=settings.model is not None)
     sizes = Counter(size for _, _, size in glanced)
     if settings.model is None:
@@ -62,12 +78,15 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     progress("Loading the model", 0)
     classifier = load_classifier(settings.model, settings.trust_pickle, settings.device)
     space, why = _space(settings, classifier, sizes)
-    adapter, found = classifier.adapt(space.shape), list[Counter[Shape]]()
+    sized = classifier.adapt(space.shape)
     if classifier.names and not settings.classes:
-        adapter, tables = _match_names(adapter, tables, classifier.names)
+        named, tables = _match_names(sized.adapter, tables, classifier.names)
+        sized = replace(sized, adapter=named)
+    found = list[Counter[Shape]]()
 
     def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
         inputs, kept, screened = [], [], []
+        found.clear()
         for table, rows in zip(opened, picks, strict=False):
             references, advance = table.references(rows), progress("Reading the images", len(rows))
             screened.append(screen(references, rows, table.source.reading.name, _read, advance, settings.redact))
@@ -75,10 +94,20 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
             kept.append(rows[screened[-1].good])
             found.append(screened[-1].sizes)
         warnings = [warning for each in screened for warning in each.warnings]
-        codec = ImageCodec(space, [opened[0].image], adapter.cost)
+        codec = ImageCodec(space, [opened[0].image], sized.adapter.cost)
         return Encoded(codec, space, inputs, kept, warnings=warnings, left_out=screened[0].left_out)
 
-    prepared = with_model(settings, tables, adapter, encoded, answer_train, progress)
+    def adapter_for(pixels: PixelFormat) -> Adapter:
+        return name_classes(sized.taking(pixels), settings.classes)
+
+    names_classes = bool(settings.classes) or (sized.adapter.classes is not None and not sized.adapter.by_place)
+    prepared = with_pixels(
+        settings,
+        sized.spec,
+        lambda pixels: with_model(settings, tables, sized.taking(pixels), encoded, answer_train, progress),
+        lambda prepared: image_trial(prepared, adapter_for, names_classes),
+        progress,
+    )
     every = sum(found, Counter[Shape]())
     if others := every.total() - every[space.shape]:
         prepared.notes.append(f"{others:,} of {every.total():,} images were resized to {_words(space.shape)}, {why}.")
@@ -123,7 +152,13 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
         tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
     )
     classes, short = spelled_like(found, names), spelled_like([], names)
-    if classes == numbers != short:
+    # A data set that names its numbered labels need not number them as the model does.
+    by_name = {key(name): label for label, name in roles.class_names.items()}
+    called = spelled_like(by_name, names)
+    if classes == numbers and len(by_name) > 1 and by_name.keys() <= set(map(key, called)):
+        classes = [by_name.get(key(name), name) for name in called]
+    elif classes == numbers != short:
+        adapter = replace(adapter, by_place=True)
         roles = replace(roles, class_names=dict(zip(numbers, short, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
 

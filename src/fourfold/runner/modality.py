@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
+from fourfold.data.images.decode import is_picture
 from fourfold.data.source import Spread
 from fourfold.errors import InputError
 from fourfold.record.policy import ModalityName
@@ -24,6 +25,10 @@ _ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
     "image": ("image", "segmentation"),
     "image_root": ("image", "segmentation"),
     "image_size": ("image", "segmentation"),
+    "pixel_range": ("image", "segmentation"),
+    "pixel_mean": ("image", "segmentation"),
+    "pixel_std": ("image", "segmentation"),
+    "channel_order": ("image", "segmentation"),
     "mask": ("segmentation",),
     "ignore_label": ("segmentation",),
     "prompt": ("segmentation",),
@@ -50,7 +55,7 @@ def modality_of(settings: Settings) -> ModalityName:
         found = "segmentation"
     elif settings.text:
         found = "text"
-    elif settings.image or _holds_images(settings.data):
+    elif settings.image or holds_images(settings.data):
         found = "image"
     for option, modalities in _ONLY_FOR.items():
         if found not in modalities and getattr(settings, option) not in (None, []):
@@ -61,7 +66,7 @@ def modality_of(settings: Settings) -> ModalityName:
     return found
 
 
-def _holds_images(data: object) -> bool:
+def holds_images(data: object) -> bool:
     """An array of images, alone or among columns, or a folder whose subfolders hold image files."""
     if isinstance(data, Mapping):
         return any(map(_is_images, data.values()))
@@ -75,7 +80,7 @@ def _holds_images(data: object) -> bool:
 
 def _is_images(column: object) -> bool:
     first = column[0] if isinstance(column, list | tuple) and column else None
-    return getattr(column, "ndim", 0) > 2 or getattr(first, "ndim", 0) > 1 or hasattr(first, "getbands")
+    return getattr(column, "ndim", 0) > 2 or is_picture(first)
 
 
 def prepare(

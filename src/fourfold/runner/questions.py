@@ -6,21 +6,23 @@ from fourfold.check import Bench, Examples, Grader, Subject
 from fourfold.data.target import Target
 from fourfold.data.values import text
 from fourfold.errors import InputError, ModelError, quote
-from fourfold.modalities.grades import replies_of, unanswered
-from fourfold.modalities.likeness import Likeness, stock_words
+from fourfold.modalities import grades
+from fourfold.modalities.grades import replies_of
+from fourfold.modalities.grading.grader import AnswerGrader, stock_words
 from fourfold.modalities.questions import SLOT, QuestionCodec, QuestionSpace, references_of
 from fourfold.modalities.text.words import split
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
-from fourfold.models.generators.base import Generator
-from fourfold.models.generators.cache import CACHE, Cached
-from fourfold.models.generators.embedder import DEFAULT, Embedder, load_embedder
+from fourfold.models.generators.cache import Cached
+from fourfold.models.generators.embedder import Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.record.evidence import Axis, Counts, Histogram
 from fourfold.record.reading import LeftOut
+from fourfold.runner.checkpoint import replies_folder
 from fourfold.runner.mentions import open_with_mentions
+from fourfold.runner.question_premises import about_replies, grader_agrees
 from fourfold.runner.settings import Settings
 from fourfold.runner.subject import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
@@ -37,7 +39,12 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
         train.find(column, "--text")  # before any answer is paid for
     progress("Loading the model", 0)
     generator = load_generator(
-        settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
+        settings.model,
+        settings.model_name,
+        settings.answer_tokens,
+        settings.device,
+        settings.trust_pickle,
+        settings.model_timeout,
     )
     embedder = load_embedder(settings.embedder, settings.device, settings.trust_pickle)
     template = template or generator.template
@@ -46,28 +53,40 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     picked = pick(source, settings, cost)
     rows, x, references, left_out = _read(tables, column, picked)
 
-    cached = Cached(generator)
+    cached = Cached(generator, not settings.redact, settings.out and replies_folder(settings.out))
     model_notes = [*generator.notes, f"Its prompt was {quote(template, 300)} (--template)."]
     adapter = Adapter(
-        generator.name, generator.kind, cached, output="text", native=generator, cost=cost, notes=model_notes
+        generator.name,
+        generator.kind,
+        cached,
+        output="text",
+        native=generator,
+        cost=cost,
+        remote=generator.remote,
+        timeout=settings.model_timeout,
+        notes=model_notes,
     )
     model = Model(adapter, QuestionCodec([column], template), Target("regression"), "text")
     answers = Engine(model).ask(x, progress("Asking the model", len(x)))
     replies = replies_of(answers)
-    warnings = _warnings(replies, generator, cached, settings.redact)
     if roles.label is None:
         references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
 
-    likeness = Likeness(embedder, stock_words([one for own in references for one in own]))
-    space = QuestionSpace(x, template, dict(zip((rows + 1).tolist(), references, strict=True)), likeness, roles.label)
+    rules = AnswerGrader(stock_words([one for own in references for one in own]))
+    by_row = dict(zip((rows + 1).tolist(), references, strict=True))
+    space = QuestionSpace(x, template, by_row, rules, roles.label, embedder)
     examples = Examples(x, np.zeros(len(x), np.int64), np.full(len(x), np.nan), rows + 1, answers)
     grader = _grader(space, embedder, roles.label is not None)
-    data = graded(tables, rows, grader.grade(examples, answers))
+    quality = grader.grade(examples, answers)
+    statuses = grades.statuses(replies, quality)
+    warnings = _warnings(replies, statuses, roles.label is not None, cached)
+    premises = about_replies(statuses) + ([grader_agrees(references)] if roles.label else [])
+    data = graded(tables, rows, quality)
     subject = Subject(data, Bench(model, space, examples, None, grader), train, [_lengths(x)], roles.label is not None)
     notes = [
         f"The model answered a random sample of {len(x):,} rows, and the audit is of those; --effort sets how many."
     ]
-    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out)
+    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out, premises)
 
 
 def _checked_template(settings: Settings) -> str | None:
@@ -104,21 +123,17 @@ def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[li
     return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
 
 
-def _warnings(replies: Items, generator: Generator, cached: Cached, redact: bool) -> list[str]:
-    failures, total = unanswered(replies), len(replies)
-    if not any(reply.status == "answered" for reply in replies):
-        why = next((f"; {reply.why}" for reply in replies if reply.why and not redact), "")
+def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) -> list[str]:
+    failures, total = grades.unanswered(statuses), len(replies)
+    if not any(status == "answered" or (status == "refused" and has_truth) for status in statuses):
         raise ModelError(
-            f"the model answered none of {total:,} questions ({failures}{why}); check that it answers a prompt with "
+            f"the model answered none of {total:,} questions ({failures}); check that it answers a prompt with "
             "text, and if it reasons first, raise --answer-tokens"
         )
-    cut, recalled = sum(reply.truncated for reply in replies), cached.recalled * bool(generator.keeps)
+    cut = sum(reply.truncated for reply in replies)
     warnings = [
-        failures and f"Of {total:,} replies, some were no answer ({failures}). They count as neither right nor wrong.",
+        failures and f"Of {total:,} replies, some were no answer ({failures}).",
         cut and f"{cut:,} of {total:,} prompts were too long for the model, and lost their middle.",
-        recalled
-        and f"{recalled:,} of {total:,} answers come from an audit within the last day. If the model behind the "
-        f"endpoint has changed since, run again with {CACHE}=off.",
         cached.trouble,
     ]
     return [warning for warning in warnings if warning]
@@ -128,18 +143,14 @@ def _grader(space: QuestionSpace, embedder: Embedder | None, has_truth: bool) ->
     def grade(examples: Examples, answers: Answers) -> Floats:
         return space.quality(examples.x, examples.numbers, replies_of(answers))
 
-    against = "the nearest reference" if has_truth else "the model's own answer to the clean question"
+    against = "a reference" if has_truth else "the model's own answer to the clean question"
+    notes = [
+        f"An answer is right if it gives the key words of {against}, and neither denies them nor lists them among "
+        "guesses. Most synonyms are missed. A refused or empty reply is not right; a cut or malformed one is left out."
+    ]
     if embedder:
-        note = (
-            f"An answer's quality is the similarity of its embedding ({embedder.name}) to that of {against}. "
-            "Embeddings rate wrong numbers and opposites as similar."
-        )
-    else:
-        note = (
-            f"An answer's quality is the share that it holds of the key words of {against}. That knows no synonyms: "
-            f"to compare meanings, add --embedder {DEFAULT} (a 90 MB download; it needs the neural extra)."
-        )
-    return Grader(grade, "Answer quality" if has_truth else "Agreement with the clean answer", [note])
+        notes.append(f"Similarity is that of the embeddings of {embedder.name}, and has no part in what is right.")
+    return Grader(grade, "Answer quality" if has_truth else "Agreement with the clean answer", notes)
 
 
 def _lengths(questions: Items) -> Histogram:

@@ -13,10 +13,12 @@ from fourfold.check import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
+from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.model import Model
 from fourfold.performance.decides import decides
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
+from fourfold.policy.redaction import SmallGroups, redact
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.policy import ModalityName
 from fourfold.record.rows import Frame
@@ -42,6 +44,9 @@ _LIBRARIES = (
     "sklearn",
     "xgboost",
     "lightgbm",
+    "catboost",
+    "statsmodels",
+    "mlflow",
     "onnxruntime",
     "torch",
     "transformers",
@@ -53,17 +58,22 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     steps, policy = plan(settings, modality), load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
     answer_train = any("train" in check.needs for check in wanted)
-    with _cluster(settings, progress) as cluster:
+    with _errors_redacted(settings.redact), _cluster(settings, progress) as cluster:
         prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
         subject, independent = with_people(prepared.subject, settings.seed)
         prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independent])
         warnings = list(prepared.warnings)
         if checkpoint:
+            people = subject.data.tally.people
+            rows_per_person = prepared.source.height / people.count if people else 1
+            checkpoint.small_groups = SmallGroups(_protected(subject), rows_per_person)
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
+        if checkpoint and subject.bench and subject.bench.model.adapter.remote:
+            checkpoint.is_needed = any(run.status == "error" for run, _, _ in ran)
         measured = _measurements(settings, modality, prepared, warnings, ran)
     record = judge(measured, policy)
-    return record.redact() if settings.redact else record
+    return redact(record) if settings.redact else record
 
 
 def _measurements(
@@ -72,23 +82,45 @@ def _measurements(
     subject = prepared.subject
     data, bench = subject.data, subject.bench
     runs = [run for run, _, _ in ran]
+    # Several checks may declare the same premise, which is recorded once.
+    premises = [*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)]
     return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         modality=modality,
         versions=_versions(),
-        settings=settings.stored(),
+        # A threshold of 50 on percentages is stored as the 0.5 that was applied.
+        settings=settings.stored() | {"threshold": list(prepared.roles.threshold)},
         data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared),
-        protected=_protected(data),
-        premises=[*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)],
+        protected=_protected(subject.data),
+        premises=[premise for place, premise in enumerate(premises) if premise not in premises[:place]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
         findings=[finding for _, findings, _ in ran for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
     )
+
+
+@contextmanager
+def _errors_redacted(is_wanted: bool) -> Iterator[None]:
+    """What a model or its server says of a failure can quote a row, and a CI log keeps it."""
+    try:
+        yield
+    except ModelError as error:
+        if not is_wanted:
+            raise
+        message = str(error)
+        if isinstance(error, EndpointError) and error.quoted:
+            message = message.replace(error.quoted, "; its message is redacted")
+        if cause := error.__cause__:
+            message = message.replace(brief(cause), f"{type(cause).__name__} (its message is redacted)")
+        error.args = (message,)
+        if isinstance(error, EndpointError):
+            error.quoted = ""
+        raise error from None
 
 
 @contextmanager
@@ -160,6 +192,7 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
         protected_inputs=[name for name, columns in protected.items() if inputs.intersection(columns)],
         frame=frame,
         threshold=model.threshold,
+        pixels=prepared.pixels,
         notes=list(adapter.notes),
     )
 

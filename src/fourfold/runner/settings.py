@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator
 
 from fourfold.errors import InputError, quote
 from fourfold.record.written import describe
+from fourfold.runner.typed_cuts import as_number, pieces, remembering
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,9 @@ def _top(value: str) -> str:
 def _cuts(value: Any) -> Any:
     if isinstance(value, str) and value in ("quartiles", "none"):
         return value
+    cuts = pieces(value)
     try:
-        return [float(cut) for cut in _listed(value)]
+        return [as_number(cut) for cut in cuts]
     except (TypeError, ValueError):
         raise ValueError("write the cuts as numbers, such as age=25,45, or write quartiles or none") from None
 
@@ -67,6 +69,15 @@ def _group_columns(value: Any) -> Any:
     return {group.strip(): column.strip() for group, _, column in pairs}
 
 
+def _thresholds(value: Any) -> list[Any]:
+    return [as_number(cut) if isinstance(cut, str) else cut for cut in pieces(value)]
+
+
+def _as_typed(value: Any, validated: Callable[[Any], Any]) -> Any:
+    cuts = validated(value)
+    return cuts if isinstance(cuts, str) else remembering(cuts, value)
+
+
 def _size(value: Any) -> Any:
     if not isinstance(value, str | int):
         return value
@@ -78,13 +89,18 @@ def _size(value: Any) -> Any:
 Task = Literal["classification", "regression", "segmentation", "qa"]
 Text = Annotated[str, BeforeValidator(_text)]
 Texts = Annotated[list[Text], BeforeValidator(_listed)]
-Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(_listed)]
+Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(pieces), WrapValidator(_as_typed)]
+Thresholds = Annotated[list[float], BeforeValidator(_thresholds), WrapValidator(_as_typed)]
 Numbers = Annotated[list[float], BeforeValidator(_listed)]
 Wholes = Annotated[list[int], BeforeValidator(_listed)]
 Side = Annotated[int, Field(ge=1, le=8192)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
 GroupColumns = Annotated[dict[Text, Text], Field(min_length=1, max_length=50), BeforeValidator(_group_columns)]
-Cuts = Annotated[Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"], BeforeValidator(_cuts)]
+Cuts = Annotated[
+    Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"],
+    BeforeValidator(_cuts),
+    WrapValidator(_as_typed),
+]
 
 _ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
 _MEDIA, _WHERE = "Text and images", "Large audits"
@@ -112,7 +128,7 @@ class Settings(BaseModel):
     """Past scores, in place of a model."""
     score_order: Annotated[Literal["higher", "lower"] | None, Flag("higher|lower", _ROLES)] = None
     """Which scores count as positive: the higher ones, or the lower ones, as with ranks. By default the higher."""
-    threshold: Annotated[Numbers, Flag("T", _ROLES, "list")] = []
+    threshold: Annotated[Thresholds, Flag("T", _ROLES, "list")] = []
     """A score of at least T is positive. With a model, it cuts the positive class's probability."""
     top: Annotated[Tops, Flag("K|P%", _ROLES, "list")] = []
     """The K highest scores, or the highest P percent, are positive."""
@@ -141,6 +157,14 @@ class Settings(BaseModel):
     """Where the images and masks are; by default, beside the table."""
     image_size: Annotated[Size | None, Flag("WxH", _MEDIA)] = None
     """Resize every image to this, such as 224 or 320x240."""
+    pixel_range: Annotated[Numbers, Flag("LOW,HIGH", _MEDIA, "list")] = []
+    """The values of black and white that the model takes, such as 0,1 or 0,255; by default tested."""
+    pixel_mean: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
+    """The mean to subtract from each channel before the model sees it."""
+    pixel_std: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
+    """The standard deviation to divide each channel by, after the mean is subtracted."""
+    channel_order: Annotated[Literal["rgb", "bgr"] | None, Flag("rgb|bgr", _MEDIA)] = None
+    """The order of the colors that the model takes; by default tested."""
     mask: Annotated[Text | None, Flag("COL", _MEDIA)] = None
     """The true masks' paths or names."""
     ignore_label: Annotated[Wholes, Flag("N", _MEDIA, "list")] = []
@@ -177,12 +201,14 @@ class Settings(BaseModel):
     """label, probability, logit or value; by default detected."""
     model_name: Annotated[Text | None, Flag("NAME", _MODEL)] = None
     """Which of an OpenAI-compatible endpoint's models."""
+    model_timeout: Annotated[Annotated[float, Field(gt=0)] | None, Flag("SECONDS", _MODEL)] = None
+    """The longest that one call of the model may take."""
     template: Annotated[str | None, Flag("TEXT", _MODEL)] = None
     """A language model's prompt, with {question} where the question goes."""
     answer_tokens: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _MODEL)] = None
-    """The most tokens in a language model's answer; by default 32."""
+    """The most tokens in a language model's answer; by default, enough to finish."""
     embedder: Annotated[Text | None, Flag("NAME|DIR|none", _MODEL)] = None
-    """The Hugging Face model that compares answers by meaning; by default all-MiniLM-L6-v2, if it is already here."""
+    """The Hugging Face model that measures how alike answers are in meaning. It does not decide what is correct."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", _MODEL)] = "auto"
     """Where a network for images or text runs: cpu, cuda, cuda:N or mps; by default a GPU if there is one."""
     trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False
@@ -221,6 +247,8 @@ class Settings(BaseModel):
 
     columns: Annotated[Texts | None, Flag("NAMES", _FILE, "list")] = None
     """Names for the columns of a file with no header."""
+    header_row: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _FILE)] = None
+    """The row that names the columns, counted from 1."""
     separator: Annotated[str | None, Flag("CHAR", _FILE)] = None
     """What stands between cells."""
     encoding: Annotated[str | None, Flag("NAME", _FILE)] = None

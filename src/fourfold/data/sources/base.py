@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import narwhals as nw
 import numpy as np
@@ -15,6 +15,9 @@ from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
+
+if TYPE_CHECKING:
+    from fourfold.data.held import HeldTable
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
@@ -35,6 +38,8 @@ class Source(ABC):
         self.headerless = False
         self.fully_hashed = False
         """A change to any cell would change `reading.sha256`."""
+        self.held: HeldTable | None = None
+        """What the table was made from, if that was an array or came with columns beside it."""
 
     @abstractmethod
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
@@ -56,11 +61,18 @@ class Source(ABC):
     def height(self) -> int:
         return self._height()
 
+    @cached_property
+    def _by_key(self) -> dict[str | None, list[str]]:
+        columns: dict[str | None, list[str]] = {}
+        for column in self.columns:
+            columns.setdefault(key(column), []).append(column)
+        return columns
+
     def find(self, name: str, option: str) -> str:
         """The column that the user means, whatever its case or padding."""
-        if name in self.columns:
+        matches = self._by_key.get(key(name), [])
+        if name in matches:
             return name
-        matches = [column for column in self.columns if key(column) == key(name)]
         if len(matches) == 1:
             return matches[0]
         if matches:

@@ -2,13 +2,15 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import accumulate
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
+from fourfold.data.files.spread import in_threads, in_turn
 from fourfold.data.files.stretches import Stretch
 from fourfold.data.sources.base import HEAD, FrameKind, Source, literal, own_names, picked
 from fourfold.data.sources.summaries import Summary, collect
@@ -48,18 +50,37 @@ class PolarsSource(_InOneEngine):
             self._names = frame.collect_schema().names()
         super().__init__(reading, [literal(name) for name in self._names], kind)
         self._frame = frame.rename({name: literal(name) for name in self._names if name != literal(name)})
+        self._places = {name: place for place, name in enumerate(self.columns)}
         self._stretches = stretches
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self._frame.lazy().select(pl.nth([self.columns.index(name) for name in dict.fromkeys(columns)]))
+        return self._frame.lazy().select(pl.nth([self._places[name] for name in dict.fromkeys(columns)]))
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
+        self._vet(columns, self.height)
         return self._complete(super().summarise(columns, summary))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         frame = self._lazy(columns)
+        self._vet(columns, int(rows.max(initial=-1)) + 1)
         with self._naming_damage(columns), self._reading():
             return picked(frame, rows)
+
+    def head(self, column: str) -> pl.Series:
+        self._vet([column], HEAD)
+        return super().head(column)
+
+    def _vet(self, columns: Sequence[str], rows: int) -> None:
+        names = self._stored_names(columns)
+        starts = accumulate((stretch.rows for stretch in self._stretches), initial=0)
+        reached = [
+            (stretch, rows - start) for stretch, start in zip(self._stretches, starts, strict=False) if start < rows
+        ]
+        spread = in_threads if len(reached) > 1 else in_turn
+        spread(lambda own: own[0].vet(names, own[1]), reached)
+
+    def _stored_names(self, columns: Sequence[str]) -> list[str]:
+        return [self._names[self._places[name]] for name in dict.fromkeys(columns)]
 
     def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
         with self._naming_damage(columns):
@@ -71,7 +92,7 @@ class PolarsSource(_InOneEngine):
         try:
             yield
         except InputError:
-            names = [self._names[self.columns.index(name)] for name in dict.fromkeys(columns)]
+            names = self._stored_names(columns)
             for stretch in self._stretches:
                 with stretch.blame():
                     for _, block in stretch.blocks(names):
@@ -85,18 +106,19 @@ class PandasSource(_InOneEngine):
     def __init__(self, frame: Any, reading: Reading) -> None:
         super().__init__(reading, own_names(frame.columns), "pandas")
         self._frame = frame
+        self._places = {name: place for place, name in enumerate(self.columns)}
         self._converted: dict[str, pl.Series] = {}
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         for name in set(columns) - set(self._converted):
-            self._converted[name] = from_pandas(self._frame.iloc[:, self.columns.index(name)]).alias(name)
+            self._converted[name] = from_pandas(self._frame.iloc[:, self._places[name]]).alias(name)
         return pl.LazyFrame([self._converted[name] for name in dict.fromkeys(columns)])
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         return self._lazy(columns).collect()[rows]
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        return self._frame.iloc[rows, [self.columns.index(name) for name in columns]].reset_index(drop=True)
+        return self._frame.iloc[rows, [self._places[name] for name in columns]].reset_index(drop=True)
 
 
 class DuckDBSource(_InOneEngine):
@@ -105,7 +127,9 @@ class DuckDBSource(_InOneEngine):
         self._relation = relation
 
     def _lazy(self, columns: Sequence[str]) -> Any:
-        return nw.from_native(self._relation).select(*dict.fromkeys(columns)).to_native()
+        # Unquoted, a column named * would stand for all of them.
+        quoted = ('"' + name.replace('"', '""') + '"' for name in dict.fromkeys(columns))
+        return self._relation.project(", ".join(quoted))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         import pyarrow
@@ -120,11 +144,21 @@ class DuckDBSource(_InOneEngine):
 
 
 def from_pandas(column: Any) -> pl.Series:
+    """Return a pandas column as a Polars one. Values of a type that Polars lacks become the text that pandas shows."""
+    import pandas as pd
     import pyarrow
 
-    try:
-        return pl.Series(pyarrow.array(column, from_pandas=True))
-    except (pyarrow.ArrowException, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        # Mixed objects, or a type such as pandas.Interval that Polars lacks.
-        cells = zip(column.astype(object), column.isna(), strict=True)
-        return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)
+    if isinstance(column.dtype, pd.SparseDtype):
+        column = column.sparse.to_dense()
+    if column.dtype == np.longdouble:
+        column = column.astype(np.float64)
+    if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.categories.inferred_type != "string":
+        codes = pl.Series(column.cat.codes.to_numpy()).replace(-1, None)
+        return from_pandas(column.dtype.categories.to_series()).gather(codes)
+    # Arrow would store intervals and periods in a form of its own, and refuses mixed objects.
+    with suppress(pyarrow.ArrowException, OverflowError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        array = pyarrow.array(column, from_pandas=True)
+        if not isinstance(array.type, pyarrow.BaseExtensionType):
+            return pl.Series(array)
+    cells = zip(column.astype(object), column.isna(), strict=True)
+    return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)

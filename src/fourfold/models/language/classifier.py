@@ -9,8 +9,8 @@ from typing import Any
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.endpoint import adapt_endpoint
-from fourfold.models.hugging_face import is_pretrained
-from fourfold.models.language.labels import are_placeholders, match_labels, match_side
+from fourfold.models.hugging_face import head_output, is_pretrained
+from fourfold.models.language.labels import are_placeholders, match_labels, match_places, match_side
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.language.pretrained import load_pretrained
 from fourfold.models.load import adapt, find_model, is_address, name_classes
@@ -35,9 +35,9 @@ class Setting:
     has_trainer: bool = False
 
 
-def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False) -> Adapter:
+def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
     if is_address(model):
-        adapter = _with_sides(adapt_endpoint(model).after(_AsFrame(setting.column)), setting)
+        adapter = _with_sides(adapt_endpoint(model, timeout).after(_AsFrame(setting.column)), setting)
     elif is_pretrained(model):
         module, tokenizer, name = load_pretrained(model, "AutoModelForSequenceClassification", trust_pickle)
         adapter = replace(_adapt_network(module, TextNetwork(module, tokenizer, setting.device), setting), name=name)
@@ -60,8 +60,8 @@ def _adapt(model: Any, setting: Setting) -> Adapter:
                 f"the model is a {type(model).__name__}; give a text-classification pipeline, or a function of a "
                 "list of strings, or for a language model add --task qa"
             )
-        limit = getattr(model, "_preprocess_params", {}).get("max_length")
-        return _adapt_network(model, TextNetwork(model.model, model.tokenizer, setting.device, limit), setting)
+        network = TextNetwork(model.model, model.tokenizer, setting.device, model._preprocess_params)
+        return _adapt_network(model, network, setting)
     if _is(model, "transformers.modeling_utils", "PreTrainedModel"):
         raise InputError(
             f"the {type(model).__name__} cannot read text without its tokenizer; "
@@ -95,19 +95,14 @@ def _adapt_module(module: Any) -> Adapter:
 
 def _adapt_network(native: Any, network: TextNetwork, setting: Setting) -> Adapter:
     config, architecture = network.module.config, type(network.module).__name__
-    if config.problem_type == "multi_label_classification" and config.num_labels > 1:
-        raise InputError(
-            f"the {architecture} gives a text several labels at once; give a function of a list of strings that "
-            "returns the probability of the one to audit"
-        )
-    amounts = config.problem_type == "regression"
+    output = head_output(native, "a text", "a list of strings")
     names = [str(config.id2label[place]) for place in range(config.num_labels)]
     adapter = Adapter(
         name=architecture,
         kind=f"Hugging Face model ({architecture})",
         score=network,
-        output="value" if amounts else "logit",
-        classes=None if amounts or len(names) == 1 else names,
+        output=output,
+        classes=None if output == "value" or len(names) == 1 else names,
         native=native,
         cost=network.cost(setting.sample),
     )
@@ -118,7 +113,12 @@ def _adapt_network(native: Any, network: TextNetwork, setting: Setting) -> Adapt
 
 def _with_labels(adapter: Adapter, setting: Setting, numbered: bool) -> Adapter:
     own = adapter.classes
-    if own is None or (labels := match_labels(own, setting.labels, setting.called, numbered)) is None:
+    if own is None:
+        return adapter
+    labels = match_labels(own, setting.labels, setting.called)
+    if labels is None and numbered and (labels := match_places(own, setting.labels)):
+        adapter = replace(adapter, by_place=True)
+    if labels is None:
         return adapter
     if list(own) == [False, True] and labels == ["0", "1"]:
         return adapter

@@ -33,6 +33,7 @@ _PROBE = 256
 
 def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> tuple[Model, Answers]:
     adapter, codec, x = _LOADERS[record.modality](record, audited, settings, inputs)
+    adapter = replace(adapter, timeout=settings.model_timeout)
     if record.modality == "qa":
         model = Model(adapter, codec, Target("regression"), "text")
         return model, Engine(model).ask(x)
@@ -45,7 +46,7 @@ def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs
         )
     roles = Roles(label=outcome.label or "label", task=outcome.task, positive=outcome.positive)
     probe = x[: min(_PROBE, max(MOST_CELLS // codec.width, 2))]
-    model = connect(adapter, codec, probe, outcome.classes, roles, output)
+    model = connect(adapter, codec, probe, outcome.classes, roles, output, x[: max(MOST_CELLS // codec.width, 2)])
     if audited.threshold is not None and model.output != "label" and len(model.target.classes) == 2:
         model = replace(model, threshold=audited.threshold)
     return model, Engine(model).ask(x)
@@ -56,7 +57,7 @@ def _table(record: Record, audited: ModelRecord, settings: Settings, inputs: Inp
         raise InputError("the record does not say how the model was handed its rows; run the audit again")
     source = open_source(layout.rebuild(audited.frame, inputs), ReadOptions(), "the stored rows")
     source.from_file = audited.frame.from_file
-    adapter = load_model(settings.model, settings.trust_pickle)
+    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
     try:
         encoding = encode(adapter, settings.features, Roles(), [source], [np.arange(len(inputs))]).encoding
     except InputError:
@@ -84,6 +85,7 @@ def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: In
     from fourfold.models.vision.classifier import load_classifier
     from fourfold.robustness.image.store import decode
     from fourfold.runner.images import spelled_like
+    from fourfold.runner.pixels import starting_format
 
     images = [decode(uri) for uri in _lone(audited, inputs)]
     if len({image.shape for image in images}) > 1 or images[0].shape[2:] != (3,) or images[0].dtype != np.float32:
@@ -94,7 +96,11 @@ def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: In
             f"the model takes images of {own[1]} × {own[0]}, and the record holds images of {shape[1]} × {shape[0]}; "
             "resizing would undo the attacks, so audit this model afresh"
         )
-    adapter = classifier.adapt(shape)
+    sized = classifier.adapt(shape)
+    pixels = audited.pixels
+    if pixels is not None and not (audited.sha256 and audited.sha256 == sized.adapter.sha256):
+        pixels = sized.spec.inherit(pixels, same_kind=audited.kind == sized.adapter.kind)
+    adapter = sized.taking(starting_format(settings, sized.spec, pixels))
     if classifier.names and not settings.classes:
         adapter = replace(adapter, classes=spelled_like(record.outcome.classes, classifier.names))
     return adapter, ImageCodec(ImageSpace(shape), audited.features, adapter.cost), np.stack(images)
@@ -107,7 +113,7 @@ def _texts(record: Record, audited: ModelRecord, settings: Settings, inputs: Inp
     texts, outcome = _lone(audited, inputs), record.outcome
     labels = outcome.classes if outcome.label and not settings.classes else []
     setting = Setting(audited.features[0], texts[:_PROBE], labels, outcome.class_names, settings.device)
-    adapter = load_classifier(settings.model, setting, settings.trust_pickle)
+    adapter = load_classifier(settings.model, setting, settings.trust_pickle, settings.model_timeout)
     return adapter, TextCodec(audited.features), as_objects(texts)
 
 
@@ -117,7 +123,12 @@ def _questions(record: Record, audited: ModelRecord, settings: Settings, inputs:
     from fourfold.models.generators.load import load_generator
 
     generator = load_generator(
-        settings.model, settings.model_name, settings.answer_tokens, settings.device, settings.trust_pickle
+        settings.model,
+        settings.model_name,
+        settings.answer_tokens,
+        settings.device,
+        settings.trust_pickle,
+        settings.model_timeout,
     )
     # With no key nothing is recalled: the model behind an address may be just what has changed.
     adapter = Adapter(generator.name, generator.kind, Cached(replace(generator, key=None)), output="text")
