@@ -162,11 +162,11 @@ def certify(model, rows):
     return check(fourfold.audit(rows, model=model, only=ID, options=options), ID)
 
 
-@pytest.mark.parametrize("batch", range(int(os.environ.get("FOURFOLD_PIPELINES", 40)) // 10))
-def test_no_proven_row_can_be_broken(batch, record_property):
+def test_no_proven_row_can_be_broken():
+    pipelines = int(os.environ.get("FOURFOLD_PIPELINES", 40))
     proven_rows = 0
     certified = 0
-    for seed in range(10 * batch, 10 * batch + 10):
+    for seed in range(pipelines):
         model, rows = usable_case(seed)
         run = certify(model, rows)
         if "the model raised" in (run["reason"] or ""):
@@ -179,6 +179,5 @@ def test_no_proven_row_can_be_broken(batch, record_property):
             proven = np.array(outcome["rows"])[np.array(outcome["values"]) == 1] - 1
             assert not can_be_broken(model, rows, epsilon)[proven].any(), seed
             proven_rows += len(proven)
-    record_property("certified", certified)
-    record_property("proven", proven_rows)
-    assert proven_rows > 0
+    assert certified >= pipelines / 3
+    assert proven_rows >= 10 * certified
