@@ -66,7 +66,7 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         if checkpoint:
             people = subject.data.tally.people
             rows_per_person = prepared.source.height / people.count if people else 1
-            checkpoint.small_groups = SmallGroups(_protected(subject), rows_per_person)
+            checkpoint.small_groups = SmallGroups(_protected(subject.data), rows_per_person)
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
