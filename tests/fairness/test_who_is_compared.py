@@ -84,3 +84,23 @@ def test_dropping_a_protected_input_is_an_improvement():
     assert "discrimination_rate" in {each["metric"] for each in compared["changes"] if each["direction"] == "better"}
     [explained] = every(after, "r_squared")
     assert explained["value"] == pytest.approx(r2_score(rows.wage, models[1].predict(rows[["skill"]])))
+
+
+def test_a_smaller_group_that_fares_worse_still_is_named_too():
+    summary = audit(decided(white=(6800, 0.6), black=(2700, 0.33), hispanic=(2300, 0.26))).summary
+    assert "black group is worse off" in summary and "For the hispanic group it is 26% (598 of 2,300)" in summary
+
+
+def test_chance_is_not_called_a_gap():
+    assert "worse off" not in audit(decided(a=(12, 0.33), b=(4, 0.25))).summary
+
+
+def test_a_policy_that_judges_no_selection_still_states_its_gap():
+    summary = audit(decided(men=(800, 0.55), women=(300, 0.26)), policy="clinical").summary
+    assert "does not judge selection rates" in summary and "26% of the women group" in summary
+
+
+def test_who_is_worse_off_is_said_to_rest_on_an_assumed_reading(cli):
+    decided(a=(2000, 0.2), b=(1000, 0.8)).rename(columns={"hired": "y"}).to_csv("rows.csv", index=False)
+    ran = cli("audit", "rows.csv", "--decision", "y", "--protected", "group")
+    assert ran.status == 0 and "On that reading" in " ".join(ran.out.split())

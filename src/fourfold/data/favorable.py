@@ -55,9 +55,7 @@ def favorable_premise(target: Target, column: str | None, remark: str = "", of_s
     own, other = (shlex.quote(target.classes[index]) for index in (good, 1 - good))
     clue = {"values": "as its name says", "name": "going by the column's name", None: "but nothing shows that it is"}
     sentence = f"{reading} is read as good for the person, {clue[target.favored_by]}."
-    if target.favored_by is None:
-        sentence += " If it is bad, those called worse off are better off."
-    elif of_score:
+    if of_score:
         sentence = f"The decision {favored} is read as good for the person, going by the name of {quote(column)}."
     return Premise(
         id="favorable",

@@ -49,7 +49,7 @@ def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
     gaps = [gap for finding in outside if (gap := words.gaps.of(finding))]
     # Measures can disagree, and then the gated ones decide.
     gaps = [gap for gap in gaps if gap.finding.verdict == "fail"] or gaps
-    if gaps:
+    if gaps and not words.is_reading_assumed:
         gap = min(gaps, key=lambda gap: gap.finding.rule or 0)
         return f"{group_name(gap.worse.group)}, which fares worse than {group_name(gap.better.group)}"
     first = findings[0]

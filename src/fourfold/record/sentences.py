@@ -5,7 +5,7 @@ from string import Template
 from fourfold.record import numbers
 from fourfold.record.audit import Measurements
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Contrast, value_of
+from fourfold.record.basis import Contrast, Share, value_of
 from fourfold.record.finding import Finding, Metric, group_name
 from fourfold.record.gaps import Gap, Gaps, Side, measure_of
 from fourfold.record.names import capital, class_name, counted, favorable_classes, people, quoted_classes
@@ -88,14 +88,17 @@ class Sentences:
         """Return a sentence for each of the first protected columns in which a gap fails, large groups first.
 
         Each names the largest group that fares worse, against the largest group that fares better. Where no gap
-        fails, the sentence is about any other failure of fairness, or else a gap that is out of its band and holds
-        back a pass.
+        fails, the sentence is about any other failure of fairness, or else a gap that is out of its band, is
+        more than chance and holds back a pass.
         """
         fairness = [finding for finding in self._measured.findings if finding.pillar == "fairness"]
         compared = [finding for finding in fairness if finding.reference and not finding.awaits]
         failed = [finding for finding in compared if finding.verdict == "fail"]
         failed = failed or [finding for finding in fairness if finding.verdict == "fail"]
-        leaning = [finding for finding in compared if finding.holds_back and finding.classic == "outside"]
+        clear = [finding for finding in compared if finding.classic == "outside" and _differs(finding)]
+        leaning = [finding for finding in clear if finding.holds_back]
+        if all(finding.verdict == "info" for finding in fairness):
+            return self._ungated(clear)
         candidates = failed + list(filter(self.gaps.is_gravest_error, leaning)) if failed else leaning
         candidates = [finding for finding in candidates if not finding.exploratory] or candidates
         # The first gate of the policy speaks for a group that trails by several measures.
@@ -105,7 +108,42 @@ class Sentences:
         for finding in candidates:
             by_column.setdefault(tuple(finding.group), finding)
         most = _MOST_COLUMNS if failed and not candidates[0].exploratory else 1
-        return [self._lead(finding) for finding in list(by_column.values())[:most]]
+        sentences = [self._lead(finding) + self._worse_still(finding, candidates) for finding in by_column.values()]
+        if sentences and self.is_reading_assumed:
+            sentences[0] = f"On that reading, {_lower(sentences[0])}"
+        return sentences[:most]
+
+    @property
+    def is_reading_assumed(self) -> bool:
+        """Whether nothing shows which outcome is good, so that who is worse off is an assumption too."""
+        return any(premise.id == "favorable" and premise.settled_by for premise in self._measured.premises)
+
+    def _ungated(self, clear: list[Finding]) -> list[str]:
+        """Return the first gap in selection, for an audit whose policy found nothing of fairness to judge."""
+        gaps = [finding for finding in clear if finding.metric == "selection_rate_ratio" and not finding.exploratory]
+        if not gaps:
+            return []
+        return [
+            f"This policy does not judge selection rates, but {_lower(self.sentence(min(gaps, key=self.gaps.rank)))}"
+        ]
+
+    def _worse_still(self, finding: Finding, candidates: list[Finding]) -> str:
+        """Return a sentence about a smaller group that trails farther by the same measure, where there is one."""
+        lead = self.gaps.of(finding)
+        if lead is None or lead.worse.basis is None:
+            return ""
+        alike = [
+            other
+            for other in candidates
+            if (other.metric, other.params, [*other.group]) == (finding.metric, finding.params, [*finding.group])
+        ]
+        sides = [gap.worse for other in alike if (gap := self.gaps.of(other)) and None not in gap.worse.group.values()]
+        levels = [(lead.direction * (value_of(side.basis) or 0.0), side) for side in [lead.worse, *sides] if side.basis]
+        worst = min(levels, key=lambda level: level[0])[1]
+        if worst is lead.worse or not isinstance(worst.basis, Share):
+            return ""
+        rate = numbers.rate(value_of(worst.basis) or 0.0)
+        return f" For {people(worst.group)} it is {rate} ({counted(worst.basis, self._measured.outcome)})."
 
     def _lead(self, finding: Finding) -> str:
         gap = self.gaps.of(finding)
@@ -166,6 +204,15 @@ class Sentences:
             text = f"for {group_name(finding.group)}: {_lower(text)}"
         cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
         return text + (f" At {self.params(finding.check, cut)}." if cut else "")
+
+
+def _differs(finding: Finding) -> bool:
+    """Return whether a comparison's interval shows that the two groups differ at all."""
+    is_ratio = (
+        finding.basis.kind == "ratio" if isinstance(finding.basis, Contrast) else finding.metric.endswith("_ratio")
+    )
+    neutral = 1 if is_ratio else 0
+    return (finding.low or 0) > neutral or (finding.high is not None and finding.high < neutral)
 
 
 def _lower(text: str) -> str:
