@@ -61,7 +61,8 @@ def _places(frame: pd.DataFrame, groups: dict[str, Any]) -> Ints:
 class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """`form` says how to ask the model inside: its `columns`, `frames`, `classes`, `output` and `lone` class.
 
-    Where its predictions have named fields, `fields` says which are read.
+    Where its predictions have named fields, `fields` says which are read. Where it words its decisions otherwise than
+    the label does, `own_words` has its word for each class.
     """
 
     estimator: Any
@@ -100,7 +101,7 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _answers(self, adapter: Adapter, inputs: Any) -> Answers:
         raw, output = adapter.score(inputs), self.form["output"]
-        target = self._target(adapter.classes or self.form["classes"])
+        target = self._target(adapter.classes or self.form.get("own_words") or self.form["classes"])
         table = as_table(raw, len(inputs)) if self.form.get("fields") else None
         if table is None:
             array, decisions = as_array(raw, len(inputs)), None

@@ -261,6 +261,19 @@ def test_a_hugging_face_data_set_keeps_its_selection_and_its_names():
         groups(data.train_test_split(0.5))
 
 
+@pytest.mark.parametrize("classes", [[0, 1], ["yes", "no"]])
+def test_a_model_of_a_hugging_face_table_gets_its_numbers_and_may_answer_with_its_names(classes):
+    datasets = pytest.importorskip("datasets")
+    inputs = FRAME.assign(sex=(SEX == "male").astype(int))
+    data = datasets.Dataset.from_pandas(inputs.assign(repaid=Y), preserve_index=False)
+    data = data.cast_column("sex", datasets.ClassLabel(names=["female", "male"]))
+    data = data.cast_column("repaid", datasets.ClassLabel(names=["yes", "no"]))
+    model = LogisticRegression().fit(inputs, np.array(classes)[Y])
+    predicted = (model.predict(inputs) == classes[1]).astype(int)
+    for given in (model, lambda frame: model.predict(frame)):
+        assert true_positive_rates(groups(data, model=given, positive="no")) == by_fairlearn(predicted)
+
+
 def test_torch_data_sets_and_loaders():
     torch = pytest.importorskip("torch")
     from torch.utils.data import DataLoader, SubsetRandomSampler, TensorDataset

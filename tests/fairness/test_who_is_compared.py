@@ -28,6 +28,16 @@ def test_a_reference_halfway_between_two_groups_hides_no_gap():
     assert audit(decided(middle=(9000, 0.8), low=(4000, 0.75), high=(5000, 0.85))).verdict == "pass"
 
 
+@pytest.mark.parametrize("few", [(1, 1), (10, 0.6), (35, 0.53)])
+def test_a_few_people_who_fare_best_hide_no_gap_between_large_groups(few):
+    found = audit(decided(large=(2000, 0.5), low=(1000, 0.33), few=few), policy="hiring")
+    assert found.verdict == "fail" and "low group is worse off" in found.summary
+
+
+def test_one_person_who_is_hired_costs_a_fair_rule_no_pass():
+    assert audit(decided(large=(2000, 0.5), other=(1000, 0.5), one=(1, 1)), policy="hiring").verdict == "pass"
+
+
 def test_it_hides_no_gap_in_errors_either():
     rows = decided(middle=(9000, 0.8), low=(4000, 0.73), high=(5000, 0.87)).assign(able=1)
     rows = pd.concat([rows, decided(middle=(3000, 0.2), low=(2000, 0.2), high=(2000, 0.2)).assign(able=0)])

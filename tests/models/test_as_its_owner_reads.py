@@ -213,6 +213,66 @@ def test_a_mitigated_model_reads_the_fields_as_the_audit_did():
         assert candidate["accuracy"]["value"] > 0.65
 
 
+DEFAULTS = PEOPLE.assign(default=1 - PEOPLE["repaid"]).drop(columns="repaid")
+OWN_WORDS = {
+    "status": lambda p: {"status": "approved" if p > 0.8 else "denied", "probability": 1 - p},
+    "action": lambda p: {"action": "accept" if p > 0.8 else "reject", "score": p, "version": "v2"},
+    "opposite name": lambda p: {"approved": bool(p > 0.8)},
+    "opposite name beside a score": lambda p: {"approved": int(p > 0.8), "probability": p},
+    "name of the same side": lambda p: {"rejected": bool(p <= 0.8)},
+    "plain words": lambda p: "Approve" if p > 0.8 else "Decline",
+}
+
+
+@pytest.mark.parametrize("name", OWN_WORDS)
+def test_decisions_in_the_models_own_words_are_paired_with_the_label_by_meaning(name):
+    expected = ((lender(DEFAULTS) <= 0.8) == DEFAULTS["default"]).mean()
+    assert accuracy(DEFAULTS, lambda frame: [OWN_WORDS[name](p) for p in lender(frame)], "default") == expected
+
+
+@pytest.mark.parametrize("decide", [lambda p: "AB"[p > 0.8], lambda p: ("deny", "review", "approve")[int(p * 2.5)]])
+def test_decisions_that_cannot_be_paired_are_asked_about_and_the_answer_is_right(decide):
+    def model(frame):
+        return [{"route": decide(p), "probability": p} for p in lender(frame).tolist()]
+
+    with pytest.raises(fourfold.InputError, match=r'"route".*look like its decisions.*--threshold'):
+        accuracy(PEOPLE, model, "repaid")
+    assert accuracy(PEOPLE, model, "repaid", threshold=0.8) == accuracy(PEOPLE, lender, "repaid", threshold=0.8)
+
+
+def test_a_mitigated_model_keeps_the_pairing_of_its_words():
+    def model(frame):
+        return pd.DataFrame({"approved": lender(frame) > 0.5, "probability": lender(frame)})
+
+    rows = DEFAULTS.assign(income=DEFAULTS["income"] - 15 * (DEFAULTS["sex"] == "female"))
+    options = {"label": "default", "protected": "sex", "only": "fairness.groups", "methods": "thresholds"}
+    done = fourfold.mitigate(rows[:400], train=rows[400:], model=model, **options).to_dict()
+    assert min(candidate["accuracy"]["value"] for candidate in done["candidates"]) > 0.65
+
+
+@pytest.mark.parametrize("classes", [None, [0, 1]])
+@pytest.mark.parametrize("reverse", [lambda p: 1 - p, lambda p: np.column_stack([p, 1 - p])])
+def test_the_advice_on_reversed_scores_is_right(reverse, classes):
+    def model(frame):
+        return reverse(lender(frame))
+
+    advice = premise(groups(PEOPLE, model=model, classes=classes), "decides")["answer"]
+    order = advice.removesuffix(".").rpartition("--classes ")[2]
+    assert accuracy(PEOPLE, model, "repaid", classes=order) == accuracy(PEOPLE, lender, "repaid")
+
+
+def test_a_linear_probability_model_is_cut_at_the_threshold():
+    x = PEOPLE[["income", "debt"]]
+    model = LinearRegression().fit(x, PEOPLE["repaid"])
+    expected = ((model.predict(x) >= 0.6) == PEOPLE["repaid"]).mean()
+    assert model.predict(x).max() > 1
+    assert accuracy(PEOPLE, model, "repaid", threshold=0.6) == expected
+    with pytest.raises(fourfold.InputError, match="clip them to 0 and 1"):
+        accuracy(PEOPLE, lambda frame: model.predict(frame[x.columns]), "repaid", threshold=0.6)
+    clipped = accuracy(PEOPLE, lambda frame: model.predict(frame[x.columns]).clip(0, 1), "repaid", threshold=0.6)
+    assert clipped == expected
+
+
 def test_a_score_whose_meaning_the_decisions_do_not_show_is_not_read():
     def model(frame):
         return [{"prediction": int(p >= 0.2), "probability": p if p >= 0.2 else 1 - p} for p in lender(frame)]

@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.data.association import direction
 from fourfold.data.favorable import favor_on_file, favorable_premise, unclear_pairing
 from fourfold.data.placeholders import far_names, placeholder_premise
-from fourfold.data.polarity import UNCLEAR, affirmative, good_by_name, good_by_values, polarity
+from fourfold.data.polarity import UNCLEAR, affirmative, good_of_two, polarity
 from fourfold.data.roles import Roles
 from fourfold.data.spelling import Doubt, doubt_premise, look_alikes, merged_premise, spell, stray_classes, synonyms
 from fourfold.data.tally import UNKNOWN
@@ -166,8 +166,8 @@ class Classes:
         Return whether the rows contradict the words, and whether the columns are named like opposites.
         """
         labels, decisions = self._names(LABEL), self._names(DECISION)
-        good_label = _good(self._roles.label, labels)
-        good_decision = _good(self._roles.decision, decisions)
+        good_label = good_of_two(self._roles.label, labels)
+        good_decision = good_of_two(self._roles.decision, decisions)
         if good_label is None or good_decision is None:
             return good_label != good_decision and self._agreement(counts) < 0, False
         as_written = Target("classification", tuple(labels)).match(decisions)
@@ -259,14 +259,6 @@ class Classes:
             return None
         codes = {names[yes]: 1, names[1 - yes]: 0, None: UNKNOWN}
         return recode(counts[name], lambda value: codes[self._columns[name].name(value)])
-
-
-def _good(column: str | None, names: Sequence[str]) -> int | None:
-    """Return which of a column's two values is good for the person, where its words are clear."""
-    if len(names) != 2:
-        return None
-    by_values = good_by_values(names)
-    return good_by_name(column, names) if by_values is None else by_values
 
 
 def _is_gap(name: str) -> bool:

@@ -40,6 +40,8 @@ class HeldTable:
     """The column of each role that the data's own shape shows, by the role's setting."""
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """For the columns that number their classes from 0."""
+    named: Sequence[str] = ()
+    """Those of them that the audit reads by their names. A model is still handed their numbers."""
 
     @property
     def columns(self) -> list[Any]:

@@ -80,6 +80,14 @@ def good_by_name(column: str | None, classes: Sequence[str]) -> int | None:
     return has if sign == GOOD else 1 - has
 
 
+def good_of_two(column: str | None, classes: Sequence[str]) -> int | None:
+    """Return which of a column's two values is good for the person, where its words are clear."""
+    if len(classes) != 2:
+        return None
+    by_values = good_by_values(classes)
+    return good_by_name(column, classes) if by_values is None else by_values
+
+
 def _upper(classes: Sequence[str]) -> int | None:
     """Return which of two classes lies above a limit that the other lies below, as with >50K and <=50K."""
     signs = [name.strip()[:1] for name in classes]

@@ -27,6 +27,8 @@ class Target:
     """What the user wants each class called."""
     favored_by: Literal["user", "values", "name"] | None = None
     """What showed which classes are favored. With None, it is the positive class that is assumed to be."""
+    own_words: tuple[str, ...] = ()
+    """The model's word for each class, where it words its decisions otherwise than the label does."""
 
     @property
     def favorable(self) -> int | None:
@@ -90,13 +92,19 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
     # Once, and not for each of a thousand classes' names.
     known = target.match(()) or {}
 
+    by_name = {key(name): value for value, name in roles.class_names.items()}
+
     def index(value: str, option: str) -> int:
+        if key(value) not in known and option != "--class-names":
+            value = by_name.get(key(value), value)
         if not (matched := known if key(value) in known else target.match([value])) or key(value) is None:
             raise InputError(f"{quote(value)} ({option}) is not one of the classes; {suggest(value, classes)}")
         return matched[key(value)]
 
     names = {classes[index(value, "--class-names")]: name for value, name in roles.class_names.items()}
     positive = target.yes if roles.positive is None else index(roles.positive, "--positive")
+    if positive is None:
+        positive = Target("classification", tuple(names.get(value, value) for value in classes)).yes
     target = replace(target, positive=positive, names=names)
     if roles.favorable:
         favored = tuple(dict.fromkeys(index(value, "--favorable") for value in _rejoined(roles.favorable, classes)))

@@ -17,10 +17,14 @@ from fourfold.record.finding import Group, value_name
 from fourfold.stats.intervals import ALPHA
 
 MOST_INTERSECTIONS = 300
+MIN_ROWS = 30
+MIN_SHARE = 0.02
+"""A group under both of these is not chosen as a reference for its value. US hiring guidance has the same 2%."""
 Params = dict[str, Scalar]
 Kind = Literal["difference", "ratio"]
 _GROSS = {
-    **dict.fromkeys(["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
+    **dict.fromkeys(["selection_rate_ratio", "four_fifths_ratio"], (0.8, 1.25)),
+    **dict.fromkeys(["fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["tpr_difference", "fpr_difference", "equal_opportunity_difference"], (-0.1, 0.1)),
     "standardized_prediction_difference": (-0.25, 0.25),
 }
@@ -82,13 +86,14 @@ class Grouping:
         return max(range(len(self.groups)), key=merit)
 
     def extreme(self, values: Sequence[Counted], pick: Callable[..., int]) -> int:
-        """The named group with the `min` or `max` value."""
+        """Return the named group with the `min` or `max` value. A handful of people set no standard for the rest."""
         known = {
             group: value
             for group, (measured, _) in enumerate(values)
             if (value := value_of(measured)) is not None and None not in self.groups[group].values()
         }
-        return pick(known, key=known.get, default=self.reference)
+        sizable = [group for group in known if self.rows[group] >= MIN_ROWS or self.shares[group] >= MIN_SHARE]
+        return pick(sizable or known, key=known.get, default=self.reference)
 
     def largest(self, most: int) -> list[int]:
         """For a chart: the reference, then others by size."""
@@ -190,11 +195,11 @@ class Comparer:
         reference = values[self.reference][0]
         if kind == "ratio" and isinstance(reference, Share) and not reference.hits:
             self._record_inverse(metric, values, readings)
-        elif metric in _GROSS and len(self.grouping.attributes) == 1 and not (self.chosen or self.grouping.is_named):
+        elif metric in _GROSS and len(self.grouping.attributes) == 1 and (self.chosen or not self.grouping.is_named):
             self._record_widest(metric, kind, values, readings)
 
     def _record_widest(self, metric: str, kind: Kind, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
-        """Record a gross gap between two groups that a reference halfway between them would hide."""
+        """Record a gross gap between two groups that a reference halfway between them, or a small one, would hide."""
         grouping = self.grouping
         known = [
             group

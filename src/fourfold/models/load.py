@@ -153,6 +153,17 @@ def name_classes(adapter: Adapter, classes: Sequence[str]) -> Adapter:
     return replace(adapter, classes=classes, score=score, decide=adapter.decide and renamed(adapter.decide))
 
 
+def clipped_to_probability(adapter: Adapter) -> Adapter:
+    """Return a regressor of an outcome of 0 and 1 as a classifier. Its trees and gradients no longer describe it."""
+    predict = adapter.score
+
+    def score(frame: Any) -> Any:
+        return as_array(predict(frame), len(frame)).astype(float).clip(0, 1)
+
+    notes = [*adapter.notes, "Its predictions were read as probabilities, clipped to 0 and 1."]
+    return replace(adapter, score=score, output="probability", native=None, gradient=None, notes=notes)
+
+
 def _import_from_here() -> None:
     """As `python -m` would. A console script does not look in the working folder by itself."""
     if (here := str(Path.cwd())) not in sys.path:

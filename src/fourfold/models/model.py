@@ -1,6 +1,6 @@
 """The Model: an adapter joined to the data's encoding and classes, so that it answers a matrix."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.named_outputs import Fields, amount_field, as_table, class_fields, settle_score
 from fourfold.models.outputs import SEVERAL_OUTCOMES, Answers, as_array, detect, read_labels, read_scores
+from fourfold.models.own_words import decision_field, own_words, spare_fields
 from fourfold.models.threads import call_with_timeout
 from fourfold.record.audit import Output
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
@@ -137,23 +138,31 @@ def connect(
         return Model(adapter, codec, Target("regression"), output, fields=_amount(table, roles))
     declared = None if adapter.classes is None else [str(text(value)) for value in adapter.classes]
     fields = None if table is None else class_fields(table, declared, labels, roles.label)
-    if fields and fields.label and output == "label":
-        fields = replace(fields, scores=(), classes=None)
-    if fields and fields.label and len(fields.scores) == 1:
+    if fields and (spare_fields(table, fields) or (fields.label and len(fields.scores) == 1)):
         if larger_probe is not None and len(larger_probe) > len(probe):
             table = as_table(_call(adapter, adapter.score, codec, larger_probe), len(larger_probe))
-        return _with_one_score(adapter, codec, fields, table, declared, labels, roles)
+        fields = _with_decision_field(table, fields, labels, roles)
+    if fields and fields.label and output == "label":
+        fields = replace(fields, scores=(), classes=None)
     array = as_array(raw, len(probe)) if fields is None else fields.array(table)
+    words = _own_words(array, table, fields, declared, labels, roles)
+    if words:
+        adapter = replace(adapter, notes=[*adapter.notes, _pairing_note(words, fields, roles)])
+        by_word = {key(word): label for label, word in words.items()}
+        declared = declared and [by_word.get(key(name), name) for name in declared]
+    if fields and fields.label and len(fields.scores) == 1:
+        target = _target(declared, labels, fields.labels(table), "label", roles, words)
+        return _with_one_score(adapter, codec, fields, table, target)
     named = list(fields.classes) if fields and fields.classes and array.ndim == 2 else declared
     output = output or detect(array, named or labels)
-    target = classify(_name_classes(named, labels, array, output, roles), roles)
+    target = _target(named, labels, array, output, roles, words)
     model = Model(adapter, codec, target, output, fields=fields)
     if output == "label":
         return model
     if array.ndim == 2:
         return replace(model, order_is_assumed=named is None or adapter.by_place)
     if fields and fields.classes:
-        return replace(model, lone=int(read_labels(np.array(fields.classes), target)[0]))
+        return replace(model, lone=_class_of_score(fields, target))
     if len(target.classes) == 2 and declared is None:
         return replace(model, lone=target.need_positive() if target.yes is None else target.yes)
     return model
@@ -163,23 +172,65 @@ def _amount(table: Any, roles: Roles) -> Fields | None:
     return None if table is None else amount_field(table, roles.label)
 
 
-def _with_one_score(
-    adapter: Adapter,
-    codec: Codec,
-    fields: Fields,
-    table: Any,
+def _with_decision_field(table: Any, fields: Fields, labels: Sequence[str], roles: Roles) -> Fields:
+    """Return the fields with one such as `status` or `action` as the decision, unless a cut-off takes its place."""
+    name = decision_field(table, fields)
+    if name is None or roles.threshold or roles.top:
+        return fields
+    answers = table[name].dropna().unique()
+    classes = tuple(labels or fields.classes or ())
+    if classes and not (own_words(answers, name, classes, roles) or Target("classification", classes).match(answers)):
+        raise ModelError(
+            f"the model's field {quote(name)} holds {listing(in_order(map(str, answers)), 5)}, which look like its "
+            f"decisions, but the classes are {listing(classes, 5)}; give a function that returns the class for each, "
+            "or the --threshold at which its score is acted on"
+        )
+    return replace(fields, label=name)
+
+
+def _own_words(
+    array: Any, table: Any, fields: Fields | None, declared: list[str] | None, labels: Sequence[str], roles: Roles
+) -> dict[str, str]:
+    """Return the model's word for each label, going by its field of decisions, its classes or its plain answers."""
+    if fields and fields.label:
+        return own_words(np.unique(fields.labels(table)), fields.label, labels or fields.classes or (), roles)
+    if declared is not None:
+        return own_words(declared, None, labels, roles)
+    return own_words(np.unique(array), None, labels, roles) if array.dtype.kind == "U" else {}
+
+
+def _pairing_note(words: Mapping[str, str], fields: Fields | None, roles: Roles) -> str:
+    label, word = next(iter(words.items()))
+    where = f" in {quote(fields.label)}" if fields and fields.label else ""
+    return f"Its answer {quote(word)}{where} stands for {quote(label)} in {quote(roles.label or 'its scores')}."
+
+
+def _target(
     declared: list[str] | None,
     labels: Sequence[str],
+    array: Any,
+    output: Output,
     roles: Roles,
-) -> Model:
+    words: Mapping[str, str],
+) -> Target:
+    if words and declared is None:
+        declared = list(labels)
+    target = classify(_name_classes(declared, labels, array, output, roles), roles)
+    return replace(target, own_words=tuple(words.get(name, name) for name in target.classes)) if words else target
+
+
+def _with_one_score(adapter: Adapter, codec: Codec, fields: Fields, table: Any, target: Target) -> Model:
     """Return the model whose every prediction is a label with one score."""
-    target = classify(_name_classes(declared, labels, fields.labels(table), "label", roles), roles)
     fields = settle_score(fields, table, target)
     if not fields.scores:
         note = "Only its labels were audited: the score beside them was not shown to be one class's probability."
         return Model(replace(adapter, notes=[*adapter.notes, note]), codec, target, "label", fields=fields)
-    lone = int(read_labels(np.array(fields.classes), target)[0]) if fields.classes else 1
+    lone = _class_of_score(fields, target) if fields.classes else 1
     return Model(adapter, codec, target, "probability", lone, fields=fields)
+
+
+def _class_of_score(fields: Fields, target: Target) -> int:
+    return int(read_labels(np.array(fields.classes), replace(target, own_words=()))[0])
 
 
 def _name_classes(

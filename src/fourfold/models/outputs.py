@@ -14,6 +14,9 @@ from fourfold.stats.arrays import Floats, Ints, Items
 
 _SHAPE = "it must return a label or a score for each row, or a score for each row and class"
 SEVERAL_OUTCOMES = "the model predicts several outcomes at once; give a function that returns one"
+_LINEAR_SHARE = 0.7
+"""Scores of which this share lie between 0 and 1, and the rest nearby, may be a linear probability model's."""
+_CLIP_OR_LOGIT = "if they stand for probabilities, clip them to 0 and 1; if they are logits, add --model-output logit"
 _ROUNDING = 0.02
 """How far from 1 the sum of a row's probabilities may be."""
 
@@ -124,6 +127,9 @@ def detect(array: Any, classes: Sequence[str]) -> Output:
         not classes or Target("classification", tuple(classes)).match(np.unique(array))
     ):
         return "label"
+    inside = ((array >= 0) & (array <= 1)).mean()
+    if len(classes) <= 2 and inside >= _LINEAR_SHARE and array.min() > -1 and array.max() < 2:
+        raise ModelError(f"the model's scores run from {array.min():.3g} to {array.max():.3g}; {_CLIP_OR_LOGIT}")
     if len(classes) <= 2 and array.min() >= 0:
         raise ModelError(
             f"the model's scores run from {array.min():g} to {array.max():g}, so they are no probabilities; "
@@ -138,7 +144,8 @@ def read_labels(array: Any, target: Target) -> Ints:
             raise ModelError(SEVERAL_OUTCOMES)
         raise ModelError(f"the model returned {array.shape[1]} scores a row, not a label; leave out --model-output")
     values, places = np.unique(array, return_inverse=True)
-    matched = target.match(values)
+    matched = Target("classification", target.own_words).match(values) if target.own_words else None
+    matched = matched or target.match(values)
     if matched is None or any(key(value) is None for value in values):
         raise ModelError(
             f"the model answered {listing(target.strangers(values) or [''], 5)}, but the classes are "
@@ -159,7 +166,7 @@ def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: 
     if output == "probability" and not (scores.min() >= -1e-6 and scores.max() <= 1 + 1e-6):
         raise ModelError(
             f"the model returned scores from {scores.min():g} to {scores.max():g} where probabilities belong; "
-            "if they are logits, add --model-output logit"
+            f"{_CLIP_OR_LOGIT}"
         )
     if output == "probability" and scores.ndim == 2 and not (one_label or add_up_to_one(scores)):
         raise ModelError(

@@ -1,5 +1,6 @@
 """The premise that the model decides something. A constant is perfectly fair, robust and easy to explain."""
 
+import shlex
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from fourfold.data.auc import ScoredRows
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN
 from fourfold.errors import quote
+from fourfold.models.model import Model
 from fourfold.record.basis import Undefined, value_of
 from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Ints
@@ -65,7 +67,7 @@ def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
     if doubt.reversed:
         question = "Do the decisions and the true outcomes use the same value for the same thing?"
         setting = "classes" if subject.bench else "positive"
-        answer = "If they do not, give the model's order with --classes, or recode the column of decisions."
+        answer = f"If they do not, {_how_to_reverse(subject)}."
     elif subject.has_scores and len(subject.data.target.classes) == 2:
         auc = _useful_auc(subject.data)
         if auc is not None or subject.data.roles.label is None:
@@ -83,6 +85,22 @@ def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
         scope=_VACUOUS,
         explains_failure=doubt.reversed,
     )
+
+
+def _how_to_reverse(subject: Subject) -> str:
+    if subject.bench is None:
+        return "recode the column of decisions"
+    model = subject.bench.model
+    if model.adapter.decide is not None:
+        return "recode the column of true outcomes as the model learnt it"
+    if model.output == "label" or (model.fields is not None and (model.fields.label or model.fields.classes)):
+        return "give a function that returns the model's decisions as the true outcomes are written"
+    return f"give the order of the model's classes with --classes {shlex.quote(','.join(_reversed_classes(model)))}"
+
+
+def _reversed_classes(model: Model) -> tuple[str, ...]:
+    """Return the order that swaps the reading. With --classes, a single score is about the second class."""
+    return model.target.classes[::-1] if model.lone else model.target.classes
 
 
 def _useful_auc(data: Dataset) -> float | None:

@@ -191,12 +191,10 @@ class _Table:
         return settings
 
     def name_groups(self, settings: Mapping[str, Any]) -> None:
-        """Spell out the numbered groups, unless a model of the table may take their numbers."""
-        if self.held is None or (settings.get("model") is not None and settings.get("text") is None):
-            return
-        for column in set(settings.get("protected") or ()) & self.held.class_names.keys():
-            named = self.held.frame[column].map(dict(enumerate(self.held.class_names[column])))
-            self.held = replace(self.held, frame=self.held.frame.assign(**{column: named}))
+        """Have the numbered groups spelled out."""
+        if self.held is not None and self.held.class_names:
+            named = set(settings.get("protected") or ()) & self.held.class_names.keys()
+            self.held = replace(self.held, named=sorted(named))
 
 
 def _training_table(train: Any, audited: _Table, settings: Mapping[str, Any], names: list[str] | None) -> Any:

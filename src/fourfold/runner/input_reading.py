@@ -1,8 +1,9 @@
 """The premise that a model gets its inputs as it was trained on them.
 
 Most models were trained on `pandas.read_csv` of a file, which keeps padding and "?" and reads 02134 as 2134, where
-fourfold's reader does not. Where the two readings differ, the model itself is asked: to a value that it never saw it
-gives the answer that it gives to nonsense, or it raises.
+fourfold's reader does not. Likewise a model may have learnt a Stata or SPSS file's codes, and not their labels.
+Where the two readings differ, the model itself is asked: to a value that it never saw it gives the answer that it
+gives to nonsense, or it raises.
 """
 
 import re
@@ -19,6 +20,7 @@ import numpy as np
 
 from fourfold.data.files.separator import SPELLINGS
 from fourfold.data.source import Source
+from fourfold.data.sources.labelled import LabelledSource
 from fourfold.errors import listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.named_outputs import as_table
@@ -56,6 +58,9 @@ def read_as_pandas(given: object, source: Source, rows: Ints, frame: Any, column
     """
     import pandas as pd
 
+    if isinstance(source, LabelledSource):
+        codes = {name: source.take_codes(rows, own) for name, own in zip(frame.columns, columns, strict=True)}
+        return {name: column for name, column in codes.items() if column is not None}
     if not isinstance(given, str | PathLike) or source.reading.how.get("format") not in _UNTYPED_FORMATS:
         return {}
     whole = _read_csv(Path(given).expanduser(), source, columns)
@@ -246,8 +251,8 @@ def input_premises(adapter: Adapter, choice: Choice, misspelled: Sequence[str]) 
         answer = "If not, write them as they were for training. If it does, name the columns with --categorical."
     elif choice.undecided:
         sentence = (
-            f"pandas reads {listing(choice.undecided)} otherwise than fourfold does, as it would a code with leading "
-            "zeros or a padded word, and the model's answers depend on which."
+            f"{listing(choice.undecided)} can be read in two ways, as a code with leading zeros, a padded word or a "
+            "code with a value label can, and the model's answers depend on which."
         )
         question = "How were these columns read when the model was trained?"
         answer = "Read the file as for training, and give that frame to the library, or save it as Parquet."

@@ -17,13 +17,13 @@ from fourfold.data.roles import Roles, resolve
 from fourfold.data.source import PolarsSource, Source, open_source
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target, check_labels, is_continuous
-from fourfold.data.values import in_order, key, recode, spellings
+from fourfold.data.values import in_order, key, recode, spellings, yes_or_no
 from fourfold.errors import InputError, ModelError, listing, quote
 from fourfold.modalities.base import Modality
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.engine import MOST_CELLS, Engine
-from fourfold.models.load import load_trainer, name_classes
+from fourfold.models.load import clipped_to_probability, load_trainer, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.policy.load import load_policy
@@ -140,10 +140,12 @@ def with_model(
             f"The model's own answers were audited, not column {quote(past)}; leave out --model to audit that."
         )
 
+    if settings.model_output is None and _is_linear_probability(adapter, source, roles):
+        adapter = clipped_to_probability(adapter)
     output = settings.model_output or adapter.output
     amounts = output == "value" or (output is None and roles.label and is_continuous(source.head(roles.label)))
     if amounts and roles.task == "classification" and output == "value":
-        raise InputError("the model predicts amounts, not classes; leave out --task, or set --model-output")
+        raise InputError("the model predicts amounts, not classes; leave out --task, or give a function that decides")
     tasked = replace(roles, task=roles.task or ("regression" if amounts else "classification"))
     labels = _labels(source, roles.label) if roles.label and tasked.task == "classification" else []
     adapter = replace(adapter, notes=[*adapter.notes, *inputs.notes])
@@ -175,6 +177,14 @@ def with_model(
     bench = Bench(model, inputs.modality, examples, members)
     premises += own_decisions(model, answers)
     return Prepared(Subject(data, bench, train), source, roles, notes, warnings, inputs.left_out, premises)
+
+
+def _is_linear_probability(adapter: Adapter, source: Source, roles: Roles) -> bool:
+    """Return whether a regressor of an outcome of 0 and 1 is to be audited for its decisions."""
+    wants_decisions = roles.task == "classification" or (roles.task is None and bool(roles.threshold or roles.top))
+    if adapter.output != "value" or not wants_decisions or roles.label is None:
+        return False
+    return {yes_or_no(value) for value in source.head(roles.label).drop_nulls().unique()} == {True, False}
 
 
 def _connect(adapter: Adapter, codec: Codec, x: Items, labels: list[str], roles: Roles, output: Output | None) -> Model:

@@ -5,6 +5,7 @@ from typing import Any
 
 from fourfold.data.source import Source
 from fourfold.data.sources.labelled import LabelledSource
+from fourfold.data.unknown_groups import means_undisclosed
 from fourfold.data.values import key, text
 from fourfold.models.adapter import Adapter
 from fourfold.runner.settings import Settings
@@ -22,7 +23,7 @@ def with_codes_for_numbers(source: Source, settings: Settings) -> Source:
 def with_codes_for_model(source: LabelledSource, settings: Settings, adapter: Adapter) -> tuple[Source, dict[str, str]]:
     """Return the table with codes wherever the model learnt those, and the names of any classes that are codes.
 
-    A function shows nothing of what it learnt, and gets the labels, as pandas would read them.
+    A function shows nothing of what it learnt. It starts with the labels, and is then tried on the codes too.
     """
     is_opaque = adapter.remote or adapter.kind in ("Python function", "Python object")
     inputs = [
@@ -35,9 +36,13 @@ def with_codes_for_model(source: LabelledSource, settings: Settings, adapter: Ad
     classes = settings.classes or adapter.classes
     if adapter.output == "value":
         return source.with_codes(outcomes, inputs), {}
-    if not classes or _knows(classes, labels.values()):
+    if classes and _knows(classes, labels.values()):
         return source.with_codes((), inputs), {}
-    names = {str(text(code)): label for code, label in labels.items() if _knows(classes, [code])}
+    names = {
+        str(text(code)): label
+        for code, label in labels.items()
+        if (_knows(classes, [code]) if classes else outcomes[0] in source.named and not means_undisclosed(label))
+    }
     return source.with_codes(outcomes, inputs), names
 
 

@@ -137,9 +137,9 @@ RECORDS = [{"a": 1, "b": "x", "c": [1]}, {"a": None, "b": "007", "c": [2]}]
         json.dumps({"count": 2, "data": RECORDS}, indent=2),
         gzip.compress(json.dumps(RECORDS).encode()),
         zipped({"rows.json": json.dumps(RECORDS)}),
-        *(pd.DataFrame(RECORDS).to_json(orient=orient) for orient in ("records", "columns", "index")),
+        *(pd.DataFrame(RECORDS).to_json(orient=orient) for orient in ("records", "columns", "index", "split")),
     ],
-    ids=["array", "indented", "wrapped", "gzip", "zip", "records", "columns", "index"],
+    ids=["array", "indented", "wrapped", "gzip", "zip", "records", "columns", "index", "split"],
 )
 def test_a_json_document(cells, content):
     assert cells(content, "rows.json") == {"a": [1, None], "b": ["x", "007"], "c": ["[1]", "[2]"]}

@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow.parquet
 import pyreadstat
 import pytest
-from planted import decisions, groups, one, people, values
+from planted import decisions, groups, one, people, premise, values
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -97,6 +97,36 @@ def test_a_model_gets_the_codes_or_the_labels_that_it_learnt(labelled, learnt):
     audit = groups(labelled, model=model, **{"positive": "Paid"} if learnt == "labels" else {})
     approved = pd.Series(model.predict(inputs)).isin([1, "Paid"])
     assert one(audit, "selection_rate", {"sex": "female"})["value"] == pytest.approx(approved[CODES["sex"] == 2].mean())
+
+
+def by_codes(frame):
+    return (frame["income"] > 45 + 10 * (frame["sex"] == 2)).astype(int)
+
+
+FUNCTIONS = {
+    "codes": by_codes,
+    "codes, by the other one": lambda frame: by_codes(frame.assign(sex=1 + (frame["sex"] != 1))),
+    "codes in arithmetic": lambda frame: (frame["income"] > 35 + 10 * frame["sex"]).astype(int),
+    "labels": lambda frame: by_codes(frame.assign(sex=1 + (frame["sex"] == "female"))),
+    "answers with labels": lambda frame: by_codes(frame).map(LABELS["repaid"]),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_gets_the_codes_or_the_labels_that_it_was_written_for(labelled, name):
+    audit = groups(labelled, model=FUNCTIONS[name], positive="Paid")
+    expected = by_codes(CODES)[CODES["sex"] == 2].mean()
+    assert one(audit, "selection_rate", {"sex": "female"})["value"] == pytest.approx(expected)
+    assert premise(audit, "input_spelling")["status"] == "tested"
+
+
+@pytest.mark.parametrize("answer", [lambda code: code, lambda code: code * 1.0, {1: "yes", 2: "no"}.get])
+def test_an_outcome_coded_1_and_2_is_answered_in_codes_or_in_labels(tmp_path, answer):
+    rows = CODES.assign(repaid=2 - CODES["repaid"])
+    pyreadstat.write_sav(rows, tmp_path / "rows.sav", variable_value_labels={"repaid": {1: "yes", 2: "no"}})
+    audit = groups(tmp_path / "rows.sav", model=lambda frame: [answer(2 - yes) for yes in by_codes(frame)])
+    expected = by_codes(CODES)[CODES["sex"] == 2].mean()
+    assert one(audit, "selection_rate", {"sex": "2"})["value"] == pytest.approx(expected)
 
 
 def test_mitigate_hands_a_model_the_codes_that_it_learnt(tmp_path):

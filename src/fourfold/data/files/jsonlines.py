@@ -87,6 +87,8 @@ def _rows_of(document: Any) -> list[Any] | None:
     """Return the rows of an array, of an object that wraps one, or of an object of columns as pandas writes it."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None
+    if document.keys() - {"index"} == {"columns", "data"} and _is_matrix(document["data"], document["columns"]):
+        return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
     parts = list(document.values())
     arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
     if arrays:
@@ -96,6 +98,13 @@ def _rows_of(document: Any) -> list[Any] | None:
     if all(name.isdigit() for name in document):
         return parts
     return [{name: column[row] for name, column in document.items()} for row in parts[0]]
+
+
+def _is_matrix(rows: Any, names: Any) -> bool:
+    """Return whether these are the rows and the distinct names of pandas' orient="split"."""
+    if not isinstance(rows, list) or not isinstance(names, list):
+        return False
+    return all(isinstance(row, list) and len(row) == len(set(map(str, names))) == len(names) for row in rows)
 
 
 def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:

@@ -34,17 +34,19 @@ def _joined(table: "HeldTable") -> Any:
 
     own = table.frame.reset_index(drop=True)
     flat = own.set_axis(own.columns.to_flat_index(), axis=1)
+    flat = flat.assign(**{name: flat[name].map(dict(enumerate(table.class_names[name]))) for name in table.named})
     return pd.concat([flat, *(values.rename(name) for name, values in table.beside.items())], axis=1)
 
 
 class _PandasWithBeside(PandasSource):
-    """Hands a model the frame's own columns under their own labels, which joining others to them can change."""
+    """Hands a model the frame's own columns as they were, before others were joined or groups were named."""
 
     def __init__(self, whole: Any, own: Any, reading: Reading) -> None:
         super().__init__(whole, reading)
-        self._labels = own.columns
+        self._own = own
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        frame = super().take_native(rows, columns)
         places = [self._places[name] for name in columns]
-        return frame.set_axis(self._labels[places], axis=1) if max(places) < len(self._labels) else frame
+        if max(places) < self._own.shape[1]:
+            return self._own.iloc[rows, places].reset_index(drop=True)
+        return super().take_native(rows, columns)

@@ -61,6 +61,12 @@ class LabelledSource(PolarsSource):
         """Return the same table with further columns as codes, for the audit or only for the model."""
         return LabelledSource(*self._parts, {*self._as_numbers, *as_numbers}, {*self._model_codes, *model_codes})
 
+    def take_codes(self, rows: Ints, column: str) -> Any:
+        """Return the codes of a column whose labels a model is handed, as a pandas series, and otherwise None."""
+        if column not in self.named or column in self._model_codes:
+            return None
+        return self._parts[0][column].gather(rows).to_pandas()
+
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
         return self._written.take_native(rows, columns)
 

@@ -181,6 +181,7 @@ class Workshop:
             "output": output,
             "lone": model.lone,
             "fields": model.fields and asdict(model.fields),
+            "own_words": [] if adapter.classes else list(model.target.own_words),
         }
 
     def cut(self, fitted: Any, thresholds: list[float], groups: dict[str, Any] | None) -> GroupThresholds:

@@ -17,7 +17,7 @@ from fourfold.errors import InputError, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.engine import MOST_CELLS, Engine
-from fourfold.models.load import load_model, name_classes
+from fourfold.models.load import clipped_to_probability, load_model, name_classes
 from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Answers
 from fourfold.record.audit import ModelRecord, Record
@@ -38,6 +38,8 @@ def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs
         model = Model(adapter, codec, Target("regression"), "text")
         return model, Engine(model).ask(x)
     outcome, adapter = record.outcome, name_classes(adapter, settings.classes)
+    if adapter.output == "value" and audited.output == "probability" and audited.kind == adapter.kind:
+        adapter = clipped_to_probability(adapter)
     output = settings.model_output or adapter.output
     if output and (output == "value") != (outcome.task == "regression"):
         kinds = ("amounts", "classes") if output == "value" else ("classes", "amounts")
@@ -45,6 +47,7 @@ def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs
             f"the model predicts {kinds[0]}, and the audited one {kinds[1]}; give a model of the same task"
         )
     roles = Roles(label=outcome.label or "label", task=outcome.task, positive=outcome.positive)
+    roles = replace(roles, class_names=outcome.class_names)
     probe = x[: min(_PROBE, max(MOST_CELLS // codec.width, 2))]
     model = connect(adapter, codec, probe, outcome.classes, roles, output, x[: max(MOST_CELLS // codec.width, 2)])
     if audited.threshold is not None and model.output != "label" and len(model.target.classes) == 2:
