@@ -211,6 +211,7 @@ def _setting(value):
 def _rule(rule):
     only = [
         *rule.modalities,
+        rule.positive and f"a positive class that is {' or '.join(rule.positive)}",
         *(f"{key} = {written(value)}" for key, value in rule.where.items()),
         *(f"{key} nearest {written(value)}" for key, value in rule.nearest.items()),
         {True: "overall", False: "groups"}.get(rule.overall),

@@ -114,3 +114,39 @@ def test_who_is_worse_off_is_said_to_rest_on_an_assumed_reading(cli):
     decided(a=(2000, 0.2), b=(1000, 0.8)).rename(columns={"hired": "y"}).to_csv("rows.csv", index=False)
     ran = cli("audit", "rows.csv", "--decision", "y", "--protected", "group")
     assert ran.status == 0 and "On that reading" in " ".join(ran.out.split())
+
+
+def with_errors(wrongly_bad, wrongly_good):
+    """Group a has these shares of errors, and group b a tenth of each. 1 is the bad outcome."""
+    parts = []
+    for group, (to_bad, to_good) in {"a": (wrongly_bad, wrongly_good), "b": (0.1, 0.1)}.items():
+        size = 8000 if group == "a" else 9000
+        place = np.arange(size) / size
+        parts.append(pd.DataFrame({"group": group, "truth": 0, "decided": (place < to_bad) * 1}))
+        parts.append(pd.DataFrame({"group": group, "truth": 1, "decided": (place >= to_good) * 1}))
+    return pd.concat(parts)
+
+
+@pytest.mark.parametrize(
+    ("policy", "bad", "good", "errors", "verdict"),
+    [
+        ("punitive", "rearrested", "cleared", (0.18, 0.1), "fail"),
+        ("punitive", "rearrested", "cleared", (0.1, 0.18), "pass"),
+        ("assistive", "denied", "eligible", (0.18, 0.1), "fail"),
+        ("assistive", "denied", "eligible", (0.1, 0.18), "pass"),
+        ("clinical", "died", "survived", (0.1, 0.18), "fail"),
+    ],
+)
+def test_a_policy_gates_the_error_that_harms_whichever_class_is_positive(policy, bad, good, errors, verdict):
+    rows = with_errors(*errors)
+    turned = rows.assign(truth=1 - rows["truth"], decided=1 - rows["decided"])
+    for table, label in ((rows, bad), (turned, good)):
+        found = audit(table.rename(columns={"truth": label}), label=label, decision="decided", policy=policy)
+        assert found.verdict == verdict
+        assert ("“group = a” is worse off" in found.summary) == (verdict == "fail")
+
+
+def test_a_gap_in_amounts_is_stated_in_their_own_units():
+    rows = pd.DataFrame({"group": ["f", "m", "m"] * 200, "wage": [500, 900, 1000, 600, 800, 900] * 100})
+    summary = audit(rows, decision="wage", task="regression").summary
+    assert "The mean of “wage” is 550 for the group “group = f”, against 900 for the group “group = m”" in summary

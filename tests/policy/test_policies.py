@@ -27,11 +27,11 @@ def fair():
     return audit
 
 
-def counted(**cells):
+def counted(options=None, **cells):
     """From each group's true positives, false negatives, false positives and true negatives."""
     kinds = [(1, 1), (1, 0), (0, 1), (0, 0)]
     rows = [(name, *kind) for name, own in cells.items() for kind, n in zip(kinds, own, strict=True) for _ in range(n)]
-    return groups(pd.DataFrame(rows, columns=["sex", "repaid", "approved"]))
+    return groups(pd.DataFrame(rows, columns=["sex", "repaid", "approved"]), **options or {})
 
 
 @pytest.mark.parametrize("name", PRESETS)
@@ -109,7 +109,8 @@ def test_an_optional_gate_or_one_for_other_data_does_not(fair, written):
 
 
 def test_hiring_compares_with_the_best_off_group_and_not_the_largest():
-    audit = counted(large=(5000, 0, 0, 5000), high=(3000, 0, 0, 2000), low=(2150, 0, 0, 2850))
+    cells = {"large": (5000, 0, 0, 5000), "high": (3000, 0, 0, 2000), "low": (2150, 0, 0, 2850)}
+    audit = counted({"reference": {"sex": "large"}}, **cells)
     hiring = audit.judge("hiring")
     assert (audit.verdict, hiring.verdict) == ("pass", "fail")
     assert one(hiring, "four_fifths_ratio", {"sex": "low"})["value"] == pytest.approx(0.43 / 0.6)
@@ -120,8 +121,8 @@ def test_hiring_compares_with_the_best_off_group_and_not_the_largest():
     [
         ((9000, 1000, 1000, 9000), set()),
         ((4500, 500, 2000, 18000), {"default", "hiring", "lending"}),  # Another base rate, and the same errors.
-        ((8300, 1700, 1000, 9000), {"assistive", "clinical"}),
-        ((9000, 1000, 1700, 8300), {"punitive"}),
+        ((8300, 1700, 1000, 9000), {"assistive", "clinical", "punitive"}),  # More who would repay are refused.
+        ((9000, 1000, 1700, 8300), {"clinical"}),  # More who would not are approved.
     ],
 )
 def test_each_preset_fails_the_harm_that_it_is_for(other, failing):

@@ -6,7 +6,9 @@ from dataclasses import replace
 from fourfold.data.polarity import GOOD, UNCLEAR, is_named_rank, polarity
 from fourfold.data.roles import Roles
 from fourfold.data.target import Target, read_favorable
+from fourfold.data.words import mentions, word_list
 from fourfold.errors import listing, quote
+from fourfold.record.policy import Meaning
 from fourfold.record.premise import Premise, Scope
 
 _FAIRNESS = [Scope(check="fairness.*")]
@@ -40,6 +42,16 @@ def score_polarity(roles: Roles) -> int:
     if roles.score is None or is_named_rank(roles.score):
         return UNCLEAR
     return -polarity(roles.score) if roles.score_order == "lower" else polarity(roles.score)
+
+
+def meaning_of_positive(target: Target, roles: Roles) -> Meaning:
+    """Return what the positive one of two classes means for the person, where that is more than an assumption."""
+    if len(target.classes) != 2 or target.positive is None or target.favored_by is None:
+        return "unknown"
+    if target.positive in target.favored:
+        return "good"
+    names = [target.name(target.positive), roles.label or "", roles.decision or "", roles.score or ""]
+    return "refusal" if any(mentions(name, word_list("outcomes", "refusals")) for name in names) else "bad"
 
 
 def favorable_premise(target: Target, column: str | None, remark: str = "", of_score: bool = False) -> Premise | None:

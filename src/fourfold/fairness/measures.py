@@ -133,7 +133,8 @@ METRICS = {name: metric for family in _FAMILIES for name, metric in family.items
         title="Standardized prediction gap",
         meaning="The gap in mean prediction, in standard deviations of all predictions.",
         unit="number",
-        sentence="The mean prediction for $group differs from that for $reference by $value standard deviations.",
+        sentence="The mean $amount is $mean for $group, against $reference_mean for $reference: a gap of $value "
+        "standard deviations.",
     ),
     "calibration_gap": Metric(
         title="Calibration gap",

@@ -57,6 +57,7 @@ def _in_force(measured: Measurements, policy: Policy) -> dict[int, Rule]:
         place: rule
         for place, rule in enumerate(policy.rules)
         if with_values.isdisjoint(rule.yields_to) and (not rule.modalities or measured.modality in rule.modalities)
+        if rule.applies_if(measured.outcome.positive_means)
     }
 
 

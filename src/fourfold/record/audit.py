@@ -8,7 +8,7 @@ from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
 from fourfold.record.pixels import PixelFormat
-from fourfold.record.policy import ModalityName, Pillar, Policy, RollUp, Standing
+from fourfold.record.policy import Meaning, ModalityName, Pillar, Policy, RollUp, Standing
 from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
 from fourfold.record.rows import Decisions, Frame
@@ -94,6 +94,8 @@ class Outcome(Stored):
     classes: list[str] = []
     class_names: dict[str, str] = {}
     positive: str | None = None
+    positive_means: Meaning = "unknown"
+    """For the person, as far as the user or the words show. It tells a policy which error does the harm."""
     favorable: str | None = None
     """The class that is good for the person, where there is just one."""
     favorable_classes: list[str] = []

@@ -9,7 +9,7 @@ from fourfold.record.audit import Outcome
 from fourfold.record.basis import Basis, Contrast, value_of
 from fourfold.record.finding import Finding, Group
 from fourfold.record.names import favorable_classes
-from fourfold.record.policy import Policy
+from fourfold.record.policy import Policy, Rule
 
 GROUPS_CHECK = "fairness.groups"
 
@@ -102,7 +102,7 @@ class Gaps:
 
     def is_gravest_error(self, finding: Finding) -> bool:
         """Return whether the finding is about missed cases, under a policy that holds those to be the harm."""
-        return self._misses_are_the_harm and measure_of(finding) in ("tpr", "fnr")
+        return self._misses_are_the_harm and measure_of(finding) in self._misses
 
     def share(self, group: Group) -> float:
         return self._shares.get(tuple(group.items()), 0.0)
@@ -135,7 +135,7 @@ class Gaps:
             return 0
         if measure in _ALWAYS:
             return _ALWAYS[measure]
-        if not favorable or (measure in ("tpr", "fnr", "npv", "for") and self._misses_are_the_harm):
+        if not favorable or (measure in (*self._misses, "npv", "for") and self._misses_are_the_harm):
             return _AS_ERRORS.get(measure, 0)
         if measure in _OF_FAVORABLE_DECISIONS:
             return 1
@@ -149,16 +149,25 @@ class Gaps:
         names = [self._outcome.class_names.get(value, value) for value in favorable]
         return int(any(re.search(rf"(“| = ){re.escape(name)}”", output) for name in names))
 
+    def _gate(self, metric: str) -> Rule | None:
+        """Return the rule that decides on this measure of group fairness, if it is a gate."""
+        for rule in self._policy.rules:
+            applies = rule.applies_if(self._outcome.positive_means) and not rule.only_scores
+            if applies and rule.names(GROUPS_CHECK, metric):
+                return rule if rule.gate else None
+        return None
+
     @cached_property
     def _misses_are_the_harm(self) -> bool:
         """Whether the policy gates missed cases and not selection, as for an illness: bad to have, worse to miss."""
+        misses = any(map(self._gate, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
+        return misses and not any(map(self._gate, ("selection_rate_ratio", "four_fifths_ratio")))
 
-        def gates(metric: str) -> bool:
-            rules = (rule for rule in self._policy.rules if rule.names(GROUPS_CHECK, metric) and not rule.only_scores)
-            return next((rule.gate for rule in rules), False)
-
-        misses = any(map(gates, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
-        return misses and not any(map(gates, ("selection_rate_ratio", "four_fifths_ratio")))
+    @cached_property
+    def _misses(self) -> tuple[str, ...]:
+        """The measures of missed cases. Where health is the positive class, a missed illness is a false positive."""
+        gate = self._gate("fpr_difference")
+        return ("tpr", "fnr", "fpr", "tnr") if gate and gate.positive == ["good"] else ("tpr", "fnr")
 
     @cached_property
     def _shares(self) -> dict[_Key, float]:

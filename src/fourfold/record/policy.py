@@ -15,6 +15,10 @@ MODALITIES: tuple[ModalityName, ...] = get_args(ModalityName)
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
+Meaning = Literal["good", "bad", "refusal", "unknown"]
+"""What a class means for the person. A refusal, such as "denied", is a bad outcome that withholds something."""
+
+
 class Rule(Stored):
     """What to make of some findings. The first rule that matches a finding decides."""
 
@@ -23,6 +27,8 @@ class Rule(Stored):
     """Names, in which * matches anything."""
     modalities: list[ModalityName] = []
     """Only in audits of these; by default, in all."""
+    positive: list[Meaning] = []
+    """Only in audits whose positive class means one of these; by default, in all."""
     where: dict[str, Scalar] = {}
     """Only findings with these params."""
     nearest: dict[str, float] = {}
@@ -69,6 +75,10 @@ class Rule(Stored):
     def yields_to(self) -> list[str]:
         """The checks that `unless` names."""
         return [self.unless] if isinstance(self.unless, str) else self.unless or []
+
+    def applies_if(self, positive: Meaning) -> bool:
+        """Return whether the rule is for audits whose positive class has this meaning."""
+        return not self.positive or positive in self.positive
 
     def names(self, check: str, metric: str) -> bool:
         return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)

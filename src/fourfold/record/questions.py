@@ -5,12 +5,21 @@ from collections.abc import Sequence
 from fourfold.record.audit import Record
 from fourfold.record.premise import Premise, Status
 
-STATUS_NAMES: dict[Status, str] = {
+_STATUS_NAMES: dict[Status, str] = {
     "open": "Open",
     "given": "Given",
     "tested": "Tested",
     "immaterial": "Makes no difference",
 }
+
+
+def status_name(premise: Premise) -> str:
+    """Return the status in plain words. An assumed reading can still matter to whether a pass is shown."""
+    return "Assumed" if _is_assumed(premise) else _STATUS_NAMES[premise.status]
+
+
+def _is_assumed(premise: Premise) -> bool:
+    return premise.status == "immaterial" and premise.settled_by == "no_failure"
 
 
 def leading(premises: Sequence[Premise]) -> list[Premise]:
@@ -32,9 +41,8 @@ def how_to_answer(premise: Premise) -> str:
 def describe(premise: Premise, *, flags: bool) -> str:
     """Return the premise's sentence and, while it is open, its question and perhaps the option that answers it."""
     if premise.status != "open":
-        # The verdict is the same under the other reading, but who is worse off need not be.
-        is_assumed = premise.status == "immaterial" and premise.settled_by == "no_failure"
-        return f"{premise.sentence} {how_to_answer(premise)}" if is_assumed and flags else premise.sentence
+        # The other reading does not reverse the verdict, but it may change who is worse off.
+        return f"{premise.sentence} {how_to_answer(premise)}" if _is_assumed(premise) and flags else premise.sentence
     parts = [premise.sentence, premise.question, how_to_answer(premise) if flags else None]
     return " ".join(filter(None, parts))
 

@@ -6,7 +6,7 @@ from fourfold.record import numbers
 from fourfold.record.audit import Measurements
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Contrast, Share, value_of
-from fourfold.record.finding import Finding, Metric, group_name
+from fourfold.record.finding import Finding, Group, Metric, group_name
 from fourfold.record.gaps import Gap, Gaps, Side, measure_of
 from fourfold.record.names import capital, class_name, counted, favorable_classes, people, quoted_classes
 from fourfold.record.policy import Policy
@@ -196,6 +196,8 @@ class Sentences:
             if side.basis is not None and (level := value_of(side.basis)) is not None:
                 words[f"{prefix}rate"] = numbers.number(level, unit) if unit == "number" else numbers.rate(level)
                 words[f"{prefix}count"] = counted(side.basis, self._measured.outcome)
+        if "$mean" in template:
+            words |= self._means(own.group, other.group)
         try:
             text = Template(template).substitute(words)
         except (KeyError, ValueError):
@@ -204,6 +206,18 @@ class Sentences:
             text = f"for {group_name(finding.group)}: {_lower(text)}"
         cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
         return text + (f" At {self.params(finding.check, cut)}." if cut else "")
+
+    def _means(self, group: Group, reference: Group) -> dict[str, str]:
+        """Return the placeholders for two groups' mean amounts in their own units, and for what the amount is."""
+        outcome = self._measured.outcome
+        column = outcome.decision or outcome.score
+        words = {"amount": f"of “{column}”" if column else "prediction"}
+        for finding in self._measured.findings:
+            if finding.metric == "mean_prediction" and finding.value is not None:
+                for name, own in (("mean", group), ("reference_mean", reference)):
+                    if finding.group == own:
+                        words[name] = numbers.number(finding.value, "number")
+        return words
 
 
 def _differs(finding: Finding) -> bool:

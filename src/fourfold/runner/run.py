@@ -13,6 +13,7 @@ from fourfold.check import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
+from fourfold.data.favorable import meaning_of_positive
 from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.model import Model
 from fourfold.performance.decides import decides
@@ -212,6 +213,7 @@ def _outcome(prepared: Prepared) -> Outcome:
         classes=list(target.classes),
         class_names=dict(target.names),
         positive=None if target.positive is None else target.classes[target.positive],
+        positive_means=meaning_of_positive(target, roles),
         favorable=None if target.favorable is None else target.classes[target.favorable],
         favorable_classes=[target.classes[index] for index in target.favored],
     )

@@ -218,7 +218,7 @@ CHECK = Check(
             unit="number",
             units={"difference": "points", "ratio": "ratio"},
             sentence="Among people with $context, the rate of $output is $rate for $group ($count), "
-            "against $reference_rate for $reference ($reference_count).",
+            "against $reference_rate for $reference ($reference_count), counting only the rows that tested it.",
         ),
         "overall_association": Metric(
             title="Gap for everyone",

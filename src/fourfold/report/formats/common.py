@@ -138,7 +138,7 @@ def provenance(record: Record) -> Section:
     if notes:
         blocks.append(Items(notes))
     if record.premises:
-        listed = [f"{questions.STATUS_NAMES[premise.status]}: {premise.sentence}" for premise in record.premises]
+        listed = [f"{questions.status_name(premise)}: {premise.sentence}" for premise in record.premises]
         blocks.append(Items(listed, "What the verdict rests on"))
     return Section("What was audited", blocks)
 
