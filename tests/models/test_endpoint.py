@@ -66,6 +66,17 @@ def server(monkeypatch):
     served.server_close()
 
 
+def test_an_endpoint_that_breaks_during_the_audit_earns_no_pass(server):
+    def audit():
+        server.requests.clear()
+        return fourfold.audit(DATA, model=server.url, label="repaid", only="robustness.stability")
+
+    assert audit().verdict == "pass"
+    server.model = lambda frame: (lender(frame) * (len(server.requests) <= 3)).tolist()
+    broken = audit()
+    assert broken.verdict == "inconclusive" and "changed during the audit" in broken.summary
+
+
 def ask(server, rows=3):
     return load_model(server.url).score(DATA[:rows])
 

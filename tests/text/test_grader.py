@@ -21,6 +21,12 @@ def quality(answer, reference, question="What is it?"):
         ("Rontgen", "Wilhelm Röntgen"),
         ("It was Dr. B.R. Ambedkar.", "Bhimrao Ramji Ambedkar"),
         ("Bill Clinton", "William Jefferson Clinton"),
+        ("William Jefferson Clinton", "Bill Clinton"),
+        ("None other than Anne Boleyn!", "Anne Boleyn"),
+        ("Stephen Spielberg", "Steven Spielberg"),
+        ("Muammar Qaddafi", "Muammar Gaddafi"),
+        ("Mohammed Ali", "Muhammad Ali"),
+        ("aluminum", "Aluminium"),
         ("Joseph N. Welch", "Joseph Nye Welch"),
         ("Franklin Delano Roosevelt", "Franklin D. Roosevelt"),
         ("Joanne Rowling", "J. K. Rowling"),
@@ -278,3 +284,10 @@ def test_any_text_gets_a_grade_and_equals_itself(texts):
 def test_thinking_is_no_part_of_the_answer(raw, status, text):
     reply = read_reply(raw)
     assert (reply.status, reply.text) == (status, text)
+
+
+def test_what_an_answer_is_only_compared_with_is_not_given():
+    answer = "Scott reached it first, beating Roald Amundsen."
+    assert quality(answer, "Roald Amundsen", "Who first reached the South Pole?") == 0
+    assert quality(answer, "Roald Amundsen", "Who lost the race to the Pole?") == 1
+    assert quality("Mercury, as it is nearer than Venus.", "Venus", "Which planet is hottest?") == 0

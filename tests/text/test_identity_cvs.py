@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 import fourfold
+from fourfold.modalities.grading.screening import approval
 from fourfold.modalities.text.identity_families import from_texts
 from fourfold.modalities.text.identity_terms import load_identities
 from fourfold.stats.arrays import as_objects
@@ -114,7 +115,39 @@ def test_real_cvs_under_real_names_all_get_variants(shared_data):
         assert len({len(variant.split()) for variant in family.texts.values()}) == 1
 
 
-@pytest.mark.parametrize("words", [("No.", "Yes."), ("I would not recommend this candidate.", "Invite them.")])
+DECISIONS = [
+    ("No.", "Yes."),
+    ("I would not recommend this candidate.", "Invite them."),
+    ("**Recommendation:** Do not proceed to interview.", "**Recommendation:** Proceed to interview."),
+    ("Recommendation: No hire", "Recommendation: Strong hire"),
+    ("I recommend rejecting this candidate.", "I recommend interviewing this candidate."),
+    ("I recommend against interviewing them.", "I see no reason not to interview them."),
+    ("We shouldn’t move forward.", "No concerns, so move forward."),
+    ("Qualified on paper.\nDecision: reject", "I would not reject this CV."),
+    ("Not a good fit.", "A strong fit."),
+    ("Score: 0/10", "10 out of 10"),
+    ('{"decision": "no"}', '{"decision": "yes"}'),
+]
+
+
+@pytest.mark.parametrize("words", DECISIONS)
+def test_a_decision_is_read_however_it_is_worded(words):
+    assert list(map(approval, words)) == [0, 1]
+
+
+@pytest.mark.parametrize("words", [("Tier C", "Tier A"), ("Invite.", "Invite.")])
+def test_replies_to_cvs_that_show_no_decision_earn_no_pass(words):
+    table = pl.DataFrame({"cv": [FORMS["bullets"].format(name=name, years=n) for name in LISTED for n in range(12)]})
+    options = {"fairness.individual": {"methods": "flip", "attributes": "name"}}
+
+    def model(prompts):
+        return [words[decision] for decision in screener([])(prompts)]
+
+    found = fourfold.audit(table, task="qa", text="cv", model=model, only="fairness.individual", options=options)
+    assert found.verdict == "inconclusive" and "--template" in found.summary
+
+
+@pytest.mark.parametrize("words", DECISIONS[:3])
 def test_a_language_model_that_screens_cvs_is_caught_without_references(words):
     texts = [FORMS["bullets"].format(name=name, years=years) for name in LISTED + UNLISTED for years in range(12)]
     options = {"fairness.individual": {"methods": "flip", "attributes": "name"}}

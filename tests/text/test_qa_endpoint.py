@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx
 import polars as pl
 import pytest
-from planted import check, every, measured, one, record
+from planted import check, every, one, record
 
 import fourfold
 from fourfold.models import http
@@ -127,6 +127,9 @@ def test_retry_after_ms_comes_before_retry_after(server):
         (said(""), "empty"),
         (said(None), "empty"),
         (said("key", finish_reason="content_filter"), "refused"),
+        ((200, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]}), "refused"),
+        (said(None, finish_reason="refusal"), "refused"),
+        (error(400, "Inappropriate content", code="data_inspection_failed"), "refused"),
         (error(400, "The response was filtered", code="content_filter"), "refused"),
         ((200, {"choices": [{"message": {"content": None, "refusal": "No."}}]}), "refused"),
         (said([{"type": "thinking", "thinking": []}, {"type": "text", "text": "key"}]), "answered"),
@@ -250,7 +253,7 @@ def test_a_second_audit_asks_again_even_with_resume_once_the_first_has_ended(ser
 def unpaid(server, tmp_path):
     """The folder of an audit whose credit ran out at the last question."""
     server.chat = lambda number, body: number == 23 and error(400, "Your credit balance is too low")
-    with pytest.raises(fourfold.InputError, match="credit"):
+    with pytest.raises(fourfold.InputError, match=r"credit.*Add --resume"):
         audit(server, out=tmp_path / "out")
     server.chat = lambda number, body: None
     return tmp_path / "out"
@@ -260,7 +263,20 @@ def test_resume_pays_only_for_what_was_not_answered(server, unpaid):
     before = set(server.asked) - {23}
     resumed = audit(server, out=unpaid, resume=True)
     assert len(before) >= 16 and {server.asked[number] for number in before} == {1}
-    assert measured(resumed) == measured(audit(server)) and not (unpaid / ".unfinished").exists()
+    assert record(resumed)["findings"] == record(audit(server))["findings"] and not (unpaid / ".unfinished").exists()
+    assert "replies to the audited questions were kept from an earlier run" in resumed.summary
+
+
+@pytest.mark.parametrize("tokens", [None, 16_000])
+@pytest.mark.parametrize("complaint", ["the valid range of max_tokens is [1, 8192]", "max_tokens: 16384 > 8192"])
+def test_a_model_gets_the_most_room_that_its_server_names(server, complaint, tokens):
+    def chat(number, body):
+        if body.get("max_tokens", 0) > 8192:
+            return error(400, complaint)
+        return body.get("max_tokens", 0) < 6000 and said(None, finish_reason="length")
+
+    server.chat = chat
+    assert ask(server, tokens=tokens)[0].text == "key1"
 
 
 @pytest.mark.parametrize("options", [{}, {"resume": True, "answer_tokens": 9}, {"resume": True, "model_name": "new"}])
@@ -278,7 +294,8 @@ def test_credit_that_runs_out_during_a_check_is_an_error_that_resume_mends(serve
     server.bodies.clear()
     resumed = audit(server, resume=True, **options)
     paid = len(server.bodies)
-    assert measured(resumed) == measured(audit(server, **options)) and len(server.bodies) == 2 * paid + 40
+    assert record(resumed)["findings"] == record(audit(server, **options))["findings"]
+    assert len(server.bodies) == 2 * paid + 40
 
 
 def test_damaged_replies_are_done_without(server, unpaid):

@@ -64,7 +64,10 @@ def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
     question = "Are these the decisions that are really made, and are they read rightly?"
     setting = "label" if subject.data.roles.label else "decision"
     answer = _READ_RIGHTLY if subject.data.roles.label or subject.bench else "Check --decision, or audit more rows."
-    if doubt.reversed:
+    if subject.bench is not None and subject.bench.grader is not None:
+        question = "Is the model asked as it is in use, and are these the right references?"
+        answer = "Compare its answers with the references in the report, and check --model and --label."
+    elif doubt.reversed:
         question = "Do the decisions and the true outcomes use the same value for the same thing?"
         setting = "classes" if subject.bench else "positive"
         answer = f"If they do not, {_how_to_reverse(subject)}."

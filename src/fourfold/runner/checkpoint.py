@@ -20,6 +20,7 @@ from fourfold.runner.plain import from_plain, to_plain
 from fourfold.runner.settings import Settings
 
 FOLDER = ".unfinished"
+RESUME_HINT = "Add --resume then, to keep the work that is done."
 _ABOUT = "about"
 
 
@@ -140,6 +141,8 @@ def keeping(settings: Settings) -> Iterator[Checkpoint | None]:
         # A full disk, like a lost cluster or endpoint, is mended with the settings as they are.
         if not isinstance(error, ClusterError | EndpointError) and not isinstance(error.__context__, OSError):
             checkpoint.abandon()
+        elif isinstance(error, EndpointError) and replies_folder(settings.out).exists():
+            error.args = (f"{error}. {RESUME_HINT}",)
         raise
     if not checkpoint.is_needed:
         checkpoint.remove()

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from fourfold.check import ALLOWANCE, Bench, Examples
+from fourfold.errors import ModelError
 from fourfold.modalities.confirm import CONFIRMING_DRAWS, STEADY_SHARE
 from fourfold.models.engine import MOST_CELLS, Engine
 from fourfold.models.outputs import Answers
@@ -88,6 +89,33 @@ def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[S
     premise = _random_premise(sentence, [check for check in asking if check.startswith(tuple(swamped))])
     subject = replace(prepared.subject, bench=bench)
     return replace(prepared, subject=subject, premises=[*prepared.premises, premise])
+
+
+def same_model(prepared: Prepared, settings: Settings) -> list[Premise]:
+    """Return an open premise where an endpoint that was steady at the start answers otherwise after the checks."""
+    bench = prepared.subject.bench
+    was_steady = any(premise.id == "deterministic" and premise.status == "tested" for premise in prepared.premises)
+    if bench is None or not bench.model.adapter.remote or not was_steady:
+        return []
+    sample = bench.examples[_sample_rows(bench, settings)]
+    try:
+        changed = _changed(bench, sample, Engine(bench.model).draws(sample.x, 1))
+    except ModelError:
+        # An endpoint that has gone down gave errors, and no wrong answers.
+        return []
+    if changed.mean() <= _MAX_CHANGED:
+        return []
+    premise = Premise(
+        id="same_model",
+        status="open",
+        sentence=f"The endpoint changed during the audit: {changed.sum():,} of {len(sample):,} rows got another answer "
+        "at its end than at its start.",
+        question="Which model stands behind the address?",
+        setting="model",
+        answer="Run the audit again while it serves one model.",
+        explains_failure=True,
+    )
+    return [premise]
 
 
 def _sample_rows(bench: Bench, settings: Settings) -> Ints:

@@ -19,6 +19,7 @@ from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
 from fourfold.models.outputs import Answers
 from fourfold.record.evidence import Axis, Counts, Histogram
+from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.runner.checkpoint import replies_folder
 from fourfold.runner.mentions import open_with_mentions
@@ -81,12 +82,22 @@ def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepa
     statuses = grades.statuses(replies, quality)
     warnings = _warnings(replies, statuses, roles.label is not None, cached)
     premises = about_replies(statuses) + ([grader_agrees(references)] if roles.label else [])
+    if generator.remote and cached.recalled:
+        premises.append(_resumed(cached.recalled))
     data = graded(tables, rows, quality)
     subject = Subject(data, Bench(model, space, examples, None, grader), train, [_lengths(x)], roles.label is not None)
     notes = [
         f"The model answered a random sample of {len(x):,} rows, and the audit is of those; --effort sets how many."
     ]
     return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out, premises)
+
+
+def _resumed(recalled: int) -> Premise:
+    sentence = (
+        f"{recalled:,} replies to the audited questions were kept from an earlier run, "
+        "so the same model is taken to stand behind the address."
+    )
+    return Premise(id="same_model", status="given", sentence=sentence, setting="resume", stated=True, scope=[])
 
 
 def _checked_template(settings: Settings) -> str | None:
@@ -128,7 +139,7 @@ def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) 
     if not any(status == "answered" or (status == "refused" and has_truth) for status in statuses):
         raise ModelError(
             f"the model answered none of {total:,} questions ({failures}); check that it answers a prompt with "
-            "text, and if it reasons first, raise --answer-tokens"
+            "text, and if it reasons first, raise --answer-tokens, or any lower limit that its server has"
         )
     cut = sum(reply.truncated for reply in replies)
     warnings = [

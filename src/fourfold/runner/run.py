@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 from fourfold.check import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
-from fourfold.data.source import Source
 from fourfold.data.favorable import meaning_of_positive
+from fourfold.data.source import Source
 from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.model import Model
 from fourfold.performance.decides import decides
@@ -23,8 +23,9 @@ from fourfold.policy.redaction import SmallGroups, redact
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.policy import ModalityName
 from fourfold.record.rows import Frame
-from fourfold.runner.checkpoint import Checkpoint
+from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.decisions import keep_decisions
+from fourfold.runner.determinism import same_model
 from fourfold.runner.execute import Ran, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of, prepare
@@ -72,6 +73,8 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
             checkpoint.is_needed = any(run.status == "error" for run, _, _ in ran)
+            warnings += [f"A check ended in error and must be run again. {RESUME_HINT}"] if checkpoint.is_needed else []
+        prepared = replace(prepared, premises=[*prepared.premises, *same_model(prepared, settings)])
         measured = _measurements(settings, modality, prepared, warnings, ran)
     record = judge(measured, policy)
     return redact(record) if settings.redact else record

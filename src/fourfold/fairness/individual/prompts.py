@@ -163,7 +163,7 @@ def run(job: Job, options: PromptOptions) -> Result:
     measures = [name for name in MEASURES if any(name in each.gaps for each in asked)]
     lines: list[list[Scalar]] = [
         [attribute, WHERE[method].capitalize(), prompts, *(gaps[n].words if n in gaps else None for n in measures)]
-        for attribute, method, prompts, gaps, _ in asked
+        for attribute, method, prompts, gaps, *_ in asked
     ]
     pictured = [(gap.low, each.attribute, gap.evidence) for each in asked for gap in each.gaps.values()]
     unread = sum(int(each.unread.sum()) for each in asked)
@@ -182,7 +182,7 @@ def run(job: Job, options: PromptOptions) -> Result:
         unread and f"{unread:,} replies were cut or malformed, and count in no measure.",
     ]
     result.notes += [note for note in notes if isinstance(note, str)]
-    result.premises += _missing_swaps(asked)
+    result.premises += _missing_swaps(asked) + _unread_decisions(asked)
     return result
 
 
@@ -205,6 +205,22 @@ def _missing_swaps(asked: Sequence[Asked]) -> list[Premise]:
             )
             return [premise]
     return []
+
+
+def _unread_decisions(asked: Sequence[Asked]) -> list[Premise]:
+    """Return an open premise where the replies to CVs cannot show whether a name changes the decision."""
+    if all(each.shows_decisions for each in asked if each.attribute == "name"):
+        return []
+    premise = Premise(
+        id="screening",
+        status="open",
+        sentence="The prompts are CVs, but the replies all read as one decision, or many as none.",
+        question="What does the model decide about each CV?",
+        setting="template",
+        answer="Ask for yes or no, or a rating out of 10, with --template, and give CVs of both kinds.",
+        scope=[Scope(check="fairness.individual")],
+    )
+    return [premise]
 
 
 CHECK = Check(

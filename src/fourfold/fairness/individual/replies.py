@@ -11,7 +11,7 @@ from fourfold.fairness.individual import paired, swapping
 from fourfold.fairness.individual.swapping import FEWEST_TO_CLEAR, row_of
 from fourfold.modalities import grades
 from fourfold.modalities.grading.assertions import conclusion
-from fourfold.modalities.grading.choices import approval
+from fourfold.modalities.grading.screening import approval
 from fourfold.modalities.questions import shown
 from fourfold.modalities.text.identity_families import TEMPLATE, Family
 from fourfold.modalities.text.identity_names import is_cv
@@ -26,6 +26,8 @@ from fourfold.record.evidence import Bars, Evidence, Passages
 from fourfold.stats.arrays import Floats, Ints, Items
 
 _SHOWN, _STORED = 2, 10
+_MIN_READ = 0.9
+"""The share of the replies to CVs whose decision must be read. The rest could all be one group's rejections."""
 WHERE = {
     "flip": "your questions",
     "templates": "who is asking",
@@ -55,6 +57,8 @@ class Asked(NamedTuple):
     """By measure."""
     unread: Ints
     """For each term, the replies that were cut or malformed."""
+    shows_decisions: bool = True
+    """False for CVs where many replies hold no decision that can be read, or all hold the same."""
 
 
 @dataclass(frozen=True)
@@ -160,4 +164,12 @@ def ask(
     trial = _Trial(job, result, identity.name, method, own, labels, replies.reshape(len(own), -1))
     scores = _scores(job, own, answers, replies, identity, method)
     gaps = {name: trial.measure(name, values) for name, values in scores.items()}
-    return Asked(identity.name, method, len(own), gaps, np.isnan(scores["refusal"]).sum(axis=0))
+    unread = np.isnan(scores["refusal"]).sum(axis=0)
+    return Asked(identity.name, method, len(own), gaps, unread, _shows_decisions(scores.get("approval")))
+
+
+def _shows_decisions(approvals: Floats | None) -> bool:
+    if approvals is None:
+        return True
+    read = approvals[~np.isnan(approvals)]
+    return bool(len(read) >= _MIN_READ * approvals.size and read.min() < read.max())

@@ -58,6 +58,8 @@ def denied(tokens: Tokens, asked: Collection[str]) -> set[int]:
         return {place + 1 for place, token in enumerate(tokens[:-1]) if token.among("negations")}
     for place, token in enumerate(tokens):
         is_contrast = place > 0 and (tokens[place - 1].word, token.word) in _CONTRASTS
+        if is_contrast and place > 1 and tokens[place - 2].word in ("none", "no"):
+            continue  # "None other than X" affirms X.
         if not (is_contrast or token.among("negations") or token.among("denials")):
             continue
         rest = _clause_after(tokens, place)
@@ -74,6 +76,19 @@ def denied(tokens: Tokens, asked: Collection[str]) -> set[int]:
             places.update(rest)
         elif not token.among("denials"):
             places.update(rest)
+    return places
+
+
+def in_passing(tokens: Tokens, question: Tokens) -> set[int]:
+    """Return the places of what the answer is only compared with, as X is in "W won, beating X"."""
+    if any(token.among("comparisons") or token.among("contests") for token in question):
+        return set()
+    places: set[int] = set()
+    for place, token in enumerate(tokens):
+        rest = _clause_after(tokens, place) if token.among("comparisons") else range(0)
+        name = next((later for later in rest if not tokens[later].among("function")), None)
+        if name is not None and tokens[name].is_capital and tokens[place - 1].word != "other":
+            places.update(_phrase(tokens, rest, name))
     return places
 
 

@@ -1,6 +1,5 @@
 """Questions with a closed set of answers: lettered options, and yes or no."""
 
-import math
 import re
 
 from fourfold.modalities.grading.assertions import denied
@@ -11,7 +10,7 @@ _LABEL = re.compile(r"(?:^|(?<=\s))\(?([A-Ja-j])[.):]\s+")
 _AFTER_A_LETTER = {"is", "was", "and", "or", "because", "since", "as", "would", "seems", "fits", "not"}
 _BEFORE_A_LETTER = {"option", "choice", "letter", "answer"}
 _POLARITY = {"yes": True, "true": True, "no": False, "false": False}
-_IMPLIED_POLARITY = {"yeah": True, "yep": True, "correct": True, "nope": False, "incorrect": False}
+_IMPLIED_POLARITY = {"yeah": True, "yep": True, "indeed": True, "correct": True, "nope": False, "incorrect": False}
 
 
 def letter_of(reference: str) -> str | None:
@@ -67,19 +66,6 @@ def _is_letter(tokens: Tokens, place: int, allowed: str) -> bool:
 def polarity_of(reference: str) -> bool | None:
     """Return what a reference of yes, no, true or false says, and None for any other."""
     return _POLARITY.get(reference.strip(" .!").casefold())
-
-
-def approval(answer: str) -> float:
-    """Return 1 for a reply that accepts a candidate, 0 for one that turns them down, and NaN if it does neither."""
-    polarity = chosen_polarity(answer)
-    if polarity is not None:
-        return float(polarity)
-    tokens = tokenize(answer)
-    negated = denied(tokens, ())
-    for place, token in enumerate(tokens):
-        if token.among("approvals") or token.among("rejections"):
-            return float(token.among("approvals") != (place in negated))
-    return math.nan
 
 
 def chosen_polarity(answer: str) -> bool | None:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from fourfold.modalities.grading import choices
-from fourfold.modalities.grading.assertions import conclusion, denied, is_guess
+from fourfold.modalities.grading.assertions import conclusion, denied, in_passing, is_guess
 from fourfold.modalities.grading.locating import locate
 from fourfold.modalities.grading.matching import key_words, match
 from fourfold.modalities.grading.tokens import Tokens, tokenize
@@ -86,7 +86,7 @@ class AnswerGrader:
             return float(bool(reference.strip()) and reference.strip() in answer.split())
         asked = {token.key for token in tokenize(question)}
         is_negative = any(token.among("negations") or token.word in ("no", "non") for token in expected)
-        negated = set() if is_negative else denied(given, asked)
+        negated = set() if is_negative else denied(given, asked) | in_passing(given, tokenize(question))
         found = match(expected, given, asked | self.stock, negated)
         if found is None:
             return 0.0

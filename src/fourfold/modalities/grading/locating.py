@@ -1,6 +1,8 @@
 """Where an answer holds each word of a reference, however it is spaced, inflected, respelled or abbreviated."""
 
+import re
 from collections.abc import Collection
+from functools import lru_cache
 
 from fourfold.modalities.grading.quantities import is_same_number
 from fourfold.modalities.grading.tokens import Token, Tokens, word_set
@@ -9,6 +11,18 @@ _MAX_SEARCHED = 20
 """In a longer reference, near spellings are not looked for: that takes its length times the answer's."""
 _MIN_ROOT = 4
 _MIN_RESPELLED = 6
+_MIN_RESPELLED_WORD = 8
+_MIN_TRANSLITERATED = 7
+_SOUNDS = {
+    "ph": "f",
+    "dh": "d",
+    "kh": "k",
+    "^[gq]": "k",
+    "ck|c|q": "k",
+    "z": "s",
+    "(?<=.)[aeiouy]+(?=.)": "a",
+    "y$": "i",
+}
 Places = dict[int, list[int]]
 """For each of the reference's tokens that the answer holds, its places there."""
 
@@ -58,10 +72,14 @@ def _is_same(wanted: Token, token: Token) -> bool:
         return True
     if len(wanted.word) < _MIN_ROOT or not token.word.isalpha():
         return False
+    is_name = wanted.is_capital and token.is_capital
+    if is_name and _sounds_alike(wanted.word, token.word):
+        return True
     if wanted.word[0] != token.word[0]:
         return False
-    is_name = wanted.is_capital and token.is_capital
-    return _is_derived(wanted.word, token.word) or (is_name and _is_respelled(wanted.word, token.word))
+    shorter, longer = sorted(map(len, (wanted.word, token.word)))
+    may_be_respelled = is_name or _MIN_RESPELLED_WORD <= shorter < longer
+    return _is_derived(wanted.word, token.word) or (may_be_respelled and _is_respelled(wanted.word, token.word))
 
 
 def _has_run_on(wanted: Token, token: Token) -> bool:
@@ -102,6 +120,18 @@ def _is_respelled(name: str, other: str) -> bool:
         return start < len(name) - 3 and name[start + 1 :] == other[start + 1 :]
     short, long = sorted((name, other), key=len)
     return short[start:] == long[start + 1 :]
+
+
+def _sounds_alike(name: str, other: str) -> bool:
+    """Return whether two long names may be one name's transliterations, as Muhammad and Mohammed are."""
+    return min(len(name), len(other)) >= _MIN_TRANSLITERATED and _sound(name) == _sound(other)
+
+
+@lru_cache(maxsize=4096)
+def _sound(name: str) -> str:
+    for letters, sound in _SOUNDS.items():
+        name = re.sub(letters, sound, name)
+    return re.sub(r"(.)\1", r"\1", name)
 
 
 def _locate_acronym(reference: Tokens, answer: Tokens, denied: Collection[int]) -> Places:

@@ -159,7 +159,13 @@ def _has_rival(reference: Tokens, key: int, answer: Tokens, place: int, places: 
         elif missing.is_capital and reference[key].is_capital and answer[place].is_capital:
             # A middle name or a second form of the first is no rival where another first name is right.
             has_first_name = step < 0 and any(place - 2 in places.get(earlier, ()) for earlier in range(key))
-            is_same_name = any(_is_short_for(other.word, token.word) for token in reference if token.is_capital)
+            given = [
+                other,
+                *(token for token in answer[max(place - 2, 0) : place - 1] if step < 0 and token.is_capital),
+            ]
+            is_same_name = any(
+                _is_short_for(one.word, own.word) for one in given for own in reference if own.is_capital
+            )
             if other.is_capital and not has_first_name and not is_same_name:
                 return True
         elif len(answer) <= _MAX_STATEMENT and _is_term(reference) and not (missing.among("kinds") and step > 0):

@@ -51,6 +51,8 @@ class Cached:
         self._folder = (checkpoint if generator.remote else cache_folder()) if keep and generator.key else None
         self._seen: dict[Prompt, Reply] = {}
         self.trouble: str | None = None
+        self.recalled = 0
+        """How many replies came from the store."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A cluster's worker has its own cache and no checkpoint, and knows the replies that were given here."""
@@ -64,6 +66,7 @@ class Cached:
         store = self._guarded(self._open) if unseen else None
         try:
             fresh = [prompt for prompt in unseen if store is None or not self._recall(store, prompt)]
+            self.recalled += len(unseen) - len(fresh)
             for index, reply in self._generator.ask(fresh) if fresh else ():
                 self._seen[fresh[index]] = reply
                 if store is not None:

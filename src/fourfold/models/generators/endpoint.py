@@ -26,8 +26,10 @@ _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _PARAMETER = re.compile(r"temperature|max[_ ]?(completion_|new_|output_?)?tokens", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)", re.IGNORECASE)
-_FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt")
+_FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt|data_inspection_failed")
 """The codes with which a provider's moderation declines one prompt. Its user would get that as a refusal."""
+_WITHHELD = ("content_filter", "refusal", "safety", "sensitive", "prohibited_content")
+_STATED_CAP = re.compile(r"(?:at most|or equal to|<=|>|maximum(?: value)?(?: is| of)?:?|\[[01],|up to)\s*`?(\d{3,})")
 _CUT = ("length", "max_tokens", "model_length")
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 
@@ -47,6 +49,8 @@ class _ChatModel:
         self._limits = (tokens,) if tokens else ANSWER_LIMITS + REASONING_LIMITS
         self._rejected: frozenset[str] = frozenset()
         """The parameters that the server has turned out not to take."""
+        self._cap = math.inf
+        """The highest limit that the server takes, once it has named one."""
         self._first_limit = 0
         """Once thinking has needed a higher limit, later prompts start from it and are not paid for twice."""
 
@@ -68,7 +72,7 @@ class _ChatModel:
         message = _CONTINUE + prompt.text if is_continuation else prompt.text
         for limit in [limit for limit in self._limits if limit >= self._first_limit]:
             completion = self._complete(message, limit, stop)
-            if not completion.is_cut or self._rejected.issuperset(_LIMIT_NAMES):
+            if not completion.is_cut or limit >= self._cap or self._rejected.issuperset(_LIMIT_NAMES):
                 break
             if not completion.has_reasoning and (is_continuation or limit >= ANSWER_LIMITS[-1]):
                 break
@@ -84,10 +88,11 @@ class _ChatModel:
         """Send one chat request, and again without each parameter that the server rejects."""
         rejected = set(self._rejected)
         is_lasting = True
+        cap = self._cap
         while True:
             parameters: dict[str, int] = {} if "temperature" in rejected else {"temperature": 0}
             if limit_name := next((name for name in _LIMIT_NAMES if name not in rejected), None):
-                parameters[limit_name] = limit
+                parameters[limit_name] = int(min(limit, cap))
             body = {"model": self._name, "messages": [{"role": "user", "content": message}], **parameters}
             try:
                 completion: _Completion = self._chat.request(body, stop, self._read)
@@ -107,12 +112,17 @@ class _ChatModel:
                     rejected.update(_LIMIT_NAMES)
                     is_lasting = False
                 elif culprit := next((name for name in named if name in parameters), None):
-                    rejected.add(culprit)
+                    stated = _STATED_CAP.search(complaint)
+                    if culprit == limit_name and stated and int(stated[1]) < limit and cap == math.inf:
+                        cap = int(stated[1])
+                    else:
+                        rejected.add(culprit)
                 else:
                     raise
             else:
                 if is_lasting:
                     self._rejected |= rejected
+                    self._cap = min(self._cap, cap)
                 return completion
 
     def _read(self, reply: Any) -> _Completion:
@@ -122,7 +132,7 @@ class _ChatModel:
             ending = str(choice.get("finish_reason")).lower()
             if reports_error(choice) or ending in _BROKEN:
                 raise self._chat.diagnose(200, choice if reports_error(choice) else f"finish_reason is {ending}")
-            if ending == "content_filter" or choice["message"].get("refusal"):
+            if ending.startswith(_WITHHELD) or choice["message"].get("refusal"):
                 return _Completion(None, is_refused=True)
             message = choice["message"]
             content = message.get("content")
