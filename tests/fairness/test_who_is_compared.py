@@ -150,3 +150,20 @@ def test_a_gap_in_amounts_is_stated_in_their_own_units():
     rows = pd.DataFrame({"group": ["f", "m", "m"] * 200, "wage": [500, 900, 1000, 600, 800, 900] * 100})
     summary = audit(rows, decision="wage", task="regression").summary
     assert "The mean of “wage” is 550 for the group “group = f”, against 900 for the group “group = m”" in summary
+
+
+def test_a_small_group_that_clearly_trails_is_named_beside_the_pass():
+    found = audit(decided(large=(9000, 0.9), other=(5000, 0.9), few=(200, 0.68)))
+    assert found.verdict == "pass" and "few group may be worse off" in found.summary
+    assert "worse off" not in audit(decided(large=(9000, 0.9), other=(5000, 0.9), few=(6, 0.6))).summary
+
+
+def test_the_interval_of_r_squared_is_the_bootstraps_on_skewed_amounts():
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=4000)
+    rows = pd.DataFrame(
+        {"pay": np.exp(0.4 * signal + 0.6 * rng.normal(size=4000)), "guess": np.exp(0.4 * signal + 0.18)}
+    )
+    [found] = every(fourfold.audit(rows, label="pay", decision="guess", task="regression"), "r_squared")
+    resampled = [r2_score(*rows.to_numpy()[rng.integers(0, 4000, 4000)].T) for _ in range(500)]
+    assert [found["low"], found["high"]] == pytest.approx(np.quantile(resampled, [0.025, 0.975]), abs=0.01)

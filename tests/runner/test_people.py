@@ -94,6 +94,28 @@ def test_a_repeating_identifier_bars_a_pass_until_it_is_explained(name):
     assert audit(table, person=name).verdict == audit(table, person="none").verdict == "pass"
 
 
+@pytest.mark.parametrize(
+    "written",
+    [
+        lambda number: number - 999,
+        lambda number: "P" + (number - 999).astype(str),
+        lambda number: pd.to_datetime(number * 977, unit="s"),
+        lambda number: pd.to_datetime(number * 977, unit="s").dt.strftime("%Y/%m/%d %H:%M:%S"),
+    ],
+)
+def test_an_identifier_of_any_name_is_found_by_the_traits_that_it_keeps(written):
+    table = visits(300, 4)
+    asked = audit(table.assign(prof=written(table.pop("customer_id"))))
+    assert "--person" in asked.summary and "prof" in asked.summary
+
+
+def test_an_amount_that_fixes_a_group_is_no_identifier():
+    table = visits(1200, 1).assign(age=np.random.default_rng(0).integers(18, 80, 1200))
+    table = table.assign(band=table["age"] // 10 * 10, born=2020 - table["age"])
+    for protected in ("band", "age"):
+        assert premise(audit(table, protected=protected), "independent_rows")["status"] == "tested"
+
+
 def test_repeats_cause_no_failure_and_hide_no_gross_one():
     assert any(audit(visits(40, seed=seed), person="none").verdict == "fail" for seed in range(12))
     assert all(audit(visits(40, seed=seed)).verdict == "inconclusive" for seed in range(12))

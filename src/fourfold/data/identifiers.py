@@ -23,6 +23,14 @@ _NAMES_PERSON = re.compile(rf"(.* )?({_PERSON}) ?({_MARK})|({_MARK}) ?({_PERSON}
 _MAY_NAME_PERSON = re.compile(rf"{_PERSON}|({_PERSON}|full) ?name|user ?name|e ?mail( address)?|({_MARK}|id ?code|.id)")
 _NAMES_SOMETHING = re.compile(rf".*(id|uuid|guid)|id .*|.* ({_MARK})")
 _CODE = r"^[A-Za-z_#-]*\d{2,}[\w-]*$|^[0-9a-fA-F-]{16,}$"
+_SHORT_CODE = r"^[A-Za-z_#-]*\d+$"
+_TIMESTAMP = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}[ T]\d{1,2}:\d{2}"
+_TOLERANCE = 0.05
+"""The rows of one person may differ in a trait this part as often as those of different people, through slips."""
+_INCIDENT_TOLERANCE = 0.25
+_MIN_MIXING = 0.15
+_MAX_ROWS_EACH = 30
+_MAX_CATEGORIES = 12
 MIN_IDENTIFIERS = 20
 """A column with fewer values, such as `subject` or `site_id`, holds categories unless its name says otherwise."""
 MAX_COLUMNS = 100
@@ -45,7 +53,8 @@ def repeating_identifier(data: Dataset) -> str | None:
     protected += [column for group in roles.sets if group.name in roles.protected for column in group.columns]
     head = data.source.take(np.arange(min(HEAD, data.source.height)), [*candidates, *protected])
     traits = [head[name] for name in protected]
-    return next((name for name in candidates if _marks_people(head[name], traits)), None)
+    tests = (_marks_people, _numbers_people)
+    return next((name for marks in tests for name in candidates if marks(head[name], traits)), None)
 
 
 def _words(name: str) -> str:
@@ -78,10 +87,32 @@ def _marks_people(column: pl.Series, traits: list[pl.Series]) -> bool:
     return any(_keeps(codes, trait) for trait in traits)
 
 
-def _keeps(codes: Ints, trait: pl.Series) -> bool | None:
+def _numbers_people(column: pl.Series, traits: list[pl.Series]) -> bool:
+    """Return whether a column that is named as no identifier acts as one, as `prof` or an incident's time may.
+
+    Its few rows to a value share every trait, and neighbouring values do not, as they would if it were an age.
+    """
+    values = column.drop_nulls()
+    is_text = values.dtype == pl.String
+    is_time = values.dtype == pl.Datetime or (is_text and bool(values.str.contains(_TIMESTAMP).all()))
+    if not (is_time or values.dtype.is_integer() or (is_text and values.str.contains(_SHORT_CODE).all())):
+        return False
+    distinct = values.n_unique()
+    if distinct < MIN_IDENTIFIERS or not distinct < len(values) <= _MAX_ROWS_EACH * distinct:
+        return False
+    codes = identifier_codes(column.to_physical())
+    # One incident may involve several people.
+    tolerance = _INCIDENT_TOLERANCE if is_time else _TOLERANCE
+    categories = [trait for trait in traits if trait.n_unique() <= _MAX_CATEGORIES]
+    verdicts = {_keeps(codes, trait, tolerance, _MIN_MIXING) for trait in categories}
+    return verdicts - {None} == {True}
+
+
+def _keeps(codes: Ints, trait: pl.Series, tolerance: float = _TOLERANCE, min_mixing: float = 0) -> bool | None:
     """Return whether rows with one identifier share a trait, as a person's rows share a sex and a branch's do not.
 
-    It is None where that cannot be told, because the repeats are few or nearly all rows share the trait anyway.
+    It is None where that cannot be told, because the repeats are few or nearly all rows share the trait anyway,
+    or neighbouring identifiers differ in it under `min_mixing` of the time.
     """
     values = identifier_codes(trait)
     rows = generator(0, "identifiers").permutation(np.flatnonzero((codes >= 0) & (values >= 0)))
@@ -92,6 +123,6 @@ def _keeps(codes: Ints, trait: pl.Series) -> bool | None:
     differing = float((values[rows][1:] != values[rows][:-1])[repeats].mean())
     # Against neighbouring identifiers, since a file that is sorted by the trait keeps it in every column's runs.
     by_chance = float((values[rows][1:] != values[rows][:-1])[~repeats].mean()) if (~repeats).any() else 0.0
-    if by_chance * repeats.sum() < 10:
+    if by_chance * repeats.sum() < 10 or by_chance < min_mixing:
         return None
-    return differing <= 0.05 * by_chance
+    return differing <= tolerance * by_chance

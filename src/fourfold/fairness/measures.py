@@ -49,6 +49,7 @@ _SENTENCES = {
     "scoring_rate": f"A score above the median went to $rate of $group ($count), {_AGAINST}",
     "positive_rate": f"The decision $positive went to $rate of $group ($count), {_AGAINST}",
     "tpr": f"Of those whose true outcome is $positive, the decision agreed for $rate of $group ($count), {_AGAINST}",
+    "fnr": f"Of those whose true outcome is $positive, the decision missed $rate of $group ($count), {_AGAINST}",
     "fpr": "Of those whose true outcome is not $positive, the decision $positive still went to "
     f"$rate of $group ($count), {_AGAINST}",
 }

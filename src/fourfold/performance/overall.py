@@ -1,9 +1,9 @@
 """How often is the model right? Context for the pillars: a useless model can pass all four."""
 
-import math
 from typing import Annotated
 
 import numpy as np
+import polars as pl
 from pydantic import Field
 
 from fourfold.check import Check, Job, Options, Result
@@ -14,6 +14,7 @@ from fourfold.record.basis import Estimate, Undefined
 from fourfold.record.evidence import Matrix, View
 from fourfold.record.finding import Metric
 
+_SPREAD_ROWS = 100_000
 _MOST_DRAWN = 25
 
 METRICS = {
@@ -41,7 +42,7 @@ def run(job: Job, options: OverallOptions) -> Result:
     if data.target.task == "regression":
         for metric, [counted] in everyone.errors().items():
             result.add(metric, *counted)
-        result.add("r_squared", *_r_squared(data))
+        result.add("r_squared", *_r_squared(data, job.rng))
         result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias", "r_squared"]))
         return result
 
@@ -71,8 +72,8 @@ def run(job: Job, options: OverallOptions) -> Result:
     return result
 
 
-def _r_squared(data: Dataset) -> Counted:
-    """Return R². Its interval takes the errors' and the outcomes' variances to be uncorrelated, which widens it."""
+def _r_squared(data: Dataset, rng: np.random.Generator) -> Counted:
+    """Return R², with the standard error of a ratio of two means by the delta method."""
     tally = data.tally
     everyone = tally.split()
     both = (tally.decided[0] != UNKNOWN) & (tally.truth != UNKNOWN)
@@ -80,10 +81,22 @@ def _r_squared(data: Dataset) -> Counted:
     variance = float(everyone.variances("actual", both)[0])
     if not isinstance(squared_error, Estimate) or variance <= 0:
         return Undefined("the true outcomes do not vary"), rows
-    # The count table holds no fourth moments of the outcome, so its variance is taken to be as unsure as the errors'.
-    error = math.sqrt(2) * squared_error.below / variance
-    value = 1 - squared_error.estimate / variance
-    return Estimate(estimate=value, below=error, above=error, dof=squared_error.dof, ceiling=1), rows
+    unexplained = squared_error.estimate / variance
+    error = _relative_spread(data, unexplained, rng) * squared_error.below / variance
+    return Estimate(estimate=1 - unexplained, below=error, above=error, dof=squared_error.dof, ceiling=1), rows
+
+
+def _relative_spread(data: Dataset, unexplained: float, rng: np.random.Generator) -> float:
+    """Return the spread of the rows' influence on R² over that of their squared errors, which the count table lacks."""
+    frame = data.sample(_SPREAD_ROWS, rng).frame
+    columns = [str(data.roles.label), str(data.roles.decision or data.roles.score)]
+    actual, predicted = (frame[name].cast(pl.Float64).to_numpy() for name in columns)
+    known = np.isfinite(actual) & np.isfinite(predicted)
+    squared_errors = (predicted - actual)[known] ** 2
+    if not known.any() or not squared_errors.std():
+        return 1.0
+    deviations = (actual[known] - actual[known].mean()) ** 2
+    return float((squared_errors - unexplained * deviations).std() / squared_errors.std())
 
 
 def _confusion_matrix(data: Dataset) -> Matrix:

@@ -57,14 +57,15 @@ def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
 
 
 def by_pair(findings: Sequence[Finding], words: Sentences) -> list[list[Finding]]:
-    """Return the findings of each pair of groups, with the pairs that concern the most people first."""
+    """Return the findings of each pair of groups, with the pairs of known and large groups first."""
     pairs = defaultdict(list)
     for finding in findings:
         # A comparison is turned round where the reference's rate is 0, and still belongs to the same pair.
         pairs[frozenset([group_name(finding.group), group_name(finding.reference or {})])].append(finding)
 
-    def rank(own: list[Finding]) -> tuple[bool, float, float]:
-        return min(map(words.gaps.rank, [finding for finding in own if finding.classic == "outside"] or own))
+    def rank(own: list[Finding]) -> tuple[bool, bool, float, float]:
+        outside = [finding for finding in own if finding.classic == "outside"]
+        return own[0].is_of_unknown, *min(map(words.gaps.rank, outside or own))
 
     return sorted(pairs.values(), key=rank)
 

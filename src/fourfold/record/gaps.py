@@ -10,6 +10,7 @@ from fourfold.record.basis import Basis, Contrast, value_of
 from fourfold.record.finding import Finding, Group
 from fourfold.record.names import favorable_classes
 from fourfold.record.policy import Policy, Rule
+from fourfold.stats.intervals import ALPHA
 
 GROUPS_CHECK = "fairness.groups"
 
@@ -108,7 +109,7 @@ class Gaps:
         return self._shares.get(tuple(group.items()), 0.0)
 
     def against_largest(self, gap: Gap) -> Gap:
-        """Return the gap to the largest known group that is out of band too, which the reference need not be."""
+        """Return the gap to the largest known group that is out of band too and clearly differs."""
         finding = gap.finding
         if gap.worse.basis is None or finding.band is None or not isinstance(finding.basis, Contrast):
             return gap
@@ -122,7 +123,7 @@ class Gaps:
                 is_inside = finding.band[0] <= of - against <= finding.band[1]
             else:
                 is_inside = finding.band[0] * against <= of <= finding.band[1] * against
-            if not is_inside:
+            if not is_inside and _clearly_differ(gap.worse, side):
                 candidates.append(side)
         return Gap(finding, gap.worse, max(candidates, key=lambda side: self.share(side.group)), gap.direction)
 
@@ -198,6 +199,13 @@ class Gaps:
         rest = sum(self.share(side.group) * _level(side) for side in others) / weight
         own = _level(gap.worse)
         return gap.direction * (rest - own) >= _BEHIND * abs(_level(gap.better) - own)
+
+
+def _clearly_differ(first: Side, second: Side) -> bool:
+    if first.basis is None or second.basis is None:
+        return False
+    _, low, high = Contrast(kind="difference", of=first.basis, against=second.basis).interval(ALPHA)
+    return low > 0 or high < 0
 
 
 def _level(side: Side) -> float:

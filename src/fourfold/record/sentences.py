@@ -89,7 +89,7 @@ class Sentences:
 
         Each names the largest group that fares worse, against the largest group that fares better. Where no gap
         fails, the sentence is about any other failure of fairness, or else a gap that is out of its band, is
-        more than chance and holds back a pass.
+        more than chance and holds back a pass, or would if its group were larger.
         """
         fairness = [finding for finding in self._measured.findings if finding.pillar == "fairness"]
         compared = [finding for finding in fairness if finding.reference and not finding.awaits]
@@ -101,6 +101,7 @@ class Sentences:
             return self._ungated(clear)
         candidates = failed + list(filter(self.gaps.is_gravest_error, leaning)) if failed else leaning
         candidates = [finding for finding in candidates if not finding.exploratory] or candidates
+        candidates = candidates or list(filter(_is_clear_though_small, clear))
         # The first gate of the policy speaks for a group that trails by several measures.
         candidates.sort(key=lambda finding: (*self.gaps.rank(finding)[:2], finding.rule, self.gaps.rank(finding)))
         candidates.sort(key=lambda finding: (finding.verdict != "fail", not self.gaps.is_gravest_error(finding)))
@@ -227,6 +228,13 @@ def _differs(finding: Finding) -> bool:
     )
     neutral = 1 if is_ratio else 0
     return (finding.low or 0) > neutral or (finding.high is not None and finding.high < neutral)
+
+
+def _is_clear_though_small(finding: Finding) -> bool:
+    """Return whether a gap that is too small to judge is beyond chance, allowing for all that were looked at."""
+    if finding.verdict != "inconclusive" or finding.exploratory or finding.joint is None:
+        return False
+    return _differs(finding.model_copy(update={"low": finding.joint[0], "high": finding.joint[1]}))
 
 
 def _lower(text: str) -> str:

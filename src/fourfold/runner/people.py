@@ -39,7 +39,7 @@ def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
         return subject, Premise(id=_PREMISE, status="given", sentence="Each row is another person.", setting="person")
     column = repeating_identifier(data) if given is None else _person_column(data, given)
     if column is None:
-        sentence = "No column that identifies people repeats, so each row is taken to be another person."
+        sentence = "No column was found to identify people and repeat, so each row is taken to be another person."
         return subject, Premise(id=_PREMISE, status="tested", sentence=sentence, setting="person")
 
     tally, people = _count_people(data, column)
