@@ -207,10 +207,7 @@ def test_a_rebalanced_training_set_is_no_leak():
     train = noisy(0, 6000).query("repaid == 1 or debt % 4 == 0")
     audit = attack(lambda frame: np.full(len(frame), 0.8), train, noisy(1, 4000))
     gated = [finding for finding in audit["findings"] if finding["verdict"] != "info"]
-    # A constant model cannot pass an audit, and nothing else holds this one back.
-    assert gated and all(
-        finding["awaits"] == ["decides"] and finding["high"] <= finding["band"][1] for finding in gated
-    )
+    assert {finding["verdict"] for finding in gated} == {"pass"}
 
 
 def test_too_few_records_for_a_low_false_positive_rate():

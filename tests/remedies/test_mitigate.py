@@ -151,9 +151,11 @@ def test_a_threshold_and_bins_are_kept_by_the_saved_model():
 
 def test_regularising_mends_a_tree_that_memorises():
     train, test = people(1500, 1, noise=2), people(3000, 2, noise=2)
-    tree = fit(DecisionTreeClassifier(), train, "repaid")
+    tree = fit(DecisionTreeClassifier(random_state=0), train, "repaid")
     found = fourfold.mitigate(test, model=tree, train=train, label="repaid", only="privacy.membership")
-    assert found.outcome == "fixed" and found.model[-1].min_samples_leaf > 1 == tree[-1].min_samples_leaf
+    # A remedy that flags another share of people is wrapped in a cut-off that restores it.
+    remedy = getattr(found.model, "estimator", found.model)
+    assert found.outcome == "fixed" and remedy[-1].min_samples_leaf > 1 == tree[-1].min_samples_leaf
 
 
 def test_adversarial_rows_join_the_training_rows():

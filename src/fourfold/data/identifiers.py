@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.people import identifier_codes
+from fourfold.data.readable import where_readable
 from fourfold.data.sources.base import HEAD
 from fourfold.data.values import plain
 from fourfold.stats.arrays import Ints
@@ -51,7 +52,10 @@ def repeating_identifier(data: Dataset) -> str | None:
         return None
     protected = [name for name in roles.protected if name in data.source.columns]
     protected += [column for group in roles.sets if group.name in roles.protected for column in group.columns]
-    head = data.source.take(np.arange(min(HEAD, data.source.height)), [*candidates, *protected])
+    rows = np.arange(min(HEAD, data.source.height))
+    head, candidates = where_readable(
+        lambda some: data.source.take(rows, [*some, *protected]), data.source, candidates, []
+    )
     traits = [head[name] for name in protected]
     tests = (_marks_people, _numbers_people)
     return next((name for marks in tests for name in candidates if marks(head[name], traits)), None)

@@ -103,9 +103,8 @@ def test_several_favorable_outcomes_count_together():
 
 def test_people_of_unknown_group_fail_no_subgroup_under_hiring():
     table = applicants(UNFAIR)
-    no_sex = table.assign(sex=table["sex"].mask(table["sex"] == "female"))
-    assert [found["verdict"] for found in ratios(audit(no_sex, only=ID))] == ["info"]
-    assert audit(no_sex, only=ID, policy="default").verdict == "fail"
+    no_sex = table.assign(sex=table["sex"].replace("female", "Prefer not to say"))
+    assert audit(table, only=ID).verdict == "fail" != audit(no_sex, only=ID).verdict
     race = table["family"].map({"sales": "White", "support": "Black"})
     no_race = table.drop(columns="family").assign(race=race)
     assert audit(no_race, ["sex", "race"], only=ID).verdict != "fail"

@@ -123,13 +123,17 @@ class PandasSource(_InOneEngine):
 
 class DuckDBSource(_InOneEngine):
     def __init__(self, relation: Any, reading: Reading) -> None:
-        super().__init__(reading, relation.columns, "pandas")
+        super().__init__(reading, own_names(relation.columns), "pandas")
         self._relation = relation
+        self._stored = dict(zip(self.columns, relation.columns, strict=True))
 
     def _lazy(self, columns: Sequence[str]) -> Any:
         # Unquoted, a column named * would stand for all of them.
-        quoted = ('"' + name.replace('"', '""') + '"' for name in dict.fromkeys(columns))
-        return self._relation.project(", ".join(quoted))
+        def quoted(name: str) -> str:
+            return '"' + name.replace('"', '""') + '"'
+
+        aliased = (f"{quoted(self._stored[name])} AS {quoted(name)}" for name in dict.fromkeys(columns))
+        return self._relation.project(", ".join(aliased))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         import pyarrow

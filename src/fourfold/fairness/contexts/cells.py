@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
+from fourfold.data.readable import where_readable
 from fourfold.data.source import HEAD, Source
 from fourfold.data.tally import Tally
-from fourfold.fairness.data.rows import most_rows, where_readable
+from fourfold.fairness.data.rows import most_rows
 from fourfold.stats.arrays import Floats
 from fourfold.stats.sampling import draw
 

@@ -1,19 +1,16 @@
 """A seeded sample of rows, for the parts that need more than counts."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.source import Source
-from fourfold.errors import InputError, listing
+from fourfold.data.readable import where_readable
 from fourfold.stats.arrays import Ints
 
 _MOST_CELLS = 5_000_000
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,32 +38,6 @@ def cells_of(frame: pl.DataFrame, name: str) -> pl.Series:
 def most_rows(wanted: int, columns: int) -> int:
     """Wide tables get fewer rows, which bounds the memory."""
     return min(wanted, max(_MOST_CELLS, 20 * wanted) // max(columns, 1))
-
-
-def _is_readable(source: Source, name: str) -> bool:
-    try:
-        source.head(name)
-    except (InputError, pl.exceptions.PolarsError):
-        return False
-    return name != "*"
-
-
-def where_readable(
-    take: Callable[[list[str]], T], source: Source, names: Sequence[str], notes: list[str]
-) -> tuple[T, list[str]]:
-    """A column with no role, of a type that cannot be fetched (DuckDB's INTERVAL), should not end the audit."""
-    try:
-        return take(list(names)), list(names)
-    except InputError:
-        # Every column of a file, or of a Dask or Spark frame, has been fetched once. So there the fault must be named.
-        if source.fully_hashed:
-            raise
-        readable = [name for name in names if _is_readable(source, name)]
-        if len(readable) == len(names):
-            raise
-    unread = listing(name for name in names if name not in readable)
-    notes.append(f"These columns of {source.reading.name} could not be read, and were left out: {unread}.")
-    return take(readable), readable
 
 
 def take_rows(data: Dataset, names: Sequence[str], wanted: int, rng: np.random.Generator, notes: list[str]) -> Rows:

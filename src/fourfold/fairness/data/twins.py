@@ -11,9 +11,10 @@ import numpy as np
 import polars as pl
 
 from fourfold.check import Result
+from fourfold.data.readable import where_readable
 from fourfold.data.source import Source
 from fourfold.data.values import key, plain
-from fourfold.fairness.data.rows import Rows, cells_of, most_rows, where_readable
+from fourfold.fairness.data.rows import Rows, cells_of, most_rows
 from fourfold.record.basis import Contrast, Share
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import draw

@@ -7,11 +7,12 @@ import numpy as np
 
 from fourfold.check import Job, Skip
 from fourfold.data.dataset import Sample
+from fourfold.data.readable import where_readable
 from fourfold.data.tally import UNKNOWN
 from fourfold.errors import listing
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.data.columns import Column, read_columns
-from fourfold.fairness.data.rows import most_rows, where_readable
+from fourfold.fairness.data.rows import most_rows
 from fourfold.fairness.likeness import inputs
 from fourfold.stats.arrays import Ints, Mask
 
