@@ -1,9 +1,11 @@
 """Gaps that the choice of reference, a column of ticks or an assumed reading could hide or turn round."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from planted import every, premise
+from planted import every, premise, values
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import r2_score
 
@@ -167,3 +169,31 @@ def test_the_interval_of_r_squared_is_the_bootstraps_on_skewed_amounts():
     [found] = every(fourfold.audit(rows, label="pay", decision="guess", task="regression"), "r_squared")
     resampled = [r2_score(*rows.to_numpy()[rng.integers(0, 4000, 4000)].T) for _ in range(500)]
     assert [found["low"], found["high"]] == pytest.approx(np.quantile(resampled, [0.025, 0.975]), abs=0.01)
+
+
+@pytest.mark.parametrize("others", [0, 3000])
+def test_indicator_columns_lead_with_the_minority_and_their_advice_is_right(others):
+    rows = decided(black=(1000, 0.2), asian=(400, 0.9), white=(3000, 0.5), other=(others, 0.5))
+    columns = ["black", "asian", "white"]
+    indicators = pd.get_dummies(rows["group"], dtype=int)[columns].assign(hired=rows["hired"])
+    found = audit(indicators, protected=columns)
+    assert found.summary.index("“black = 1” is worse off") == found.summary.index("“")
+    advised = re.search(r"--one-hot group=(\S+)", found.to_dict()["warnings"][0])[1]
+    followed = audit(indicators, one_hot={"group": advised.split(",")})
+    assert values(followed) == pytest.approx(values(audit(rows)))
+
+
+def test_a_whole_group_that_fails_leads_before_any_subgroup_and_row_numbers_describe_none():
+    rows = decided(large=(3000, 0.6), middle=(1500, 0.5), low=(500, 0.1)).sample(frac=1, random_state=0)
+    rows = rows.assign(study_id=np.arange(len(rows)), site=np.arange(len(rows)) % 8)
+    rows.loc[(rows["group"] == "large") & ((rows["site"] == 0) | (rows["study_id"] < 600)), "hired"] = 0
+    found = audit(rows, only="fairness.groups,fairness.contexts")
+    contexts = {finding["params"]["context"] for finding in every(found, "association")}
+    assert "site = 0" in contexts and not any("study_id" in context for context in contexts)
+    assert "fairness. The low group is worse off" in found.summary
+
+
+def test_the_tile_takes_its_side_from_the_gated_measure():
+    found = audit(with_errors(0.02, 0.25).rename(columns={"truth": "sick"}), label="sick", decision="decided")
+    tile = found.judge("clinical").to_dict()["pillars"]["fairness"]["score_of"]
+    assert "group = a, which fares worse than group = b" in tile

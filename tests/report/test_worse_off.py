@@ -101,7 +101,8 @@ def test_nobody_is_called_worse_off_under_a_fair_rule():
 def test_where_misses_are_the_harm_the_group_that_is_missed_fares_worse(policy, favorable):
     ill = selected(Blue=(900, 1000), Green=(300, 600)).assign(repaid=1)
     well = selected(Blue=(100, 1000), Green=(60, 600)).assign(repaid=0)
-    audit = audited(pd.concat([ill, well]), label="repaid", favorable=favorable, policy=policy)
+    rows = pd.concat([ill, well]).rename(columns={"repaid": "ill", "approved": "found"})
+    audit = audited(rows, label="ill", decision="found", favorable=favorable, policy=policy)
     assert "The Green group is worse off" in audit.summary
 
 
@@ -116,7 +117,7 @@ def test_larger_errors_are_worse_and_a_larger_amount_is_neither():
     assert "The Blue group is worse off: mean absolute error" in audited(noisy, **options).summary
     shifted = noisy.assign(repaid=truth + (race == "Blue"), said=truth + (race == "Blue") + rng.normal(size=3000))
     summary = audited(shifted, **options).summary
-    assert "mean prediction" in summary
+    assert "The mean of “said” is" in summary
     assert "worse" not in summary
 
 

@@ -184,6 +184,9 @@ class Classes:
         roles = self._roles
         of_score = column is not None and column == roles.score
         has_groups = roles.protected or roles.group_probabilities
+        if has_groups and roles.score and not (roles.label or roles.decision or self._of_model):
+            side = "below" if roles.score_order == "lower" else "above"
+            remark = f" Here 1 means that {quote(roles.score)} is at or {side} the cut-off."
         if (has_groups or remark) and (premise := favorable_premise(target, column, remark, of_score)):
             self.premises.append(premise)
 

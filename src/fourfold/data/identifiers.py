@@ -61,6 +61,13 @@ def repeating_identifier(data: Dataset) -> str | None:
     return next((name for marks in tests for name in candidates if marks(head[name], traits)), None)
 
 
+def numbers_rows(column: pl.Series) -> bool:
+    """Return whether a column gives each row a number of its own, and is named so."""
+    words = _words(column.name)
+    is_named = _NAMES_SOMETHING.fullmatch(words) or words in ("rownames", "index", "unnamed")
+    return bool(is_named) and column.dtype.is_integer() and column.n_unique() == len(column)
+
+
 def _words(name: str) -> str:
     """Return a column's name as lower-case words, however they were joined."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("#", " no"))

@@ -1,6 +1,7 @@
 """Do groups get different decisions, or different errors? Every measure comes from one count table."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Annotated
 
 from pydantic import Field
@@ -22,6 +23,7 @@ from fourfold.record.evidence import View
 
 _MOST_COMPARISONS = 6000
 _MOST_DRAWN = 8
+_MIN_EXPECTED = 10
 _RATES = [
     "selection_rate",
     "tpr",
@@ -79,6 +81,11 @@ def run(job: Job, options: GroupOptions) -> Result:
     for grouping in found:
         measure_shares(result, grouping)
     result.premises.append(missing_decisions(data, found))
+    if len(indicators := _exclusive_indicators(data)) > 1:
+        result.warnings.append(
+            f"No row has 1 in two of {listing(indicators)}, so they may be the groups of one column, and each 0 pools "
+            f"the others. If so, add --one-hot group={','.join(indicators)},other and audit --protected group."
+        )
     measure_probable_groups(job, result, options.rows)
 
     if data.target.task == "regression":
@@ -109,6 +116,22 @@ def run(job: Job, options: GroupOptions) -> Result:
             view = View(title=f"Between {title}", style="table", metrics=metrics, fold="Inequality of errors")
             result.evidence.append(view)
     return result
+
+
+def _exclusive_indicators(data: Dataset) -> list[str]:
+    """Return the protected columns of 0 and 1 that never hold 1 together with another, though chance would have it."""
+    tally = data.tally
+    ones = {
+        attribute.name: codes == attribute.groups.index("1")
+        for attribute, codes in zip(data.attributes, tally.groups, strict=True)
+        if set(attribute.groups) - {None} == {"0", "1"}
+    }
+    exclusive: dict[str, None] = {}
+    for (name, first), (other, second) in combinations(ones.items(), 2):
+        expected = tally.rows[first].sum() * tally.rows[second].sum() / tally.rows.sum()
+        if expected >= _MIN_EXPECTED and not tally.rows[first & second].sum():
+            exclusive |= {name: None, other: None}
+    return list(exclusive)
 
 
 def _classes(data: Dataset, options: GroupOptions, groups: int) -> list[int]:

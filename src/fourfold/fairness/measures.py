@@ -141,6 +141,7 @@ METRICS = {name: metric for family in _FAMILIES for name, metric in family.items
         title="Calibration gap",
         meaning="The mean score less the share who are truly positive.",
         unit="points",
+        sentence="For $group, the mean score less the true rate of $positive is $value.",
     ),
     "observed_over_expected": Metric(
         title="Observed over expected",

@@ -92,6 +92,8 @@ def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
 
 def _how_to_reverse(subject: Subject) -> str:
     if subject.bench is None:
+        if subject.data.roles.decision is None:
+            return "name the class that a high score stands for with --positive, and check --score-order"
         return "recode the column of decisions"
     model = subject.bench.model
     if model.adapter.decide is not None:

@@ -45,12 +45,8 @@ def _over(scores: Sequence[Score], pick: Callable[..., Score]) -> Score:
 
 def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
     """Name the two groups that the findings compare, with the one that fares worse first."""
-    outside = [finding for finding in findings if finding.classic == "outside"]
-    gaps = [gap for finding in outside if (gap := words.gaps.of(finding))]
-    # Measures can disagree, and then the gated ones decide.
-    gaps = [gap for gap in gaps if gap.finding.verdict == "fail"] or gaps
-    if gaps and not words.is_reading_assumed:
-        gap = min(gaps, key=lambda gap: gap.finding.rule or 0)
+    gap = words.gaps.deciding(findings)
+    if gap and not words.is_reading_assumed:
         return f"{group_name(gap.worse.group)}, which fares worse than {group_name(gap.better.group)}"
     first = findings[0]
     return group_name(first.group) + (f" against {group_name(first.reference)}" if first.reference else "")
@@ -202,7 +198,8 @@ def pillar_score(pillar: Pillar, material: Material, verdict: Verdict | None) ->
         is_of_gates = any(finding.group for finding in material.scored)
     score = gate_score(material.findings, material.words)
     if formula and is_of_gates:
-        if score and verdict == "fail" and all(finding.classic != "outside" for finding in material.scored):
+        counted = [own for own in material.scored if not own.exploratory and not material.policy.is_small(own)]
+        if score and verdict == "fail" and all(finding.classic != "outside" for finding in counted):
             # Nothing in the formula shows why the pillar fails, so its sentence must.
             formula = formula._replace(of=f"{score.of} {formula.of}")
         return agree(formula, verdict)

@@ -35,6 +35,9 @@ _LEVEL_OF = {"four_fifths": "selection_rate", "demographic_parity": "selection_r
 _BEHIND = 0.25
 """A group is behind the rest of its column when it trails them by this part of its gap to the better group."""
 
+_NEARLY_ALL = 0.75
+"""A group with more of the rows than this trails only a favoured few."""
+
 _Key = tuple[tuple[str, str | None], ...]
 
 
@@ -88,6 +91,23 @@ class Gaps:
         if direction * (finding.value - (1 if is_ratio else 0)) > 0:
             return Gap(finding, other, own, direction)
         return Gap(finding, own, other, direction)
+
+    def deciding(self, of_pair: Sequence[Finding]) -> Gap | None:
+        """Return the gap that says which of two groups fares worse. Measures can disagree, so gated ones come first."""
+        pair = [of_pair[0].group, of_pair[0].reference]
+        gated = [finding for finding in self._gated_outside if finding.group in pair and finding.reference in pair]
+        # A group that is flagged more is missed less, so under such a policy the other measures would mislead.
+        others = [] if self._misses_are_the_harm else of_pair
+        outside = [finding for finding in (*gated, *others) if finding.classic == "outside"]
+        outside.sort(
+            key=lambda own: (
+                own.verdict != "fail",
+                own.verdict == "info",
+                not self.is_gravest_error(own),
+                own.rule or 0,
+            )
+        )
+        return next(filter(None, map(self.of, outside)), None)
 
     def rank(self, finding: Finding) -> tuple[bool, float, float]:
         """Return a key that sorts first the gaps of large groups, and of those the gaps to large groups.
@@ -171,6 +191,11 @@ class Gaps:
         return ("tpr", "fnr", "fpr", "tnr") if gate and gate.positive == ["good"] else ("tpr", "fnr")
 
     @cached_property
+    def _gated_outside(self) -> list[Finding]:
+        gated = (finding for finding in self._findings if finding.verdict != "info" and finding.check == GROUPS_CHECK)
+        return [finding for finding in gated if finding.classic == "outside"]
+
+    @cached_property
     def _shares(self) -> dict[_Key, float]:
         return {tuple(finding.group.items()): finding.share for finding in self._findings if finding.share is not None}
 
@@ -192,6 +217,8 @@ class Gaps:
         return [side for side in self._levels.get(key, []) if side.group != gap.worse.group]
 
     def _is_behind(self, gap: Gap) -> bool:
+        if self.share(gap.worse.group) > _NEARLY_ALL:
+            return False
         others = self._column(gap)
         weight = sum(self.share(side.group) for side in others)
         if not weight or gap.worse.basis is None:

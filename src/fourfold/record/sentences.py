@@ -7,7 +7,7 @@ from fourfold.record.audit import Measurements
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Contrast, Share, value_of
 from fourfold.record.finding import Finding, Group, Metric, group_name
-from fourfold.record.gaps import Gap, Gaps, Side, measure_of
+from fourfold.record.gaps import GROUPS_CHECK, Gap, Gaps, Side, measure_of
 from fourfold.record.names import capital, class_name, counted, favorable_classes, people, quoted_classes
 from fourfold.record.policy import Policy
 
@@ -94,6 +94,7 @@ class Sentences:
         fairness = [finding for finding in self._measured.findings if finding.pillar == "fairness"]
         compared = [finding for finding in fairness if finding.reference and not finding.awaits]
         failed = [finding for finding in compared if finding.verdict == "fail"]
+        failed = [finding for finding in failed if finding.check == GROUPS_CHECK and not finding.exploratory] or failed
         failed = failed or [finding for finding in fairness if finding.verdict == "fail"]
         clear = [finding for finding in compared if finding.classic == "outside" and _differs(finding)]
         leaning = [finding for finding in clear if finding.holds_back]
@@ -205,8 +206,19 @@ class Sentences:
             return None
         if finding.group and "$group" not in template:
             text = f"for {group_name(finding.group)}: {_lower(text)}"
+        if measure_of(finding) in ("mae", "standardized_prediction"):
+            text += self._bias(own.group)
         cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
         return text + (f" At {self.params(finding.check, cut)}." if cut else "")
+
+    def _bias(self, group: Group) -> str:
+        """Return a sentence on a group's predictions being too high or too low, where they clearly are."""
+        for finding in self._measured.findings:
+            if finding.metric == "bias" and finding.group == group and finding.value and _differs(finding):
+                size = numbers.number(abs(finding.value), "number")
+                side = "high" if finding.value > 0 else "low"
+                return f" Predictions for {people(group)} are {size} too {side} on average."
+        return ""
 
     def _means(self, group: Group, reference: Group) -> dict[str, str]:
         """Return the placeholders for two groups' mean amounts in their own units, and for what the amount is."""

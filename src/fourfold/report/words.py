@@ -30,6 +30,8 @@ class Words(Sentences):
             return finding.note or ""
         band = numbers.band(finding.band, metric.unit)
         text = f"{metric.title} {self.measured(finding)}: {finding.classic} its band, {band}."
+        if finding.verdict == "inconclusive" and not finding.awaits and finding.joint and _is_plainly_outside(finding):
+            text += f" Allowing for all the comparisons made, it may be {numbers.span(*finding.joint, metric.unit)}."
         if brief:
             return f"{text} It awaits the answer to an open question." if finding.awaits else text
         return " ".join(filter(None, [text, self.awaited(finding) or self._leaning(finding), finding.note]))
@@ -58,3 +60,10 @@ class Words(Sentences):
         if finding.rows_needed is None:
             return f"{leans}, but is too near the edge for more rows to settle."
         return f"{leans}; about {finding.rows_needed:,} rows, where there are {finding.n:,}, would settle it."
+
+
+def _is_plainly_outside(finding: Finding) -> bool:
+    """Return whether the finding's own 95% interval lies wholly outside its band."""
+    if finding.band is None or finding.low is None:
+        return False
+    return finding.low > finding.band[1] or (finding.high is not None and finding.high < finding.band[0])

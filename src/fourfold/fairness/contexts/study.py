@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
+from fourfold.data.identifiers import numbers_rows
 from fourfold.errors import InputError, listing, quote
 from fourfold.fairness.comparison import Grouping
 from fourfold.fairness.contexts.cells import Cells
@@ -136,8 +137,11 @@ def plan(
         given.append(factor)
         strata = np.unique(strata * factor.size + factor.bins, return_inverse=True)[1]
 
+    def describes(name: str, column: Column) -> bool:
+        return bool(wanted) or name in groups or not (column.is_personal or numbers_rows(cells.frame[name]))
+
     factors = {
-        name: factor_of(column, cells.rows, smallest) if wanted or name in groups or not column.is_personal else None
+        name: factor_of(column, cells.rows, smallest) if describes(name, column) else None
         for name, column in by_name.items()
         if name not in explanatory and (not wanted or name in wanted)
     }
