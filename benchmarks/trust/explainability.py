@@ -118,7 +118,9 @@ def chaotic_images(strength, size, seed):
     """The twin has a faint wave too. It hardly moves an answer, but it swamps the gradient."""
     (images, labels), network = sources.digits(), wavering_network(strength or 0.02)
     rows = np.random.default_rng(seed).integers(len(images), size=size)
-    audit = fourfold.audit(images[rows], label=labels[rows], model=network, only="explainability", seed=seed)
+    # Brighter pixels would lift the line above the wave, and the audit would take them for the network's own.
+    options = {"model": network, "pixel_range": [0, 1], "only": "explainability", "seed": seed}
+    audit = fourfold.audit(images[rows], label=labels[rows], **options)
     truths = [(Which(LOCAL, "faithfulness", method="random"), 0)] + [(FAITHFUL, 0)] * (strength == 1)
     return Trial(audit, truths, quantus_faithfulness(network, images[rows[:50]], seed) < 0.05)
 
@@ -173,6 +175,8 @@ def answers_count_words(strength, size, seed):
     gains = [
         (words(q).count(key(q)) == 1) * (1 - leading(len(words(q))).mean() / len(words(q))) for q in table.question
     ]
+    # A model that is never right cannot pass, however well it is explained.
+    table = table.assign(answer=model(table.question))
     audit = audit_questions(table.sample(size, replace=True, random_state=seed), model, "explainability", seed)
     return Trial(audit, [(COMPREHENSIVE, float(np.mean(marked * gains)))])
 
