@@ -9,6 +9,37 @@ from planted import Ran
 SHARED = Path(os.environ.get("FOURFOLD_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item):
+    return (yield from _without_crashes(item))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item):
+    return (yield from _without_crashes(item))
+
+
+def _without_crashes(item):
+    """A check that crashes finds nothing and bars a pass, which would satisfy many a test of a guard."""
+    from fourfold.runner import execute
+
+    errors = []
+
+    def noting(**fields):
+        if fields["status"] == "error":
+            errors.append(f"{fields['id']}: {fields['reason']}")
+        return make_run(**fields)
+
+    make_run, execute.CheckRun = execute.CheckRun, noting
+    try:
+        outcome = yield
+    finally:
+        execute.CheckRun = make_run
+    if errors and not item.get_closest_marker("check_error"):
+        pytest.fail(f"a check ended in error; mark the test check_error if that is meant. {errors[0]}", pytrace=False)
+    return outcome
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED.is_dir():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import re
 import typing
 from pathlib import Path
 
@@ -21,8 +22,16 @@ from fourfold.web.outputs import OUTPUTS
 from fourfold.web.workspace import State
 
 LISTED = Path(__file__).with_suffix(".txt")
-RETURNED = {"Audit", "Comparison", "Replay", "Mitigation", "Figure", "Job"}
-"""Users get these from fourfold, and never build them."""
+REFERENCE = Path(__file__).parents[2] / "docs" / "reference" / "library.md"
+REACHED = [
+    "bench.examples.answers.probabilities",
+    "bench.examples.truth",
+    "bench.examples.x",
+    "bench.model.output",
+    "engine.ask",
+]
+"""What docs/extending.md reaches through a job."""
+SHOWN_ELSEWHERE = {"View": {"title"}}
 
 
 def surface():
@@ -37,20 +46,37 @@ def library():
     public = {name: getattr(fourfold, name) for name in fourfold.__all__}
     for name, thing in (public | {"mitigated.load": mitigated.load}).items():
         yield f"python {name}"
-        if inspect.isfunction(thing) or (dataclasses.is_dataclass(thing) and name not in RETURNED):
+        if inspect.isfunction(thing):
             yield from _arguments(name, thing)
         if inspect.isclass(thing):
             yield from _members(name, thing)
+    # The manual builds a Check by keywords, and these two from one argument.
+    yield from (f"python Check({field.name}=)" for field in dataclasses.fields(fourfold.Check))
+    yield from (next(_arguments(name, public[name])) for name in ("Result", "Undefined"))
+    yield from (f"python Job.{path}" for path in REACHED if _reaches(fourfold.Job, path))
     yield from (f"keyword {name}" for name in Settings.model_fields)
 
 
 def _members(name, kind):
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("fourfold.")]
-    for member in {own for base in ours for own in (*vars(base), *inspect.get_annotations(base))}:
-        if not member.startswith(("_", "model_")):
-            yield f"python {name}.{member}"
-            if inspect.isfunction(method := getattr(kind, member, None)):
-                yield from _arguments(f"{name}.{member}", method)
+    """Yield the members that the class's section of the reference names, which is written from the code."""
+    section = REFERENCE.read_text().partition(f"\n### {name}\n")[2].partition("\n#")[0]
+    listings = re.findall(r"^\| `[^`]*`|^It (?:also )?has .*", section, re.MULTILINE)
+    for member in {*re.findall(r"`(\w+)", " ".join(listings)), *SHOWN_ELSEWHERE.get(name, ())}:
+        yield f"python {name}.{member}"
+        if inspect.isfunction(method := getattr(kind, member, None)):
+            yield from _arguments(f"{name}.{member}", method)
+
+
+def _reaches(kind, path):
+    """Return whether a dotted path of attributes exists, going by the annotations of each class on the way."""
+    name, _, rest = path.partition(".")
+    member = getattr(kind, name, None)
+    annotation = inspect.get_annotations(kind).get(name)
+    if isinstance(member, property):
+        annotation = inspect.get_annotations(member.fget)["return"]
+    if not rest:
+        return member is not None or annotation is not None
+    return annotation is not None and _reaches(annotation, rest)
 
 
 def _arguments(name, function):

@@ -10,6 +10,7 @@ import polars as pl
 
 from fourfold.data.attributes import Attribute, Grouper, group_codes
 from fourfold.data.classes import Classes
+from fourfold.data.frequencies import weight_is_frequency
 from fourfold.data.group_probabilities import probable_attribute
 from fourfold.data.known_groups import known_groups_premise
 from fourfold.data.plan import CountPlan
@@ -20,12 +21,15 @@ from fourfold.data.spelling import assign_merges
 from fourfold.data.tally import UNKNOWN, Tally
 from fourfold.data.target import Target, is_continuous
 from fourfold.data.totals import refuse_totals
-from fourfold.data.values import recode
+from fourfold.data.values import plain, recode
+from fourfold.errors import InputError, quote
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw
 
+_MAX_CODES = 20
+_MIN_AGREEMENT = 0.2
 _FEW_CLASSES = 25
 
 
@@ -105,8 +109,12 @@ class Dataset:
         self.references = {
             a.name: a.find(roles.reference[a.name]) for a in self.attributes if a.name in roles.reference
         }
+        self.counts_people = weight_is_frequency(source, roles)
+        """Each row stands for as many people as its weight, so the weights are the sample's size."""
         self.tally = self._code(counts)
         self.left_out = self._left_out(counts)
+        if self.counts_people:
+            self.tally = replace(self.tally, rows=self.tally.weight)
         self.notes = self._notes()
         self.premises = self._premises(plan, counts)
         """What the audit takes the table's columns to mean."""
@@ -207,7 +215,7 @@ class Dataset:
             above_median=codes("above_median"),
             rows=np.where(weight > 0, floats("rows"), 0.0),
             weight=weight,
-            weight2=floats("weight2"),
+            weight2=weight if self.counts_people else floats("weight2"),
             sums={name: floats(name) for name in self._sums if not name.startswith("weight")},
         )
 
@@ -224,6 +232,24 @@ class Dataset:
 
 
 def _infer_task(source: Source, roles: Roles) -> str:
-    if roles.task or roles.label is None:
-        return roles.task or "classification"
-    return "regression" if is_continuous(source.head(roles.label)) else "classification"
+    if roles.task:
+        return roles.task
+    if roles.label and is_continuous(source.head(roles.label)):
+        return "regression"
+    if roles.decision and _may_be_amounts(source, roles.decision, roles.label):
+        raise InputError(
+            f"decision column {quote(roles.decision)} holds over {_MAX_CODES} different numbers; add --task regression "
+            "if they are amounts or --task classification if they are classes, or give scores with --score"
+        )
+    return "classification"
+
+
+def _may_be_amounts(source: Source, decision: str, label: str | None) -> bool:
+    """Return whether decisions are too many numbers to be taken for classes, unless they often equal the labels."""
+    decided = plain(source.head(decision))
+    if not decided.dtype.is_numeric() or decided.drop_nulls().n_unique() <= _MAX_CODES:
+        return False
+    if label is None:
+        return True
+    truth = plain(source.head(label))
+    return truth.dtype.is_numeric() and (decided == truth).sum() < _MIN_AGREEMENT * len(decided)

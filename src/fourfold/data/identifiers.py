@@ -1,17 +1,20 @@
 """Finding a column that identifies people and repeats, so that its rows cannot be taken as independent."""
 
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.dataset import Dataset
 from fourfold.data.people import identifier_codes
 from fourfold.data.readable import where_readable
 from fourfold.data.sources.base import HEAD
 from fourfold.data.values import plain
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
+
+if TYPE_CHECKING:
+    from fourfold.data.dataset import Dataset
 
 _PERSON = (
     "person|people|pers|individual|indiv|customer|cust|client|patient|pat|subject|subj|participant|respondent|user|"
@@ -38,7 +41,7 @@ MAX_COLUMNS = 100
 """How many columns are tried by their values alone. Identifiers come early in a table."""
 
 
-def repeating_identifier(data: Dataset) -> str | None:
+def repeating_identifier(data: "Dataset") -> str | None:
     """Return the column that most plainly marks several rows as one person's, judging by the table's first rows."""
     roles = data.roles
     taken = {*roles.outcome_columns, roles.text, roles.image, roles.mask}

@@ -47,7 +47,8 @@ def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
     """Name the two groups that the findings compare, with the one that fares worse first."""
     gap = words.gaps.deciding(findings)
     if gap and not words.is_reading_assumed:
-        return f"{group_name(gap.worse.group)}, which fares worse than {group_name(gap.better.group)}"
+        verb = "may fare" if gap.finding.verdict == "inconclusive" else "fares"
+        return f"{group_name(gap.worse.group)}, which {verb} worse than {group_name(gap.better.group)}"
     first = findings[0]
     return group_name(first.group) + (f" against {group_name(first.reference)}" if first.reference else "")
 

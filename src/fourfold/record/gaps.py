@@ -147,6 +147,16 @@ class Gaps:
                 candidates.append(side)
         return Gap(finding, gap.worse, max(candidates, key=lambda side: self.share(side.group)), gap.direction)
 
+    def worse_still(self, gap: Gap) -> Side | None:
+        """Return the known group that fares worst, if it trails the gap's worse group and clearly trails its better."""
+        behind = [
+            side
+            for side in self._column(gap)
+            if None not in side.group.values() and gap.direction * (_level(side) - _level(gap.worse)) < 0
+            if self.share(side.group) >= self._policy.small_group and _clearly_differ(side, gap.better)
+        ]
+        return min(behind, key=lambda side: gap.direction * _level(side), default=None) if gap.worse.basis else None
+
     def _direction(self, finding: Finding) -> int:
         favorable = favorable_classes(self._outcome)
         if finding.check == "fairness.contexts":

@@ -110,7 +110,7 @@ class Sentences:
         for finding in candidates:
             by_column.setdefault(tuple(finding.group), finding)
         most = _MOST_COLUMNS if failed and not candidates[0].exploratory else 1
-        sentences = [self._lead(finding) + self._worse_still(finding, candidates) for finding in by_column.values()]
+        sentences = [self._lead(finding) + self._worse_still(finding) for finding in by_column.values()]
         if sentences and self.is_reading_assumed:
             sentences[0] = f"On that reading, {_lower(sentences[0])}"
         return sentences[:most]
@@ -129,20 +129,11 @@ class Sentences:
             f"This policy does not judge selection rates, but {_lower(self.sentence(min(gaps, key=self.gaps.rank)))}"
         ]
 
-    def _worse_still(self, finding: Finding, candidates: list[Finding]) -> str:
+    def _worse_still(self, finding: Finding) -> str:
         """Return a sentence about a smaller group that trails farther by the same measure, where there is one."""
         lead = self.gaps.of(finding)
-        if lead is None or lead.worse.basis is None:
-            return ""
-        alike = [
-            other
-            for other in candidates
-            if (other.metric, other.params, [*other.group]) == (finding.metric, finding.params, [*finding.group])
-        ]
-        sides = [gap.worse for other in alike if (gap := self.gaps.of(other)) and None not in gap.worse.group.values()]
-        levels = [(lead.direction * (value_of(side.basis) or 0.0), side) for side in [lead.worse, *sides] if side.basis]
-        worst = min(levels, key=lambda level: level[0])[1]
-        if worst is lead.worse or not isinstance(worst.basis, Share):
+        worst = lead and self.gaps.worse_still(lead)
+        if worst is None or not isinstance(worst.basis, Share):
             return ""
         rate = numbers.rate(value_of(worst.basis) or 0.0)
         return f" For {people(worst.group)} it is {rate} ({counted(worst.basis, self._measured.outcome)})."
@@ -188,6 +179,10 @@ class Sentences:
             "positive": self.favorable(self._measured.outcome.positive if of_class is None else of_class),
             "favorable": self.favorable(of_class),
         }
+        outcome = self._measured.outcome
+        has_decisions = self._measured.model or outcome.decision or outcome.score
+        if has_decisions and words.get("output", "").startswith(f"“{outcome.label} = "):
+            words["output"] = f"the decision {words['output']}"
         if metric.unit == "percent":
             words["value"] = numbers.rate(finding.value)
         if isinstance(epsilon := finding.params.get("epsilon"), int | float):

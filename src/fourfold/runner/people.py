@@ -9,6 +9,7 @@ import polars as pl
 
 from fourfold.check import Subject
 from fourfold.data.dataset import Dataset
+from fourfold.data.frequencies import unused_frequency
 from fourfold.data.identifiers import repeating_identifier
 from fourfold.data.people import People, identifier_codes, person_codes
 from fourfold.data.tally import Tally
@@ -37,6 +38,11 @@ def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
     given = data.roles.person
     if given is not None and key(given) == "none" and given not in data.columns:
         return subject, Premise(id=_PREMISE, status="given", sentence="Each row is another person.", setting="person")
+    if data.counts_people:
+        sentence = f"Each row stands for as many people as {quote(data.roles.weight)} says."
+        return subject, Premise(id=_PREMISE, status="tested", sentence=sentence, setting="weight", stated=True)
+    if given is None and subject.bench is None and (counts := unused_frequency(data.source, data.roles)):
+        return subject, _ask_about_counts(counts)
     column = repeating_identifier(data) if given is None else _person_column(data, given)
     if column is None:
         sentence = "No column was found to identify people and repeat, so each row is taken to be another person."
@@ -61,6 +67,18 @@ def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
         question=f"Are the rows that share a {quote(column)} about one person?",
         setting="person",
         answer=f"Add --person {quote(column)} if they are, or --person none if every row is another person.",
+    )
+
+
+def _ask_about_counts(column: str) -> Premise:
+    return Premise(
+        id=_PREMISE,
+        status="open",
+        sentence=f"The table has one row for each combination of its values, and a column {quote(column)}.",
+        question=f"Does each row stand for as many people as {quote(column)} says?",
+        setting="weight",
+        answer=f"Add --weight {quote(column)} if it does, or --person none if every row is one person.",
+        explains_failure=True,
     )
 
 

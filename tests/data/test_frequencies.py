@@ -1,0 +1,47 @@
+"""Tables of counts, and whole numbers that are amounts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from planted import groups, people, premise, values
+
+import fourfold
+
+LONG = people(3000).assign(approved=lambda rows: (rows["income"] > 45 + 12 * (rows["sex"] == "female")) * 1)
+LONG = LONG[["sex", "city", "repaid", "approved"]]
+COUNTS = LONG.value_counts().rename("Freq").reset_index()
+
+
+def rates(audit):
+    return {about: value for about, value in values(audit).items() if about[1].endswith(("_ratio", "_difference"))}
+
+
+def test_a_table_of_counts_is_asked_about_and_then_gives_the_audit_of_its_people():
+    asked = groups(COUNTS)
+    assert asked.verdict == "inconclusive" and '--weight "Freq"' in asked.summary
+    counted, long = groups(COUNTS, weight="Freq"), groups(LONG)
+    assert counted.verdict == long.verdict == "fail"
+    assert rates(counted) == pytest.approx(rates(long))
+    assert long.summary.partition("It fails")[2] in counted.summary
+
+
+def test_a_count_of_something_else_raises_no_question_and_survey_weights_add_no_people():
+    with_visits = LONG.assign(count=np.arange(len(LONG)) % 4)
+    assert premise(groups(with_visits), "independent_rows")["status"] == "tested"
+    assert groups(COUNTS.rename(columns={"Freq": "w"}), weight="w").verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("label", [None, "deserved"])
+def test_whole_amounts_are_asked_about_and_the_answer_is_right(label):
+    rows = people(1000)
+    pay = pd.DataFrame({"sex": rows["sex"], "deserved": (rows["income"] * 10).round().astype(int)})
+    pay["wage"] = pay["deserved"] - 150 * (rows["sex"] == "female") + rows["debt"] // 10
+    with pytest.raises(fourfold.InputError, match="--task regression"):
+        groups(pay, label=label, decision="wage")
+    assert groups(pay, label=label, decision="wage", task="regression").verdict == "fail"
+
+
+def test_many_numbered_classes_need_no_task():
+    rows = people(1000).assign(kind=np.arange(1000) % 40)
+    found = groups(rows.assign(said=rows["kind"].mask(rows["debt"] < 50, 0)), label="kind", decision="said")
+    assert len(found.to_dict()["outcome"]["classes"]) == 40
