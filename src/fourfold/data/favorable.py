@@ -59,7 +59,8 @@ def favorable_premise(target: Target, column: str | None, remark: str = "", of_s
     if not target.favored:
         return _which_classes(target) if len(target.classes) > 2 else None
     favored = listing(target.name(index) for index in target.favored)
-    reading = f"{favored} in {quote(column)}" if column and not of_score else f"The decision {favored}"
+    names_column = column and not of_score and quote(column) != favored
+    reading = f"{favored} in {quote(column)}" if names_column else f"The decision {favored}"
     if target.favored_by == "user":
         sentence = f"{reading} counts as good for the person, as was given.{remark}"
         return Premise(id="favorable", status="given", sentence=sentence, setting="favorable", stated=bool(remark))
