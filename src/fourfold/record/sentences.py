@@ -132,7 +132,7 @@ class Sentences:
     def _worse_still(self, finding: Finding) -> str:
         """Return a sentence about a smaller group that trails farther by the same measure, where there is one."""
         lead = self.gaps.of(finding)
-        worst = lead and self.gaps.worse_still(lead)
+        worst = None if lead is None else self.gaps.worse_still(lead)
         if worst is None or not isinstance(worst.basis, Share):
             return ""
         rate = numbers.rate(value_of(worst.basis) or 0.0)
