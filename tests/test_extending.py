@@ -71,6 +71,7 @@ def test_a_broken_plugin_is_named(cli, install, old, new, message):
     ("old", "new", "reason"),
     [("return result", "return None", "must return Result"), ('add("unsure"', 'add("sure"', 'not describe "sure"')],
 )
+@pytest.mark.check_error
 def test_a_faulty_result_is_that_checks_error(install, tmp_path, old, new, reason):
     install(SOURCE.replace(old, new))
     audit = fourfold.audit(people(), model=lender, only="robustness.doubt", out=tmp_path / "out")

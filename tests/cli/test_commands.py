@@ -70,6 +70,7 @@ def test_the_gate(cli, verdict, statuses):
     assert [cli("report", "fourfold-audit", *gate).status for gate in gates] == statuses
 
 
+@pytest.mark.check_error
 def test_a_crashed_check_exits_with_3_and_keeps_the_rest(cli, monkeypatch):
     monkeypatch.setattr("fourfold.fairness.groups.groupings", lambda *given: 1 / 0)
     ran = cli(*ON_FILE, "--fail-on", "inconclusive")

@@ -310,6 +310,7 @@ def test_named_fields_that_make_no_sense_are_refused(answer):
         accuracy(PEOPLE, lambda frame: answer(len(frame)), "repaid")
 
 
+@pytest.mark.check_error
 def test_a_model_that_hangs_on_made_up_rows_is_an_error_of_that_check():
     released = threading.Event()
 

@@ -230,6 +230,7 @@ def test_a_token_that_no_header_can_hold(server, monkeypatch):
 
 
 @pytest.mark.parametrize("pillar", ["robustness", "explainability"])
+@pytest.mark.check_error
 def test_an_endpoint_that_dies_midway_is_an_error_and_never_a_pass(server, pillar):
     options = {"label": "repaid", "only": ["performance", pillar], "effort": "quick"}
     alive = fourfold.audit(DATA[:60], model=server.url, **options).to_dict()
@@ -258,6 +259,7 @@ def test_loopback_is_reached_directly_whatever_proxy_is_set(server, monkeypatch)
 
 
 @pytest.mark.parametrize(("status", "ending"), [(400, "done"), (429, "error"), (503, "error")])
+@pytest.mark.check_error
 def test_an_outage_is_not_taken_for_a_model_that_rejects_missing_values(server, status, ending):
     def act(handler):
         rows = server.requests[-1][2]

@@ -121,6 +121,7 @@ def test_equally_good_models_seldom_regress():
     assert alarms <= 1
 
 
+@pytest.mark.check_error
 def test_a_gate_that_is_gone_is_no_pass(fair):
     def crashes(frame):
         if not frame["income"].isin(TABLE.income).all():

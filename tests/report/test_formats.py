@@ -86,6 +86,7 @@ def outcomes(audit):
     return list(cases.values())
 
 
+@pytest.mark.check_error
 def test_junit_passes_only_what_passed(failed, monkeypatch):
     assert outcomes(failed).count("failure") == 2 and "system-out" not in outcomes(failed)
     assert set(outcomes(on_file(decisions(40)))) == {"skipped"}

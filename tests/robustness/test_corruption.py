@@ -136,6 +136,7 @@ def test_a_model_that_refuses_gaps_loses_nothing_else(model, how):
         assert value == (None if "missing" in about[2] else values(accepting)[about])
 
 
+@pytest.mark.check_error
 def test_a_model_that_dies_is_an_error_and_no_refusal():
     dead = []
 

@@ -44,6 +44,7 @@ def endpoint(cli, monkeypatch):
 
 
 @pytest.mark.parametrize(("answers", "status"), [(10, 2), (30, 3), (1000, 0)])
+@pytest.mark.check_error
 def test_no_prompt_reply_or_server_s_message_remains(cli, endpoint, answers, status):
     endpoint(answers)
     plain = cli(*ASK)
@@ -54,6 +55,7 @@ def test_no_prompt_reply_or_server_s_message_remains(cli, endpoint, answers, sta
     assert status != 2 or "no credit" in ran.err
 
 
+@pytest.mark.check_error
 def test_a_saved_audit_is_redacted_in_every_format(cli, endpoint):
     endpoint(30)
     cli(*ASK)
@@ -107,7 +109,8 @@ def test_a_small_group_looks_the_same_whatever_was_decided(size, options):
 
 
 def test_no_ratio_is_taken_against_a_small_group_that_fares_best(tmp_path):
-    table = hiring(0.9)
+    # Four people are too few to show, and enough of 150 to set the standard.
+    table = hiring(0.9, 4).head(150)
     assert {found["reference"]["sex"] for found in every(scored(table), "four_fifths_ratio")} == {"Zed"}
     (twin,) = every(scored(table.filter(pl.col("sex") != "Zed")), "four_fifths_ratio")
     scored(table, redact=True, out=tmp_path)

@@ -35,6 +35,7 @@ def test_checks_that_cannot_run_say_what_they_need():
     assert audit["scores"]["privacy"] is None and "Not judged: privacy" in audit["summary"]
 
 
+@pytest.mark.check_error
 def test_a_model_that_gives_way_in_one_check_leaves_the_others_intact(audit):
     incomes = {*people(300)["income"], *people(300, seed=1)["income"]}
 

@@ -285,6 +285,7 @@ def test_an_interrupted_audit_s_replies_serve_no_other(server, unpaid, options):
     assert one(audit(server, out=unpaid, **options), "exact_match")["value"] == 0
 
 
+@pytest.mark.check_error
 def test_credit_that_runs_out_during_a_check_is_an_error_that_resume_mends(server, tmp_path):
     options = {"only": ["performance", "robustness.prompts"], "effort": "quick", "out": tmp_path}
     server.chat = lambda number, body: len(server.bodies) > 40 and error(400, "Your credit balance is too low")

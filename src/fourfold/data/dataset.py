@@ -239,7 +239,8 @@ def _infer_task(source: Source, roles: Roles) -> str:
     if roles.decision and _may_be_amounts(source, roles.decision, roles.label):
         raise InputError(
             f"decision column {quote(roles.decision)} holds over {_MAX_CODES} different numbers; add --task regression "
-            "if they are amounts or --task classification if they are classes, or give scores with --score"
+            "if they are amounts or --task classification if they are classes, or give scores with --score and "
+            "--threshold"
         )
     return "classification"
 

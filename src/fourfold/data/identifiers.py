@@ -26,6 +26,7 @@ _MARK = "id|uuid|guid|identifier|key|no|nr|nbr|num|number|code|ref|hash"
 _NAMES_PERSON = re.compile(rf"(.* )?({_PERSON}) ?({_MARK})|({_MARK}) ?({_PERSON})|mrn|ssn|usubjid")
 _MAY_NAME_PERSON = re.compile(rf"{_PERSON}|({_PERSON}|full) ?name|user ?name|e ?mail( address)?|({_MARK}|id ?code|.id)")
 _NAMES_SOMETHING = re.compile(rf".*(id|uuid|guid)|id .*|.* ({_MARK})")
+_NAMES_PLACE = re.compile(r"(.* )?(zip|zcta|post ?code|postal|zipcode|tract|county|district|neighbou?rhood|fips)( .*)?")
 _CODE = r"^[A-Za-z_#-]*\d{2,}[\w-]*$|^[0-9a-fA-F-]{16,}$"
 _SHORT_CODE = r"^[A-Za-z_#-]*\d+$"
 _TIMESTAMP = r"^\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}[ T]\d{1,2}:\d{2}"
@@ -49,7 +50,8 @@ def repeating_identifier(data: "Dataset") -> str | None:
     free = [name for name in data.columns if name not in taken]
     named = [name for name in free if _NAMES_PERSON.fullmatch(_words(name))]
     named += [name for name in free if _MAY_NAME_PERSON.fullmatch(_words(name))]
-    others = free[:MAX_COLUMNS] if data.attributes else []
+    # Where housing is segregated, the rows of one place share a trait as those of one person do.
+    others = [name for name in free[:MAX_COLUMNS] if data.attributes and not _NAMES_PLACE.fullmatch(_words(name))]
     candidates = list(dict.fromkeys([*named, *others]))
     if not candidates:
         return None

@@ -7,6 +7,7 @@ from typing import Any
 
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
+from fourfold.models.frames import as_pandas
 from fourfold.models.lightgbm import refine_lightgbm
 from fourfold.models.xgboost import refine_xgboost
 from fourfold.record.audit import Output
@@ -73,8 +74,10 @@ def adapt_estimator(model: Any) -> Adapter:
 
     def ask(method: str) -> Callable[[Any], Any]:
         call: Callable[[Any], Any] = getattr(model, method)
-        # Fitted on an array, it would warn about a frame's column names on every call.
-        return call if width is None else lambda frame: call(_array(frame))
+        if width is not None:
+            # Fitted on an array, it would warn about a frame's column names on every call.
+            return lambda frame: call(_array(frame))
+        return call if _reads_polars() else lambda frame: call(as_pandas(frame))
 
     adapter = Adapter(
         name=name,
@@ -115,6 +118,14 @@ def _with_own_encoder(adapter: Adapter, boosting: Any) -> Adapter:
         return frame.astype(dict.fromkeys(names, "category"))
 
     return replace(adapter, coded=coded, vocabulary=vocabulary, prepare=prepare)
+
+
+def _reads_polars() -> bool:
+    """Return whether scikit-learn can select a Polars frame's columns by name, as it can from 1.9 on."""
+    import sklearn
+
+    major, minor = sklearn.__version__.split(".")[:2]
+    return (int(major), int(minor)) >= (1, 9)
 
 
 def _array(frame: Any) -> Any:

@@ -134,6 +134,7 @@ def test_a_model_that_answers_differently_there_is_refused(cluster):
         )
 
 
+@pytest.mark.check_error
 def test_faults_on_workers_read_as_they_do_here(cluster):
     def brittle(frame):
         if frame[NUMBERS].isna().any(axis=None):
