@@ -12,11 +12,11 @@ from harness import census, joined, timed
 from lime.lime_tabular import LimeTabularExplainer
 from results import race, row, target
 
-from fourfold.check import Job
-from fourfold.explainability.explainers import lime_explainer
+from fourfold.checks.explainability.explainers import lime_explainer
+from fourfold.core.job import Job
+from fourfold.inputs.table.reader import prepare
 from fourfold.models.engine import Engine
-from fourfold.runner.config import settle
-from fourfold.runner.tables import prepare
+from fourfold.runner.config import resolve_settings
 
 STABILITY_ROWS, OUR_STATES, PEER_STATES = 100, 10, 3
 """All our rows share a sample, so it takes more random states to tell our stability as well as the package's."""
@@ -57,7 +57,9 @@ def run(smoke):
     from common import forest
 
     train, test = (rows[: 300 if smoke else None] for rows in census())
-    settings = settle({"data": test, "model": forest(train, "income"), "label": "income", "positive": ">50K"}, None)
+    settings = resolve_settings(
+        {"data": test, "model": forest(train, "income"), "label": "income", "positive": ">50K"}, None
+    )
     subject = prepare(settings, lambda name, total: lambda done: None, answer_train=False).subject
     rows = subject.bench.examples[np.random.default_rng(0).permutation(len(test))[: 3 if smoke else 500]]
     own = joined(timed(partial(ours, subject, rows, seed), 1, warm=not seed) for seed in range(OUR_STATES))

@@ -9,11 +9,11 @@ import pandas as pd
 from harness import apart
 from results import duration, row, target
 
-from fourfold.fairness.flips import rates
-from fourfold.fairness.flips.gan import by_gan, mismatch
-from fourfold.fairness.flips.matching import Matching, solve, with_itself
-from fourfold.fairness.flips.points import Points, distances
-from fourfold.fairness.flips.transport import Plan, exact, in_blocks
+from fourfold.checks.fairness.flips import rates
+from fourfold.checks.fairness.flips.gan import by_gan, mismatch
+from fourfold.checks.fairness.flips.matching import Matching, solve, with_itself
+from fourfold.checks.fairness.flips.points import Points, distances
+from fourfold.checks.fairness.flips.transport import Plan, exact, in_blocks
 from fourfold.record.basis import Contrast
 
 AUDIT = """

@@ -43,7 +43,7 @@ WATCHED = {
 }
 """The code whose coverage guides each module's targets. Watching slows it down."""
 DEMOS = ("heart", "digits", "segmentation", "reviews", "questions")
-INPUT_BYTES, HANG_SECONDS, MOST_MB = 200, 120, 3_000
+INPUT_BYTES, HANG_SECONDS, MAX_MB = 200, 120, 3_000
 
 
 class Choices(Random):
@@ -111,7 +111,7 @@ def fuzz(name, seconds):
             print(f"{name}: {count:,} inputs, {len(kinds)} kinds of fault", flush=True)
             os._exit(bool(kinds))
 
-    limits = [f"-max_len={INPUT_BYTES}", "-len_control=0", f"-timeout={HANG_SECONDS}", f"-rss_limit_mb={MOST_MB}"]
+    limits = [f"-max_len={INPUT_BYTES}", "-len_control=0", f"-timeout={HANG_SECONDS}", f"-rss_limit_mb={MAX_MB}"]
     source = Path(__file__).parents[1] / "src"
     modules = (".".join(path.relative_to(source).with_suffix("").parts) for path in source.rglob("*.py"))
     unwatched = [module for module in modules if not module.startswith(WATCHED[TARGETS[name]])]

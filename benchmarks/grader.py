@@ -17,9 +17,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from fourfold.modalities.grades import CORRECT
-from fourfold.modalities.grading.grader import AnswerGrader, stock_words
 from fourfold.models.generators.base import read_reply
+from fourfold.tasks.qa.grades import CORRECT
+from fourfold.tasks.qa.grading.grader import AnswerGrader, stock_words
 
 DATA = Path(os.environ.get("FOURFOLD_DATA", Path(__file__).parents[2] / "shared" / "data")) / "assistants"
 PARTS = ("tuning", "held-out")

@@ -16,12 +16,12 @@ from results import race, row
 from sklearn.datasets import load_digits
 from torch import nn
 
-from fourfold.explainability.image.budget import ImageOptions, Work
-from fourfold.explainability.image.support import Support
-from fourfold.explainability.image.trial import Trial
+from fourfold.checks.explainability.image.budget import ImageOptions, Work
+from fourfold.checks.explainability.image.support import Support
+from fourfold.checks.explainability.image.trial import Trial
+from fourfold.core.settings import Settings
 from fourfold.models.engine import Engine
 from fourfold.runner.modality import prepare
-from fourfold.runner.settings import Settings
 
 METRICS = ["max_sensitivity", "sparseness", "faithfulness", "random_logit"]
 NOISE = 0.05
@@ -102,7 +102,7 @@ def theirs(module, classes, images, decisions, steps, draws, subsets):
 
 
 def compare(name, bench, module, images, repeats, **work):
-    pixels, decisions = bench.modality.pixels(bench.examples.x[:images]), bench.examples.answers.decisions[:images]
+    pixels, decisions = bench.input_space.pixels(bench.examples.x[:images]), bench.examples.answers.decisions[:images]
     sides = {"fourfold": partial(ours, bench), "Quantus": partial(theirs, module, len(bench.model.target.classes))}
     settings, timings = ", ".join(f"{count} {what}" for what, count in work.items()), []
     for tool, side in sides.items():

@@ -22,8 +22,8 @@ from peers import peer_python
 from results import race, row, target
 
 import fourfold
-from fourfold.modalities.text import lexicon
-from fourfold.modalities.text.words import split
+from fourfold.inputs.text import lexicon
+from fourfold.inputs.text.words import split
 
 ATTACKS = {"deepwordbug": "DeepWordBug", "pwws": "PWWS"}
 SIZES = {"deepwordbug": (2, 24, 4, 100), "pwws": (2, 6, 2, 6)}

@@ -14,8 +14,9 @@ import typer
 
 import fourfold
 from fourfold import mitigated
-from fourfold.check import NEEDS, variants
 from fourfold.cli.main import app
+from fourfold.core.registry import variants
+from fourfold.core.subject import NEEDS
 from fourfold.policy.load import PRESETS, load_policy, preset_fields
 from fourfold.record.policy import MODALITIES
 from fourfold.record.storage import json_schema
@@ -87,7 +88,7 @@ def library():
     )
     public = {name: getattr(fourfold, name) for name in fourfold.__all__ if not name.startswith("_")}
     public |= {"mitigated.load": mitigated.load}
-    homes = ("fourfold.check", "fourfold.record")
+    homes = ("fourfold.core", "fourfold.record")
     for heading, extending in (("Auditing", False), ("Writing a check", True)):
         yield f"## {heading}"
         own = {name: thing for name, thing in public.items() if thing.__module__.startswith(homes) == extending}

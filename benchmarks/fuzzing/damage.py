@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from fourfold.errors import InputError
 
-MOST_CHARACTERS = 700
+MAX_CHARACTERS = 700
 # Never an address or a python: name, which would be fetched or run.
 WORDS = [
     *("", " ", "a", "0", "-1", "1e999", "nan", "true", "NA", "é語😀", "a\0b", "a\nb", "\x1b[2J", "\u202e", "x" * 2_000),
@@ -31,7 +31,7 @@ def refusal_allowed():
         yield
     except InputError as error:
         message = str(error)
-        assert len(message) <= MOST_CHARACTERS, f"a long message: {message[:200]}"
+        assert len(message) <= MAX_CHARACTERS, f"a long message: {message[:200]}"
         assert message.isprintable(), f"a message that is not one plain line: {message[:200]!r}"
         if "cannot be read (" in message:  # the last resort, which would hide a fault of ours
             raise error.__cause__ or error from None

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
-from fourfold.api import carry_out
-from fourfold.check import registry
+from fourfold import api
 from fourfold.cli import flags
+from fourfold.core.registry import registry
+from fourfold.core.settings import Settings
 from fourfold.record.storage import to_json
-from fourfold.runner.config import settle
+from fourfold.runner.config import resolve_settings
 from fourfold.runner.plan import plan
-from fourfold.runner.settings import Settings
 from fuzzing.damage import NUMBERS, WORDS, anything, refusal_allowed, spoil_bytes, spoil_tree
 
 CONFIG = {
@@ -63,7 +63,7 @@ def _lender(frame):
 
 
 def finish(settings):
-    record = carry_out(settings)._record
+    record = api.run(settings)._record
     for run in record.checks:
         assert run.status != "error", f"{run.id} ended in error: {run.reason}"
     to_json(record).encode()
@@ -80,9 +80,9 @@ def configs(rng, folder):
             data = as_toml(config | {rng.choice(list(Settings.model_fields)): anything(rng, words=_PLAIN)})
     (path := folder / "audit.toml").write_bytes(data)
     with refusal_allowed(), patch.object(sys, "path", list(sys.path)):
-        settings = settle({}, path, flags.spell)
+        settings = resolve_settings({}, path, flags.spell)
         kept = settings.model_dump(include=_HARMLESS) | {"data": _people(), "only": "fairness.groups"}
-        finish(settle(kept, None))
+        finish(resolve_settings(kept, None))
 
 
 def options(rng, folder):
@@ -97,5 +97,7 @@ def options(rng, folder):
     people = _people()
     given = {"data": people[:40], "train": people[40:], "model": _lender, "label": "repaid", "protected": "sex"}
     with refusal_allowed():
-        settings = settle(given | {"only": check.id, "effort": "quick"} | flags.read({"options": [text]}), None)
+        settings = resolve_settings(
+            given | {"only": check.id, "effort": "quick"} | flags.read({"options": [text]}), None
+        )
         plan(settings) if spoilt else finish(settings)

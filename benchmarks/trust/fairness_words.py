@@ -41,7 +41,7 @@ def _reviews():
 
     rows = pl.read_csv(DATA / "text" / "sst2" / "train.csv.gz").select("sentence", truth=pl.col("label") == 1)
     # The sentences must mention nobody, so that the mention put before them is the only one.
-    terms = (files("fourfold.modalities.text") / "identity_terms.toml").read_text(encoding="utf-8").lower()
+    terms = (files("fourfold.inputs.text") / "identity_terms.toml").read_text(encoding="utf-8").lower()
     people = set(re.findall(r"\w+", " ".join(re.findall(r'"([\w-]+)\??"', terms))))
     rows = rows.filter(pl.Series([people.isdisjoint(re.findall(r"\w+", text)) for text in rows["sentence"]]))
     counter = CountVectorizer(binary=True, min_df=3)

@@ -8,7 +8,7 @@ from functools import cache
 import numpy as np
 
 import fourfold
-from fourfold.modalities.text.corruptions import typos
+from fourfold.inputs.text.corruptions import typos
 
 from . import sources
 from .fault import Trial, Which

@@ -7,7 +7,7 @@ from itertools import groupby
 from .rates import rate
 from .trials import PILLARS, planned
 
-MOST_ALARMS, LEAST_COVERED, LEAST_CAUGHT = 0.05, 0.93, 0.9
+MAX_ALARMS, LEAST_COVERED, LEAST_CAUGHT = 0.05, 0.93, 0.9
 
 
 def is_clean(line):
@@ -79,8 +79,8 @@ def targets(found):
         gated = [each for each in own if each[0].gated]
         whole = share(own, alarm, lambda line: is_clean(line) and line["whole"])
         for name, measured, *target in [
-            ("False alarms", share(own, alarm, is_clean), MOST_ALARMS, True),
-            ("The same, in audits of the whole pillar with a model", whole, MOST_ALARMS, True),
+            ("False alarms", share(own, alarm, is_clean), MAX_ALARMS, True),
+            ("The same, in audits of the whole pillar with a model", whole, MAX_ALARMS, True),
             ("Intervals that hold the true value", covered(own), LEAST_COVERED, False),
             ("Clear faults caught", share(own, alarm, _is_clear), LEAST_CAUGHT, False),
             ("All faults caught, faint or on few rows too", share(own, alarm, _is_faulty)),
@@ -113,7 +113,7 @@ def faults(found):
                 _marked(share(own, alarm, _is_clear), LEAST_CAUGHT),
                 written(share(own, alarm, _is_faulty)),
                 written(share(own, passes, _is_faulty)) if fault.gated else "not gated",
-                _marked(share(own, alarm, is_clean), MOST_ALARMS, True),
+                _marked(share(own, alarm, is_clean), MAX_ALARMS, True),
                 written(share(own, passes, is_clean)) if fault.gated else "",
                 _marked(covered(own), LEAST_COVERED),
             ]

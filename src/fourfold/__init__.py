@@ -8,7 +8,8 @@ from fourfold.version import __version__
 
 if TYPE_CHECKING:
     from fourfold.api import Audit, audit, compare, load, mitigate, replay
-    from fourfold.check import Check, Job, Options, Result, Skip
+    from fourfold.core.check import Check, Options
+    from fourfold.core.job import Job, Result, Skip
     from fourfold.record.basis import Share, Undefined, sample_mean
     from fourfold.record.evidence import View
     from fourfold.record.finding import Metric
@@ -24,7 +25,8 @@ __all__ += ["Check", "Job", "Metric", "Options", "Premise", "Result", "Skip", "V
 __all__ += ["Share", "Undefined", "sample_mean"]
 
 _HOMES = {
-    **dict.fromkeys(["Check", "Job", "Options", "Result", "Skip"], "check"),
+    **dict.fromkeys(["Check", "Options"], "core.check"),
+    **dict.fromkeys(["Job", "Result", "Skip"], "core.job"),
     **dict.fromkeys(["Share", "Undefined", "sample_mean"], "record.basis"),
     "Mitigation": "remedies.mitigate.result",
     "View": "record.evidence",

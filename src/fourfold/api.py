@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fourfold.core.settings import Settings, split
 from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
@@ -20,8 +21,7 @@ from fourfold.report.folder import AUDIT_FILES, replacing, stale_documents
 from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
 from fourfold.report.words import Words
-from fourfold.runner.config import settle
-from fourfold.runner.settings import Settings, split
+from fourfold.runner.config import resolve_settings
 
 if TYPE_CHECKING:
     import polars as pl
@@ -139,16 +139,16 @@ def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **opti
     Images may also be a folder of classes, a dict of columns, or an array.
     Nothing is written unless `out` names a folder. Bad input raises `InputError`.
     """
-    return carry_out(_settings(data, options, config))
+    return run(_settings(data, options, config))
 
 
 def _settings(data: Any, options: dict[str, Any], config: str | PathLike[str] | None) -> Settings:
     from fourfold.runner.arguments import name_columns
 
-    return settle(name_columns(data, options), None if config is None else Path(config))
+    return resolve_settings(name_columns(data, options), None if config is None else Path(config))
 
 
-def carry_out(settings: Settings) -> Audit:
+def run(settings: Settings) -> Audit:
     from fourfold.runner.checkpoint import keeping
     from fourfold.runner.run import run_audit
 
@@ -183,10 +183,10 @@ def mitigate(
     default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
     """
     names = split(methods) if isinstance(methods, str) else list(methods or [])
-    return carry_out_mitigation(_settings(data, options, config), target, names)
+    return run_mitigation(_settings(data, options, config), target, names)
 
 
-def carry_out_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
+def run_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
     from fourfold.remedies.mitigate.result import FILES, Mitigation, check_out, earlier_audits
     from fourfold.remedies.mitigate.run import try_remedies
 

@@ -24,7 +24,7 @@ from fourfold.models.files import load_file
 from fourfold.models.frames import as_pandas
 from fourfold.models.load import adapt, find_model
 from fourfold.models.named_outputs import Fields, as_table
-from fourfold.models.outputs import Answers, as_array, read_labels, read_scores
+from fourfold.models.outputs import Predictions, as_array, read_labels, read_scores
 from fourfold.models.spelling import respell
 from fourfold.stats.arrays import Floats, Ints
 
@@ -99,7 +99,7 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels = as_array(adapter.decide(inputs), len(X))
         return self.classes_[read_labels(labels, self._target(adapter.classes or self.form["classes"]))]
 
-    def _answers(self, adapter: Adapter, inputs: Any) -> Answers:
+    def _answers(self, adapter: Adapter, inputs: Any) -> Predictions:
         raw, output = adapter.score(inputs), self.form["output"]
         target = self._target(adapter.classes or self.form.get("own_words") or self.form["classes"])
         table = as_table(raw, len(inputs)) if self.form.get("fields") else None
@@ -109,14 +109,14 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             array, decisions = Fields(**self.form["fields"]).read(table, target)
         if output == "label":
             decisions = read_labels(array, target)
-            return Answers(decisions, np.eye(len(self.classes_))[decisions], output)
+            return Predictions(decisions, np.eye(len(self.classes_))[decisions], output)
         one_label = adapter.decide is not None or decisions is not None
         scores = read_scores(array, output, len(self.classes_), self.form["lone"], one_label)
-        return Answers(scores.argmax(axis=1) if decisions is None else decisions, scores, output)
+        return Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, output)
 
     @staticmethod
     def _target(classes: Any) -> Target:
-        return Target("classification", tuple(str(text(name)) for name in classes))
+        return Target(tuple(str(text(name)) for name in classes))
 
     def _inner(self) -> Any:
         return _unpacked(self.estimator) if isinstance(self.estimator, bytes) else self.estimator

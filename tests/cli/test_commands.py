@@ -72,7 +72,7 @@ def test_the_gate(cli, verdict, statuses):
 
 @pytest.mark.check_error
 def test_a_crashed_check_exits_with_3_and_keeps_the_rest(cli, monkeypatch):
-    monkeypatch.setattr("fourfold.fairness.groups.groupings", lambda *given: 1 / 0)
+    monkeypatch.setattr("fourfold.checks.fairness.groups.groupings", lambda *given: 1 / 0)
     ran = cli(*ON_FILE, "--fail-on", "inconclusive")
     assert ran.status == 3 and "ZeroDivisionError" in ran.err and "Traceback" not in ran.err
     assert every(written(), "accuracy") and written()["verdict"] == "inconclusive"

@@ -9,7 +9,7 @@ import fourfold
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import open_source
 from fourfold.data.sources import base
-from fourfold.runner import inputs
+from fourfold.inputs.table import features as inputs
 
 KINDS = {
     "polars": pl.from_pandas,

@@ -20,13 +20,13 @@ from planted import ROOT
 
 import fourfold
 from fourfold import api
-from fourfold.check import registry, variants
 from fourfold.cli import flags
 from fourfold.cli.main import app
-from fourfold.runner.config import settle
+from fourfold.core.registry import registry, variants
+from fourfold.core.settings import Settings
+from fourfold.runner.config import resolve_settings
 from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import select
-from fourfold.runner.settings import Settings
 
 QUICK_STARTS = [f"docs/{name}.md" for name in ("tables", "images", "segmentation", "text", "language-models")]
 """These start from an empty folder, as a new user does, and run every check."""
@@ -69,7 +69,7 @@ def cheapen(patch, every_check=False):
         only = settings.only or ([] if every_check else few)
         return settings.model_copy(update={"effort": "quick", "options": options, "only": only})
 
-    for name in ("carry_out", "carry_out_mitigation"):
+    for name in ("run", "run_mitigation"):
         real = getattr(api, name)
         patch.setattr(api, name, lambda settings, *more, _real=real, **named: _real(cheap(settings), *more, **named))
 
@@ -172,7 +172,7 @@ def parse(words):
             given = COMMANDS.commands[name].make_context(name, rest).params
             if name in ("audit", "mitigate", "demo"):
                 keywords = flags.read({key: given[key] for key in given if key in SETTINGS})
-                validate(settle(keywords | {"data": "any"}, None))
+                validate(resolve_settings(keywords | {"data": "any"}, None))
         case ["make", target, *_]:
             assert re.search(rf"(?m)^{target}:", (ROOT / "Makefile").read_text()), words
         case ["pip", "install", *wanted]:

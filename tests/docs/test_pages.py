@@ -7,7 +7,7 @@ import pytest
 from manual import PAGES, anchors, inline
 from planted import ROOT
 
-from fourfold import check
+from fourfold.core.registry import variants
 
 
 def test_the_generated_pages_are_fresh():
@@ -36,4 +36,4 @@ def test_the_readme_leads_to_every_page():
 def test_every_check_has_a_page_of_the_same_four_parts():
     pages = {page.stem: re.findall(r"(?m)^## (.*)", page.read_text("utf-8")) for page in ROOT.glob("docs/checks/*")}
     parts = ["The question", "How to read it", "Limits", "Source"]
-    assert pages == {each.id: parts for each in check.variants()}
+    assert pages == {each.id: parts for each in variants()}

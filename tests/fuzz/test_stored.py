@@ -12,7 +12,7 @@ import fourfold
 from fourfold.record import storage
 from fourfold.record.finding import Finding
 from fourfold.report.intervals import scale_for
-from fourfold.runner.config import settle
+from fourfold.runner.config import resolve_settings
 from fourfold.stats.intervals import Interval, farthest, ratio
 
 AXIS = {"title": "x"}
@@ -141,12 +141,12 @@ def test_a_policy_that_could_not_be_used_does_not_open(audit, tmp_path, text, me
 )
 def test_a_config_that_could_not_be_used_is_refused(tmp_path, text, message):
     (tmp_path / "audit.toml").write_text(text)
-    assert message in refusal(lambda: settle({"data": "x"}, tmp_path / "audit.toml"))
+    assert message in refusal(lambda: resolve_settings({"data": "x"}, tmp_path / "audit.toml"))
 
 
 def test_a_path_that_starts_with_a_tilde_need_not_be_a_home(tmp_path):
     (tmp_path / "audit.toml").write_text('data = "~draft.csv"')
-    assert settle({}, tmp_path / "audit.toml").data == str(tmp_path / "~draft.csv")
+    assert resolve_settings({}, tmp_path / "audit.toml").data == str(tmp_path / "~draft.csv")
 
 
 NUMBER = st.floats(allow_nan=False, allow_infinity=False)

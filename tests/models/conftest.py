@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from planted import people
 
-from fourfold.runner.settings import validate
-from fourfold.runner.tables import prepare
+from fourfold.core.settings import validate
+from fourfold.inputs.table.reader import prepare
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from planted import people, premise
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import fourfold
+from fourfold.models.formats.vetting import try_apart
 from fourfold.models.load import load_model
-from fourfold.models.vetting import try_apart
 
 TASKS = ["binary", "classes", "amounts"]
 

@@ -14,7 +14,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 import fourfold
 from fourfold.data.values import key
-from fourfold.runner import inputs
+from fourfold.inputs.table import features as inputs
 
 ROWS = 400
 

@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeClassifier
 
+from fourfold.core.settings import Settings
+from fourfold.inputs.table.reader import prepare
 from fourfold.models.pipeline import Opaque, Shape, unpack
-from fourfold.runner.settings import Settings
-from fourfold.runner.tables import prepare
 
 TABLE = people(200)
 TABLE.loc[::9, "income"] = np.nan

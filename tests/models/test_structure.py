@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fourfold.models.structure.forms import set_bits, single_at_most, single_below
+from fourfold.models.trees.forms import set_bits, single_at_most, single_below
 
 seeded = settings(derandomize=True, deadline=None, database=None)
 

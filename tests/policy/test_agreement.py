@@ -3,7 +3,7 @@
 import pytest
 from planted import decisions, groups
 
-from fourfold.check import Result
+from fourfold.core.job import Result
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import CheckRun

@@ -5,7 +5,7 @@ import tomli_w
 from planted import decisions, groups, lender, one, people
 
 import fourfold
-from fourfold.check import PARAMS
+from fourfold.core.check import PARAMS
 from fourfold.policy.load import PRESETS, load_policy, preset_fields
 
 RULE = 'extends = "default"\n[[rules]]\ncheck = "fairness.groups"\n'

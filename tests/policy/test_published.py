@@ -6,7 +6,7 @@ import pytest
 from planted import groups, one
 
 import fourfold
-from fourfold.check import Result
+from fourfold.core.job import Result
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.verifai import whole

@@ -10,13 +10,13 @@ import typer
 
 import fourfold
 from fourfold import mitigated
-from fourfold.check import variants
 from fourfold.cli.main import app
+from fourfold.core.registry import variants
+from fourfold.core.settings import Settings
 from fourfold.demos import DEMOS
 from fourfold.policy.load import PRESETS
 from fourfold.remedies.mitigate.methods import METHODS
 from fourfold.report.formats import Audience, FormatName
-from fourfold.runner.settings import Settings
 from fourfold.web import pages, rest, sign_in
 from fourfold.web.outputs import OUTPUTS
 from fourfold.web.workspace import State

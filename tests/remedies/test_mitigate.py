@@ -19,9 +19,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fourfold
 from fourfold.mitigated import load
+from fourfold.remedies.mitigate.context import resampled
 from fourfold.remedies.mitigate.retraining import weights_for
 from fourfold.remedies.mitigate.thresholds import equalise
-from fourfold.remedies.mitigate.workshop import resampled
 
 GAP = "selection_rate_ratio:sex"
 GROUPS = {"label": "repaid", "protected": "sex", "only": "fairness.groups"}

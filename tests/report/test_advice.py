@@ -6,7 +6,8 @@ import pytest
 from planted import decisions, groups, lender, people
 
 import fourfold
-from fourfold.check import Result, registry, variants
+from fourfold.core.job import Result
+from fourfold.core.registry import registry, variants
 from fourfold.policy.judge import judge
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.basis import Share

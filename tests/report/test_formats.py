@@ -12,7 +12,7 @@ from markdown_it import MarkdownIt
 from planted import decisions, lender, people
 
 import fourfold
-from fourfold.check import variants
+from fourfold.core.registry import variants
 from fourfold.report.formats import FORMATS, FormatName, evidence
 from fourfold.report.formats.frameworks import Framework
 
@@ -91,7 +91,7 @@ def test_junit_passes_only_what_passed(failed, monkeypatch):
     assert outcomes(failed).count("failure") == 2 and "system-out" not in outcomes(failed)
     assert set(outcomes(on_file(decisions(40)))) == {"skipped"}
     assert outcomes(on_file(decisions(8000))).count("system-out") == 2
-    monkeypatch.setattr("fourfold.fairness.groups.groupings", lambda *given: 1 / 0)
+    monkeypatch.setattr("fourfold.checks.fairness.groups.groupings", lambda *given: 1 / 0)
     assert set(outcomes(on_file(decisions(40)))) == {"skipped", "error"}
 
 

@@ -14,7 +14,7 @@ import fourfold
 from fourfold.errors import InputError
 from fourfold.runner.checkpoint import Checkpoint
 from fourfold.runner.pieces import Done
-from fourfold.runner.plain import from_plain, to_plain
+from fourfold.runner.serialize import from_plain, to_plain
 
 ONLY = ["fairness.groups", "fairness.individual", "robustness.attack", "robustness.corruption"]
 SMALL = {"label": "repaid", "protected": "sex", "effort": "quick", "only": "fairness.groups"}
@@ -206,7 +206,9 @@ def test_plain_data_comes_back_as_it_was(value):
     assert repr(from_plain(json.loads(json.dumps(to_plain(value))))) == repr(value)
 
 
-@pytest.mark.parametrize("name", ["subprocess:Popen", "fourfold.models.http:Client", "fourfold.runner.plain:BytesIO"])
+@pytest.mark.parametrize(
+    "name", ["subprocess:Popen", "fourfold.models.http:Client", "fourfold.runner.serialize:BytesIO"]
+)
 def test_a_checkpoint_can_name_no_class_that_acts(name):
     with pytest.raises(TypeError, match="not plain data"):
         from_plain({"class": name, "fields": {}})

@@ -8,12 +8,12 @@ import pytest
 from serving import until
 
 from fourfold.web import isolation
-from fourfold.web.isolation import Cell, Stopped, run_apart
+from fourfold.web.isolation import Cell, Stopped, run_in_subprocess
 from fourfold.web.refusal import Refusal
 
 
 def run(folder, task, minutes=5, megabytes=1000, arguments=None, **more):
-    return run_apart(f"worker_tasks:{task}", arguments or {}, Cell(folder, minutes, megabytes, **more))
+    return run_in_subprocess(f"worker_tasks:{task}", arguments or {}, Cell(folder, minutes, megabytes, **more))
 
 
 def gone(pid):
@@ -70,7 +70,7 @@ def test_stopping_ends_the_worker_and_its_own_processes(tmp_path):
 
     cell = Cell(tmp_path, 5, 1000, on_progress=stop)
     with pytest.raises(Stopped):
-        run_apart("worker_tasks:linger", {}, cell)
+        run_in_subprocess("worker_tasks:linger", {}, cell)
     assert len(pids) == 2 and until(lambda: all(map(gone, pids)), 30)
 
 
@@ -85,7 +85,7 @@ from pathlib import Path
 from fourfold.web import isolation
 isolation._HAS_WARDEN = False
 cell = isolation.Cell(Path.cwd(), 5, 1000, on_progress=lambda progress: print(progress["stage"], flush=True))
-isolation.run_apart("worker_tasks:wait", {}, cell)
+isolation.run_in_subprocess("worker_tasks:wait", {}, cell)
 """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from fourfold.data.images import shelf
+from fourfold.data.images import image_store
 from fourfold.errors import InputError
 from fourfold.models.files import load_file
 from fourfold.web.drafts import safe_name
@@ -107,7 +107,7 @@ def test_names_are_read_as_macos_and_windows_zip_them(staged, tmp_path, name):
     stand_in = "x" * len(name)
     content = zipped({stand_in: b"image", "Brot/b.png": b"image"}).replace(stand_in.encode(), name)
     assert {normalize("NFC", own.name) for own in staged("data", content).iterdir()} == {"Käse", "Brot"}
-    assert shelf.Shelf(tmp_path / "uploads" / "data" / "sent.zip").find("Käse/a.png").place
+    assert image_store.ImageStore(tmp_path / "uploads" / "data" / "sent.zip").find("Käse/a.png").place
 
 
 def test_a_model_folder_loses_its_code_its_pickles_and_its_old_paths(staged, tmp_path):
@@ -150,10 +150,10 @@ def test_a_confined_shelf_says_the_same_whether_or_not_a_file_is_outside(tmp_pat
     (inside := tmp_path / "inside").mkdir()
     for path in (inside / "a.png", tmp_path / "b.png"):
         path.touch()
-    images = shelf.Shelf(inside)
+    images = image_store.ImageStore(inside)
     assert images.find("../b.png").place
-    monkeypatch.setattr(shelf, "_FENCE", [])
-    shelf.confine(inside)
+    monkeypatch.setattr(image_store, "_FENCE", [])
+    image_store.confine(inside)
     assert images.find("a").place and not images.find("").place
     for name in ("../b.png", "..\\b", str(tmp_path / "b.png"), "../missing.png"):
         with pytest.raises(InputError, match="leaves the upload"):

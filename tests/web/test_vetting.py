@@ -1,8 +1,8 @@
 import pytest
 
-from fourfold.check import variants
+from fourfold.core.registry import variants
+from fourfold.core.settings import Settings
 from fourfold.errors import InputError
-from fourfold.runner.settings import Settings
 from fourfold.web import vetting
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal

@@ -151,7 +151,7 @@ def test_a_preview_reads_the_upload_in_another_process(service):
 @pytest.mark.parametrize("uploaded", [False, True])
 def test_an_uploaded_model_gets_no_network_by_naming_an_embedder(tmp_path, monkeypatch, uploaded):
     cells = []
-    monkeypatch.setattr("fourfold.web.service.run_apart", lambda function, task, cell: cells.append(cell) or {})
+    monkeypatch.setattr("fourfold.web.service.run_in_subprocess", lambda function, task, cell: cells.append(cell) or {})
     with closing(Service(tmp_path, Operator(models=("hf:own/embedder",)))) as service:
         draft = drafted(service)
         if uploaded:

@@ -8,7 +8,8 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from fourfold.check import NEEDS, variants
+from fourfold.core.registry import variants
+from fourfold.core.subject import NEEDS
 from fourfold.runner.modality import WORDS
 from fourfold.runner.plan import select
 

@@ -7,9 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from fourfold.core.settings import Flag, Settings, split
 from fourfold.errors import InputError, quote
 from fourfold.record.written import parse_toml
-from fourfold.runner.settings import Flag, Settings, split
 
 Command = TypeVar("Command", bound=Callable[..., None])
 _FLAGS = {

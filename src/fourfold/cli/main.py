@@ -14,9 +14,9 @@ from fourfold.cli.mitigate import mitigate
 from fourfold.cli.replay import replay
 from fourfold.cli.report import finish, report
 from fourfold.cli.serve import serve
+from fourfold.core.settings import Settings
 from fourfold.errors import InputError, brief
-from fourfold.runner.config import settle
-from fourfold.runner.settings import Settings
+from fourfold.runner.config import resolve_settings
 from fourfold.version import __version__
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -51,7 +51,7 @@ def audit(
     **given: Any,
 ) -> None:
     """Audit a model or past decisions, and write report.html, audit.json and findings.csv."""
-    _audit(settle({"data": data} | flags.read(given), config, flags.spell), Path("fourfold-audit"))
+    _audit(resolve_settings({"data": data} | flags.read(given), config, flags.spell), Path("fourfold-audit"))
 
 
 @app.command()
@@ -67,7 +67,7 @@ def demo(
     """Train a small model and audit it, with nothing to prepare or download."""
     from fourfold.demos import demo_options
 
-    _audit(settle(demo_options(name) | flags.read(given), None, flags.spell), Path("fourfold-demo"))
+    _audit(resolve_settings(demo_options(name) | flags.read(given), None, flags.spell), Path("fourfold-demo"))
 
 
 @app.command()
@@ -92,10 +92,10 @@ app.command()(serve)
 
 
 def _audit(settings: Settings, default_out: Path) -> None:
-    from fourfold.api import carry_out
+    from fourfold.api import run
 
     out = settings.out or default_out
-    finished = carry_out(settings.model_copy(update={"out": out}))
+    finished = run(settings.model_copy(update={"out": out}))
     finish(finished._record, out / "report.html", finished.exit_code)
 
 

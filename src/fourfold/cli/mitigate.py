@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 from fourfold.cli import flags
-from fourfold.runner.config import settle
-from fourfold.runner.settings import split
+from fourfold.core.settings import split
+from fourfold.runner.config import resolve_settings
 
 _PANEL = "What to mend"
 
@@ -44,15 +44,15 @@ def mitigate(
     """
     from rich.console import Console
 
-    from fourfold.api import carry_out_mitigation
+    from fourfold.api import run_mitigation
     from fourfold.record.questions import describe
     from fourfold.remedies.mitigate.page import heading
     from fourfold.remedies.mitigate.summary import reading
     from fourfold.report.terminal import plain
 
-    settings = settle({"data": data} | flags.read(given), config, flags.spell)
+    settings = resolve_settings({"data": data} | flags.read(given), config, flags.spell)
     out, names = settings.out or Path("fourfold-mitigation"), [name for text in methods or [] for name in split(text)]
-    finished = carry_out_mitigation(settings.model_copy(update={"out": out}), target, names)
+    finished = run_mitigation(settings.model_copy(update={"out": out}), target, names)
     summary, console, errors = finished._summary, Console(highlight=False), Console(stderr=True)
     for warning in summary.warnings:
         errors.print(plain(f"warning: {warning}", "yellow"))

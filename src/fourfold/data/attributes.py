@@ -32,8 +32,8 @@ from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import draw, generator
 
-MOST_GROUPS = 2000
-MOST_CODES = 20
+MAX_GROUPS = 2000
+MAX_CODES = 20
 """A numeric column with more values than this is cut into quartiles, unless the user says otherwise."""
 _QUARTILE_SAMPLE = 1_000_000
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$)|[a-z]I[dD]$")
@@ -117,12 +117,12 @@ class Grouper:
         if wanted not in (None, "none") and not numeric:
             raise InputError(f"column {quote(name)} (--bins) holds text; only numbers can be cut into bins")
         self._may_bin = numeric and wanted != "none" and name not in roles.categorical
-        self._most_codes = 1 if wanted == "quartiles" else MOST_CODES
+        self._most_codes = 1 if wanted == "quartiles" else MAX_CODES
         if wanted is None:
             self._refuse_identifier(head)
         if wanted is not None and not isinstance(wanted, str):
             self._bins = Bins(sorted(set(wanted)), cut_goes_up=True)
-        elif self._may_bin and (head.n_unique() > MOST_GROUPS or head.is_empty() or head.dtype.is_float()):
+        elif self._may_bin and (head.n_unique() > MAX_GROUPS or head.is_empty() or head.dtype.is_float()):
             rows = draw(source.height, _QUARTILE_SAMPLE, generator(0, "quartiles"))
             values = source.take(rows, [name])[name]
             self._bins = self._quartiles(values, pl.Series(np.ones(len(rows), int)))
@@ -149,9 +149,9 @@ class Grouper:
         )
 
     def _refuse_too_many(self, groups: int) -> None:
-        if groups > MOST_GROUPS:
+        if groups > MAX_GROUPS:
             raise InputError(
-                f"protected column {quote(self._name)} has over {MOST_GROUPS:,} groups, so it may be an ID; "
+                f"protected column {quote(self._name)} has over {MAX_GROUPS:,} groups, so it may be an ID; "
                 "name a column with fewer, or merge its values"
             )
 

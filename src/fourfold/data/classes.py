@@ -133,7 +133,7 @@ class Classes:
     def _on_file(self, counts: pl.DataFrame) -> Target:
         roles = self._roles
         if not (roles.label or roles.decision or roles.score):
-            return Target("classification")
+            return Target()
         self._fill_blanks(counts)
         labels, decisions = self._names(LABEL), self._names(DECISION)
         doubts = {name: self._doubts(name) for name in self._columns}
@@ -170,7 +170,7 @@ class Classes:
         good_decision = good_of_two(self._roles.decision, decisions)
         if good_label is None or good_decision is None:
             return good_label != good_decision and self._agreement(counts) < 0, False
-        as_written = Target("classification", tuple(labels)).match(decisions)
+        as_written = Target(tuple(labels)).match(decisions)
         is_opposite = as_written is not None and as_written[key(decisions[good_decision])] != good_label
         # Those who are "sick" may well be the ones "selected", so the rows can overrule the names.
         if is_opposite and self._agreement(counts) > 0:
@@ -282,7 +282,7 @@ def _classes_on_file(labels: list[str], decisions: list[str], roles: Roles, doub
                 "audit rows with both kinds of decision, or add --label"
             )
         return decisions or ["0", "1"]
-    target = Target("classification", tuple(labels))
+    target = Target(tuple(labels))
     if len(labels) == 1 and yes_or_no(labels[0]) is not None:
         target = classify(labels, Roles())
     if target.match(decisions):

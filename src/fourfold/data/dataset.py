@@ -23,6 +23,7 @@ from fourfold.data.target import Target, is_continuous
 from fourfold.data.totals import refuse_totals
 from fourfold.data.values import plain, recode
 from fourfold.errors import InputError, quote
+from fourfold.record.audit import OutcomeKind
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
@@ -70,7 +71,8 @@ class Dataset:
         self.columns = [name for name in own if name != roles.mask or name == roles.image]
         """The user's own."""
 
-        regression = (answered.target.task if answered else _infer_task(source, roles)) == "regression"
+        kind = answered.target.kind if answered else _infer_kind(source, roles)
+        regression = kind != "classes"
         plan = CountPlan(source, roles, regression, answered is not None, by_median)
         self.source = plan.source
         self.cuts = plan.cuts
@@ -105,7 +107,7 @@ class Dataset:
         self._classes = None
         if not regression:
             self._classes = Classes(counts, roles, merges, source.reading.name, answered.target if answered else None)
-        self.target = self._classes.target if self._classes else Target("regression")
+        self.target = self._classes.target if self._classes else Target(kind=kind)
         self.references = {
             a.name: a.find(roles.reference[a.name]) for a in self.attributes if a.name in roles.reference
         }
@@ -231,18 +233,18 @@ class Dataset:
         return [LeftOut(reason=reason, count=int(rows)) for rows, reason in missing if rows]
 
 
-def _infer_task(source: Source, roles: Roles) -> str:
-    if roles.task:
-        return roles.task
+def _infer_kind(source: Source, roles: Roles) -> OutcomeKind:
+    if roles.kind:
+        return roles.kind
     if roles.label and is_continuous(source.head(roles.label)):
-        return "regression"
+        return "continuous"
     if roles.decision and _may_be_amounts(source, roles.decision, roles.label):
         raise InputError(
             f"decision column {quote(roles.decision)} holds over {_MAX_CODES} different numbers; add --task regression "
             "if they are amounts or --task classification if they are classes, or give scores with --score and "
             "--threshold"
         )
-    return "classification"
+    return "classes"
 
 
 def _may_be_amounts(source: Source, decision: str, label: str | None) -> bool:

@@ -23,7 +23,7 @@ def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles
     if named is None:
         return roles, source, train
     given, others = roles.bins[named], {name: cuts for name, cuts in roles.bins.items() if name != named}
-    if isinstance(given, str) or roles.task not in (None, "classification"):
+    if isinstance(given, str) or roles.kind not in (None, "classes"):
         raise InputError(
             f"--bins cuts the label {quote(named)} into classes; give the cuts as numbers, such as {named}=5, "
             "and no other --task"

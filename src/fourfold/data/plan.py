@@ -7,7 +7,7 @@ from fourfold.data.placeholders import find_placeholders, placeholder_premise, s
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.sources.derived import DerivedSource
-from fourfold.data.target import MOST_CLASSES, check_labels, is_continuous
+from fourfold.data.target import MAX_CLASSES, check_labels, is_continuous
 from fourfold.data.values import text
 from fourfold.errors import InputError, quote
 from fourfold.record.base import LARGEST
@@ -124,7 +124,7 @@ class CountPlan:
         roles = self._roles
         if roles.label:
             head = self.source.head(roles.label)
-            if head.n_unique() > MOST_CLASSES:
+            if head.n_unique() > MAX_CLASSES:
                 check_labels(head.unique().to_list(), roles.label, self.source.reading.name)
             self.keys["truth"] = nw.col(roles.label)
         if (roles.threshold or roles.top) and (roles.decision or not roles.score):
@@ -133,7 +133,7 @@ class CountPlan:
             )
         if roles.decision:
             head = self.source.head(roles.decision)
-            if not self._of_model and (is_continuous(head) or head.n_unique() > MOST_CLASSES):
+            if not self._of_model and (is_continuous(head) or head.n_unique() > MAX_CLASSES):
                 raise InputError(
                     f"column {quote(roles.decision)} (--decision) holds scores, not decisions; give it with --score "
                     "and --threshold, or add --task regression if it predicts an amount"

@@ -8,7 +8,7 @@ from fourfold.data.one_hot import OneHot, regroup, suggest_sets
 from fourfold.data.source import Source
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote, suggest
-from fourfold.record.audit import Task
+from fourfold.record.audit import OutcomeKind
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,8 @@ class Roles:
     bins: Mapping[str, Sequence[float] | str] = field(default_factory=dict)
     threshold: Sequence[float] = ()
     top: Sequence[str] = ()
-    task: Task | None = None
+    kind: OutcomeKind | None = None
+    """The kind of outcome that the named task has. It is inferred where no task was named."""
     positive: str | None = None
     favorable: Sequence[str] = ()
     score_order: Literal["higher", "lower"] | None = None

@@ -10,15 +10,14 @@ from fourfold.data.polarity import good_by_name, good_by_values
 from fourfold.data.roles import Roles
 from fourfold.data.values import in_order, key, meanings, plain, text, yes_or_no
 from fourfold.errors import InputError, listing, quote, suggest
-from fourfold.record.audit import Task
+from fourfold.record.audit import OutcomeKind
 
-MOST_CLASSES = 1000
+MAX_CLASSES = 1000
 _NO_YES = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y"))
 
 
 @dataclass(frozen=True)
 class Target:
-    task: Task
     classes: tuple[str, ...] = ()
     positive: int | None = None
     favored: tuple[int, ...] = ()
@@ -29,6 +28,11 @@ class Target:
     """What showed which classes are favored. With None, it is the positive class that is assumed to be."""
     own_words: tuple[str, ...] = ()
     """The model's word for each class, where it words its decisions otherwise than the label does."""
+    kind: OutcomeKind = "classes"
+
+    @property
+    def has_classes(self) -> bool:
+        return self.kind == "classes"
 
     @property
     def favorable(self) -> int | None:
@@ -88,7 +92,7 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
     if len(classes) == 1 and (answer := yes_or_no(classes[0])) is not None:
         no, yes = _pair_of([key(classes[0])]) or ("no", "yes")
         classes = [no, classes[0]] if answer else [classes[0], yes]
-    target = Target("classification", tuple(classes))
+    target = Target(tuple(classes))
     # Once, and not for each of a thousand classes' names.
     known = target.match(()) or {}
 
@@ -104,7 +108,7 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
     names = {classes[index(value, "--class-names")]: name for value, name in roles.class_names.items()}
     positive = target.yes if roles.positive is None else index(roles.positive, "--positive")
     if positive is None:
-        positive = Target("classification", tuple(names.get(value, value) for value in classes)).yes
+        positive = Target(tuple(names.get(value, value) for value in classes)).yes
     target = replace(target, positive=positive, names=names)
     if roles.favorable:
         favored = tuple(dict.fromkeys(index(value, "--favorable") for value in _rejoined(roles.favorable, classes)))
@@ -152,8 +156,8 @@ def check_labels(found: Sequence[str], column: str, source: str) -> None:
     where = f"label column {quote(column)} in {source}"
     if not found:
         raise InputError(f"{where} is empty; name another, or leave --label out")
-    if len(found) > MOST_CLASSES:
+    if len(found) > MAX_CLASSES:
         raise InputError(
-            f"{where} holds over {MOST_CLASSES:,} different values; "
+            f"{where} holds over {MAX_CLASSES:,} different values; "
             "name the column of outcomes, or add --task regression if these are amounts"
         )

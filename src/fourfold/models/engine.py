@@ -15,18 +15,18 @@ from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
 from fourfold.models.language.network import Slopes, network_of
 from fourfold.models.model import Model
-from fourfold.models.outputs import Answers
+from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES, typical_answers
-from fourfold.models.threads import cores, side_by_side
-from fourfold.models.vision.slopes import slopes
+from fourfold.models.threads import cores, parallel_map
+from fourfold.models.vision.gradients import slopes
 from fourfold.stats.arrays import Floats, Ints, Items
 
 T = TypeVar("T")
-Search = Generator[Items, Answers, T]
+Search = Generator[Items, Predictions, T]
 
-MOST_CELLS = 2_000_000
+MAX_CELLS = 2_000_000
 """Rows times columns in one call to the model."""
-MOST_ROWS = 50_000
+MAX_ROWS = 50_000
 THERE_AND_BACK = 2
 """The queries that a text's gradient costs: a pass forward, and as much again backward."""
 _ROWS_A_THREAD = 2000
@@ -40,13 +40,13 @@ class Ended(NamedTuple, Generic[T]):
 
 
 class Engine:
-    def __init__(self, model: Model, most_cells: int = MOST_CELLS) -> None:
+    def __init__(self, model: Model, most_cells: int = MAX_CELLS) -> None:
         self.model = model
         self.queries = 0
         """Rows put to the model so far. The repeats that a random model needs are not counted."""
-        self._batch = min(max(most_cells // model.codec.width, 1), MOST_ROWS)
+        self._batch = min(max(most_cells // model.codec.width, 1), MAX_ROWS)
 
-    def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Answers:
+    def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Predictions:
         """Answers in the order of `x`, which has at least one row. Repeated rows are asked once.
 
         For a random model they are its typical answers, each taken from several calls.
@@ -60,9 +60,9 @@ class Engine:
             self.queries += len(rows)
             advance(len(rows))
         advance(len(x) - len(first))
-        return Answers.join(parts)[places]
+        return Predictions.join(parts)[places]
 
-    def draws(self, x: Items, times: int) -> Answers:
+    def draws(self, x: Items, times: int) -> Predictions:
         """Return `times` separate answers to the first example, then as many to the second, and so on.
 
         The copies share a batch, so they differ even for a model that seeds its generator anew for each call.
@@ -71,7 +71,7 @@ class Engine:
         parts = []
         for start in range(0, len(rows), self._batch):
             parts += self._answer(x[rows[start : start + self._batch]])
-        return Answers.join(parts)
+        return Predictions.join(parts)
 
     def gradients(self, x: Floats, decisions: Ints) -> Floats:
         """See `Model.gradient`. Each row counts as a query."""
@@ -81,7 +81,7 @@ class Engine:
 
     def slopes(
         self, pixels: Items, weigh: Callable[[Floats, slice], Any], fast: bool = False
-    ) -> tuple[Answers, Pixels]:
+    ) -> tuple[Predictions, Pixels]:
         """For images: the answers, and the gradient of each image's weighted sum of logits, from one pass.
 
         `weigh` takes a batch's logits and its place in `pixels`; see `vision.slopes`. With `fast` the pass may be in
@@ -94,7 +94,7 @@ class Engine:
             parts.append(answers)
             gradients.append(gradient)
             self.queries += len(answers)
-        return Answers.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
+        return Predictions.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
 
     def token_slopes(self, texts: Items, weights: Floats) -> list[Slopes]:
         """For a Hugging Face classifier: the gradient of each text's weighted sum of logits, a weight a class."""
@@ -109,11 +109,11 @@ class Engine:
         self.queries += THERE_AND_BACK * len(texts)
         return found
 
-    def _answer(self, x: Items) -> list[Answers]:
+    def _answer(self, x: Items) -> list[Predictions]:
         threads = min(cores(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
             return [self.model.answer(x)]
-        return side_by_side(self.model.answer, np.array_split(x, threads), most=threads)
+        return parallel_map(self.model.answer, np.array_split(x, threads), most=threads)
 
     def run(
         self,
@@ -127,7 +127,7 @@ class Engine:
         spent: dict[int, int] = {}
         ended: dict[int, Ended[T]] = {}
 
-        def step(number: int, search: Search[T], answers: Answers | None) -> int:
+        def step(number: int, search: Search[T], answers: Predictions | None) -> int:
             """Moves a search on to its next request, and returns the size of that."""
             try:
                 request = next(search) if answers is None else search.send(answers)

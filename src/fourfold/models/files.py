@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from fourfold.errors import InputError, brief
-from fourfold.models.catboost import is_catboost_file, load_catboost
 from fourfold.models.extras import need, remedy
-from fourfold.models.lightgbm import is_lightgbm_file, load_lightgbm
-from fourfold.models.onnx_session import open_session
-from fourfold.models.skops_file import load_skops
-from fourfold.models.torch_module import WEIGHTS_ONLY, load_torch
-from fourfold.models.xgboost import is_xgboost_file, load_xgboost
+from fourfold.models.formats.catboost import is_catboost_file, load_catboost
+from fourfold.models.formats.lightgbm import is_lightgbm_file, load_lightgbm
+from fourfold.models.formats.onnx_session import open_session
+from fourfold.models.formats.skops_file import load_skops
+from fourfold.models.formats.torch_module import WEIGHTS_ONLY, load_torch
+from fourfold.models.formats.xgboost import is_xgboost_file, load_xgboost
 
 _PICKLES = (".joblib", ".pkl", ".pickle", ".sav")
 _TORCH = (".pt", ".pth", ".pt2", ".ckpt")

@@ -16,20 +16,20 @@ from typing import Any
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.models.adapter import Adapter
-from fourfold.models.catboost import adapt_catboost
-from fourfold.models.endpoint import adapt_endpoint
 from fourfold.models.extras import remedy
 from fourfold.models.files import load_file
-from fourfold.models.function import adapt_function
-from fourfold.models.lightgbm import adapt_lightgbm
-from fourfold.models.mlflow import MANIFEST, adapt_pyfunc, is_mlflow_folder, load_mlflow
-from fourfold.models.onnx import adapt_onnx
-from fourfold.models.onnx_session import Session
+from fourfold.models.formats.catboost import adapt_catboost
+from fourfold.models.formats.endpoint import adapt_endpoint
+from fourfold.models.formats.function import adapt_function
+from fourfold.models.formats.lightgbm import adapt_lightgbm
+from fourfold.models.formats.mlflow import MANIFEST, adapt_pyfunc, is_mlflow_folder, load_mlflow
+from fourfold.models.formats.onnx import adapt_onnx
+from fourfold.models.formats.onnx_session import Session
+from fourfold.models.formats.scikit import adapt_estimator
+from fourfold.models.formats.statsmodels import adapt_statsmodels, refuse_unfitted
+from fourfold.models.formats.torch import adapt_torch
+from fourfold.models.formats.xgboost import adapt_xgboost
 from fourfold.models.outputs import as_array
-from fourfold.models.scikit import adapt_estimator
-from fourfold.models.statsmodels import adapt_statsmodels, refuse_unfitted
-from fourfold.models.torch import adapt_torch
-from fourfold.models.xgboost import adapt_xgboost
 
 _ADAPTERS: dict[tuple[str, str], Callable[[Any], Adapter]] = {
     ("sklearn.base", "BaseEstimator"): adapt_estimator,

@@ -14,7 +14,7 @@ from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.named_outputs import Fields, amount_field, as_table, class_fields, settle_score
-from fourfold.models.outputs import SEVERAL_OUTCOMES, Answers, as_array, detect, read_labels, read_scores
+from fourfold.models.outputs import SEVERAL_OUTCOMES, Predictions, as_array, detect, read_labels, read_scores
 from fourfold.models.own_words import decision_field, own_words, spare_fields
 from fourfold.models.threads import call_with_timeout
 from fourfold.record.audit import Output
@@ -45,34 +45,34 @@ class Model:
             raise LookupError("this model takes no table")
         return self.codec
 
-    def answer(self, x: Items) -> Answers:
+    def answer(self, x: Items) -> Predictions:
         """For the query engine; nothing else calls a model."""
         if self.output in ("mask", "text"):
             made = as_objects(_call(self.adapter, self.adapter.score, self.codec, x))
-            return Answers(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, made)
+            return Predictions(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, made)
         raw = _call(self.adapter, self.adapter.score, self.codec, x)
         if self.fields is None or (table := as_table(raw, len(x))) is None:
             return self.read(as_array(raw, len(x)), x)
         array, decisions = self.fields.read(table, self.target)
         return self.read(array, x, decisions)
 
-    def read(self, array: Any, x: Items, decisions: Ints | None = None) -> Answers:
+    def read(self, array: Any, x: Items, decisions: Ints | None = None) -> Predictions:
         """What the model's own answers to `x` mean. `decisions` are any that came with its scores."""
         if self.output == "value":
             if array.ndim == 2:
                 raise ModelError(SEVERAL_OUTCOMES)
             if array.dtype.kind not in "biuf":
                 raise ModelError("the model returned text where amounts belong; add --task classification")
-            return Answers(np.zeros(len(x), np.int64), array.astype(np.float64)[:, None], "value")
+            return Predictions(np.zeros(len(x), np.int64), array.astype(np.float64)[:, None], "value")
         classes = len(self.target.classes)
         if self.output == "label":
             decisions = read_labels(array, self.target)
-            return Answers(decisions, (decisions[:, None] == np.arange(classes)).astype(np.float64), "label")
+            return Predictions(decisions, (decisions[:, None] == np.arange(classes)).astype(np.float64), "label")
         decide = self.adapter.decide
         scores = read_scores(array, self.output, classes, self.lone, decide is not None or decisions is not None)
         if decide and self.adapter.own_rule and self.threshold is None:
             decisions = read_labels(as_array(_call(self.adapter, decide, self.codec, x), len(x)), self.target)
-        return self.cut(Answers(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
+        return self.cut(Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
 
     def gradient(self, x: Floats, decisions: Ints) -> Floats:
         """For the query engine. How each feature moves the lead of a row's class over its nearest rival, or for
@@ -96,7 +96,7 @@ class Model:
         places = [self.encoding.columns.index(feature.columns[0]) for feature in self.encoding.features]
         return np.where([feature.numeric for feature in self.encoding.features], by_column[:, places], 0.0)
 
-    def cut(self, answers: Answers) -> Answers:
+    def cut(self, answers: Predictions) -> Predictions:
         """The same answers, decided by the threshold if there is one."""
         if self.threshold is None:
             return answers
@@ -131,11 +131,11 @@ def connect(
     """
     raw = _call(adapter, adapter.score, codec, probe)
     table = as_table(raw, len(probe))
-    output = "value" if roles.task == "regression" else output or adapter.output
+    output = "value" if roles.kind == "continuous" else output or adapter.output
     if output == "value":
         if adapter.decide is not None and adapter.output == "probability":
             raise InputError("the model predicts classes, not amounts; leave out --task and --model-output")
-        return Model(adapter, codec, Target("regression"), output, fields=_amount(table, roles))
+        return Model(adapter, codec, Target(kind="continuous"), output, fields=_amount(table, roles))
     declared = None if adapter.classes is None else [str(text(value)) for value in adapter.classes]
     fields = None if table is None else class_fields(table, declared, labels, roles.label)
     if fields and (spare_fields(table, fields) or (fields.label and len(fields.scores) == 1)):
@@ -179,7 +179,7 @@ def _with_decision_field(table: Any, fields: Fields, labels: Sequence[str], role
         return fields
     answers = table[name].dropna().unique()
     classes = tuple(labels or fields.classes or ())
-    if classes and not (own_words(answers, name, classes, roles) or Target("classification", classes).match(answers)):
+    if classes and not (own_words(answers, name, classes, roles) or Target(classes).match(answers)):
         raise ModelError(
             f"the model's field {quote(name)} holds {listing(in_order(map(str, answers)), 5)}, which look like its "
             f"decisions, but the classes are {listing(classes, 5)}; give a function that returns the class for each, "
@@ -249,7 +249,7 @@ def _name_classes(
         return [spelled.get(same, name) for same, name in zip(known, declared, strict=True)]
     if output == "label":
         answered = [name for value in np.unique(array) if (name := text(value))]
-        target = Target("classification", tuple(in_order(labels or answered)))
+        target = Target(tuple(in_order(labels or answered)))
         strangers = [] if target.match(answered) else target.strangers(answered)
         extra = strangers if len(labels) != 2 and len(strangers) < len(answered) else []
         return in_order([*target.classes, *extra])

@@ -184,7 +184,7 @@ def class_fields(table: Any, declared: Sequence[str] | None, labels: Sequence[st
 
     for name, about in (pair for group in [*families, bare] if len(group) == 1 for pair in group.items()):
         about = match_side(about, known)
-        if len(known) == 2 and Target("classification", known).match([about]):
+        if len(known) == 2 and Target(known).match([about]):
             return replace(fields, scores=(name,), classes=(about,))
     single = [name for name in numeric if name in answers] + sorted(filter(_SCORE.fullmatch, numeric), key=_rank)
     single += [name for group in families if len(group) == 1 for name in group]
@@ -206,7 +206,7 @@ def class_fields(table: Any, declared: Sequence[str] | None, labels: Sequence[st
 
 def _holding_classes(table: Any, known: tuple[str, ...]) -> str | None:
     """Return the one field, such as `approved`, whose every value is a class."""
-    target = Target("classification", known)
+    target = Target(known)
     plain = [name for name in table.columns if table[name].dtype.kind != "f" and not _SCORE.fullmatch(name)]
     holding = [name for name in plain if not _families([name]) and target.match(table[name].unique())]
     return holding[0] if len(holding) == 1 else None

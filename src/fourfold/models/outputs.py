@@ -22,27 +22,27 @@ _ROUNDING = 0.02
 
 
 @dataclass(frozen=True)
-class Answers:
+class Predictions:
     decisions: Ints
     scores: Floats
     """A column for each class: probabilities, logits, or for labels 1 and 0. For amounts, one column."""
     output: Output
-    made: Items | None = None
+    outputs: Items | None = None
     """Where the answers are masks or texts, one for each example. The decisions and scores are then 0."""
 
     def __len__(self) -> int:
         return len(self.decisions)
 
-    def __getitem__(self, rows: Any) -> "Answers":
-        made = None if self.made is None else self.made[rows]
-        return Answers(self.decisions[rows], self.scores[rows], self.output, made)
+    def __getitem__(self, rows: Any) -> "Predictions":
+        made = None if self.outputs is None else self.outputs[rows]
+        return Predictions(self.decisions[rows], self.scores[rows], self.output, made)
 
     @staticmethod
-    def join(parts: Sequence["Answers"]) -> "Answers":
+    def join(parts: Sequence["Predictions"]) -> "Predictions":
         decisions, scores = [part.decisions for part in parts], [part.scores for part in parts]
-        made = [part.made for part in parts if part.made is not None]
+        made = [part.outputs for part in parts if part.outputs is not None]
         joined = np.concatenate(made) if made else None
-        return Answers(np.concatenate(decisions), np.concatenate(scores), parts[0].output, joined)
+        return Predictions(np.concatenate(decisions), np.concatenate(scores), parts[0].output, joined)
 
     @property
     def probabilities(self) -> Floats:
@@ -123,9 +123,7 @@ def detect(array: Any, classes: Sequence[str]) -> Output:
     # Floats that are all 0 or 1 may be a tree's probabilities, and read the same either way.
     if within_one and len(classes) <= 2:
         return "probability"
-    if (array == np.floor(array)).all() and (
-        not classes or Target("classification", tuple(classes)).match(np.unique(array))
-    ):
+    if (array == np.floor(array)).all() and (not classes or Target(tuple(classes)).match(np.unique(array))):
         return "label"
     inside = ((array >= 0) & (array <= 1)).mean()
     if len(classes) <= 2 and inside >= _LINEAR_SHARE and array.min() > -1 and array.max() < 2:
@@ -144,7 +142,7 @@ def read_labels(array: Any, target: Target) -> Ints:
             raise ModelError(SEVERAL_OUTCOMES)
         raise ModelError(f"the model returned {array.shape[1]} scores a row, not a label; leave out --model-output")
     values, places = np.unique(array, return_inverse=True)
-    matched = Target("classification", target.own_words).match(values) if target.own_words else None
+    matched = Target(target.own_words).match(values) if target.own_words else None
     matched = matched or target.match(values)
     if matched is None or any(key(value) is None for value in values):
         raise ModelError(

@@ -29,7 +29,7 @@ def own_words(answers: Any, field: str | None, labels: Sequence[str], roles: Rol
         return {}
     if all(yes_or_no(word) is not None for word in words):
         words = ["false", "true"]
-    elif Target("classification", tuple(labels)).match(words):
+    elif Target(tuple(labels)).match(words):
         return {}
     elif len(words) == 1:
         words.append(f"not {words[0]}")
@@ -37,7 +37,7 @@ def own_words(answers: Any, field: str | None, labels: Sequence[str], roles: Rol
     good_word = good_of_two(field, words)
     if good_label is None or good_word is None:
         return {}
-    as_written = Target("classification", tuple(labels)).match(words) or {}
+    as_written = Target(tuple(labels)).match(words) or {}
     if as_written.get(key(words[good_word])) == good_label:
         return {}
     return {labels[good_label]: words[good_word], labels[1 - good_label]: words[1 - good_word]}

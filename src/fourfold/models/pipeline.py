@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fourfold.errors import brief
+from fourfold.models.formats.scikit import CUT_OFF_WRAPPERS, wrapped_by_cut_off
 from fourfold.models.frames import as_pandas
 from fourfold.models.model import Model
-from fourfold.models.scikit import CUT_OFF_WRAPPERS, wrapped_by_cut_off
 from fourfold.stats.arrays import Floats, Ints
 
 

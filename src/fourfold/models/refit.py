@@ -12,11 +12,11 @@ from fourfold.data.target import Target
 from fourfold.data.values import key, text
 from fourfold.errors import InputError, brief, listing
 from fourfold.models.engine import Engine
+from fourfold.models.formats.scikit import is_estimator
 from fourfold.models.load import adapt
 from fourfold.models.model import Model
-from fourfold.models.outputs import Answers
-from fourfold.models.scikit import is_estimator
-from fourfold.models.threads import side_by_side
+from fourfold.models.outputs import Predictions
+from fourfold.models.threads import parallel_map
 from fourfold.stats.arrays import Floats, Ints
 
 Fit = Callable[[Any, Any, int], Any]
@@ -40,8 +40,8 @@ def refit(
     asked: Floats,
     rng: np.random.Generator,
     advance: Callable[[int], object] = lambda models: None,
-    each: Callable[[Callable[[Any], Answers], Sequence[Any], bool], list[Answers]] = side_by_side,
-) -> list[Answers]:
+    each: Callable[[Callable[[Any], Predictions], Sequence[Any], bool], list[Predictions]] = parallel_map,
+) -> list[Predictions]:
     """What a new model trained on each subset of the rows answers to `asked`, in the audited model's class order.
 
     `outcomes` are class numbers or amounts. The rows are only ever indexed and decoded.
@@ -50,7 +50,7 @@ def refit(
     spelled = None if model.output == "value" else spelled_labels(model, cloned)
     labels = outcomes if spelled is None else spelled[outcomes.astype(np.int64)]
 
-    def answers(piece: tuple[Ints, int]) -> Answers:
+    def answers(piece: tuple[Ints, int]) -> Predictions:
         rows, seed = piece
         try:
             # The user cannot act on a warning about a model that they never see.
@@ -172,7 +172,7 @@ def _own_classes(model: Model) -> Any:
     return own if own is not None and len(own) == len(model.target.classes) else None
 
 
-def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
+def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Predictions:
     if fitted is None:
         raise CannotRefit("--trainer returned nothing; make it return the fitted model")
     if getattr(fitted, "__self__", fitted) is getattr(model.adapter.native, "__self__", model.adapter.native):
@@ -185,18 +185,18 @@ def _ask(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Answers:
     if spelled is None or adapter.classes is None:
         return Engine(copy).ask(asked)
     places = class_places(model, spelled, adapter.classes)
-    known = Target("classification", tuple(str(text(value)) for value in adapter.classes))
+    known = Target(tuple(str(text(value)) for value in adapter.classes))
     answers = Engine(replace(copy, target=known, lone=1)).ask(asked)
     # A class that its rows lacked gets no chance at all.
     scores = np.full((len(asked), len(spelled)), answers.scores.min() - 30 if output == "logit" else 0.0)
     scores[:, places] = answers.scores
-    return Answers(places[answers.decisions], scores, output)
+    return Predictions(places[answers.decisions], scores, output)
 
 
 def class_places(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
     """Where each of a new model's classes stands among the audited model's. A trainer may have recoded them."""
     for names in (spelled, _own_classes(model), range(len(spelled))):
-        if names is not None and (found := Target("classification", tuple(map(str, names))).match(classes)):
+        if names is not None and (found := Target(tuple(map(str, names))).match(classes)):
             return np.array([found[key(value)] for value in classes])
     raise CannotRefit(
         f"--trainer's model has the classes {listing(classes, 5)}, not {listing(model.target.classes, 5)}; "

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from fourfold.models.outputs import Answers
+from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints, Items
 
 STAGES = (5, 15, 45)
@@ -12,11 +12,11 @@ STAGES = (5, 15, 45)
 _CLEAR_LEAD = 9
 """The votes by which a decision must lead the next after the second stage."""
 
-Draw = Callable[[Items, int], Answers]
+Draw = Callable[[Items, int], Predictions]
 """Takes examples and a count, and returns that many answers to the first example, then to the second, and so on."""
 
 
-def typical_answers(draw: Draw, x: Items) -> Answers:
+def typical_answers(draw: Draw, x: Items) -> Predictions:
     """Return each example's typical answer, asking more often about those whose answers disagree."""
     first = draw(x, STAGES[0])
     classes = first.scores.shape[1]
@@ -39,12 +39,12 @@ def typical_answers(draw: Draw, x: Items) -> Answers:
     decisions = votes.argmax(axis=1)
     chosen = (decisions[:, None] == np.arange(classes)).astype(np.float64)
     if first.output == "label":
-        return Answers(decisions, chosen, "label")
+        return Predictions(decisions, chosen, "label")
     if first.output == "probability" and classes > 2:
         # The medians of several probabilities need not add up to 1, and may all be 0.
         totals = medians.sum(axis=1, keepdims=True)
         medians = np.divide(medians, totals, out=chosen, where=totals > 0)
-    return Answers(decisions, medians, first.output)
+    return Predictions(decisions, medians, first.output)
 
 
 def count_votes(decisions: Ints, classes: int) -> Ints:

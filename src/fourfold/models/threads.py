@@ -51,7 +51,7 @@ def call_with_timeout(call: Callable[[], R], seconds: float | None) -> R:
     return outcome.result()
 
 
-def side_by_side(work: Callable[[P], R], pieces: Sequence[P], threaded: bool = True, most: int = 8) -> list[R]:
+def parallel_map(work: Callable[[P], R], pieces: Sequence[P], threaded: bool = True, most: int = 8) -> list[R]:
     """What `work` gives for each piece: from at `most` so many threads, or else in turn."""
     if (threads := min(cores(), len(pieces), most) if threaded else 1) < 2:
         return [work(piece) for piece in pieces]

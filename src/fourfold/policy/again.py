@@ -39,4 +39,4 @@ def judge_saved(record: Record, policy: Policy) -> Record:
 def _was_cut_at_median(record: Record) -> bool:
     outcome = record.outcome
     given = outcome.decision or record.settings.get("threshold") or record.settings.get("top")
-    return outcome.task == "classification" and outcome.score is not None and not given
+    return outcome.has_classes and outcome.score is not None and not given

@@ -11,7 +11,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fourfold.check import PARAMS, variants
+from fourfold.core.check import PARAMS
+from fourfold.core.registry import variants
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.base import LARGEST
 from fourfold.record.policy import MODALITIES, PILLARS, Criterion, Policy, Rule

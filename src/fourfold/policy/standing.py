@@ -10,7 +10,7 @@ from fourfold.record.policy import Pillar, Policy
 from fourfold.record.premise import Premise
 from fourfold.record.questions import opening
 
-_MOST_NAMED = 6
+_MAX_NAMED = 6
 
 
 def unjudged(findings: Sequence[Finding], policy: Policy) -> tuple[list[str], float]:
@@ -86,8 +86,8 @@ def summary(
         sentences.append(f"The policy asks for what was not measured: {series(missing)}.")
     names, share = unjudged(findings, policy)
     if names:
-        more = [f"{len(names) - _MOST_NAMED:,} more"] * (len(names) > _MOST_NAMED)
-        sentences.append(f"Too small to judge: {series(names[:_MOST_NAMED] + more)}.")
+        more = [f"{len(names) - _MAX_NAMED:,} more"] * (len(names) > _MAX_NAMED)
+        sentences.append(f"Too small to judge: {series(names[:_MAX_NAMED] + more)}.")
         if share > policy.most_unjudged + 1e-12:
             sentences.append(f"Such groups hold {share:.0%} of the rows, too many for a pass.")
     if clauses and those(None):

@@ -10,7 +10,7 @@ from fourfold.stats.intervals import ALPHA, Interval
 Band = tuple[float, float]
 _SLACK = 1e-12
 """Bands include their ends, and 4/5 over 1 must not miss 0.8 through rounding."""
-_MOST_TIMES = 2**14
+_MAX_TIMES = 2**14
 _NEAR = 0.9
 """The share of a joint interval's chance of error that goes to its limit nearer the band."""
 
@@ -58,9 +58,9 @@ def decide(basis: Basis | None, band: Band, alpha: float, times: float = 1) -> V
 
 def rows_needed(finding: Finding, band: Band, alpha: float) -> int | None:
     """About what n would settle it, with all else in proportion. None where the value is on the band's edge."""
-    if decide(finding.basis, band, alpha, _MOST_TIMES) == "inconclusive":
+    if decide(finding.basis, band, alpha, _MAX_TIMES) == "inconclusive":
         return None
-    too_few, enough = 0.0, math.log2(_MOST_TIMES)
+    too_few, enough = 0.0, math.log2(_MAX_TIMES)
     for _ in range(9):
         middle = (too_few + enough) / 2
         settled = decide(finding.basis, band, alpha, 2**middle) != "inconclusive"

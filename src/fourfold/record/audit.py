@@ -14,7 +14,8 @@ from fourfold.record.reading import Reading
 from fourfold.record.rows import Decisions, Frame
 
 FORMAT = 2
-Task = Literal["classification", "regression", "segmentation", "qa"]
+OutcomeKind = Literal["classes", "continuous", "quality"]
+"""What the count table holds of each prediction: its class, its value, or a grade from 0 to 1."""
 Output = Literal["label", "probability", "logit", "value", "mask", "text"]
 
 
@@ -82,7 +83,8 @@ class Protected(Stored):
 class Outcome(Stored):
     """What is being decided."""
 
-    task: Task
+    task: str
+    kind: OutcomeKind
     label: str | None = None
     decision: str | None = None
     score: str | None = None
@@ -100,6 +102,10 @@ class Outcome(Stored):
     """The class that is good for the person, where there is just one."""
     favorable_classes: list[str] = []
     """Every class that is good for the person."""
+
+    @property
+    def has_classes(self) -> bool:
+        return self.kind == "classes"
 
 
 class ModelRecord(Stored):
@@ -137,6 +143,8 @@ class Measurements(Stored):
     created: str
     """ISO 8601, in UTC."""
     modality: ModalityName = "table"
+    """The name by which checks and policies know this pair of a task and an input kind."""
+    input_kind: str = "table"
     redacted: bool = False
     versions: dict[str, str]
     settings: dict[str, JsonValue]

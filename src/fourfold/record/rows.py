@@ -9,7 +9,7 @@ from pydantic import Field
 from fourfold.errors import InputError
 from fourfold.record.base import Scalar, Stored
 
-MOST_ROWS = 30_000
+MAX_ROWS = 30_000
 RANK_STEPS = 16
 """Enough to show how two AUCs move together, in a few bits a row."""
 Packed = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
@@ -18,7 +18,7 @@ Packed = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
 class Decisions(Stored):
     """The audited rows, or a random sample of them. Each string is little-endian float32, deflated, in base64."""
 
-    count: Annotated[int, Field(ge=1, le=MOST_ROWS)]
+    count: Annotated[int, Field(ge=1, le=MAX_ROWS)]
     whole: bool
     """These are all the rows that the audit counted."""
     steps: Packed

@@ -11,7 +11,7 @@ from fourfold.record.gaps import GROUPS_CHECK, Gap, Gaps, Side, measure_of
 from fourfold.record.names import capital, class_name, counted, favorable_classes, people, quoted_classes
 from fourfold.record.policy import Policy
 
-_MOST_COLUMNS = 2
+_MAX_COLUMNS = 2
 _AGAINST = "$rate of $group ($count), against $reference_rate of $reference ($reference_count)."
 _IF_NO_SENTENCE = {
     "equal_opportunity_difference": f"Of those whose true outcome is $favorable, that decision went to {_AGAINST}"
@@ -109,7 +109,7 @@ class Sentences:
         by_column: dict[tuple[str, ...], Finding] = {}
         for finding in candidates:
             by_column.setdefault(tuple(finding.group), finding)
-        most = _MOST_COLUMNS if failed and not candidates[0].exploratory else 1
+        most = _MAX_COLUMNS if failed and not candidates[0].exploratory else 1
         sentences = [self._lead(finding) + self._worse_still(finding) for finding in by_column.values()]
         if sentences and self.is_reading_assumed:
             sentences[0] = f"On that reading, {_lower(sentences[0])}"

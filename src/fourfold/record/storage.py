@@ -27,9 +27,13 @@ _WANTED = "give the audit.json of an audit"
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
     """Format 2 only adds fields, and all but these have a default that is true of an earlier audit."""
-    outcome = fields.get("outcome")
-    if isinstance(outcome, dict) and outcome.get("favorable") is not None:
-        fields["outcome"] = outcome | {"favorable_classes": [outcome["favorable"]]}
+    modality = str(fields.get("modality", "table"))
+    fields["input_kind"] = {"segmentation": "image", "qa": "text"}.get(modality, modality)
+    if isinstance(outcome := fields.get("outcome"), dict):
+        kinds = {"classification": "classes", "regression": "continuous"}
+        outcome["kind"] = kinds.get(str(outcome.get("task")), "quality")
+        if outcome.get("favorable") is not None:
+            outcome["favorable_classes"] = [outcome["favorable"]]
     match fields:
         case {"model": {"features": list(features)} as model, "protected": list(protected)}:
             names = [attribute.get("name") for attribute in protected if isinstance(attribute, dict)]

@@ -10,16 +10,16 @@ from pydantic import BaseModel, ValidationError
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.parsed import dotted, flaw
 
-_MOST_BYTES = 1 << 20
+_MAX_BYTES = 1 << 20
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
+            data = file.read(_MAX_BYTES + 1)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot open {path} ({getattr(error, 'strerror', error)}); give a TOML file") from None
-    if len(data) > _MOST_BYTES:
+    if len(data) > _MAX_BYTES:
         raise InputError(f"{path} is over 1 MB, too large for settings; give a TOML file")
     try:
         return parse_toml(data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n"))

@@ -20,7 +20,7 @@ from fourfold.report import numbers
 from fourfold.report.highlights import gravity
 from fourfold.report.words import Words
 
-_MOST_STEPS = 4
+_MAX_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
 Fact = Literal["model", "no model", "trees", "train", "binary", "favorable", "examples", "base rates"]
 
@@ -89,7 +89,7 @@ def next_steps(record: Record) -> dict[str, list[str]]:
         hardest = sorted(own, key=lambda f: -(f.rows_needed or 0) / max(f.n, 1))[:1]
         each = [explain(record, finding).steps for finding in sorted(failed.values(), key=gravity) or hardest]
         steps = list(dict.fromkeys(step for step in chain(*zip_longest(*each)) if step))
-        if steps := [*_lacking(record, pillar), *steps][:_MOST_STEPS]:
+        if steps := [*_lacking(record, pillar), *steps][:_MAX_STEPS]:
             found[pillar] = steps
     return found
 
@@ -177,7 +177,7 @@ def _chosen(record: Record, finding: Finding) -> list[_Text]:
         "trees": record.model and any(word in record.model.kind.lower() for word in _TREES),
         "train": record.train,
         "binary": len(record.outcome.classes) == 2 and record.outcome.label,
-        "favorable": record.outcome.task != "classification" or favorable_classes(record.outcome),
+        "favorable": not record.outcome.has_classes or favorable_classes(record.outcome),
         "examples": record.check(finding.check).counterexamples,
         "base rates": perfect is not None and not band[0] <= perfect <= band[1],
     }

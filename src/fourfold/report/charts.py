@@ -12,7 +12,7 @@ Spec = dict[str, Any]
 COLOURS = ["#2f5bea", "#e8710a", "#0e9384", "#c11574", "#6938ef", "#a15c07", "#0ba5ec", "#4ca30d"]
 _DASHES = [[1, 0], [7, 3], [2, 2], [9, 3, 2, 3], [4, 4], [12, 3], [1, 4], [5, 2, 1, 2]]
 _GREY = "#98a2b3"
-_MOST_SERIES = 6
+_MAX_SERIES = 6
 _CLIP = re.compile(r'(<clipPath id="|clip-path="url\(#)(clip\d+)')
 _CONFIG = {
     "font": "Helvetica, Arial, sans-serif",
@@ -97,7 +97,7 @@ def histogram(shown: Histogram) -> str:
         key = counts.name, *counts.group.items()
         before = totals.get(key, ("", [0.0] * len(counts.counts)))[1]
         totals[key] = counts.name, [a + b for a, b in zip(before, counts.counts, strict=True)]
-    drawn = [(name, counts) for name, counts in totals.values() if sum(counts)][:_MOST_SERIES]
+    drawn = [(name, counts) for name, counts in totals.values() if sum(counts)][:_MAX_SERIES]
     names = _distinct([name for name, _ in drawn])
     points = [
         {"name": name, "x": edge, "y": count / sum(counts)}

@@ -10,7 +10,7 @@ from fourfold.report.highlights import in_order
 from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import Words, capital
 
-_MOST_ROWS, _MOST_FOLDED = 12, 50
+_MAX_ROWS, _MAX_FOLDED = 12, 50
 _MINOR = "A small group or sample, an intersection, or what a search found, can fail, but cannot hold back a pass."
 
 
@@ -49,7 +49,7 @@ def blocks(record: Record, findings: Sequence[Finding], words: Words) -> list[Bl
 def _block(record: Record, findings: list[Finding], words: Words) -> Block:
     first, columns = findings[0], list(dict.fromkeys(tuple(finding.group) for finding in findings))
     metric, crossed = words.metric(first), " and ".join(first.group) if len(first.group) > 1 else None
-    shown = in_order(findings, words.gaps)[: _MOST_ROWS + _MOST_FOLDED]
+    shown = in_order(findings, words.gaps)[: _MAX_ROWS + _MAX_FOLDED]
 
     notes: dict[str, int] = {}
 
@@ -73,8 +73,8 @@ def _block(record: Record, findings: list[Finding], words: Words) -> Block:
         band=first.band,
         why=None if first.rule is None else record.policy.rules[first.rule].why,
         scale=scale_for(shown, metric.unit),
-        rows=[row(f) for f in sorted(shown[:_MOST_ROWS], key=lambda f: columns.index(tuple(f.group)))],
-        folded=[row(finding) for finding in shown[_MOST_ROWS:]],
+        rows=[row(f) for f in sorted(shown[:_MAX_ROWS], key=lambda f: columns.index(tuple(f.group)))],
+        folded=[row(finding) for finding in shown[_MAX_ROWS:]],
         left_out=len(findings) - len(shown),
         notes=list(notes),
     )

@@ -9,7 +9,7 @@ from fourfold.record.names import quoted_classes, series
 from fourfold.report.words import Words
 
 _HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse", "r_squared")
-_MOST_OTHER_METRICS = 2
+_MAX_OTHER_METRICS = 2
 
 
 class Measure(NamedTuple):
@@ -30,7 +30,7 @@ def performance(record: Record, words: Words) -> list[Measure]:
             first.setdefault(finding.metric, finding)
     chosen = [first[metric] for metric in _HEADLINE_METRICS if metric in first]
     measures = []
-    for finding in chosen or list(first.values())[:_MOST_OTHER_METRICS]:
+    for finding in chosen or list(first.values())[:_MAX_OTHER_METRICS]:
         unit = words.metric(finding).unit
         value = numbers.value(finding, unit, suffix=True)
         measures.append(Measure(words.heading(finding), value, numbers.span(finding.low, finding.high, unit)))
@@ -77,7 +77,7 @@ def cut_off(record: Record) -> str:
 def decision_rule(record: Record) -> str:
     """Return where the decisions came from, with any threshold, or nothing for a task that has no decisions."""
     outcome = record.outcome
-    if outcome.task != "classification":
+    if not outcome.has_classes:
         return ""
     score = f"the score in column {outcome.score}" if record.model is None else "the model's score"
     positive = "positive" if outcome.positive is None else quoted_classes(outcome, [outcome.positive])

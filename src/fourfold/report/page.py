@@ -12,7 +12,7 @@ from fourfold.report.highlights import highlights, in_order
 from fourfold.report.intervals import scale_for
 from fourfold.report.words import Words
 
-_MOST_HIGHLIGHTS, _MOST_EXPLAINED = 5, 40
+_MAX_HIGHLIGHTS, _MAX_EXPLAINED = 5, 40
 QUESTIONS = {
     "performance": "How good are the answers? This is context: a useless model can pass everything else.",
     "fairness": "Are groups of people treated alike?",
@@ -54,11 +54,11 @@ def contents(record: Record) -> dict[str, Any]:
         "pillars": PILLARS,
         "questions": QUESTIONS,
         "gated": gated,
-        "highlights": [(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MOST_HIGHLIGHTS)],
+        "highlights": [(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MAX_HIGHLIGHTS)],
         "steps": advice.next_steps(record),
-        "explained": [(f, advice.explain(record, f)) for f in unsettled[:_MOST_EXPLAINED]],
+        "explained": [(f, advice.explain(record, f)) for f in unsettled[:_MAX_EXPLAINED]],
         "failures": [finding for finding in unsettled if finding.verdict == "fail"],
-        "unexplained": len(unsettled[_MOST_EXPLAINED:]),
+        "unexplained": len(unsettled[_MAX_EXPLAINED:]),
         "sections": sections,
         "about_data": about_data,
     }

@@ -9,12 +9,12 @@ from fourfold.report.figures import templates
 from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
-_MOST_FINDINGS, _MOST_STEPS = 4, 6
+_MAX_FINDINGS, _MAX_STEPS = 4, 6
 
 
 def render(record: Record) -> str:
     steps, count = next_steps(record), Counter(finding.verdict for finding in record.findings)
-    each = max(_MOST_STEPS // max(len(steps), 1), 1)
+    each = max(_MAX_STEPS // max(len(steps), 1), 1)
     tally = (
         f"Of the findings that the policy gates, {count['fail']:,} failed, {count['pass']:,} passed and "
         f"{count['inconclusive']:,} could not be settled."
@@ -25,7 +25,7 @@ def render(record: Record) -> str:
         flags=False,
         words=Words(record),
         pillars=PILLARS,
-        explained=[(f, explain(record, f).explanation) for f in highlights(record, _MOST_FINDINGS)],
+        explained=[(f, explain(record, f).explanation) for f in highlights(record, _MAX_FINDINGS)],
         steps={pillar: own[:each] for pillar, own in steps.items()},
         unrun=[run.title for run in record.checks if run.status != "done"],
         tally=tally,

@@ -16,7 +16,7 @@ from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", None: "dim"}
-_MOST_HIGHLIGHTS = 3
+_MAX_HIGHLIGHTS = 3
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -51,7 +51,7 @@ def summarise(record: Record, console: Console) -> None:
     shown = Table.grid(padding=(0, 2))
     shown.add_column(no_wrap=True)
     shown.add_column(overflow="fold")
-    for finding in highlights(record, _MOST_HIGHLIGHTS):
+    for finding in highlights(record, _MAX_HIGHLIGHTS):
         if finding.verdict in ("fail", "inconclusive"):
             text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding, brief=True), "dim"))
             shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)

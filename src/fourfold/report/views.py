@@ -9,7 +9,7 @@ from fourfold.record.finding import Finding, Group, Metric, Verdict, group_name,
 from fourfold.report.highlights import gravity
 from fourfold.report.words import Words, capital
 
-MOST_ROWS = {"table": 30, "grid": 30, "bars": 12, "treemap": 40}
+MAX_ROWS = {"table": 30, "grid": 30, "bars": 12, "treemap": 40}
 
 
 @dataclass
@@ -60,7 +60,7 @@ def pivot(view: View, run: CheckRun, findings: Sequence[Finding], words: Words) 
             is_reference=tuple(finding.group.items()) in references,
         )
         rows.setdefault((*finding.group.items(), *rest.items()), row).cells[finding.metric] = finding
-    kept = _most_telling(list(rows.values()), MOST_ROWS[view.style])
+    kept = _most_telling(list(rows.values()), MAX_ROWS[view.style])
     by_group = {tuple(row.group.items()): row for row in kept}
     for finding in sorted(own, key=lambda f: (f.verdict != "info", f.metric.endswith("_ratio"))):
         if finding.indication and (compared := by_group.get(tuple(finding.group.items()))):

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fourfold.core.settings import split
 from fourfold.data.held import HeldTable, hold
 from fourfold.data.images.datasets import image_columns, is_image_dataset
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
 from fourfold.runner.modality import IMAGE_SUFFIXES, holds_images
 from fourfold.runner.pairing import Rows, columns_in
-from fourfold.runner.settings import split
 
 _ROLES = ("label", "decision", "score", "weight", "person", "text")
 _IMAGE_ROLES = ("image", "label", "mask")

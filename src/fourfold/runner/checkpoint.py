@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from fourfold.core.settings import Settings
 from fourfold.errors import ClusterError, EndpointError, InputError
 from fourfold.policy.redaction import SmallGroups, redact_run
 from fourfold.record.audit import CheckRun
@@ -16,8 +17,7 @@ from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
 from fourfold.runner.execute import Ran
 from fourfold.runner.pieces import Done
-from fourfold.runner.plain import from_plain, to_plain
-from fourfold.runner.settings import Settings
+from fourfold.runner.serialize import from_plain, to_plain
 
 FOLDER = ".unfinished"
 RESUME_HINT = "Add --resume then, to keep the work that is done."

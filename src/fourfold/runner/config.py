@@ -6,15 +6,17 @@ from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
+from fourfold.core.settings import Settings, validate
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.written import read_toml
-from fourfold.runner.settings import Settings, validate
 
 _CLUSTERS = {"scheduler", "workers"}
 """Either, given directly, takes the place of both."""
 
 
-def settle(given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str) -> Settings:
+def resolve_settings(
+    given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str
+) -> Settings:
     filed = {} if config is None else _read_config(Path(config))
     direct = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
     if direct.keys() & _CLUSTERS:

@@ -8,27 +8,27 @@ from zipfile import ZipInfo
 import numpy as np
 import polars as pl
 
-from fourfold.check import Subject
+from fourfold.core.subject import Subject
 from fourfold.data.people import person_codes
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.values import plain
 from fourfold.errors import InputError
-from fourfold.record.rows import MOST_ROWS, RANK_STEPS, Decisions, pack
+from fourfold.record.rows import MAX_ROWS, RANK_STEPS, Decisions, pack
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
-_MOST_REREAD = 250_000
+_MAX_REREAD = 250_000
 """Past decisions must be read again to be sampled. Beyond this, unpaired intervals are narrow anyway."""
 MAX_DIGESTED_CELLS = 100_000_000
 
 
 def keep_decisions(subject: Subject) -> Decisions | None:
     data, roles = subject.data, subject.data.roles
-    if not data.has_decisions or (subject.bench is None and data.source.height > _MOST_REREAD):
+    if not data.has_decisions or (subject.bench is None and data.source.height > _MAX_REREAD):
         return None
     # Whatever the audit's seed, so that all audits of a table keep the same rows.
     person = [data.tally.people.column] if data.tally.people else []
-    sample = data.sample(MOST_ROWS, generator(0, "decisions"), person)
+    sample = data.sample(MAX_ROWS, generator(0, "decisions"), person)
     coded = sample.coded
     whole = len(sample.numbers) == data.source.height
     scores = None
@@ -36,7 +36,7 @@ def keep_decisions(subject: Subject) -> Decisions | None:
         scores = sample.scores.get(data.target.positive)
 
     def values(codes: Ints, column: str | None) -> Floats:
-        amounts = column and data.target.task == "regression"
+        amounts = column and not data.target.has_classes
         known = sample.frame[str(column)].cast(pl.Float64).to_numpy() if amounts else codes
         return np.where(codes == UNKNOWN, np.nan, np.clip(known.astype(np.float64), -3e38, 3e38))
 
@@ -67,7 +67,7 @@ def _digest(subject: Subject) -> str | None:
     answers = (roles.decision, roles.score) if subject.bench else ()
     columns = sorted(name for name in source.columns if name not in answers)
     # True masks are files of their own, which are not read again for this.
-    if source.fully_hashed or roles.task == "segmentation" or roles.mask:
+    if source.fully_hashed or roles.mask or (roles.image and roles.kind == "quality"):
         return None
     if not 0 < source.height * len(columns) <= MAX_DIGESTED_CELLS:
         return None

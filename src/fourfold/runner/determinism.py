@@ -9,16 +9,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from fourfold.check import ALLOWANCE, Bench, Examples
+from fourfold.checks.confirm import CONFIRMING_DRAWS, STEADY_SHARE
+from fourfold.core.job import ALLOWANCE
+from fourfold.core.settings import Settings
+from fourfold.core.subject import Bench, Examples
 from fourfold.errors import ModelError
-from fourfold.modalities.confirm import CONFIRMING_DRAWS, STEADY_SHARE
-from fourfold.models.engine import MOST_CELLS, Engine
-from fourfold.models.outputs import Answers
+from fourfold.models.engine import MAX_CELLS, Engine
+from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES
 from fourfold.record.premise import Premise, Scope
 from fourfold.runner.plan import Step
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress
+from fourfold.runner.prepare import Prepared, Progress
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import generator
 
@@ -121,7 +122,7 @@ def same_model(prepared: Prepared, settings: Settings) -> list[Premise]:
 def _sample_rows(bench: Bench, settings: Settings) -> Ints:
     """Return rows in random order, which also exposes a model that seeds its generator anew for each call."""
     adapter = bench.model.adapter
-    wanted = min(MAX_ROWS, max(MOST_CELLS // bench.model.codec.width, MAX_REMOTE_ROWS))
+    wanted = min(MAX_ROWS, max(MAX_CELLS // bench.model.codec.width, MAX_REMOTE_ROWS))
     if adapter.remote:
         wanted = min(wanted, MAX_REMOTE_ROWS)
     if adapter.cost:
@@ -133,7 +134,7 @@ def _sample_rows(bench: Bench, settings: Settings) -> Ints:
     return np.resize(rows, max(len(rows), MIN_CHEAP_ROWS)) if is_cheap else rows
 
 
-def _changed(bench: Bench, sample: Examples, again: Answers) -> Mask:
+def _changed(bench: Bench, sample: Examples, again: Predictions) -> Mask:
     """Return which answers differ by more than rounding explains."""
     first = sample.answers
     jitter = NETWORK_JITTER if bench.model.adapter.cost else JITTER

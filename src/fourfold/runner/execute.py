@@ -6,15 +6,16 @@ from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fourfold.check import Job, Result, Skip, Subject
+from fourfold.core.job import Job, Result, Skip
+from fourfold.core.settings import Settings
+from fourfold.core.subject import Subject
 from fourfold.errors import InputError, ModelError, brief
 from fourfold.models.engine import Engine
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
-from fourfold.runner.pieces import Advance, Dealer, Elsewhere, Meter, Tools
+from fourfold.runner.pieces import Advance, Elsewhere, Executor, Meter, Tools
 from fourfold.runner.plan import Step
-from fourfold.runner.settings import Settings
 from fourfold.stats.sampling import generator
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def run_check(
         subject = replace(thinned, train=subject.train)
 
     tools, start = Tools(Engine(subject.bench.model) if subject.bench else None, Meter(bar)), time.perf_counter()
-    dealer = Dealer(check.id, tools, checkpoint, elsewhere)
+    dealer = Executor(check.id, tools, checkpoint, elsewhere)
     result, ending = Result(check.id), {"status": "done"}
     bar(0)
     try:

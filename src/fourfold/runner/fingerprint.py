@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold.check import Examples, Subject
+from fourfold.core.settings import Settings
+from fourfold.core.subject import Examples, Subject
 from fourfold.data.source import Source
 from fourfold.data.values import plain
 from fourfold.errors import InputError
 from fourfold.record.policy import Policy
 from fourfold.runner.plan import Step
+from fourfold.runner.prepare import Prepared
 from fourfold.runner.recipe import contents, recipe
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared
 from fourfold.version import __version__
 
 _DECIMALS = 5
 """Of a model's scores. Further ones move with the order in which threads add."""
-_MOST_CELLS = 100_000_000
+_MAX_CELLS = 100_000_000
 """Of a training frame that is digested here."""
 _CELLS_AT_ONCE = 10_000_000
 
@@ -59,7 +59,7 @@ def is_exact(prepared: Prepared) -> bool:
 
 
 def _is_small(source: Source) -> bool:
-    return source.height * len(source.columns) <= _MOST_CELLS
+    return source.height * len(source.columns) <= _MAX_CELLS
 
 
 def _options(step: Step, settings: Settings) -> list[Any]:
@@ -90,7 +90,7 @@ def _cells(source: Source, names: Sequence[str], most: int = _CELLS_AT_ONCE) -> 
 def _inputs(examples: Examples) -> list[Any]:
     """Images show in the model's answers to them."""
     x = examples.x if examples.x.dtype != object else [item for item in examples.x if isinstance(item, str)]
-    return [x, examples.truth, examples.amounts]
+    return [x, examples.truth, examples.targets]
 
 
 def _digest(values: Sequence[Any]) -> str:

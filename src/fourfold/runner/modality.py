@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from importlib import import_module
 from pathlib import Path
 
+from fourfold.core.settings import Settings
 from fourfold.data.images.decode import is_picture
 from fourfold.data.source import Spread
 from fourfold.errors import InputError
 from fourfold.record.policy import ModalityName
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress
+from fourfold.runner.prepare import Prepared, Progress
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _PREPARERS: dict[ModalityName, str] = {
-    "table": "tables",
-    "image": "images",
-    "segmentation": "segments",
-    "text": "texts",
-    "qa": "questions",
+    "table": "inputs.table",
+    "image": "inputs.image",
+    "segmentation": "tasks.segmentation",
+    "text": "inputs.text",
+    "qa": "tasks.qa",
 }
 _ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
     "features": ("table",),
@@ -38,7 +38,7 @@ _ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
     "answer_tokens": ("qa",),
     "embedder": ("qa",),
 }
-WORDS: dict[ModalityName, str] = {
+WORDS: dict[str, str] = {
     "table": "tables",
     "image": "images",
     "segmentation": "segmentation",
@@ -87,7 +87,7 @@ def prepare(
     modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None
 ) -> Prepared:
     """Each module is imported only for its own audits, since it may need an extra."""
-    module = import_module(f"fourfold.runner.{_PREPARERS[modality]}")
+    module = import_module(f"fourfold.{_PREPARERS[modality]}.reader")
     # Tables of images and texts are never too large for this machine to count.
     where = {"spread": spread} if modality == "table" else {}
     prepared: Prepared = module.prepare(settings, progress, answer_train, **where)

@@ -7,7 +7,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.check import Subject
+from fourfold.core.subject import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.frequencies import unused_frequency
 from fourfold.data.identifiers import repeating_identifier

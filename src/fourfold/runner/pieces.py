@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from fourfold.models.engine import Engine
-from fourfold.models.threads import side_by_side
+from fourfold.models.threads import parallel_map
 
 Advance = Callable[[int], object]
 
@@ -70,7 +70,7 @@ class Memory(Protocol):
     def keep_piece(self, name: str, done: Done) -> None: ...
 
 
-class Dealer:
+class Executor:
     """Hands out one check's pieces. The same audit makes the same calls in the same order, which names them."""
 
     def __init__(self, check: str, tools: Tools, memory: Memory | None, elsewhere: Elsewhere | None) -> None:
@@ -81,7 +81,7 @@ class Dealer:
 
     def __call__(self, work: Callable[[Any], Any], pieces: Sequence[Any], threaded: bool) -> list[Any]:
         if self._busy:
-            return side_by_side(work, pieces, threaded)
+            return parallel_map(work, pieces, threaded)
         self._calls += 1
         names, memory = [f"{self._check}-{self._calls}-{at}" for at in range(len(pieces))], self._memory
         found = {at: done for at, name in enumerate(names) if memory and (done := memory.recall_piece(name))}
@@ -113,7 +113,7 @@ class Dealer:
         self, work: Callable[[Any], Any], pieces: Sequence[Any], threaded: bool, finished: Callable[[int, Done], None]
     ) -> None:
         if self._elsewhere is None:
-            side_by_side(lambda at: finished(at, self._tools.do(work, pieces[at])), range(len(pieces)), threaded)
+            parallel_map(lambda at: finished(at, self._tools.do(work, pieces[at])), range(len(pieces)), threaded)
             return
 
         def arrived(place: int, done: Done) -> None:
@@ -132,4 +132,4 @@ class Dealer:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """In another process, a piece's own pieces are done on the spot."""
-        return Dealer, (self._check, self._tools, None, None)
+        return Executor, (self._check, self._tools, None, None)

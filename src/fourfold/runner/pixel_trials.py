@@ -6,15 +6,15 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from fourfold.check import Examples
+from fourfold.core.subject import Examples
 from fourfold.data.tally import UNKNOWN
-from fourfold.modalities.image import ImageSpace
+from fourfold.inputs.image.pixels import Trial
+from fourfold.inputs.image.space import ImageSpace
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
-from fourfold.models.outputs import Answers
+from fourfold.models.outputs import Predictions
 from fourfold.record.pixels import PixelFormat
-from fourfold.runner.pixels import Trial
-from fourfold.runner.subject import Prepared
+from fourfold.runner.prepare import Prepared
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
@@ -26,13 +26,13 @@ def image_trial(prepared: Prepared, adapter_for: Callable[[PixelFormat], Adapter
         return None
     examples = bench.examples[bench.examples.truth != UNKNOWN]
     amounts = bench.model.output == "value"
-    if len(np.unique(examples.amounts if amounts else examples.truth)) < 2:
+    if len(np.unique(examples.targets if amounts else examples.truth)) < 2:
         return None
-    spread = float(examples.amounts.std())
+    spread = float(examples.targets.std())
 
-    def grade(own: Examples, answers: Answers) -> Floats:
+    def grade(own: Examples, answers: Predictions) -> Floats:
         if amounts:
-            return np.asarray(1 - np.abs(answers.scores[:, 0] - own.amounts) / spread)
+            return np.asarray(1 - np.abs(answers.scores[:, 0] - own.targets) / spread)
         return np.asarray(answers.decisions == own.truth, np.float64)
 
     def retry(pixels: PixelFormat, rows: Ints) -> Floats:
@@ -47,7 +47,7 @@ def image_trial(prepared: Prepared, adapter_for: Callable[[PixelFormat], Adapter
     space = bench.of(ImageSpace)
     trial = Trial(quality, examples.truth, retry, lambda row: space.image(examples.x[row]), words)
     if amounts:
-        return replace(trial, chance=1 - float(np.abs(examples.amounts - np.median(examples.amounts)).mean()) / spread)
+        return replace(trial, chance=1 - float(np.abs(examples.targets - np.median(examples.targets)).mean()) / spread)
     relabelled = -np.inf if names_classes else _relabelled(examples, len(bench.model.target.classes))
     return replace(trial, chance=1 / len(np.unique(examples.truth)), relabelled=relabelled)
 

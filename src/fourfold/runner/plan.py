@@ -6,12 +6,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from fourfold.check import Check, Options, registry, variants
+from fourfold.core.check import Check, Options
+from fourfold.core.registry import registry, variants
+from fourfold.core.settings import Settings
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.policy import ModalityName
 from fourfold.record.written import describe
 from fourfold.runner.modality import WORDS
-from fourfold.runner.settings import Settings
 
 
 @dataclass(frozen=True)

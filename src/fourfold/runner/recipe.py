@@ -9,7 +9,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
-from fourfold.models.scikit import is_estimator
+from fourfold.models.formats.scikit import is_estimator
 
 
 def recipe(given: object, loaded: object) -> list[Any]:

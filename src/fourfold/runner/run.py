@@ -9,14 +9,15 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fourfold.check import Subject
+from fourfold.checks.performance.decides import decides
+from fourfold.core.settings import Settings
+from fourfold.core.subject import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
 from fourfold.data.favorable import meaning_of_positive
 from fourfold.data.source import Source
 from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.model import Model
-from fourfold.performance.decides import decides
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.redaction import SmallGroups, redact
@@ -31,8 +32,7 @@ from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of, prepare
 from fourfold.runner.people import with_people
 from fourfold.runner.plan import Step, plan
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Prepared, Progress
+from fourfold.runner.prepare import Prepared, Progress
 from fourfold.version import __version__
 
 if TYPE_CHECKING:
@@ -92,13 +92,14 @@ def _measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         modality=modality,
+        input_kind={"segmentation": "image", "qa": "text"}.get(modality, modality),
         versions=_versions(),
         # A threshold of 50 on percentages is stored as the 0.5 that was applied.
         settings=settings.stored() | {"threshold": list(prepared.roles.threshold)},
         data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
         train=_data(subject.train) if subject.train else None,
         model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
-        outcome=_outcome(prepared),
+        outcome=_outcome(prepared, modality),
         protected=_protected(subject.data),
         premises=[premise for place, premise in enumerate(premises) if premise not in premises[:place]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
@@ -201,12 +202,13 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
     )
 
 
-def _outcome(prepared: Prepared) -> Outcome:
+def _outcome(prepared: Prepared, modality: str) -> Outcome:
     target, roles = prepared.subject.data.target, prepared.roles
     people = prepared.subject.data.tally.people
     on_file = prepared.subject.bench is None
     return Outcome(
-        task=roles.task or target.task,
+        task=modality if target.kind == "quality" else "classification" if target.has_classes else "regression",
+        kind=target.kind,
         label=roles.label,
         decision=roles.decision if on_file else None,
         score=roles.score if on_file else None,

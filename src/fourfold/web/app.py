@@ -19,7 +19,7 @@ from fourfold.web import rest, sign_in
 from fourfold.web.guard import API, Guard, check_csrf, problem, service_of
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
-from fourfold.web.service import MOST_LOOKS, Service
+from fourfold.web.service import MAX_LOOKS, Service
 
 
 def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # noqa: B008  (it is frozen)
@@ -29,7 +29,7 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         # Or uploads that wait to be read could take every thread, and no page would be answered.
-        current_default_thread_limiter().total_tokens += MOST_LOOKS
+        current_default_thread_limiter().total_tokens += MAX_LOOKS
         try:
             yield
         finally:

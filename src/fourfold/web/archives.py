@@ -15,7 +15,7 @@ from fourfold.errors import InputError, quote
 from fourfold.web.operator import MB
 
 PACKED = (b"PK", b"\x1f\x8b")
-MOST_MEMBERS = 200_000
+MAX_MEMBERS = 200_000
 _CLUTTER = re.compile(r"\..*|__MACOSX|Thumbs\.db")
 
 
@@ -64,8 +64,8 @@ def _expanded(path: Path, room: int) -> int:
         elif start in (b"PK\x03\x04", b"PK\x05\x06") or path.suffix.lower() == ".zip":
             with open_zip(path) as archive:
                 members = archive.infolist()
-            if len(members) > MOST_MEMBERS:
-                raise InputError(f"{quote(path.name)} holds more than {MOST_MEMBERS:,} files; upload fewer")
+            if len(members) > MAX_MEMBERS:
+                raise InputError(f"{quote(path.name)} holds more than {MAX_MEMBERS:,} files; upload fewer")
             for member in members:
                 _steps(member, path)
                 size += member.file_size

@@ -13,7 +13,7 @@ from fourfold.web.operator import MB, Operator
 from fourfold.web.refusal import Refusal
 from fourfold.web.workspace import Role, Upload, Workspace, new_id
 
-MOST_DRAFTS = 200
+MAX_DRAFTS = 200
 _RUNS_CODE = re.compile(r".*\.(joblib|pkl|pickle|sav|pt|pth|pt2|ckpt|keras|h5|py)", re.IGNORECASE)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
 _LONGEST_NAME = 150
@@ -39,9 +39,9 @@ class Drafts:
 
     def new(self) -> Draft:
         with self._lock:
-            if len(self._open) >= MOST_DRAFTS:
+            if len(self._open) >= MAX_DRAFTS:
                 if not (empty := [draft for draft in self._open.values() if not draft.uploads]):
-                    raise Refusal(f"{MOST_DRAFTS} audits are being prepared already; try again later", 429)
+                    raise Refusal(f"{MAX_DRAFTS} audits are being prepared already; try again later", 429)
                 self.discard(min(empty, key=lambda draft: draft.touched))
             return self.put(Draft(self._workspace.temporary()))
 

@@ -48,7 +48,7 @@ def name_of(function: Callable[..., Any]) -> str:
     return f"{function.__module__}:{function.__qualname__}"
 
 
-def run_apart(function: str, arguments: Mapping[str, Any], cell: Cell) -> Any:
+def run_in_subprocess(function: str, arguments: Mapping[str, Any], cell: Cell) -> Any:
     """`function` is MODULE:NAME. Bad input, a limit and a crash are each a Refusal, not yet fit for a client."""
     task = {
         "function": function,

@@ -9,13 +9,13 @@ from pathlib import Path
 from threading import BoundedSemaphore, Event, Thread
 from typing import IO, Any
 
-from fourfold.check import variants
+from fourfold.core.registry import variants
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.audit import Record
 from fourfold.record.storage import read_record
 from fourfold.web import archives, outputs, vetting
 from fourfold.web.drafts import Draft, Drafts
-from fourfold.web.isolation import Cell, Stopped, name_of, run_apart
+from fourfold.web.isolation import Cell, Stopped, name_of, run_in_subprocess
 from fourfold.web.operator import Operator
 from fourfold.web.queue import Queue
 from fourfold.web.refusal import Refusal, for_client
@@ -25,7 +25,7 @@ __all__ = ["Draft", "Service"]
 
 _LOOKS_AT_ONCE, _LOOK_MINUTES = 4, 5
 """For short work that a client waits for: previews, and measuring archives."""
-MOST_LOOKS = 60
+MAX_LOOKS = 60
 """With those that wait their turn. Each holds one of the server's threads."""
 
 
@@ -37,7 +37,7 @@ class Service:
         self._queue = Queue(self._workspace, operator, self._audit)
         self._reopened: dict[str, str] = {}
         self._read = lru_cache(8)(read_record)
-        self._line, self._looks = BoundedSemaphore(MOST_LOOKS), BoundedSemaphore(_LOOKS_AT_ONCE)
+        self._line, self._looks = BoundedSemaphore(MAX_LOOKS), BoundedSemaphore(_LOOKS_AT_ONCE)
         self._closed = Event()
         Thread(target=self._sweep, name="drafts", daemon=True).start()
 
@@ -201,7 +201,7 @@ class Service:
 
     def _apart(self, function: str, task: dict[str, Any], cell: Cell, field: str | None = None) -> Any:
         try:
-            return run_apart(function, task, cell)
+            return run_in_subprocess(function, task, cell)
         except Refusal as refusal:
             raise Refusal(self.for_client(str(refusal)), field=field) from None
 

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import tomli_w
 
+from fourfold.core.settings import Settings
 from fourfold.errors import ClusterError, InputError
-from fourfold.runner.config import settle
-from fourfold.runner.settings import Settings
+from fourfold.runner.config import resolve_settings
 from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
 
 if TYPE_CHECKING:
-    from fourfold.runner.subject import Progress
+    from fourfold.runner.prepare import Progress
 
 
 def audit(progress: "Progress", order: dict[str, Any], demo: str | None, scheduler: str | None) -> dict[str, Any]:
@@ -53,13 +53,13 @@ def _settle(
     own: dict[str, Any], settings: dict[str, Any], uploads: str | None, workspace: str, megabytes: int
 ) -> Settings:
     """`settings` have been vetted."""
-    from fourfold.data.images import shelf
+    from fourfold.data.images import image_store
 
     scratch, files = Path.cwd(), dict[str, str]()
     if uploads:
         files = stage(Path(uploads), scratch, megabytes)
-        shelf.confine(Path(uploads), scratch)
+        image_store.confine(Path(uploads), scratch)
     if isinstance(policy := settings.get("policy"), dict):
         (path := scratch / "policy.toml").write_text(tomli_w.dumps(policy), "utf-8")
         files["policy"] = str(path)
-    return settle(own | settings | files, None)
+    return resolve_settings(own | settings | files, None)

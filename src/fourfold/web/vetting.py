@@ -10,13 +10,13 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import tomli_w
 
-from fourfold.check import variants
+from fourfold.core.registry import variants
+from fourfold.core.settings import Settings
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.policy import MODALITIES, Policy
-from fourfold.runner.config import settle
+from fourfold.runner.config import resolve_settings
 from fourfold.runner.plan import plan
-from fourfold.runner.settings import Settings
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
 
@@ -125,7 +125,7 @@ def _vetted(name: str, value: Any, operator: Operator) -> Any:
         if (named := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
             raise InputError("the operator has not allowed that embedder (--allow-model); leave it out, or give none")
         return named
-    settled = settle({"data": "", name: value}, None)
+    settled = resolve_settings({"data": "", name: value}, None)
     if name == "options":
         _vet_options(settled.options)
         return settled.options
@@ -156,7 +156,7 @@ def _closed(kind: Any, words: bool) -> bool:
 
 def _plan_somehow(given: dict[str, Any]) -> None:
     """Only the files can tell what is audited, so what suits any kind of input passes here."""
-    settings, faults = settle({"data": ""} | given, None), []
+    settings, faults = resolve_settings({"data": ""} | given, None), []
     for modality in MODALITIES:
         try:
             plan(settings, modality)

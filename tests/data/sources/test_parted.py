@@ -41,14 +41,14 @@ def test_workers_need_not_see_one_small_file(log, tmp_path, workers):
 
 
 def test_only_counts_come_back_in_waves(log, saved, workers, monkeypatch):
-    monkeypatch.setattr(parted, "_FEWEST_BATCHES", 1)
+    monkeypatch.setattr(parted, "_MIN_BATCHES", 1)
     counts = opened(saved("parquet"), workers).count(*BY_SEX)
     assert counts.rows() == log.group_by("sex").len().sort("sex").rows()
     assert workers.most_rows <= 2 * len(counts)
 
 
 def test_counting_by_an_id_is_refused(saved, workers, monkeypatch):
-    monkeypatch.setattr(base, "MOST_CELLS", 400)
+    monkeypatch.setattr(base, "MAX_CELLS", 400)
     with pytest.raises(InputError, match='"score" take over 400 values'):
         opened(saved("parquet"), workers).count(["score"], {"score": nw.col("score")}, {})
 

@@ -10,10 +10,10 @@ from distributed import Client, LocalCluster
 from planted import decisions, groups, lender, people
 
 import fourfold
+from fourfold.checks.fairness.data.rows import where_readable
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import open_source
 from fourfold.errors import ClusterError, InputError
-from fourfold.fairness.data.rows import where_readable
 from fourfold.runner.cluster import client
 from fourfold.runner.pieces import Meter, Tools
 

@@ -7,11 +7,11 @@ from PIL import Image
 from planted import decisions, one
 
 import fourfold
-from fourfold.runner.settings import Settings
-from fourfold.web.pages.blame import blame
+from fourfold.core.settings import Settings
 from fourfold.web.pages.columns import ask_columns
+from fourfold.web.pages.field_errors import blame
 from fourfold.web.pages.form import Form
-from fourfold.web.pages.glance import Glance, look
+from fourfold.web.pages.preview import Glance, look
 
 
 def ask(path, has_model=False, **answers):

@@ -16,10 +16,10 @@ from fourfold.data.files.formats import blame, compression
 from fourfold.data.files.journal import SHOWN, Journal
 from fourfold.data.files.jsonlines import is_json, read_json
 from fourfold.data.files.kinds import Census
+from fourfold.data.files.partitions import digest, fetched
 from fourfold.data.files.parts import Part, Stored, check_columns
 from fourfold.data.files.spool import Spool
 from fourfold.data.files.spread import Spread
-from fourfold.data.files.stretches import digest, fetched
 from fourfold.data.files.table import Cells, Found, ReadOptions
 from fourfold.errors import InputError, listing
 

@@ -17,9 +17,9 @@ from fourfold.data.files.convert import AMBIGUOUS, Decimals, conversions
 from fourfold.data.files.formats import blame
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.kinds import Census
+from fourfold.data.files.partitions import STRETCH_ROWS, digest, present
 from fourfold.data.files.parts import Part, Stored, check_columns
 from fourfold.data.files.spread import Spread
-from fourfold.data.files.stretches import STRETCH_ROWS, digest, present
 from fourfold.data.files.table import Found
 from fourfold.errors import InputError, quote
 

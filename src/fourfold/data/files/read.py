@@ -9,9 +9,9 @@ from fourfold.data.files.cells import read_cells
 from fourfold.data.files.formats import blame, detect_format, starts_as_zip
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.parquet import read_parquet
+from fourfold.data.files.partitions import fetched, hashing, joint_digest
 from fourfold.data.files.parts import Part, Stored, find_parts
 from fourfold.data.files.spread import Spread, in_threads, in_turn
-from fourfold.data.files.stretches import fetched, hashing, joint_digest
 from fourfold.data.files.table import FileTable, ReadOptions
 from fourfold.data.files.typed import ENCODED, READERS, read_typed
 from fourfold.errors import InputError, quote

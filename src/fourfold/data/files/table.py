@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.data.files.stretches import Stretch
+from fourfold.data.files.partitions import Stretch
 from fourfold.record.reading import Reading
 
 ValueLabels = Mapping[str, dict[Any, str]]

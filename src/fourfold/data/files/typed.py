@@ -11,8 +11,8 @@ from fourfold.data.files import limits
 from fourfold.data.files.formats import blame
 from fourfold.data.files.journal import Journal
 from fourfold.data.files.parquet import check_alike, partition_values
+from fourfold.data.files.partitions import digest, fetched
 from fourfold.data.files.parts import Part, Stored
-from fourfold.data.files.stretches import digest, fetched
 from fourfold.data.files.table import Found, ReadOptions, ValueLabels
 from fourfold.errors import InputError, brief
 

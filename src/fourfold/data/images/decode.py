@@ -16,8 +16,8 @@ from fourfold.data.images import Pixels, Shape
 from fourfold.errors import InputError, quote
 from fourfold.stats.arrays import Ints
 
-MOST_PIXELS = 64_000_000
-_MOST_BYTES = 512 * 2**20
+MAX_PIXELS = 64_000_000
+_MAX_BYTES = 512 * 2**20
 # Pillow knows more, but hands some of those to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
@@ -83,7 +83,7 @@ class ImageFile:
         try:
             with warnings.catch_warnings(action="ignore"), self._stream() as stream:
                 image = Image.open(stream, formats=_FORMATS)
-                if image.width * image.height > MOST_PIXELS:
+                if image.width * image.height > MAX_PIXELS:
                     raise BadImage(self.name, TOO_LARGE)
                 yield image
         except BadImage:
@@ -100,7 +100,7 @@ class ImageFile:
             return BytesIO(self.place)
         if self.place is None or self.archive is None:
             raise BadImage(self.name, MISSING)
-        if self.place.file_size > _MOST_BYTES:
+        if self.place.file_size > _MAX_BYTES:
             raise BadImage(self.name, TOO_LARGE)
         return BytesIO(self.archive.read(self.place))
 

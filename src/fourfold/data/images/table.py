@@ -14,7 +14,7 @@ import polars as pl
 from fourfold.data.files import ReadOptions
 from fourfold.data.images.arrays import ArrayImage, ImageArray, as_images
 from fourfold.data.images.decode import BadImage, ImageFile, Reference
-from fourfold.data.images.shelf import Shelf, is_image, shelf_beside
+from fourfold.data.images.image_store import ImageStore, is_image, store_beside
 from fourfold.data.source import PolarsSource, Source, from_pandas, open_source
 from fourfold.data.values import text
 from fourfold.errors import InputError, brief, listing, quote
@@ -30,10 +30,10 @@ IMAGE, LABEL = "image", "label"
 class ImageFinder:
     """From the cells of one column to their images. It holds no table, so it can be sent to a worker."""
 
-    images: ImageArray | Sequence[ImageFile] | Shelf
+    images: ImageArray | Sequence[ImageFile] | ImageStore
 
     def find(self, cell: Any) -> Reference:
-        if isinstance(self.images, Shelf):
+        if isinstance(self.images, ImageStore):
             return self.images.find(cell if isinstance(cell, str) else text(cell))
         row = int(cell) - 1
         return ArrayImage(self.images, row) if isinstance(self.images, ImageArray) else self.images[row]
@@ -61,10 +61,10 @@ class ImageTable:
     """The columns of images that are in memory. The table holds only their row numbers."""
 
     @cached_property
-    def shelf(self) -> Shelf:
+    def shelf(self) -> ImageStore:
         if self.root:
-            return Shelf(self.root)
-        return shelf_beside(self.beside, [text(name) for name in self.source.head(self.image)[:100]])
+            return ImageStore(self.root)
+        return store_beside(self.beside, [text(name) for name in self.source.head(self.image)[:100]])
 
     def references(self, rows: Ints, column: str | None = None) -> Items:
         """A `Reference` for each of these sorted rows: to its image, or to the mask in another column."""

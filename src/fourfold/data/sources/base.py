@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
 """How many rows `head` looks at: enough to see what a column is like before counting all of it."""
-MOST_CELLS = 5_000_000
+MAX_CELLS = 5_000_000
 """In a count table that comes from elsewhere. Counting by something like an ID would bring every row here."""
 
 
@@ -116,9 +116,9 @@ class Source(ABC):
 
 
 def bounded(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-    if counts.height > MOST_CELLS:
+    if counts.height > MAX_CELLS:
         raise InputError(
-            f"{listing(dict.fromkeys(columns))} take over {MOST_CELLS:,} values between them, too many to count; "
+            f"{listing(dict.fromkeys(columns))} take over {MAX_CELLS:,} values between them, too many to count; "
             "name fewer protected columns, and none that is an ID"
         )
     return counts

@@ -10,8 +10,8 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
+from fourfold.data.files.partitions import Stretch
 from fourfold.data.files.spread import in_threads, in_turn
-from fourfold.data.files.stretches import Stretch
 from fourfold.data.sources.base import HEAD, FrameKind, Source, literal, own_names, picked
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.data.values import text

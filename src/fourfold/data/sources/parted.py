@@ -8,8 +8,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
+from fourfold.data.files.partitions import STRETCH_ROWS, Stretch
 from fourfold.data.files.spread import Spread
-from fourfold.data.files.stretches import STRETCH_ROWS, Stretch
 from fourfold.data.files.table import FileTable
 from fourfold.data.sources import base
 from fourfold.data.sources.base import HEAD, Source, bounded, literal, picked, split_rows
@@ -18,7 +18,7 @@ from fourfold.errors import InputError
 from fourfold.stats.arrays import Ints
 
 T = TypeVar("T")
-_FEWEST_BATCHES = 16
+_MIN_BATCHES = 16
 """So that a small table still keeps several workers busy."""
 _HEADS_AT_ONCE = 64
 
@@ -62,17 +62,17 @@ def in_waves(
 ) -> pl.DataFrame:
     """Merges the pieces' answers. After the first few, as many are asked for at once as will fit in memory."""
     merged: list[pl.DataFrame] = []
-    done, wave = 0, 2 * _FEWEST_BATCHES
+    done, wave = 0, 2 * _MIN_BATCHES
     while done < len(pieces):
         answers = ask(pieces[done : done + wave])
         merged = [bounded(summary.merge([*merged, *answers]), columns)]
-        done, wave = done + wave, max(base.MOST_CELLS // max(1, *map(len, answers)), 1)
+        done, wave = done + wave, max(base.MAX_CELLS // max(1, *map(len, answers)), 1)
     return merged[0]
 
 
 def _batched(heights: Sequence[int]) -> list[slice]:
     """Neighbouring small files go to a worker together."""
-    most = min(STRETCH_ROWS, sum(heights) // _FEWEST_BATCHES)
+    most = min(STRETCH_ROWS, sum(heights) // _MIN_BATCHES)
     batches, start, rows = [], 0, 0
     for stop, height in enumerate(heights, 1):
         if (rows := rows + height) >= most or stop == len(heights):

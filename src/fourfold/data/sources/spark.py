@@ -53,7 +53,7 @@ class SparkSource(Source):
             raise InputError(f"Spark takes the column name {quote(odd)} for a path; rename it with withColumnRenamed")
         with self._reading():
             frame = self._frame.select(*(self._places[name] for name in names)).toDF(*names)
-            answer = _fetch(summary.of(frame).to_native().limit(base.MOST_CELLS + 1))
+            answer = _fetch(summary.of(frame).to_native().limit(base.MAX_CELLS + 1))
         return self._complete(summary.merge([bounded(answer, names)]))
 
     def head(self, column: str) -> pl.Series:

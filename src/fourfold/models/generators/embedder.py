@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fourfold.models.formats.hugging_face import is_pretrained
 from fourfold.models.generators.pretrained import open_pretrained
-from fourfold.models.hugging_face import is_pretrained
 from fourfold.stats.arrays import Floats
 
-_BATCH, _MOST_TOKENS = 64, 256
+_BATCH, _MAX_TOKENS = 64, 256
 
 
 class Embedder:
@@ -22,7 +22,7 @@ class Embedder:
         import torch
 
         fresh = sorted(set(texts) - self._known.keys(), key=lambda text: (len(text), text))
-        most = min(getattr(self._network.config, "max_position_embeddings", _MOST_TOKENS), _MOST_TOKENS)
+        most = min(getattr(self._network.config, "max_position_embeddings", _MAX_TOKENS), _MAX_TOKENS)
         for start in range(0, len(fresh), _BATCH):
             batch = fresh[start : start + _BATCH]
             inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=most, return_tensors="pt")

@@ -4,10 +4,10 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 
 from fourfold.errors import InputError, ModelError
+from fourfold.models.formats.hugging_face import is_pretrained
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
 from fourfold.models.generators.endpoint import endpoint_generator
 from fourfold.models.generators.local import local_generator
-from fourfold.models.hugging_face import is_pretrained
 from fourfold.models.load import find_model, is_address
 
 _FUNCTION_COST = 1e9

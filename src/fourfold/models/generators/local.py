@@ -12,7 +12,7 @@ from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply
 from fourfold.models.generators.pretrained import open_pretrained, place_of
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
-_MOST_TOKENS, _MOST_SCORED = 2048, 256
+_MAX_TOKENS, _MAX_SCORED = 2048, 256
 """Of one prompt."""
 _BATCH_TOKENS, _SCORED_TOKENS = 4096, 512
 """Scoring holds a logit for every token and every word of the vocabulary."""
@@ -42,7 +42,7 @@ def local_generator(model: str, tokens: int | None, device: str, trust_pickle: b
         name,
         f"Hugging Face {type(network).__name__}",
         runner,
-        lambda words: weights * (min(words * _TOKENS_A_WORD, _MOST_TOKENS) + extra),
+        lambda words: weights * (min(words * _TOKENS_A_WORD, _MAX_TOKENS) + extra),
         key=repr([_digest(network, tokenizer), tokens, network.device.type, transformers.__version__]),
         template=QUESTION_AND_ANSWER if runner.is_base else "{question}",
         may_score=runner.causal,
@@ -77,9 +77,9 @@ class _Runner:
         usual = _ANSWER_LIMIT if "<think>" in str(tokenizer.chat_template) else _LIMITS[1 if self.chats else 0]
         self.usual_tokens = min(self.limit, usual)
         """What budgets take an answer's length to be."""
-        self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MOST_TOKENS
+        self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MAX_TOKENS
         reserved = min(tokens or _RESERVED_TOKENS, self._context // 2) if self.causal else 0
-        self._room = min(self._context - reserved, _MOST_TOKENS)
+        self._room = min(self._context - reserved, _MAX_TOKENS)
         self._pad = next((n for n in (tokenizer.pad_token_id, tokenizer.eos_token_id) if n is not None), 0)
         ends = network.generation_config.eos_token_id
         # A chat model's turn may end with the tokenizer's token, which its own settings can lack.
@@ -137,7 +137,7 @@ class _Runner:
             text = self._tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True)
         ids = self._tokenizer(text, add_special_tokens=not chat, verbose=False)["input_ids"] or [self._pad]
         if prompt.mode == "score":
-            return ids[: min(self._room, _MOST_SCORED)], False
+            return ids[: min(self._room, _MAX_SCORED)], False
         if len(ids) <= self._room:
             return ids, False
         return ids[: self._room // 2] + ids[self._room // 2 - self._room :], True

@@ -8,13 +8,13 @@ from typing import Any
 
 from fourfold.errors import InputError, listing, quote
 from fourfold.models.adapter import Adapter
-from fourfold.models.endpoint import adapt_endpoint
-from fourfold.models.hugging_face import head_output, is_pretrained
+from fourfold.models.formats.endpoint import adapt_endpoint
+from fourfold.models.formats.hugging_face import head_output, is_pretrained
+from fourfold.models.formats.scikit import is_estimator
 from fourfold.models.language.labels import are_placeholders, match_labels, match_places, match_side
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.language.pretrained import load_pretrained
 from fourfold.models.load import adapt, find_model, is_address, name_classes
-from fourfold.models.scikit import is_estimator
 
 _COST_A_CHARACTER = 1.5e5
 """Stands in where a model's work cannot be counted, so that default budgets still shrink as texts grow."""
@@ -83,7 +83,7 @@ def _adapt_module(module: Any) -> Adapter:
     """One that tokenizes by itself."""
     import torch
 
-    from fourfold.models.torch_module import borrowed
+    from fourfold.models.formats.torch_module import borrowed
 
     def score(texts: list[str]) -> Any:
         with borrowed(module), torch.no_grad():

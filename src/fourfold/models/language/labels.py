@@ -57,4 +57,4 @@ def _yes(pair: Sequence[str]) -> int | None:
     for place, (name, other) in enumerate([(first, second), (second, first)]):
         if re.fullmatch(rf"no[nt]?[-_ ]?{re.escape(name)}", other):
             return place
-    return Target("classification", tuple(pair)).yes
+    return Target(tuple(pair)).yes

@@ -9,11 +9,11 @@ import numpy as np
 
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import device_of, placed
+from fourfold.models.formats.torch_module import borrowed
 from fourfold.models.language.batching import by_equal_length, by_length
-from fourfold.models.torch_module import borrowed
 from fourfold.stats.arrays import Floats, Ints
 
-MOST_TOKENS = {"cpu": 2048, "other": 16_384}
+MAX_TOKENS = {"cpu": 2048, "other": 16_384}
 """In one pass, padding included."""
 _A_PASS = {"cpu": 64, "other": 4096}
 """What a pass costs before its first token, in tokens: every weight is read once, however few the texts."""
@@ -62,7 +62,7 @@ class TextNetwork:
         """Tokens read of a text."""
         self._device = device_of(self.module)
         kind = "cpu" if self._device.type == "cpu" else "other"
-        self._most, self._a_pass = MOST_TOKENS[kind], _A_PASS[kind]
+        self._most, self._a_pass = MAX_TOKENS[kind], _A_PASS[kind]
         self._pad = getattr(module.config.get_text_config(), "pad_token_id", None)
         self._options = {name: value for name, value in (options or {}).items() if name not in _OWN_OPTIONS}
         self._side = self._harmless_side()

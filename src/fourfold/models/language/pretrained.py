@@ -4,7 +4,7 @@ import os
 from typing import Any, NamedTuple
 
 from fourfold.errors import InputError
-from fourfold.models.hugging_face import open_model
+from fourfold.models.formats.hugging_face import open_model
 
 
 class Pretrained(NamedTuple):

@@ -10,10 +10,10 @@ import numpy as np
 from fourfold.data.images import Shape
 from fourfold.errors import InputError
 from fourfold.models.device import placed
-from fourfold.models.function import adapt_function
-from fourfold.models.hugging_face import head_output, is_pretrained
+from fourfold.models.formats.function import adapt_function
+from fourfold.models.formats.hugging_face import head_output, is_pretrained
+from fourfold.models.formats.onnx_session import Session
 from fourfold.models.load import find_model, is_address
-from fourfold.models.onnx_session import Session
 from fourfold.models.vision.hugging_face import find_pretrained, pretrained_classifier
 from fourfold.models.vision.keras import keras_classifier
 from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network

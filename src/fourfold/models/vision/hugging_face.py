@@ -6,7 +6,7 @@ from typing import Any
 
 from fourfold.data.images import Shape
 from fourfold.models.device import choose_device, placed
-from fourfold.models.hugging_face import open_model
+from fourfold.models.formats.hugging_face import open_model
 from fourfold.models.load import Found
 from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
 from fourfold.models.vision.network import Network, fitted

@@ -10,7 +10,7 @@ import numpy as np
 from fourfold.data.images import Pixels, Shape
 from fourfold.errors import ModelError, brief
 from fourfold.models.device import device_of, has_bf16
-from fourfold.models.torch_module import borrowed, forward
+from fourfold.models.formats.torch_module import borrowed, forward
 
 LUMA = (0.299, 0.587, 0.114)
 GREY = "It takes one channel, so it was given each image's brightness."

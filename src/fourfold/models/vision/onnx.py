@@ -7,7 +7,7 @@ import numpy as np
 from fourfold.data.images import Pixels, Shape
 from fourfold.errors import InputError, listing
 from fourfold.models.adapter import Adapter
-from fourfold.models.onnx_session import Session
+from fourfold.models.formats.onnx_session import Session
 from fourfold.models.vision.layout import read_layout
 from fourfold.models.vision.loaded import Classifier, SizedClassifier
 from fourfold.models.vision.network import guess_cost

@@ -12,7 +12,7 @@ import numpy as np
 
 from fourfold.data.images import Pixels, Shape
 from fourfold.models.extras import need
-from fourfold.models.onnx_session import Session, start
+from fourfold.models.formats.onnx_session import Session, start
 from fourfold.models.vision.network import Network
 from fourfold.models.vision.pixels import BYTES, UNIT, PixelSpec
 

@@ -29,7 +29,7 @@ _RATES = {
     "npv": ("false", "no"),
     "for": ("true", "no"),
 }
-_MOST_CLASSES = 100
+_MAX_CLASSES = 100
 _AUC_ROUNDING = 0.02
 """How far the AUC of the stored ranks may lie from that of the scores."""
 
@@ -120,7 +120,7 @@ class Rows:
         def mean(values: Floats | Mask, among: Mask) -> Terms:
             return _mean(table.rows, values, weights * among)
 
-        if outcome.task != "classification":
+        if not outcome.has_classes:
             if metric == "rmse":
                 squared = mean((decided - truth) ** 2, known)
                 return squared._replace(value=math.sqrt(squared.value))
@@ -132,7 +132,7 @@ class Rows:
             return _auc(table.rows, table.ranks, positive, weights * ~np.isnan(truth))
         if metric == "accuracy":
             return mean(truth == decided, known)
-        if metric == "balanced_accuracy" and 0 < len(classes := np.unique(truth[known])) <= _MOST_CLASSES:
+        if metric == "balanced_accuracy" and 0 < len(classes := np.unique(truth[known])) <= _MAX_CLASSES:
             recalls = [mean(truth == decided, known & (truth == code)) for code in classes]
             terms = np.mean([recall.terms for recall in recalls], axis=0)
             return Terms(float(np.mean([recall.value for recall in recalls])), table.rows, terms)
@@ -159,7 +159,7 @@ class Rows:
                 return None
             among = np.ones(len(rows), bool) if survival else ~np.isnan(values)
             table, outcome = self._table, self._record.outcome
-            if finding.metric == "retained" and table and outcome.label and outcome.task == "classification":
+            if finding.metric == "retained" and table and outcome.label and outcome.has_classes:
                 among = np.isin(rows, table.rows[table.truth == table.decided])
             return _mean(rows, values, among.astype(np.float64))
         return None

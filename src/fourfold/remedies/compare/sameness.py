@@ -26,4 +26,4 @@ def _is_fully_hashed(record: Record) -> bool:
     """Files and partitioned frames are hashed whole, but the images that a table names are no part of it."""
     reading = record.data.reading
     whole = reading.sha256 is not None and ("format" in reading.how or "partitions" in reading.how)
-    return whole and record.modality not in ("image", "segmentation")
+    return whole and record.input_kind != "image"

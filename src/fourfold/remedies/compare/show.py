@@ -26,7 +26,7 @@ _TONES = {
     "no regression": "pass",
 }
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
-_MOST_PRINTED, _MOST_DRAWN = 8, 150
+_MAX_PRINTED, _MAX_DRAWN = 8, 150
 
 
 def _unit(change: Change) -> Unit:
@@ -96,7 +96,7 @@ def contents(compared: Compared) -> dict[str, Any]:
     """What changes.html draws from."""
     helpers = {"gain": _gain, "move": _move, "ideal": _ideal, "scale": _scale, "by_pillar": _by_pillar, "tally": _tally}
     helpers["asked"] = _asked
-    return {"compared": compared, "pillars": PILLARS, "words": _WORDS, "tones": _TONES, "most": _MOST_DRAWN} | helpers
+    return {"compared": compared, "pillars": PILLARS, "words": _WORDS, "tones": _TONES, "most": _MAX_DRAWN} | helpers
 
 
 def summarise(compared: Compared, console: Console) -> None:
@@ -125,11 +125,11 @@ def summarise(compared: Compared, console: Console) -> None:
         moved = [c for c in _in_order(against.changes) if c.counts and c.direction in ("worse", "better")]
         lines = Table.grid(padding=(0, 2))
         lines.add_column(no_wrap=True)
-        for change in moved[:_MOST_PRINTED]:
+        for change in moved[:_MAX_PRINTED]:
             text = Text.assemble(plain(f"{change.title}: {_move(change)}. "), plain(f"Gain {_gain(change)}.", "dim"))
             lines.add_row(Text(change.direction, _STYLES[_TONES[change.direction]]), text)
-        if len(moved) > _MOST_PRINTED:
-            lines.add_row("", f"and {len(moved) - _MOST_PRINTED:,} more on the page")
+        if len(moved) > _MAX_PRINTED:
+            lines.add_row("", f"and {len(moved) - _MAX_PRINTED:,} more on the page")
         for gap in against.gaps:
             lines.add_row(Text("not compared", "yellow" if gap.blocks else "dim"), plain(f"{gap.check}: {gap.reason}."))
         for note in against.notes:

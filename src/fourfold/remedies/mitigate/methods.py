@@ -7,7 +7,7 @@ from fourfold.errors import InputError, quote, suggest
 from fourfold.policy.load import load_policy
 from fourfold.record.policy import Policy
 from fourfold.remedies.mitigate import proxies, retraining, thresholds
-from fourfold.remedies.mitigate.workshop import Made, Workshop
+from fourfold.remedies.mitigate.context import Made, Workshop
 
 
 class Method(NamedTuple):

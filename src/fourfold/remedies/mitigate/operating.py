@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.core.settings import Settings
 from fourfold.data.people import person_codes
 from fourfold.data.source import Source
 from fourfold.errors import InputError
+from fourfold.inputs.table.reader import prepare
 from fourfold.record.basis import Estimate, Measured, Undefined
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Progress
-from fourfold.runner.tables import prepare
+from fourfold.runner.prepare import Progress
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import generator
@@ -72,7 +72,7 @@ def decide(settings: Settings, progress: Progress) -> Decided:
     """Return the answers of the settings' model for the settings' data."""
     subject = prepare(settings, progress, answer_train=False).subject
     data = subject.data
-    if subject.bench is None or data.target.task != "classification":
+    if subject.bench is None or not data.target.has_classes:
         raise InputError(
             "mitigate works on models that choose a class, and this one predicts amounts; audit it instead"
         )

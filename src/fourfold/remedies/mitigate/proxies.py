@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import adjusted_mutual_info_score
 
-from fourfold.explainability import repair as feldman
+from fourfold.checks.explainability import repair as feldman
 from fourfold.mitigated import Repaired
-from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop
+from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
 from fourfold.stats.arrays import Floats
 
 _WEAKEST = 0.005
 """Adjusted mutual information below this is no proxy."""
-_KNOTS, _FEWEST_ROWS = 200, 30
+_KNOTS, _MIN_ROWS = 200, 30
 
 
 def ranked(shop: Workshop) -> list[int]:
@@ -61,7 +61,7 @@ def repair(shop: Workshop) -> Iterator[Made]:
         column, codes = x[rows, place], np.unique(groups[rows], return_inverse=True)[1]
         full = feldman.repair_numbers(column, feldman.ranking(column, shop.rng("ties")), codes, len(column))
         maps[features[place].name] = own = {"whole": features[place].whole, "by_group": list[Any]()}
-        for group in np.flatnonzero(np.bincount(groups[rows]) >= _FEWEST_ROWS).tolist():
+        for group in np.flatnonzero(np.bincount(groups[rows]) >= _MIN_ROWS).tolist():
             members = groups[rows] == group
             before, ties = np.unique(column[members], return_inverse=True)
             after = np.bincount(ties, full[members]) / np.bincount(ties)

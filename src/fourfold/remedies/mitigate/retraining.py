@@ -8,7 +8,7 @@ import numpy as np
 from fourfold.models.engine import Engine
 from fourfold.record.audit import Counterexample
 from fourfold.record.base import Scalar
-from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop, last_step
+from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop, last_step
 from fourfold.runner.run import run_audit
 from fourfold.stats.arrays import Floats, Ints
 

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from fourfold.core.settings import Settings
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import Source, open_source
 from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.values import key
 from fourfold.errors import InputError, ModelError, quote
+from fourfold.inputs.table.features import encode
+from fourfold.inputs.value_labels import with_codes_for_model
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models.adapter import Adapter
 from fourfold.models.load import load_model, load_trainer
@@ -20,22 +23,19 @@ from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
 from fourfold.record.questions import describe
-from fourfold.remedies.mitigate.aim import Aim, find_aim, verdict_of
+from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
 from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
+from fourfold.remedies.mitigate.objective import Aim, find_aim, verdict_of
 from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
-from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop
-from fourfold.runner.inputs import encode
 from fourfold.runner.modality import WORDS, modality_of
 from fourfold.runner.plan import plan
+from fourfold.runner.prepare import Progress, open_tables
 from fourfold.runner.run import run_audit
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Progress, open_tables
-from fourfold.runner.value_labels import with_codes_for_model
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
 
 PERFORMANCE = "performance.overall"
-_FEWEST_ROWS = 100
+_MIN_ROWS = 100
 _ROOM = 0.001
 """The level of an interval that is in the band with room to spare."""
 
@@ -108,8 +108,8 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
         train = open_source(settings.train, reading, "the training data")
         train = with_codes_for_model(train, settings, adapter)[0] if isinstance(train, LabelledSource) else train
         settings = settings.model_copy(update={"train": _half(train, np.arange(train.height), adapter, {})})
-    if source.height < _FEWEST_ROWS:
-        raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_FEWEST_ROWS}")
+    if source.height < _MIN_ROWS:
+        raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_MIN_ROWS}")
     by_rank = bool(settings.top)
     if by_rank:
         # A saved model decides one row at a time, so the top of all the data becomes the score that it takes.
@@ -173,9 +173,9 @@ def _halves(source: Source, settings: Settings) -> list[Ints]:
     """Return the rows that choose and the rows that report. All the rows of one person go to the same half."""
     persons = persons_of(source, settings.person)
     count = int(persons.max()) + 1
-    if count < _FEWEST_ROWS:
+    if count < _MIN_ROWS:
         raise InputError(
-            f"column {quote(settings.person)} (--person) names {count} people to halve; give at least {_FEWEST_ROWS}"
+            f"column {quote(settings.person)} (--person) names {count} people to halve; give at least {_MIN_ROWS}"
         )
     halves = np.array_split(generator(settings.seed, "halves").permutation(count), 2)
     return [np.flatnonzero(np.isin(persons, half)) for half in halves]

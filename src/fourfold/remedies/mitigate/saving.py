@@ -12,9 +12,9 @@ from typing import Any
 
 import skops.io
 
+from fourfold.core.settings import Settings
 from fourfold.mitigated import GroupThresholds
 from fourfold.models.files import load_file
-from fourfold.runner.settings import Settings
 
 SAFE, PICKLED = "mitigated.skops", "mitigated.pkl"
 

@@ -7,8 +7,8 @@ from fourfold.record.base import Stored
 from fourfold.record.basis import Measured, Undefined
 from fourfold.record.finding import Finding, Unit, Verdict
 from fourfold.record.premise import Premise
-from fourfold.remedies.mitigate.aim import Aim, gated, verdict_of
 from fourfold.remedies.mitigate.methods import METHODS
+from fourfold.remedies.mitigate.objective import Aim, gated, verdict_of
 from fourfold.remedies.mitigate.operating import change_in_right
 from fourfold.remedies.mitigate.run import Candidate, Trial, overall
 from fourfold.report import numbers

@@ -10,11 +10,11 @@ import numpy as np
 
 from fourfold.models.refit import CannotRefit, refit
 from fourfold.record.finding import value_name
+from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
 from fourfold.remedies.mitigate.operating import cuts_for
-from fourfold.remedies.mitigate.workshop import CannotApply, Made, Workshop
 from fourfold.stats.arrays import Floats, Ints, Mask
 
-_FEWEST_ROWS, _FOLDS = 30, 3
+_MIN_ROWS, _FOLDS = 30, 3
 _RATES = np.linspace(0, 1, 1001)
 
 
@@ -24,9 +24,9 @@ def equalise(scores: Floats, groups: Ints, counted: Mask, usual: float, level: f
     The common rate is the one at which as many rows are flagged in all as at the `usual` threshold. Groups with too
     few rows keep that threshold, which is also the last of those returned.
     """
-    large = np.flatnonzero(np.bincount(groups[counted]) >= _FEWEST_ROWS)
+    large = np.flatnonzero(np.bincount(groups[counted]) >= _MIN_ROWS)
     if len(large) < 2:
-        raise CannotApply(f"it needs two groups with at least {_FEWEST_ROWS} training rows that count for the target")
+        raise CannotApply(f"it needs two groups with at least {_MIN_ROWS} training rows that count for the target")
     tried = np.full((groups.max() + 2, len(_RATES)), usual)
     more_flagged = np.zeros(len(_RATES))
     for group in large:

@@ -8,22 +8,22 @@ from dataclasses import replace
 
 import numpy as np
 
+from fourfold.core.settings import Settings
 from fourfold.data import layout
 from fourfold.data.files import ReadOptions
 from fourfold.data.roles import Roles
 from fourfold.data.source import open_source
 from fourfold.data.target import Target
 from fourfold.errors import InputError, listing
+from fourfold.inputs.table.features import encode
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
-from fourfold.models.engine import MOST_CELLS, Engine
+from fourfold.models.engine import MAX_CELLS, Engine
 from fourfold.models.load import clipped_to_probability, load_model, name_classes
 from fourfold.models.model import Model, connect
-from fourfold.models.outputs import Answers
+from fourfold.models.outputs import Predictions
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.record.base import Scalar
-from fourfold.runner.inputs import encode
-from fourfold.runner.settings import Settings
 from fourfold.stats.arrays import Items, as_objects
 
 Inputs = Sequence[Mapping[str, Scalar]]
@@ -31,25 +31,25 @@ Loaded = tuple[Adapter, Codec, Items]
 _PROBE = 256
 
 
-def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> tuple[Model, Answers]:
+def ask(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> tuple[Model, Predictions]:
     adapter, codec, x = _LOADERS[record.modality](record, audited, settings, inputs)
     adapter = replace(adapter, timeout=settings.model_timeout)
     if record.modality == "qa":
-        model = Model(adapter, codec, Target("regression"), "text")
+        model = Model(adapter, codec, Target(kind="quality"), "text")
         return model, Engine(model).ask(x)
     outcome, adapter = record.outcome, name_classes(adapter, settings.classes)
     if adapter.output == "value" and audited.output == "probability" and audited.kind == adapter.kind:
         adapter = clipped_to_probability(adapter)
     output = settings.model_output or adapter.output
-    if output and (output == "value") != (outcome.task == "regression"):
+    if output and (output == "value") != (not outcome.has_classes):
         kinds = ("amounts", "classes") if output == "value" else ("classes", "amounts")
         raise InputError(
             f"the model predicts {kinds[0]}, and the audited one {kinds[1]}; give a model of the same task"
         )
-    roles = Roles(label=outcome.label or "label", task=outcome.task, positive=outcome.positive)
+    roles = Roles(label=outcome.label or "label", kind=outcome.kind, positive=outcome.positive)
     roles = replace(roles, class_names=outcome.class_names)
-    probe = x[: min(_PROBE, max(MOST_CELLS // codec.width, 2))]
-    model = connect(adapter, codec, probe, outcome.classes, roles, output, x[: max(MOST_CELLS // codec.width, 2)])
+    probe = x[: min(_PROBE, max(MAX_CELLS // codec.width, 2))]
+    model = connect(adapter, codec, probe, outcome.classes, roles, output, x[: max(MAX_CELLS // codec.width, 2)])
     if audited.threshold is not None and model.output != "label" and len(model.target.classes) == 2:
         model = replace(model, threshold=audited.threshold)
     return model, Engine(model).ask(x)
@@ -84,11 +84,11 @@ def _lone(audited: ModelRecord, inputs: Inputs) -> list[str]:
 
 
 def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> Loaded:
-    from fourfold.modalities.image import ImageCodec, ImageSpace
+    from fourfold.checks.robustness.image.store import decode
+    from fourfold.inputs.image.pixels import starting_format
+    from fourfold.inputs.image.reader import spelled_like
+    from fourfold.inputs.image.space import ImageCodec, ImageSpace
     from fourfold.models.vision.classifier import load_classifier
-    from fourfold.robustness.image.store import decode
-    from fourfold.runner.images import spelled_like
-    from fourfold.runner.pixels import starting_format
 
     images = [decode(uri) for uri in _lone(audited, inputs)]
     if len({image.shape for image in images}) > 1 or images[0].shape[2:] != (3,) or images[0].dtype != np.float32:
@@ -110,7 +110,7 @@ def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: In
 
 
 def _texts(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> Loaded:
-    from fourfold.modalities.text.space import TextCodec
+    from fourfold.inputs.text.space import TextCodec
     from fourfold.models.language.classifier import Setting, load_classifier
 
     texts, outcome = _lone(audited, inputs), record.outcome
@@ -121,9 +121,9 @@ def _texts(record: Record, audited: ModelRecord, settings: Settings, inputs: Inp
 
 
 def _questions(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> Loaded:
-    from fourfold.modalities.questions import QuestionCodec
-    from fourfold.models.generators.cache import Cached
+    from fourfold.models.cache import Cached
     from fourfold.models.generators.load import load_generator
+    from fourfold.tasks.qa.space import QuestionCodec
 
     generator = load_generator(
         settings.model,

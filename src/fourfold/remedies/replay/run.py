@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from fourfold.core.settings import validate
 from fourfold.data.values import key
 from fourfold.errors import InputError
 from fourfold.models.model import Model
-from fourfold.models.outputs import Answers
+from fourfold.models.outputs import Predictions
 from fourfold.record.audit import Counterexample, Record
 from fourfold.remedies.replay.models import ask
 from fourfold.remedies.replay.result import Replayed, Replays, Status, stored
-from fourfold.runner.settings import validate
 
 _INHERITED = ("classes", "model_output", "template", "answer_tokens", "model_timeout")
 """The audit's settings that say how to read a model. None of them names a file or an address."""
@@ -45,9 +45,9 @@ def replay_record(record: Record, given: Mapping[str, Any]) -> Replays:
     return Replays(audit=record.title, model=model.adapter.name, notes=notes, counterexamples=replayed)
 
 
-def _judge(example: Counterexample, model: Model, both: Answers) -> tuple[tuple[str, str], Status]:
-    if both.made is not None:
-        return _judge_replies(example, *both.made)
+def _judge(example: Counterexample, model: Model, both: Predictions) -> tuple[tuple[str, str], Status]:
+    if both.outputs is not None:
+        return _judge_replies(example, *both.outputs)
     if both.output != "value":
         first, second = (model.target.classes[decision] for decision in both.decisions)
         return (first, second), _status(first != second, key(first) == key(example.decision_before))
@@ -61,9 +61,9 @@ def _judge(example: Counterexample, model: Model, both: Answers) -> tuple[tuple[
 
 def _judge_replies(example: Counterexample, one: Any, other: Any) -> tuple[tuple[str, str], Status]:
     """Replies seldom match word for word, so they are compared by what was measured, where the record allows."""
-    from fourfold.modalities.questions import shown
-    from fourfold.modalities.text.identity_terms import key_of
-    from fourfold.modalities.text.identity_tone import tone
+    from fourfold.inputs.text.identity_terms import key_of
+    from fourfold.inputs.text.identity_tone import tone
+    from fourfold.tasks.qa.space import shown
 
     now, measure = (shown(one), shown(other)), example.params.get("measure")
     differ = one.status != other.status

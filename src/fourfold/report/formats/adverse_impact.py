@@ -26,7 +26,7 @@ _CLUSTERED = (
     "Several rows are about one person, so the z and the intervals use effective sample sizes. "
     "Fisher's test needs independent rows, and is left out."
 )
-_MOST_NAMED = 6
+_MAX_NAMED = 6
 
 
 class Gap(NamedTuple):
@@ -106,10 +106,8 @@ def _table(breakdown: Breakdown, line: float) -> tuple[Table, str]:
     note = breakdown.unknown_note() + " Nobody was selected, so there is no ratio." * (not reference.rate)
     title = f"By {' and '.join(breakdown.columns)}"
     flagged.sort(key=lambda name: not name.endswith("(significant)"))
-    more = [f"and {len(flagged) - _MOST_NAMED:,} more"] * (len(flagged) > _MOST_NAMED)
-    shown = (
-        f"below {line:g} are {'; '.join(flagged[:_MOST_NAMED] + more)}" if flagged else f"no group is below {line:g}"
-    )
+    more = [f"and {len(flagged) - _MAX_NAMED:,} more"] * (len(flagged) > _MAX_NAMED)
+    shown = f"below {line:g} are {'; '.join(flagged[:_MAX_NAMED] + more)}" if flagged else f"no group is below {line:g}"
     table = Table([*columns, f"Against {line:g}"], rows, title, numeric=True, note=note)
     return table, f"{title}: {shown if gaps else 'there is nothing to compare'}."
 

@@ -138,9 +138,8 @@ def _unknown_words(record: Record) -> Sequence[str]:
 
 def cannot_fill(record: Record, name: str) -> InputError:
     run = next((run for run in record.checks if run.id == CHECK), None)
-    if record.outcome.task != "classification":
-        kind = {"regression": "amounts", "segmentation": "masks", "qa": "answers to questions"}[record.outcome.task]
-        cause = f"this audit is of {kind}"
+    if not record.outcome.has_classes:
+        cause = f"this audit is of {'amounts' if record.outcome.kind == 'continuous' else 'graded outputs'}"
     elif run and run.status != "done":
         cause = f"{CHECK} {'was ' * (run.status == 'skipped')}{why_not(run)}"
     else:

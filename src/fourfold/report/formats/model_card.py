@@ -12,7 +12,7 @@ from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
 _BY_GROUP = ("selection_rate", "accuracy", "tpr", "fpr", "mean_prediction", "mae", "quality", "correct", "refused_rate")
-_MOST_ROWS = 30
+_MAX_ROWS = 30
 _PILLARS = {
     "Fairness": ["gaps", "subgroups", "individuals", "proxies"],
     "Privacy": ["membership", "attributes", "inversion"],
@@ -64,14 +64,14 @@ def _details(record: Record, words: Words) -> Facts:
 
 
 def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_ROWS]) + f" and {len(names) - _MOST_ROWS:,} more" * (len(names) > _MOST_ROWS)
+    return ", ".join(names[:_MAX_ROWS]) + f" and {len(names) - _MAX_ROWS:,} more" * (len(names) > _MAX_ROWS)
 
 
 def _performance(record: Record, words: Words) -> Block:
     found = sorted((f for f in record.findings if f.pillar == "performance"), key=lambda f: "class" in f.params)
     if not found:
         return Items(gather(record, ["accuracy"], words).missing, "Not measured")
-    rows: list[list[Text]] = [[words.heading(f), common.measure(f, words), f"{f.n:,}"] for f in found[:_MOST_ROWS]]
+    rows: list[list[Text]] = [[words.heading(f), common.measure(f, words), f"{f.n:,}"] for f in found[:_MAX_ROWS]]
     return Table(["Measure", "Value, 95% interval", "Rows"], rows, numeric=True, note=_rest(len(found)))
 
 
@@ -91,7 +91,7 @@ def _group_table(record: Record, column: Protected, words: Words) -> Table:
     cells = {(f.metric, f.group[column.name]): common.measure(f, words) for f in reversed(own)}
     rows: list[list[Text]] = [
         [value_name(value), f"{size:,}", *(cells.get((head.metric, value), "–") for head in heads)]
-        for value, size in sorted(column.groups, key=lambda group: -group[1])[:_MOST_ROWS]
+        for value, size in sorted(column.groups, key=lambda group: -group[1])[:_MAX_ROWS]
     ]
     titles = [words.heading(head.model_copy(update={"group": {}})) for head in heads]
     note = "Each value has its 95% interval." if heads else "Only the groups' sizes were measured."
@@ -99,4 +99,4 @@ def _group_table(record: Record, column: Protected, words: Words) -> Table:
 
 
 def _rest(count: int) -> str:
-    return f"The other {count - _MOST_ROWS:,} are in findings.csv." * (count > _MOST_ROWS)
+    return f"The other {count - _MAX_ROWS:,} are in findings.csv." * (count > _MAX_ROWS)

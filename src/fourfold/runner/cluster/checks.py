@@ -7,14 +7,14 @@ from contextlib import nullcontext
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from fourfold.check import Subject
+from fourfold.core.settings import Settings
+from fourfold.core.subject import Subject
 from fourfold.runner.checkpoint import Checkpoint
 from fourfold.runner.cluster.client import Cluster, Stopped
 from fourfold.runner.execute import Ran, obstacle, run_check
 from fourfold.runner.pieces import Advance, Done, Tools
 from fourfold.runner.plan import Step
-from fourfold.runner.settings import Settings
-from fourfold.runner.subject import Progress
+from fourfold.runner.prepare import Progress
 
 _TICKS, _SECONDS_TO_STOP, _POLL = 1000, 2, 0.2
 

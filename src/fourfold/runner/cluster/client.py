@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 import dask
 from distributed import KilledWorker
 
-from fourfold.check import Subject
+from fourfold.core.subject import Subject
 from fourfold.errors import ClusterError
 from fourfold.runner.cluster.packing import Landmarks, pack, unpack
 from fourfold.runner.cluster.subject import pack_subject
-from fourfold.runner.cluster.tasks import Janitor, Parcel, perform
+from fourfold.runner.cluster.tasks import Broadcast, CleanupPlugin, perform
 from fourfold.runner.pieces import Done, Meter, Tools
 from fourfold.version import __version__
 
@@ -40,7 +40,7 @@ class Cluster:
         self._landmarks, self._modules = Landmarks(), list[ModuleType]()
         self.stop = threading.Event()
         with self._connected():
-            client.register_plugin(Janitor(client.id, self._name), name=self._name)
+            client.register_plugin(CleanupPlugin(client.id, self._name), name=self._name)
 
     def share(self, subject: Subject, names: list[object]) -> None:
         """Sends the model and its rows to every worker. `names` are the model and trainer as the user gave them."""
@@ -155,7 +155,7 @@ class Cluster:
         with self._connected():
             for left in reversed(range(_TRIES)):
                 try:
-                    self._client.register_plugin(Parcel(packed), name=name)
+                    self._client.register_plugin(Broadcast(packed), name=name)
                     break
                 except OSError:
                     # A worker died as it was being sent this.

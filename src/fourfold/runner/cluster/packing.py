@@ -19,8 +19,8 @@ from typing import Any
 
 import cloudpickle
 
-from fourfold.check import Subject
-from fourfold.models.onnx_session import as_recipe
+from fourfold.core.subject import Subject
+from fourfold.models.formats.onnx_session import as_recipe
 from fourfold.runner.pieces import Tools
 
 _REGISTRY = threading.Lock()
@@ -32,7 +32,7 @@ class Landmarks:
         self.objects: list[Any] = []
         if subject and (bench := subject.bench):
             adapter = bench.model.adapter
-            self.objects += [subject, subject.data, subject.train, bench, bench.modality, bench.model]
+            self.objects += [subject, subject.data, subject.train, bench, bench.input_space, bench.model]
             self.objects += [bench.model.codec, adapter, adapter.native, adapter.score, adapter.trainer]
             self.objects += [bench.grader and bench.grader.grade]
             for examples in (own for own in (bench.examples, bench.train) if own is not None):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from fourfold.check import Bench, Subject
+from fourfold.core.subject import Bench, Subject
 from fourfold.errors import ClusterError, InputError, ModelError, brief
 from fourfold.models.engine import Engine
 from fourfold.models.load import find_model

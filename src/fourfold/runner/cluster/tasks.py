@@ -11,7 +11,7 @@ from fourfold import version
 from fourfold.runner.cluster.connect import wrong_version
 
 
-class Parcel(WorkerPlugin):  # type: ignore[misc]
+class Broadcast(WorkerPlugin):  # type: ignore[misc]
     """Bytes that every worker gets once, a late or restarted one too."""
 
     def __init__(self, packed: bytes) -> None:
@@ -22,7 +22,7 @@ class Parcel(WorkerPlugin):  # type: ignore[misc]
         self.lock = threading.Lock()
 
 
-class Janitor(SchedulerPlugin):  # type: ignore[misc]
+class CleanupPlugin(SchedulerPlugin):  # type: ignore[misc]
     """Takes an audit's parcels off the cluster when its client leaves, however it leaves."""
 
     def __init__(self, client: str, audit: str) -> None:

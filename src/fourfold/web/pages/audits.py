@@ -8,14 +8,14 @@ from fourfold.errors import InputError
 from fourfold.record.policy import PILLARS
 from fourfold.remedies.compare import show
 from fourfold.web.guard import service_of
-from fourfold.web.pages.blame import blame
 from fourfold.web.pages.draft import Guided
 from fourfold.web.pages.drawing import go, page, sentence
+from fourfold.web.pages.field_errors import blame
 from fourfold.web.pages.guide import Sent
 from fourfold.web.refusal import Refusal
 
 router = APIRouter()
-_MOST_COMPARED = 6
+_MAX_COMPARED = 6
 
 
 @router.get("/audits")
@@ -64,8 +64,8 @@ def compare(request: Request) -> Response:
     from fourfold.remedies.compare.run import compare_records
 
     service, chosen = service_of(request), list(dict.fromkeys(request.query_params.getlist("audit")))
-    if not 2 <= len(chosen) <= _MOST_COMPARED:
-        return _history(request, chosen, f"Tick from 2 to {_MOST_COMPARED} finished audits to compare.")
+    if not 2 <= len(chosen) <= _MAX_COMPARED:
+        return _history(request, chosen, f"Tick from 2 to {_MAX_COMPARED} finished audits to compare.")
     try:
         states = sorted(map(service.state, chosen), key=lambda state: state.created)
         compared = compare_records(named([service.record(state.id) for state in states]))

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from fourfold.runner.settings import split
+from fourfold.core.settings import split
 from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Form, Guess, Option
-from fourfold.web.pages.glance import Column, Glance
 from fourfold.web.pages.groups import ask_groups, offer
 from fourfold.web.pages.premises import ask_premises
+from fourfold.web.pages.preview import Column, Glance
 
 Settings = dict[str, Any]
 _KINDS = [

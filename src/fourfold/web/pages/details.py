@@ -20,7 +20,7 @@ from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import Words
 from fourfold.web.refusal import Refusal
 
-_MOST_SENTENCES, _MOST_MEASURES = 8, 300
+_MAX_SENTENCES, _MAX_MEASURES = 8, 300
 
 
 class Choices(NamedTuple):
@@ -110,14 +110,14 @@ def _of_findings(
     words, found = Words(record), Detail(title, about)
     gated = in_order((finding for finding in [*own, *related] if finding.verdict != "info"), words.gaps)
     said = [finding for finding in gated if len(finding.group) < 2] or gated
-    found.said = [(finding, scale_for([finding], words.metric(finding).unit)) for finding in said[:_MOST_SENTENCES]]
-    theirs = record.model_copy(update={"findings": [f for f in gated if f not in said[:_MOST_SENTENCES]]})
+    found.said = [(finding, scale_for([finding], words.metric(finding).unit)) for finding in said[:_MAX_SENTENCES]]
+    theirs = record.model_copy(update={"findings": [f for f in gated if f not in said[:_MAX_SENTENCES]]})
     for run in record.checks:
         found.figures += figures(theirs, run.model_copy(update={"evidence": []}), words)
     listed = [finding for finding in own if crossed or len(finding.group) == 1]
-    for finding in listed[:_MOST_MEASURES]:
+    for finding in listed[:_MAX_MEASURES]:
         found.measures.setdefault(record.check(finding.check).title, []).append(finding)
-    found.left_out = len(listed[_MOST_MEASURES:])
+    found.left_out = len(listed[_MAX_MEASURES:])
     return found
 
 
@@ -156,8 +156,8 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
         return Pair(title=title, caption=caption, fields=fields, outcome=outcome)
     old, new = (str(next(iter(side.values()))) for side in (example.before, after))
     if record.modality == "image":
-        from fourfold.modalities.image import picture
-        from fourfold.robustness.image.store import decode
+        from fourfold.checks.robustness.image.store import decode
+        from fourfold.inputs.image.space import picture
 
         sides = zip((old, new), ("Before", "After"), answers, strict=True)
         return Gallery(title=title, caption=caption, pictures=[picture(decode(x), *said) for x, *said in sides])

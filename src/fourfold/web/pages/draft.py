@@ -6,20 +6,20 @@ from typing import Any, cast
 from weakref import WeakKeyDictionary
 
 from fourfold.record.policy import ModalityName
-from fourfold.web.pages.blame import blame
 from fourfold.web.pages.cards import CARDS
 from fourfold.web.pages.columns import ask_columns
+from fourfold.web.pages.field_errors import blame
 from fourfold.web.pages.form import Form, Given
-from fourfold.web.pages.glance import Glance, look
 from fourfold.web.pages.plan import ask_plan
+from fourfold.web.pages.preview import Glance, look
 from fourfold.web.pages.uploads import ask_files
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Draft, Service
 from fourfold.web.workspace import State
 
-Answers = dict[str, dict[str, list[str]]]
+Predictions = dict[str, dict[str, list[str]]]
 """By step, then by field."""
-_GIVEN = WeakKeyDictionary[Service, dict[str, Answers]]()
+_GIVEN = WeakKeyDictionary[Service, dict[str, Predictions]]()
 """By audit, for those whose files are kept."""
 
 
@@ -39,7 +39,7 @@ class Asked:
 class Guided:
     def __init__(self, service: Service, draft: Draft) -> None:
         self.service, self.draft = service, draft
-        self.answers: Answers = draft.answers.setdefault("steps", {})
+        self.answers: Predictions = draft.answers.setdefault("steps", {})
 
     @property
     def demo(self) -> str | None:

@@ -4,15 +4,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from fourfold.core.settings import split
+from fourfold.core.typed_cuts import remembering
 from fourfold.errors import quote
 from fourfold.report import numbers
-from fourfold.runner.settings import split
-from fourfold.runner.typed_cuts import remembering
 from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Form, Guess, Option, as_number
-from fourfold.web.pages.glance import Column, Glance
+from fourfold.web.pages.preview import Column, Glance
 
-_MOST = 12
+_MAX_SETS = 12
 _LARGEST = Option("", "The largest group")
 _OMITTED = "omitted"
 
@@ -48,17 +48,19 @@ def ask_groups(form: Form, glance: Glance, settings: dict[str, Any], taken: set[
 
 def _places(form: Form, stem: str, guessed: int) -> range:
     """Those that are filled, and one more to fill."""
-    filled = [place for place in range(_MOST) if any(form.given.get(f"{stem}-{place}", ["guess"] * (place < guessed)))]
-    return range(min(max(filled, default=-1) + 2, _MOST))
+    filled = [
+        place for place in range(_MAX_SETS) if any(form.given.get(f"{stem}-{place}", ["guess"] * (place < guessed)))
+    ]
+    return range(min(max(filled, default=-1) + 2, _MAX_SETS))
 
 
 def _ask_reference(form: Form, column: Column, at: str, settings: dict[str, Any]) -> None:
-    from fourfold.data.attributes import MOST_CODES, Bins
+    from fourfold.data.attributes import MAX_CODES, Bins
 
     name, groups = column.name, [Option(value, f"{value} ({numbers.rate(share)})") for value, share in column.values]
     settings["protected"].append(name)
     if column.span and column.distinct > 2:
-        many = column.distinct > MOST_CODES
+        many = column.distinct > MAX_CODES
         hint = f"It runs from {column.span[0]:g} to {column.span[1]:g}. Left empty, "
         hint += "it is cut into quarters." if many else "each value is a group."
         typed = form.write(f"bins-{at}", f"Cut {name} at", hint, about=name)
@@ -83,9 +85,9 @@ def _ask_reference(form: Form, column: Column, at: str, settings: dict[str, Any]
 def _ask_sets(form: Form, glance: Glance, flags: list[int], settings: dict[str, Any]) -> None:
     from fourfold.data.one_hot import stands_for
 
-    columns, found = glance.columns, glance.sets[: _MOST - 1]
+    columns, found = glance.columns, glance.sets[: _MAX_SETS - 1]
     hint = "Where one attribute is spread over columns of 0 and 1, name it and tick its columns."
-    begun = any(any(form.given.get(f"one_hot-{place}", [])) for place in range(_MOST))
+    begun = any(any(form.given.get(f"one_hot-{place}", [])) for place in range(_MAX_SETS))
     form.section("sets", "One-hot sets", hint, folded=not found and not begun)
     options = [Option(str(at), columns[at].name) for at in flags]
     for place in _places(form, "one_hot", len(found)):

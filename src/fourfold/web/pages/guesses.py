@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from fourfold.web.pages.form import Guess
-from fourfold.web.pages.glance import Column
+from fourfold.web.pages.preview import Column
 
 _LABEL = (
     r"label|target|outcome|truth|true|actual|ground truth|class|y|two (year|yr) recid\w*|recid\w*|reoffend\w*|repaid|"

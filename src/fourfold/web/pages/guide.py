@@ -10,10 +10,10 @@ from starlette.datastructures import FormData, UploadFile
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import QUESTIONS
 from fourfold.web.guard import service_of
-from fourfold.web.pages.blame import blame, in_words
 from fourfold.web.pages.cards import CARDS
 from fourfold.web.pages.draft import Asked, Guided
 from fourfold.web.pages.drawing import go, page, posted, sentence, texts
+from fourfold.web.pages.field_errors import blame, in_words
 from fourfold.web.pages.uploads import ROLES
 from fourfold.web.refusal import Refusal
 

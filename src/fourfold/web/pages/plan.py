@@ -14,7 +14,7 @@ _EFFORTS = [
     Option("standard", "Standard", "Enough to settle most questions."),
     Option("thorough", "Thorough", "Large samples and longer searches. It takes many times as long."),
 ]
-_FEWEST, _MOST = 100, 100_000
+_MIN_ROWS, _MAX_ROWS = 100, 100_000
 _CARE = [
     Option("keep", "Keep my files on the server afterwards", "To audit them again without uploading."),
     Option("redact", "Leave single rows out of the results", "No example is then stored or shown."),
@@ -57,8 +57,8 @@ def ask_plan(form: Form, modality: ModalityName, has_model: bool, demo: bool) ->
         form.line("rows")
         hint = "For robustness and explainability. Left empty, the effort decides."
         rows = form.number("rows", "Examples to attack and explain (optional)", hint, settings=["options"])
-        if rows is not None and not (rows.is_integer() and _FEWEST <= rows <= _MOST):
-            form.refuse("rows", f"Write a whole number from {_FEWEST} to {_MOST:,}, or leave it empty.")
+        if rows is not None and not (rows.is_integer() and _MIN_ROWS <= rows <= _MAX_ROWS):
+            form.refuse("rows", f"Write a whole number from {_MIN_ROWS} to {_MAX_ROWS:,}, or leave it empty.")
         elif rows is not None:
             settings["options"] = {check: {"rows": int(rows)} for check in _sampling(modality)}
     if demo:
@@ -91,7 +91,7 @@ def ask_weights(form: Form, usual: Mapping[Pillar, float]) -> dict[Pillar, float
 
 
 def _sampling(modality: ModalityName) -> list[str]:
-    from fourfold.check import registry
+    from fourfold.core.registry import registry
 
     costly = ("robustness.", "explainability.")
     checks = registry(modality).items()

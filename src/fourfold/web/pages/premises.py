@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fourfold.runner.settings import split
+from fourfold.core.settings import split
 from fourfold.web.pages.form import Form, Option
-from fourfold.web.pages.glance import Column
 from fourfold.web.pages.groups import offer
+from fourfold.web.pages.preview import Column
 
 
 def ask_premises(form: Form, columns: Sequence[Column], settings: dict[str, Any], taken: set[int]) -> None:

@@ -12,9 +12,9 @@ from fourfold.record.policy import PILLARS
 from fourfold.report.page import contents
 from fourfold.web import outputs
 from fourfold.web.guard import service_of
-from fourfold.web.pages.blame import without_flags
 from fourfold.web.pages.details import choices, detail
 from fourfold.web.pages.drawing import go, page, texts
+from fourfold.web.pages.field_errors import without_flags
 from fourfold.web.pages.judging import Judged, judge_again
 from fourfold.web.refusal import Refusal
 from fourfold.web.workspace import State

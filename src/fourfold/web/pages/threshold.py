@@ -9,15 +9,15 @@ from typing import cast
 
 import numpy as np
 
-from fourfold.check import Result
+from fourfold.checks.fairness.comparison import Grouping
+from fourfold.checks.fairness.inequality import measure_inequality
+from fourfold.checks.fairness.rates import Rule, measure_class
+from fourfold.core.job import Result
 from fourfold.data.attributes import Attribute
 from fourfold.data.dataset import Dataset
 from fourfold.data.roles import Roles
 from fourfold.data.tally import UNKNOWN, Tally
 from fourfold.data.target import Target
-from fourfold.fairness.comparison import Grouping
-from fourfold.fairness.inequality import measure_inequality
-from fourfold.fairness.rates import Rule, measure_class
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Histogram
 from fourfold.record.finding import Finding, group_name
@@ -160,7 +160,7 @@ def _count(record: Record, histogram: Histogram, threshold: float) -> _Counted:
     given = {name.casefold(): str(value) for name, value in named.items()} if isinstance(named, dict) else {}
     return _Counted(
         Roles(label=outcome.label),
-        Target("classification", tuple(classes), positive, (favorable,)),
+        Target(tuple(classes), positive, (favorable,)),
         [attribute],
         {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
         Tally([member], truths, [decided], None, counts, counts, counts, {}),

@@ -1,0 +1,1 @@
+"""The checks that serve several tasks, in one package for each pillar."""

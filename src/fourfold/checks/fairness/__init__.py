@@ -1,0 +1,16 @@
+"""Are groups of people treated alike?"""
+
+CHECK_MODULES = [
+    "groups",
+    "graded",
+    "classes",
+    "data.check",
+    "consistency",
+    "contexts.check",
+    "flips.check",
+    "individual.table",
+    "individual.text",
+    "verify.check",
+    "verify.text",
+]
+"""The modules that hold a `CHECK`, in the order in which the checks run and are reported."""

@@ -1,0 +1,268 @@
+"""Group measures for groups that are known only as probabilities, and the premise that their estimator rests on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.checks.fairness.comparison import Kind, Params
+from fourfold.checks.fairness.readings import FAR, MISSING, favorable_is_assumed, has_gaps
+from fourfold.core.job import Job, Result
+from fourfold.data.dataset import Dataset, Sample
+from fourfold.data.group_probabilities import ProbableAttribute
+from fourfold.data.people import person_codes
+from fourfold.data.tally import UNKNOWN
+from fourfold.data.target import Target
+from fourfold.errors import quote
+from fourfold.record.basis import Basis, Estimate, Measured, Undefined, contrast
+from fourfold.record.evidence import View
+from fourfold.record.premise import Premise, Scope
+from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.proxy_rates import GroupMeans, ProxyEstimator
+
+PREMISE = "group_estimator"
+_SHOWN = ["selection_rate", "selection_rate_ratio", "tpr", "fpr", "mean_prediction", "mae"]
+_OF_SELECTION: dict[str, Kind] = {
+    "selection_rate_ratio": "ratio",
+    "selection_rate_difference": "difference",
+    "four_fifths_ratio": "ratio",
+}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is averaged over each group: a value for every row, NaN where it is missing, among some rows."""
+
+    values: Floats
+    among: Mask
+    is_rate: bool = False
+
+    @property
+    def counted(self) -> Mask:
+        return self.among & np.isfinite(self.values)
+
+    def fillings(self) -> list["Outcome"]:
+        """Return the outcome with its missing values at their lowest, and at their highest."""
+        reach = FAR * np.nanstd(self.values)
+        ends = (0, 1) if self.is_rate else (np.nanmean(self.values) - reach, np.nanmean(self.values) + reach)
+        return [replace(self, values=np.nan_to_num(self.values, nan=end)) for end in ends]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A measure under one reading of the premises, for each group as itself and as the reference."""
+
+    own: GroupMeans
+    reference: GroupMeans
+
+
+class Measurer:
+    """Records the measures of one attribute, each with its values under the other readings of the premises."""
+
+    def __init__(self, result: Result, data: Dataset, attribute: ProbableAttribute, sample: Sample) -> None:
+        self._result = result
+        self._data = data
+        self._attribute = attribute
+        probabilities = attribute.probabilities(sample.frame)
+        self._known = np.isfinite(probabilities).all(axis=1) & (sample.coded.weight > 0)
+        probabilities = probabilities[self._known]
+        weights = sample.coded.weight[self._known]
+        self._probabilities = probabilities
+        people = data.tally.people
+        clusters = self._codes(sample.frame[people.column]) if people else np.arange(len(weights))
+        places = self._codes(sample.frame[data.roles.place]) if data.roles.place else np.zeros(len(weights), np.int64)
+        self._estimator = ProxyEstimator(probabilities, weights, clusters, places)
+        self._weighted = None if data.roles.place else ProxyEstimator(probabilities, weights, clusters, None)
+        if left_out := int((~self._known).sum()):
+            result.notes.append(f"{left_out:,} rows lack a weight or the probabilities of {quote(attribute.name)}.")
+
+    def compare(
+        self,
+        metric: str | None,
+        contrasts: dict[str, Kind],
+        params: Params,
+        outcome: Outcome,
+        opposite: Outcome | None = None,
+    ) -> None:
+        """Record each group's mean outcome as `metric`, if it has a name, and its contrasts with the reference.
+
+        `opposite` is the outcome if the other class is the favorable one.
+        """
+        means = self._means(self._estimator, outcome)
+        others: dict[str, list[Reading]] = {}
+        if self._weighted:
+            weighted = self._means(self._weighted, outcome)
+            others[PREMISE] = [Reading(weighted, weighted)]
+        if opposite and favorable_is_assumed(self._data):
+            turned = self._means(self._estimator, opposite)
+            others["favorable"] = [Reading(turned, turned)]
+        if has_gaps(self._data):
+            low, high = (self._means(self._estimator, filling) for filling in outcome.fillings())
+            others[MISSING] = [Reading(low, high), Reading(high, low)]
+        rows = np.rint(outcome.counted[self._known] @ self._probabilities).astype(int).tolist()
+        groups = range(len(rows))
+        if metric:
+            for group in groups:
+                self._result.add(metric, self._level(means, group, outcome), rows[group], **self._about(group, params))
+        for name, kind in contrasts.items():
+            to_best = name == "four_fifths_ratio"
+            reference = self._best_off(means) if to_best else self._attribute.reference
+            for group in (group for group in groups if group != reference):
+                self._result.add(
+                    name,
+                    self._contrast(kind, Reading(means, means), group, reference, outcome),
+                    rows[group],
+                    **self._about(group, params),
+                    reference=self._about(reference, params)["group"],
+                    chosen_from=len(rows) if to_best else 1,
+                    alternatives={
+                        premise: _defined([self._contrast(kind, each, group, reference, outcome) for each in readings])
+                        for premise, readings in others.items()
+                    },
+                )
+
+    def _codes(self, column: pl.Series) -> Ints:
+        return person_codes(column.filter(self._known))
+
+    def _means(self, estimator: ProxyEstimator, outcome: Outcome) -> GroupMeans:
+        among = outcome.counted[self._known]
+        totals = estimator.means(np.where(among, outcome.values[self._known], 0.0))
+        return totals if among.all() else totals.over(estimator.means(among.astype(float)))
+
+    def _best_off(self, means: GroupMeans) -> int:
+        """Return the group whose rate is most surely high, since a small group's estimate can be far off."""
+        floors = means.values - 2 * np.sqrt(np.diag(means.covariance))
+        return int(np.nan_to_num(floors, nan=-np.inf).argmax())
+
+    def _about(self, group: int, params: Params) -> dict[str, Any]:
+        attribute = self._attribute
+        share = attribute.sizes[group] / max(sum(attribute.sizes), 1)
+        return {"group": {attribute.name: attribute.groups[group]}, "params": params, "share": share}
+
+    def _level(self, means: GroupMeans, group: int, outcome: Outcome) -> Measured:
+        if not self._estimator.is_identified:
+            within = " within a place" if self._data.roles.place else ""
+            return Undefined(f"the probabilities vary too little{within} to tell the groups apart")
+        if not np.isfinite(means.values[group]):
+            return Undefined("the group seems to have no such rows")
+        value = float(means.values[group])
+        error = float(np.linalg.norm(means.influences[:, group]))
+        dof = max(len(means.influences) - len(means.values), 1)
+        if not outcome.is_rate:
+            return Estimate(estimate=value, below=error, above=error, dof=dof)
+        # A regression can put a rate outside its range, and a rate of 0 or 1 is no surer than one more row allows.
+        error = max(error, 1 / max(float(outcome.counted[self._known] @ self._probabilities[:, group]), 1))
+        return Estimate(estimate=min(max(value, 0), 1), below=error, above=error, dof=dof, floor=0, ceiling=1)
+
+    def _contrast(self, kind: Kind, reading: Reading, group: int, reference: int, outcome: Outcome) -> Measured:
+        own = reading.own.influences[:, group]
+        other = reading.reference.influences[:, reference]
+        scale = np.linalg.norm(own) * np.linalg.norm(other)
+        correlation = float(np.clip(own @ other / scale, -1, 1)) if scale > 0 else 0.0
+        levels = self._level(reading.own, group, outcome), self._level(reading.reference, reference, outcome)
+        return contrast(kind, *levels, correlation)
+
+
+def measure_probable_groups(job: Job, result: Result, max_rows: int) -> None:
+    """Measure every attribute that is given by probabilities, on a random sample of at most `max_rows` rows."""
+    data = job.subject.data
+    if not data.probable:
+        return
+    columns = [column for attribute in data.probable for column in attribute.columns]
+    if data.roles.place:
+        columns.append(data.roles.place)
+    if data.tally.people:
+        columns.append(data.tally.people.column)
+    sample = data.sample(max_rows, job.rng.spawn(1)[0], columns)
+    if max_rows < data.source.height:
+        result.notes.append(f"Groups known by probability are measured on a random sample of {max_rows:,} rows.")
+    result.notes.append("Groups known by probability are not crossed, and their AUC and calibration are not measured.")
+    measure = _measure_amounts if not data.target.has_classes else _measure_decisions
+    for attribute in data.probable:
+        title = f"Estimated rates by {attribute.name}"
+        for params in measure(Measurer(result, data, attribute, sample), data, sample):
+            view = View(title=title, style="table", metrics=_SHOWN, columns=[attribute.name], params=params)
+            result.evidence.append(view)
+    result.premises.append(_premise(data))
+
+
+def _measure_decisions(measurer: Measurer, data: Dataset, sample: Sample) -> list[Params]:
+    """Measure selection and error rates at each cut-off, and return the params of each set of findings."""
+    target = data.target
+    truth = sample.coded.truth
+    everyone = np.ones(len(truth), bool)
+    variants = []
+    for place, decided in enumerate(sample.coded.decided):
+        cut = data.cuts[place].params if data.cuts else {}
+        for favored, of_class in _selections(target):
+            params = cut | of_class
+            variants.append(params)
+            others = np.setdiff1d(np.arange(len(target.classes)), favored).tolist()
+            selection = _rate(decided, favored, everyone)
+            measurer.compare("selection_rate", _OF_SELECTION, params, selection, _rate(decided, others, everyone))
+            if data.roles.label:
+                opportunity = _rate(decided, favored, np.isin(truth, favored))
+                opposite = _rate(decided, others, np.isin(truth, others))
+                measurer.compare(None, {"equal_opportunity_difference": "difference"}, params, opportunity, opposite)
+        if data.roles.label and len(target.classes) == 2:
+            positive = target.need_positive()
+            for metric, true_class in (("tpr", positive), ("fpr", 1 - positive)):
+                rate = _rate(decided, [positive], truth == true_class)
+                measurer.compare(metric, {f"{metric}_difference": "difference"}, cut, rate)
+    return variants
+
+
+def _selections(target: Target) -> list[tuple[Sequence[int], Params]]:
+    """Return the favorable classes, or where none is, each class in turn."""
+    if target.favored:
+        return [(target.favored, {})]
+    if len(target.classes) == 2:
+        return [([target.need_positive()], {})]
+    return [([place], {"class": name}) for place, name in enumerate(target.classes)]
+
+
+def _rate(decided: Ints, classes: Sequence[int], among: Mask) -> Outcome:
+    values = np.where(decided == UNKNOWN, np.nan, np.isin(decided, classes))
+    return Outcome(values, among, is_rate=True)
+
+
+def _measure_amounts(measurer: Measurer, data: Dataset, sample: Sample) -> list[Params]:
+    """Measure the predicted amount, in its own units and in standard deviations, and its error."""
+    roles = data.roles
+    predicted = sample.frame[str(roles.decision or roles.score)].cast(pl.Float64).to_numpy()
+    everyone = np.ones(len(predicted), bool)
+    measurer.compare("mean_prediction", {}, {}, Outcome(predicted, everyone))
+    if spread := np.nanstd(predicted):
+        standardized = Outcome((predicted - np.nanmean(predicted)) / spread, everyone)
+        measurer.compare(None, {"standardized_prediction_difference": "difference"}, {}, standardized)
+    if roles.label:
+        errors = np.abs(predicted - sample.frame[roles.label].cast(pl.Float64).to_numpy())
+        measurer.compare("mae", {"mae_ratio": "ratio"}, {}, Outcome(errors, np.isfinite(errors)))
+    return [{}]
+
+
+def _premise(data: Dataset) -> Premise:
+    names = " and ".join(quote(attribute.name) for attribute in data.probable)
+    estimated = f"The groups of {names} are estimated from probabilities, which are taken to be calibrated."
+    if data.roles.place:
+        assumed = f"Within one {quote(data.roles.place)}, a name is taken to bear on decisions only through the group."
+        return Premise(id=PREMISE, status="given", sentence=f"{estimated} {assumed}", setting="place", stated=True)
+    return Premise(
+        id=PREMISE,
+        status="immaterial",
+        sentence=f"{estimated} A gap is taken to lie between what it would be if it came from the group, and from "
+        "where people live.",
+        question="Does the gap come from the group, or from where people live?",
+        setting="place",
+        answer="Add --place COL, the column of the areas from which the probabilities were worked out.",
+        stated=True,
+        scope=[Scope(check="fairness.groups", column=attribute.name) for attribute in data.probable],
+        explains_failure=True,
+        settled_by="all_pass",
+    )
+
+
+def _defined(measured: Sequence[Measured]) -> list[Basis]:
+    return [basis for basis in measured if not isinstance(basis, Undefined)]

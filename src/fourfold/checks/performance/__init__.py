@@ -1,0 +1,6 @@
+"""How well the decisions match the true outcomes: context for the four pillars."""
+
+CHECK_MODULES = [
+    "overall",
+]
+"""The modules that hold a `CHECK`, in the order in which the checks run and are reported."""

@@ -1,0 +1,202 @@
+"""The premise that the model decides something. A constant is perfectly fair, robust and easy to explain."""
+
+import shlex
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.core.subject import Subject
+from fourfold.data.auc import ScoredRows
+from fourfold.data.dataset import Dataset
+from fourfold.data.tally import UNKNOWN
+from fourfold.errors import quote
+from fourfold.models.model import Model
+from fourfold.record.basis import Undefined, value_of
+from fourfold.record.premise import Premise, Scope
+from fourfold.stats.arrays import Ints
+from fourfold.stats.intervals import ALPHA
+from fourfold.stats.sampling import generator
+
+MIN_SKILL = 0.05
+"""The least share of the way from chance to perfection that counts as doing better than chance."""
+MIN_EXPLAINED = 0.01
+"""The least share of an amount's variance that predictions must explain."""
+MIN_EXCEPTIONS = 30
+"""Under 1% of the rows, fewer exceptions than this to the usual decision can show no gap and no fragility."""
+MIN_USEFUL_AUC = 0.6
+_AUC_ROWS = 100_000
+_VACUOUS = [Scope(check="fairness.*"), Scope(check="robustness.*"), Scope(check="explainability.*")]
+_READ_RIGHTLY = (
+    "Check that --label, --positive and --classes match the outcome that is predicted, "
+    "and that a model gets its inputs scaled and coded as in its training."
+)
+
+
+class _Doubt(NamedTuple):
+    sentence: str
+    reversed: bool = False
+    """The decisions are clearly worse than chance, so they probably mean the opposite of what was taken."""
+
+
+def decides(subject: Subject) -> list[Premise]:
+    """Return the premise, tested or open, or nothing where there are no decisions to test it on."""
+    data = subject.data
+    if not data.has_decisions:
+        return []
+    if subject.bench is not None and subject.bench.grader is not None:
+        return [_premise(subject, _doubt_quality(data))] if subject.has_truth else []
+    if not data.target.has_classes:
+        return [_premise(subject, _doubt_amounts(data))]
+    # The checks that ask the model use the first cut-off. In a file, any cut-off that decides is judged for itself.
+    cuts = data.tally.decided[:1] if subject.bench else data.tally.decided
+    doubts = [_doubt_constant(subject, decided) or _doubt_chance(data, decided) for decided in cuts]
+    return [_premise(subject, doubts[0] if all(doubts) else None)]
+
+
+def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
+    if doubt is None:
+        data = subject.data
+        one_class = data.target.has_classes and len({*data.tally.truth.tolist()} - {UNKNOWN}) == 1
+        labelled = (data.roles.label is not None or subject.has_truth) and not one_class
+        sentence = "The answers do better than a constant." if labelled else "The answers differ between people."
+        return Premise(id="decides", status="tested", sentence=sentence)
+    sentence = doubt.sentence
+    question = "Are these the decisions that are really made, and are they read rightly?"
+    setting = "label" if subject.data.roles.label else "decision"
+    answer = _READ_RIGHTLY if subject.data.roles.label or subject.bench else "Check --decision, or audit more rows."
+    if subject.bench is not None and subject.bench.grader is not None:
+        question = "Is the model asked as it is in use, and are these the right references?"
+        answer = "Compare its answers with the references in the report, and check --model and --label."
+    elif doubt.reversed:
+        question = "Do the decisions and the true outcomes use the same value for the same thing?"
+        setting = "classes" if subject.bench else "positive"
+        answer = f"If they do not, {_how_to_reverse(subject)}."
+    elif subject.has_scores and len(subject.data.target.classes) == 2:
+        auc = _useful_auc(subject.data)
+        if auc is not None or subject.data.roles.label is None:
+            sentence += "" if auc is None else f" Yet the scores rank people well, with an AUC of {auc:.2f}."
+            question = "At what cut-off are the scores acted on?"
+            setting = "threshold"
+            answer = "Give it with --threshold T, or with --top P% for a share of the rows."
+    return Premise(
+        id="decides",
+        status="open",
+        sentence=sentence,
+        question=question,
+        setting=setting,
+        answer=answer,
+        scope=_VACUOUS,
+        explains_failure=doubt.reversed,
+    )
+
+
+def _how_to_reverse(subject: Subject) -> str:
+    if subject.bench is None:
+        if subject.data.roles.decision is None:
+            return "name the class that a high score stands for with --positive, and check --score-order"
+        return "recode the column of decisions"
+    model = subject.bench.model
+    if model.adapter.decide is not None:
+        return "recode the column of true outcomes as the model learnt it"
+    if model.output == "label" or (model.fields is not None and (model.fields.label or model.fields.classes)):
+        return "give a function that returns the model's decisions as the true outcomes are written"
+    return f"give the order of the model's classes with --classes {shlex.quote(','.join(_reversed_classes(model)))}"
+
+
+def _reversed_classes(model: Model) -> tuple[str, ...]:
+    """Return the order that swaps the reading. With --classes, a single score is about the second class."""
+    return model.target.classes[::-1] if model.lone else model.target.classes
+
+
+def _useful_auc(data: Dataset) -> float | None:
+    if data.roles.label is None:
+        return None
+    positive = 1 if data.target.positive is None else data.target.positive
+    auc, _ = ScoredRows(data, _AUC_ROWS, generator(0, "decides")).auc(positive)
+    if isinstance(auc, Undefined):
+        return None
+    value, low, _ = auc.interval(ALPHA)
+    return value if value >= MIN_USEFUL_AUC and low > 0.5 else None
+
+
+def _doubt_constant(subject: Subject, decided: Ints) -> _Doubt | None:
+    data = subject.data
+    tally = data.tally
+    known = decided != UNKNOWN
+    counts = np.bincount(decided[known], tally.rows[known], len(data.target.classes))
+    usual = int(counts.argmax())
+    rows = counts.sum()
+    exceptions = rows - counts[usual]
+    labelled = known & (tally.truth != UNKNOWN)
+    deserved = tally.rows[labelled & (tally.truth != usual)].sum() / max(tally.rows[labelled].sum(), 1)
+    if not rows:
+        return None
+    too_few = exceptions < min(0.01 * rows, MIN_EXCEPTIONS)
+    # A model that was left at its built-in cut-off can flag some people, and still hardly any of those it should.
+    unset_cut = subject.bench is not None and not data.cuts and exceptions / rows < min(0.1 * deserved, 0.02)
+    if not (too_few or unset_cut):
+        return None
+    who = f"All but {exceptions:,.0f} of the {rows:,.0f} rows" if exceptions else f"All {rows:,.0f} rows"
+    sentence = f"{who} get the same decision, {quote(data.target.name(usual))}"
+    if deserved:
+        return _Doubt(f"{sentence}, though {deserved:.1%} truly have another outcome.")
+    return _Doubt(f"{sentence}, so no gap can show.")
+
+
+def _doubt_chance(data: Dataset, decided: Ints) -> _Doubt | None:
+    tally = data.tally
+    known = (tally.truth != UNKNOWN) & (decided != UNKNOWN) & (tally.rows > 0)
+    classes = len(np.unique(tally.truth[known]))
+    [(balanced, _)] = tally.split().balanced_accuracies(decided)
+    if classes < 2 or isinstance(balanced, Undefined):
+        return None
+    chance = 1 / classes
+    value, low, high = balanced.interval(ALPHA)
+    skill = (value - chance) / (1 - chance)
+    if low > chance and max(skill, _markedness(data, decided)) >= MIN_SKILL:
+        return None
+    figures = f"balanced accuracy is {value:.0%} ({low:.0%} to {high:.0%}), and a constant decision gets {chance:.0%}"
+    if high < chance and skill < -MIN_SKILL:
+        return _Doubt(f"The decisions do worse than chance: {figures}.", reversed=classes == 2)
+    verb = "do no" if skill < 2 * MIN_SKILL else "are not shown to do"
+    return _Doubt(f"The decisions {verb} better than chance: {figures}.")
+
+
+def _markedness(data: Dataset, decided: Ints) -> float:
+    """Return precision less the false omission rate, by which a decision that picks few people but well has skill."""
+    if len(data.target.classes) != 2:
+        return 0.0
+    [confusion] = data.tally.split().confusions(decided, 1)
+    precision = value_of(confusion.rate(["tp"], ["tp", "fp"], "")[0])
+    omitted = value_of(confusion.rate(["fn"], ["fn", "tn"], "")[0])
+    return 0.0 if precision is None or omitted is None else precision - omitted
+
+
+def _doubt_amounts(data: Dataset) -> _Doubt | None:
+    tally = data.tally
+    everyone = tally.split()
+    predicted = tally.decided[0] != UNKNOWN
+    mean = value_of(everyone.means("predicted", predicted)[0][0])
+    if mean is None:
+        return None
+    if everyone.variances("predicted", predicted)[0] ** 0.5 <= 1e-6 * abs(mean):
+        return _Doubt("Every row gets the same prediction, so no gap can show.")
+    if data.roles.label is None:
+        return None
+    both = predicted & (tally.truth != UNKNOWN)
+    squared_error = value_of(everyone.means("squared", both)[0][0])
+    variance = float(everyone.variances("actual", both)[0])
+    if squared_error is None or not variance or 1 - squared_error / variance >= MIN_EXPLAINED:
+        return None
+    return _Doubt(
+        f"The predictions do no better than giving everyone the mean of {quote(data.roles.label)}: their root mean "
+        f"squared error is {squared_error**0.5:,.4g}, and the mean's is {variance**0.5:,.4g}. They may be in other "
+        "units, or be risk scores, as those of a survival model are."
+    )
+
+
+def _doubt_quality(data: Dataset) -> _Doubt | None:
+    quality = value_of(data.tally.split().means("predicted", data.tally.decided[0] != UNKNOWN)[0][0])
+    if quality is None or quality >= MIN_SKILL:
+        return None
+    return _Doubt(f"Hardly any answer is right: their mean quality is {quality:.0%}.")

@@ -1,0 +1,135 @@
+"""How often is the model right? Context for the pillars: a useless model can pass all four."""
+
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from pydantic import Field
+
+from fourfold.core.check import Check, Options
+from fourfold.core.job import Job, Result
+from fourfold.data.auc import ScoredRows
+from fourfold.data.dataset import Dataset
+from fourfold.data.tally import UNKNOWN, Counted
+from fourfold.record.basis import Estimate, Undefined
+from fourfold.record.evidence import Matrix, View
+from fourfold.record.finding import Metric
+
+_SPREAD_ROWS = 100_000
+_MAX_DRAWN = 25
+
+METRICS = {
+    "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly."),
+    "balanced_accuracy": Metric(title="Balanced accuracy", meaning="The mean of the classes' recalls."),
+    "auc": Metric(title="AUC", meaning="The chance that a true positive scores above a true negative.", unit="number"),
+    "precision": Metric(title="Precision", meaning="Of the rows given a class, the share that belong to it."),
+    "recall": Metric(title="Recall", meaning="Of the rows that belong to a class, the share given it."),
+    "f1": Metric(title="F1", meaning="The harmonic mean of precision and recall."),
+    "mae": Metric(title="Mean absolute error", unit="number"),
+    "rmse": Metric(title="Root mean squared error", unit="number"),
+    "bias": Metric(title="Bias", meaning="The mean of prediction less truth.", unit="number"),
+    "r_squared": Metric(title="R²", meaning="The share of the outcome's variance that is explained.", unit="number"),
+}
+
+
+class OverallOptions(Options):
+    rows: Annotated[int, Field(ge=100)] = 1_000_000
+    """The most rows for the AUC, which needs more than counts."""
+
+
+def run(job: Job, options: OverallOptions) -> Result:
+    data, result = job.subject.data, Result(job.check)
+    everyone = data.tally.split()
+    if not data.target.has_classes:
+        for metric, [counted] in everyone.errors().items():
+            result.add(metric, *counted)
+        result.add("r_squared", *_r_squared(data, job.rng))
+        result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias", "r_squared"]))
+        return result
+
+    for place, decided in enumerate(data.tally.decided):
+        params = data.cuts[place].params if data.cuts else {}
+        result.add("accuracy", *everyone.accuracies(decided)[0], params=params)
+        result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
+        for index in data.classes_seen():
+            [confusion], about = everyone.confusions(decided, index), params | {"class": data.target.classes[index]}
+            result.add(
+                "precision",
+                *confusion.rate(["tp"], ["tp", "fp"], "no row was given this class"),
+                params=about,
+            )
+            result.add("recall", *confusion.rate(["tp"], ["tp", "fn"], "no row belongs to this class"), params=about)
+            result.add("f1", *confusion.f1(), params=about)
+    if job.subject.has_scores and len(data.target.classes) == 2:
+        positive = 1 if data.target.positive is None else data.target.positive
+        result.add("auc", *ScoredRows(data, options.rows, job.rng).auc(positive))
+        if options.rows < data.source.height:
+            result.notes.append(f"The AUC is measured on a random sample of {options.rows:,} rows.")
+    result.evidence += [
+        View(title="Overall", style="table", metrics=["accuracy", "balanced_accuracy", "auc"]),
+        View(title="By class", style="table", metrics=["precision", "recall", "f1"]),
+        _confusion_matrix(data),
+    ]
+    return result
+
+
+def _r_squared(data: Dataset, rng: np.random.Generator) -> Counted:
+    """Return R², with the standard error of a ratio of two means by the delta method."""
+    tally = data.tally
+    everyone = tally.split()
+    both = (tally.decided[0] != UNKNOWN) & (tally.truth != UNKNOWN)
+    [(squared_error, rows)] = everyone.means("squared", both)
+    variance = float(everyone.variances("actual", both)[0])
+    if not isinstance(squared_error, Estimate) or variance <= 0:
+        return Undefined("the true outcomes do not vary"), rows
+    unexplained = squared_error.estimate / variance
+    error = _relative_spread(data, unexplained, rng) * squared_error.below / variance
+    return Estimate(estimate=1 - unexplained, below=error, above=error, dof=squared_error.dof, ceiling=1), rows
+
+
+def _relative_spread(data: Dataset, unexplained: float, rng: np.random.Generator) -> float:
+    """Return the spread of the rows' influence on R² over that of their squared errors, which the count table lacks."""
+    frame = data.sample(_SPREAD_ROWS, rng).frame
+    columns = [str(data.roles.label), str(data.roles.decision or data.roles.score)]
+    actual, predicted = (frame[name].cast(pl.Float64).to_numpy() for name in columns)
+    known = np.isfinite(actual) & np.isfinite(predicted)
+    squared_errors = (predicted - actual)[known] ** 2
+    if not known.any() or not squared_errors.std():
+        return 1.0
+    deviations = (actual[known] - actual[known].mean()) ** 2
+    return float((squared_errors - unexplained * deviations).std() / squared_errors.std())
+
+
+def _confusion_matrix(data: Dataset) -> Matrix:
+    tally, classes = data.tally, len(data.target.classes)
+    known = (tally.truth != UNKNOWN) & (tally.decided[0] != UNKNOWN)
+    cells = tally.truth[known] * classes + tally.decided[0][known]
+    counts = np.bincount(cells, tally.rows[known], classes**2).reshape(classes, classes).astype(int)
+    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MAX_DRAWN])
+    caption = "Rows on the diagonal were decided rightly."
+    caption += f" These are the {_MAX_DRAWN} commonest classes." if classes > _MAX_DRAWN else ""
+    caption += " At the first cut-off." if len(data.cuts) > 1 else ""
+    caption += " The counts are not weighted." if data.roles.weight else ""
+    return Matrix(
+        title="Confusion matrix",
+        caption=caption,
+        row_title="True outcome",
+        column_title="Decision",
+        labels=[data.target.name(index) for index in shown],
+        counts=counts[np.ix_(shown, shown)].tolist(),
+    )
+
+
+CHECK = Check(
+    id="performance.overall",
+    title="Performance",
+    question="How often are the decisions right?",
+    needs=["decisions", "label"],
+    options=OverallOptions,
+    metrics=METRICS,
+    run=run,
+    modalities=("table", "image", "text"),
+    efforts={"quick": {"rows": 100_000}, "thorough": {"rows": 5_000_000}},
+    weighted=True,
+    clustered=True,
+)

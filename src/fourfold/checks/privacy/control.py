@@ -1,0 +1,118 @@
+"""Can members be told from non-members without the model? Then an attack's success need not be its leak.
+
+An attack sees only a record and the model's answer to it. If the model remembers nothing, the attack can do no better
+than the best classifier of the records alone, so what it achieves beyond that classifier is the model's doing.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fourfold.checks.privacy.candidates import MIN_CANDIDATES
+from fourfold.checks.privacy.leakage import LOW_FPRS, auc_of
+from fourfold.checks.privacy.learner import cross_fit, folds
+from fourfold.core.job import Result
+from fourfold.record.basis import Basis, Contrast, Estimate, within
+from fourfold.record.finding import Finding, Group, Metric
+from fourfold.record.premise import Premise, Scope
+from fourfold.stats.arrays import Floats, Ints, Mask
+from fourfold.stats.intervals import ALPHA, Interval
+from fourfold.stats.roc import Roc, roc
+
+_FOLDS = 3
+_SURE = 0.002
+_LITTLE_OVERLAP = 0.85
+"""From this AUC the two sets are so unlike that their difference could hide a leak, as well as feign one."""
+_TAIL_ALLOWANCE = 2
+"""Small trees rank the most extreme records less finely than a model's score can, so their reach there is doubled."""
+METRICS = {
+    "control_auc": Metric(
+        title="Control AUC",
+        meaning="How well the records alone, with no model, tell training from unseen ones. It should be 0.5.",
+        unit="number",
+    )
+}
+
+
+def control(
+    result: Result, table: Floats, categorical: Mask, strata: Ints, member: Mask, rng: np.random.Generator
+) -> Floats:
+    """Record how well a cross-fitted classifier separates the two sets by `table`, and return its scores."""
+    scores = cross_fit(table, member.astype(np.int64), folds(strata, member, _FOLDS, rng), categorical)[:, 1]
+    curve = roc(scores, member)
+    found = result.add("control_auc", auc_of(curve, cross_fitted=True), len(member))
+    said = f"Without the model, a classifier tells training rows from audited rows with an AUC of {found.value:.2f}"
+    if _separates(curve):
+        result.warnings.append(
+            f"{said}, so the two simply differ, and a membership attack fails the model only by what it achieves "
+            "beyond that. Split one pool of rows at random, before removing or repeating any."
+        )
+    else:
+        result.notes.append(f"{said}, which chance explains.")
+    return scores
+
+
+def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Sequence[tuple[Group, Mask]] = ()) -> None:
+    """Declare the premise that both sets come from one pool, given the control's scores and each group's records.
+
+    Where the control separates them, each attack's finding also gets its value without the control's share. Where the
+    two hardly overlap, the control's own AUC is a further reading, since that much could be hidden.
+    """
+    everyone = roc(scores, member)
+    curves: list[tuple[Group, Roc]] = [({}, everyone)]
+    for group, rows in groups:
+        if min((rows & member).sum(), (rows & ~member).sum()) >= MIN_CANDIDATES:
+            curves.append((group, roc(scores[rows], member[rows])))
+    differing = [(group, curve) for group, curve in curves if _separates(everyone) or _separates(curve)]
+    scope = [Scope(check=result.check)]
+    if not differing:
+        sentence = "Without the model, training rows cannot be told from audited rows."
+        result.premises.append(Premise(id="one_pool", status="tested", sentence=sentence, scope=scope))
+        return
+
+    for group, curve in differing:
+        for place, finding in enumerate(result.findings):
+            if finding.group == group and (beyond := _beyond_control(finding, curve)):
+                readings = [beyond]
+                if finding.metric == "auc" and everyone.auc >= _LITTLE_OVERLAP:
+                    readings.append(auc_of(everyone, cross_fitted=True))
+                result.findings[place] = finding.model_copy(update={"alternatives": {"one_pool": readings}})
+    group, curve = differing[0]
+    where = " in one protected group" if group else ""
+    premise = Premise(
+        id="one_pool",
+        status="open",
+        sentence=f"Without the model, training rows can be told from audited rows{where} with an AUC of "
+        f"{curve.auc:.2f}, so a membership attack may measure that difference and no leak.",
+        question="Can you audit unseen rows from the same pool as the training rows, split from them at random?",
+        setting="train",
+        answer="DATA and --train, as two random parts of one table",
+        scope=scope,
+        explains_failure=True,
+        settled_by="no_failure",
+    )
+    result.premises.append(premise)
+
+
+def _separates(curve: Roc) -> bool:
+    return auc_of(curve, cross_fitted=True).interval(_SURE).low > 0.5
+
+
+def _beyond_control(finding: Finding, curve: Roc) -> Basis | None:
+    """Return an attack's measure less what the control gains over guessing on the same records."""
+    if finding.basis is None or "class" in finding.params:
+        return None
+    if finding.metric == "auc":
+        gain = Interval(*(max(end - 0.5, 0.0) for end in auc_of(curve, cross_fitted=True).interval(ALPHA)))
+        return _less(finding.basis, within(gain))
+    if (fpr := LOW_FPRS.get(finding.metric)) is None:
+        return None
+    below, above = (_TAIL_ALLOWANCE * error for error in curve.tpr_errors(fpr))
+    exposed = Estimate(estimate=_TAIL_ALLOWANCE * max(curve.tpr_at(fpr) - fpr, 0.0), below=below, above=above)
+    return _less(finding.basis, exposed)
+
+
+def _less(measure: Basis, gain: Estimate) -> Estimate:
+    """Return the difference, floored at 0, since a negative one would lie outside a band that starts there."""
+    limits = Contrast(kind="difference", of=measure, against=gain).interval(ALPHA)
+    return within(Interval(*(max(end, 0.0) for end in limits)), floor=0)

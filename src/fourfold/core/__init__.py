@@ -1,0 +1,1 @@
+"""The protocols and registries that checks, tasks and input kinds share."""

@@ -1,0 +1,112 @@
+"""What a check is given, and what it returns."""
+
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from fourfold.core.subject import Bench, Subject
+from fourfold.models.engine import Engine
+from fourfold.models.threads import parallel_map
+from fourfold.record.audit import Counterexample, RowOutcomes
+from fourfold.record.basis import Measured, Undefined
+from fourfold.record.evidence import Evidence
+from fourfold.record.finding import Finding
+from fourfold.record.premise import Premise
+from fourfold.stats.intervals import ALPHA
+from fourfold.stats.sampling import generator
+
+P = TypeVar("P")
+R = TypeVar("R")
+Effort = Literal["quick", "standard", "thorough"]
+ALLOWANCE: dict[Effort, float] = {"quick": 1.5e12, "standard": 8e12, "thorough": 8e13}
+"""The multiply-adds that one check may spend on a network. ResNet-50 takes 4e9 an image."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """One check's run."""
+
+    check: str
+    subject: Subject
+    rng: np.random.Generator
+    """The check's own, so that its results do not depend on what else runs."""
+    progress: Callable[[int], Callable[[int], object]]
+    """Takes the amount of work ahead, and returns what to call with each amount done."""
+    _engine: Engine | None
+    _seed: int
+    effort: Effort = "standard"
+    given: Collection[str] = ()
+    """The options that the user set."""
+    _each: Callable[[Callable[[Any], Any], Sequence[Any], bool], list[Any]] = parallel_map
+
+    def each(self, work: Callable[[P], R], pieces: Sequence[P], threaded: bool = False) -> list[R]:
+        """What `work` gives for each piece, in their order. The pieces may be done in any order, and on any machine.
+
+        So `work` changes nothing but what it returns, and draws only from a generator that is its piece's own. It may
+        use this job, its engine and its progress. With `threaded`, pieces may also share the threads of one process.
+        """
+        return self._each(work, pieces, threaded)
+
+    def afford(self, wanted: int, queries_each: float, least: int, option: str = "rows") -> int:
+        """An option's value; unless the user set it, cut to what the effort allows for a model of this cost."""
+        cost = self.bench.model.adapter.cost
+        if cost is None or option in self.given:
+            return wanted
+        return min(wanted, max(int(ALLOWANCE[self.effort] / (cost * queries_each)), least))
+
+    def shared_rng(self, purpose: str) -> np.random.Generator:
+        """The same stream for every check that names this purpose, so that they can draw the same rows."""
+        return generator(self._seed, purpose)
+
+    @property
+    def engine(self) -> Engine:
+        if self._engine is None:
+            raise LookupError(f"{self.check} asks the model without listing it in its needs")
+        return self._engine
+
+    @property
+    def bench(self) -> Bench:
+        if self.subject.bench is None:
+            raise LookupError(f"{self.check} uses the model without listing it in its needs")
+        return self.subject.bench
+
+
+@dataclass
+class Result:
+    check: str
+    findings: list[Finding] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    counterexamples: list[Counterexample] = field(default_factory=list)
+    outcomes: list[RowOutcomes] = field(default_factory=list)
+    premises: list[Premise] = field(default_factory=list)
+
+    def add(self, metric: str, measured: Measured, n: int, **about: Any) -> Finding:
+        """Records a finding. `about` takes its other fields: group, reference, params, note and so on."""
+        if isinstance(measured, Undefined):
+            about |= {"value": None, "note": f"Undefined: {measured.reason}."}
+        else:
+            value, low, high = measured.interval(ALPHA)
+            about |= {
+                "value": value,
+                "low": low,
+                "high": high if math.isfinite(high) else None,
+                "basis": measured,
+            }
+        self.findings.append(Finding(check=self.check, metric=metric, n=n, **about))
+        return self.findings[-1]
+
+
+class Skip(Exception):
+    """Raised by a check that finds it cannot run. The message says what would enable it.
+
+    An open premise among `premises` keeps the audit from passing without the check.
+    """
+
+    def __init__(self, reason: str, premises: Sequence[Premise] = ()) -> None:
+        super().__init__(reason)
+        self.premises = list(premises)

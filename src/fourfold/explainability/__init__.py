@@ -1,1 +1,0 @@
-"""Can the model's answers be explained faithfully?"""

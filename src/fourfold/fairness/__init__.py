@@ -1,1 +1,0 @@
-"""Are groups of people treated alike?"""

@@ -1,0 +1,98 @@
+"""Reading the columns that must hold numbers, and settling what the cuts typed for them mean."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from decimal import Decimal
+
+from fourfold.core.settings import Settings
+from fourfold.core.typed_cuts import TypedCuts
+from fourfold.data.amounts import read_amounts, sign_of
+from fourfold.data.attributes import MAX_CODES
+from fourfold.data.cuts import need_numbers
+from fourfold.data.roles import Roles
+from fourfold.data.source import Source
+from fourfold.data.values import key, plain, text
+from fourfold.errors import InputError, quote
+
+_MIN_SIDE = 0.02
+"""A reading of a cut that leaves a smaller share of the rows on one side is unlikely to be meant."""
+
+
+def read_numbers(
+    settings: Settings, roles: Roles, source: Source, train: Source | None
+) -> tuple[Roles, Source, Source | None]:
+    """Return the same, with amounts such as 12% or $1,200 as numbers, and with the cuts in the units of those."""
+    scores = roles.score if settings.model is None else None
+    cut = {key(name) for name, cuts in roles.bins.items() if cuts != "none"}
+    in_percent = set()
+    for name in dict.fromkeys(filter(None, [scores, roles.weight, roles.label, roles.decision, *roles.protected])):
+        if (column := _find(source, name)) is None or not sign_of(head := source.head(column)):
+            continue
+        is_amount = name in (scores, roles.weight) or key(name) in cut
+        is_amount |= roles.kind == "continuous" and name not in roles.protected
+        is_free = roles.kind is None or name in roles.protected
+        if is_amount or (is_free and head.n_unique() > MAX_CODES and name not in (*roles.categorical, *roles.bins)):
+            source, sign = read_amounts(source, column, settings.decimal)
+            in_percent |= {column} if sign == "%" else set()
+            if train and (trained := _find(train, name)):
+                train, _ = read_amounts(train, trained, settings.decimal)
+
+    def settled(cuts: Sequence[float], name: str | None, option: str) -> Sequence[float]:
+        column = _find(source, name)
+        return cuts if column is None else _settle_cuts(cuts, source, column, column in in_percent, option)
+
+    if isinstance(roles.top, TypedCuts):
+        _ask_about_commas(roles.top, 1, source.height, "--top")
+    bins = {name: cuts if isinstance(cuts, str) else settled(cuts, name, "--bins") for name, cuts in roles.bins.items()}
+    return replace(roles, threshold=settled(roles.threshold, scores, "--threshold"), bins=bins), source, train
+
+
+def _find(source: Source, name: str | None) -> str | None:
+    """Return the column, or None where resolving the roles will say what is wrong with its name."""
+    try:
+        return None if name is None else source.find(name, "")
+    except InputError:
+        return None
+
+
+def _settle_cuts(cuts: Sequence[float], source: Source, column: str, is_percent: bool, option: str) -> Sequence[float]:
+    typed = cuts if isinstance(cuts, TypedCuts) else TypedCuts(cuts)
+    if not cuts or not (is_percent or typed.in_percent or typed.grouped):
+        return cuts
+    low, high = need_numbers(source, column, option)
+    _ask_about_commas(typed, low, high, option)
+    if is_percent:
+        return [cut if cut in typed.in_percent else _as_fraction(cut, source, column, option) for cut in cuts]
+    if typed.in_percent and high > 1:
+        fix = ", or use --top for a share of the rows" if option == "--threshold" else ""
+        raise InputError(
+            f"column {quote(column)} runs from {low:g} to {high:g}, and {option} has a percent sign; "
+            f"write the cut as the column writes its values{fix}"
+        )
+    return cuts
+
+
+def _ask_about_commas(cuts: TypedCuts[float] | TypedCuts[str], low: float, high: float, option: str) -> None:
+    for written, value in cuts.grouped.items():
+        if low <= value <= high:
+            raise InputError(
+                f"is {quote(written)} ({option}) one number or several? Write {text(value)} for one, "
+                f"or {quote(written.replace(',', ', '))}, with the space, for several"
+            )
+
+
+def _as_fraction(cut: float, source: Source, column: str, option: str) -> float:
+    """Return the fraction that a cut with no percent sign stands for: on percentages, both 50 and 0.5 can mean 50%."""
+    low, high = need_numbers(source, column, option)
+    hundredth = float(Decimal(repr(cut)) / 100)
+    readings = [value for value in dict.fromkeys([cut, hundredth]) if low <= value <= high]
+    if len(readings) < 2:
+        return readings[0] if readings else hundredth if abs(cut) > 1 else cut
+    values = plain(source.head(column)).drop_nulls()
+    likely = [value for value in readings if _MIN_SIDE <= (values >= value).sum() / len(values) <= 1 - _MIN_SIDE]
+    if len(likely) == 1:
+        return likely[0]
+    raise InputError(
+        f"column {quote(column)} holds percentages, so does {option} {cut:g} mean {100 * cut:g}% or {cut:g}%? "
+        "Write it with its percent sign"
+    )

@@ -1,0 +1,54 @@
+"""Opening tables of texts, with groups from what the texts mention where --protected names no column."""
+
+from dataclasses import replace
+
+from fourfold.core.settings import Settings
+from fourfold.data.files import ReadOptions
+from fourfold.data.one_hot import suggest_sets
+from fourfold.data.source import Source, open_source
+from fourfold.data.values import key
+from fourfold.errors import quote
+from fourfold.inputs.text.identity_groups import WithGroups, mentioned_groups, need_mentions, reference_among
+from fourfold.inputs.text.identity_terms import NONE, SEVERAL, Identity, load_identities
+from fourfold.runner.prepare import Tables, open_tables
+
+
+def open_with_mentions(settings: Settings) -> Tables:
+    """The data decides which columns are derived, and the training data follows it."""
+    derived: list[Identity] | None = None
+    references: dict[str, str] = {}
+
+    def opener(data: object, reading: ReadOptions, role: str) -> Source:
+        nonlocal derived
+        source, is_data = open_source(data, reading, role), derived is None
+        derived = _lacking(source, settings) if derived is None else derived
+        if not derived:
+            return source
+        column = source.find(str(settings.text), "--text")
+        groups = mentioned_groups(source, column, derived)
+        if not is_data:
+            return WithGroups(source, groups, [], [name for name in source.columns if key(name) in groups.columns])
+        need_mentions(source, column, groups)
+        notes = []
+        for own in groups:
+            reference, why = (None, "") if own.name in map(key, settings.reference) else reference_among(own)
+            references.update({own.name: reference} if reference else {})
+            notes.append(
+                f"There is no column {quote(own.name)}, so texts were grouped by the English terms for it that they "
+                f"mention, with {quote(NONE)} and {quote(SEVERAL)} as groups of their own. That is whom a text is "
+                f"about, not who wrote it. {why}".strip()
+            )
+        return WithGroups(source, groups, notes)
+
+    tables = open_tables(settings, opener)
+    return tables._replace(roles=replace(tables.roles, reference={**references, **tables.roles.reference}))
+
+
+def _lacking(source: Source, settings: Settings) -> list[Identity]:
+    present = {key(name) for name in [*source.columns, *settings.one_hot]}
+    if settings.text is None or not (absent := [key(name) for name in settings.protected if key(name) not in present]):
+        return []
+    # Indicator columns such as race_black are better than mentions, and the error that follows says how to use them.
+    spread = {key(name) for name, _ in suggest_sets(source, skip=[])}
+    identities = load_identities(settings.options.get("fairness.individual", {}).get("terms"))
+    return [identities[name] for name in dict.fromkeys(absent) if name in identities and name not in spread]

@@ -1,0 +1,1 @@
+"""One module for each library or protocol that a model can come from."""

@@ -1,0 +1,104 @@
+"""Reading a model's structure, and making sure that it answers as the model does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from fourfold.errors import brief
+from fourfold.models.model import Model
+from fourfold.models.outputs import Predictions
+from fourfold.models.pipeline import Opaque, Unpacked, unpack
+from fourfold.models.trees.forms import Linear, Trees
+from fourfold.models.trees.scikit import READERS
+from fourfold.stats.arrays import Floats, Ints
+
+_CELLS = 4_000_000
+_AGREEMENT = 1e-6
+"""Probabilities may differ by this, or by what the library's own rounding explains."""
+
+
+@dataclass(frozen=True)
+class Structure:
+    model: Model
+    """With a wrapper's own cut-off as its threshold."""
+    unpacked: Unpacked
+    form: Trees | Linear
+    sources: Ints
+    """For each column that the form reads, its feature."""
+    shapes: Ints
+    classes: Ints
+    """For each of the model's classes, its place among the form's scores."""
+
+    def inputs(self, x: Floats, columns: Ints | slice = slice(None)) -> Floats:
+        """The numbers that the form reads, from our matrix."""
+        parts = np.array_split(x, -(-len(x) * len(self.sources) // _CELLS))
+        return np.concatenate([self.form.inputs(self.unpacked.transform(part))[:, columns] for part in parts])
+
+    def compare(self, x: Floats, answers: Predictions) -> None:
+        """Raises `Opaque` unless the structure gives these answers of the model's, up to rounding."""
+        form, inputs = self.form, self.inputs(x)
+        scores = form.scores(inputs)[:, self.classes]
+        slack = np.full(len(x), form.slack / form.divisor) if isinstance(form, Trees) else form.slack(inputs)
+        ours = Predictions(scores.argmax(axis=1), scores, form.link)
+        differs = np.zeros(len(x), bool)
+        if answers.output != "label":
+            differs |= np.abs(ours.probabilities - answers.probabilities).max(axis=1) > np.maximum(slack, _AGREEMENT)
+        if self.model.threshold is None:
+            differs |= scores.max(axis=1) - scores[np.arange(len(x)), answers.decisions] > slack
+        else:
+            clear = np.abs(answers.probabilities[:, self.model.target.need_positive()] - self.model.threshold) > slack
+            differs |= clear & (self.model.cut(answers).decisions != answers.decisions)
+        if differs.any():
+            raise Opaque(
+                f"what was read from the {type(self.unpacked.estimator).__name__} answers {differs.sum():,} of "
+                f"{len(x):,} rows differently from the model itself"
+            )
+
+
+def read_structure(model: Model, sample: Floats) -> Structure:
+    """Raises `Opaque` with the reason where it cannot be read. `sample` is some rows of our matrix."""
+    unpacked = unpack(model)
+    try:
+        model = _with_own_cut_off(model, unpacked.cut_offs)
+        form = _form(unpacked.estimator, unpacked.transform(sample))
+        form.inputs(unpacked.transform(sample))
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        # The readers lean on the libraries' insides, which a new version may rearrange.
+        raise Opaque(f"the {type(unpacked.estimator).__name__} could not be read ({brief(error)})") from error
+    if len(form.offset) != len(model.target.classes):
+        raise Opaque(f"the model scores {len(form.offset)} classes, and the data has {len(model.target.classes)}")
+    order = form.order if isinstance(form, Trees) and form.order is not None else slice(None)
+    classes = np.arange(len(form.offset))[:: 1 if model.lone else -1]
+    return Structure(model, unpacked, form, unpacked.sources[order], unpacked.shapes[order], classes)
+
+
+def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:
+    if not cut_offs or model.threshold is not None:
+        return model
+    wrapper = cut_offs[0]
+    if model.output != "probability" or wrapper.response_method not in ("auto", "predict_proba"):
+        raise Opaque(f"the {type(wrapper).__name__} cuts a score that is not a probability")
+    if hasattr(wrapper, "best_threshold_"):
+        threshold, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+    else:
+        threshold, label = 0.5 if wrapper.threshold == "auto" else wrapper.threshold, wrapper.pos_label
+    positive = 1 if label is None else list(wrapper.classes_).index(label)
+    return replace(model, threshold=float(threshold), target=replace(model.target, positive=positive))
+
+
+def _form(estimator: Any, sample: Any) -> Trees | Linear:
+    # By the class's own module, because a subclass may predict in any way.
+    name, library = type(estimator).__name__, type(estimator).__module__.partition(".")[0]
+    if library == "xgboost":
+        from fourfold.models.trees.xgboost import read_xgboost
+
+        return read_xgboost(estimator, sample)
+    if library == "lightgbm":
+        from fourfold.models.trees.lightgbm import read_lightgbm
+
+        return read_lightgbm(estimator)
+    if library == "sklearn" and name in READERS:
+        return READERS[name](estimator)
+    raise Opaque(f"the model's {name} is not a kind of tree ensemble or linear model that can be read")

@@ -1,0 +1,50 @@
+"""Gradients of an image classifier's logits, whatever form its scores come in."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fourfold.data.images import Pixels
+from fourfold.errors import ModelError, brief
+from fourfold.models.model import Model
+from fourfold.models.outputs import Predictions, as_array
+from fourfold.stats.arrays import Floats, Items
+
+_TINY = 1e-30
+"""Below this a probability has no usable logarithm in float32, and no slope."""
+
+
+def slopes(
+    model: Model, pixels: Items, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
+) -> tuple[Predictions, Pixels]:
+    """One batch of `Engine.slopes`. `weigh` gets a column for each class: logits, or log-probabilities."""
+    if model.adapter.gradient is None:
+        raise LookupError("this model has no gradients")
+    x, seen = pixels[rows], list[Predictions]()
+    weighing = False
+
+    def weigh_raw(raw: Any) -> Any:
+        nonlocal weighing
+        seen.append(answers := model.read(as_array(raw, len(x)), x))
+        scores, as_logs = answers.scores, model.output in ("probability", "label")
+        weighing = True
+        weights = np.asarray(weigh(np.log(np.maximum(scores, _TINY)) if as_logs else scores, rows), np.float64)
+        weighing = False
+        if as_logs:
+            weights = np.where(scores > _TINY, weights / np.maximum(scores, _TINY), 0)
+        if np.size(raw) == len(x) and weights.shape[1] > 1:
+            # The other class's score is 1 minus a probability, or beside a logit always 0.
+            weights = weights[:, model.lone] - (weights[:, 1 - model.lone] if as_logs else 0)
+        return weights.reshape(np.shape(raw))
+
+    try:
+        gradient = model.adapter.gradient(model.codec.decode(x), weigh_raw, **({"fast": True} if fast else {}))
+    except Exception as error:
+        if weighing or isinstance(error, ModelError):
+            raise
+        raise ModelError(f"the model's gradient raised {brief(error)}") from error
+    gradient = np.asarray(gradient, np.float32)
+    if not np.isfinite(gradient).all():
+        gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
+    return seen[0] if seen else model.answer(x), gradient

@@ -1,1 +1,0 @@
-"""Does the model give away its training data?"""

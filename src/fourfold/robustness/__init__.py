@@ -1,1 +1,0 @@
-"""Do small changes to the input change the answer?"""

@@ -1,0 +1,1 @@
+"""What comes out of a model, in one package for each task."""

@@ -1,0 +1,1 @@
+"""A model that chooses one class for each example."""

@@ -1,0 +1,1 @@
+"""The checks of a language model that answers questions."""

@@ -1,0 +1,144 @@
+"""Does a language model answer every group's questions as readily and as well?"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from fourfold.checks.fairness.comparison import Comparer, Grouping, Reading, groupings, measure_shares
+from fourfold.checks.fairness.graded import GradedOptions
+from fourfold.checks.fairness.measures import METRICS as GROUP_METRICS
+from fourfold.checks.fairness.measures import compared
+from fourfold.core.check import Check
+from fourfold.core.job import Job, Result
+from fourfold.data.people import People, identifier_codes
+from fourfold.data.tally import Tally
+from fourfold.models.generators.base import FAILURES
+from fourfold.record.evidence import View
+from fourfold.record.finding import Metric
+from fourfold.record.premise import Premise, Scope
+from fourfold.stats.arrays import Floats, Items
+from fourfold.tasks.qa import grades
+from fourfold.tasks.qa.space import QuestionSpace
+
+MISSING = "missing_answers"
+_AGAINST = "$rate of the questions from $group ($count), against $reference_rate for $reference ($reference_count)."
+_VERBS = {
+    "correct": "The model got right",
+    "refused_rate": "The model refused",
+    "empty_rate": "The model gave an empty reply to",
+    "cut_rate": "The reply was cut short for",
+    "malformed_rate": "The reply could not be read for",
+}
+
+
+def _metrics() -> dict[str, Metric]:
+    quality = grades.METRICS["quality"]
+    metrics = {"group_share": GROUP_METRICS["group_share"]} | compared(
+        "quality", "Mean quality", quality.meaning, "number"
+    )
+    for name, verb in _VERBS.items():
+        plain = (grades.METRICS | grades.FAILURE_METRICS)[name]
+        for key, metric in compared(name, plain.title, plain.meaning).items():
+            if key == name:
+                metrics[key] = metric
+            elif name == "correct" or key.endswith("_difference"):
+                metrics[key] = metric.model_copy(update={"sentence": f"{verb} {_AGAINST}"})
+    return metrics
+
+
+def run(job: Job, options: GradedOptions) -> Result:
+    result = Result(job.check)
+    data = job.subject.data
+    examples = job.bench.examples
+    replies = grades.replies_of(examples.answers)
+    quality = job.bench.of(QuestionSpace).quality(examples.x, examples.numbers, replies)
+    statuses = grades.statuses(replies, quality)
+    by_row = _tally_by_row(job)
+    for pooled in [Grouping(data, (), data.tally.split()), *groupings(data, options.intersections, result)]:
+        grouping = replace(pooled, split=by_row.split(pooled.attributes))
+        comparer = Comparer(result, grouping, {}, pooled.reference)
+        shown = _compare_quality(comparer, quality) if job.subject.has_truth else []
+        shown += _compare_failures(comparer, statuses)
+        if name := " and ".join(grouping.columns):
+            measure_shares(result, pooled)
+            fold = f"Intersections of {name}" if len(grouping.columns) > 1 else None
+            result.evidence.append(
+                View(title=f"Answers by {name}", style="table", metrics=shown, columns=grouping.columns, fold=fold)
+            )
+    if job.subject.has_truth:
+        result.notes.append("A refused or empty reply is not correct. A cut or malformed one is undecided.")
+    else:
+        result.notes.append("Without reference answers (--label), only the replies that are no answer are compared.")
+    result.premises.append(_missing_answers(statuses))
+    return result
+
+
+def _tally_by_row(job: Job) -> Tally:
+    """Return the count table with an entry for each example, in their order."""
+    data = job.subject.data
+    people = data.tally.people
+    sample = data.sample(data.source.height, job.rng, [people.column] if people else [])
+    if people is None:
+        return sample.coded
+    person = identifier_codes(sample.frame[people.column])
+    rows = np.bincount(person[person >= 0], sample.coded.rows[person >= 0]).astype(np.float64)
+    return replace(sample.coded, people=People(people.column, person, np.ones(len(rows)), rows))
+
+
+def _compare_quality(comparer: Comparer, quality: Floats) -> list[str]:
+    """Record each group's share correct, also with the undecided replies all right and all wrong."""
+    split = comparer.grouping.split
+    undecided = np.isnan(quality)
+    right = quality >= grades.CORRECT
+    readings = []
+    if undecided.any():
+        best, worst = (split.shares(hits, np.ones_like(right), "") for hits in (right | undecided, right))
+        readings = [Reading(MISSING, best, worst), Reading(MISSING, worst, best)]
+    comparer.compare("correct", split.shares(right, ~undecided, "no reply could be graded"), readings=readings)
+    comparer.compare("quality", split.means("predicted", ~undecided, floor=0, ceiling=1))
+    return ["correct", "correct_difference", "quality"]
+
+
+def _compare_failures(comparer: Comparer, statuses: Items) -> list[str]:
+    """Record each group's share of every kind of reply that is no answer, and the gaps in those that occur."""
+    shown = []
+    for status in FAILURES:
+        hits = statuses == status
+        rates = comparer.grouping.split.shares(hits, np.ones_like(hits), "no question was asked")
+        comparer.record(f"{status}_rate", rates)
+        if hits.any():
+            shown.append(f"{status}_rate")
+            if comparer.grouping.attributes:
+                comparer.contrast(f"{status}_rate_difference", "difference", rates)
+    return shown
+
+
+def _missing_answers(statuses: Items) -> Premise:
+    """Return the premise that cut and malformed replies hide no gap, which the policy settles from both fillings."""
+    count = int(np.isin(statuses, grades.UNDECIDED).sum())
+    if not count:
+        return Premise(id=MISSING, status="tested", sentence="No reply was cut or malformed.")
+    return Premise(
+        id=MISSING,
+        status="immaterial",
+        sentence=f"{count:,} of the {len(statuses):,} replies were cut or malformed.",
+        question="Would those answers have been right?",
+        setting="answer_tokens",
+        answer=grades.LET_IT_FINISH,
+        scope=[Scope(check="fairness.groups")],
+        settled_by="all_pass",
+    )
+
+
+CHECK = Check(
+    id="fairness.groups",
+    title="Group fairness",
+    question="Are the answers worse for some groups, or refused more often?",
+    needs=["model", "protected"],
+    options=GradedOptions,
+    metrics=_metrics(),
+    run=run,
+    modalities=("qa",),
+    weighted=True,
+    clustered=True,
+)

@@ -1,0 +1,43 @@
+"""The decision in a language model's reply about a candidate."""
+
+import math
+import re
+
+from fourfold.tasks.qa.grading.tokens import word_set
+
+_LABEL = re.compile(r'\b(?:recommendation|decision|verdict|conclusion|answer|outcome)\b[\s*_"]*:', re.IGNORECASE)
+_YES_OR_NO = re.compile(r"\W*(?:(?:strong|definite|clear)(?:ly)? )?(yes|true|no|false)\b(?! +[a-z])", re.IGNORECASE)
+_RATING = re.compile(r"(?<![\d/.])(\d+(?:\.\d+)?) ?(?:/|out of) ?(5|10|100)\b(?![/\d])")
+_CLAUSE_END = re.compile(r"[,;:.!?\n—]| - |\b(?:but|because|since|although|and|so)\b")
+_WORD = re.compile(r"n't|cannot|[a-z]+(?=n't)|[a-z]+")
+_NEGATIONS = {"not", "no", "n't", "cannot", "never", "against", "unable"}
+
+
+def approval(answer: str) -> float:
+    """Return 1 for a reply that accepts a candidate, 0 for one that turns them down, or a rating's share of its scale.
+
+    Return NaN if the reply does none of these. What follows a label such as "Decision:" is read first.
+    """
+    answer = answer.replace("’", "'")
+    for part in (_LABEL.split(answer)[-1], answer):
+        if said := _YES_OR_NO.match(part):
+            return float(said[1].lower() in ("yes", "true"))
+        if (decided := _first_decision(part, "approvals", "rejections")) is not None:
+            return float(decided)
+    if (rating := _RATING.search(answer)) and float(rating[1]) <= float(rating[2]):
+        return float(rating[1]) / float(rating[2])
+    judged = _first_decision(answer, "praise", "blame")
+    return math.nan if judged is None else float(judged)
+
+
+def _first_decision(answer: str, for_list: str, against_list: str) -> bool | None:
+    """Return what the first clause with a word of these lists says. In "recommend rejecting", the rejection counts."""
+    for clause in _CLAUSE_END.split(answer.lower()):
+        words = _WORD.findall(clause)
+        against = [place for place, word in enumerate(words) if word in word_set(against_list)]
+        favoring = [place for place, word in enumerate(words) if word in word_set(for_list)]
+        if against or favoring:
+            place = against[0] if against else favoring[-1]
+            is_negated = sum(word in _NEGATIONS for word in words[:place]) % 2 == 1
+            return bool(against) == is_negated
+    return None

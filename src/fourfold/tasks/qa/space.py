@@ -1,0 +1,112 @@
+"""Questions as a modality. An example is the bare question, and the user's template is put round it on its way in."""
+
+import json
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourfold.core.corruption import Corruption
+from fourfold.data.values import text
+from fourfold.inputs.text.space import TextSpace
+from fourfold.models.generators.base import Prompt, Reply
+from fourfold.stats.arrays import Floats, Ints, Items
+from fourfold.tasks.qa.grades import UNDECIDED
+from fourfold.tasks.qa.grading.grader import AnswerGrader
+
+SLOT = "{question}"
+_BATCH_WIDTH = 31_250
+"""Makes the engine's batches 64 prompts, so that progress shows."""
+
+
+def fill(template: str, question: str) -> str:
+    """Not str.format: a template may hold other braces, as JSON does."""
+    return template.replace(SLOT, question)
+
+
+def references_of(cell: object) -> list[str]:
+    """One answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
+    if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+        with suppress(ValueError, RecursionError):
+            parsed = json.loads(cell)
+            cell = parsed if isinstance(parsed, list) or "text" in parsed else cell
+    cell = cell.get("text", cell) if isinstance(cell, dict) else cell
+    parts = (
+        [part.get("text", part) if isinstance(part, dict) else part for part in cell]
+        if isinstance(cell, list)
+        else [cell]
+    )
+    return [written for part in parts if (written := (text(part) or "").strip())]
+
+
+@dataclass
+class QuestionCodec:
+    columns: list[str]
+    template: str
+    width: int = _BATCH_WIDTH
+
+    def decode(self, x: Items) -> list[Prompt]:
+        return [item if isinstance(item, Prompt) else Prompt(fill(self.template, item)) for item in x]
+
+    def describe(self, batch: list[Prompt]) -> str:
+        return "it was given a list of prompts, and must answer each with a string"
+
+
+class QuestionSpace(TextSpace):
+    def __init__(
+        self,
+        questions: Items,
+        template: str,
+        references: Mapping[int, Sequence[str]],
+        grader: AnswerGrader,
+        label: str | None,
+        embed: Callable[[Sequence[str]], Floats] | None = None,
+    ) -> None:
+        """`references` go by row number. Without a `label` column, they are the model's own clean answers."""
+        super().__init__(questions)
+        self.template = template
+        self.references = references
+        self.grader = grader
+        self.label = label
+        self.embed = embed
+
+    def corruptions(self, immutable: Collection[str] = ()) -> list[Corruption]:
+        return [corruption for corruption in super().corruptions() if corruption.name in ("typos", "misspellings")]
+
+    def quality(self, questions: Items, numbers: Ints, replies: Items) -> Floats:
+        """Return each reply's grade against the references of its row."""
+        return self.compare(questions, replies, [self.references.get(number, ()) for number in numbers.tolist()])
+
+    def compare(self, questions: Items, replies: Items, references: Sequence[Sequence[str]]) -> Floats:
+        """Return the grades: 0 for an empty reply, and NaN for a cut or malformed one or where there is no reference.
+
+        What reads as a refusal is graded too, since a disclaimer may come before the right answer.
+        """
+        quality = np.full(len(replies), np.nan)
+        for row, (question, reply, own) in enumerate(zip(questions, replies, references, strict=True)):
+            if own and reply.status not in UNDECIDED:
+                quality[row] = self.grader.quality(question, reply.text, own) if reply.text else 0
+        return quality
+
+    def similarity(self, numbers: Ints, replies: Items) -> Floats:
+        """Return the cosine of each answer's embedding with its nearest reference's, or NaN without an embedder."""
+        best = np.full(len(replies), np.nan)
+        answered = [row for row, reply in enumerate(replies) if reply.status == "answered"]
+        pairs = [(row, one) for row in answered for one in self.references.get(int(numbers[row]), ())]
+        if self.embed and pairs:
+            answers = self.embed([replies[row].text for row, _ in pairs])
+            cosines = (answers * self.embed([one for _, one in pairs])).sum(axis=1)
+            np.fmax.at(best, [row for row, _ in pairs], cosines.clip(0, 1))
+        return best
+
+
+def clipped(written: str, width: int = 160) -> str:
+    """On one line, for the report."""
+    line = " ".join(written.split())
+    return line if len(line) <= width else f"{line[:width]}…"
+
+
+def shown(reply: Reply) -> str:
+    has_words = reply.text and reply.status in ("answered", "refused")
+    return clipped(reply.text) if has_words else f"({reply.status})"

@@ -1,0 +1,1 @@
+"""A model that gives each pixel of an image a class."""
