@@ -84,13 +84,13 @@ def _lone(audited: ModelRecord, inputs: Inputs) -> list[str]:
 
 
 def _images(record: Record, audited: ModelRecord, settings: Settings, inputs: Inputs) -> Loaded:
-    from fourfold.checks.robustness.image.store import decode
     from fourfold.inputs.image.pixels import starting_format
     from fourfold.inputs.image.reader import spelled_like
     from fourfold.inputs.image.space import ImageCodec, ImageSpace
+    from fourfold.inputs.image.store import decode_image
     from fourfold.models.vision.classifier import load_classifier
 
-    images = [decode(uri) for uri in _lone(audited, inputs)]
+    images = [decode_image(uri) for uri in _lone(audited, inputs)]
     if len({image.shape for image in images}) > 1 or images[0].shape[2:] != (3,) or images[0].dtype != np.float32:
         raise InputError("the record is damaged at its stored images; run the audit again")
     classifier, shape = load_classifier(settings.model, settings.trust_pickle, settings.device), images[0].shape[:2]

@@ -156,11 +156,11 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
         return Pair(title=title, caption=caption, fields=fields, outcome=outcome)
     old, new = (str(next(iter(side.values()))) for side in (example.before, after))
     if record.modality == "image":
-        from fourfold.checks.robustness.image.store import decode
         from fourfold.inputs.image.space import picture
+        from fourfold.inputs.image.store import decode_image
 
         sides = zip((old, new), ("Before", "After"), answers, strict=True)
-        return Gallery(title=title, caption=caption, pictures=[picture(decode(x), *said) for x, *said in sides])
+        return Gallery(title=title, caption=caption, pictures=[picture(decode_image(x), *said) for x, *said in sides])
     texts = [re.findall(r"\S+|\s+", text) for text in (old, new)]
     spans: tuple[list[Span], list[Span]] = [], []
     for tag, *ends in SequenceMatcher(None, texts[0], texts[1]).get_opcodes():

@@ -10,6 +10,7 @@ import fourfold
 from fourfold.checks.robustness.image import search, store
 from fourfold.checks.robustness.image.gradient import checkpoints
 from fourfold.core.job import ALLOWANCE
+from fourfold.inputs.image.store import decode_image
 from fourfold.models.vision import network
 
 torch = pytest.importorskip("torch")
@@ -205,7 +206,7 @@ def test_counterexamples_replay_exactly_and_keep_to_their_room(monkeypatch):
     assert 3 < len(run["counterexamples"]) < 20
     assert sum(len(e["before"]["image"] + e["changes"]["image"]) for e in run["counterexamples"]) <= 12_000
     for example in run["counterexamples"]:
-        before, after = store.decode(example["before"]["image"]), store.decode(example["changes"]["image"])
+        before, after = decode_image(example["before"]["image"]), decode_image(example["changes"]["image"])
         assert np.array_equal(before, images[example["row"] - 1])
         assert np.abs(after - before).max() == example["params"]["distance"] <= 24 / 255 + 1e-6
         assert str(int(model(tensor(after[None])).argmax())) == example["decision_after"] != example["decision_before"]
@@ -214,7 +215,7 @@ def test_counterexamples_replay_exactly_and_keep_to_their_room(monkeypatch):
     again = attack(images, labels, model, {"protected": "side"}, epsilon="24/255", methods="pgd")
     assert again["findings"] == run["findings"] and again["counterexamples"] == run["counterexamples"]
     with pytest.raises(fourfold.InputError, match="no stored image"):
-        store.decode("data:image/png;base64,AAAA")
+        decode_image("data:image/png;base64,AAAA")
 
 
 def test_a_flip_seen_only_while_searching_does_not_count():

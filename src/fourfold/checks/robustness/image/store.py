@@ -1,9 +1,6 @@
 """Keeping some counterexamples exactly, so that they can be replayed, and showing one."""
 
-from base64 import b64decode, b64encode
 from collections.abc import Callable, Collection, Sequence
-from io import BytesIO
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -12,31 +9,12 @@ from fourfold.checks.robustness.image.ball import Norm
 from fourfold.checks.robustness.sweep import AdversarialExample
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
-from fourfold.errors import InputError
 from fourfold.inputs.image.space import ImageSpace, picture
+from fourfold.inputs.image.store import encode_image
 from fourfold.record.audit import Counterexample
 from fourfold.record.evidence import Gallery
-from fourfold.stats.arrays import Items
 
 MAX_BYTES, _MAX_KEPT = 2_000_000, 50
-_PREFIX = "data:application/x-npz;base64,"
-
-
-def encode(pixels: Items) -> str:
-    """Float32 pixels as a data URI, to the last bit. Whole 255ths are written as bytes."""
-    whole, written = np.rint(pixels * 255).astype(np.uint8), BytesIO()
-    np.savez_compressed(written, pixels=whole if np.array_equal(whole / np.float32(255), pixels) else pixels)
-    return _PREFIX + b64encode(written.getvalue()).decode()
-
-
-def decode(uri: str) -> Items:
-    """The image in a counterexample's `before` or `changes`, as float32 of shape (height, width, 3)."""
-    try:
-        with np.load(BytesIO(b64decode(uri.removeprefix(_PREFIX), validate=True)), allow_pickle=False) as stored:
-            pixels: Items = stored["pixels"]
-    except (ValueError, KeyError, TypeError, EOFError, OSError, BadZipFile):
-        raise InputError(f"this is no stored image; give a counterexample's value that starts {_PREFIX}") from None
-    return pixels / np.float32(255) if pixels.dtype == np.uint8 else pixels
 
 
 class SmallestExamples:
@@ -64,7 +42,7 @@ def counterexamples(
     column, stored, spent = job.subject.data.roles.image or "image", [], 0
     for at, (attack, found) in sorted(shelf.kept.items()):
         clean = space.pixels(images.x[[at]])
-        before, after = encode(clean[0]), encode(found.row)
+        before, after = encode_image(clean[0]), encode_image(found.row)
         if (spent := spent + len(before) + len(after)) > MAX_BYTES:
             break
         distance = float(ball.size(found.row - clean, norm)[0])
