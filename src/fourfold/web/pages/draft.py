@@ -17,9 +17,9 @@ from fourfold.web.refusal import Refusal
 from fourfold.web.service import Draft, Service
 from fourfold.web.workspace import State
 
-Predictions = dict[str, dict[str, list[str]]]
+FormAnswers = dict[str, dict[str, list[str]]]
 """By step, then by field."""
-_GIVEN = WeakKeyDictionary[Service, dict[str, Predictions]]()
+_GIVEN = WeakKeyDictionary[Service, dict[str, FormAnswers]]()
 """By audit, for those whose files are kept."""
 
 
@@ -39,7 +39,7 @@ class Asked:
 class Guided:
     def __init__(self, service: Service, draft: Draft) -> None:
         self.service, self.draft = service, draft
-        self.answers: Predictions = draft.answers.setdefault("steps", {})
+        self.answers: FormAnswers = draft.answers.setdefault("steps", {})
 
     @property
     def demo(self) -> str | None:
