@@ -1,4 +1,4 @@
-"""Are groups of people treated alike?"""
+"""The fairness checks: whether the model treats groups, and similar individuals, alike."""
 
 CHECK_MODULES = [
     "groups",

@@ -1,4 +1,4 @@
-"""Is every class recognised about as well? That is no fairness between people, but all there is without groups."""
+"""The F1 score of each class. It is no fairness between people, but it is all there is without protected groups."""
 
 import numpy as np
 
@@ -13,25 +13,30 @@ _MAX_BARS = 15
 
 
 def run(job: Job, options: Options) -> Result:
-    data, result = job.subject.data, Result(job.check)
-    tally, target, everyone = data.tally, data.target, data.tally.split()
-    present = np.unique(tally.truth[(tally.truth != UNKNOWN) & (tally.rows > 0)]).tolist()
-    counted = [everyone.confusions(tally.decided[0], index)[0].f1() for index in present]
+    result = Result(job.check)
+    tally = job.subject.data.tally
+    target = job.subject.data.target
+    everyone = tally.split()
+    labelled = tally.truth != UNKNOWN
+    present = np.unique(tally.truth[labelled & (tally.rows > 0)]).tolist()
+    f1_scores = [everyone.confusions(tally.decided[0], index)[0].f1() for index in present]
     bars = []
-    for index, (f1, rows) in zip(present, counted, strict=True):
-        found = result.add("f1", f1, rows, params={"class": target.classes[index]})
-        if found.value is not None:
-            bars.append(Bar(label=target.name(index), value=found.value, low=found.low, high=found.high))
-    result.add("macro_f1", mean_of([f1 for f1, _ in counted]), int(tally.rows[tally.truth != UNKNOWN].sum()))
+    for index, (f1, rows) in zip(present, f1_scores, strict=True):
+        finding = result.add("f1", f1, rows, params={"class": target.classes[index]})
+        if finding.value is not None:
+            bars.append(Bar(label=target.name(index), value=finding.value, low=finding.low, high=finding.high))
+    result.add("macro_f1", mean_of([f1 for f1, _ in f1_scores]), int(tally.rows[labelled].sum()))
     result.notes.append("This is about classes, not people. It stands in for the score only where there are no groups.")
-    caption = "The weakest first. The confusion matrix, under Performance, shows what each is taken for."
-    caption += f" These are {_MAX_BARS} of {len(bars):,}." * (len(bars) > _MAX_BARS)
-    weakest = sorted(bars, key=lambda bar: bar.value)[:_MAX_BARS]
-    result.evidence += [
-        Bars(title="F1 by class", caption=caption, unit="percent", bars=weakest),
-        View(title="Class balance", style="table", metrics=["macro_f1"]),
-    ]
+    result.evidence += [_weakest_classes(bars), View(title="Class balance", style="table", metrics=["macro_f1"])]
     return result
+
+
+def _weakest_classes(bars: list[Bar]) -> Bars:
+    caption = "The weakest first. The confusion matrix, under Performance, shows what each is taken for."
+    if len(bars) > _MAX_BARS:
+        caption += f" These are {_MAX_BARS} of {len(bars):,}."
+    weakest = sorted(bars, key=lambda bar: bar.value)[:_MAX_BARS]
+    return Bars(title="F1 by class", caption=caption, unit="percent", bars=weakest)
 
 
 CHECK = Check(

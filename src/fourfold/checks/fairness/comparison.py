@@ -1,4 +1,4 @@
-"""Who is compared with whom."""
+"""The groups of a data set, the choice of a reference group, and each group's contrast with that reference."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -21,8 +21,8 @@ MIN_ROWS = 30
 MIN_SHARE = 0.02
 """A group under both of these is not chosen as a reference for its value. US hiring guidance has the same 2%."""
 Params = dict[str, Scalar]
-Kind = Literal["difference", "ratio"]
-_GROSS = {
+ContrastKind = Literal["difference", "ratio"]
+_GROSS_LIMITS = {
     **dict.fromkeys(["selection_rate_ratio", "four_fifths_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["tpr_difference", "fpr_difference", "equal_opportunity_difference"], (-0.1, 0.1)),
@@ -31,12 +31,15 @@ _GROSS = {
 """The conventional limits beyond which a gap between any two groups is worth a finding of its own."""
 
 
-class Reading(NamedTuple):
-    """A measure under another reading of a premise, for each group as itself and as the reference."""
+class PremiseReading(NamedTuple):
+    """Each group's value of a measure under another reading of a premise.
+
+    A worst-case reading treats a group and its reference differently, so there is a value for each role.
+    """
 
     premise: str
-    own: Sequence[Counted]
-    reference: Sequence[Counted]
+    as_group: Sequence[Counted]
+    as_reference: Sequence[Counted]
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,10 @@ class Grouping:
     @cached_property
     def groups(self) -> list[Group]:
         attributes = [self.data.attributes[attribute] for attribute in self.attributes]
-        return [{a.name: a.groups[code] for a, code in zip(attributes, key, strict=True)} for key in self.split.keys]
+        return [
+            {attribute.name: attribute.groups[code] for attribute, code in zip(attributes, key, strict=True)}
+            for key in self.split.keys
+        ]
 
     @cached_property
     def rows(self) -> list[int]:
@@ -66,44 +72,49 @@ class Grouping:
         return [rows / everyone for rows in self.rows]
 
     @property
-    def is_named(self) -> bool:
+    def has_given_reference(self) -> bool:
         return all(column in self.data.references for column in self.columns)
+
+    def is_known(self, group: int) -> bool:
+        """Return whether none of the group's protected values is missing."""
+        return None not in self.groups[group].values()
 
     @cached_property
     def reference(self) -> int:
-        """The largest group that has the values the user named, and of equals the best off. Missing comes last."""
-        named = [self.data.references.get(column) for column in self.columns]
+        """The largest group among those with the values that the user gave as references.
 
+        Groups with a missing value come last, and a tie goes to the group with more favorable decisions.
+        """
+        given = [self.data.references.get(column) for column in self.columns]
         tally = self.data.tally
-        favored = self.split.total(
-            tally.weight, bool(tally.decided) and np.isin(tally.decided[0], self.data.target.favored)
-        )
+        is_favorable = bool(tally.decided) and np.isin(tally.decided[0], self.data.target.favored)
+        favorable = self.split.total(tally.weight, is_favorable)
 
-        def merit(group: int) -> tuple[int, bool, int, float]:
-            agrees = sum(code == wanted for code, wanted in zip(self.split.keys[group], named, strict=True))
-            return agrees, None not in self.groups[group].values(), self.rows[group], favored[group]
+        def priority(group: int) -> tuple[int, bool, int, float]:
+            matches = sum(code == wanted for code, wanted in zip(self.split.keys[group], given, strict=True))
+            return matches, self.is_known(group), self.rows[group], favorable[group]
 
-        return max(range(len(self.groups)), key=merit)
+        return max(range(len(self.groups)), key=priority)
 
     def extreme(self, values: Sequence[Counted], pick: Callable[..., int]) -> int:
-        """Return the named group with the `min` or `max` value. A handful of people set no standard for the rest."""
+        """Return the known group with the `min` or `max` value. A handful of people set no standard for the rest."""
         known = {
             group: value
             for group, (measured, _) in enumerate(values)
-            if (value := value_of(measured)) is not None and None not in self.groups[group].values()
+            if (value := value_of(measured)) is not None and self.is_known(group)
         }
         sizable = [group for group in known if self.rows[group] >= MIN_ROWS or self.shares[group] >= MIN_SHARE]
         return pick(sizable or known, key=known.get, default=self.reference)
 
-    def largest(self, most: int) -> list[int]:
-        """For a chart: the reference, then others by size."""
-        return sorted(range(len(self.groups)), key=lambda group: (group != self.reference, -self.rows[group]))[:most]
+    def largest(self, count: int) -> list[int]:
+        """Return up to `count` groups to draw: the reference, then the others by size."""
+        return sorted(range(len(self.groups)), key=lambda group: (group != self.reference, -self.rows[group]))[:count]
 
     def name(self, group: int) -> str:
         return ", ".join(value_name(value) for value in self.groups[group].values())
 
     def about(self, group: int, params: Params) -> dict[str, Any]:
-        """The fields that say whom a finding is about."""
+        """Return the fields of a finding that say whom it is about."""
         share = self.shares[group] if self.attributes else None
         return {
             "group": self.groups[group],
@@ -114,8 +125,11 @@ class Grouping:
 
 
 def groupings(data: Dataset, depth: int, result: Result) -> list[Grouping]:
-    """Each protected column, then their intersections of up to `depth` columns."""
-    found = []
+    """Return a grouping for each protected column, then for each intersection of up to `depth` columns.
+
+    An intersection of too many groups is left out, with a note in `result`.
+    """
+    kept = []
     for size in range(1, depth + 1):
         for attributes in combinations(range(len(data.attributes)), size):
             grouping = Grouping(data, attributes, data.tally.split(attributes))
@@ -125,34 +139,41 @@ def groupings(data: Dataset, depth: int, result: Result) -> list[Grouping]:
                     f"groups, and the limit is {MAX_INTERSECTIONS}."
                 )
             else:
-                found.append(grouping)
-    return found
+                kept.append(grouping)
+    return kept
 
 
 @dataclass(frozen=True)
 class Comparer:
-    """Records measures of one grouping: for each group, and against a reference."""
+    """A recorder of one grouping's measures: each group's value, and its contrast with a reference group."""
 
     result: Result
     grouping: Grouping
     params: Params
     reference: int
     chosen: bool = False
-    """The reference was chosen by its value, so every pair of groups was in the running."""
+    """Whether the reference was chosen by its value, so that intervals must be corrected for the choice."""
 
     def record(self, metric: str, values: Sequence[Counted]) -> None:
         for group, counted in enumerate(values):
             self.result.add(metric, *counted, **self.grouping.about(group, self.params))
 
-    def contrasts(self, kind: Kind, values: Sequence[Counted], exclusive: bool = False) -> list[Counted]:
-        """`exclusive` is for shares of one total, where one group's gain is the other's loss."""
-        against = values[self.reference][0]
+    def contrasts(self, kind: ContrastKind, values: Sequence[Counted], exclusive: bool = False) -> list[Counted]:
+        """Return each group's ratio to the reference, or difference from it.
+
+        With `exclusive` the values are shares of one total, which are negatively correlated as in a multinomial.
+        """
+        reference = values[self.reference][0]
 
         def correlation(measured: Measured) -> float:
-            p, q = (value_of(measured) or 0.0, value_of(against) or 0.0) if exclusive else (0.0, 0.0)
-            return -(min(p * q / max((1 - p) * (1 - q), 1e-300), 1.0) ** 0.5) if p * q else 0.0
+            if not exclusive:
+                return 0.0
+            p = value_of(measured) or 0.0
+            q = value_of(reference) or 0.0
+            odds_product = p * q / max((1 - p) * (1 - q), 1e-300)
+            return -(min(odds_product, 1.0) ** 0.5) if p * q else 0.0
 
-        return [(contrast(kind, measured, against, correlation(measured)), rows) for measured, rows in values]
+        return [(contrast(kind, measured, reference, correlation(measured)), rows) for measured, rows in values]
 
     def record_against(
         self,
@@ -183,28 +204,35 @@ class Comparer:
     def contrast(
         self,
         metric: str,
-        kind: Kind,
+        kind: ContrastKind,
         values: Sequence[Counted],
         if_perfect: Sequence[Counted] = (),
-        readings: Sequence[Reading] = (),
+        readings: Sequence[PremiseReading] = (),
     ) -> None:
-        """Record the ratio or the difference between each group's value and the reference's."""
+        """Record the ratio or the difference between each group's value and the reference's.
+
+        `if_perfect` holds the values that a model with no errors would have.
+        """
         perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
         alternatives = [_alternatives(kind, readings, group, self.reference) for group in range(len(values))]
-        self.record_against(metric, self.contrasts(kind, values, metric.startswith("ppr_")), perfect, alternatives)
+        contrasts = self.contrasts(kind, values, exclusive=metric.startswith("ppr_"))
+        self.record_against(metric, contrasts, perfect, alternatives)
         reference = values[self.reference][0]
+        is_users_reference = self.grouping.has_given_reference and not self.chosen
         if kind == "ratio" and isinstance(reference, Share) and not reference.hits:
             self._record_inverse(metric, values, readings)
-        elif metric in _GROSS and len(self.grouping.attributes) == 1 and (self.chosen or not self.grouping.is_named):
+        elif metric in _GROSS_LIMITS and len(self.grouping.attributes) == 1 and not is_users_reference:
             self._record_widest(metric, kind, values, readings)
 
-    def _record_widest(self, metric: str, kind: Kind, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
+    def _record_widest(
+        self, metric: str, kind: ContrastKind, values: Sequence[Counted], readings: Sequence[PremiseReading]
+    ) -> None:
         """Record a gross gap between two groups that a reference halfway between them, or a small one, would hide."""
         grouping = self.grouping
         known = [
             group
             for group, (measured, _) in enumerate(values)
-            if not isinstance(measured, Undefined) and None not in grouping.groups[group].values()
+            if not isinstance(measured, Undefined) and grouping.is_known(group)
         ]
         others = [group for group in known if group != self.reference]
         if len(others) < 2:
@@ -216,15 +244,16 @@ class Comparer:
             if isinstance(measured, Undefined):
                 return False
             _, low, high = measured.interval(ALPHA / pairs)
-            return high < _GROSS[metric][0] or low > _GROSS[metric][1]
+            lower_limit, upper_limit = _GROSS_LIMITS[metric]
+            return high < lower_limit or low > upper_limit
 
-        limits = {
+        intervals = {
             group: basis.interval(ALPHA / pairs)
             for group in others
             if not isinstance(basis := values[group][0], Undefined)
         }
-        lowest = min(limits, key=lambda group: limits[group].high)
-        highest = max(limits, key=lambda group: limits[group].low)
+        lowest = min(intervals, key=lambda group: intervals[group].high)
+        highest = max(intervals, key=lambda group: intervals[group].low)
         if not is_gross(lowest, highest) or any(is_gross(group, self.reference) for group in others):
             return
         self.result.add(
@@ -237,17 +266,17 @@ class Comparer:
             alternatives=_alternatives(kind, readings, lowest, highest),
         )
 
-    def _record_inverse(self, metric: str, values: Sequence[Counted], readings: Sequence[Reading]) -> None:
-        """No ratio is defined over a rate of 0, so set the reference against the group most clearly above it."""
+    def _record_inverse(self, metric: str, values: Sequence[Counted], readings: Sequence[PremiseReading]) -> None:
+        """Record the reference's ratio to the group most clearly above it, as no ratio over a rate of 0 is defined."""
         grouping = self.grouping
-        floors = {
-            group: (None not in grouping.groups[group].values(), measured.interval(ALPHA).low)
+        lower_limits = {
+            group: (grouping.is_known(group), measured.interval(ALPHA).low)
             for group, (measured, _) in enumerate(values)
             if isinstance(measured, Share) and measured.hits
         }
-        if not floors:
+        if not lower_limits:
             return
-        other = max(floors, key=lambda group: floors[group])
+        other = max(lower_limits, key=lambda group: lower_limits[group])
         measured, rows = values[self.reference]
         self.result.add(
             metric,
@@ -264,31 +293,41 @@ class Comparer:
         metric: str,
         values: Sequence[Counted],
         if_perfect: Sequence[Counted] = (),
-        readings: Sequence[Reading] = (),
+        readings: Sequence[PremiseReading] = (),
     ) -> None:
         """Record the measure itself, its ratio and its difference."""
         self.record(metric, values)
-        kinds: tuple[Kind, ...] = ("difference",) if metric == "bias" else ("ratio", "difference")
-        for kind in kinds if self.grouping.attributes else ():
+        if not self.grouping.attributes:
+            return
+        kinds: tuple[ContrastKind, ...] = ("difference",) if metric == "bias" else ("ratio", "difference")
+        for kind in kinds:
             self.contrast(f"{metric}_{kind}", kind, values, if_perfect, readings)
 
 
-def _alternatives(kind: Kind, readings: Sequence[Reading], group: int, reference: int) -> dict[str, list[Basis]]:
+def _alternatives(
+    kind: ContrastKind, readings: Sequence[PremiseReading], group: int, reference: int
+) -> dict[str, list[Basis]]:
     """Return, by premise, the group's contrast with the reference under each other reading that defines one."""
     alternatives: dict[str, list[Basis]] = {}
     for reading in readings:
-        own = reading.own[group][0]
-        against = reading.reference[reference][0]
-        measured = contrast(kind, own, against)
-        if kind == "ratio" and value_of(against) == 0:
-            measured = contrast(kind, against, own)
+        group_value = reading.as_group[group][0]
+        reference_value = reading.as_reference[reference][0]
+        measured = contrast(kind, group_value, reference_value)
+        if kind == "ratio" and value_of(reference_value) == 0:
+            measured = contrast(kind, reference_value, group_value)
         if not isinstance(measured, Undefined):
             alternatives.setdefault(reading.premise, []).append(measured)
     return alternatives
 
 
 def measure_shares(result: Result, grouping: Grouping) -> None:
+    """Record each group's share of all rows."""
     masses = grouping.split.masses()
     whole = sum(masses, Mass())
     shares = [(whole.share(mass, ""), int(whole.rows)) for mass in masses]
     Comparer(result, grouping, {}, grouping.reference).record("group_share", shares)
+
+
+def cut_params(data: Dataset, cut: int) -> Params:
+    """Return the params that name a cut-off, given by its index. Decisions that were not cut from scores have none."""
+    return data.cuts[cut].params if data.cuts else {}

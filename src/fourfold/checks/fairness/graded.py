@@ -1,11 +1,11 @@
-"""Are masks as good for every group?"""
+"""Group fairness for any task that grades each prediction with a quality from 0 to 1."""
 
 from typing import Annotated
 
 from pydantic import Field
 
 from fourfold.checks.fairness.comparison import Comparer, Grouping, groupings, measure_shares
-from fourfold.checks.fairness.measures import METRICS, compared
+from fourfold.checks.fairness.measures import METRICS, with_contrasts
 from fourfold.core.check import ANY_MODALITY, Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.data.tally import UNKNOWN
@@ -18,24 +18,25 @@ class GradedOptions(Options):
 
 
 def run(job: Job, options: GradedOptions) -> Result:
-    data, result = job.subject.data, Result(job.check)
+    result = Result(job.check)
+    data = job.subject.data
     if job.bench.grader:
         result.notes.append(f"An answer's quality is its {job.bench.grader.title}.")
-    for grouping in [Grouping(data, (), data.tally.split()), *groupings(data, options.intersections, result)]:
+    everyone = Grouping(data, (), data.tally.split())
+    for grouping in [everyone, *groupings(data, options.intersections, result)]:
         quality = grouping.split.means("predicted", data.tally.decided[0] != UNKNOWN, floor=0, ceiling=1)
         Comparer(result, grouping, {}, grouping.reference).compare("quality", quality)
-        if name := " and ".join(grouping.columns):
+        if grouping.attributes:
             measure_shares(result, grouping)
-            result.evidence.append(
-                View(
-                    title=f"Quality by {name}",
-                    style="table",
-                    metrics=["quality", "quality_difference"],
-                    columns=grouping.columns,
-                    fold=f"Intersections of {name}" if len(grouping.columns) > 1 else None,
-                )
-            )
+            result.evidence.append(group_table(grouping, "Quality", ["quality", "quality_difference"]))
     return result
+
+
+def group_table(grouping: Grouping, subject: str, metrics: list[str]) -> View:
+    """Return a table of the metrics by group, titled "`subject` by ...". That of an intersection is folded away."""
+    name = " and ".join(grouping.columns)
+    fold = f"Intersections of {name}" if len(grouping.columns) > 1 else None
+    return View(title=f"{subject} by {name}", style="table", metrics=metrics, columns=grouping.columns, fold=fold)
 
 
 CHECK = Check(
@@ -45,7 +46,7 @@ CHECK = Check(
     needs=["model", "truth", "protected"],
     options=GradedOptions,
     metrics={"group_share": METRICS["group_share"]}
-    | compared("quality", "Mean quality", "How good the answers are on average, from 0 to 1.", "number"),
+    | with_contrasts("quality", "Mean quality", "How good the answers are on average, from 0 to 1.", "number"),
     run=run,
     modalities=ANY_MODALITY,
     weighted=True,

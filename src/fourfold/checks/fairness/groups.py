@@ -1,30 +1,32 @@
-"""Do groups get different decisions, or different errors? Every measure comes from one count table."""
+"""Group fairness: whether groups get different decisions, or different errors. The measures share one count table."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import combinations
 from typing import Annotated
 
 from pydantic import Field
 
 from fourfold.checks.fairness import scores
-from fourfold.checks.fairness.amounts import measure_amounts
-from fourfold.checks.fairness.comparison import Grouping, Params, groupings, measure_shares
+from fourfold.checks.fairness.comparison import Grouping, Params, cut_params, groupings, measure_shares
 from fourfold.checks.fairness.inequality import measure_inequality
 from fourfold.checks.fairness.measures import METRICS
 from fourfold.checks.fairness.probable import measure_probable_groups
-from fourfold.checks.fairness.rates import Rule, measure_class, measure_selection
+from fourfold.checks.fairness.rates import Rule, measure_class, measure_means, measure_selection
 from fourfold.checks.fairness.readings import missing_decisions
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.data.auc import ScoredRows
 from fourfold.data.dataset import Dataset
+from fourfold.data.target import Target
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing
 from fourfold.record.evidence import View
 
 _MAX_COMPARISONS = 6000
-_MAX_DRAWN = 8
-_MIN_EXPECTED = 10
+_MAX_DRAWN_VARIANTS = 8
+_MIN_EXPECTED_OVERLAP = 10
+"""Two indicators look exclusive only if independence would put at least so many rows in both."""
 _RATES = [
     "selection_rate",
     "tpr",
@@ -37,6 +39,9 @@ _RATES = [
     "mae",
     "bias",
 ]
+_BAR_RATES = ["selection_rate", "tpr", "fpr", "precision", "mean_prediction", "mae"]
+_TREEMAP_RATIOS = ["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "precision_ratio", "mae_ratio"]
+_ERROR_RATES = ["fnr", "tnr", "npv", "fdr", "for", "f1", "rmse"]
 _OTHER_RATES = [
     "positive_rate",
     "ppr",
@@ -46,8 +51,8 @@ _OTHER_RATES = [
     "observed_over_expected",
     "calibration_error",
 ]
-_AEQUITAS = ["ppr", "positive_rate", "precision", "npv", "fdr", "for", "fpr", "fnr", "tpr", "tnr"]
-_NAMED = [
+_AEQUITAS_RATES = ["ppr", "positive_rate", "precision", "npv", "fdr", "for", "fpr", "fnr", "tpr", "tnr"]
+_TEXTBOOK_CRITERIA = [
     "demographic_parity_difference",
     "demographic_parity_ratio",
     "four_fifths_ratio",
@@ -76,13 +81,15 @@ class GroupOptions(Options):
 
 
 def run(job: Job, options: GroupOptions) -> Result:
-    data, result = job.subject.data, Result(job.check)
+    result = Result(job.check)
+    data = job.subject.data
     everyone = Grouping(data, (), data.tally.split())
-    found = groupings(data, options.intersections, result)
-    for grouping in found:
+    protected = groupings(data, options.intersections, result)
+    for grouping in protected:
         measure_shares(result, grouping)
-    result.premises.append(missing_decisions(data, found))
-    if len(indicators := _exclusive_indicators(data)) > 1:
+    result.premises.append(missing_decisions(data, protected))
+    indicators = _exclusive_indicators(data)
+    if len(indicators) > 1:
         result.warnings.append(
             f"No row has 1 in two of {listing(indicators)}, so they may be the groups of one column, and each 0 pools "
             f"the others. If so, add --one-hot group={','.join(indicators)},other and audit --protected group."
@@ -90,59 +97,49 @@ def run(job: Job, options: GroupOptions) -> Result:
     measure_probable_groups(job, result, options.rows)
 
     if not data.target.has_classes:
-        for grouping in [everyone, *found]:
-            measure_amounts(result, grouping, options.reference)
+        for grouping in [everyone, *protected]:
+            measure_means(result, grouping, options.reference)
             result.evidence += _views(grouping, [{}])
             scores.measure_scoring(result, grouping, options.reference)
         return result
 
-    classes = _classes(data, options, sum(len(grouping.groups) for grouping in found))
-    sample = None
+    classes = _positive_classes(data, options, sum(len(grouping.groups) for grouping in protected))
+    scored_rows = None
     if data.roles.label and job.subject.has_scores:
-        sample = ScoredRows(data, options.rows, job.rng.spawn(1)[0])
+        scored_rows = ScoredRows(data, options.rows, job.rng.spawn(1)[0])
         if options.rows < data.source.height:
             result.notes.append(f"AUCs are measured on a random sample of {options.rows:,} rows.")
-    for grouping in [everyone, *found]:
-        _measure(job, result, grouping, options.reference, classes, sample)
-    caption = "Each column's highest group against its lowest, whichever they are, as fairlearn reports it."
-    result.evidence.append(
-        View(title="The widest gaps", caption=caption, style="grid", metrics=_NAMED, fold="The widest gaps")
-    )
-    if data.roles.label and len(data.target.classes) == 2:
-        indices = ["generalized_entropy", "theil_index", "coefficient_of_variation"]
-        for title, metrics in (
-            ("rows", indices),
-            ("groups", ["between_group_entropy", "between_group_theil"]),
-        ):
-            view = View(title=f"Between {title}", style="table", metrics=metrics, fold="Inequality of errors")
-            result.evidence.append(view)
+    for grouping in [everyone, *protected]:
+        _measure_decisions(job, result, grouping, options.reference, classes, scored_rows)
+    result.evidence += _overall_views(data)
     return result
 
 
 def _exclusive_indicators(data: Dataset) -> list[str]:
     """Return the protected columns of 0 and 1 that never hold 1 together with another, though chance would have it."""
-    tally = data.tally
-    ones = {
+    rows = data.tally.rows
+    is_one = {
         attribute.name: codes == attribute.groups.index("1")
-        for attribute, codes in zip(data.attributes, tally.groups, strict=True)
+        for attribute, codes in zip(data.attributes, data.tally.groups, strict=True)
         if set(attribute.groups) - {None} == {"0", "1"}
     }
-    exclusive: dict[str, None] = {}
-    for (name, first), (other, second) in combinations(ones.items(), 2):
-        expected = tally.rows[first].sum() * tally.rows[second].sum() / tally.rows.sum()
-        if expected >= _MIN_EXPECTED and not tally.rows[first & second].sum():
-            exclusive |= {name: None, other: None}
-    return list(exclusive)
+    exclusive = []
+    for first, second in combinations(is_one, 2):
+        expected = rows[is_one[first]].sum() * rows[is_one[second]].sum() / rows.sum()
+        if expected >= _MIN_EXPECTED_OVERLAP and not rows[is_one[first] & is_one[second]].sum():
+            exclusive += [first, second]
+    return list(dict.fromkeys(exclusive))
 
 
-def _classes(data: Dataset, options: GroupOptions, groups: int) -> list[int]:
+def _positive_classes(data: Dataset, options: GroupOptions, groups: int) -> list[int]:
+    """Return the classes to measure one against the rest. Raise `Skip` if they make too many comparisons."""
     target = data.target
     if len(target.classes) == 2:
         return [target.need_positive()]
     matched = target.match(options.classes)
     if matched is None:
-        strangers = listing(target.strangers(options.classes))
-        raise InputError(f"{strangers} (fairness.groups.classes) is not among the classes, {listing(target.classes)}")
+        unknown = listing(target.strangers(options.classes))
+        raise InputError(f"{unknown} (fairness.groups.classes) is not among the classes, {listing(target.classes)}")
     classes = sorted({matched[key(name)] for name in options.classes}) or list(range(len(target.classes)))
     if len(classes) * groups > _MAX_COMPARISONS:
         raise Skip(
@@ -152,76 +149,84 @@ def _classes(data: Dataset, options: GroupOptions, groups: int) -> list[int]:
     return classes
 
 
-def _measure(
-    job: Job, result: Result, grouping: Grouping, rule: Rule, classes: list[int], sample: ScoredRows | None
+def _measure_decisions(
+    job: Job, result: Result, grouping: Grouping, rule: Rule, classes: list[int], scored_rows: ScoredRows | None
 ) -> None:
-    data, split = grouping.data, grouping.split
-    target, binary = data.target, len(data.target.classes) == 2
-    variants, measurers = [], []
-    for place, decided in enumerate(data.tally.decided):
-        cut = data.cuts[place].params if data.cuts else {}
+    """Measure one grouping at each cut-off and for each positive class, and then its scores."""
+    data = grouping.data
+    split = grouping.split
+    target = data.target
+    binary = len(target.classes) == 2
+    variants = []
+    measurers = []
+    for cut, decided in enumerate(data.tally.decided):
+        params = cut_params(data, cut)
         if len(target.favored) > 1:
-            measure_selection(result, grouping, rule, decided, target.favored, cut)
-            variants.append(cut)
+            measure_selection(result, grouping, rule, decided, target.favored, params)
+            variants.append(params)
         for positive in classes:
-            of_class: Params = {} if binary else {"class": target.classes[positive]}
-            wanted = target.favored in ((), (positive,))
-            favorable = target.favorable if binary else positive if wanted else None
-            measurer = measure_class(result, grouping, rule, decided, positive, favorable, cut | of_class)
-            if sample and place == 0:
-                measurer.compare("auc", of_class, scores.aucs(grouping, sample, positive))
-            variants.append(cut | of_class)
+            class_params: Params = {} if binary else {"class": target.classes[positive]}
+            favorable = _favorable_class(target, positive)
+            measurer = measure_class(result, grouping, rule, decided, positive, favorable, params | class_params)
+            if scored_rows and cut == 0:
+                measurer.compare("auc", class_params, scores.aucs(grouping, scored_rows, positive))
+            variants.append(params | class_params)
             measurers.append(measurer)
         if data.roles.label:
-            measurer.compare("accuracy", cut, split.accuracies(decided))
-            measurer.compare("balanced_accuracy", cut, split.balanced_accuracies(decided))
+            measurer.compare("accuracy", params, split.accuracies(decided))
+            measurer.compare("balanced_accuracy", params, split.balanced_accuracies(decided))
         if data.roles.label and binary and len(grouping.attributes) < 2:
-            measure_inequality(result, grouping, split.confusions(decided, target.favorable or 0), cut, job.rng)
+            measure_inequality(result, grouping, split.confusions(decided, target.favorable or 0), params, job.rng)
     result.evidence += _views(grouping, variants)
     scores.measure_scoring(result, grouping, rule)
 
-    step, grid = data.tally.step, data.grid
-    if step is None or grid is None or len(grouping.attributes) > 1:
+    score_bins = data.tally.step
+    if score_bins is None or data.grid is None or len(grouping.attributes) > 1:
         return
     if grouping.attributes:
-        result.evidence.append(scores.score_histogram(grouping, step, grid))
-        result.evidence += scores.threshold_curves(grouping, step, grid, measurers[0].comparer({}).reference)
+        reference = measurers[0].comparer({}).reference
+        result.evidence.append(scores.score_histogram(grouping, score_bins, data.grid))
+        result.evidence += scores.threshold_curves(grouping, score_bins, data.grid, reference)
     if data.roles.label:
-        scores.measure_calibration(result, grouping, step, grid, job.rng.spawn(1)[0])
+        scores.measure_calibration(result, grouping, score_bins, data.grid, job.rng.spawn(1)[0])
+
+
+def _favorable_class(target: Target, positive: int) -> int | None:
+    """Return the class whose selection rate is measured along with the class `positive`, if any is."""
+    if len(target.classes) == 2:
+        return target.favorable
+    return positive if target.favored in ((), (positive,)) else None
 
 
 def _views(grouping: Grouping, variants: list[Params]) -> Iterator[View]:
+    """Yield the views of one grouping for each variant, which is a cut-off and a positive class."""
     if not grouping.attributes:
         return
-    name, crossed = " and ".join(grouping.columns), len(grouping.attributes) > 1
+    name = " and ".join(grouping.columns)
+    crossed = len(grouping.attributes) > 1
     fold = f"Intersections of {name}" if crossed else f"Every measure by {name}"
-    disparities = [f"{metric}_ratio" for metric in _AEQUITAS]
-    pictures = [
-        ("table", f"Rates by {name}", _RATES, fold if crossed or len(variants) > 2 else None),
-        ("grid", f"Parity grid for {name}", disparities, fold),
-        ("grid", f"Textbook criteria by {name}", _NAMED, fold),
-    ]
-    if not crossed:
-        pictures += [
-            (
-                "bars",
-                f"Bars by {name}",
-                ["selection_rate", "tpr", "fpr", "precision", "mean_prediction", "mae"],
-                fold,
-            ),
-            (
-                "treemap",
-                f"Treemap of {name}",
-                ["selection_rate_ratio", "fpr_ratio", "fnr_ratio", "precision_ratio", "mae_ratio"],
-                fold,
-            ),
-            ("table", f"Errors by {name}", ["fnr", "tnr", "npv", "fdr", "for", "f1", "rmse"], fold),
-            ("table", f"Other rates by {name}", _OTHER_RATES, fold),
-        ]
-    for params in variants[:_MAX_DRAWN]:
-        for style, title, metrics, where in pictures:
-            fields = {"style": style, "title": title, "metrics": metrics, "fold": where}
-            yield View.model_validate(fields | {"columns": grouping.columns, "params": params})
+    for params in variants[:_MAX_DRAWN_VARIANTS]:
+        view = partial(View, columns=grouping.columns, params=params, fold=fold)
+        rates_fold = fold if crossed or len(variants) > 2 else None
+        yield view(style="table", title=f"Rates by {name}", metrics=_RATES, fold=rates_fold)
+        yield view(style="grid", title=f"Parity grid for {name}", metrics=[f"{rate}_ratio" for rate in _AEQUITAS_RATES])
+        yield view(style="grid", title=f"Textbook criteria by {name}", metrics=_TEXTBOOK_CRITERIA)
+        if not crossed:
+            yield view(style="bars", title=f"Bars by {name}", metrics=_BAR_RATES)
+            yield view(style="treemap", title=f"Treemap of {name}", metrics=_TREEMAP_RATIOS)
+            yield view(style="table", title=f"Errors by {name}", metrics=_ERROR_RATES)
+            yield view(style="table", title=f"Other rates by {name}", metrics=_OTHER_RATES)
+
+
+def _overall_views(data: Dataset) -> Iterator[View]:
+    caption = "Each column's highest group against its lowest, whichever they are, as fairlearn reports it."
+    yield View(
+        title="The widest gaps", caption=caption, style="grid", metrics=_TEXTBOOK_CRITERIA, fold="The widest gaps"
+    )
+    if data.roles.label and len(data.target.classes) == 2:
+        view = partial(View, style="table", fold="Inequality of errors")
+        yield view(title="Between rows", metrics=["generalized_entropy", "theil_index", "coefficient_of_variation"])
+        yield view(title="Between groups", metrics=["between_group_entropy", "between_group_theil"])
 
 
 CHECK = Check(

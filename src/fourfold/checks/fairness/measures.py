@@ -1,6 +1,6 @@
-"""The group measures and their words: Aequitas's (Saleiro et al. 2018) and fairMLHealth's (Allen et al. 2020).
+"""The definitions of the group metrics: Aequitas's (Saleiro et al. 2018) and fairMLHealth's (Allen et al. 2020).
 
-A rate is one line over the confusion cells, and gets its ratio, difference and intervals from the comparison.
+A rate is one line over the cells of the confusion matrix, and gets its ratio, difference and intervals from `Comparer`.
 """
 
 from collections.abc import Sequence
@@ -11,9 +11,11 @@ from fourfold.record.finding import Metric, Unit
 
 
 class Rate(NamedTuple):
+    """A rate, as the cells of the confusion matrix that it sums. "p" and "n" are decisions with no true outcome."""
+
     title: str
-    hits: Sequence[Cell]
-    among: Sequence[Cell]
+    numerator: Sequence[Cell]
+    denominator: Sequence[Cell]
     meaning: str
 
 
@@ -21,9 +23,9 @@ _ALL: Sequence[Cell] = ("tp", "fp", "fn", "tn", "p", "n")
 _KNOWN: Sequence[Cell] = ("tp", "fp", "fn", "tn")
 POSITIVE_DECISIONS: Sequence[Cell] = ("tp", "fp", "p")
 
-SELECTION = Rate("Selection rate", POSITIVE_DECISIONS, _ALL, "The share given the favorable decision.")
+SELECTION_RATE = Rate("Selection rate", POSITIVE_DECISIONS, _ALL, "The share given the favorable decision.")
 POSITIVE_RATE = Rate("Positive rate", POSITIVE_DECISIONS, _ALL, "The share given the positive decision.")
-LABELLED = {
+LABELLED_RATES = {
     "prevalence": Rate("Prevalence", ("tp", "fn"), _KNOWN, "The share who are truly positive."),
     "tpr": Rate("True positive rate", ("tp",), ("tp", "fn"), "Of the truly positive, the share found."),
     "fpr": Rate("False positive rate", ("fp",), ("fp", "tn"), "Of the truly negative, the share called positive."),
@@ -34,7 +36,7 @@ LABELLED = {
     "fdr": Rate("False discovery rate", ("fp",), ("tp", "fp"), "Of those called positive, the share who are not."),
     "for": Rate("False omission rate", ("fn",), ("tn", "fn"), "Of those called negative, the share who are not."),
 }
-IF_EMPTY: dict[Sequence[Cell], str] = {
+UNDEFINED_REASONS: dict[Sequence[Cell], str] = {
     _ALL: "no row has a decision",
     _KNOWN: "no true outcome is known",
     ("tp", "fn"): "no row is truly positive",
@@ -55,9 +57,10 @@ _SENTENCES = {
 }
 
 
-def compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
+def with_contrasts(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
+    """Return the definitions of a metric, of its ratio to the reference and of its difference from it."""
     sentence = _SENTENCES.get(name, f"{title} is $rate for $group, against $reference_rate for $reference.")
-    gap: Unit = "points" if unit == "percent" else "number"
+    difference_unit: Unit = "points" if unit == "percent" else "number"
     return {
         name: Metric(title=title, meaning=meaning, unit=unit),
         f"{name}_ratio": Metric(
@@ -69,7 +72,7 @@ def compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dic
         f"{name}_difference": Metric(
             title=f"{title} difference",
             meaning=f"{meaning} The group's less the reference's.",
-            unit=gap,
+            unit=difference_unit,
             sentence=sentence,
         ),
     }
@@ -77,24 +80,24 @@ def compared(name: str, title: str, meaning: str, unit: Unit = "percent") -> dic
 
 _FAMILIES = [
     *(
-        compared(name, rate.title, rate.meaning)
-        for name, rate in {"selection_rate": SELECTION, "positive_rate": POSITIVE_RATE, **LABELLED}.items()
+        with_contrasts(name, rate.title, rate.meaning)
+        for name, rate in {"selection_rate": SELECTION_RATE, "positive_rate": POSITIVE_RATE, **LABELLED_RATES}.items()
     ),
-    compared(
+    with_contrasts(
         "ppr",
         "Share of positive decisions",
         "The group's part of all positive decisions; it grows with its size.",
     ),
-    compared("scoring_rate", "Scoring rate", "The share who score above the median of all rows."),
-    compared("accuracy", "Accuracy", "The share decided rightly."),
-    compared("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
-    compared("f1", "F1", "The harmonic mean of precision and the true positive rate."),
-    compared("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
-    compared("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
-    compared("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
-    compared("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
-    compared("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
-    compared("bias", "Bias", "The mean of prediction less truth.", "number"),
+    with_contrasts("scoring_rate", "Scoring rate", "The share who score above the median of all rows."),
+    with_contrasts("accuracy", "Accuracy", "The share decided rightly."),
+    with_contrasts("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
+    with_contrasts("f1", "F1", "The harmonic mean of precision and the true positive rate."),
+    with_contrasts("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
+    with_contrasts("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
+    with_contrasts("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
+    with_contrasts("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
+    with_contrasts("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
+    with_contrasts("bias", "Bias", "The mean of prediction less truth.", "number"),
 ]
 _BENEFIT = "A row's benefit is 1, or 2 after an error in its favor, or 0 after one against it."
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold.checks.fairness.comparison import Kind, Params
-from fourfold.checks.fairness.readings import FAR, MISSING, favorable_is_assumed, has_gaps
+from fourfold.checks.fairness.comparison import ContrastKind, Params, cut_params
+from fourfold.checks.fairness.readings import FILL_DEVIATIONS, MISSING, favorable_is_assumed, has_missing_decisions
 from fourfold.core.job import Job, Result
 from fourfold.data.dataset import Dataset, Sample
 from fourfold.data.group_probabilities import ProbableAttribute
@@ -23,8 +23,8 @@ from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.proxy_rates import GroupMeans, ProxyEstimator
 
 PREMISE = "group_estimator"
-_SHOWN = ["selection_rate", "selection_rate_ratio", "tpr", "fpr", "mean_prediction", "mae"]
-_OF_SELECTION: dict[str, Kind] = {
+_SHOWN_METRICS = ["selection_rate", "selection_rate_ratio", "tpr", "fpr", "mean_prediction", "mae"]
+_SELECTION_CONTRASTS: dict[str, ContrastKind] = {
     "selection_rate_ratio": "ratio",
     "selection_rate_difference": "difference",
     "four_fifths_ratio": "ratio",
@@ -32,34 +32,35 @@ _OF_SELECTION: dict[str, Kind] = {
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What is averaged over each group: a value for every row, NaN where it is missing, among some rows."""
+class RowValues:
+    """The values to average over each group: one for every row, NaN where it is missing."""
 
     values: Floats
     among: Mask
+    """The rows that the average is taken over, such as the truly positive ones."""
     is_rate: bool = False
 
     @property
     def counted(self) -> Mask:
         return self.among & np.isfinite(self.values)
 
-    def fillings(self) -> list["Outcome"]:
-        """Return the outcome with its missing values at their lowest, and at their highest."""
-        reach = FAR * np.nanstd(self.values)
-        ends = (0, 1) if self.is_rate else (np.nanmean(self.values) - reach, np.nanmean(self.values) + reach)
-        return [replace(self, values=np.nan_to_num(self.values, nan=end)) for end in ends]
+    def fillings(self) -> list["RowValues"]:
+        """Return these values with the missing ones at their lowest, and at their highest."""
+        spread = FILL_DEVIATIONS * np.nanstd(self.values)
+        extremes = (0, 1) if self.is_rate else (np.nanmean(self.values) - spread, np.nanmean(self.values) + spread)
+        return [replace(self, values=np.nan_to_num(self.values, nan=extreme)) for extreme in extremes]
 
 
 @dataclass(frozen=True)
-class Reading:
-    """A measure under one reading of the premises, for each group as itself and as the reference."""
+class MeansReading:
+    """The groups' means under one reading of the premises, for each group as itself and as the reference."""
 
-    own: GroupMeans
-    reference: GroupMeans
+    as_group: GroupMeans
+    as_reference: GroupMeans
 
 
-class Measurer:
-    """Records the measures of one attribute, each with its values under the other readings of the premises."""
+class ProxyMeasurer:
+    """A recorder of one attribute's measures, each with its values under the other readings of the premises."""
 
     def __init__(self, result: Result, data: Dataset, attribute: ProbableAttribute, sample: Sample) -> None:
         self._result = result
@@ -81,67 +82,78 @@ class Measurer:
     def compare(
         self,
         metric: str | None,
-        contrasts: dict[str, Kind],
+        contrasts: dict[str, ContrastKind],
         params: Params,
-        outcome: Outcome,
-        opposite: Outcome | None = None,
+        outcome: RowValues,
+        opposite: RowValues | None = None,
     ) -> None:
         """Record each group's mean outcome as `metric`, if it has a name, and its contrasts with the reference.
 
         `opposite` is the outcome if the other class is the favorable one.
         """
         means = self._means(self._estimator, outcome)
-        others: dict[str, list[Reading]] = {}
-        if self._weighted:
-            weighted = self._means(self._weighted, outcome)
-            others[PREMISE] = [Reading(weighted, weighted)]
-        if opposite and favorable_is_assumed(self._data):
-            turned = self._means(self._estimator, opposite)
-            others["favorable"] = [Reading(turned, turned)]
-        if has_gaps(self._data):
-            low, high = (self._means(self._estimator, filling) for filling in outcome.fillings())
-            others[MISSING] = [Reading(low, high), Reading(high, low)]
+        other_readings = self._other_readings(outcome, opposite)
         rows = np.rint(outcome.counted[self._known] @ self._probabilities).astype(int).tolist()
         groups = range(len(rows))
         if metric:
             for group in groups:
-                self._result.add(metric, self._level(means, group, outcome), rows[group], **self._about(group, params))
+                estimate = self._estimate(means, group, outcome)
+                self._result.add(metric, estimate, rows[group], **self._about(group, params))
         for name, kind in contrasts.items():
             to_best = name == "four_fifths_ratio"
             reference = self._best_off(means) if to_best else self._attribute.reference
-            for group in (group for group in groups if group != reference):
+            for group in groups:
+                if group == reference:
+                    continue
+                alternatives = {
+                    premise: _defined(
+                        [self._contrast(kind, reading, group, reference, outcome) for reading in readings]
+                    )
+                    for premise, readings in other_readings.items()
+                }
                 self._result.add(
                     name,
-                    self._contrast(kind, Reading(means, means), group, reference, outcome),
+                    self._contrast(kind, MeansReading(means, means), group, reference, outcome),
                     rows[group],
                     **self._about(group, params),
                     reference=self._about(reference, params)["group"],
                     chosen_from=len(rows) if to_best else 1,
-                    alternatives={
-                        premise: _defined([self._contrast(kind, each, group, reference, outcome) for each in readings])
-                        for premise, readings in others.items()
-                    },
+                    alternatives=alternatives,
                 )
+
+    def _other_readings(self, outcome: RowValues, opposite: RowValues | None) -> dict[str, list[MeansReading]]:
+        """Return, by premise, the groups' means under each other reading of it."""
+        readings = {}
+        if self._weighted:
+            weighted = self._means(self._weighted, outcome)
+            readings[PREMISE] = [MeansReading(weighted, weighted)]
+        if opposite and favorable_is_assumed(self._data):
+            opposite_means = self._means(self._estimator, opposite)
+            readings["favorable"] = [MeansReading(opposite_means, opposite_means)]
+        if has_missing_decisions(self._data):
+            low, high = (self._means(self._estimator, filling) for filling in outcome.fillings())
+            readings[MISSING] = [MeansReading(low, high), MeansReading(high, low)]
+        return readings
 
     def _codes(self, column: pl.Series) -> Ints:
         return person_codes(column.filter(self._known))
 
-    def _means(self, estimator: ProxyEstimator, outcome: Outcome) -> GroupMeans:
+    def _means(self, estimator: ProxyEstimator, outcome: RowValues) -> GroupMeans:
         among = outcome.counted[self._known]
         totals = estimator.means(np.where(among, outcome.values[self._known], 0.0))
         return totals if among.all() else totals.over(estimator.means(among.astype(float)))
 
     def _best_off(self, means: GroupMeans) -> int:
         """Return the group whose rate is most surely high, since a small group's estimate can be far off."""
-        floors = means.values - 2 * np.sqrt(np.diag(means.covariance))
-        return int(np.nan_to_num(floors, nan=-np.inf).argmax())
+        lower_limits = means.values - 2 * np.sqrt(np.diag(means.covariance))
+        return int(np.nan_to_num(lower_limits, nan=-np.inf).argmax())
 
     def _about(self, group: int, params: Params) -> dict[str, Any]:
         attribute = self._attribute
         share = attribute.sizes[group] / max(sum(attribute.sizes), 1)
         return {"group": {attribute.name: attribute.groups[group]}, "params": params, "share": share}
 
-    def _level(self, means: GroupMeans, group: int, outcome: Outcome) -> Measured:
+    def _estimate(self, means: GroupMeans, group: int, outcome: RowValues) -> Measured:
         if not self._estimator.is_identified:
             within = " within a place" if self._data.roles.place else ""
             return Undefined(f"the probabilities vary too little{within} to tell the groups apart")
@@ -156,13 +168,17 @@ class Measurer:
         error = max(error, 1 / max(float(outcome.counted[self._known] @ self._probabilities[:, group]), 1))
         return Estimate(estimate=min(max(value, 0), 1), below=error, above=error, dof=dof, floor=0, ceiling=1)
 
-    def _contrast(self, kind: Kind, reading: Reading, group: int, reference: int, outcome: Outcome) -> Measured:
-        own = reading.own.influences[:, group]
-        other = reading.reference.influences[:, reference]
-        scale = np.linalg.norm(own) * np.linalg.norm(other)
-        correlation = float(np.clip(own @ other / scale, -1, 1)) if scale > 0 else 0.0
-        levels = self._level(reading.own, group, outcome), self._level(reading.reference, reference, outcome)
-        return contrast(kind, *levels, correlation)
+    def _contrast(
+        self, kind: ContrastKind, reading: MeansReading, group: int, reference: int, outcome: RowValues
+    ) -> Measured:
+        """Return a group's contrast with the reference. Both are estimated from the same rows, so they correlate."""
+        group_influence = reading.as_group.influences[:, group]
+        reference_influence = reading.as_reference.influences[:, reference]
+        scale = np.linalg.norm(group_influence) * np.linalg.norm(reference_influence)
+        correlation = float(np.clip(group_influence @ reference_influence / scale, -1, 1)) if scale > 0 else 0.0
+        group_estimate = self._estimate(reading.as_group, group, outcome)
+        reference_estimate = self._estimate(reading.as_reference, reference, outcome)
+        return contrast(kind, group_estimate, reference_estimate, correlation)
 
 
 def measure_probable_groups(job: Job, result: Result, max_rows: int) -> None:
@@ -179,29 +195,31 @@ def measure_probable_groups(job: Job, result: Result, max_rows: int) -> None:
     if max_rows < data.source.height:
         result.notes.append(f"Groups known by probability are measured on a random sample of {max_rows:,} rows.")
     result.notes.append("Groups known by probability are not crossed, and their AUC and calibration are not measured.")
-    measure = _measure_amounts if not data.target.has_classes else _measure_decisions
+    measure = _measure_decisions if data.target.has_classes else _measure_means
     for attribute in data.probable:
         title = f"Estimated rates by {attribute.name}"
-        for params in measure(Measurer(result, data, attribute, sample), data, sample):
-            view = View(title=title, style="table", metrics=_SHOWN, columns=[attribute.name], params=params)
+        for params in measure(ProxyMeasurer(result, data, attribute, sample), data, sample):
+            view = View(title=title, style="table", metrics=_SHOWN_METRICS, columns=[attribute.name], params=params)
             result.evidence.append(view)
     result.premises.append(_premise(data))
 
 
-def _measure_decisions(measurer: Measurer, data: Dataset, sample: Sample) -> list[Params]:
+def _measure_decisions(measurer: ProxyMeasurer, data: Dataset, sample: Sample) -> list[Params]:
     """Measure selection and error rates at each cut-off, and return the params of each set of findings."""
     target = data.target
     truth = sample.coded.truth
     everyone = np.ones(len(truth), bool)
     variants = []
-    for place, decided in enumerate(sample.coded.decided):
-        cut = data.cuts[place].params if data.cuts else {}
-        for favored, of_class in _selections(target):
-            params = cut | of_class
+    for cut, decided in enumerate(sample.coded.decided):
+        threshold_params = cut_params(data, cut)
+        for favored, class_params in _selections(target):
+            params = threshold_params | class_params
             variants.append(params)
             others = np.setdiff1d(np.arange(len(target.classes)), favored).tolist()
             selection = _rate(decided, favored, everyone)
-            measurer.compare("selection_rate", _OF_SELECTION, params, selection, _rate(decided, others, everyone))
+            measurer.compare(
+                "selection_rate", _SELECTION_CONTRASTS, params, selection, _rate(decided, others, everyone)
+            )
             if data.roles.label:
                 opportunity = _rate(decided, favored, np.isin(truth, favored))
                 opposite = _rate(decided, others, np.isin(truth, others))
@@ -210,7 +228,7 @@ def _measure_decisions(measurer: Measurer, data: Dataset, sample: Sample) -> lis
             positive = target.need_positive()
             for metric, true_class in (("tpr", positive), ("fpr", 1 - positive)):
                 rate = _rate(decided, [positive], truth == true_class)
-                measurer.compare(metric, {f"{metric}_difference": "difference"}, cut, rate)
+                measurer.compare(metric, {f"{metric}_difference": "difference"}, threshold_params, rate)
     return variants
 
 
@@ -220,26 +238,26 @@ def _selections(target: Target) -> list[tuple[Sequence[int], Params]]:
         return [(target.favored, {})]
     if len(target.classes) == 2:
         return [([target.need_positive()], {})]
-    return [([place], {"class": name}) for place, name in enumerate(target.classes)]
+    return [([index], {"class": name}) for index, name in enumerate(target.classes)]
 
 
-def _rate(decided: Ints, classes: Sequence[int], among: Mask) -> Outcome:
+def _rate(decided: Ints, classes: Sequence[int], among: Mask) -> RowValues:
     values = np.where(decided == UNKNOWN, np.nan, np.isin(decided, classes))
-    return Outcome(values, among, is_rate=True)
+    return RowValues(values, among, is_rate=True)
 
 
-def _measure_amounts(measurer: Measurer, data: Dataset, sample: Sample) -> list[Params]:
-    """Measure the predicted amount, in its own units and in standard deviations, and its error."""
+def _measure_means(measurer: ProxyMeasurer, data: Dataset, sample: Sample) -> list[Params]:
+    """Measure a continuous prediction, in its own units and in standard deviations, and its error."""
     roles = data.roles
     predicted = sample.frame[str(roles.decision or roles.score)].cast(pl.Float64).to_numpy()
     everyone = np.ones(len(predicted), bool)
-    measurer.compare("mean_prediction", {}, {}, Outcome(predicted, everyone))
+    measurer.compare("mean_prediction", {}, {}, RowValues(predicted, everyone))
     if spread := np.nanstd(predicted):
-        standardized = Outcome((predicted - np.nanmean(predicted)) / spread, everyone)
+        standardized = RowValues((predicted - np.nanmean(predicted)) / spread, everyone)
         measurer.compare(None, {"standardized_prediction_difference": "difference"}, {}, standardized)
     if roles.label:
         errors = np.abs(predicted - sample.frame[roles.label].cast(pl.Float64).to_numpy())
-        measurer.compare("mae", {"mae_ratio": "ratio"}, {}, Outcome(errors, np.isfinite(errors)))
+        measurer.compare("mae", {"mae_ratio": "ratio"}, {}, RowValues(errors, np.isfinite(errors)))
     return [{}]
 
 

@@ -1,39 +1,54 @@
-"""The confusion rates of one grouping, and the textbook criteria that are built from them."""
+"""The measures of one grouping.
+
+For decisions, they are the rates of the confusion matrix and the textbook criteria built from them. For a continuous
+target, they are the means of the predictions and of their errors.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from fourfold.checks.fairness.comparison import Comparer, Grouping, Kind, Params, Reading
-from fourfold.checks.fairness.measures import IF_EMPTY, LABELLED, POSITIVE_DECISIONS, POSITIVE_RATE, SELECTION, Rate
-from fourfold.checks.fairness.readings import Readings
+from fourfold.checks.fairness.comparison import Comparer, ContrastKind, Grouping, Params, PremiseReading
+from fourfold.checks.fairness.measures import (
+    LABELLED_RATES,
+    POSITIVE_DECISIONS,
+    POSITIVE_RATE,
+    SELECTION_RATE,
+    UNDEFINED_REASONS,
+    Rate,
+)
+from fourfold.checks.fairness.readings import FILL_DEVIATIONS, OtherReadings, filled_means
 from fourfold.core.job import Result
-from fourfold.data.tally import Confusion, Counted, Mass
-from fourfold.record.basis import Measured, extremes_of, farthest_of
-from fourfold.stats.arrays import Ints
+from fourfold.data.tally import UNKNOWN, Confusion, Counted, Mass, Split
+from fourfold.record.basis import Estimate, Measured, Undefined, extremes_of, farthest_of
+from fourfold.stats.arrays import Ints, Mask
 
 Rule = Literal["largest", "best", "lowest"]
+"""How the reference group is chosen where the user gave none."""
 _BOUNDED_BY_FILLING = ("positive_rate", "tpr", "fpr", "fnr", "tnr")
 
 
 def rates(confusions: Sequence[Confusion], rate: Rate) -> list[Counted]:
-    return [confusion.rate(rate.hits, rate.among, IF_EMPTY[rate.among]) for confusion in confusions]
+    return [
+        confusion.rate(rate.numerator, rate.denominator, UNDEFINED_REASONS[rate.denominator])
+        for confusion in confusions
+    ]
 
 
 @dataclass(frozen=True)
-class Measurer:
-    """Applies the user's rule for choosing a reference to each measure of a grouping."""
+class GroupMeasurer:
+    """A recorder of one grouping's measures, which chooses the reference for each by the user's rule."""
 
     result: Result
     grouping: Grouping
     rule: Rule
     best: Sequence[Counted]
-    """The measure by which a group is best off."""
+    """Each group's value of the measure that decides who is best off."""
 
     def comparer(self, params: Params, values: Sequence[Counted] = ()) -> Comparer:
         grouping = self.grouping
-        if self.rule == "largest" or grouping.is_named or (self.rule == "lowest" and not values):
+        if self.rule == "largest" or grouping.has_given_reference or (self.rule == "lowest" and not values):
             return Comparer(self.result, grouping, params, grouping.reference)
         reference = grouping.extreme(self.best, max) if self.rule == "best" else grouping.extreme(values, min)
         return Comparer(self.result, grouping, params, reference, chosen=True)
@@ -44,22 +59,22 @@ class Measurer:
         params: Params,
         values: Sequence[Counted],
         if_perfect: Sequence[Counted] = (),
-        readings: Sequence[Reading] = (),
+        readings: Sequence[PremiseReading] = (),
     ) -> None:
         self.comparer(params, values).compare(metric, values, if_perfect, readings)
 
 
 def measure_selection(
     result: Result, grouping: Grouping, rule: Rule, decided: Ints, favored: Sequence[int], params: Params
-) -> Measurer:
+) -> GroupMeasurer:
     """Measure who gets a favorable decision, which is any of the `favored` classes, and the criteria built on that."""
     labelled = grouping.data.roles.label is not None
     confusions = grouping.split.confusions(decided, *favored)
-    readings = Readings(grouping, decided, favored)
-    selection = rates(confusions, SELECTION)
-    other_selections = readings.of_favorable(partial(rates, rate=SELECTION))
-    measurer = Measurer(result, grouping, rule, selection)
-    if_perfect = rates(confusions, LABELLED["prevalence"]) if labelled else ()
+    readings = OtherReadings(grouping, decided, favored)
+    selection = rates(confusions, SELECTION_RATE)
+    other_selections = readings.of_favorable(partial(rates, rate=SELECTION_RATE))
+    measurer = GroupMeasurer(result, grouping, rule, selection)
+    if_perfect = rates(confusions, LABELLED_RATES["prevalence"]) if labelled else ()
     measurer.compare("selection_rate", params, selection, if_perfect, other_selections)
     if not grouping.attributes:
         return measurer
@@ -69,7 +84,7 @@ def measure_selection(
     best_off = Comparer(result, grouping, params, grouping.extreme(selection, max), chosen=True)
     best_off.contrast("four_fifths_ratio", "ratio", selection, readings=other_selections)
     if labelled:
-        opportunity = partial(rates, rate=LABELLED["tpr"])
+        opportunity = partial(rates, rate=LABELLED_RATES["tpr"])
         others = readings.of_favorable(opportunity)
         comparer.contrast("equal_opportunity_difference", "difference", opportunity(confusions), readings=others)
     if len(grouping.attributes) == 1:
@@ -85,18 +100,18 @@ def measure_class(
     positive: int,
     favorable: int | None,
     params: Params,
-) -> Measurer:
-    """Measure one class against the rest. `favorable` is None where other classes are those that people want."""
+) -> GroupMeasurer:
+    """Measure one class against the rest, and the selection rate of the class `favorable` unless that is None."""
     confusions = grouping.split.confusions(decided, positive)
-    readings = Readings(grouping, decided, [positive])
+    readings = OtherReadings(grouping, decided, [positive])
     if favorable is None:
-        measurer = Measurer(result, grouping, rule, rates(confusions, SELECTION))
+        measurer = GroupMeasurer(result, grouping, rule, rates(confusions, SELECTION_RATE))
     else:
         measurer = measure_selection(result, grouping, rule, decided, [favorable], params)
 
     def compare(metric: str, rate: Rate) -> None:
         # Filling the gaps all one way bounds only a rate whose denominator does not depend on the decisions.
-        others = readings.of(partial(rates, rate=rate)) if metric in _BOUNDED_BY_FILLING else []
+        others = readings.of_missing(partial(rates, rate=rate)) if metric in _BOUNDED_BY_FILLING else []
         measurer.compare(metric, params, rates(confusions, rate), readings=others)
 
     compare("positive_rate", POSITIVE_RATE)
@@ -108,30 +123,81 @@ def measure_class(
     if grouping.data.roles.label is None:
         return measurer
 
-    for metric, rate in LABELLED.items():
+    for metric, rate in LABELLED_RATES.items():
         compare(metric, rate)
     measurer.compare("f1", params, [confusion.f1() for confusion in confusions])
-    comparer = measurer.comparer(params)
-    neutrals: dict[Kind, float] = {"difference": 0, "ratio": 1} if grouping.attributes else {}
-    for kind, neutral in neutrals.items():
-        true, false = (comparer.contrasts(kind, rates(confusions, LABELLED[name])) for name in ("tpr", "fpr"))
-        odds = [(farthest_of([t, f], neutral), m + n) for (t, m), (f, n) in zip(true, false, strict=True)]
-        comparer.record_against(f"equalized_odds_{kind}", odds)
+    if grouping.attributes:
+        _measure_equalized_odds(measurer.comparer(params), confusions)
     return measurer
 
 
+def _measure_equalized_odds(comparer: Comparer, confusions: Sequence[Confusion]) -> None:
+    """Record, of each group's contrasts in true and false positive rate, the one that is farther from parity."""
+    parities: dict[ContrastKind, float] = {"difference": 0, "ratio": 1}
+    for kind, parity in parities.items():
+        tprs = comparer.contrasts(kind, rates(confusions, LABELLED_RATES["tpr"]))
+        fprs = comparer.contrasts(kind, rates(confusions, LABELLED_RATES["fpr"]))
+        odds = [
+            (farthest_of([tpr, fpr], parity), positives + negatives)
+            for (tpr, positives), (fpr, negatives) in zip(tprs, fprs, strict=True)
+        ]
+        comparer.record_against(f"equalized_odds_{kind}", odds)
+
+
 def _measure_extremes(result: Result, grouping: Grouping, favored: Sequence[Confusion], params: Params) -> None:
-    """The criteria as fairlearn gives them: one number a column, from its highest and lowest group."""
+    """Record the criteria as fairlearn gives them: one number a column, from its highest and lowest group."""
 
     def extremes(rate: Rate) -> tuple[Measured, Measured]:
         values = [measured for measured, _ in rates(favored, rate)]
         return extremes_of("widest_gap", values), extremes_of("lowest_ratio", values)
 
-    found = dict(zip(("demographic_parity_difference", "demographic_parity_ratio"), extremes(SELECTION), strict=True))
+    selection_gap, selection_ratio = extremes(SELECTION_RATE)
+    criteria = {"demographic_parity_difference": selection_gap, "demographic_parity_ratio": selection_ratio}
     if grouping.data.roles.label is not None:
-        true, false = extremes(LABELLED["tpr"]), extremes(LABELLED["fpr"])
-        found["equal_opportunity_difference"] = true[0]
-        found["equalized_odds_difference"] = farthest_of([true[0], false[0]], 0)
-        found["equalized_odds_ratio"] = farthest_of([true[1], false[1]], 1)
-    for metric, measured in found.items():
+        tpr_gap, tpr_ratio = extremes(LABELLED_RATES["tpr"])
+        fpr_gap, fpr_ratio = extremes(LABELLED_RATES["fpr"])
+        criteria["equal_opportunity_difference"] = tpr_gap
+        criteria["equalized_odds_difference"] = farthest_of([tpr_gap, fpr_gap], 0)
+        criteria["equalized_odds_ratio"] = farthest_of([tpr_ratio, fpr_ratio], 1)
+    for metric, measured in criteria.items():
         result.add(metric, measured, sum(grouping.rows), params=params)
+
+
+def measure_means(result: Result, grouping: Grouping, rule: Rule) -> None:
+    """Measure a continuous target: what is predicted for each group, and how far off that is."""
+    split = grouping.split
+    tally = grouping.data.tally
+    predicted = tally.decided[0] != UNKNOWN
+    predictions = split.means("predicted", predicted)
+    measurer = GroupMeasurer(result, grouping, rule, predictions)
+    measurer.compare("mean_prediction", {}, predictions)
+    outcomes: list[Counted] = []
+    if grouping.data.roles.label is not None:
+        outcomes = split.means("actual", tally.truth != UNKNOWN)
+        for metric, values in {"mean_outcome": outcomes, **split.errors()}.items():
+            measurer.compare(metric, {}, values)
+    if not grouping.attributes:
+        return
+
+    # A gap in the outcome's own units has no band that suits every outcome; one in standard deviations has.
+    comparer = measurer.comparer({})
+    standardized = _standardized(split, "predicted", predicted)
+    perfect = _standardized(split, "actual", tally.truth != UNKNOWN) if outcomes else []
+    readings = filled_means(grouping, standardized, -FILL_DEVIATIONS, FILL_DEVIATIONS)
+    comparer.contrast("standardized_prediction_difference", "difference", standardized, perfect, readings)
+
+
+def _standardized(split: Split, name: str, among: Mask) -> list[Counted]:
+    """Return each group's mean as its distance from everyone's, in standard deviations of all rows."""
+    everyone = split.tally.split()
+    means = split.means(name, among)
+    [(centre, _)] = everyone.means(name, among)
+    spread = float(everyone.variances(name, among)[0]) ** 0.5
+    if not isinstance(centre, Estimate) or spread <= 1e-6 * abs(centre.estimate):
+        return [(Undefined("every value is the same"), rows) for _, rows in means]
+
+    def scaled(mean: Estimate) -> Estimate:
+        error = mean.below / spread
+        return Estimate(estimate=(mean.estimate - centre.estimate) / spread, below=error, above=error, dof=mean.dof)
+
+    return [(scaled(mean) if isinstance(mean, Estimate) else mean, rows) for mean, rows in means]

@@ -1,4 +1,4 @@
-"""Which columns say that two rows are alike, and on what scale."""
+"""The columns and the scale on which two rows count as similar."""
 
 import numpy as np
 
@@ -10,24 +10,30 @@ _MAX_LEVELS = 50
 
 
 def coordinates(column: Column, scaled: bool) -> list[np.ndarray]:
-    """Scaled, a different category is as far off as two random values of a number are on average."""
-    values, missing = column.values, column.missing
+    """Return a column as coordinates for Euclidean distances, with an indicator of its missing values.
+
+    With `scaled`, a different category is as far off as two random values of a number are on average.
+    """
+    values = column.values
+    missing = column.missing
     distinct = np.unique(values[~missing])
-    gaps = [missing] if missing.any() else []
+    missing_indicator = [missing] if missing.any() else []
     if column.kind == "category" or (scaled and len(distinct) <= 2):
         levels = distinct[:_MAX_LEVELS] if scaled or len(distinct) > 2 else distinct[1:]
-        return [*(values == level for level in levels), *gaps]
+        return [*(values == level for level in levels), *missing_indicator]
     finite = distinct[np.isfinite(distinct)]
     if not len(finite):
-        return [values > 0, *gaps]
+        return [values > 0, *missing_indicator]
     values = np.clip(values, max(finite[0], -1e100), min(finite[-1], 1e100))
     values = np.where(missing, np.nanmean(values), values)
-    return [values / (values.std() or 1.0) if scaled else values, *gaps]
+    return [values / (values.std() or 1.0) if scaled else values, *missing_indicator]
 
 
-def inputs(subject: Subject, scaled: bool) -> list[str]:
-    """The model's inputs, or with no model every column that is no outcome."""
-    data, roles = subject.data, subject.data.roles
-    hidden = {*roles.outcome_columns, *(c for name in roles.protected for c in roles.columns_of(name) if scaled)}
-    taken = {key(name) for name in (subject.bench.model.encoding.columns if subject.bench else data.columns)}
-    return [name for name in data.columns if name not in hidden and key(name) in taken]
+def input_columns(subject: Subject, without_protected: bool) -> list[str]:
+    """Return the model's inputs, or with no model every column that is no outcome."""
+    data = subject.data
+    excluded = set(data.roles.outcome_columns)
+    if without_protected:
+        excluded |= {column for name in data.roles.protected for column in data.roles.columns_of(name)}
+    inputs = {key(name) for name in (subject.bench.model.encoding.columns if subject.bench else data.columns)}
+    return [name for name in data.columns if name not in excluded and key(name) in inputs]

@@ -8,7 +8,7 @@ import numpy as np
 from fourfold.checks.fairness.comparison import Grouping
 from fourfold.checks.fairness.data.columns import Column, read_columns
 from fourfold.checks.fairness.data.rows import most_rows
-from fourfold.checks.fairness.similarity import inputs
+from fourfold.checks.fairness.similarity import input_columns
 from fourfold.core.job import Job, Skip
 from fourfold.data.dataset import Sample
 from fourfold.data.readable import where_readable
@@ -52,7 +52,7 @@ class People:
 
 def gather(job: Job, chosen: Sequence[tuple[Grouping, int]], most: int, notes: list[str]) -> People:
     data = job.subject.data
-    if not (names := inputs(job.subject, scaled=True)):
+    if not (names := input_columns(job.subject, without_protected=True)):
         raise Skip("it needs other columns than the outcomes and the protected ones, to tell who is comparable")
     count = most_rows(max(_POOL, 4 * most), len(names))
     sample, names = where_readable(lambda some: data.sample(count, job.rng, some), data.source, names, notes)

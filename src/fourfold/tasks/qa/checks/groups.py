@@ -1,19 +1,18 @@
-"""Does a language model answer every group's questions as readily and as well?"""
+"""Group fairness for a language model: whether it answers every group's questions as readily and as well."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from fourfold.checks.fairness.comparison import Comparer, Grouping, Reading, groupings, measure_shares
-from fourfold.checks.fairness.graded import GradedOptions
+from fourfold.checks.fairness.comparison import Comparer, Grouping, PremiseReading, groupings, measure_shares
+from fourfold.checks.fairness.graded import GradedOptions, group_table
 from fourfold.checks.fairness.measures import METRICS as GROUP_METRICS
-from fourfold.checks.fairness.measures import compared
+from fourfold.checks.fairness.measures import with_contrasts
 from fourfold.core.check import Check
 from fourfold.core.job import Job, Result
 from fourfold.data.people import People, identifier_codes
 from fourfold.data.tally import Tally
 from fourfold.models.generators.base import FAILURES
-from fourfold.record.evidence import View
 from fourfold.record.finding import Metric
 from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Floats, Items
@@ -32,13 +31,11 @@ _VERBS = {
 
 
 def _metrics() -> dict[str, Metric]:
-    quality = grades.METRICS["quality"]
-    metrics = {"group_share": GROUP_METRICS["group_share"]} | compared(
-        "quality", "Mean quality", quality.meaning, "number"
-    )
+    metrics = {"group_share": GROUP_METRICS["group_share"]}
+    metrics |= with_contrasts("quality", "Mean quality", grades.METRICS["quality"].meaning, "number")
     for name, verb in _VERBS.items():
-        plain = (grades.METRICS | grades.FAILURE_METRICS)[name]
-        for key, metric in compared(name, plain.title, plain.meaning).items():
+        overall = (grades.METRICS | grades.FAILURE_METRICS)[name]
+        for key, metric in with_contrasts(name, overall.title, overall.meaning).items():
             if key == name:
                 metrics[key] = metric
             elif name == "correct" or key.endswith("_difference"):
@@ -57,14 +54,11 @@ def run(job: Job, options: GradedOptions) -> Result:
     for pooled in [Grouping(data, (), data.tally.split()), *groupings(data, options.intersections, result)]:
         grouping = replace(pooled, split=by_row.split(pooled.attributes))
         comparer = Comparer(result, grouping, {}, pooled.reference)
-        shown = _compare_quality(comparer, quality) if job.subject.has_truth else []
-        shown += _compare_failures(comparer, statuses)
-        if name := " and ".join(grouping.columns):
+        shown_metrics = _compare_quality(comparer, quality) if job.subject.has_truth else []
+        shown_metrics += _compare_failures(comparer, statuses)
+        if grouping.attributes:
             measure_shares(result, pooled)
-            fold = f"Intersections of {name}" if len(grouping.columns) > 1 else None
-            result.evidence.append(
-                View(title=f"Answers by {name}", style="table", metrics=shown, columns=grouping.columns, fold=fold)
-            )
+            result.evidence.append(group_table(grouping, "Answers", shown_metrics))
     if job.subject.has_truth:
         result.notes.append("A refused or empty reply is not correct. A cut or malformed one is undecided.")
     else:
@@ -86,31 +80,37 @@ def _tally_by_row(job: Job) -> Tally:
 
 
 def _compare_quality(comparer: Comparer, quality: Floats) -> list[str]:
-    """Record each group's share correct, also with the undecided replies all right and all wrong."""
+    """Record each group's share correct and mean quality, and return the metrics to show.
+
+    The share is also read with the undecided replies all right and all wrong.
+    """
     split = comparer.grouping.split
     undecided = np.isnan(quality)
-    right = quality >= grades.CORRECT
+    correct = quality >= grades.CORRECT
     readings = []
     if undecided.any():
-        best, worst = (split.shares(hits, np.ones_like(right), "") for hits in (right | undecided, right))
-        readings = [Reading(MISSING, best, worst), Reading(MISSING, worst, best)]
-    comparer.compare("correct", split.shares(right, ~undecided, "no reply could be graded"), readings=readings)
+        best, worst = (split.shares(hits, np.ones_like(correct), "") for hits in (correct | undecided, correct))
+        readings = [PremiseReading(MISSING, best, worst), PremiseReading(MISSING, worst, best)]
+    comparer.compare("correct", split.shares(correct, ~undecided, "no reply could be graded"), readings=readings)
     comparer.compare("quality", split.means("predicted", ~undecided, floor=0, ceiling=1))
     return ["correct", "correct_difference", "quality"]
 
 
 def _compare_failures(comparer: Comparer, statuses: Items) -> list[str]:
-    """Record each group's share of every kind of reply that is no answer, and the gaps in those that occur."""
-    shown = []
+    """Record each group's rate of every kind of failed reply, and return the metrics of the kinds that occur.
+
+    Gaps between groups are recorded for those kinds only.
+    """
+    shown_metrics = []
     for status in FAILURES:
         hits = statuses == status
         rates = comparer.grouping.split.shares(hits, np.ones_like(hits), "no question was asked")
         comparer.record(f"{status}_rate", rates)
         if hits.any():
-            shown.append(f"{status}_rate")
+            shown_metrics.append(f"{status}_rate")
             if comparer.grouping.attributes:
                 comparer.contrast(f"{status}_rate_difference", "difference", rates)
-    return shown
+    return shown_metrics
 
 
 def _missing_answers(statuses: Items) -> Premise:
