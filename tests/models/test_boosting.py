@@ -13,8 +13,8 @@ from planted import people, premise
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import fourfold
-from fourfold.models.formats.vetting import try_apart
 from fourfold.models.load import load_model
+from fourfold.models.vetting import run_in_subprocess
 
 TASKS = ["binary", "classes", "amounts"]
 
@@ -224,9 +224,9 @@ def test_a_damaged_xgboost_file(table, tmp_path, field):
 
 
 def test_a_crash_stays_in_the_other_process():
-    assert try_apart("print('noise'); result = content[::-1]", b"abc") == b"cba"
+    assert run_in_subprocess("print('noise'); result = content[::-1]", b"abc") == b"cba"
     with pytest.raises(ValueError, match="crashes"):
-        try_apart("os.abort()", b"")
+        run_in_subprocess("os.abort()", b"")
 
 
 @pytest.mark.parametrize("damage", ["set", "flags", "columns", "in fit"])

@@ -49,8 +49,8 @@ def test_a_skops_file_loads_without_torch_and_leaves_it_importable(tmp_path):
 
     skops.io.dump([1], tmp_path / "m.skops")
     code = (
-        "import pathlib, sys; from fourfold.models.formats.skops_file import load_skops;"
-        "assert load_skops(pathlib.Path(sys.argv[1]), False) == [1] and 'torch' not in sys.modules;"
+        "import pathlib, sys; from fourfold.models.files import load_file;"
+        "assert load_file(pathlib.Path(sys.argv[1]), False) == [1] and 'torch' not in sys.modules;"
         "assert not [name for name, module in sys.modules.items() if module is None and 'array_api' in name]"
     )
     subprocess.run([sys.executable, "-c", code, tmp_path / "m.skops"], check=True)

@@ -10,13 +10,18 @@ from fourfold.models.extras import need
 
 
 def choose_device(name: str = "auto") -> Any:
-    """The torch device for --device."""
+    """Return the torch device for --device. Raise `InputError` if this machine has no such device."""
     torch = need("torch", "a network")
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
     device = torch.device(name)
-    count = {"cuda": torch.cuda.device_count, "mps": torch.backends.mps.is_available}.get(device.type, lambda: 1)()
-    if (device.index or 0) >= count:
+    if device.type == "cuda":
+        available = torch.cuda.device_count()
+    elif device.type == "mps":
+        available = int(torch.backends.mps.is_available())
+    else:
+        available = 1
+    if (device.index or 0) >= available:
         raise InputError(f"torch finds no device {name} (--device) on this machine; write --device cpu or auto")
     return device
 
@@ -24,25 +29,33 @@ def choose_device(name: str = "auto") -> Any:
 def device_of(module: Any) -> Any:
     import torch
 
-    return next((own.device for own in chain(module.parameters(), module.buffers())), torch.device("cpu"))
+    return next((tensor.device for tensor in chain(module.parameters(), module.buffers())), torch.device("cpu"))
 
 
 def placed(module: Any, name: str = "auto") -> Any:
-    """The user's module if it is where it should run, or else a copy that is. Theirs is never moved."""
-    here, device = device_of(module), choose_device(name)
-    if (name == "auto" and here.type != "cpu") or (here.type == device.type and device.index in (None, here.index)):
+    """Return the user's module if it is where it should run, or else a copy that is. Theirs is never moved."""
+    current = device_of(module)
+    wanted = choose_device(name)
+    is_there = current.type == wanted.type and wanted.index in (None, current.index)
+    if is_there or (name == "auto" and current.type != "cpu"):
         return module
     try:
-        return copy.deepcopy(module).to(device)
+        return copy.deepcopy(module).to(wanted)
     except Exception as error:
         if name == "auto":
             return module
-        raise InputError(f"cannot move the model to {name} ({brief(error)}); write --device {here}") from error
+        raise InputError(f"cannot move the model to {name} ({brief(error)}); write --device {current}") from error
+
+
+def for_inference(module: Any) -> Any:
+    """Return a module that fourfold itself has loaded in evaluation mode, and on a CPU in full precision."""
+    # Most processors only emulate half precision, which is slower than full.
+    return (module.float() if device_of(module).type == "cpu" else module).eval()
 
 
 @cache
 def has_bf16(device: Any) -> bool:
-    """Whether the hardware multiplies in bf16. Where torch only emulates that, it is slower than float32."""
+    """Return whether the hardware multiplies in bf16. Where torch only emulates that, it is slower than float32."""
     import torch
 
     if device.type == "cuda":

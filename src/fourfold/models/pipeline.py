@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fourfold.errors import brief
-from fourfold.models.formats.scikit import CUT_OFF_WRAPPERS, wrapped_by_cut_off
-from fourfold.models.frames import as_pandas
+from fourfold.models.frames import as_numpy, as_pandas
 from fourfold.models.model import Model
 from fourfold.stats.arrays import Floats, Ints
+
+CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
+"""The scikit-learn classes that decide by a threshold of their own."""
 
 
 class Opaque(Exception):
@@ -71,7 +73,7 @@ def unpack(model: Model) -> Unpacked:
         batch = encoding.decode(x)
         if model.adapter.prepare is not None:
             batch = model.adapter.prepare(as_pandas(batch))
-        return (batch if hasattr(batch, "to_numpy") else batch.to_pandas()).to_numpy() if as_array else batch
+        return as_numpy(batch) if as_array else batch
 
     feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
     lineage = np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns])
@@ -80,6 +82,11 @@ def unpack(model: Model) -> Unpacked:
     if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
         raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
     return Unpacked(estimator, partial(_apply, steps, inputs), lineage[:, 0], lineage[:, 1], curves, cut_offs)
+
+
+def wrapped_by_cut_off(wrapper: Any) -> Any:
+    """Return the fitted classifier inside one of `CUT_OFF_WRAPPERS`, which may have been handed it fitted."""
+    return getattr(wrapper, "estimator_", wrapper.estimator)
 
 
 def _apply(steps: Sequence[Any], inputs: Callable[[Floats], Any], x: Floats) -> Any:

@@ -11,17 +11,18 @@ import numpy as np
 from fourfold.data.target import Target
 from fourfold.data.values import key, text
 from fourfold.errors import InputError, brief, listing
+from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
-from fourfold.models.formats.scikit import is_estimator
+from fourfold.models.frames import as_numpy
 from fourfold.models.load import adapt
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
+from fourfold.models.registry import Fit, formats, is_instance, library_of
 from fourfold.models.threads import parallel_map
 from fourfold.stats.arrays import Floats, Ints
 
-Fit = Callable[[Any, Any, int], Any]
-"""From inputs, labels and a seed to a fitted model."""
 _FIX = "give a function that trains such a model with --trainer"
+_NO_RECIPE = f"it does not say how it was trained; {_FIX}"
 
 
 class CannotRefit(Exception):
@@ -77,14 +78,22 @@ def fitter(model: Model) -> Fit:
     adapter = model.adapter
     if (trainer := adapter.trainer) is not None:
         return lambda inputs, labels, seed: trainer(inputs, labels)
-    if not is_estimator(adapter.native) or not hasattr(adapter.native, "fit"):
-        raise CannotRefit(f"it does not say how it was trained; {_FIX}")
+    for model_format in formats():
+        if model_format.fitter and model_format.accepts_object(adapter.native):
+            return model_format.fitter(adapter)
+    raise CannotRefit(_NO_RECIPE)
+
+
+def cloning_fitter(adapter: Adapter) -> Fit:
+    """Return a function that fits a newly seeded clone of a scikit-learn estimator."""
+    if not hasattr(adapter.native, "fit"):
+        raise CannotRefit(_NO_RECIPE)
     try:
         recipe = recipe_of(adapter.native)
         settings = recipe.get_params()
     except Exception as error:
         raise CannotRefit(f"it cannot be cloned ({type(error).__name__}); {_FIX}") from error
-    parts = [part for part in (recipe, *settings.values()) if is_estimator(part)]
+    parts = [part for part in (recipe, *settings.values()) if _can_be_cloned(part)]
     if any(map(_is_prefitted, parts)):
         raise CannotRefit(f"it wraps a frozen or prefitted model, which a copy would not train again; {_FIX}")
     # Cloning does not copy what is frozen, so that is still the user's own.
@@ -98,7 +107,7 @@ def fitter(model: Model) -> Fit:
         from sklearn.base import clone
 
         if adapter.width is not None and hasattr(inputs, "columns"):
-            inputs = (inputs if hasattr(inputs, "to_numpy") else inputs.to_pandas()).to_numpy()
+            inputs = as_numpy(inputs)
         seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(seeded)).tolist()
         fresh = clone(recipe).set_params(**dict(zip(seeded, seeds, strict=True)))
         fresh.fit(inputs, labels)
@@ -111,14 +120,14 @@ def recipe_of(fitted: Any) -> Any:
     """An unfitted copy, with whatever its training chose (a search's winner, when to stop) kept as chosen."""
     from sklearn.base import clone
 
-    if _is_frozen(fitted) or not is_estimator(fitted):
+    if _is_frozen(fitted) or not _can_be_cloned(fitted):
         return fitted
     if hasattr(fitted, "best_estimator_"):
         return recipe_of(fitted.best_estimator_)
     recipe = clone(fitted)
     if hasattr(fitted, "steps"):
         recipe.steps = [(name, recipe_of(step)) for name, step in fitted.steps]
-    library = type(fitted).__module__.partition(".")[0]
+    library = library_of(fitted)
     if library == "xgboost":
         stopped = getattr(fitted, "best_iteration", None)
         rounds = {} if stopped is None else {"n_estimators": stopped + 1}
@@ -138,6 +147,10 @@ def _tame(part: Any) -> None:
     elif own.get("handle_unknown") == "error" and name == "OrdinalEncoder":
         changes |= {"handle_unknown": "use_encoded_value", "unknown_value": -1}
     part.set_params(**changes)
+
+
+def _can_be_cloned(value: Any) -> bool:
+    return is_instance(value, "sklearn.base", "BaseEstimator")
 
 
 def _is_frozen(part: Any) -> bool:

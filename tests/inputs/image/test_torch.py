@@ -83,7 +83,10 @@ def test_a_deep_network_gets_channels_last_only_if_its_answers_stay(swatches, fl
         nn.init.dirac_(layer.weight).data.add_(torch.randn(3, 3, 3, 3) / 30)
     model = nn.Sequential(*layers, Apply(flatten), nn.Linear(288, 2))
     usual = network.Network(model, lambda block: block.permute(0, 3, 1, 2).contiguous())
-    quick, block = network.quickest(usual, (8, 12)), np.random.default_rng(1).random((4, 8, 12, 3), np.float32)
+    quick, block = (
+        network.with_fastest_layout(usual, (8, 12)),
+        np.random.default_rng(1).random((4, 8, 12, 3), np.float32),
+    )
     assert quick.channels_last == gains
     assert quick.score(block) == pytest.approx(usual.score(block), abs=1e-4)
     assert quick.gradient(block, np.ones_like) == pytest.approx(usual.gradient(block, np.ones_like), abs=1e-4)

@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fourfold
 from fourfold.demos import demo_options
 from fourfold.demos.reviews import reviews
-from fourfold.models.language.labels import match_labels, match_places
+from fourfold.models.language.labels import match_by_position, match_labels
 
 TABLE = reviews(800).drop_duplicates("review").assign(good=lambda table: (table["rating"] >= 5).astype(int))
 TRAIN, TEST = TABLE[:400], TABLE[400:]
@@ -90,7 +90,7 @@ def test_an_endpoint_that_sends_its_top_label_and_score(pipeline, endpoint):
     ],
 )
 def test_labels_match_by_name_before_place(own, labels, matched):
-    assert (match_labels(own, labels, {}) or match_places(own, labels)) == matched
+    assert (match_labels(own, labels, {}) or match_by_position(own, labels)) == matched
 
 
 @pytest.mark.parametrize("form", ["list", "frame", "trainer"])

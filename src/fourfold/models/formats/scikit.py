@@ -1,6 +1,5 @@
 """scikit-learn's estimators and pipelines."""
 
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,12 @@ from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.formats.lightgbm import refine_lightgbm
 from fourfold.models.formats.xgboost import refine_xgboost
-from fourfold.models.frames import as_pandas
+from fourfold.models.frames import as_numpy, as_pandas
+from fourfold.models.pipeline import CUT_OFF_WRAPPERS, wrapped_by_cut_off
+from fourfold.models.refit import cloning_fitter
+from fourfold.models.registry import ModelFormat, ModelRequest, is_instance, library_of
+from fourfold.models.trees.forms import Linear, Trees
+from fourfold.models.trees.scikit import READERS
 from fourfold.record.audit import Output
 
 _SCORERS: dict[str, Output | None] = {
@@ -18,7 +22,6 @@ _SCORERS: dict[str, Output | None] = {
     "predict": None,
 }
 _LIBRARIES = ("sklearn.", "imblearn.", "xgboost.", "lightgbm.")
-CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 _HIGHEST_SCORE_WINS = (
     *("DecisionTree", "ExtraTree", "RandomForest", "GradientBoosting", "HistGradientBoosting", "AdaBoost", "Bagging"),
     *("LogisticRegression", "RidgeClassifier", "LinearSVC", "Perceptron", "LinearDiscriminantAnalysis"),
@@ -29,8 +32,7 @@ _HIGHEST_SCORE_WINS = (
 
 
 def is_estimator(model: Any) -> bool:
-    # A model can only be one of scikit-learn's if that has been imported, which takes a second or two.
-    return "sklearn.base" in sys.modules and isinstance(model, sys.modules["sklearn.base"].BaseEstimator)
+    return is_instance(model, "sklearn.base", "BaseEstimator")
 
 
 def is_stock(model: Any) -> bool:
@@ -46,18 +48,14 @@ def is_stock(model: Any) -> bool:
     return is_stock(model.steps[-1][1]) if hasattr(model, "steps") else True
 
 
-def wrapped_by_cut_off(wrapper: Any) -> Any:
-    """Return the fitted classifier inside one of `CUT_OFF_WRAPPERS`, which may have been handed it fitted."""
-    return getattr(wrapper, "estimator_", wrapper.estimator)
-
-
-def adapt_estimator(model: Any) -> Adapter:
+def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
     from sklearn.base import is_regressor
     from sklearn.exceptions import NotFittedError
     from sklearn.utils.validation import check_is_fitted
 
     steps = list(_steps(model))
-    final, name = steps[-1], type(steps[-1]).__name__
+    final = steps[-1]
+    name = type(final).__name__
     if not hasattr(model, "predict") and not hasattr(model, "predict_proba"):
         raise InputError(f"the model is a {name}, which cannot predict; give a classifier or a regressor")
     try:
@@ -67,23 +65,24 @@ def adapt_estimator(model: Any) -> Adapter:
         raise InputError(f"the {name} has not been fitted; call fit before auditing it") from None
 
     method = next(method for method in _SCORERS if hasattr(model, method))
-    features, classes = getattr(model, "feature_names_in_", None), getattr(model, "classes_", None)
+    features = getattr(model, "feature_names_in_", None)
+    classes = getattr(model, "classes_", None)
     if isinstance(classes, list) and classes and not isinstance(classes[0], str | int | float):
         raise InputError(f"the {name} predicts several outcomes at once; give a function that returns one")
     width = None if features is not None else getattr(model, "n_features_in_", None)
 
-    def ask(method: str) -> Callable[[Any], Any]:
+    def caller(method: str) -> Callable[[Any], Any]:
         call: Callable[[Any], Any] = getattr(model, method)
         if width is not None:
             # Fitted on an array, it would warn about a frame's column names on every call.
-            return lambda frame: call(_array(frame))
+            return lambda frame: call(as_numpy(frame))
         return call if _reads_polars() else lambda frame: call(as_pandas(frame))
 
     adapter = Adapter(
         name=name,
         kind=f"scikit-learn {'pipeline' if len(steps) > 1 else 'estimator'} ({name})",
-        score=ask(method),
-        decide=ask("predict") if method != "predict" and hasattr(model, "predict") else None,
+        score=caller(method),
+        decide=caller("predict") if method != "predict" and hasattr(model, "predict") else None,
         own_rule=not (name.startswith(_HIGHEST_SCORE_WINS) and is_stock(model)),
         output="value" if is_regressor(model) else _SCORERS[method],
         classes=None if classes is None else list(classes),
@@ -91,11 +90,7 @@ def adapt_estimator(model: Any) -> Adapter:
         width=width,
         vocabulary=dict(_vocabulary(model)),
         native=model,
-        # A forest's own threads add its trees in no fixed order, so they are not turned on for it.
-        threaded=all(type(step).__module__.startswith("sklearn.") for step in steps)
-        and name.startswith(("RandomForest", "ExtraTrees"))
-        and final.n_jobs is None
-        and "FunctionTransformer" not in str(getattr(model, "get_params", dict)()),
+        threaded=_can_share_threads(model, steps),
     )
     if hasattr(final, "get_booster"):
         return refine_xgboost(adapter, steps)
@@ -106,15 +101,28 @@ def adapt_estimator(model: Any) -> Adapter:
     return adapter
 
 
+def _can_share_threads(model: Any, steps: Sequence[Any]) -> bool:
+    """Return whether the model is a forest, with no code of the user's, that can score chunks in several threads.
+
+    A forest's own threads add its trees in no fixed order, so they are not turned on for it.
+    """
+    return (
+        all(library_of(step) == "sklearn" for step in steps)
+        and type(steps[-1]).__name__.startswith(("RandomForest", "ExtraTrees"))
+        and steps[-1].n_jobs is None
+        and "FunctionTransformer" not in str(getattr(model, "get_params", dict)())
+    )
+
+
 def _with_own_encoder(adapter: Adapter, boosting: Any) -> Adapter:
-    """Histogram boosting encodes its categorical columns itself."""
+    """Return the adapter with the categories of histogram boosting, which encodes its columns itself."""
     coded = boosting.is_categorical_.nonzero()[0].tolist()
-    known = boosting._preprocessor.named_transformers_["encoder"].categories_
-    names = [adapter.features[place] for place in coded] if adapter.features else []
-    vocabulary = {name: values.tolist() for name, values in zip(names, known, strict=False)}
+    categories = boosting._preprocessor.named_transformers_["encoder"].categories_
+    names = [adapter.features[index] for index in coded] if adapter.features else []
+    vocabulary = {name: values.tolist() for name, values in zip(names, categories, strict=False)}
 
     def prepare(frame: Any) -> Any:
-        """Fitted again, it would find its categorical columns by their dtype."""
+        """Set the dtypes by which a refitted copy finds its categorical columns."""
         return frame.astype(dict.fromkeys(names, "category"))
 
     return replace(adapter, coded=coded, vocabulary=vocabulary, prepare=prepare)
@@ -128,12 +136,8 @@ def _reads_polars() -> bool:
     return (int(major), int(minor)) >= (1, 9)
 
 
-def _array(frame: Any) -> Any:
-    return (frame if hasattr(frame, "to_numpy") else frame.to_pandas()).to_numpy()
-
-
 def _steps(model: Any) -> Iterator[Any]:
-    """Through pipelines and searches, in the order that a row meets them."""
+    """Yield the steps inside pipelines and searches, in the order that a row meets them."""
     if hasattr(model, "best_estimator_"):
         yield from _steps(model.best_estimator_)
     elif hasattr(model, "steps"):
@@ -145,14 +149,29 @@ def _steps(model: Any) -> Iterator[Any]:
 
 
 def _vocabulary(model: Any, columns: Sequence[str] | None = None) -> Iterator[tuple[str, list[Any]]]:
-    """The categories of the encoders that see the raw columns, or see them only after an imputer."""
+    """Yield the categories of the encoders that see the raw columns, or see them only after an imputer."""
     for step in _steps(model):
         if type(step).__name__ in CUT_OFF_WRAPPERS:
             yield from _vocabulary(wrapped_by_cut_off(step), columns)
         columns = getattr(step, "feature_names_in_", None) if columns is None else columns
         if columns is not None and len(getattr(step, "categories_", ())) == len(columns):
-            yield from ((name, known.tolist()) for name, known in zip(columns, step.categories_, strict=True))
-        for _, part, _ in getattr(step, "transformers_", ()):
-            yield from _vocabulary(part)
+            yield from ((name, categories.tolist()) for name, categories in zip(columns, step.categories_, strict=True))
+        for _, transformer, _ in getattr(step, "transformers_", ()):
+            yield from _vocabulary(transformer)
         if type(step).__name__ != "SimpleImputer":
             return
+
+
+def _read_structure(estimator: Any, sample: Any) -> Trees | Linear | None:
+    reader = READERS.get(type(estimator).__name__)
+    return reader(estimator) if reader and library_of(estimator) == "sklearn" else None
+
+
+FORMAT = ModelFormat(
+    name="scikit",
+    title="a scikit-learn estimator",
+    accepts_object=is_estimator,
+    adapters={"table": _adapt_to_table},
+    read_structure=_read_structure,
+    fitter=cloning_fitter,
+)

@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from fourfold.errors import InputError, brief, listing
-from fourfold.models.formats.vetting import check_nodes, damaged
+from fourfold.models.registry import LoadedModel, ModelFormat, ModelRequest
+from fourfold.models.vetting import check_nodes, damaged
 
 ALLOWED = frozenset(
     {
@@ -43,7 +44,8 @@ ALLOWED = frozenset(
 _BRIDGES = [f"sklearn.externals.array_api_compat.{library}" for library in ("torch", "dask")]
 
 
-def load_skops(path: Path, trusted: bool) -> Any:
+def _load(path: Path, request: ModelRequest) -> LoadedModel:
+    trusted = request.trust_pickle
     with _without_bridges():
         import skops.io
 
@@ -61,12 +63,12 @@ def load_skops(path: Path, trusted: bool) -> Any:
         raise
     except Exception as error:
         raise damaged(path, "skops", brief(error)) from error
-    return model
+    return LoadedModel(model)
 
 
 @contextmanager
 def _without_bridges() -> Iterator[None]:
-    """skops's import walks all of scikit-learn, whose bridge to torch would import that, for seconds."""
+    """Hide scikit-learn's bridges to torch and Dask. skops's import walks them, and they take seconds to import."""
     hidden = [] if "skops.io" in sys.modules else [name for name in _BRIDGES if name not in sys.modules]
     # The walk passes over a package that cannot be imported.
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
@@ -78,79 +80,92 @@ def _without_bridges() -> Iterator[None]:
 
 
 def _make_safe(item: Any, width: int | None, seen: set[tuple[int, int | None]]) -> None:
-    """`width` is the number of inputs that the estimators around the item will accept."""
+    """Check the item and all that it holds, and raise `ValueError` if a prediction could leave its arrays.
+
+    `width` is the number of inputs that the estimators around the item will accept.
+    """
     if (id(item), width) in seen:
         return
     seen.add((id(item), width))
-    kind = type(item).__name__
-    if kind == "Tree":
+    type_name = type(item).__name__
+    if type_name == "Tree":
         left, right = item.children_left, item.children_right
         if item.node_count != item.capacity or item.n_outputs != 1 or item.value.shape[2] < 1:
             raise ValueError("a tree's size is wrong")
         check_nodes(left == -1, left, right, item.feature, width)
-    elif kind == "TreePredictor":
+    elif type_name == "TreePredictor":
         raise ValueError("a boosted tree stands outside its model")
-    elif kind == "partial":
+    elif type_name == "partial":
         if getattr(item.func, "__name__", None) != "check_array" or item.args or vars(item):
             raise ValueError("it holds a partial function; if you trust whoever made it, add --trust-pickle")
         _make_safe(item.keywords, None, seen)
-    elif kind == "KDTree":
+    elif type_name == "KDTree":
         raise ValueError("a search tree stands outside a nearest-neighbour model")
     elif type(getattr(item, "_tree", None)).__name__ == "KDTree":
         # Building it again from the stored rows is simpler than checking it.
         item._tree = type(item._tree)(item._fit_X, item.leaf_size)
     if hasattr(item, "get_params"):
         _keep_off_the_disk(item)
-        own = vars(item).get("n_features_in_")
+        own_width = vars(item).get("n_features_in_")
         # A forest hands rows to its trees unchecked, so its own width binds them too.
-        width = min(filter(None, (own, width)), default=None)
-        if kind.startswith("HistGradient") and "_predictors" in vars(item):
+        width = min(filter(None, (own_width, width)), default=None)
+        if type_name.startswith("HistGradient") and "_predictors" in vars(item):
             _check_histogram_boosting(item, width)
             for name in vars(item).keys() - {"_predictors"}:
                 _make_safe(vars(item)[name], None, seen)
             return
-        if not any(family in kind for family in ("Forest", "Tree", "GradientBoosting")):
+        if not any(family in type_name for family in ("Forest", "Tree", "GradientBoosting")):
             width = None
-    for part in _parts(item):
-        _make_safe(part, width, seen)
+    for child in _children(item):
+        _make_safe(child, width, seen)
 
 
 def _keep_off_the_disk(estimator: Any) -> None:
-    """A vectorizer can take each text for the name of a file to read, and a pipeline's cache is a folder of pickles."""
-    own = vars(estimator)
-    grids = own.get("param_grid") or own.get("param_distributions") or []
-    searched = {name.split("__")[-1] for grid in ([grids] if isinstance(grids, dict) else grids) for name in grid}
-    if own.get("input", "content") != "content" or searched & {"input", "memory"}:
+    """Refuse an estimator that would read files, and turn its cache off.
+
+    A vectorizer can take each text for the name of a file to read, and a pipeline's cache is a folder of pickles.
+    """
+    attributes = vars(estimator)
+    grids = attributes.get("param_grid") or attributes.get("param_distributions") or []
+    if isinstance(grids, dict):
+        grids = [grids]
+    searched = {name.split("__")[-1] for grid in grids for name in grid}
+    if attributes.get("input", "content") != "content" or searched & {"input", "memory"}:
         raise InputError("the model would read files that it names; if you trust whoever made it, add --trust-pickle")
-    if own.get("memory"):
-        own["memory"] = None
+    if attributes.get("memory"):
+        attributes["memory"] = None
 
 
 def _check_histogram_boosting(model: Any, width: int | None) -> None:
-    """A categorical split looks up one of its tree's sets, and one of the sets of known categories."""
-    mapper, trees = model._bin_mapper, [tree for round_ in model._predictors for tree in round_]
-    replaced = any(callable(getattr(type(part), name, None)) for part in (model, mapper, *trees) for name in vars(part))
-    kinds = type(mapper).__name__ == "_BinMapper" and all(type(tree).__name__ == "TreePredictor" for tree in trees)
-    if replaced or not kinds or getattr(model, "_in_fit", False):
+    """Check the trees, and that each categorical split finds its tree's bitset and its feature's categories."""
+    mapper = model._bin_mapper
+    trees = [tree for iteration in model._predictors for tree in iteration]
+    has_replaced_method = any(
+        callable(getattr(type(part), name, None)) for part in (model, mapper, *trees) for name in vars(part)
+    )
+    has_usual_types = type(mapper).__name__ == "_BinMapper" and all(
+        type(tree).__name__ == "TreePredictor" for tree in trees
+    )
+    if has_replaced_method or not has_usual_types or getattr(model, "_in_fit", False):
         raise ValueError("it is not histogram boosting as scikit-learn leaves it")
     categorical = np.asarray(mapper.is_categorical_)
     for tree in trees:
         nodes = tree.nodes
         check_nodes(nodes["is_leaf"] != 0, nodes["left"], nodes["right"], nodes["feature_idx"], width)
         splits = nodes[(nodes["is_categorical"] != 0) & (nodes["is_leaf"] == 0)]
-        sets = tree.raw_left_cat_bitsets
+        bitsets = tree.raw_left_cat_bitsets
         if len(splits) and not (
             categorical.shape == (width,)
             and categorical[splits["feature_idx"]].all()
-            and sets.shape[1:] == (8,)
-            and (splits["bitset_idx"] < len(sets)).all()
+            and bitsets.shape[1:] == (8,)
+            and (splits["bitset_idx"] < len(bitsets)).all()
         ):
             raise ValueError("a tree points outside its categories")
     if (encoder := model._preprocessor) is not None:
         transform = encoder.transform
 
         def checked(frame: Any) -> Any:
-            """With an encoder, nothing else compares the number of columns with what the trees read."""
+            """Check the number of columns, which with an encoder nothing else compares with what the trees read."""
             if (matrix := transform(frame)).shape[1] != width:
                 raise ValueError("its encoder gives the wrong number of columns")
             return matrix
@@ -158,7 +173,7 @@ def _check_histogram_boosting(model: Any, width: int | None) -> None:
         encoder.transform = checked
 
 
-def _parts(item: Any) -> Iterator[Any]:
+def _children(item: Any) -> Iterator[Any]:
     if isinstance(item, dict):
         yield from item.values()
     elif isinstance(item, list | tuple | set):
@@ -169,4 +184,14 @@ def _parts(item: Any) -> Iterator[Any]:
         yield item.__self__
     elif hasattr(item, "__dict__") and not isinstance(item, type):
         rebuilt = type(getattr(item, "_tree", None)).__name__ == "KDTree"
-        yield from (part for name, part in vars(item).items() if not (rebuilt and name == "_tree"))
+        yield from (child for name, child in vars(item).items() if not (rebuilt and name == "_tree"))
+
+
+FORMAT = ModelFormat(
+    name="skops",
+    title="a skops file",
+    accepts_file=lambda file: "schema.json" in file.members,
+    suffixes=(".skops",),
+    load=_load,
+    runs_code=False,
+)

@@ -12,11 +12,14 @@ import numpy as np
 from fourfold.errors import InputError, ModelError, brief, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
-from fourfold.models.formats.vetting import check_nodes, damaged, try_apart
-from fourfold.models.frames import as_pandas, holds_numbers, is_category, numbers, with_categories
+from fourfold.models.frames import as_matrix, as_pandas, holds_numbers, is_category, with_categories
+from fourfold.models.registry import LoadedModel, ModelFormat, ModelRequest, is_instance, library_of
+from fourfold.models.trees.forms import Trees
+from fourfold.models.trees.xgboost import read_xgboost
+from fourfold.models.vetting import check_nodes, damaged, run_in_subprocess
 from fourfold.record.audit import Output
 
-_CLASSIFIERS: dict[str, Output] = {
+_CLASSIFICATION_OBJECTIVES: dict[str, Output] = {
     "binary:logistic": "probability",
     "binary:logitraw": "logit",
     "binary:hinge": "label",
@@ -31,30 +34,29 @@ result = booster.save_raw("json")
 """
 
 
-def is_xgboost_file(start: bytes) -> bool:
-    return start.startswith(b"{") and b"learner" in start
-
-
-def load_xgboost(path: Path) -> Any:
-    """Another process reads the file and writes it out afresh, and that is checked before this one loads it."""
+def _load(path: Path, request: ModelRequest) -> LoadedModel:
+    """Have another process read the file and write it out as JSON, then check that and load it."""
     xgboost = need("xgboost", path.name)
     try:
-        content = try_apart(_AS_JSON, path.read_bytes())
-        _check(json.loads(content)["learner"])
-        return xgboost.Booster(model_file=bytearray(content))
+        content = run_in_subprocess(_AS_JSON, path.read_bytes())
+        _check_model(json.loads(content)["learner"])
+        return LoadedModel(xgboost.Booster(model_file=bytearray(content)))
     except (ValueError, LookupError) as error:
         raise damaged(path, "XGBoost", str(error) if type(error) is ValueError else brief(error, 80)) from error
 
 
-def _check(learner: dict[str, Any]) -> None:
-    sizes, model = learner["learner_model_param"], _ensemble(learner)
-    width, outputs = int(sizes["num_feature"]), max(int(sizes["num_class"]), int(sizes["num_target"]), 1)
-    if any(len(learner.get(part, ())) not in (0, width) for part in ("feature_names", "feature_types")):
+def _check_model(learner: dict[str, Any]) -> None:
+    """Raise `ValueError` if an index in the model points outside its trees, inputs or classes."""
+    sizes = learner["learner_model_param"]
+    model = _ensemble(learner)
+    width = int(sizes["num_feature"])
+    outputs = max(int(sizes["num_class"]), int(sizes["num_target"]), 1)
+    if any(len(learner.get(field, ())) not in (0, width) for field in ("feature_names", "feature_types")):
         raise ValueError("it names another number of inputs than it takes")
     if not all(0 <= output < outputs for output in model.get("tree_info", ())):
         raise ValueError("a tree belongs to no class")
     for tree in model.get("trees", ()):
-        left, right, feature = (np.array(tree[part]) for part in ("left_children", "right_children", "split_indices"))
+        left, right, feature = (np.array(tree[field]) for field in ("left_children", "right_children", "split_indices"))
         if int(tree["tree_param"]["size_leaf_vector"]) <= 1:
             # Prediction takes the node after the left child for the right one.
             check_nodes(left == -1, left, left + 1, feature, width)
@@ -67,50 +69,54 @@ def _ensemble(learner: dict[str, Any]) -> dict[str, Any]:
     return model
 
 
-class _Inputs:
+class _XGBoostColumns:
     """What a booster remembers of its columns."""
 
     def __init__(self, booster: Any) -> None:
-        self.coded = [place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"]
-        self.known: dict[int, list[Any]] = {}
-        self._miscut: dict[int, tuple[bytes, list[int]]] = {}
+        self.coded = [index for index, kind in enumerate(booster.feature_types or ()) if kind == "c"]
+        self.categories: dict[int, list[Any]] = {}
+        self._garbled: dict[int, tuple[bytes, list[int]]] = {}
         stored = _ensemble(json.loads(booster.save_raw("json"))["learner"]) if self.coded else {}
-        for place, column in enumerate(stored.get("cats", {}).get("enc", ())):
+        for index, column in enumerate(stored.get("cats", {}).get("enc", ())):
             if "offsets" not in column:
-                self.known[place] = column["values"]
+                self.categories[index] = column["values"]
             elif column["offsets"]:
-                letters = bytes(value % 256 for value in column["values"])
-                if letters.isascii():
-                    self.known[place] = [letters[start:end].decode() for start, end in pairwise(column["offsets"])]
+                utf8 = bytes(value % 256 for value in column["values"])
+                if utf8.isascii():
+                    self.categories[index] = [utf8[start:end].decode() for start, end in pairwise(column["offsets"])]
                 else:
-                    self._miscut[place] = letters, column["offsets"]
+                    self._garbled[index] = utf8, column["offsets"]
         names = booster.feature_names
-        self.vocabulary = {names[place]: known for place, known in self.known.items()} if names else {}
+        self.vocabulary = {names[index]: known for index, known in self.categories.items()} if names else {}
 
     def prepare(self, frame: Any) -> Any:
-        """XGBoost 3.2 cuts the UTF-8 of categories by their lengths in characters, which garbles all but ASCII.
-        The data's own values stand in where they would have been stored as the very same."""
-        found = dict(self.known)
-        for place, (letters, offsets) in self._miscut.items():
-            names = sorted(map(str, frame.iloc[:, place].dropna().unique()))
+        """Return the frame with the booster's categories.
+
+        XGBoost 3.2 cuts the UTF-8 of categories by their lengths in characters, which garbles all but ASCII. The
+        data's own values stand in where they would have been stored as the very same bytes.
+        """
+        categories = dict(self.categories)
+        for index, (utf8, offsets) in self._garbled.items():
+            names = sorted(map(str, frame.iloc[:, index].dropna().unique()))
             lengths = [[len(name) for name in names], [len(name.encode()) for name in names]]
-            if np.diff(offsets).tolist() in lengths and "".join(names).encode().startswith(letters):
-                found[place] = names
-        return with_categories(frame, found, keep_unseen=True)
+            if np.diff(offsets).tolist() in lengths and "".join(names).encode().startswith(utf8):
+                categories[index] = names
+        return with_categories(frame, categories, keep_unseen=True)
 
     def frame(self, batch: Any) -> Any:
-        for place in self.coded:
-            if place not in self.known:
-                column = as_pandas(batch).iloc[:, place]
+        """Return the batch with the booster's categories. Raise `ModelError` where it has no names to match them by."""
+        for index in self.coded:
+            if index not in self.categories:
+                column = as_pandas(batch).iloc[:, index]
                 if not (hasattr(batch, "iloc") if is_category(column) else holds_numbers(column)):
                     raise ModelError(
                         f"the XGBoost model does not hold the names of the categories of {quote(column.name)}; "
                         "give their codes, or a pandas frame with the category dtype that it was trained on"
                     )
-        return with_categories(batch, self.known) if self.coded else batch
+        return with_categories(batch, self.categories) if self.coded else batch
 
 
-def adapt_xgboost(booster: Any) -> Adapter:
+def _adapt_to_table(booster: Any, request: ModelRequest) -> Adapter:
     import xgboost
 
     try:
@@ -118,17 +124,19 @@ def adapt_xgboost(booster: Any) -> Adapter:
     except xgboost.core.XGBoostError:
         raise InputError("the XGBoost Booster has not been trained; train or load it before auditing it") from None
     _need_one_outcome(learner)
-    objective, best, notes = learner["objective"]["name"], booster.attr("best_iteration"), []
-    if best and learner["gradient_booster"]["name"] != "gblinear" and 0 < int(best) + 1 < booster.num_boosted_rounds():
-        notes.append(f"Training stopped early, so its best {int(best) + 1} rounds were audited, and no later ones.")
-        booster = booster[: int(best) + 1]
-    # reg:logistic serves for chances and for amounts between 0 and 1 alike.
-    output = None if objective == "reg:logistic" else _CLASSIFIERS.get(objective, "value")
-    count = max(int(learner["learner_model_param"]["num_class"]), 2)
-    inputs = _Inputs(booster)
+    objective = learner["objective"]["name"]
+    best_rounds = int(booster.attr("best_iteration") or -1) + 1
+    notes = []
+    if learner["gradient_booster"]["name"] != "gblinear" and 0 < best_rounds < booster.num_boosted_rounds():
+        notes.append(f"Training stopped early, so its best {best_rounds} rounds were audited, and no later ones.")
+        booster = booster[:best_rounds]
+    # reg:logistic serves for probabilities and for regression targets between 0 and 1 alike.
+    output = None if objective == "reg:logistic" else _CLASSIFICATION_OBJECTIVES.get(objective, "value")
+    class_count = max(int(learner["learner_model_param"]["num_class"]), 2)
+    columns = _XGBoostColumns(booster)
 
     def score(batch: Any) -> Any:
-        matrix = xgboost.DMatrix(numbers(inputs.frame(batch), "the XGBoost model", inputs.coded))
+        matrix = xgboost.DMatrix(as_matrix(columns.frame(batch), "the XGBoost model", columns.coded))
         return booster.predict(matrix, output_margin=output == "logit", validate_features=False)
 
     return Adapter(
@@ -136,19 +144,19 @@ def adapt_xgboost(booster: Any) -> Adapter:
         kind=f"XGBoost Booster ({objective})",
         score=score,
         output=output,
-        classes=list(range(count)) if objective in _CLASSIFIERS else None,
+        classes=list(range(class_count)) if objective in _CLASSIFICATION_OBJECTIVES else None,
         features=booster.feature_names,
         width=booster.num_features(),
-        vocabulary=inputs.vocabulary,
-        coded=inputs.coded,
-        prepare=inputs.prepare if inputs.coded else None,
+        vocabulary=columns.vocabulary,
+        coded=columns.coded,
+        prepare=columns.prepare if columns.coded else None,
         native=booster,
         notes=notes,
     )
 
 
 def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
-    """Adds to a scikit-learn adapter, whose last step is XGBoost's, what only the booster knows."""
+    """Return a scikit-learn adapter, whose last step is XGBoost's, with what only the booster knows."""
     booster = steps[-1].get_booster()
     learner = json.loads(booster.save_config())["learner"]
     _need_one_outcome(learner)
@@ -157,17 +165,33 @@ def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     if objective == "binary:hinge" and adapter.decide:
         adapter = replace(adapter, score=adapter.decide, decide=None, output="label")
     elif objective == "binary:logitraw":
-        chances = adapter.score
-        adapter = replace(adapter, score=lambda batch: chances(batch)[:, 1], output="logit", own_rule=True)
+        predict_proba = adapter.score
+        adapter = replace(adapter, score=lambda batch: predict_proba(batch)[:, 1], output="logit", own_rule=True)
     if len(steps) > 1:
         return adapter
-    inputs = _Inputs(booster)
-    adapter = replace(adapter, kind=f"XGBoost estimator ({adapter.name})", coded=inputs.coded)
-    if not inputs.coded or not adapter.features:
+    columns = _XGBoostColumns(booster)
+    adapter = replace(adapter, kind=f"XGBoost estimator ({adapter.name})", coded=columns.coded)
+    if not columns.coded or not adapter.features:
         return adapter
-    return replace(adapter.after(inputs.frame), vocabulary=inputs.vocabulary, prepare=inputs.prepare)
+    return replace(adapter.after(columns.frame), vocabulary=columns.vocabulary, prepare=columns.prepare)
 
 
 def _need_one_outcome(learner: dict[str, Any]) -> None:
     if int(learner["learner_model_param"]["num_target"]) > 1:
         raise InputError("the XGBoost model predicts several outcomes at once; give a function that returns one")
+
+
+def _read_structure(estimator: Any, sample: Any) -> Trees | None:
+    return read_xgboost(estimator, sample) if library_of(estimator) == "xgboost" else None
+
+
+FORMAT = ModelFormat(
+    name="xgboost",
+    title="an XGBoost model",
+    accepts_file=lambda file: file.header.startswith(b"{") and b"learner" in file.header,
+    accepts_object=lambda model: is_instance(model, "xgboost", "Booster"),
+    load=_load,
+    runs_code=False,
+    adapters={"table": _adapt_to_table},
+    read_structure=_read_structure,
+)

@@ -13,6 +13,7 @@ Status = Literal["answered", "empty", "refused", "cut", "malformed"]
 A server's error has no status: it is raised, since it says nothing about the model.
 """
 FAILURES: tuple[Status, ...] = ("empty", "refused", "cut", "malformed")
+NEEDS_FOLDER = "a Hugging Face model is audited from its folder; save it and its tokenizer, and give that"
 _LONGEST = 4000
 """Characters kept of one answer."""
 _TAGS = "think|thinking|thought|reasoning"

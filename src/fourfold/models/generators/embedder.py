@@ -1,40 +1,54 @@
 """Sentence embeddings: the mean of an encoder's token vectors (Reimers and Gurevych, 2019)."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from fourfold.models.formats.hugging_face import is_pretrained
-from fourfold.models.generators.pretrained import open_pretrained
+from fourfold.errors import InputError
+from fourfold.models.device import for_inference
+from fourfold.models.formats.hugging_face import load_tokenizer
+from fourfold.models.load import load
+from fourfold.models.registry import Head, ModelRequest
 from fourfold.stats.arrays import Floats
 
-_BATCH, _MAX_TOKENS = 64, 256
+_BATCH_SIZE = 64
+_MAX_TOKENS = 256
+_ENCODER = Head("a language model", lambda config: "AutoModel", load_tokenizer)
 
 
 class Embedder:
-    def __init__(self, model: str, device: str, trust_pickle: bool) -> None:
-        self._network, self._tokenizer, own_name = open_pretrained(model, "AutoModel", device, trust_pickle)
-        self.name = own_name.removeprefix("hf:")
-        self._known: dict[str, Floats] = {}
+    def __init__(self, network: Any, tokenizer: Any, name: str) -> None:
+        self._network = network
+        self._tokenizer = tokenizer
+        self.name = name
+        self._embeddings: dict[str, Floats] = {}
 
     def __call__(self, texts: Sequence[str]) -> Floats:
-        """A row of length 1 for each text."""
+        """Return a unit vector for each text."""
         import torch
 
-        fresh = sorted(set(texts) - self._known.keys(), key=lambda text: (len(text), text))
-        most = min(getattr(self._network.config, "max_position_embeddings", _MAX_TOKENS), _MAX_TOKENS)
-        for start in range(0, len(fresh), _BATCH):
-            batch = fresh[start : start + _BATCH]
-            inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=most, return_tensors="pt")
+        unseen = sorted(set(texts) - self._embeddings.keys(), key=lambda text: (len(text), text))
+        limit = min(getattr(self._network.config, "max_position_embeddings", _MAX_TOKENS), _MAX_TOKENS)
+        for start in range(0, len(unseen), _BATCH_SIZE):
+            batch = unseen[start : start + _BATCH_SIZE]
+            inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=limit, return_tensors="pt")
             with torch.inference_mode():
                 tokens = self._network(**inputs.to(self._network.device)).last_hidden_state.float()
                 sums = (tokens * inputs["attention_mask"][..., None]).sum(dim=1)
-            self._known.update(zip(batch, torch.nn.functional.normalize(sums).cpu().numpy(), strict=True))
-        return np.array([self._known[text] for text in texts], np.float64)
+            self._embeddings.update(zip(batch, torch.nn.functional.normalize(sums).cpu().numpy(), strict=True))
+        return np.array([self._embeddings[text] for text in texts], np.float64)
 
 
 def load_embedder(name: str | None, device: str, trust_pickle: bool) -> Embedder | None:
-    """Return the embedder that the user named, if any. What is cached on this machine plays no part."""
+    """Return the embedder that the user named, if any: a folder, or a name on the Hub with or without hf:."""
     if name is None or name.lower() == "none":
         return None
-    return Embedder(name if is_pretrained(name) else f"hf:{name}", device, trust_pickle)
+    is_folder = os.path.isdir(Path(name).expanduser())  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
+    source = name if is_folder else f"hf:{name.removeprefix('hf:')}"
+    loaded = load(source, ModelRequest("text", trust_pickle, device, head=_ENCODER))
+    if loaded.preprocessor is None:
+        raise InputError("--embedder is no Hugging Face model; give hf:NAME, or a folder written by save_pretrained")
+    return Embedder(for_inference(loaded.model), loaded.preprocessor, str(loaded.name).removeprefix("hf:"))

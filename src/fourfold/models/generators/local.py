@@ -4,12 +4,9 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
-from fourfold.models.extras import need
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
-from fourfold.models.generators.pretrained import open_pretrained, place_of
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
 _MAX_TOKENS, _MAX_SCORED = 2048, 256
@@ -26,20 +23,17 @@ _RESERVED_TOKENS = 128
 _SENTENCE_END = re.compile(r"\w\w[.!?]\s")
 
 
-def local_generator(model: str, tokens: int | None, device: str, trust_pickle: bool) -> Generator:
-    """`model` is hf:NAME or a folder."""
-    transformers, auto = need("transformers", "a Hugging Face model"), "AutoModelForCausalLM"
-    with suppress(Exception):  # loading it fails too, and says why
-        if transformers.AutoConfig.from_pretrained(place_of(model), trust_remote_code=False).is_encoder_decoder:
-            auto = "AutoModelForSeq2SeqLM"
-    network, tokenizer, name = open_pretrained(model, auto, device, trust_pickle)
+def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Generator:
+    """Return the generator of a loaded model. `tokens` is the user's limit on an answer, if any."""
+    import transformers
+
     runner = _Runner(network, tokenizer, tokens)
     weights = network.num_parameters()
     extra = runner.usual_tokens + _CHAT_TOKENS * runner.chats
     how = "through its chat template" if runner.chats else "as plain text"
     room = f"at most {runner.limit:,} tokens" + ("" if tokens or runner.is_base else ", or more to think")
     return Generator(
-        name,
+        type(network).__name__,
         f"Hugging Face {type(network).__name__}",
         runner,
         lambda words: weights * (min(words * _TOKENS_A_WORD, _MAX_TOKENS) + extra),

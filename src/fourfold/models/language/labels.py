@@ -32,7 +32,7 @@ def match_labels(own: Sequence[Any], labels: Sequence[str], called: Mapping[str,
     return None
 
 
-def match_places(own: Sequence[Any], labels: Sequence[str]) -> list[str] | None:
+def match_by_position(own: Sequence[Any], labels: Sequence[str]) -> list[str] | None:
     """Return the label that each output stands for if only their places tell, as a Hugging Face model's may."""
     wanted = {key(label) for label in labels}
     if not labels or wanted <= {key(name) for name in own}:

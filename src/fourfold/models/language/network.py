@@ -9,8 +9,8 @@ import numpy as np
 
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import device_of, placed
-from fourfold.models.formats.torch_module import borrowed
 from fourfold.models.language.batching import by_equal_length, by_length
+from fourfold.models.torch_module import evaluating
 from fourfold.stats.arrays import Floats, Ints
 
 MAX_TOKENS = {"cpu": 2048, "other": 16_384}
@@ -78,7 +78,7 @@ class TextNetwork:
         import torch
 
         logits = np.empty((len(tokens["input_ids"]), self.module.config.num_labels))
-        with borrowed(self.module), torch.no_grad():
+        with evaluating(self.module), torch.no_grad():
             for rows in batches:
                 given = self._padded(tokens, rows, side)
                 logits[rows] = self.module(**given, return_dict=True).logits.float().cpu().numpy()
@@ -147,7 +147,7 @@ class TextNetwork:
         layer = self.module.get_input_embeddings()
         found = []
         step = max(self._most // 2 // len(tokens["input_ids"][0]), 1) if self._pad is not None else 1
-        with borrowed(self.module), torch.inference_mode(False), torch.enable_grad():
+        with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
             ids = self._padded(tokens, np.zeros(1, np.int64), None)["input_ids"]
             kept = torch.tensor(special or [1], device=self._device).bool()
             start = layer(torch.where(kept, ids, self._blank)).detach()
@@ -175,7 +175,7 @@ class TextNetwork:
             seen.append(embedded.detach().requires_grad_())
             return seen[-1].clone()  # Some networks add their positions in place.
 
-        with borrowed(self.module), torch.inference_mode(False), torch.enable_grad():
+        with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
             # A backward pass keeps every layer's output, so it takes fewer tokens at a time.
             for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most // 2):
                 seen.clear()

@@ -10,8 +10,8 @@ from fourfold.errors import brief
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.models.pipeline import Opaque, Unpacked, unpack
+from fourfold.models.registry import formats
 from fourfold.models.trees.forms import Linear, Trees
-from fourfold.models.trees.scikit import READERS
 from fourfold.stats.arrays import Floats, Ints
 
 _CELLS = 4_000_000
@@ -89,16 +89,10 @@ def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:
 
 
 def _form(estimator: Any, sample: Any) -> Trees | Linear:
-    # By the class's own module, because a subclass may predict in any way.
-    name, library = type(estimator).__name__, type(estimator).__module__.partition(".")[0]
-    if library == "xgboost":
-        from fourfold.models.trees.xgboost import read_xgboost
-
-        return read_xgboost(estimator, sample)
-    if library == "lightgbm":
-        from fourfold.models.trees.lightgbm import read_lightgbm
-
-        return read_lightgbm(estimator)
-    if library == "sklearn" and name in READERS:
-        return READERS[name](estimator)
-    raise Opaque(f"the model's {name} is not a kind of tree ensemble or linear model that can be read")
+    """Return the estimator's trees or weights, from the format that can read them."""
+    for model_format in formats():
+        if model_format.read_structure and (form := model_format.read_structure(estimator, sample)) is not None:
+            return form
+    raise Opaque(
+        f"the model's {type(estimator).__name__} is not a kind of tree ensemble or linear model that can be read"
+    )

@@ -34,15 +34,15 @@ class PixelSpec:
         return self.default.in_order(audited.order) if self.source in ("graph", "dtype") else audited
 
 
-def fed(adapter: Adapter, pixels: PixelFormat) -> Adapter:
+def with_pixel_format(adapter: Adapter, pixels: PixelFormat) -> Adapter:
     """Return the adapter of a model that takes this format, as one that takes RGB from 0 to 1."""
     if pixels == UNIT:
         return adapter
     converted = replace(adapter.after(pixels.apply), notes=[*adapter.notes, f"It was given {pixels.describe()}."])
-    if (inner := adapter.gradient) is None:
+    if (model_gradient := adapter.gradient) is None:
         return converted
 
-    def gradient(block: Pixels, weigh: Callable[[Any], Any], **options: bool) -> Any:
-        return pixels.pull_back(inner(pixels.apply(block), weigh, **options))
+    def gradient(images: Pixels, weigh: Callable[[Any], Any], **options: bool) -> Any:
+        return pixels.pull_back(model_gradient(pixels.apply(images), weigh, **options))
 
     return replace(converted, gradient=gradient)

@@ -39,7 +39,7 @@ class Preprocess:
         return (mixed + block.new_tensor(self.black)[:, None]).unflatten(2, planes.shape[2:])
 
 
-def process(processor: Any, block: Pixels) -> Any:
+def run_processor(processor: Any, block: Pixels) -> Any:
     """The real processor's answer, as an array with channels first."""
     from PIL import Image
 
@@ -54,7 +54,7 @@ def imitate(processor: Any, shape: Shape) -> Preprocess | None:
     plain = np.vstack([np.zeros(3), np.eye(3)]).astype(np.float32)[:, None, None] * np.ones((*shape, 1), np.float32)
     patches = np.random.default_rng(0).integers(64, 192, (1, shape[0] // 4 + 1, shape[1] // 4 + 1, 3)) / np.float32(255)
     test = patches.astype(np.float32).repeat(4, axis=1).repeat(4, axis=2)[:, : shape[0], : shape[1]]
-    real = process(processor, np.concatenate([plain, test]))
+    real = run_processor(processor, np.concatenate([plain, test]))
     height, width = real.shape[2:]
     black, *primaries = real[:4, :, height // 2, width // 2].astype(np.float64)
     colours, smoothing = (np.array(primaries) - black).T, int(getattr(processor, "resample", None) or 0)

@@ -8,7 +8,7 @@ from fourfold.data.images import Pixels
 from fourfold.models.adapter import Adapter
 from fourfold.stats.arrays import Floats
 from fourfold.tasks.segmentation.segmenters.packed import Packed
-from fourfold.tasks.segmentation.segmenters.reading import Reader
+from fourfold.tasks.segmentation.segmenters.reading import MaskReader
 
 
 class Shot(NamedTuple):
@@ -23,11 +23,11 @@ class Shot(NamedTuple):
 class Segmenter:
     adapter: Adapter
     """Its `score` takes a list of shots, and gives a packed mask for each."""
-    reader: Reader
+    reader: MaskReader
     prompted: bool = False
 
 
-def by_shape(segment: Callable[[list[Shot]], Iterable[Any]]) -> Callable[[Sequence[Shot]], list[Packed]]:
+def batched_by_shape(segment: Callable[[list[Shot]], Iterable[Any]]) -> Callable[[Sequence[Shot]], list[Packed]]:
     """Images keep their own sizes, so only those of one size can be stacked."""
 
     def score(shots: Sequence[Shot]) -> list[Packed]:

@@ -5,19 +5,10 @@ from typing import Any
 from fourfold.data.images import Shape
 from fourfold.errors import InputError, brief
 from fourfold.models.adapter import Adapter
-from fourfold.models.formats.hugging_face import open_model
-from fourfold.models.load import Found
+from fourfold.models.registry import Head
 from fourfold.models.vision.network import Network, channels_first
 from fourfold.models.vision.pixels import IMAGENET, PixelSpec
 from fourfold.tasks.segmentation.segmenters.sam import SAMS, normalised, stretched
-
-
-def find_pretrained(model: Any, trust_pickle: bool) -> Found:
-    def auto(kind: str) -> str:
-        return SAMS.get(kind, "AutoModelForSemanticSegmentation")
-
-    module, _, name = open_model(model, "a segmenter", auto, _saved_settings, trust_pickle, "float32")
-    return Found(module, name)
 
 
 def preprocessing(module: Any) -> dict[str, Any]:
@@ -32,6 +23,14 @@ def _saved_settings(place: str, local_files_only: bool = False) -> dict[str, Any
         return dict(ImageProcessingMixin.get_image_processor_dict(place, local_files_only=local_files_only)[0])
     except OSError:
         return {}
+
+
+HEAD = Head(
+    "a segmenter",
+    lambda config: SAMS.get(config.model_type, "AutoModelForSemanticSegmentation"),
+    _saved_settings,
+    "float32",
+)
 
 
 def semantic_network(module: Any, shape: Shape) -> tuple[Adapter, PixelSpec]:

@@ -19,7 +19,7 @@ _NEARLY = 0.1
 
 
 @dataclass
-class Reader:
+class MaskReader:
     """What the first answers show is kept, so that a black image is read as the others were."""
 
     output: str | None = None

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from fourfold.models.adapter import Adapter
-from fourfold.models.formats.torch_module import borrowed
+from fourfold.models.torch_module import evaluating
 from fourfold.models.vision.pixels import IMAGENET
-from fourfold.tasks.segmentation.segmenters import Shot, by_shape
+from fourfold.tasks.segmentation.segmenters import Shot, batched_by_shape
 
 SAMS = {"sam": "SamModel", "sam2": "Sam2Model", "sam2_video": "Sam2Model"}
 """By the kind that a config names, the class that segments single images."""
@@ -37,7 +37,7 @@ def adapt_sam(module: Any, how: Mapping[str, Any], union: bool) -> Adapter:
     return Adapter(
         module.name_or_path or type(module).__name__,
         f"Hugging Face model ({type(module).__name__})",
-        by_shape(lambda shots: [_segment(module, shot, how, union) for shot in shots]),
+        batched_by_shape(lambda shots: [_segment(module, shot, how, union) for shot in shots]),
         native=module,
         # Each weight meets each patch about once. Counting would take a pass, which is seconds.
         cost=float(weights * (encoder.image_size // encoder.patch_size) ** 2),
@@ -52,7 +52,7 @@ def _segment(module: Any, shot: Shot, how: Mapping[str, Any], union: bool) -> An
     inner = [max(int(own * side / longest + 0.5), 1) if pads else side for own in (height, width)]
     prompts = np.asarray(shot.prompts)
     prompts = prompts * np.tile([inner[1] / width, inner[0] / height], prompts.shape[1] // 2)
-    with borrowed(module), torch.no_grad():
+    with evaluating(module), torch.no_grad():
         image = torch.tensor(shot.pixels, device=module.device).permute(2, 0, 1)[None]
         image = normalised(stretched(image, inner), how)
         image = torch.nn.functional.pad(image, (0, side - inner[1], 0, side - inner[0]))
