@@ -9,11 +9,11 @@ class InputError(ValueError):
 
 
 class ModelError(InputError):
-    """The model raised, or answered with something that is not a prediction."""
+    """The model raised an exception, or returned something that is not a prediction."""
 
 
 class EndpointError(ModelError):
-    """A server failed, rejected a request, or sent something that is no answer. It says nothing about the model."""
+    """A server failed, rejected a request, or sent an unusable response. This says nothing about the model."""
 
     def __init__(self, message: str, quoted: str = "") -> None:
         super().__init__(message)
@@ -22,28 +22,28 @@ class EndpointError(ModelError):
 
 
 class OutageError(EndpointError):
-    """The server is down, busy or unpaid, whatever it is asked. So this is no rejection of particular inputs."""
+    """The server is down, busy or unpaid, so it fails every request whatever the input."""
 
 
 class ClusterError(InputError):
-    """The cluster, or S3, cannot be used as it is. The audit itself is sound, and can be resumed."""
+    """The cluster or S3 cannot be used. The audit itself is sound, and can be resumed."""
 
 
 def quote(value: object, width: int = 60) -> str:
-    """A user's value, fit for one line of a message."""
+    """Return a user's value in quotes, escaped and shortened to fit on one line of a message."""
     text = _escaped(str(value)[: width + 1])
     return f'"{text}"' if len(text) <= width else f'"{text[: width - 1]}…"'
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:
-    """Users' values, quoted, with the count of those that do not fit."""
+    """Return the first values in quotes, separated by commas, with a count of those that were left out."""
     items = list(values)
     shown = ", ".join(quote(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most:,} more"
 
 
 def suggest(wanted: object, known: Iterable[object]) -> str:
-    """The end of a "not found" message: the nearest name, or else the choices."""
+    """Return the end of a "not found" message, which offers the closest known name or else lists the choices."""
     names = {str(name).casefold(): name for name in known}
     if close := get_close_matches(str(wanted).casefold(), names, n=1, cutoff=0.7):
         return f"did you mean {quote(names[close[0]])}?"
@@ -51,11 +51,11 @@ def suggest(wanted: object, known: Iterable[object]) -> str:
 
 
 def brief(error: BaseException, width: int = 240) -> str:
-    """Another library's exception, on one line."""
+    """Return another library's exception as one line of text."""
     text = _escaped(" ".join(str(error).split())[: width + 1])
     text = text if len(text) <= width else f"{text[: width - 1]}…"
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
 def _escaped(text: str) -> str:
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

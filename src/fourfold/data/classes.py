@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.data.association import direction
 from fourfold.data.favorable import favor_on_file, favorable_premise, unclear_pairing
 from fourfold.data.placeholders import far_names, placeholder_premise
 from fourfold.data.polarity import UNCLEAR, affirmative, good_of_two, polarity
@@ -20,6 +19,7 @@ from fourfold.data.words import word_list
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Ints
+from fourfold.stats.roc import association_sign
 
 LABEL, DECISION = "truth", "decided0"
 """The columns of the count table."""
@@ -253,7 +253,7 @@ class Classes:
         if label is None or decision is None:
             return 0
         known = (label != UNKNOWN) & (decision != UNKNOWN)
-        return direction(decision[known], label[known] == 1, counts["rows"].cast(pl.Float64).to_numpy()[known])
+        return association_sign(decision[known], label[known] == 1, counts["rows"].cast(pl.Float64).to_numpy()[known])
 
     def _answers(self, name: str, counts: pl.DataFrame) -> Ints | None:
         """Return 1 for each cell that says yes and 0 for each that says no, if the column holds such a pair."""

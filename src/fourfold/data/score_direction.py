@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from fourfold.data.association import direction
 from fourfold.data.favorable import score_polarity
 from fourfold.data.polarity import GOOD, UNCLEAR, is_named_rank
 from fourfold.data.roles import Roles
@@ -12,6 +11,7 @@ from fourfold.data.target import Target
 from fourfold.data.values import plain
 from fourfold.errors import quote
 from fourfold.record.premise import Premise, Scope
+from fourfold.stats.roc import association_sign
 
 _MIN_RANKS = 20
 _OF_SCORES = Scope(metrics=["auc*", "scoring_*", "calibration_*", "observed_over_expected*"])
@@ -64,7 +64,7 @@ def _trend(tally: Tally, positive: int, by_label: bool) -> int:
     # The median parts the scores even where a long tail has put nearly all in one step.
     level = 2 * tally.step + (0 if tally.above_median is None else np.maximum(tally.above_median, 0))
     known = (outcome != UNKNOWN) & (tally.step != UNKNOWN)
-    return direction(level[known], outcome[known] == positive, tally.rows[known])
+    return association_sign(level[known], outcome[known] == positive, tally.rows[known])
 
 
 def _looks_like_ranks(source: Source, column: str, span: tuple[float, float]) -> bool:

@@ -1,1 +1,1 @@
-"""Intervals and rank statistics: arrays in, numbers out."""
+"""Confidence intervals, rank statistics and sampling. The functions take arrays and return numbers."""

@@ -1,5 +1,6 @@
-"""Names for the array types that the package passes around."""
+"""The array types that the package passes around, and helpers for building and batching arrays."""
 
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,14 +11,14 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 Items = NDArray[Any]
-"""Examples along the first axis: a table's matrix, a block of images, or one object each."""
+"""Examples along the first axis: a table's matrix, a stack of images, or one object for each example."""
 
 
 def as_objects(items: Iterable[Any]) -> Items:
-    """One object for each item, even where NumPy would stack them."""
+    """Return a one-dimensional object array of the items, even where NumPy would stack them."""
     return np.fromiter(items, object)
 
 
-def batches(places: Ints, most: int) -> list[Ints]:
-    """As few parts of even size as hold at `most` so many each; one empty part where there are no places."""
-    return np.array_split(places, max(-(-len(places) // most), 1))
+def batches(indices: Ints, max_size: int) -> list[Ints]:
+    """Split the indices evenly into the fewest batches of at most `max_size`. No indices give one empty batch."""
+    return np.array_split(indices, max(math.ceil(len(indices) / max_size), 1))

@@ -1,7 +1,7 @@
-"""Cluster-robust precision, for rows that come several to a person (Rao and Scott 1992; Korn and Graubard 1998).
+"""Cluster-robust variances, for data with several rows per person (Rao and Scott 1992; Korn and Graubard 1998).
 
-Each function takes one entry for each cluster. Where the clusters are a sample of those in the table, `multiples`
-says how many each stands for.
+Each array has one entry per cluster. Where the clusters are a sample of those in the table, `multiples` holds their
+sampling weights.
 """
 
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from fourfold.stats.intervals import ALPHA, critical
 
 
 class Spread(NamedTuple):
-    """The variance of an estimate, and the degrees of freedom with which it is known."""
+    """The variance of an estimate, with its degrees of freedom."""
 
     variance: float
     dof: float
@@ -35,7 +35,7 @@ def spread_of(influences: Floats, sizes: Floats, multiples: Floats) -> Spread:
 
 
 def residuals(sums: Floats, sizes: Floats, multiples: Floats) -> Floats:
-    """Return each cluster's influence on the mean, or the rate, that the clusters' sums and sizes give."""
+    """Return each cluster's influence on the overall mean or rate, given the clusters' sums and sizes."""
     total = multiples @ sizes
     influences: Floats = (sums - sizes * (multiples @ sums) / total) / total
     return influences

@@ -1,9 +1,9 @@
-"""The mean outcome of groups whose members are known only by their probabilities.
+"""Estimates of group means where group membership is known only as a probability.
 
-Three estimators share one form, (Σpy + Cβ) / Σp, where C = diag(Σp) - ΣppT is how much the probabilities leave open
-and β is the groups' own effect on the outcome. The weighted one takes β to be 0 (Chen et al. 2019). The linear one
-takes it from a regression of the outcome on the probabilities (Elzayn et al. 2023), and the one within places from
-that regression with both centred in each place.
+Three estimators share one form, (Σpy + Cβ) / Σp. Here C = diag(Σp) - ΣppT measures how uncertain membership is, and β
+is the groups' own effect on the outcome. The weighted estimator takes β to be 0 (Chen et al. 2019). The linear
+estimator takes β from a regression of the outcome on the probabilities (Elzayn et al. 2023). The within-place estimator
+uses the same regression, with both centred in each place, such as a census tract.
 """
 
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ import numpy as np
 
 from fourfold.stats.arrays import Floats, Ints
 
-_SINGULAR = 1e-9
+_RANK_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class GroupMeans:
-    """Each group's estimated mean, and the influence on it of each cluster of rows, a line to a cluster."""
+    """Each group's estimated mean, and each cluster's influence on it. `influences` has one row per cluster."""
 
     values: Floats
     influences: Floats
@@ -52,27 +52,31 @@ class ProxyEstimator:
         if places is not None:
             self._centred = np.column_stack([self._centre(column, places) for column in probabilities.T])
             moments = (weights[:, None] * self._centred).T @ self._centred
-            self._inverse = np.linalg.pinv(moments, rcond=_SINGULAR, hermitian=True)
-            rank = np.linalg.matrix_rank(moments, tol=_SINGULAR * weights.sum(), hermitian=True)
-            self._spare_rows = len(weights) - len(np.unique(places)) - int(rank)
-            self.is_identified = bool(rank == probabilities.shape[1] - 1 and self._spare_rows > 0)
+            self._inverse = np.linalg.pinv(moments, rcond=_RANK_TOLERANCE, hermitian=True)
+            rank = np.linalg.matrix_rank(moments, tol=_RANK_TOLERANCE * weights.sum(), hermitian=True)
+            self._residual_dof = len(weights) - len(np.unique(places)) - int(rank)
+            self.is_identified = bool(rank == probabilities.shape[1] - 1 and self._residual_dof > 0)
 
     def means(self, outcomes: Floats) -> GroupMeans:
         """Return each group's mean outcome, with a sandwich estimate of its error."""
         probabilities = self._probabilities
-        parts = probabilities * outcomes[:, None]
-        from_slopes: Floats | float = 0.0
+        contributions = probabilities * outcomes[:, None]
+        coefficient_influences: Floats | float = 0.0
         if self._places is not None:
             centred = self._centre(outcomes, self._places)
-            slopes = self._inverse @ (self._centred.T @ (self._weights * centred))
-            residuals = (centred - self._centred @ slopes) * np.sqrt(len(outcomes) / max(self._spare_rows, 1))
-            parts = parts + probabilities * (slopes - (probabilities @ slopes)[:, None])
-            from_slopes = (self._centred * residuals[:, None]) @ self._inverse @ self._mixing
-        values = self._weights @ parts / self._sizes
-        by_row = self._weights[:, None] * (parts - values * probabilities + from_slopes) / self._sizes
-        return GroupMeans(values, np.column_stack([np.bincount(self._clusters, column) for column in by_row.T]))
+            coefficients = self._inverse @ (self._centred.T @ (self._weights * centred))
+            residuals = (centred - self._centred @ coefficients) * np.sqrt(len(outcomes) / max(self._residual_dof, 1))
+            contributions = contributions + probabilities * (coefficients - (probabilities @ coefficients)[:, None])
+            coefficient_influences = (self._centred * residuals[:, None]) @ self._inverse @ self._mixing
+        values = self._weights @ contributions / self._sizes
+        row_influences = (
+            self._weights[:, None] * (contributions - values * probabilities + coefficient_influences) / self._sizes
+        )
+        influences = np.column_stack([np.bincount(self._clusters, column) for column in row_influences.T])
+        return GroupMeans(values, influences)
 
     def _centre(self, values: Floats, places: Ints) -> Floats:
+        """Return the values less the weighted mean of their place."""
         totals = np.maximum(np.bincount(places, self._weights), np.finfo(float).tiny)
         centred: Floats = values - (np.bincount(places, self._weights * values) / totals)[places]
         return centred

@@ -1,22 +1,25 @@
-"""How well a score ranks one set of rows above another, and how sure that is."""
+"""ROC curves, the AUC with its variance, and the Mann-Whitney test."""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.intervals import ALPHA, critical, wilson
+
+_MIN_STANDARD_ERRORS = 3.5
+_MIN_AUC_GAP = 0.03
 
 
 def effective_size(weights: Floats) -> float:
-    """Kish's count of equally weighted rows that would be as precise."""
+    """Return Kish's effective sample size: the number of equally weighted rows that would be as precise."""
     return float(weights.sum() ** 2 / (weights**2).sum())
 
 
 @dataclass(frozen=True)
 class Roc:
-    """One point for each distinct score, from the highest down, after (0, 0). Ties are never split."""
+    """A ROC curve. It starts at (0, 0), and has one point per distinct score, highest first, so ties stay together."""
 
     fpr: Floats
     tpr: Floats
@@ -30,58 +33,77 @@ class Roc:
 
     @property
     def auc_size(self) -> float:
-        """How many coin flips would pin down a rate as closely as the rows pin down the AUC.
+        """The AUC's effective sample size: the number of Bernoulli trials whose rate would have the same variance.
 
-        The variance is DeLong, DeLong and Clarke-Pearson's (1988). One further row on each side, of the
-        greatest variance that the AUC allows, keeps it honest where the rows are few or all tie.
+        The variance is that of DeLong, DeLong and Clarke-Pearson (1988). Each class gets one pseudo-row of the greatest
+        variance that the AUC allows, so that the interval stays open where the rows are few or all tie.
         """
         auc = self.auc
-        most = auc * (1 - auc)
-        if most < 1e-12:
+        max_variance = auc * (1 - auc)
+        if max_variance < 1e-12:
             return min(self.positives, self.negatives)
-        beaten = 1 - (self.fpr[1:] + self.fpr[:-1]) / 2
-        beating = (self.tpr[1:] + self.tpr[:-1]) / 2
-        variance = sum(
-            (size * float(np.diff(shares) @ (placements - auc) ** 2) + most) / size**2
-            for shares, placements, size in (
-                (self.tpr, beaten, self.positives),
-                (self.fpr, beating, self.negatives),
-            )
-        )
-        return most / variance
+
+        def class_variance(rates: Floats, placements: Floats, size: float) -> float:
+            return (size * float(np.diff(rates) @ (placements - auc) ** 2) + max_variance) / size**2
+
+        positive_placements = 1 - (self.fpr[1:] + self.fpr[:-1]) / 2
+        negative_placements = (self.tpr[1:] + self.tpr[:-1]) / 2
+        variance = class_variance(self.tpr, positive_placements, self.positives)
+        variance += class_variance(self.fpr, negative_placements, self.negatives)
+        return max_variance / variance
 
     def tpr_at(self, fpr: float) -> float:
-        """The highest TPR among the thresholds whose FPR does not exceed the target."""
+        """Return the highest TPR among the thresholds whose FPR does not exceed `fpr`."""
         return float(self.tpr[np.searchsorted(self.fpr, fpr + 1e-12, side="right") - 1])
 
     def tpr_errors(self, fpr: float) -> tuple[float, float]:
-        """Standard errors below and above `tpr_at`, from the positives and from the threshold's own noise."""
+        """Return the standard errors below and above `tpr_at`, allowing for the noise in the threshold too."""
         tpr = wilson(self.tpr_at(fpr), self.positives)
-        reached = wilson(fpr, self.negatives)
+        true_fpr = wilson(fpr, self.negatives)
         # `tpr_at` counts every positive down to the next negative, which is one false alarm further.
-        surely = self.tpr_at(max(reached.low - 1 / self.negatives, 0))
-        if reached.low * self.negatives < 1:
-            # With so few negatives, even a threshold above them all may accuse too many. Acting on only a share of
-            # its accusations would keep to the rate.
-            surely *= min(fpr / wilson(0, self.negatives).high, 1)
-        below = math.hypot(tpr.value - tpr.low, tpr.value - surely)
-        above = math.hypot(tpr.high - tpr.value, self.tpr_at(reached.high) - tpr.value)
+        safe_tpr = self.tpr_at(max(true_fpr.low - 1 / self.negatives, 0))
+        if true_fpr.low * self.negatives < 1:
+            # With so few negatives, even a threshold above them all may exceed the target FPR. Acting on a random
+            # share of its positive predictions would keep to the target.
+            safe_tpr *= min(fpr / wilson(0, self.negatives).high, 1)
+        below = math.hypot(tpr.value - tpr.low, tpr.value - safe_tpr)
+        above = math.hypot(tpr.high - tpr.value, self.tpr_at(true_fpr.high) - tpr.value)
         return below / critical(ALPHA), above / critical(ALPHA)
 
 
 def roc(scores: Floats, positive: Mask, weights: Floats | None = None) -> Roc:
-    """Both kinds of row must be present, with some weight."""
+    """Return the ROC curve of the scores. Both classes must be present, with some weight."""
     weights = np.ones(len(scores)) if weights is None else weights
-    thresholds, level = np.unique(scores, return_inverse=True)
+    thresholds, levels = np.unique(scores, return_inverse=True)
 
-    def reached(rows: Mask) -> Floats:
-        mass = np.cumsum(np.bincount(level[rows], weights[rows], len(thresholds))[::-1])
+    def cumulative_rate(rows: Mask) -> Floats:
+        mass = np.cumsum(np.bincount(levels[rows], weights[rows], len(thresholds))[::-1])
         return np.concatenate([[0.0], mass / mass[-1]])
 
     return Roc(
-        fpr=reached(~positive),
-        tpr=reached(positive),
+        fpr=cumulative_rate(~positive),
+        tpr=cumulative_rate(positive),
         thresholds=np.concatenate([[np.inf], thresholds[::-1]]),
         positives=effective_size(weights[positive]),
         negatives=effective_size(weights[~positive]),
     )
+
+
+def association_sign(scores: Ints, outcome: Mask, counts: Floats) -> int:
+    """Return 1 if rows with higher scores clearly have the outcome more often, -1 if less often, and otherwise 0.
+
+    The arrays have one entry per cell of a count table. This is the Mann-Whitney test, corrected for ties.
+    """
+    levels = np.unique(scores, return_inverse=True)[1]
+    positives = np.bincount(levels, counts * outcome)
+    negatives = np.bincount(levels, counts * ~outcome)
+    pairs = positives.sum() * negatives.sum()
+    if not pairs:
+        return 0
+    auc = float(positives @ (np.cumsum(negatives) - negatives / 2) / pairs)
+    total = counts.sum()
+    tie_correction = max(1 - float((((positives + negatives) / total) ** 3).sum()), 0.0)
+    standard_error = math.sqrt(tie_correction * (total + 1) / (12 * pairs))
+    if abs(auc - 0.5) <= max(_MIN_STANDARD_ERRORS * standard_error, _MIN_AUC_GAP * math.sqrt(tie_correction)):
+        return 0
+    return 1 if auc > 0.5 else -1

@@ -1,4 +1,4 @@
-"""What a sample that is mostly one value cannot show of its own spread."""
+"""A correction to the variance of a sample in which most values are tied."""
 
 import numpy as np
 
@@ -6,9 +6,10 @@ from fourfold.stats.arrays import Floats
 
 
 def unseen_squares(values: Floats) -> float:
-    """What to add to the sum of squares of values on a scale of about 1.
+    """Return what to add to the sum of squares of values whose scale is about 1.
 
-    Where most are one and the same, the spread rests on rare others, and the sample may hold none of them. A value
-    more each way keeps the interval open.
+    Where most values are equal, the variance comes from rare other values, and the sample may hold none of them. One
+    pseudo-observation on each side keeps the interval open.
     """
-    return 2.0 * bool(2 * np.unique(values, return_counts=True)[1].max() > len(values))
+    mode_count = np.unique(values, return_counts=True)[1].max()
+    return 2.0 if 2 * mode_count > len(values) else 0.0

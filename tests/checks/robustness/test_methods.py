@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from planted import check, every, lender, merit, people
 
 import fourfold
-from fourfold.inputs.table.space import Box, Choices
+from fourfold.inputs.table.space import Box, CategoryCounts
 from fourfold.models.adapter import Adapter
 
 METHODS = ["hill_climb", "zoo", "hop_skip_jump", "fgsm", "pgd"]
@@ -174,7 +174,7 @@ def test_a_search_that_runs_out_of_queries_decides_nothing(attack, method):
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(st.floats(-4, 4) | st.sampled_from([0.0, 1.0, 2.0]), min_size=4, max_size=4), st.integers(1, 2))
 def test_any_row_snaps_to_one_that_its_box_holds(row, swaps):
-    origin, known = np.array([0.5, 1, 0, 0]), Choices(np.array([0.0, 2.0]), np.array([1, 1]))
+    origin, known = np.array([0.5, 1, 0, 0]), CategoryCounts(np.array([0.0, 2.0]), np.array([1, 1]))
     reach, whole = np.array([0.25, 1, 0, 0]), np.array([False, True, False, False])
     box = Box(origin, origin - reach, origin + reach, whole, np.zeros(4, bool), {2: known, 3: known}, swaps)
     snapped = box.snap(np.array(row))

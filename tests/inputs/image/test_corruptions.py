@@ -6,19 +6,21 @@ import pytest
 from PIL import Image, ImageEnhance
 
 import fourfold
-from fourfold.inputs.image.corruptions import blur, darken, flatten, image_corruptions, pixelate
+from fourfold.inputs.image.corruptions import blur, darken, image_corruptions, pixelate, reduce_contrast
 from fourfold.inputs.image.space import ImageSpace, picture
 from fourfold.stats.arrays import as_objects
 
 
 def test_contrast_then_darkness_give_the_published_values():
     image = np.array([[[0] * 3, [200] * 3]], np.float32) / 255
-    assert flatten(image, 0.5)[0, :, 0] * 255 == pytest.approx([50, 150], abs=1e-3)
+    assert reduce_contrast(image, 0.5)[0, :, 0] * 255 == pytest.approx([50, 150], abs=1e-3)
     both = next(c for c in ImageSpace((1, 2)).corruptions() if c.name == "contrast_darkness")
     assert both.apply(image[None], 0.5, None)[0][0, :, 0] * 255 == pytest.approx([25, 75], abs=1e-3)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(flatten, ImageEnhance.Contrast), (darken, ImageEnhance.Brightness)])
+@pytest.mark.parametrize(
+    ("ours", "theirs"), [(reduce_contrast, ImageEnhance.Contrast), (darken, ImageEnhance.Brightness)]
+)
 def test_they_agree_with_pillow_on_colours(swatches, ours, theirs):
     image = swatches[0][1]
     assert ours(image / 255, 0.3) * 255 == pytest.approx(np.array(theirs(Image.fromarray(image)).enhance(0.3)), abs=1.5)

@@ -1,4 +1,4 @@
-"""Images as the checks see them: RGB floats in [0, 1], all of one size, read when they are wanted."""
+"""The input space of images: RGB floats in [0, 1], all of one size, read lazily."""
 
 import zlib
 from base64 import b64encode
@@ -18,38 +18,41 @@ from fourfold.inputs.image.corruptions import image_corruptions
 from fourfold.record.evidence import Picture
 from fourfold.stats.arrays import Floats, Items, Mask
 
-_CACHE_BYTES, _ENTRY_BYTES = 32 * 2**20, 400
-_THUMBNAIL = 192
-_COST_A_CELL = 20_000
-"""About how many multiply-adds a network spends on each number of its input."""
+_CACHE_BYTES = 32 * 2**20
+_ENTRY_BYTES = 400
+_THUMBNAIL_SIDE = 192
+_COST_PER_VALUE = 20_000
+"""About how many multiply-adds a network spends on each value of its input."""
 
 
 class ImageSpace:
+    """Reads images at one size, and caches the most recent."""
+
     def __init__(self, shape: Shape, crop: bool = False) -> None:
         self.shape = shape
         self._crop = crop
-        """Other proportions are cut off about the centre, and not stretched."""
-        self._recent: OrderedDict[Any, Any] = OrderedDict()
-        self._room = max(_CACHE_BYTES // (12 * shape[0] * shape[1] + _ENTRY_BYTES), 1)
+        """Whether an image of another aspect ratio is centre-cropped rather than stretched."""
+        self._cache: OrderedDict[Any, Any] = OrderedDict()
+        self._cache_size = max(_CACHE_BYTES // (12 * shape[0] * shape[1] + _ENTRY_BYTES), 1)
 
     def image(self, item: Any) -> Pixels:
-        """One reference or array, at this size. It must not be written to."""
+        """Return the pixels of an image reference or array, resized. The caller must not write to them."""
         if isinstance(item, np.ndarray):
             return as_floats(resized(item, self.shape, self._crop))
-        if item not in self._recent:
-            self._recent[item] = resized(item.read(), self.shape, self._crop)
-            if len(self._recent) > self._room:
-                self._recent.popitem(last=False)
-        return as_floats(self._recent[item])
+        if item not in self._cache:
+            self._cache[item] = resized(item.read(), self.shape, self._crop)
+            if len(self._cache) > self._cache_size:
+                self._cache.popitem(last=False)
+        return as_floats(self._cache[item])
 
     def pixels(self, x: Items) -> Pixels:
-        """A fresh block (n, height, width, 3), from references, arrays or a block."""
+        """Return a new array of shape (n, height, width, 3), from references, arrays or a stack of images."""
         if x.ndim == 4 and x.dtype.kind == "f":
             return np.array(x, np.float32, order="C")
-        block = np.empty((len(x), *self.shape, 3), np.float32)
-        for at, item in enumerate(x):
-            block[at] = self.image(item)
-        return block
+        batch = np.empty((len(x), *self.shape, 3), np.float32)
+        for index, item in enumerate(x):
+            batch[index] = self.image(item)
+        return batch
 
     def corruptions(self, immutable: Collection[str] = ()) -> Sequence[Corruption]:
         if immutable:
@@ -57,28 +60,36 @@ class ImageSpace:
         return image_corruptions(self.image, min(self.shape))
 
     def sketch(self, x: Items) -> tuple[Floats, Mask]:
-        """Each channel's mean, spread and roughness, the brightness of nine regions, and a checksum."""
+        """Return summary features of each image, and which of them are categorical (none).
+
+        They are each channel's mean, standard deviation and roughness, the brightness of nine regions, and a checksum.
+        """
         table = np.array([_sketch(self.image(item)) for item in x], np.float64).reshape(len(x), 19)
         return table, np.zeros(table.shape[1], bool)
 
 
 def _sketch(image: Pixels) -> list[float]:
-    flat, rough = image.reshape(-1, 3), np.abs(image - np.roll(image, 1, axis=1)).reshape(-1, 3)
-    rows, columns = (np.arange(3) * side // 3 for side in image.shape[:2])
-    regions = np.add.reduceat(np.add.reduceat(image.sum(axis=2), rows), columns, axis=1) / len(flat)
-    return [*flat.mean(axis=0), *flat.std(axis=0), *rough.mean(axis=0), *regions.ravel(), zlib.crc32(image.tobytes())]
+    colours = image.reshape(-1, 3)
+    roughness = np.abs(image - np.roll(image, 1, axis=1)).reshape(-1, 3)
+    row_starts, column_starts = (np.arange(3) * side // 3 for side in image.shape[:2])
+    bands = np.add.reduceat(image.sum(axis=2), row_starts)
+    regions = np.add.reduceat(bands, column_starts, axis=1) / len(colours)
+    checksum = zlib.crc32(image.tobytes())
+    return [*colours.mean(axis=0), *colours.std(axis=0), *roughness.mean(axis=0), *regions.ravel(), checksum]
 
 
 @dataclass
 class ImageCodec:
+    """Turns image references into the batch of pixels that a model takes."""
+
     space: ImageSpace
     columns: list[str]
     cost: float | None = None
 
     @property
     def width(self) -> int:
-        """A costly network takes much memory for an image even if that is small, since it may enlarge it."""
-        return max(3 * self.space.shape[0] * self.space.shape[1], int((self.cost or 0) / _COST_A_CELL))
+        """The size of one example, for batching. A costly network may enlarge a small image, and so counts more."""
+        return max(3 * self.space.shape[0] * self.space.shape[1], int((self.cost or 0) / _COST_PER_VALUE))
 
     def decode(self, x: Items) -> Pixels:
         return self.space.pixels(x)
@@ -88,14 +99,18 @@ class ImageCodec:
 
 
 def picture(pixels: Any, label: str, detail: str = "") -> Picture:
-    """A thumbnail of one image. A tiny one is enlarged pixel by pixel, and loses nothing."""
+    """Return a thumbnail of one image. A tiny image is enlarged without smoothing, and stored losslessly."""
     from PIL import Image
 
-    image, written = Image.fromarray(as_bytes(np.asarray(pixels))), BytesIO()
-    if (times := _THUMBNAIL // max(image.size)) > 2:
-        image.resize((image.width * times, image.height * times), Image.Resampling.NEAREST).save(written, kind := "png")
+    image = Image.fromarray(as_bytes(np.asarray(pixels)))
+    buffer = BytesIO()
+    zoom = _THUMBNAIL_SIDE // max(image.size)
+    if zoom > 2:
+        kind = "png"
+        image.resize((image.width * zoom, image.height * zoom), Image.Resampling.NEAREST).save(buffer, kind)
     else:
-        image.thumbnail((_THUMBNAIL, _THUMBNAIL))
-        image.save(written, kind := "jpeg", quality=88)
-    data = b64encode(written.getvalue()).decode()
+        kind = "jpeg"
+        image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+        image.save(buffer, kind, quality=88)
+    data = b64encode(buffer.getvalue()).decode()
     return Picture(image=f"data:image/{kind};base64,{data}", label=label, detail=detail)

@@ -1,99 +1,119 @@
-"""What goes wrong with rows by accident: measuring errors, gaps and wrong codes."""
+"""Accidental corruptions of table rows: measurement noise, missing values and wrong categories."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fourfold.core.corruption import Corruption
 from fourfold.data.encoding import Encoding
 from fourfold.errors import listing
-from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.arrays import Floats, Ints, Mask
 
-if TYPE_CHECKING:
-    from fourfold.inputs.table.space import Choices, TableSpace
+Categories = Mapping[int, tuple[Floats, Ints]]
+"""The codes and counts of each categorical feature's categories, by the feature's index."""
+Projection = Callable[[Floats, Floats], Floats]
+"""A function that takes original rows and perturbed ones, and returns the nearest valid rows to the latter."""
 
 _LEVELS = (0.0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
-_OPEN = "and is neither protected nor immutable"
+_AND_MOVABLE = "and is neither protected nor immutable"
 
 
-def corruptions(space: "TableSpace", movable: Mask) -> list[Corruption]:
-    spread = np.where(movable, space.spread("percentile", (), ""), 0.0)
-    choices = space.choices(movable)
-    gaps = {int(at): _gap(space.encoding, int(at)) for at in np.flatnonzero(movable)}
-    blanks = {at: gap for at, gap in gaps.items() if gap is not None}
-    full = [space.features[at].name for at in gaps if at not in blanks]
-    return [
-        Corruption(
-            name="noise",
-            words="noise",
-            levels=_LEVELS,
-            unit="standard deviation, as a share of each column's spread",
-            mild=0.02,
-            apply=partial(add_noise, space, spread),
-            lacks=None if spread.any() else f"it needs a numeric input that varies {_OPEN}",
-        ),
-        Corruption(
-            name="missing",
-            words="missing values",
-            levels=_LEVELS,
-            unit="share of cells blanked" + f", in {len(blanks)} of {len(gaps)} columns" * bool(full),
-            mild=0.05,
-            apply=partial(blank, blanks),
-            limit=1,
-            may_be_refused=True,
-            lacks=None if blanks else f"it needs an input that can hold a gap, such as one of floats, {_OPEN}",
-            note=f"No value of {listing(full)} was blanked, as the data's types leave no room for a gap there."
-            if full
-            else None,
-        ),
-        Corruption(
-            name="swap",
-            words="swapped categories",
-            levels=_LEVELS,
-            unit="share of categories swapped",
-            mild=0.05,
-            apply=partial(swap, choices),
-            limit=1,
-            lacks=None if choices else f"it needs a categorical input that varies {_OPEN}",
-        ),
-    ]
+def table_corruptions(
+    encoding: Encoding, movable: Mask, spread: Floats, categories: Categories, project: Projection
+) -> list[Corruption]:
+    """Return the corruptions of the movable features. `spread` is each feature's unit of noise."""
+    noise = Corruption(
+        name="noise",
+        words="noise",
+        levels=_LEVELS,
+        unit="standard deviation, as a share of each column's spread",
+        mild=0.02,
+        apply=partial(add_noise, project, spread),
+        lacks=None if spread.any() else f"it needs a numeric input that varies {_AND_MOVABLE}",
+    )
+    swap = Corruption(
+        name="swap",
+        words="swapped categories",
+        levels=_LEVELS,
+        unit="share of categories swapped",
+        mild=0.05,
+        apply=partial(swap_categories, categories),
+        limit=1,
+        lacks=None if categories else f"it needs a categorical input that varies {_AND_MOVABLE}",
+    )
+    return [noise, _missing_values(encoding, movable), swap]
 
 
-def add_noise(space: "TableSpace", spread: Floats, x: Floats, level: float, rng: np.random.Generator) -> Floats:
-    """Gaussian, then rounded and clipped to valid rows."""
-    return space.box(x, np.where(spread > 0, np.inf, 0.0)).snap(x + level * spread * rng.standard_normal(x.shape))
+def _missing_values(encoding: Encoding, movable: Mask) -> Corruption:
+    missing_codes = {}
+    not_nullable = []
+    for index in np.flatnonzero(movable).tolist():
+        code = _missing_code(encoding, index)
+        if code is None:
+            not_nullable.append(encoding.features[index].name)
+        else:
+            missing_codes[index] = code
+    unit = "share of cells blanked"
+    note = None
+    if not_nullable:
+        unit += f", in {len(missing_codes)} of {movable.sum()} columns"
+        note = f"No value of {listing(not_nullable)} was blanked, as the data's types leave no room for a gap there."
+    lacks = None
+    if not missing_codes:
+        lacks = f"it needs an input that can hold a gap, such as one of floats, {_AND_MOVABLE}"
+    return Corruption(
+        name="missing",
+        words="missing values",
+        levels=_LEVELS,
+        unit=unit,
+        mild=0.05,
+        apply=partial(blank_cells, missing_codes),
+        limit=1,
+        may_be_refused=True,
+        lacks=lacks,
+        note=note,
+    )
 
 
-def blank(gaps: Mapping[int, float], x: Floats, level: float, rng: np.random.Generator) -> Floats:
+def add_noise(project: Projection, spread: Floats, x: Floats, level: float, rng: np.random.Generator) -> Floats:
+    """Return the rows with Gaussian noise added, rounded and clipped so that they stay valid."""
+    return project(x, x + level * spread * rng.standard_normal(x.shape))
+
+
+def blank_cells(missing_codes: Mapping[int, float], x: Floats, level: float, rng: np.random.Generator) -> Floats:
+    """Return the rows with each cell of these features made missing with probability `level`."""
     x = x.copy()
-    for at, gap in gaps.items():
-        x[rng.random(len(x)) < level, at] = gap
+    for column, code in missing_codes.items():
+        x[rng.random(len(x)) < level, column] = code
     return x
 
 
-def swap(choices: Mapping[int, "Choices"], x: Floats, level: float, rng: np.random.Generator) -> Floats:
-    """A swapped cell gets another category, a common one more often than a rare one. A gap stays a gap."""
+def swap_categories(categories: Categories, x: Floats, level: float, rng: np.random.Generator) -> Floats:
+    """Return the rows with each category replaced with probability `level`. Missing values stay missing.
+
+    The new category is drawn from the others in proportion to their counts.
+    """
     x = x.copy()
-    for at, (codes, counts) in choices.items():
-        hit, luck = rng.random((2, len(x)))
-        rows = np.flatnonzero((hit < level) & np.isin(x[:, at], codes))
-        own, ends = np.searchsorted(codes, x[rows, at]), np.cumsum(counts)
-        # One of the data's rows, leaping over those of the cell's own category.
-        drawn = np.floor(luck[rows] * (ends[-1] - counts[own]))
-        drawn += counts[own] * (drawn >= ends[own] - counts[own])
-        x[rows, at] = codes[np.searchsorted(ends, drawn, side="right")]
+    for column, (codes, counts) in categories.items():
+        swap_draws, category_draws = rng.random((2, len(x)))
+        rows = np.flatnonzero((swap_draws < level) & np.isin(x[:, column], codes))
+        current = np.searchsorted(codes, x[rows, column])
+        ends = np.cumsum(counts)
+        # Draw one of the data's rows, ordered by category, and skip over those of the cell's current category.
+        drawn = np.floor(category_draws[rows] * (ends[-1] - counts[current]))
+        drawn += np.where(drawn >= ends[current] - counts[current], counts[current], 0)
+        x[rows, column] = codes[np.searchsorted(ends, drawn, side="right")]
     return x
 
 
-def _gap(encoding: Encoding, at: int) -> float | None:
-    """What stands for a missing value of this feature, if the model's frame can hold one."""
-    levels = encoding.features[at].levels
+def _missing_code(encoding: Encoding, index: int) -> float | None:
+    """Return the encoding of a missing value of this feature, or None if the model's frame cannot hold one."""
+    levels = encoding.features[index].levels
     if levels is not None and None in levels:
         return float(levels.index(None))
     row = encoding.matrices[0][:1].copy()
-    row[0, at] = np.nan
+    row[0, index] = np.nan
     try:
         with np.errstate(invalid="raise"):
             encoding.decode(row)

@@ -1,9 +1,9 @@
 """The premise that a model gets its inputs as it was trained on them.
 
 Most models were trained on `pandas.read_csv` of a file, which keeps padding and "?" and reads 02134 as 2134, where
-fourfold's reader does not. Likewise a model may have learnt a Stata or SPSS file's codes, and not their labels.
-Where the two readings differ, the model itself is asked: to a value that it never saw it gives the answer that it
-gives to nonsense, or it raises.
+fourfold's reader does not. Likewise a model may have learnt a Stata or SPSS file's codes, and not their labels. Where
+the two readings differ, the model is queried with both. Given a value that it never saw, it either raises or predicts
+as it does for nonsense.
 """
 
 import re
@@ -33,42 +33,47 @@ from fourfold.stats.sampling import draw, generator
 
 _UNTYPED_FORMATS = ("CSV", "TSV", "Excel")
 _MAX_REREAD_CELLS = 20_000_000
-_TRIED_ROWS = 500
+_MAX_PROBE_ROWS = 500
 _MAX_MIXES = 32
 _MAX_REMOTE_MIXES = 4
 _MIN_CHANGED = 0.005
-"""A reading that cannot be settled is asked about where it changes this share of the answers."""
+"""A reading that cannot be settled is an open premise if it changes this share of the predictions."""
 _NONSENSE_TEXT = "no such value"
 _NONSENSE_NUMBER = -987_654_321
 
 
 @dataclass
-class Choice:
-    """What the model's answers showed about the columns that pandas reads otherwise."""
+class ReadingChoice:
+    """What the model's predictions showed about the columns that pandas reads differently."""
 
     as_pandas: list[str] = field(default_factory=list)
+    """The columns that the model knows as pandas reads them."""
     undecided: list[str] = field(default_factory=list)
+    """The columns whose reading changes the predictions, with no sign of which reading is right."""
     tried: bool = False
+    """Whether the model was queried with both readings."""
 
 
 def read_as_pandas(given: object, source: Source, rows: Ints, frame: Any, columns: Sequence[str]) -> dict[str, Any]:
-    """Return, by their names in `frame`, the columns that pandas reads otherwise from the file `given`.
+    """Return the columns that pandas reads differently from the file `given`, by their names in `frame`.
 
-    `frame` holds these rows of these columns of the source.
+    `frame` holds these rows and columns of the source.
     """
     import pandas as pd
 
     if isinstance(source, LabelledSource):
-        codes = {name: source.take_codes(rows, own) for name, own in zip(frame.columns, columns, strict=True)}
+        codes = {
+            name: source.take_codes(rows, column_name) for name, column_name in zip(frame.columns, columns, strict=True)
+        }
         return {name: column for name, column in codes.items() if column is not None}
     if not isinstance(given, str | PathLike) or source.reading.how.get("format") not in _UNTYPED_FORMATS:
         return {}
-    whole = _read_csv(Path(given).expanduser(), source, columns)
+    pandas_table = _read_csv(Path(given).expanduser(), source, columns)
     differing = {}
-    for own_name, (name, ours) in zip(columns, frame.items(), strict=True):
+    for source_name, (name, ours) in zip(columns, frame.items(), strict=True):
         theirs = ours
-        if own_name in whole:
-            theirs = whole[own_name].iloc[rows].reset_index(drop=True)
+        if source_name in pandas_table:
+            theirs = pandas_table[source_name].iloc[rows].reset_index(drop=True)
         elif ours.dtype.kind == "O":
             with suppress(ValueError, TypeError):
                 theirs = pd.to_numeric(ours)
@@ -88,7 +93,9 @@ def _read_csv(path: Path, source: Source, columns: Sequence[str]) -> dict[str, A
     header = re.fullmatch(r"line (\d+)", source.reading.how.get("header", ""))
     # Names that the user gave may stand for a first line, or for none.
     layouts: list[dict[str, Any]] = [{"names": source.columns, "skiprows": lines} for lines in (0, 1)]
-    for layout in [{"skiprows": int(header[1]) - 1}] if header else layouts:
+    if header:
+        layouts = [{"skiprows": int(header[1]) - 1}]
+    for layout in layouts:
         with suppress(ValueError, LookupError, OSError), warnings.catch_warnings(action="ignore"):
             table = pd.read_csv(
                 path,
@@ -110,24 +117,25 @@ def _differ(first: Any, second: Any) -> Mask:
 
 
 def as_trained(
-    adapter: Adapter, frame: Any, others: dict[str, Any], choice: Choice | None, missing_is_given: bool
-) -> tuple[Any, list[str], Choice]:
+    adapter: Adapter, frame: Any, alternatives: dict[str, Any], choice: ReadingChoice | None, missing_is_given: bool
+) -> tuple[Any, list[str], ReadingChoice]:
     """Return a file's rows as the model was trained on them, the columns that changed, and the choice of readings.
 
-    `others` are pandas' readings of some columns. The audited rows make the choice, and training rows follow it.
+    `alternatives` holds pandas' readings of some columns. The audited rows make the choice, and training rows follow
+    it.
     """
     vocabulary = adapter.vocabulary
     if choice is not None:
-        taken = [name for name in choice.as_pandas if name in others]
+        taken = [name for name in choice.as_pandas if name in alternatives]
     else:
-        listed = [] if missing_is_given else [name for name in others if name in vocabulary]
-        taken = [name for name in listed if _is_known(frame[name], others[name], vocabulary[name])]
-    frame = frame.assign(**{name: others[name] for name in taken})
+        listed = [] if missing_is_given else [name for name in alternatives if name in vocabulary]
+        taken = [name for name in listed if _is_known(frame[name], alternatives[name], vocabulary[name])]
+    frame = frame.assign(**{name: alternatives[name] for name in taken})
     frame, respelled = respell(frame, {name: known for name, known in vocabulary.items() if name not in taken})
     if choice is None:
-        rest = {name: other for name, other in others.items() if name not in taken}
-        choice = _choose_reading(adapter, frame, rest, missing_is_given)
-        frame = frame.assign(**{name: others[name] for name in choice.as_pandas})
+        unsettled = {name: column for name, column in alternatives.items() if name not in taken}
+        choice = _choose_reading(adapter, frame, unsettled, missing_is_given)
+        frame = frame.assign(**{name: alternatives[name] for name in choice.as_pandas})
         choice.as_pandas += taken
     return frame, [*respelled, *choice.as_pandas], choice
 
@@ -137,113 +145,120 @@ def _is_known(ours: Any, theirs: Any, known: Sequence[Any]) -> bool:
     return bool(theirs.dropna().isin(known).all() and not ours[theirs.isna()].dropna().isin(known).any())
 
 
-def _choose_reading(adapter: Adapter, frame: Any, others: dict[str, Any], missing_is_given: bool) -> Choice:
-    """Return which of the `others` the model's answers show that it was trained on."""
+def _choose_reading(
+    adapter: Adapter, frame: Any, alternatives: dict[str, Any], missing_is_given: bool
+) -> ReadingChoice:
+    """Return which of the alternative readings the model was trained on, going by its predictions."""
     differing = {}
-    for name, other in others.items():
-        differs = _differ(frame[name], other) & (frame[name].notna().to_numpy() | (not missing_is_given))
+    for name, alternative in alternatives.items():
+        differs = _differ(frame[name], alternative) & (frame[name].notna().to_numpy() | (not missing_is_given))
         if name in adapter.vocabulary:
             differs &= ~frame[name].isin(list(adapter.vocabulary[name])).to_numpy()
         if differs.any():
             differing[name] = np.flatnonzero(differs)
     if not differing:
-        return Choice()
+        return ReadingChoice()
     rng = generator(0, "input reading")
-    tried = {name: rows[draw(len(rows), _TRIED_ROWS, rng)] for name, rows in differing.items()}
-    some = np.unique([row for rows in tried.values() for row in rows[:20]])
-    current = _first_accepted(adapter, frame, {name: others[name] for name in differing}, some)
+    probe_rows = {name: rows[draw(len(rows), _MAX_PROBE_ROWS, rng)] for name, rows in differing.items()}
+    first_rows = np.unique([row for rows in probe_rows.values() for row in rows[:20]])
+    current = _first_accepted(adapter, frame, {name: alternatives[name] for name in differing}, first_rows)
     if current is None:
-        return Choice()
+        return ReadingChoice()
 
-    choice = Choice(tried=True)
-    for name, rows in tried.items():
-        ours, theirs = (current.assign(**{name: column}) for column in (frame[name], others[name]))
-        winner, changed = _compare(adapter, name, ours, theirs, rows)
+    choice = ReadingChoice(tried=True)
+    for name, rows in probe_rows.items():
+        ours, theirs = (current.assign(**{name: column}) for column in (frame[name], alternatives[name]))
+        winner, changed_share = _compare_readings(adapter, name, ours, theirs, rows)
         current = theirs if winner == "theirs" else ours
         if winner == "theirs":
             choice.as_pandas.append(name)
-        elif winner is None and changed * len(differing[name]) >= _MIN_CHANGED * len(frame):
+        elif winner is None and changed_share * len(differing[name]) >= _MIN_CHANGED * len(frame):
             choice.undecided.append(name)
     return choice
 
 
-def _first_accepted(adapter: Adapter, frame: Any, others: dict[str, Any], rows: Ints) -> Any:
-    """Return a mix of the two readings that the model answers, if any. One refused column hides the rest."""
-    sizes = sorted(range(len(others) + 1), key=lambda size: min(size, len(others) - size))
-    mixes = (names for size in sizes for names in combinations(others, size))
+def _first_accepted(adapter: Adapter, frame: Any, alternatives: dict[str, Any], rows: Ints) -> Any:
+    """Return a mix of the two readings that the model accepts, if any. One rejected column hides the rest."""
+    sizes = sorted(range(len(alternatives) + 1), key=lambda size: min(size, len(alternatives) - size))
+    mixes = (names for size in sizes for names in combinations(alternatives, size))
     for names in islice(mixes, _MAX_REMOTE_MIXES if adapter.remote else _MAX_MIXES):
-        mixed = frame.assign(**{name: others[name] for name in names})
-        if _answers(adapter, mixed, rows) is not None:
+        mixed = frame.assign(**{name: alternatives[name] for name in names})
+        if _predict(adapter, mixed, rows) is not None:
             return mixed
     return None
 
 
-def _compare(
+def _compare_readings(
     adapter: Adapter, name: str, ours: Any, theirs: Any, rows: Ints
 ) -> tuple[Literal["ours", "theirs"] | None, float]:
-    """Return the reading of one column that the model knows, and the share of these rows that it answers otherwise."""
-    to_ours, to_theirs = _answers(adapter, ours, rows), _answers(adapter, theirs, rows)
-    if to_ours is None or to_theirs is None:
-        return "ours" if to_theirs is None else "theirs", 1
-    changed = _changed(to_ours, to_theirs)
+    """Return the reading of one column that the model knows, and the share of these rows whose prediction differs."""
+    our_predictions = _predict(adapter, ours, rows)
+    their_predictions = _predict(adapter, theirs, rows)
+    if their_predictions is None:
+        return "ours", 1
+    if our_predictions is None:
+        return "theirs", 1
+    changed = _changed(our_predictions, their_predictions)
     if not changed.any():
         return "ours", 0
-    if _changed(to_ours, _answers(adapter, ours, rows)).any():
-        # A random model's answers show nothing.
+    if _changed(our_predictions, _predict(adapter, ours, rows)).any():
+        # A random model's predictions show nothing.
         return None, 0
 
-    def knows(frame: Any, answers: Any) -> bool:
+    def evidence(frame: Any, predictions: Any) -> int:
+        """Return 0 if the model treats this reading as nonsense, and otherwise how strongly it shows knowledge."""
         nonsense = frame.assign(**{name: _NONSENSE_NUMBER if frame[name].dtype.kind in "iuf" else _NONSENSE_TEXT})
-        return bool(_changed(answers[changed], _answers(adapter, nonsense, rows[changed])).mean() > 0.5)
+        if _changed(predictions[changed], _predict(adapter, nonsense, rows[changed])).mean() <= 0.5:
+            return 0
+        # That a model copes with a missing value shows less than that it knows a word.
+        return 2 if frame[name].iloc[rows[changed]].notna().any() else 1
 
-    # That a model copes with a missing value shows less than that it knows a word.
-    evidence = [
-        knows(frame, answers) * (1 + frame[name].iloc[rows[changed]].notna().any())
-        for frame, answers in ((ours, to_ours), (theirs, to_theirs))
-    ]
-    if evidence[0] == evidence[1]:
+    for_ours = evidence(ours, our_predictions)
+    for_theirs = evidence(theirs, their_predictions)
+    if for_ours == for_theirs:
         return None, float(changed.mean())
-    return "ours" if evidence[0] > evidence[1] else "theirs", float(changed.mean())
+    return "ours" if for_ours > for_theirs else "theirs", float(changed.mean())
 
 
-def _answers(adapter: Adapter, frame: Any, rows: Ints) -> Any:
-    """Return the model's answers as they came, a row of values for each row, or None if it refuses these rows."""
+def _predict(adapter: Adapter, frame: Any, rows: Ints) -> Any:
+    """Return the model's raw outputs as a matrix with one row per input row, or None if it rejects these rows."""
 
-    def ask() -> Any:
+    def query() -> Any:
         batch = frame.iloc[rows].reset_index(drop=True)
         try:
             raw = adapter.score(adapter.prepare(batch) if adapter.prepare else batch)
             table = as_table(raw, len(rows))
-            answers = as_array(raw, len(rows)) if table is None else table[sorted(table.columns)].to_numpy()
+            outputs = as_array(raw, len(rows)) if table is None else table[sorted(table.columns)].to_numpy()
         except (Exception, SystemExit):
             return None
-        return answers.reshape(len(rows), -1)
+        return outputs.reshape(len(rows), -1)
 
     with warnings.catch_warnings(action="ignore"):
-        return call_with_timeout(ask, None if adapter.remote else adapter.timeout)
+        return call_with_timeout(query, None if adapter.remote else adapter.timeout)
 
 
-def _changed(answers: Any, others: Any) -> Mask:
-    if others is None or others.shape != answers.shape:
-        return np.ones(len(answers), bool)
-    are_floats = answers.dtype.kind == others.dtype.kind == "f"
-    changed: Mask = (~np.isclose(answers, others, atol=1e-6) if are_floats else answers != others).any(axis=1)
+def _changed(predictions: Any, others: Any) -> Mask:
+    """Return which rows have different predictions. All do if the second query failed."""
+    if others is None or others.shape != predictions.shape:
+        return np.ones(len(predictions), bool)
+    are_floats = predictions.dtype.kind == others.dtype.kind == "f"
+    changed: Mask = (~np.isclose(predictions, others, atol=1e-6) if are_floats else predictions != others).any(axis=1)
     return changed
 
 
-def misspelled(frame: Any, adapter: Adapter, as_written: Collection[str]) -> list[str]:
-    """Return the columns that write their categories otherwise than the model learnt them."""
-    found = []
+def misspelled_columns(frame: Any, adapter: Adapter, as_written: Collection[str]) -> list[str]:
+    """Return the columns whose categories are spelled differently from those that the model learnt."""
+    columns = []
     for name, known in adapter.vocabulary.items():
         if name in frame.columns and name not in as_written:
             counts = frame[name].value_counts()
             pairs = counts.items() if hasattr(frame, "iloc") else counts.iter_rows()
             if is_misspelled({value: rows for value, rows in pairs if rows}, known, by_key=bool(adapter.coded)):
-                found.append(name)
-    return found
+                columns.append(name)
+    return columns
 
 
-def input_premises(adapter: Adapter, choice: Choice, misspelled: Sequence[str]) -> list[Premise]:
+def input_premises(adapter: Adapter, choice: ReadingChoice, misspelled: Sequence[str]) -> list[Premise]:
     """Return the premise, or nothing where neither the model nor the file gives a way to test it."""
     if misspelled:
         sentence = f"The model learnt the categories of {listing(misspelled)} under other names than they have here."
