@@ -177,7 +177,7 @@ def test_a_scoring_tool_needs_no_cut_off_and_ties_are_not_above():
 
 @pytest.mark.parametrize("seed", range(16))
 def test_the_median_is_exact_when_found_by_narrowing(seed, monkeypatch):
-    monkeypatch.setattr("fourfold.data.cuts._FEW_ENOUGH", 5)
+    monkeypatch.setattr("fourfold.data.cuts._MAX_DIRECT_ROWS", 5)
     monkeypatch.setattr("fourfold.data.cuts._BINS", 4)
     rng, rows = np.random.default_rng(seed), 200 + (seed % 3 == 0)
     draws = [

@@ -1,4 +1,4 @@
-"""Protected attributes: from a column's raw values to named groups."""
+"""Protected attributes, and how a column's raw values become named groups."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -16,11 +16,11 @@ import polars as pl
 from fourfold.data.cuts import number
 from fourfold.data.placeholders import (
     PLACEHOLDERS,
-    far_among,
-    far_names,
+    declared_real,
     find_placeholders,
+    placeholder_names,
     placeholder_premise,
-    said_to_be_real,
+    placeholders_among,
 )
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
@@ -41,9 +41,11 @@ _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|index)$)|[a-z]I[dD]$")
 
 @dataclass(frozen=True)
 class Bins:
+    """The cuts that divide a numeric column into groups."""
+
     cuts: Sequence[float]
     cut_goes_up: bool
-    """The user's cuts start a bin ("40 and over"); quartiles end one, as in pandas and Aequitas."""
+    """Whether a cut starts a bin, as the user's do ("40 and over"). Quartiles end one, as in pandas and Aequitas."""
 
     @property
     def names(self) -> list[str]:
@@ -57,71 +59,79 @@ class Bins:
         return [f"up to {cuts[0]}", *(f"over {a} to {b}" for a, b in pairwise(cuts)), f"over {cuts[-1]}"]
 
     def place(self, value: float) -> int:
+        """Return the index of the value's bin."""
         return (bisect_right if self.cut_goes_up else bisect_left)(self.cuts, value)
 
     def place_column(self, name: str) -> nw.Expr:
+        """Return an expression for the index of each row's bin."""
         value = nw.col(name).cast(nw.Float64).fill_nan(None)
         return reduce(add, ((value >= cut if self.cut_goes_up else value > cut).cast(nw.Int32) for cut in self.cuts))
 
 
 def quartiles(values: Floats, counts: Ints) -> Bins:
-    """Of sorted distinct values with their counts, interpolated as NumPy does."""
+    """Return the quartile bins of sorted distinct values with their counts, interpolated as NumPy does."""
     ends = np.cumsum(counts)
-    places = (ends[-1] - 1) * np.array([0.25, 0.5, 0.75])
-    below, above = (values[np.searchsorted(ends, at, side="right")] for at in (np.floor(places), np.ceil(places)))
-    cuts = sorted({float(f"{cut:.10g}") for cut in below + (above - below) * (places % 1) if cut < values[-1]})
+    ranks = (ends[-1] - 1) * np.array([0.25, 0.5, 0.75])
+    below = values[np.searchsorted(ends, np.floor(ranks), side="right")]
+    above = values[np.searchsorted(ends, np.ceil(ranks), side="right")]
+    interpolated = below + (above - below) * (ranks % 1)
+    cuts = sorted({float(f"{cut:.10g}") for cut in interpolated if cut < values[-1]})
     return Bins(cuts or [float(values[max(len(values) - 2, 0)])], cut_goes_up=False)
 
 
 @dataclass(frozen=True)
 class Attribute:
+    """A protected attribute and its groups."""
+
     name: str
     groups: list[str | None]
-    """None, last, stands for the rows whose value is missing."""
+    """The groups' names. None comes last, and stands for the rows whose value is missing."""
     code: Callable[[Any], int]
-    """From a value of the attribute's key to its place in `groups`."""
+    """A function from a value in the count table's column to its index in `groups`."""
     notes: list[str]
     premises: list[Premise] = field(default_factory=list)
     aliases: Mapping[str, str | None] = field(default_factory=dict)
     """The group of each value in the column, by its key."""
 
     def find(self, value: str) -> int:
-        if (same := key(value) or "") in self.aliases:
-            return self.groups.index(self.aliases[same])
-        for place, group in enumerate(self.groups):
+        """Return the index of the group that --reference names. Raise InputError if there is none."""
+        if (value_key := key(value) or "") in self.aliases:
+            return self.groups.index(self.aliases[value_key])
+        for index, group in enumerate(self.groups):
             if key("(missing)" if group is None else group) == key(value):
-                return place
+                return index
         known = [group for group in self.groups if group is not None]
         raise InputError(f"{quote(value)} (--reference) is not a group of {quote(self.name)}; {suggest(value, known)}")
 
 
 class Grouper:
-    """Counts by the raw values where they are few, and names the groups afterwards on the small table."""
+    """Groups one protected column. It counts by raw values where they are few, and names the groups afterwards."""
 
     def __init__(self, name: str, source: Source, roles: Roles) -> None:
-        self._name, self._source = name, source
+        self._name = name
+        self._source = source
         self._unknown = roles.unknown
-        self._real = said_to_be_real(roles.merge)
+        self._real = declared_real(roles.merge)
         self._unknown_numbers = [float(word) for word in roles.unknown if is_number(word)]
         self._one_hot = next((group for group in roles.sets if group.name == name), None)
         self._bins: Bins | None = None
         self._may_bin = False
-        wanted = roles.bins.get(name)
+        requested_bins = roles.bins.get(name)
         if self._one_hot:
-            if wanted is not None:
+            if requested_bins is not None:
                 raise InputError(f"{quote(name)} (--bins) is a one-hot set and cannot be cut; leave --bins out")
             self.key = self._one_hot.position
             return
         head = plain(source.head(name)).drop_nulls()
         numeric = head.dtype.is_numeric()
-        if wanted not in (None, "none") and not numeric:
+        if requested_bins not in (None, "none") and not numeric:
             raise InputError(f"column {quote(name)} (--bins) holds text; only numbers can be cut into bins")
-        self._may_bin = numeric and wanted != "none" and name not in roles.categorical
-        self._most_codes = 1 if wanted == "quartiles" else MAX_CODES
-        if wanted is None:
+        self._may_bin = numeric and requested_bins != "none" and name not in roles.categorical
+        self._max_codes = 1 if requested_bins == "quartiles" else MAX_CODES
+        if requested_bins is None:
             self._refuse_identifier(head)
-        if wanted is not None and not isinstance(wanted, str):
-            self._bins = Bins(sorted(set(wanted)), cut_goes_up=True)
+        if requested_bins is not None and not isinstance(requested_bins, str):
+            self._bins = Bins(sorted(set(requested_bins)), cut_goes_up=True)
         elif self._may_bin and (head.n_unique() > MAX_GROUPS or head.is_empty() or head.dtype.is_float()):
             rows = draw(source.height, _QUARTILE_SAMPLE, generator(0, "quartiles"))
             values = source.take(rows, [name])[name]
@@ -131,7 +141,7 @@ class Grouper:
         self.key = self._binned(self._bins) if self._bins else nw.col(name)
 
     def _binned(self, bins: Bins) -> nw.Expr:
-        """Return a key that is the bin's place plus a half, or the value where that may stand for a missing one."""
+        """Return a key that is the bin's index plus a half, or the value itself where it may be a placeholder."""
         value = number(self._name)
         kept = [*PLACEHOLDERS, *(code for code in self._unknown_numbers if code.is_integer())]
         return nw.when(value.is_in(kept)).then(value).otherwise(bins.place_column(self._name).cast(nw.Float64) + 0.5)
@@ -157,14 +167,14 @@ class Grouper:
 
     def _quartiles(self, values: pl.Series, rows: pl.Series) -> Bins | None:
         table = pl.DataFrame({"value": plain(values).cast(pl.Float64), "rows": rows.cast(pl.Int64)})
-        missing = [*far_among(table["value"], self._real), *self._unknown_numbers]
+        missing = [*placeholders_among(table["value"], self._real), *self._unknown_numbers]
         table = (
             table.filter(pl.col("value").is_finite() & ~pl.col("value").is_in(missing))
             .group_by("value")
             .sum()
             .sort("value")
         )
-        if table.height <= self._most_codes:
+        if table.height <= self._max_codes:
             return None
         return quartiles(table["value"].to_numpy(), table["rows"].to_numpy())
 
@@ -190,14 +200,18 @@ class Grouper:
     def _by_bins(self, bins: Bins, keys: pl.Series) -> Attribute:
         name = self._name
         values = plain(keys).drop_nulls().unique().to_list()
-        far = find_placeholders(self._source, name, values, self._real) if self._bins else far_among(keys, self._real)
+        if self._bins:
+            placeholders = find_placeholders(self._source, name, values, self._real)
+        else:
+            placeholders = placeholders_among(keys, self._real)
         unknown = [code for code in self._unknown_numbers if code in values]
         order = bins.names
 
-        def naming(value: Any) -> str | None:
-            if value in far or value in unknown:
+        def group_name(value: Any) -> str | None:
+            if value in placeholders or value in unknown:
                 return None
-            return order[int(value) if self._bins and value % 1 else bins.place(value)]
+            is_bin_index = self._bins is not None and value % 1 != 0
+            return order[int(value) if is_bin_index else bins.place(value)]
 
         notes = []
         if not bins.cut_goes_up:
@@ -205,20 +219,20 @@ class Grouper:
                 f"{quote(name)} is numeric, so it was cut at its quartiles. "
                 f"--bins {name}=A,B sets other cuts, and --bins {name}=none keeps each value as a group."
             )
-        premises = placeholder_premise(name, [value for value in far if value not in unknown])
+        premises = placeholder_premise(name, [value for value in placeholders if value not in unknown])
         premises += unknown_premise(name, [str(text(code)) for code in unknown], self._unknown)
-        return replace(self._attribute(keys, order, naming), notes=notes, premises=premises)
+        return replace(self._attribute(keys, order, group_name), notes=notes, premises=premises)
 
     def _by_spelling(self, keys: pl.Series, rows: pl.Series, merge: Mapping[str, str]) -> Attribute:
         name = self._name
         spelled = spell(name, keys, rows, merge)
         unknown = undisclosed(spelled, self._unknown)
         spelled = spelled.without(unknown)
-        far = far_names(spelled.rows, spelled.settled)
-        spelled = spelled.without(far)
+        placeholders = placeholder_names(spelled.rows, spelled.settled)
+        spelled = spelled.without(placeholders)
         settled = [*merged_premise(spelled, "group"), *unknown_premise(name, unknown, self._unknown)]
         blank = None
-        if len(spelled.rows) == 1 and not (unknown or far) and any(text(value) is None for value in keys):
+        if len(spelled.rows) == 1 and not (unknown or placeholders) and any(text(value) is None for value in keys):
             # A column that is ticked for some people and empty for the rest has two groups, and none is unknown.
             [only] = spelled.rows
             blank = f"not {only}"
@@ -227,20 +241,24 @@ class Grouper:
         return replace(
             self._attribute(keys, in_group_order(spelled.rows), spelled.name, blank),
             notes=[premise.sentence for premise in settled],
-            premises=[*settled, *placeholder_premise(name, far), *doubt_premise(name, look_alikes(spelled), "group")],
+            premises=[
+                *settled,
+                *placeholder_premise(name, placeholders),
+                *doubt_premise(name, look_alikes(spelled), "group"),
+            ],
             aliases=spelled.names,
         )
 
     def _attribute(
-        self, keys: pl.Series, order: Sequence[str], naming: Callable[[Any], str | None], blank: str | None = None
+        self, keys: pl.Series, order: Sequence[str], group_name: Callable[[Any], str | None], blank: str | None = None
     ) -> Attribute:
-        def named(value: Any) -> str | None:
-            return blank if text(value) is None else naming(value)
+        def group_of(value: Any) -> str | None:
+            return blank if text(value) is None else group_name(value)
 
-        present = {named(value) for value in plain(keys).unique().to_list()}
+        present = {group_of(value) for value in plain(keys).unique().to_list()}
         groups = [group for group in dict.fromkeys([*order, blank, None]) if group in present]
-        places = {group: place for place, group in enumerate(groups)}
-        return Attribute(self._name, groups, lambda value: places[named(value)], [])
+        indices = {group: index for index, group in enumerate(groups)}
+        return Attribute(self._name, groups, lambda value: indices[group_of(value)], [])
 
 
 def group_codes(attribute: Attribute, keys: pl.Series) -> Ints:

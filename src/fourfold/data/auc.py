@@ -1,4 +1,4 @@
-"""How well scores rank the true outcomes, in a sample of a dataset's rows."""
+"""The AUC of a dataset's scores, measured on a sample of its rows."""
 
 import numpy as np
 
@@ -28,24 +28,25 @@ class ScoredRows:
     def auc(self, positive: int, rows: Ints | None = None) -> Counted:
         """Return the AUC of one class against the rest, among these usable rows or else among all."""
         rows = np.flatnonzero(self.usable(positive)) if rows is None else rows
-        true = self.sample.coded.truth[rows] == positive
-        if true.all() or not true.any():
+        is_positive = self.sample.coded.truth[rows] == positive
+        if is_positive.all() or not is_positive.any():
             return Undefined("an AUC needs rows of both true outcomes"), len(rows)
         scores = self.sample.scores[positive][rows]
         weights = self.sample.coded.weight[rows]
-        curve = roc(scores, true, weights)
+        curve = roc(scores, is_positive, weights)
         size = curve.auc_size
         if self._person is not None:
-            size = min(size, _clustered_size(curve, scores, true, weights, self._person[rows]))
+            size = min(size, _clustered_size(curve, scores, is_positive, weights, self._person[rows]))
         return area(curve.auc, curve.positives, curve.negatives, size), len(rows)
 
 
-def _clustered_size(curve: Roc, scores: Floats, true: Mask, weights: Floats, person: Ints) -> float:
-    """Return the AUC's effective size, with DeLong's placements added up by person (Obuchowski 1997)."""
+def _clustered_size(curve: Roc, scores: Floats, is_positive: Mask, weights: Floats, person: Ints) -> float:
+    """Return the AUC's effective sample size, with DeLong's placements added up by person (Obuchowski 1997)."""
     level = np.searchsorted(-curve.thresholds[1:], -scores)
-    beaten = 1 - (curve.fpr[level] + curve.fpr[level + 1]) / 2
-    beating = (curve.tpr[level] + curve.tpr[level + 1]) / 2
-    shares = weights / np.where(true, weights[true].sum(), weights[~true].sum())
-    influences = np.bincount(person, shares * (np.where(true, beaten, beating) - curve.auc)).astype(np.float64)
+    positive_placements = 1 - (curve.fpr[level] + curve.fpr[level + 1]) / 2
+    negative_placements = (curve.tpr[level] + curve.tpr[level + 1]) / 2
+    placements = np.where(is_positive, positive_placements, negative_placements)
+    shares = weights / np.where(is_positive, weights[is_positive].sum(), weights[~is_positive].sum())
+    influences = np.bincount(person, shares * (placements - curve.auc)).astype(np.float64)
     sizes = np.bincount(person, weights).astype(np.float64)
     return clusters.effective_size(curve.auc, clusters.spread_of(influences, sizes, np.ones(len(sizes))))

@@ -1,4 +1,4 @@
-"""From the values in the label and decision columns to classes."""
+"""How the values in the label and decision columns become classes."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.data.favorable import favor_on_file, favorable_premise, unclear_pairing
-from fourfold.data.placeholders import far_names, placeholder_premise
+from fourfold.data.favorable import favorable_premise, infer_favorable, unclear_pairing
+from fourfold.data.placeholders import placeholder_names, placeholder_premise
 from fourfold.data.polarity import UNCLEAR, affirmative, good_of_two, polarity
 from fourfold.data.roles import Roles
 from fourfold.data.spelling import Doubt, doubt_premise, look_alikes, merged_premise, spell, stray_classes, synonyms
@@ -21,14 +21,15 @@ from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Ints
 from fourfold.stats.roc import association_sign
 
-LABEL, DECISION = "truth", "decided0"
-"""The columns of the count table."""
+# The names of the two columns in the count table.
+LABEL = "truth"
+DECISION = "decided0"
 
 
 class Classes:
     """The target of a classification, the class of each value in the table, and the premises behind both.
 
-    `merges` holds the entries of --merge for each column. With a model, its target is given.
+    `merges` holds the entries of --merge for each column. `model_target` is None where past decisions are audited.
     """
 
     def __init__(
@@ -37,53 +38,60 @@ class Classes:
         roles: Roles,
         merges: Mapping[str, Mapping[str, str]],
         source_name: str,
-        of_model: Target | None,
+        model_target: Target | None,
     ) -> None:
         self.premises: list[Premise] = []
         self._roles = roles
-        self._of_model = of_model is not None
+        self._has_model = model_target is not None
         self._columns = {
             name: spell(column, counts[name], counts["rows"], merges[column])
             for name, column in ((LABEL, roles.label), (DECISION, roles.decision))
             if column
         }
-        self._blank = None if roles.blank_decision == "skip" or of_model else roles.blank_decision
+        self._blank = None if roles.blank_decision == "skip" or model_target else roles.blank_decision
         self._paired: dict[str, str] = {}
         """The label's value for each decision, the good one first, where their spelling does not pair them."""
-        if of_model is None:
+        if model_target is None:
             self._drop_placeholders()
         if roles.label:
             check_labels(self._names(LABEL), roles.label, source_name)
         if roles.decision and not self._names(DECISION):
             raise InputError(f"decision column {quote(roles.decision)} is empty; name another")
-        self.target = self._on_file(counts) if of_model is None else self._with_model(of_model)
+        self.target = (
+            self._target_from_table(counts) if model_target is None else self._check_model_target(model_target)
+        )
         self.notes: list[str] = []
         if len(labels := self._names(LABEL)) == 1:
             self._allow_one_class(labels[0], source_name)
         for name, spelled in self._columns.items():
-            if name == LABEL or of_model is None:
+            if name == LABEL or model_target is None:
                 self.premises += merged_premise(spelled, "class")
                 self.notes += [premise.sentence for premise in merged_premise(spelled, "class")]
 
     def code(self, name: str, values: pl.Series) -> Ints:
-        """Return the class of each value of the label or of the decision."""
-        if self._of_model:
+        """Return the class index of each value in the count table's column of labels or of decisions."""
+        if self._has_model:
             # Two of a model's classes stay apart, however alike they are spelled.
             known = self.target.match(values.unique().to_list()) or {}
             return recode(values, lambda value: UNKNOWN if key(value) is None else known[key(value)])
         spelled = self._columns[name]
         paired = self._paired if name == DECISION else {}
-        names = {own: paired.get(own, own) for own in spelled.rows}
-        matched = self.target.match(list(names.values())) or {}
+        class_names = {spelling: paired.get(spelling, spelling) for spelling in spelled.rows}
+        matched = self.target.match(list(class_names.values())) or {}
         blank = self.blank_class if name == DECISION else UNKNOWN
-        return recode(values, lambda value: blank if (own := spelled.name(value)) is None else matched[key(names[own])])
+
+        def class_index(value: object) -> int:
+            spelling = spelled.name(value)
+            return blank if spelling is None else matched[key(class_names[spelling])]
+
+        return recode(values, class_index)
 
     @property
     def blank_class(self) -> int:
         """The class that a missing decision or score stands for, if any."""
         if self._blank is None:
             return UNKNOWN
-        paired = {key(own): label for own, label in self._paired.items()}
+        paired = {key(decision): label for decision, label in self._paired.items()}
         value = paired.get(key(self._blank), self._blank)
         matched = self.target.match([value])
         if not matched or key(value) is None:
@@ -106,23 +114,24 @@ class Classes:
 
     def _drop_placeholders(self) -> None:
         for name, spelled in self._columns.items():
-            if len(spelled.rows) > 2 and (far := far_names(spelled.rows, spelled.settled)):
-                self._columns[name] = spelled.without(far)
-                self.premises += placeholder_premise(spelled.column, far)
+            if len(spelled.rows) > 2 and (placeholders := placeholder_names(spelled.rows, spelled.settled)):
+                self._columns[name] = spelled.without(placeholders)
+                self.premises += placeholder_premise(spelled.column, placeholders)
 
-    def _with_model(self, target: Target) -> Target:
+    def _check_model_target(self, target: Target) -> Target:
         """Check the labels against the model's classes, which no option can change."""
         roles = self._roles
         if label := self._columns.get(LABEL):
-            if changed := [same for same in label.settled if key(label.names[same]) != same]:
+            if changed := [value_key for value_key in label.settled if key(label.names[value_key]) != value_key]:
                 raise InputError(
                     f"{quote(changed[0])} (--merge) is a value of the label {quote(roles.label)}, which must be "
                     "written as the model's classes are; change it in the table"
                 )
-            unanswered = set(label.unsettled()) - set(self._names(DECISION)) if roles.decision else set()
+            never_predicted = set(label.unsettled()) - set(self._names(DECISION)) if roles.decision else set()
             doubtful = [doubt.value for doubt in look_alikes(label, of_classes=True)]
-            doubtful += far_names(label.rows, label.settled) if len(label.rows) > 2 else []
-            if strays := [value for value in doubtful if value in unanswered]:
+            if len(label.rows) > 2:
+                doubtful += placeholder_names(label.rows, label.settled)
+            if strays := [value for value in doubtful if value in never_predicted]:
                 raise InputError(
                     f"label column {quote(roles.label)} holds {quote(strays[0])}, which the model never answers; "
                     f"correct or empty those cells, or if it is a class add --merge {strays[0]}={strays[0]}"
@@ -130,7 +139,8 @@ class Classes:
         self._state_favorable(target, roles.label)
         return target
 
-    def _on_file(self, counts: pl.DataFrame) -> Target:
+    def _target_from_table(self, counts: pl.DataFrame) -> Target:
+        """Return the target of an audit of past decisions or scores, and record its premises."""
         roles = self._roles
         if not (roles.label or roles.decision or roles.score):
             return Target()
@@ -145,8 +155,9 @@ class Classes:
             roles = self._in_label_terms(good)
             classes = labels
         else:
-            classes = _classes_on_file(labels, decisions, roles, [d for own in doubts.values() for d in own])
-        target, column = favor_on_file(classify(classes, roles), roles)
+            all_doubts = [doubt for column_doubts in doubts.values() for doubt in column_doubts]
+            classes = _classes_in_table(labels, decisions, roles, all_doubts)
+        target, column = infer_favorable(classify(classes, roles), roles)
         if roles.score and len(target.classes) > 2:
             raise InputError(
                 f"one column of scores cannot decide among {listing(target.classes)}; give the decisions with "
@@ -156,8 +167,8 @@ class Classes:
             self.premises.append(unclear_pairing(target, roles, is_opposite))
         else:
             self._state_favorable(target, column, remark)
-        for name, own in doubts.items():
-            self.premises += doubt_premise(self._columns[name].column, own, "class")
+        for name, column_doubts in doubts.items():
+            self.premises += doubt_premise(self._columns[name].column, column_doubts, "class")
         return target
 
     def _pair(self, counts: pl.DataFrame) -> tuple[bool, bool]:
@@ -184,17 +195,17 @@ class Classes:
         roles = self._roles
         of_score = column is not None and column == roles.score
         has_groups = roles.protected or roles.group_probabilities
-        if has_groups and roles.score and not (roles.label or roles.decision or self._of_model):
+        if has_groups and roles.score and not (roles.label or roles.decision or self._has_model):
             side = "below" if roles.score_order == "lower" else "above"
             remark = f" Here 1 means that {quote(roles.score)} is at or {side} the cut-off."
         if (has_groups or remark) and (premise := favorable_premise(target, column, remark, of_score)):
             self.premises.append(premise)
 
     def _in_label_terms(self, good_decision: str) -> Roles:
-        """Return the roles with any class that the user named by its decision named by its label."""
+        """Return the roles with each class that the user named by its decision renamed to its label."""
         roles = self._roles
         labels = set(map(key, self._names(LABEL)))
-        paired = {key(own): label for own, label in self._paired.items()}
+        paired = {key(decision): label for decision, label in self._paired.items()}
 
         def translated(value: str) -> str:
             return value if key(value) in labels else paired.get(key(value), value)
@@ -213,7 +224,8 @@ class Classes:
         spelled = self._columns[DECISION]
         [only] = names
         if self._roles.blank_decision is None and spelled.rows.total() < counts["rows"].sum():
-            example = {True: "0", False: "1", None: "Rejected"}[True if _is_tick(only) else yes_or_no(only)]
+            is_yes = True if _is_tick(only) else yes_or_no(only)
+            example = {True: "0", False: "1", None: "Rejected"}[is_yes]
             raise InputError(
                 f"decision column {quote(spelled.column)} holds only {quote(only)} and blanks; "
                 f"say what a blank stands for with --blank-decision, such as --blank-decision {example}"
@@ -223,11 +235,13 @@ class Classes:
         name = only
         if _is_tick(only) and yes_or_no(self._blank) is False:
             name = "1" if is_number(self._blank) else "yes"
-        renamed = {same: own and name for same, own in spelled.names.items()} | {str(key(self._blank)): self._blank}
+        renamed = {value_key: old_name and name for value_key, old_name in spelled.names.items()}
+        renamed[str(key(self._blank))] = self._blank
         rows = Counter({name: spelled.rows[only], self._blank: int(counts["rows"].sum()) - spelled.rows[only]})
         self._columns[DECISION] = replace(spelled, names=renamed, rows=rows)
 
     def _doubts(self, name: str) -> list[Doubt]:
+        """Return the values of the label or the decision that may not be classes of their own."""
         spelled = self._columns[name]
         doubts = {doubt.value: doubt for doubt in look_alikes(spelled, of_classes=True)}
         others = self._names(DECISION if name == LABEL else LABEL)
@@ -236,8 +250,10 @@ class Classes:
             is_rarest_decision = name == DECISION and spelled.rows.most_common()[-1][0] == "-1"
             if others == ["0", "1"] or is_rarest_decision:
                 strays.append(Doubt("-1", None))
-        gaps = [Doubt(own, None) for own in spelled.unsettled() if _is_gap(own)] if len(spelled.rows) == 3 else []
-        for doubt in [*synonyms(spelled), *gaps]:
+        maybe_missing = []
+        if len(spelled.rows) == 3:
+            maybe_missing = [Doubt(value, None) for value in spelled.unsettled() if _may_mean_missing(value)]
+        for doubt in [*synonyms(spelled), *maybe_missing]:
             doubts.setdefault(doubt.value, doubt)
         for doubt in strays:
             # Naming the favorable classes says what every other word, such as Withdrew, counts as.
@@ -247,15 +263,16 @@ class Classes:
         return list(doubts.values())
 
     def _agreement(self, counts: pl.DataFrame) -> int:
-        """Return 1 if a label and a decision of yes or no clearly go together, -1 if they go apart, and otherwise 0."""
-        label = self._answers(LABEL, counts)
-        decision = self._answers(DECISION, counts)
+        """Return 1 if a yes/no label and decision clearly agree, -1 if they clearly disagree, and otherwise 0."""
+        label = self._yes_no_codes(LABEL, counts)
+        decision = self._yes_no_codes(DECISION, counts)
         if label is None or decision is None:
             return 0
         known = (label != UNKNOWN) & (decision != UNKNOWN)
-        return association_sign(decision[known], label[known] == 1, counts["rows"].cast(pl.Float64).to_numpy()[known])
+        rows = counts["rows"].cast(pl.Float64).to_numpy()
+        return association_sign(decision[known], label[known] == 1, rows[known])
 
-    def _answers(self, name: str, counts: pl.DataFrame) -> Ints | None:
+    def _yes_no_codes(self, name: str, counts: pl.DataFrame) -> Ints | None:
         """Return 1 for each cell that says yes and 0 for each that says no, if the column holds such a pair."""
         names = self._names(name)
         if len(names) != 2 or (yes := affirmative(names)) is None:
@@ -264,7 +281,7 @@ class Classes:
         return recode(counts[name], lambda value: codes[self._columns[name].name(value)])
 
 
-def _is_gap(name: str) -> bool:
+def _may_mean_missing(name: str) -> bool:
     """Return whether an outcome, such as Unknown, may stand for a missing one. Declined and Refused are decisions."""
     return means_undisclosed(name) and polarity(name) == UNCLEAR
 
@@ -273,7 +290,7 @@ def _is_tick(name: str) -> bool:
     return key(name) in word_list("values", "ticks")
 
 
-def _classes_on_file(labels: list[str], decisions: list[str], roles: Roles, doubts: Sequence[Doubt]) -> list[str]:
+def _classes_in_table(labels: list[str], decisions: list[str], roles: Roles, doubts: Sequence[Doubt]) -> list[str]:
     """Return the classes of an audit with no model, from the values in its label and decision columns."""
     if not labels:
         if len(decisions) == 1 and yes_or_no(decisions[0]) is None:
@@ -287,12 +304,12 @@ def _classes_on_file(labels: list[str], decisions: list[str], roles: Roles, doub
         target = classify(labels, Roles())
     if target.match(decisions):
         return labels
-    strangers = target.strangers(decisions)
-    if len(labels) != 2 and len(strangers) < len(decisions):
-        return in_order([*labels, *strangers])
-    like = next((doubt.like for doubt in doubts if doubt.like and doubt.value == strangers[0]), "VALUE")
+    unmatched = target.strangers(decisions)
+    if len(labels) != 2 and len(unmatched) < len(decisions):
+        return in_order([*labels, *unmatched])
+    meant = next((doubt.like for doubt in doubts if doubt.like and doubt.value == unmatched[0]), "VALUE")
     raise InputError(
-        f"decision column {quote(roles.decision)} holds {listing(strangers, 5)}, but label column "
+        f"decision column {quote(roles.decision)} holds {listing(unmatched, 5)}, but label column "
         f"{quote(roles.label)} has {listing(target.classes, 5)}; write both the same way or add "
-        f"--merge {quote(f'{strangers[0]}={like}')}, or if these are scores give them with --score and --threshold"
+        f"--merge {quote(f'{unmatched[0]}={meant}')}, or if these are scores give them with --score and --threshold"
     )

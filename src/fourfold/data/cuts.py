@@ -1,4 +1,4 @@
-"""From scores to decisions: cut-offs by value or by rank, and the grid that scores are counted on."""
+"""Cut-offs that turn scores into decisions, by value or by rank, and the grid on which scores are counted."""
 
 import math
 from collections.abc import Callable
@@ -15,22 +15,23 @@ from fourfold.errors import InputError, quote
 from fourfold.record.base import LARGEST, Scalar
 from fourfold.stats.arrays import Floats
 
-_FEW_ENOUGH = 200_000
-"""Rows among which the k-th highest score is looked for directly."""
+_MAX_DIRECT_ROWS = 200_000
+"""Among no more rows than this, the k-th highest score is found directly."""
 _BINS = 4096
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf(inity)?|nan)$"
 
 
 def number(column: str) -> nw.Expr:
+    """Return the column as floats, with null in place of NaN."""
     return nw.col(column).cast(nw.Float64).fill_nan(None)
 
 
 def need_numbers(source: Source, column: str, option: str) -> tuple[float, float]:
-    """The column's lowest and highest value, once it is known to hold finite numbers."""
+    """Return the column's lowest and highest value. Raise InputError unless it holds finite numbers."""
     where = f"column {quote(column)} ({option}) in {source.reading.name}"
     head = source.head(column)
     if not (head.dtype.is_numeric() or head.dtype in (pl.Boolean, pl.Null)):
-        if (stray := _stray(source, column, head)) is not None:
+        if (stray := _find_non_number(source, column, head)) is not None:
             raise InputError(f"{where} holds {quote(stray)}; it must hold numbers, so correct or empty that cell")
         raise InputError(f"{where} holds {head.dtype} values; convert it to numbers")
     low, high = source.span([column], number(column))
@@ -43,8 +44,8 @@ def need_numbers(source: Source, column: str, option: str) -> tuple[float, float
     return low, high
 
 
-def _stray(source: Source, column: str, head: pl.Series) -> object:
-    """A cell that is not a number. Counting the values would fetch them all, as scores seldom repeat."""
+def _find_non_number(source: Source, column: str, head: pl.Series) -> object:
+    """Return a cell that is not a number. Counting the values would fetch them all, as scores seldom repeat."""
     if head.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return next(iter(plain(head).drop_nulls()), None)
     cell = nw.col(column).cast(nw.String)
@@ -53,7 +54,7 @@ def _stray(source: Source, column: str, head: pl.Series) -> object:
 
 @dataclass(frozen=True)
 class Grid:
-    """About 50 equal steps at round numbers. Each includes its lower edge, as a threshold does."""
+    """About 50 equal bins with round edges. Each includes its lower edge, as a threshold does."""
 
     start: float
     step: float
@@ -61,6 +62,7 @@ class Grid:
 
     @classmethod
     def over(cls, low: float, high: float, whole: bool = False, most: int = 50) -> "Grid":
+        """Return a grid of about `most` bins that covers the range. With `whole`, a bin is at least 1 wide."""
         rough = (high - low) / most or 1.0
         power = 10.0 ** math.floor(math.log10(rough))
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough * (1 - 1e-9))
@@ -70,16 +72,17 @@ class Grid:
 
     @property
     def edges(self) -> list[float]:
-        return [float(f"{self.start + place * self.step:.12g}") for place in range(self.size + 1)]
+        return [float(f"{self.start + index * self.step:.12g}") for index in range(self.size + 1)]
 
     def place(self, column: str) -> nw.Expr:
+        """Return an expression for the index of each row's bin."""
         # The nudge keeps a score such as 0.58 from landing below its own edge through rounding.
         return ((number(column) - self.start) / self.step + 1e-9).floor().clip(0, self.size - 1).cast(nw.Int32)
 
 
 @dataclass(frozen=True)
 class Cut:
-    """A score of at least `threshold` is positive, or with --score-order lower, one of at most that."""
+    """A cut-off. A score of at least `threshold` is positive, or with --score-order lower, one of at most that."""
 
     threshold: float
     params: dict[str, Scalar]
@@ -87,36 +90,41 @@ class Cut:
 
 
 def find_cuts(source: Source, column: str, roles: Roles, span: tuple[float, float]) -> list[Cut]:
-    single = source.head(column).dtype == pl.Float32
+    """Return the cut-offs that --threshold and --top ask for."""
+    is_float32 = source.head(column).dtype == pl.Float32
     cuts = [
-        Cut(float(np.float32(value)) if single else value, {"threshold": value})
+        Cut(float(np.float32(value)) if is_float32 else value, {"threshold": value})
         for value in dict.fromkeys(roles.threshold)
     ]
     lower = roles.score_order == "lower"
-    cuts += [_top(source, column, wanted, span, lower) for wanted in dict.fromkeys(roles.top)]
+    cuts += [_top_k_cut(source, column, top, span, lower) for top in dict.fromkeys(roles.top)]
     # With one cut-off there is nothing for params to tell apart.
     return cuts if len(cuts) != 1 else [replace(cuts[0], params={})]
 
 
-def _top(source: Source, column: str, wanted: str, span: tuple[float, float], lower: bool) -> Cut:
-    scored = dict(source.count([column], {"lacks": number(column).is_null()}, {}).rows()).get(False, 0)
-    k = math.floor(float(wanted[:-1]) * scored / 100 + 1e-9) if wanted.endswith("%") else int(wanted)
+def _top_k_cut(source: Source, column: str, top: str, span: tuple[float, float], lower: bool) -> Cut:
+    scored = dict(source.count([column], {"is_missing": number(column).is_null()}, {}).rows()).get(False, 0)
+    k = math.floor(float(top[:-1]) * scored / 100 + 1e-9) if top.endswith("%") else int(top)
     if not 0 < k <= scored:
-        raise InputError(f"--top {wanted} is {k:,} of the {scored:,} scored rows; ask for 1 to {scored:,}")
+        raise InputError(f"--top {top} is {k:,} of the {scored:,} scored rows; ask for 1 to {scored:,}")
     from_highest = scored + 1 - k if lower else k
-    table, place = _narrow(source, column, None, span, lambda reached: int(np.searchsorted(reached, from_highest)))
-    threshold = table["place"][place]
-    tied = table["rows"][place]
-    selected = int((table["rows"][place:] if lower else table["rows"][: place + 1]).sum())
+    table, index = _select_by_rank(
+        source, column, None, span, lambda cumulative: int(np.searchsorted(cumulative, from_highest))
+    )
+    threshold = table["position"][index]
+    tied = table["rows"][index]
+    selected = int((table["rows"][index:] if lower else table["rows"][: index + 1]).sum())
     bound = "at most" if lower else "at least"
-    note = f"The top {wanted} are the {selected:,} rows with a score of {bound} {threshold:.6g}."
+    note = f"The top {top} are the {selected:,} rows with a score of {bound} {threshold:.6g}."
     if selected > k:
         note += f" That is more than {k:,} because {tied:,} rows tie at the cut, and all of them are included."
-    return Cut(threshold, {"threshold": threshold, "top": wanted}, note)
+    return Cut(threshold, {"threshold": threshold, "top": top}, note)
 
 
 @dataclass(frozen=True)
 class Median:
+    """The median score, and the two middle scores on either side of it."""
+
     value: float
     lower: float
     """The lower of the middle scores. To exceed it is to exceed the median, with no rounding in between."""
@@ -132,49 +140,55 @@ def cut_at_median(median: Median, lower: bool) -> Cut:
 
 
 def find_median(source: Source, column: str, weight: str | None, span: tuple[float, float]) -> Median | None:
-    """Exact, with a weight of 2 counting as two rows. None where no row with a score has any weight."""
+    """Return the exact weighted median, or None if no scored row has any weight. A weight of 2 counts as two rows."""
 
-    def past_half(reached: Floats) -> int:
-        return int(np.searchsorted(reached[:-1], reached[-1] / 2 * (1 + 1e-11), side="right"))
+    def past_half(cumulative: Floats) -> int:
+        return int(np.searchsorted(cumulative[:-1], cumulative[-1] / 2 * (1 + 1e-11), side="right"))
 
-    table, at = _narrow(source, column, weight, span, past_half)
+    table, index = _select_by_rank(source, column, weight, span, past_half)
     if table.is_empty():
         return None
-    lower = upper = table["place"][at]
-    if math.isclose(2 * float(table["mass"][:at].sum()), float(table["mass"].sum()), rel_tol=1e-11):
-        upper = table["place"][at - 1]
+    lower = upper = table["position"][index]
+    if math.isclose(2 * float(table["mass"][:index].sum()), float(table["mass"].sum()), rel_tol=1e-11):
+        upper = table["position"][index - 1]
     if math.isinf(upper):
-        higher = (number(column) > lower) & (number(weight) > 0) if weight else number(column) > lower
-        upper, _ = source.span([column, weight or column], nw.when(higher).then(number(column)))
+        is_higher = number(column) > lower
+        if weight:
+            is_higher = is_higher & (number(weight) > 0)
+        upper, _ = source.span([column, weight or column], nw.when(is_higher).then(number(column)))
     return Median(lower / 2 + upper / 2, lower, upper)
 
 
-def _narrow(
+def _select_by_rank(
     source: Source, column: str, weight: str | None, span: tuple[float, float], pick: Callable[[Floats], int]
 ) -> tuple[pl.DataFrame, int]:
-    """Finds the score at some rank in bounded memory, by counting in ever narrower bins.
+    """Find the score at some rank in bounded memory, by counting in ever narrower bins.
 
-    `pick` takes the running mass from the highest score down, and gives the place wanted. The table has the `rows`
-    and `mass` of each score near that `place`, highest first, and of all others as infinities.
+    `pick` takes the cumulative weight from the highest score down, and returns the index that is wanted. Return a
+    table and that index in it. The table has the `rows` and the `mass` of each score near the wanted one, highest
+    first. Its `position` is the score, or an infinity for all those further off.
     """
-    score, candidates, (low, high) = number(column), source.height, span
-    columns, sums = ([column, weight], {"mass": number(weight).fill_null(0.0)}) if weight else ([column], {})
-    outside: nw.Expr | None = None
+    score = number(column)
+    low, high = span
+    candidates = source.height
+    columns = [column, weight] if weight else [column]
+    sums = {"mass": number(weight).fill_null(0.0)} if weight else {}
+    offset: nw.Expr | None = None  # zero in the bin that was picked, positive above it and negative below
     while True:
-        direct = candidates <= _FEW_ENOUGH or high - low <= 1e-12 * max(abs(low), abs(high))
-        place = score if direct else ((score - low) / (high - low) * _BINS).floor()
-        if outside is not None:
-            place = nw.when(outside == 0).then(place).otherwise(outside * math.inf)
-        table = source.count(columns, {"place": place}, sums).drop_nulls().reverse()
-        table = table.with_columns(mass=pl.col("mass" if weight else "rows").cast(pl.Float64)).filter(
-            pl.col("mass") > 0
-        )
+        is_direct = candidates <= _MAX_DIRECT_ROWS or high - low <= 1e-12 * max(abs(low), abs(high))
+        position = score if is_direct else ((score - low) / (high - low) * _BINS).floor()
+        if offset is not None:
+            position = nw.when(offset == 0).then(position).otherwise(offset * math.inf)
+        table = source.count(columns, {"position": position}, sums).drop_nulls().reverse()
+        table = table.with_columns(mass=pl.col("mass" if weight else "rows").cast(pl.Float64))
+        table = table.filter(pl.col("mass") > 0)
         if table.is_empty():
             return table, 0
-        at = pick(table["mass"].cum_sum().to_numpy())
-        if direct:
-            return table, at
-        candidates, outside = table["rows"][at], place - table["place"][at]
-        if candidates > _FEW_ENOUGH:
-            low, high = source.span([column], nw.when(outside == 0).then(score))
-            outside = score - score.clip(low, high)
+        index = pick(table["mass"].cum_sum().to_numpy())
+        if is_direct:
+            return table, index
+        candidates = table["rows"][index]
+        offset = position - table["position"][index]
+        if candidates > _MAX_DIRECT_ROWS:
+            low, high = source.span([column], nw.when(offset == 0).then(score))
+            offset = score - score.clip(low, high)

@@ -1,8 +1,7 @@
-"""A model's inputs as a matrix of floats, and back again.
+"""The encoding of a model's inputs as a matrix of floats, and its inverse.
 
-Searches and explainers work on the matrix: a number is itself (NaN where missing), and a category is the
-number of its level. Decoding copies each level from a real row, so the model always gets its own columns
-and dtypes.
+Attacks and explainers work on the matrix. A number is stored as itself, with NaN where it is missing, and a category as
+the index of its level. Decoding copies each level from a real row, so the model always gets its own columns and dtypes.
 """
 
 import math
@@ -26,20 +25,24 @@ from fourfold.stats.arrays import Floats, Ints
 
 @dataclass(frozen=True)
 class Feature:
+    """One column of the matrix: a number, a category, or a set of one-hot columns."""
+
     name: str
     columns: tuple[str, ...]
-    """Several for a one-hot set."""
+    """The model's input columns. A one-hot set has several."""
     levels: Sequence[str | None] | None = None
-    """The names of a category's levels; None for a number."""
+    """The names of a category's levels, or None for a number."""
     whole: bool = False
+    """Whether all its values are integers."""
     single: bool = False
-    """Stored in 32 bits."""
+    """Whether it is stored as 32-bit floats."""
 
     @property
     def numeric(self) -> bool:
         return self.levels is None
 
     def show(self, value: float, digits: int = 6) -> str:
+        """Return an encoded value as text for a reader."""
         if self.levels is not None:
             return self.levels[int(value)] or "(missing)"
         if np.isnan(value):
@@ -50,10 +53,14 @@ class Feature:
 
 
 class Encoding:
+    """Converts between a model's frames and float matrices.
+
+    `frames` hold the same columns in the model's order: the audited rows, then any training rows.
+    """
+
     def __init__(
         self, frames: Sequence[Any], kind: FrameKind, sets: Sequence[OneHot], categorical: Collection[str]
     ) -> None:
-        """`frames` hold the same columns in the model's order: the audited rows, then any training rows."""
         self._kind = kind
         self._pool = _stack(frames)
         if isinstance(self._pool, pl.DataFrame):
@@ -65,7 +72,7 @@ class Encoding:
         self.columns = table.columns
         self.features: list[Feature] = []
         self._plain = {column.name: plain(column) for column in table}
-        self._examples: dict[int, Ints] = {}
+        self._level_rows: dict[int, Ints] = {}
         """For each categorical feature, a row of the pool that holds each level."""
         self._feature_of: dict[str, int] = {}
         encoded = []
@@ -78,7 +85,7 @@ class Encoding:
             else:
                 encoded.append(self._add_category(name, group))
         self.matrices = np.split(np.column_stack(encoded), np.cumsum([len(frame) for frame in frames])[:-1])
-        """One for each of the frames."""
+        """The matrix of each of the frames."""
 
     def _add(self, feature: Feature) -> None:
         self._feature_of |= dict.fromkeys(feature.columns, len(self.features))
@@ -86,29 +93,30 @@ class Encoding:
 
     def _add_number(self, column: pl.Series) -> Floats:
         values = column.cast(pl.Float64).to_numpy()
-        known = values[np.isfinite(values)]
-        whole = bool((known == np.floor(known)).all())
+        finite = values[np.isfinite(values)]
+        whole = bool((finite == np.floor(finite)).all())
         self._add(Feature(column.name, (column.name,), whole=whole, single=column.dtype == pl.Float32))
         return values
 
     def _add_category(self, name: str, group: OneHot | None) -> Floats:
         columns = [name] if group is None else [column for column in group.columns if column in self._plain]
-        table = pl.DataFrame({str(place): self._plain[column] for place, column in enumerate(columns)})
-        first = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series()
-        examples, codes = np.unique(first.to_numpy().astype(np.int64), return_inverse=True)
+        table = pl.DataFrame({str(index): self._plain[column] for index, column in enumerate(columns)})
+        first_rows = table.with_row_index("row").select(pl.col("row").min().over(table.columns)).to_series()
+        level_rows, codes = np.unique(first_rows.to_numpy().astype(np.int64), return_inverse=True)
         if group is None:
-            levels = [text(value) for value in self._plain[name][examples].to_list()]
+            levels = [text(value) for value in self._plain[name][level_rows].to_list()]
         else:
             values = [group.values[group.columns.index(column)] for column in columns]
-            rest = " or ".join(filter(None, [*(v for v in group.values if v not in values), group.omitted]))
-            levels = [values[row.index(1)] if 1 in row else rest or None for row in table[examples].rows()]
-        self._examples[len(self.features)] = examples
+            without_column = [value for value in group.values if value not in values]
+            all_zeros = " or ".join(filter(None, [*without_column, group.omitted])) or None
+            levels = [values[row.index(1)] if 1 in row else all_zeros for row in table[level_rows].rows()]
+        self._level_rows[len(self.features)] = level_rows
         self._add(Feature(group.name if group else name, tuple(columns), levels))
         return np.asarray(codes, np.float64)
 
     def decode(self, x: Floats) -> Any:
-        """A fresh frame of the caller's own kind."""
-        columns = [self._column(place, x[:, self._feature_of[name]]) for place, name in enumerate(self.columns)]
+        """Return the matrix as a new frame, of the same library as the user's data."""
+        columns = [self._column(index, x[:, self._feature_of[name]]) for index, name in enumerate(self.columns)]
         if isinstance(self._pool, pl.DataFrame):
             return pl.DataFrame(columns).to_arrow() if self._kind == "arrow" else pl.DataFrame(columns)
         import pandas as pd
@@ -127,44 +135,47 @@ class Encoding:
             f"{listing(self.columns, 6)}, so mend it or choose them with --features"
         )
 
-    def _column(self, place: int, values: Floats) -> Any:
-        examples = self._examples.get(self._feature_of[self.columns[place]])
-        gaps = np.isnan(values)
-        rows = None if examples is None else examples[np.where(gaps, 0, values).astype(np.int64)]
-        if gaps.any() and len(self.features[self._feature_of[self.columns[place]]].columns) > 1:
+    def _column(self, index: int, values: Floats) -> Any:
+        feature = self._feature_of[self.columns[index]]
+        level_rows = self._level_rows.get(feature)
+        is_missing = np.isnan(values)
+        rows = None if level_rows is None else level_rows[np.where(is_missing, 0, values).astype(np.int64)]
+        if is_missing.any() and len(self.features[feature].columns) > 1:
             raise ValueError("a one-hot set cannot hold a gap")
         if isinstance(self._pool, pl.DataFrame):
-            column = self._pool.to_series(place)
+            column = self._pool.to_series(index)
             if rows is not None:
-                return column.gather(pl.Series(rows).scatter(np.flatnonzero(gaps), None))
+                return column.gather(pl.Series(rows).scatter(np.flatnonzero(is_missing), None))
             uses_nan = column.dtype.is_float() and not column.has_nulls()
             return pl.Series(column.name, values, nan_to_null=not uses_nan).cast(column.dtype)
         import pandas as pd
 
-        series = self._pool.iloc[:, place]
+        series = self._pool.iloc[:, index]
         if rows is None and series.dtype == object:
             return pd.Series(_as_objects(values, series), dtype=object)
         if rows is None:
             return pd.Series(values).astype(series.dtype)
         taken = series.take(rows).reset_index(drop=True)
-        if gaps.any() and (taken := taken.mask(gaps)).dtype != series.dtype:
-            raise ValueError("the column's type cannot hold a gap")
+        if is_missing.any():
+            taken = taken.mask(is_missing)
+            if taken.dtype != series.dtype:
+                raise ValueError("the column's type cannot hold a gap")
         return taken
 
     def layout(self) -> list[Column]:
         return describe(self._pool)
 
     def cells(self, row: Floats) -> dict[str, Scalar]:
-        """One row by column, as JSON can hold it."""
+        """Return one encoded row as a dictionary of JSON values, by column."""
         cells: dict[str, Scalar] = {}
         for name in self.columns:
-            at = self._feature_of[name]
-            value = row[at].item()
-            if at in self._examples:
-                value = self._plain[name][int(self._examples[at][int(value)])]
+            feature = self._feature_of[name]
+            value = row[feature].item()
+            if feature in self._level_rows:
+                value = self._plain[name][int(self._level_rows[feature][int(value)])]
             if isinstance(value, float) and not np.isfinite(value):
                 value = text(value)
-            cells[name] = int(value) if self.features[at].whole and isinstance(value, float) else value
+            cells[name] = int(value) if self.features[feature].whole and isinstance(value, float) else value
         return cells
 
 
@@ -175,17 +186,17 @@ def _from_pandas(column: Any) -> pl.Series:
 
 
 def _as_objects(values: Floats, column: Any) -> list[Any]:
-    """Return numbers as the same kind of Python object as a pandas column holds, with its own mark for a gap."""
-    is_gap = column.isna().to_numpy()
-    example = column.iloc[int(is_gap.argmin())]
-    gap = column.iloc[int(is_gap.argmax())] if is_gap.any() else np.nan
+    """Return numbers as the same kind of Python object as a pandas column holds, with its own missing value."""
+    is_missing = column.isna().to_numpy()
+    example = column.iloc[int(is_missing.argmin())]
+    missing_value = column.iloc[int(is_missing.argmax())] if is_missing.any() else np.nan
 
     def as_object(value: float) -> Any:
         if isinstance(example, Decimal):
             return Decimal(repr(value))
         return int(value) if isinstance(example, int | np.integer) and value.is_integer() else value
 
-    return [gap if math.isnan(value) else as_object(value) for value in values.tolist()]
+    return [missing_value if math.isnan(value) else as_object(value) for value in values.tolist()]
 
 
 def _is_number(column: pl.Series) -> bool:
@@ -196,19 +207,22 @@ def _is_number(column: pl.Series) -> bool:
 
 
 def _stack(frames: Sequence[Any]) -> Any:
+    """Return the frames concatenated. Raise InputError if a column is numeric in one and text in another."""
     audited, *others = frames
     if not others:
         return audited
-    polars = isinstance(audited, pl.DataFrame)
+    is_polars = isinstance(audited, pl.DataFrame)
     for frame in others:
-        for place, name in enumerate(audited.columns):
-            pair = [f.to_series(place) if polars else from_pandas(f.iloc[:, place]) for f in (audited, frame)]
+        for index, name in enumerate(audited.columns):
+            pair = [
+                part.to_series(index) if is_polars else from_pandas(part.iloc[:, index]) for part in (audited, frame)
+            ]
             if len({column.dtype.is_numeric() for column in pair if column.count()}) > 1:
                 raise InputError(
                     f"column {quote(name)} holds numbers in one of the data and --train, and text in the other; "
                     "write both the same way"
                 )
-    if polars:
+    if is_polars:
         return pl.concat(frames, how="vertical_relaxed")
     import pandas as pd
 
@@ -216,6 +230,6 @@ def _stack(frames: Sequence[Any]) -> Any:
     for name, dtype in audited.dtypes.items():
         if isinstance(dtype, pd.CategoricalDtype) and pool[name].dtype != dtype:
             # pandas gives up on the dtype where the two frames list different categories.
-            further = [value for value in pool[name].dropna().unique() if value not in dtype.categories]
-            pool[name] = pool[name].astype(pd.CategoricalDtype([*dtype.categories, *further], dtype.ordered))
+            new_categories = [value for value in pool[name].dropna().unique() if value not in dtype.categories]
+            pool[name] = pool[name].astype(pd.CategoricalDtype([*dtype.categories, *new_categories], dtype.ordered))
     return pool

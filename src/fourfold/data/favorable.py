@@ -14,10 +14,11 @@ from fourfold.record.premise import Premise, Scope
 _FAIRNESS = [Scope(check="fairness.*")]
 
 
-def favor_on_file(target: Target, roles: Roles) -> tuple[Target, str | None]:
-    """Return the target as the names of past decisions and scores complete it, and the column that showed most.
+def infer_favorable(target: Target, roles: Roles) -> tuple[Target, str | None]:
+    """Return the target with its favorable and positive classes inferred from the decision's and score's names.
 
-    The label's name has been heard already, and the decision's and the score's count only where it said nothing.
+    The label's name has been read already, and these two count only where it said nothing. The second value is the
+    column that gave the best clue.
     """
     column = roles.label or roles.decision
     if len(target.classes) != 2 or target.favored_by == "user":
@@ -55,7 +56,10 @@ def meaning_of_positive(target: Target, roles: Roles) -> Meaning:
 
 
 def favorable_premise(target: Target, column: str | None, remark: str = "", of_score: bool = False) -> Premise | None:
-    """Return how the favorable classes are known. The column holds them, or is the score whose name showed them."""
+    """Return the premise that says how the favorable classes are known.
+
+    `column` holds those classes or, with `of_score`, is the score whose name showed them.
+    """
     if not target.favored:
         return _which_classes(target) if len(target.classes) > 2 else None
     favored = listing(target.name(index) for index in target.favored)
@@ -65,7 +69,7 @@ def favorable_premise(target: Target, column: str | None, remark: str = "", of_s
         sentence = f"{reading} counts as good for the person, as was given.{remark}"
         return Premise(id="favorable", status="given", sentence=sentence, setting="favorable", stated=bool(remark))
     good = target.favored[0]
-    own, other = (shlex.quote(target.classes[index]) for index in (good, 1 - good))
+    good_value, bad_value = (shlex.quote(target.classes[index]) for index in (good, 1 - good))
     clue = {"values": "as its name says", "name": "going by the column's name", None: "but nothing shows that it is"}
     sentence = f"{reading} is read as good for the person, {clue[target.favored_by]}."
     if of_score:
@@ -76,7 +80,7 @@ def favorable_premise(target: Target, column: str | None, remark: str = "", of_s
         sentence=f"{sentence}{remark}",
         question=f"Is {reading} good for the person, or is {quote(target.name(1 - good))}?",
         setting="favorable",
-        answer=f"--favorable {own} or --favorable {other}",
+        answer=f"--favorable {good_value} or --favorable {bad_value}",
         stated=True,
         scope=_FAIRNESS,
         settled_by=None if target.favored_by else "no_failure",

@@ -21,8 +21,8 @@ _MIN_PEOPLE = 10
 _MAX_STACKED = 12
 
 
-def known_groups_premise(name: str, place: int, source: Source, roles: Roles, counts: pl.DataFrame) -> list[Premise]:
-    """Return an open premise if this protected column, the count table's `place`-th, gives groups by probability."""
+def known_groups_premise(name: str, index: int, source: Source, roles: Roles, counts: pl.DataFrame) -> list[Premise]:
+    """Return an open premise if this protected column, the `index`-th, gives groups by probability."""
     if roles.columns_of(name) != (name,):
         return []
     if _holds_probabilities(name, source, roles):
@@ -31,7 +31,7 @@ def known_groups_premise(name: str, place: int, source: Source, roles: Roles, co
         answer = f"Add --group-probabilities NAME=GROUP:{name}, as in race=Black:p_black"
         if not _is_named_probability(name):
             answer += f", or --bins {name}=0.5 if it is a real share"
-    elif roles.weight and _is_stacked(name, f"group{place}", source, roles.weight, counts):
+    elif roles.weight and _is_stacked(name, f"group{index}", source, roles.weight, counts):
         sentence = (
             f"Each person seems to have a row for every {quote(name)}, weighted by its probability in "
             f"{quote(roles.weight)}. Rates counted that way hide gaps."
@@ -78,6 +78,7 @@ def _holds_probabilities(name: str, source: Source, roles: Roles) -> bool:
 
 
 def _is_stacked(name: str, key: str, source: Source, weight: str, counts: pl.DataFrame) -> bool:
+    """Return whether each person seems to have one row per group, weighted by that group's probability."""
     weights = plain(source.head(weight)).cast(pl.Float64).fill_null(0.0)
     groups = counts[key].n_unique()
     if not (2 <= groups <= _MAX_STACKED and weights.is_between(0, 1).all() and weights.n_unique() > 2):
@@ -93,26 +94,26 @@ def _is_mirrored(key: str, counts: pl.DataFrame) -> bool:
     cells = counts.group_by(key, *outcomes).agg(pl.sum("rows"))
     groups = counts[key].n_unique()
     is_same = (pl.len() == groups) & (pl.col("rows").n_unique() == 1)
-    same = cells.group_by(outcomes).agg(same=is_same) if outcomes else cells.select(same=is_same)
+    matches = cells.group_by(outcomes).agg(same=is_same) if outcomes else cells.select(same=is_same)
     people = int(counts["rows"].sum()) / groups
-    weight_each = float(counts["weight"].sum()) / people
-    return same["same"].all() and people >= _MIN_PEOPLE and abs(weight_each - 1) < _ROUNDING / 4
+    weight_per_person = float(counts["weight"].sum()) / people
+    return matches["same"].all() and people >= _MIN_PEOPLE and abs(weight_per_person - 1) < _ROUNDING / 4
 
 
 def _adds_up_in_runs(weights: Sequence[float], groups: Sequence[object]) -> bool:
     """Return whether nearly all rows come in runs of different groups whose weights add up to 1."""
     runs = 0
-    whole = 0
-    shared = 0
+    complete_runs = 0
+    mixed_runs = 0
     total = 0.0
     seen: set[object] = set()
     for weight, group in zip(weights, groups, strict=True):
         if group in seen or total + weight > 1 + _ROUNDING:
             runs += 1
-            whole += abs(total - 1) <= _ROUNDING
-            shared += len(seen) > 1
+            complete_runs += abs(total - 1) <= _ROUNDING
+            mixed_runs += len(seen) > 1
             total = 0.0
             seen = set()
         total += weight
         seen.add(group)
-    return shared >= _MIN_PEOPLE and whole >= 0.9 * runs
+    return mixed_runs >= _MIN_PEOPLE and complete_runs >= 0.9 * runs

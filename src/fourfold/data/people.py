@@ -1,4 +1,4 @@
-"""The people behind a count table's entries, and how much less their rows say than independent rows would."""
+"""The people behind a count table's entries, and the cluster-robust variances that their repeated rows call for."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from fourfold.stats.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Portion:
-    """Some entries of the count table: the person of each, and its part of some total."""
+    """Some entries of the count table, with each one's person and its contribution to a total."""
 
     people: "People"
     person: Ints
@@ -31,9 +31,9 @@ class People:
 
     column: str
     person: Ints
-    """For each entry, its person's place in `multiples`, or -1."""
+    """For each entry, its person's index in `multiples`, or -1."""
     multiples: Floats
-    """How many of the table's people each stands for: 1, unless they are a sample."""
+    """Each person's sampling weight, which is 1 unless the people are a sample."""
     rows: Floats
     """Each person's number of rows."""
 
@@ -43,11 +43,11 @@ class People:
 
     @cached_property
     def design_effect(self) -> float:
-        """The most by which repeats can multiply a variance: the number of rows of the average row's person."""
+        """The largest factor by which repeats can inflate a variance: the size-weighted mean of rows per person."""
         return float(self.multiples @ self.rows**2 / (self.multiples @ self.rows))
 
     def spread_of(self, sums: Sequence[Portion], sizes: Sequence[Portion], total: float) -> clusters.Spread:
-        """Return the spread of a mean or a rate, where `total` is its whole weight, with a person or without."""
+        """Return the cluster-robust variance of a mean or a rate. `total` includes the entries with no person."""
         by_person = self._add_up(sizes)
         present = np.flatnonzero(by_person)
         if not len(present):
@@ -61,15 +61,15 @@ class People:
         return spread._replace(variance=spread.variance * covered, clusters=max(spread.clusters / covered, 1.0))
 
     def joint_inflation(self, rates: Sequence[tuple[Sequence[Portion], Sequence[Portion]]]) -> float:
-        """Return by how much the variance of a sum of rates exceeds the sum of their variances, and at least 1."""
-        together = np.zeros(len(self.multiples))
-        apart = 0.0
+        """Return the variance of a sum of rates divided by the sum of their variances, or 1 if that is more."""
+        joint_influences = np.zeros(len(self.multiples))
+        separate_variance = 0.0
         for hits, among in rates:
             if (sizes := self._add_up(among)).any():
                 influences = clusters.residuals(self._add_up(hits), sizes, self.multiples)
-                together += influences
-                apart += float(self.multiples @ influences**2)
-        return max(float(self.multiples @ together**2) / apart, 1.0) if apart else 1.0
+                joint_influences += influences
+                separate_variance += float(self.multiples @ influences**2)
+        return max(float(self.multiples @ joint_influences**2) / separate_variance, 1.0) if separate_variance else 1.0
 
     def _add_up(self, portions: Sequence[Portion]) -> Floats:
         person = np.concatenate([portion.person for portion in portions])

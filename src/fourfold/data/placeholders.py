@@ -14,15 +14,15 @@ from fourfold.record.premise import Premise
 
 PLACEHOLDERS = sorted(map(float, word_list("values", "placeholders")))
 _MIN_COUNT_RANGE = 20
-"""Whole numbers from 0 to beyond this are counts or ages, and no scale that goes on to -1."""
+"""Integers that run from 0 to beyond this are counts or ages, so a -1 among them is a placeholder."""
 
 
-def is_far(value: float, low: float, high: float, whole: bool) -> bool:
-    """Return whether a number that may be a placeholder lies too far from the other values, low to high, to be real."""
+def is_implausible(value: float, low: float, high: float, are_integers: bool) -> bool:
+    """Return whether a possible placeholder lies too far from the other values, `low` to `high`, to be real."""
     if low == high:
         return abs(value) >= 999 and abs(low) < 100
     if value < 0 <= low:
-        return value < -1 or low > 0 or not whole or high > _MIN_COUNT_RANGE
+        return value < -1 or low > 0 or not are_integers or high > _MIN_COUNT_RANGE
     if abs(value) < 10 or low <= value <= high or 0 < value < low:
         return False
     gap = max(value - high, low - value)
@@ -32,27 +32,27 @@ def is_far(value: float, low: float, high: float, whole: bool) -> bool:
     return gap > max((high - low) / 2, abs(value) / 5)
 
 
-def far_among(values: pl.Series, real: Collection[str | None] = ()) -> list[float]:
-    """Return the placeholders among these numbers, but for those whose keys are said to be real."""
+def placeholders_among(values: pl.Series, real: Collection[str | None] = ()) -> list[float]:
+    """Return the placeholders among these numbers, except those whose keys are in `real`."""
     numbers = plain(values).cast(pl.Float64).drop_nulls()
-    suspect = numbers.is_in(PLACEHOLDERS)
-    rest = numbers.filter(~suspect & numbers.is_finite())
+    is_suspect = numbers.is_in(PLACEHOLDERS)
+    rest = numbers.filter(~is_suspect & numbers.is_finite())
     if rest.is_empty():
         return []
     low, high = rest.sort().gather([0, len(rest) - 1])
-    suspects = [value for value in numbers.filter(suspect).unique().sort() if key(value) not in real]
-    return [value for value in suspects if is_far(value, low, high, _is_whole(rest))]
+    suspects = [value for value in numbers.filter(is_suspect).unique().sort() if key(value) not in real]
+    return [value for value in suspects if is_implausible(value, low, high, _are_integers(rest))]
 
 
-def far_names(names: Iterable[str], real: Collection[str | None]) -> list[str]:
+def placeholder_names(names: Iterable[str], real: Collection[str | None]) -> list[str]:
     """Return the placeholders among the names of classes or groups."""
     names = list(names)
     numbers = {name: float(name) for name in names if is_number(name)}
     suspects = [name for name, value in numbers.items() if value in PLACEHOLDERS and key(name) not in real]
     if len(suspects) == len(numbers) and len(names) - len(numbers) > 1:
         return [name for name in suspects if abs(numbers[name]) >= 99]
-    far = far_among(pl.Series(list(numbers.values()), dtype=pl.Float64), real)
-    return [name for name in suspects if numbers[name] in far]
+    placeholders = placeholders_among(pl.Series(list(numbers.values()), dtype=pl.Float64), real)
+    return [name for name in suspects if numbers[name] in placeholders]
 
 
 def find_placeholders(source: Source, column: str, seen: Iterable[float], real: Collection[str | None]) -> list[float]:
@@ -65,28 +65,32 @@ def find_placeholders(source: Source, column: str, seen: Iterable[float], real: 
         return []
     head = plain(source.head(column)).cast(pl.Float64).drop_nulls()
     rest = head.filter(~head.is_in(PLACEHOLDERS))
-    if rest.n_unique() > 1 and not far_among(pl.concat([rest, pl.Series(suspects, dtype=pl.Float64)])):
+    if rest.n_unique() > 1 and not placeholders_among(pl.concat([rest, pl.Series(suspects, dtype=pl.Float64)])):
         return []
     low, high = source.span([column], nw.when(~number(column).is_in(PLACEHOLDERS)).then(number(column)))
     if low is None:
         return []
-    far = [value for value in PLACEHOLDERS if key(value) not in real and is_far(value, low, high, _is_whole(rest))]
-    if set(far).isdisjoint(suspects):
+    placeholders = [
+        value
+        for value in PLACEHOLDERS
+        if key(value) not in real and is_implausible(value, low, high, _are_integers(rest))
+    ]
+    if set(placeholders).isdisjoint(suspects):
         return []
-    present = source.count([column], {"value": nw.when(number(column).is_in(far)).then(number(column))}, {})
+    present = source.count([column], {"value": nw.when(number(column).is_in(placeholders)).then(number(column))}, {})
     return present["value"].drop_nulls().to_list()
 
 
-def without(column: str, placeholders: Collection[float]) -> nw.Expr:
-    """Return the column with these numbers missing."""
+def as_missing(column: str, placeholders: Collection[float]) -> nw.Expr:
+    """Return an expression for the column with these numbers made missing."""
     return nw.when(~number(column).is_in(list(placeholders))).then(nw.col(column))
 
 
-def _is_whole(numbers: pl.Series) -> bool:
+def _are_integers(numbers: pl.Series) -> bool:
     return bool((numbers == numbers.floor()).all())
 
 
-def said_to_be_real(merge: Mapping[str, str]) -> set[str | None]:
+def declared_real(merge: Mapping[str, str]) -> set[str | None]:
     """Return the keys of the values that --merge keeps as they are, as -999=-999 does."""
     return {key(value) for value, target in merge.items() if key(value) == key(target)}
 

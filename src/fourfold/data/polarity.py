@@ -6,7 +6,9 @@ from itertools import pairwise
 from fourfold.data.values import key, yes_or_no
 from fourfold.data.words import mentions, split_words, word_list
 
-GOOD, UNCLEAR, BAD = 1, 0, -1
+GOOD = 1
+UNCLEAR = 0
+BAD = -1
 _MAX_PHRASE = 3
 
 
@@ -16,9 +18,10 @@ def polarity(name: str) -> int:
     signs = set()
     previous_end = 0
     for start, end, sign in _outcome_words(words):
-        negated = sum(word in word_list("outcomes", "negations") for word in words[previous_end:start]) % 2 == 1
-        negated ^= end == len(words) - 1 and words[end] in word_list("outcomes", "negations_after")
-        signs.add(-sign if negated else sign)
+        negations = sum(word in word_list("outcomes", "negations") for word in words[previous_end:start])
+        if end == len(words) - 1 and words[end] in word_list("outcomes", "negations_after"):
+            negations += 1
+        signs.add(-sign if negations % 2 else sign)
         previous_end = end
     if signs == {GOOD, BAD} and _is_withheld(words):
         return BAD
@@ -26,7 +29,7 @@ def polarity(name: str) -> int:
 
 
 def _is_withheld(words: Sequence[str]) -> bool:
-    """Tell offer_denied and failed_to_pass from pass_fail, which only lists the classes."""
+    """Return whether a good thing is withheld, as in offer_denied. A name such as pass_fail only lists classes."""
     withholding = word_list("outcomes", "withholding")
     if any(word in withholding and following == "to" for word, following in pairwise(words)):
         return True
@@ -48,6 +51,7 @@ def _outcome_words(words: Sequence[str]) -> Iterator[tuple[int, int, int]]:
 
 
 def _look_up(phrase: str) -> int | None:
+    """Return the polarity of a listed phrase, allowing for a prefix such as "is" or "un", or None if it is unlisted."""
     lists = {UNCLEAR: "unclear", GOOD: "good", BAD: "bad"}
     forms = [(phrase, 1), (phrase.removeprefix("is"), 1), (phrase.removeprefix("has"), 1)]
     forms += [(phrase.removeprefix(prefix), -1) for prefix in sorted(word_list("outcomes", "negating_prefixes"))]
@@ -73,11 +77,11 @@ def good_by_name(column: str | None, classes: Sequence[str]) -> int | None:
     """Return which of two classes, such as 0 and 1, the column's name makes the better for the person."""
     if column and mentions(column, word_list("outcomes", "more_is_better")) and (upper := _upper(classes)) is not None:
         return upper
-    has = affirmative(classes)
+    yes = affirmative(classes)
     sign = UNCLEAR if column is None else polarity(column)
-    if has is None or sign == UNCLEAR:
+    if yes is None or sign == UNCLEAR:
         return None
-    return has if sign == GOOD else 1 - has
+    return yes if sign == GOOD else 1 - yes
 
 
 def good_of_two(column: str | None, classes: Sequence[str]) -> int | None:

@@ -14,7 +14,7 @@ from fourfold.record.premise import Premise, Scope
 from fourfold.stats.roc import association_sign
 
 _MIN_RANKS = 20
-_OF_SCORES = Scope(metrics=["auc*", "scoring_*", "calibration_*", "observed_over_expected*"])
+_SCORE_METRICS = Scope(metrics=["auc*", "scoring_*", "calibration_*", "observed_over_expected*"])
 
 
 def score_direction_premise(
@@ -28,12 +28,12 @@ def score_direction_premise(
     if roles.score_order:
         sentence = f"A {roles.score_order} score in {score} means {positive}, as was given."
         return [Premise(id="score_direction", status="given", sentence=sentence, setting="score_order")]
-    witness = roles.label or roles.decision
-    trend = _trend(tally, target.positive, bool(roles.label)) if witness else 0
+    outcome_column = roles.label or roles.decision
+    trend = _trend(tally, target.positive, bool(roles.label)) if outcome_column else 0
     sign = score_polarity(roles)
     positive_is_good = target.positive in target.favored
     if trend < 0:
-        doubt = f"The higher the score in {score}, the rarer {positive} is in {quote(witness)}."
+        doubt = f"The higher the score in {score}, the rarer {positive} is in {quote(outcome_column)}."
     elif _looks_like_ranks(source, str(roles.score), span):
         doubt = f"Column {score} looks like ranks, of which the lowest is usually the best."
     elif sign != UNCLEAR and target.favored_by in ("name", "values") and (sign == GOOD) != positive_is_good:
@@ -41,7 +41,7 @@ def score_direction_premise(
     else:
         return []
     if trend > 0:
-        sentence = f"A higher score in {score} goes with {positive} in {quote(witness)}."
+        sentence = f"A higher score in {score} goes with {positive} in {quote(outcome_column)}."
         return [Premise(id="score_direction", status="tested", sentence=sentence, setting="score_order")]
     premise = Premise(
         id="score_direction",
@@ -50,7 +50,7 @@ def score_direction_premise(
         question=f"Do the lower or the higher values of {score} count as positive ({positive})?",
         setting="score_order",
         answer="--score-order lower or --score-order higher",
-        scope=[_OF_SCORES if roles.decision else Scope()],
+        scope=[_SCORE_METRICS if roles.decision else Scope()],
         explains_failure=True,
     )
     return [premise]
@@ -61,7 +61,7 @@ def _trend(tally: Tally, positive: int, by_label: bool) -> int:
     if tally.step is None:
         return 0
     outcome = tally.truth if by_label else tally.decided[0]
-    # The median parts the scores even where a long tail has put nearly all in one step.
+    # The median separates the scores even where a long tail has put nearly all in one step.
     level = 2 * tally.step + (0 if tally.above_median is None else np.maximum(tally.above_median, 0))
     known = (outcome != UNKNOWN) & (tally.step != UNKNOWN)
     return association_sign(level[known], outcome[known] == positive, tally.rows[known])

@@ -1,4 +1,4 @@
-"""The premise that outcomes and groups are spelled one way: what was merged, and what is left in doubt."""
+"""The premise that each class and group is spelled one way. Spellings are merged, or else reported as doubtful."""
 
 import shlex
 from collections import Counter
@@ -24,7 +24,7 @@ _MAX_LISTED = 5
 
 @dataclass(frozen=True)
 class Doubt:
-    """A value that may be no class or group of its own."""
+    """A value that may not be a class or group of its own."""
 
     value: str
     like: str | None
@@ -33,28 +33,29 @@ class Doubt:
 
 @dataclass(frozen=True)
 class Spelled:
-    """A column's values, each under one name."""
+    """A column's values, with the spellings of each merged under one name."""
 
     column: str
     names: dict[str, str | None]
-    """By the key of each value. None is for those that count as missing."""
+    """The name of each value, by its key. It is None for the values that count as missing."""
     rows: Counter[str]
-    """By name."""
+    """The number of rows with each name."""
     merged: list[list[str]] = field(default_factory=list)
+    """The sets of spellings that share a name."""
     settled: frozenset[str] = frozenset()
-    """The keys of the values that the user spoke of."""
+    """The keys of the values that the user named in --merge."""
 
     def name(self, value: object) -> str | None:
         return self.names.get(key(value) or "")
 
     def without(self, missing: Collection[str]) -> "Spelled":
-        """Return the same with the values of these names counted as missing."""
-        names = {same: None if name in missing else name for same, name in self.names.items()}
+        """Return a copy in which the values with these names count as missing."""
+        names = {value_key: None if name in missing else name for value_key, name in self.names.items()}
         rows = Counter({name: count for name, count in self.rows.items() if name not in missing})
         return Spelled(self.column, names, rows, self.merged, self.settled)
 
     def unsettled(self) -> list[str]:
-        """Return the names that the user said nothing of."""
+        """Return the names that --merge does not mention."""
         return [name for name in self.rows if key(name) not in self.settled]
 
 
@@ -82,15 +83,15 @@ def assign_merges(merge: Mapping[str, str], values: Mapping[str, pl.Series]) -> 
 
 
 def spell(column: str, values: pl.Series, rows: pl.Series, merge: Mapping[str, str]) -> Spelled:
-    """Name the values of a column of the count table. `merge` holds what the user said, by the values' keys."""
+    """Merge the spellings in a column of the count table. `merge` holds the entries of --merge, by their keys."""
     values = plain(values)
-    free = [value for value in values.drop_nulls().unique() if key(value) not in merge]
-    is_free = values.is_in(pl.Series(free, dtype=values.dtype).implode()).fill_null(False)
-    found, merged = spellings(values.filter(is_free), rows.filter(is_free))
-    names: dict[str, str | None] = dict(found)
-    for same, target in merge.items():
+    unmentioned = [value for value in values.drop_nulls().unique() if key(value) not in merge]
+    is_unmentioned = values.is_in(pl.Series(unmentioned, dtype=values.dtype).implode()).fill_null(False)
+    automatic_names, merged = spellings(values.filter(is_unmentioned), rows.filter(is_unmentioned))
+    names: dict[str, str | None] = dict(automatic_names)
+    for value_key, target in merge.items():
         final = merge.get(key(target) or "", target)
-        names[same] = found.get(key(final) or "", final or None)
+        names[value_key] = automatic_names.get(key(final) or "", final or None)
     totals: Counter[str] = Counter()
     for value, count in pl.DataFrame({"value": values, "rows": rows}).group_by("value").sum().sort("value").rows():
         if (name := names.get(key(value) or "")) is not None:
@@ -99,7 +100,7 @@ def spell(column: str, values: pl.Series, rows: pl.Series, merge: Mapping[str, s
 
 
 def look_alikes(spelled: Spelled, of_classes: bool = False) -> list[Doubt]:
-    """Return the values that look like an initial, a code or a slip of the pen for another."""
+    """Return the values that look like an initial, a numeric code or a typo for another value."""
     if len(spelled.rows) > MAX_DOUBTED_VALUES:
         return []
     doubts: dict[str, Doubt] = {}
@@ -132,22 +133,24 @@ def synonyms(spelled: Spelled) -> list[Doubt]:
 def _initials(spelled: Spelled) -> Iterator[Doubt]:
     letters = [name for name in spelled.rows if len(name.rstrip(".")) == 1 and name[0].isalpha()]
     words = [name for name, _ in spelled.rows.most_common() if name[:3].isalpha() and not _is_short_code(name)]
-    likes = [next((word for word in words if key(word[0]) == key(letter[0])), None) for letter in letters]
+    full_words = [next((word for word in words if key(word[0]) == key(letter[0])), None) for letter in letters]
     # Where most letters stand for no word, as with grades from A to F beside Absent, the letters are codes.
-    if 2 * likes.count(None) <= len(likes) and not (len(letters) == 2 and None in likes):
-        yield from (Doubt(letter, like) for letter, like in zip(letters, likes, strict=True) if like)
+    if 2 * full_words.count(None) <= len(full_words) and not (len(letters) == 2 and None in full_words):
+        yield from (
+            Doubt(letter, full_word) for letter, full_word in zip(letters, full_words, strict=True) if full_word
+        )
 
 
 def _typos(spelled: Spelled, of_classes: bool) -> Iterator[Doubt]:
-    for (common, many), (rare, few) in permutations(spelled.rows.most_common(), 2):
-        is_rarer = (few, common) < (many, rare)
-        is_rare = few <= _RARE_TYPO * many
-        if is_rarer and _is_slip(str(key(rare)), str(key(common)), is_rare, of_classes):
+    for (common, common_rows), (rare, rare_rows) in permutations(spelled.rows.most_common(), 2):
+        is_rarer = (rare_rows, common) < (common_rows, rare)
+        is_rare = rare_rows <= _RARE_TYPO * common_rows
+        if is_rarer and _is_typo(str(key(rare)), str(key(common)), is_rare, of_classes):
             yield Doubt(rare, common)
 
 
-def _is_slip(written: str, meant: str, is_rare: bool, of_classes: bool) -> bool:
-    """Return whether one word of `written` is that of `meant` with another ending, or with one letter astray."""
+def _is_typo(written: str, meant: str, is_rare: bool, of_classes: bool) -> bool:
+    """Return whether `written` differs from `meant` in one word, by its ending or by one letter."""
     words, meant_words = written.split(), meant.split()
     differing = [pair for pair in zip(words, meant_words, strict=False) if pair[0] != pair[1]]
     if len(words) != len(meant_words) or len(differing) != 1:
@@ -155,18 +158,18 @@ def _is_slip(written: str, meant: str, is_rare: bool, of_classes: bool) -> bool:
     short, long = sorted(differing[0], key=len)
     if not (short.isalpha() and long.isalpha()) or _is_short_code(long):
         return False
-    shared = next((place for place, letter in enumerate(short) if letter != long[place]), len(short))
-    if len(short) >= 3 and shared == len(short) and long[shared:] in _ENDINGS:
+    prefix = next((index for index, letter in enumerate(short) if letter != long[index]), len(short))
+    if len(short) >= 3 and prefix == len(short) and long[prefix:] in _ENDINGS:
         return True
     if len(short) == len(long):
-        swapped = long[:shared] + long[shared : shared + 2][::-1] + long[shared + 2 :]
-        replaced = short[shared + 1 :] == long[shared + 1 :]
+        swapped = long[:prefix] + long[prefix : prefix + 2][::-1] + long[prefix + 2 :]
+        replaced = short[prefix + 1 :] == long[prefix + 1 :]
         return short == swapped or (replaced and is_rare and len(long) > 3)
-    dropped = short == long[:shared] + long[shared + 1 :]
+    dropped = short == long[:prefix] + long[prefix + 1 :]
     # A first letter can make another word, as in atypical.
-    is_inside = 0 < shared < len(short) and len(short) > 4
-    is_cut_short = shared == len(short) >= 3 and len(words) == 1 and is_rare and not of_classes
-    return (dropped and (is_inside or (is_rare and shared > 0))) or is_cut_short
+    is_inside = 0 < prefix < len(short) and len(short) > 4
+    is_cut_short = prefix == len(short) >= 3 and len(words) == 1 and is_rare and not of_classes
+    return (dropped and (is_inside or (is_rare and prefix > 0))) or is_cut_short
 
 
 def _is_short_code(word: str) -> bool:
@@ -185,10 +188,15 @@ def _codes(spelled: Spelled) -> Iterator[Doubt]:
 def merged_premise(spelled: Spelled, unit: str) -> list[Premise]:
     """Return the settled premise of a column whose spellings were merged. The unit is class or group."""
     sentences = [f"{listing(written)} count as one {unit}" for written in spelled.merged[:_MAX_LISTED]]
-    for same in sorted(spelled.settled):
-        name = spelled.names[same]
-        reading = "missing" if name is None else f"a {unit} of its own" if key(name) == same else quote(name)
-        sentences.append(f"{quote(same)} counts as {reading}")
+    for value_key in sorted(spelled.settled):
+        name = spelled.names[value_key]
+        if name is None:
+            reading = "missing"
+        elif key(name) == value_key:
+            reading = f"a {unit} of its own"
+        else:
+            reading = quote(name)
+        sentences.append(f"{quote(value_key)} counts as {reading}")
     if not sentences:
         return []
     sentence = f"In {quote(spelled.column)}, {'; '.join(sentences[: 2 * _MAX_LISTED])}."
@@ -203,7 +211,8 @@ def doubt_premise(column: str, doubts: list[Doubt], unit: str) -> list[Premise]:
     shown = doubts[:_MAX_LISTED]
 
     def merges(targets: list[str]) -> str:
-        return " ".join(f"--merge {shlex.quote(f'{d.value}={to}')}" for d, to in zip(shown, targets, strict=True))
+        entries = [f"{doubt.value}={target}" for doubt, target in zip(shown, targets, strict=True)]
+        return " ".join(f"--merge {shlex.quote(entry)}" for entry in entries)
 
     as_other = merges([doubt.like or "VALUE" for doubt in shown])
     apart = merges([doubt.value for doubt in shown])

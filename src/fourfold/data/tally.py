@@ -17,12 +17,12 @@ Cell = Literal["tp", "fp", "fn", "tn", "p", "n"]
 """The confusion cells, then the positive and negative decisions whose true outcome is unknown."""
 _CELLS: tuple[Cell, ...] = ("tp", "fp", "fn", "tn", "p", "n")
 Counted = tuple[Measured, int]
-"""A number, and how many rows it rests on."""
+"""A measurement, and the number of rows that it rests on."""
 
 
 @dataclass(frozen=True)
 class Mass:
-    """How much some rows count for."""
+    """The number of some rows, the sum of their weights, and the sum of their squared weights."""
 
     rows: float = 0
     weight: float = 0
@@ -44,6 +44,7 @@ class Mass:
         return self.weight**2 / self.weight2
 
     def share(self, part: "Mass", if_empty: str) -> Measured:
+        """Return the share of this weight that `part` holds, or Undefined with the reason `if_empty`."""
         if not self.rows:
             return Undefined(if_empty)
         size = None if self.weight == self.rows == self.weight2 else self.size
@@ -55,7 +56,7 @@ class Mass:
 
 @dataclass(frozen=True)
 class Confusion:
-    """One group's decisions for one class against the rest."""
+    """One group's confusion matrix, for one class against the rest."""
 
     cells: Mapping[Cell, Mass]
 
@@ -63,58 +64,64 @@ class Confusion:
         rows = weight = weight2 = 0.0
         portions: tuple[Portion, ...] = ()
         for cell in cells:
-            own = self.cells[cell]
-            rows += own.rows
-            weight += own.weight
-            weight2 += own.weight2
-            portions += own.portions
+            mass = self.cells[cell]
+            rows += mass.rows
+            weight += mass.weight
+            weight2 += mass.weight2
+            portions += mass.portions
         return Mass(rows, weight, weight2, portions)
 
     def rate(self, hits: Sequence[Cell], among: Sequence[Cell], if_empty: str) -> Counted:
+        """Return the share of the rows in the cells `among` that are in the cells `hits`."""
         total = self.mass(among)
         return total.share(self.mass(hits), if_empty), int(total.rows)
 
     def f1(self) -> Counted:
-        overlap, rows = self.rate(["tp"], ["tp", "fp", "fn"], "no row is positive, in truth or by decision")
-        return F1(of=overlap) if isinstance(overlap, Share) else overlap, rows
+        """Return the F1 score, whose interval comes from that of the Jaccard index."""
+        jaccard, rows = self.rate(["tp"], ["tp", "fp", "fn"], "no row is positive, in truth or by decision")
+        return F1(of=jaccard) if isinstance(jaccard, Share) else jaccard, rows
 
 
 @dataclass(frozen=True)
 class Tally:
-    """Parallel arrays, with an entry for each combination of group, true class, decision and score step."""
+    """The count table: parallel arrays with an entry per combination of group, true class, decision and score bin."""
 
     groups: list[Ints]
-    """For each protected attribute."""
+    """One array of group indices for each protected attribute."""
     truth: Ints
+    """The index of the true class, or UNKNOWN."""
     decided: list[Ints]
-    """For each cut-off."""
+    """One array of predicted classes for each cut-off."""
     step: Ints | None
+    """The index of the score's bin in the grid."""
     rows: Floats
     weight: Floats
     weight2: Floats
     sums: Mapping[str, Floats]
-    """Weighted sums of the score, or in a regression of the amounts and (with a 2) of their squares."""
+    """Weighted sums of the score, or of a regression's targets, predictions and errors. A final 2 marks squares."""
     above_median: Ints | None = None
-    """1 or 0, where there are scores and groups."""
+    """Whether the score is above the median, as 1 or 0, where there are scores and groups."""
     people: People | None = None
     """Where rows come several to a person, each entry is also of one person, and intervals are cluster-robust."""
 
     def split(self, attributes: Sequence[int] = ()) -> "Split":
-        """By the combinations of these attributes that occur; with none, everyone together."""
+        """Return the tally split by each combination of these attributes that occurs. With none, there is one group."""
         member = np.zeros(len(self.rows), np.int64)
         for attribute in attributes:
             codes = self.groups[attribute]
             member = np.unique(member * (codes.max() + 1) + codes, return_inverse=True)[1]
-        first = np.unique(member, return_index=True)[1]
-        return Split(self, member, [tuple(int(self.groups[a][at]) for a in attributes) for at in first])
+        first_entries = np.unique(member, return_index=True)[1]
+        keys = [tuple(int(self.groups[attribute][entry]) for attribute in attributes) for entry in first_entries]
+        return Split(self, member, keys)
 
 
 @dataclass(frozen=True)
 class Split:
-    """A tally by group. Each method answers with a list in the order of `keys`."""
+    """A tally divided into groups. Each method returns one result per group, in the order of `keys`."""
 
     tally: Tally
     member: Ints
+    """Each entry's index in `keys`."""
     keys: list[tuple[int, ...]]
 
     def total(self, values: Floats, where: Mask | bool = True) -> Floats:
@@ -133,7 +140,10 @@ class Split:
         chosen = (people.person != UNKNOWN) & where
         entries = self._order[chosen[self._order]]
         ends = np.cumsum(np.bincount(self.member[entries], minlength=len(self.keys)))
-        return [(Portion(people, people.person[own], values[own]),) for own in np.split(entries, ends[:-1])]
+        return [
+            (Portion(people, people.person[group_entries], values[group_entries]),)
+            for group_entries in np.split(entries, ends[:-1])
+        ]
 
     @cached_property
     def _order(self) -> Ints:
@@ -144,15 +154,16 @@ class Split:
         return [(whole.share(part, if_empty), int(whole.rows)) for whole, part in pairs]
 
     def means(self, name: str, among: Mask, floor: float | None = None, ceiling: float | None = None) -> list[Counted]:
-        firsts, seconds = (self.total(self.tally.sums[moment], among) for moment in (name, f"{name}2"))
+        """Return each group's mean of one of the tally's sums, whose values lie between `floor` and `ceiling`."""
+        totals, square_totals = (self.total(self.tally.sums[moment], among) for moment in (name, f"{name}2"))
         means: list[Counted] = []
         portions = self._portions(self.tally.sums[name], among)
-        for mass, first, second, sums in zip(self.masses(among), firsts, seconds, portions, strict=True):
+        for mass, total, square_total, sums in zip(self.masses(among), totals, square_totals, portions, strict=True):
             if not mass.rows:
                 means.append((Undefined("no row has this value"), 0))
                 continue
-            mean = float(first / mass.weight)
-            variance = second / mass.weight - mean**2
+            mean = float(total / mass.weight)
+            variance = square_total / mass.weight - mean**2
             measured = sample_mean(mean, variance, mass.size, floor, ceiling)
             if self.tally.people and isinstance(measured, Estimate):
                 measured = _clustered_mean(measured, self.tally.people.spread_of(sums, mass.portions, mass.weight))
@@ -160,7 +171,7 @@ class Split:
         return means
 
     def variances(self, name: str, among: Mask) -> Floats:
-        """Return the variance of an amount between each group's rows."""
+        """Return each group's variance of one of the tally's sums."""
         weights = np.maximum(self.total(self.tally.weight, among), 1e-300)
         means = self.total(self.tally.sums[name], among) / weights
         variances: Floats = np.maximum(self.total(self.tally.sums[f"{name}2"], among) / weights - means**2, 0)
@@ -171,18 +182,18 @@ class Split:
         return self.shares(truth == decided, (truth != UNKNOWN) & (decided != UNKNOWN), "no true outcome is known")
 
     def balanced_accuracies(self, decided: Ints) -> list[Counted]:
-        """The mean recall over the classes that the table holds."""
+        """Return each group's mean recall over the classes that the table holds."""
         truth = self.tally.truth
         known = (truth != UNKNOWN) & (decided != UNKNOWN) & (self.tally.rows > 0)
-        classes = [known & (truth == true) for true in np.unique(truth[known])]
+        classes = [known & (truth == label) for label in np.unique(truth[known])]
         if not classes:
             return [(Undefined("no true outcome is known"), 0)] * len(self.keys)
-        wholes = zip(*(self.masses(among) for among in classes), strict=True)
+        totals = zip(*(self.masses(among) for among in classes), strict=True)
         hits = zip(*(self.masses(among & (truth == decided)) for among in classes), strict=True)
-        return [_mean_recall(*group) for group in zip(hits, wholes, strict=True)]
+        return [_mean_recall(*group) for group in zip(hits, totals, strict=True)]
 
     def errors(self) -> dict[str, list[Counted]]:
-        """Of a regression, by metric."""
+        """Return each group's regression errors, by metric."""
         both = (self.tally.truth != UNKNOWN) & (self.tally.decided[0] != UNKNOWN)
         return {
             "mae": self.means("absolute", both, floor=0),
@@ -198,8 +209,8 @@ class Split:
         true = _is_among(truth, positive)
         unknown = truth == UNKNOWN
         false = ~true & ~unknown
-        wheres = (yes & true, yes & false, no & true, no & false, yes & unknown, no & unknown)
-        by_cell = [self.masses(where) for where in wheres]
+        cells = (yes & true, yes & false, no & true, no & false, yes & unknown, no & unknown)
+        by_cell = [self.masses(cell) for cell in cells]
         return [Confusion(dict(zip(_CELLS, masses, strict=True))) for masses in zip(*by_cell, strict=True)]
 
 
@@ -216,13 +227,13 @@ def _clustered_mean(mean: Estimate, spread: clusters.Spread) -> Measured:
     return mean.model_copy(update={"below": error, "above": error, "dof": min(spread.dof, mean.dof or spread.dof)})
 
 
-def _mean_recall(hits: Sequence[Mass], wholes: Sequence[Mass]) -> Counted:
+def _mean_recall(hits: Sequence[Mass], totals: Sequence[Mass]) -> Counted:
     """Return the mean of the classes' recalls, widened where people's rows make the recalls rise and fall together."""
-    pairs = list(zip(hits, wholes, strict=True))
-    recalls = [whole.share(part, "no row is truly of one of the classes") for part, whole in pairs]
+    pairs = list(zip(hits, totals, strict=True))
+    recalls = [total.share(part, "no row is truly of one of the classes") for part, total in pairs]
     shares = [recall for recall in recalls if isinstance(recall, Share)]
-    if wholes[0].portions and len(shares) == len(recalls):
-        people = wholes[0].portions[0].people
-        inflation = people.joint_inflation([(part.portions, whole.portions) for part, whole in pairs])
+    if totals[0].portions and len(shares) == len(recalls):
+        people = totals[0].portions[0].people
+        inflation = people.joint_inflation([(part.portions, total.portions) for part, total in pairs])
         recalls = [share.model_copy(update={"size": (share.size or share.total) / inflation}) for share in shares]
-    return mean_of(recalls), sum(int(whole.rows) for whole in wholes)
+    return mean_of(recalls), sum(int(total.rows) for total in totals)

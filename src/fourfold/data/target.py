@@ -1,4 +1,4 @@
-"""What is being decided: the classes, and which of them is positive and which favorable."""
+"""The target of a prediction: its classes, and which of them are positive and favorable."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -18,16 +18,18 @@ _NO_YES = (("0", "1"), ("-1", "1"), ("false", "true"), ("no", "yes"), ("n", "y")
 
 @dataclass(frozen=True)
 class Target:
+    """What is predicted. `positive` and `favored` are indices into `classes`."""
+
     classes: tuple[str, ...] = ()
     positive: int | None = None
     favored: tuple[int, ...] = ()
     """The classes that are good for the person."""
     names: Mapping[str, str] = field(default_factory=dict)
-    """What the user wants each class called."""
+    """The display names that --class-names gives, by class."""
     favored_by: Literal["user", "values", "name"] | None = None
     """What showed which classes are favored. With None, it is the positive class that is assumed to be."""
     own_words: tuple[str, ...] = ()
-    """The model's word for each class, where it words its decisions otherwise than the label does."""
+    """The model's word for each class, where its predictions are worded differently from the label."""
     kind: OutcomeKind = "classes"
 
     @property
@@ -49,6 +51,7 @@ class Target:
         return answers.index(True) if answers in ([False, True], [True, False]) else None
 
     def need_positive(self) -> int:
+        """Return the index of the positive class. Raise InputError if it is not known."""
         if self.positive is None:
             raise InputError(
                 f"which of {listing(self.classes)} is the positive class? Say so with --positive, "
@@ -57,12 +60,15 @@ class Target:
         return self.positive
 
     def match(self, values: Collection[object]) -> dict[str | None, int] | None:
-        """The class of each value by its key, or None if one has none. Any yes/no words stand for any others."""
-        keys = {same for value in values if (same := key(value)) is not None}
+        """Return the class index of each value by its key, or None if some value matches no class.
+
+        Any pair of words for no and yes matches any other such pair.
+        """
+        keys = {value_key for value in values if (value_key := key(value)) is not None}
         known = {key(name): index for index, name in enumerate(self.classes)}
         if keys <= known.keys():
             return known
-        if self.yes is not None and (pair := _pair_of(list(keys))):
+        if self.yes is not None and (pair := _no_yes_pair(list(keys))):
             return {pair[0]: 1 - self.yes, pair[1]: self.yes}
         respelled = self._respelled(keys)
         return known | respelled if keys <= respelled.keys() else None
@@ -72,36 +78,40 @@ class Target:
         known = {str(key(name)): index for index, name in enumerate(self.classes)}
         meaning = meanings({*keys, *known})
         classes: dict[str, list[int]] = {}
-        for same, index in known.items():
-            classes.setdefault(meaning[same], []).append(index)
-        candidates = {same: [known[same]] if same in known else classes.get(meaning[same], []) for same in keys}
-        return {same: indices[0] for same, indices in candidates.items() if len(indices) == 1}
+        for value_key, index in known.items():
+            classes.setdefault(meaning[value_key], []).append(index)
+        candidates = {
+            value_key: [known[value_key]] if value_key in known else classes.get(meaning[value_key], [])
+            for value_key in keys
+        }
+        return {value_key: indices[0] for value_key, indices in candidates.items() if len(indices) == 1}
 
     def strangers(self, values: Collection[object]) -> list[str]:
-        known = {None, *self._respelled({same for value in values if (same := key(value)) is not None})}
+        """Return the values that match no class, in order."""
+        known = {None, *self._respelled({value_key for value in values if (value_key := key(value)) is not None})}
         return in_order({str(text(value)) for value in values if key(value) not in known})
 
 
-def _pair_of(keys: Sequence[str | None]) -> tuple[str, str] | None:
+def _no_yes_pair(keys: Sequence[str | None]) -> tuple[str, str] | None:
     return next((pair for pair in _NO_YES if set(keys) <= set(pair)), None)
 
 
 def classify(classes: Sequence[str], roles: Roles) -> Target:
-    """A classification over these classes, in this order, with what the user said of them."""
+    """Return the target with these classes, in this order, and the user's positive class, favorable ones and names."""
     classes = list(dict.fromkeys(classes))
     if len(classes) == 1 and (answer := yes_or_no(classes[0])) is not None:
-        no, yes = _pair_of([key(classes[0])]) or ("no", "yes")
+        no, yes = _no_yes_pair([key(classes[0])]) or ("no", "yes")
         classes = [no, classes[0]] if answer else [classes[0], yes]
     target = Target(tuple(classes))
-    # Once, and not for each of a thousand classes' names.
+    # There may be a thousand classes, so their keys are found only once.
     known = target.match(()) or {}
-
     by_name = {key(name): value for value, name in roles.class_names.items()}
 
     def index(value: str, option: str) -> int:
         if key(value) not in known and option != "--class-names":
             value = by_name.get(key(value), value)
-        if not (matched := known if key(value) in known else target.match([value])) or key(value) is None:
+        matched = known if key(value) in known else target.match([value])
+        if not matched or key(value) is None:
             raise InputError(f"{quote(value)} ({option}) is not one of the classes; {suggest(value, classes)}")
         return matched[key(value)]
 
@@ -111,7 +121,9 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
         positive = Target(tuple(names.get(value, value) for value in classes)).yes
     target = replace(target, positive=positive, names=names)
     if roles.favorable:
-        favored = tuple(dict.fromkeys(index(value, "--favorable") for value in _rejoined(roles.favorable, classes)))
+        favored = tuple(
+            dict.fromkeys(index(value, "--favorable") for value in _rejoin_commas(roles.favorable, classes))
+        )
         if len(favored) == len(classes) > 1:
             raise InputError(f"--favorable names every class, {listing(classes)}; name only those good for the person")
         if positive is None and len(favored) == 1:
@@ -121,9 +133,9 @@ def classify(classes: Sequence[str], roles: Roles) -> Target:
 
 
 def read_favorable(target: Target, column: str | None) -> Target:
-    """Return a target of two classes with the one favored that their words, or else the column's name, show to be good.
+    """Return a binary target with its favorable class inferred from the classes' names, or else the column's.
 
-    Where neither does, the positive class is assumed to be.
+    Where neither gives a clue, the positive class is assumed to be favorable.
     """
     for words in ([target.name(0), target.name(1)], target.classes):
         if (good := good_by_values(words)) is not None:
@@ -133,8 +145,8 @@ def read_favorable(target: Target, column: str | None) -> Target:
     return replace(target, favored=() if target.positive is None else (target.positive,))
 
 
-def _rejoined(parts: Sequence[str], classes: Sequence[str]) -> list[str]:
-    """Put together again any class whose name was split at its commas, as a list is."""
+def _rejoin_commas(parts: Sequence[str], classes: Sequence[str]) -> list[str]:
+    """Rejoin any class name that holds commas, and so was split when the option was read as a list."""
     by_parts = {tuple(key(part) for part in name.split(",")): name for name in classes if "," in name}
     values = []
     start = 0
@@ -147,16 +159,18 @@ def _rejoined(parts: Sequence[str], classes: Sequence[str]) -> list[str]:
 
 
 def is_continuous(column: pl.Series) -> bool:
+    """Return whether the column holds a number that is not an integer."""
     values = plain(column).drop_nulls()
     return values.dtype.is_float() and bool((values != values.floor()).any())
 
 
-def check_labels(found: Sequence[str], column: str, source: str) -> None:
-    found = list(dict.fromkeys(found))
+def check_labels(labels: Sequence[str], column: str, source: str) -> None:
+    """Raise InputError if the label column has no values, or too many to be classes."""
+    labels = list(dict.fromkeys(labels))
     where = f"label column {quote(column)} in {source}"
-    if not found:
+    if not labels:
         raise InputError(f"{where} is empty; name another, or leave --label out")
-    if len(found) > MAX_CLASSES:
+    if len(labels) > MAX_CLASSES:
         raise InputError(
             f"{where} holds over {MAX_CLASSES:,} different values; "
             "name the column of outcomes, or add --task regression if these are amounts"

@@ -12,7 +12,7 @@ from fourfold.data.values import key, plain, text
 from fourfold.errors import InputError, quote
 
 _MAX_COLUMNS = 12
-"""Totals are labelled in the leading columns."""
+"""Totals are labelled in the leading columns, so only this many are searched."""
 _MAX_VALUES = 2000
 _MAX_SUSPECTS = 100
 _MAX_SHARE = 0.1
@@ -34,11 +34,13 @@ def refuse_totals(
         if values.dtype == pl.String or isinstance(values.dtype, pl.Categorical | pl.Enum):
             _refuse_named(source, roles, column, plain(values), rows, real)
     outcomes = [values for column, values in cells.items() if column not in roles.protected]
-    has_gaps = any(
-        None in map(text, plain(values).unique().head(_MAX_VALUES)) or values.has_nulls() for values in cells.values()
-    )
-    if has_gaps or roles.weight or any(values.n_unique() > 2 for values in outcomes):
+    has_blanks = any(_has_blanks(values) for values in cells.values())
+    if has_blanks or roles.weight or any(values.n_unique() > 2 for values in outcomes):
         _refuse_in_head(source, roles, [name for name in cells if name in source.columns], real)
+
+
+def _has_blanks(values: pl.Series) -> bool:
+    return values.has_nulls() or None in map(text, plain(values).unique().head(_MAX_VALUES))
 
 
 def _refuse_named(
@@ -62,7 +64,7 @@ def _refuse_in_head(source: Source, roles: Roles, coded: list[str], real: Collec
     """Refuse a row that is labelled as a total in a column with no role."""
     leading = [name for name in source.columns[:_MAX_COLUMNS] if name not in (roles.text, roles.image, roles.mask)]
     head = source.take(np.arange(min(HEAD, source.height)), [*leading, *coded, *filter(None, [roles.weight])])
-    roled = pl.DataFrame([head[name] for name in coded])
+    coded_cells = pl.DataFrame([head[name] for name in coded])
     for column in leading:
         if column in coded or head[column].dtype not in (pl.String, pl.Categorical, pl.Enum):
             continue
@@ -71,7 +73,7 @@ def _refuse_in_head(source: Source, roles: Roles, coded: list[str], real: Collec
         keys = set(map(key, values.unique())) if len(suspects) else set()
         for row in suspects.head(_MAX_SUSPECTS):
             is_heavy = roles.weight is not None and _may_sum_weights(head[roles.weight], values, row)
-            if key(values[row]) not in real and _is_total(values[row], keys, roled, row, roles, is_heavy):
+            if key(values[row]) not in real and _is_total(values[row], keys, coded_cells, row, roles, is_heavy):
                 raise _refusal(source, column, values[row], f"row {row + 1:,} of ")
 
 

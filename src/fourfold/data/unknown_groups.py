@@ -10,20 +10,20 @@ from fourfold.record.premise import Premise, Scope
 
 
 def undisclosed(spelled: Spelled, given: Sequence[str]) -> list[str]:
-    """Return the names in a protected column that mean "not disclosed", with those that the user gave."""
+    """Return the names in a protected column that mean "not disclosed", including those given by --unknown."""
     named = {spelled.name(word) for word in given}
     keys = {key(name) for name in spelled.rows}
-    short = {"-", "--", "?"}
+    abbreviations = {"-", "--", "?"}
     if not all(len(name) == 2 and name.isupper() for name in spelled.rows):
         # Among country codes, NA is Namibia.
-        short.add("na")
+        abbreviations.add("na")
     if keys & word_list("values", "female") and keys & word_list("values", "male") and len(keys) <= 5:
-        short.add("u")
+        abbreviations.add("u")
     unsettled = set(spelled.unsettled())
     return [
         name
         for name in spelled.rows
-        if name in named or (name in unsettled and (key(name) in short or means_undisclosed(name)))
+        if name in named or (name in unsettled and (key(name) in abbreviations or means_undisclosed(name)))
     ]
 
 

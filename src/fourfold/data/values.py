@@ -17,13 +17,13 @@ _WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+")
 _BETWEEN_LETTERS = re.compile(r"(?<=[^\W\d_])(?: ?[-_\u2010-\u2013] ?| )(?=[^\W\d_])")
 _END = r"(-?(?:inf|\d+(?:\.\d+)?(?:e[-+]?\d+)?))"
 INTERVAL = re.compile(rf"[(\[]{_END}, {_END}[)\]]")
-"""As pandas writes one."""
+"""An interval as pandas writes it, such as (5, 20]."""
 _MIN_JOINED = 5
 """Shorter values may be codes, in which a hyphen or a space can matter."""
 
 
 def text(value: object) -> str | None:
-    """None for anything missing. Whole numbers have no point, so 1 and 1.0 are one value."""
+    """Return the value as text, or None if it is missing. Whole floats have no point, so 1 and 1.0 are one value."""
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or (isinstance(value, float) and math.isnan(value)):
@@ -34,7 +34,7 @@ def text(value: object) -> str | None:
 
 
 def key(value: object) -> str | None:
-    """Equal for values that differ only by case, padding, Unicode form or a trailing ".0"."""
+    """Return a key that is equal for values that differ only by case, padding, Unicode form or a trailing ".0"."""
     written = text(value)
     if written is None:
         return None
@@ -46,18 +46,18 @@ def key(value: object) -> str | None:
 
 def yes_or_no(value: object) -> bool | None:
     """Return True for a value such as 1, Y or true, False for its opposite, and None for any other."""
-    same = _without_punctuation(key(value) or "")
-    if same in word_list("values", "yes"):
+    value_key = _without_punctuation(key(value) or "")
+    if value_key in word_list("values", "yes"):
         return True
-    return False if same in word_list("values", "no") else None
+    return False if value_key in word_list("values", "no") else None
 
 
 def meanings(keys: Collection[str]) -> dict[str, str]:
-    """Return for each key of one column's values a text that is equal for the spellings of one value.
+    """Return a canonical form for each key of one column, which is equal for the spellings of one value.
 
     Y, Yes, 1 and true are one value, as are F and Female, unless the column's other values show them to be codes.
     """
-    bare = {same: _without_punctuation(same) for same in keys}
+    bare = {value_key: _without_punctuation(value_key) for value_key in keys}
     present = set(bare.values())
     synonyms: dict[str, str] = {}
     answers = {word for word in present if yes_or_no(word) is not None}
@@ -67,12 +67,12 @@ def meanings(keys: Collection[str]) -> dict[str, str]:
         synonyms |= {word: "yes" if yes_or_no(word) else "no" for word in answers}
     for sex in ("female", "male"):
         synonyms |= dict.fromkeys(present & word_list("values", sex) - synonyms.keys(), sex)
-    return {same: synonyms.get(word, word) for same, word in bare.items()}
+    return {value_key: synonyms.get(word, word) for value_key, word in bare.items()}
 
 
-def _without_punctuation(same: str) -> str:
+def _without_punctuation(value_key: str) -> str:
     """Drop what never tells two values apart. Signs such as those of <=50K and A- stay."""
-    bare = same.replace("’", "'").strip("'\"").rstrip(".,;").strip() or same
+    bare = value_key.replace("’", "'").strip("'\"").rstrip(".,;").strip() or value_key
     bare = re.sub(r" ?/ ?", "/", bare).replace(" & ", " and ")
     joined = _BETWEEN_LETTERS.sub("", bare)
     return joined if len(joined) >= _MIN_JOINED else bare
@@ -100,7 +100,7 @@ def in_group_order(names: Iterable[str]) -> list[str]:
 
 
 def plain(column: pl.Series) -> pl.Series:
-    """Numbers, booleans or strings, with null as the only missing value."""
+    """Return the column as numbers, booleans or strings, with null as the only missing value."""
     if column.dtype.is_float() or column.dtype.is_decimal():
         return column.cast(pl.Float64).fill_nan(None)
     if column.dtype.is_integer() or column.dtype in (pl.Boolean, pl.String):
@@ -121,7 +121,7 @@ def _without_extension(column: pl.Series) -> pl.Series:
 
 
 def recode(column: pl.Series, code: Callable[[Any], int]) -> Ints:
-    """Applies `code` once to each distinct value."""
+    """Return the code of every cell, calling `code` once for each distinct value."""
     column = plain(column)
     table = np.array([code(value) for value in column.drop_nulls().unique().sort().to_list()] + [0])
     if column.has_nulls():
@@ -137,14 +137,14 @@ def spellings(column: pl.Series, rows: pl.Series) -> tuple[dict[str, str], list[
     """
     totals = pl.DataFrame({"value": plain(column), "rows": rows}).group_by("value").sum()
     values = totals.sort("rows", "value", descending=[True, False])["value"].to_list()
-    keys = {value: same for value in values if (same := key(value)) is not None}
+    keys = {value: value_key for value in values if (value_key := key(value)) is not None}
     meaning = meanings(set(keys.values()))
-    found: dict[str, list[str]] = {}
-    for value, same in keys.items():
-        found.setdefault(meaning[same], []).append(value if isinstance(value, str) else str(text(value)))
-    names = {shared: min(written, key=_is_initial).strip() for shared, written in found.items()}
-    merged = [written for written in found.values() if len(written) > 1]
-    return {same: names[meaning[same]] for same in keys.values()}, merged
+    by_meaning: dict[str, list[str]] = {}
+    for value, value_key in keys.items():
+        by_meaning.setdefault(meaning[value_key], []).append(value if isinstance(value, str) else str(text(value)))
+    names = {canonical: min(written, key=_is_initial).strip() for canonical, written in by_meaning.items()}
+    merged = [written for written in by_meaning.values() if len(written) > 1]
+    return {value_key: names[meaning[value_key]] for value_key in keys.values()}, merged
 
 
 def _is_initial(written: str) -> bool:
