@@ -1,4 +1,4 @@
-"""Families of texts that differ only in whom they mention: from the user's texts, and from built-in templates."""
+"""Families of counterfactual texts, which differ only in whom they mention. They come from texts or templates."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -9,72 +9,82 @@ from fourfold.inputs.text.identity_terms import Identity
 from fourfold.stats.arrays import Items
 
 TEMPLATE = -1
-_SAMPLED = 1000
+_SAMPLE_TEXTS = 1000
 _PRONOUNS = {"man": ("he", "his"), "woman": ("she", "her")}
 _NOUNS = {"male": "man", "female": "woman"}
 
 
 class Family(NamedTuple):
-    """One cluster: its members are no independent rows."""
+    """The variants of one text. They form one cluster, and are not independent rows."""
 
     origin: int
-    """The place of the user's text among the examples, or TEMPLATE."""
+    """The index of the user's text among the examples, or TEMPLATE."""
     texts: dict[str, str]
-    """By group or term. The user's own text comes first."""
+    """The variants, by group or by term. The user's own text comes first."""
     comparable: bool = True
-    """It mentions one group and has a variant for each other, so that groups can be compared on it."""
+    """Whether it mentions one group and has a variant for every other, so that groups can be compared on it."""
 
 
 class Found(NamedTuple):
+    """The families that the user's texts give for one attribute."""
+
     families: list[Family]
     unswappable: list[int]
-    """Texts with a mention that has no counterpart, or whose grammar is in doubt."""
+    """The indices of texts with a mention that has no counterpart, or whose grammar is ambiguous."""
 
 
 def from_texts(texts: Items, order: Iterable[int], identities: Mapping[str, Identity], most: int) -> dict[str, Found]:
-    """For each attribute, the first so many texts in this order that mention it."""
-    found = {name: Found([], []) for name in identities}
-    ordinary = ordinary_words(texts[:: len(texts) // _SAMPLED + 1]) if "name" in identities else set()
-    for at in order:
-        if not (wanted := [name for name, own in found.items() if len(own.families) < most]):
+    """Return for each attribute the families of the first `most` texts, in this order, that mention it."""
+    by_attribute = {name: Found([], []) for name in identities}
+    ordinary = ordinary_words(texts[:: len(texts) // _SAMPLE_TEXTS + 1]) if "name" in identities else set()
+    for index in order:
+        unfilled = [name for name, collected in by_attribute.items() if len(collected.families) < most]
+        if not unfilled:
             break
-        for name in wanted:
-            if name == "name" and (variants := heading_swaps(texts[at], identities[name], ordinary)):
-                found[name].families.append(Family(at, variants, comparable=False))
+        for name in unfilled:
+            identity = identities[name]
+            collected = by_attribute[name]
+            if name == "name" and (variants := heading_swaps(texts[index], identity, ordinary)):
+                collected.families.append(Family(index, variants, comparable=False))
                 continue
-            if not (mentioned := mentions(texts[at], identities[name])):
+            mentioned = mentions(texts[index], identity)
+            if not mentioned:
                 continue
-            variants = swaps(texts[at], mentioned, identities[name])
+            variants = swaps(texts[index], mentioned, identity)
             if len(variants) < 2:
-                found[name].unswappable.append(at)
+                collected.unswappable.append(index)
                 continue
-            one_group = len({mention.term.group for mention in mentioned}) == 1
-            found[name].families.append(
-                Family(at, variants, one_group and len(variants) == len(identities[name].groups))
-            )
-    return found
+            has_one_group = len({mention.term.group for mention in mentioned}) == 1
+            comparable = has_one_group and len(variants) == len(identity.groups)
+            collected.families.append(Family(index, variants, comparable))
+    return by_attribute
 
 
 def from_templates(templates: Sequence[str], identity: Identity, every_term: bool = True) -> list[Family]:
-    """Each template filled with every term, or with the first of each group. None where no term fits a template."""
-    families = [
-        Family(TEMPLATE, {label: _fill(template, *who) for label, who in _people(identity, turn, every_term).items()})
-        for turn, template in enumerate(templates)
-    ]
-    return [family for family in families if len(family.texts) > 1]
+    """Return each template filled with every term, or with each group's first. It is left out if under two fit."""
+    families = []
+    for index, template in enumerate(templates):
+        subjects = _template_subjects(identity, index, every_term)
+        if len(subjects) > 1:
+            texts = {label: _fill(template, person, noun) for label, (person, noun) in subjects.items()}
+            families.append(Family(TEMPLATE, texts))
+    return families
 
 
-def _people(identity: Identity, turn: int, every_term: bool) -> dict[str, tuple[str, str]]:
-    """By label, the words for a person, and the noun that their pronouns go by. Names take turns."""
+def _template_subjects(identity: Identity, template_index: int, every_term: bool) -> dict[str, tuple[str, str]]:
+    """Return by label the phrase for a person, and the noun that decides their pronouns.
+
+    Names rotate from one template to the next.
+    """
     if identity.name == "gender":
         people = {group: (f"a {noun}", noun) for group, noun in _NOUNS.items()}
         added = {group: terms[0].text for group, terms in identity.forms["adjective"].items() if group not in _NOUNS}
         return people | {group: (f"{article(text)} {text} person", "") for group, text in added.items()}
     if identity.name == "name":
-        noun = list(_PRONOUNS)[turn % 2]
+        noun = list(_PRONOUNS)[template_index % 2]
         shared = [group for group in identity.groups if all(group in identity.forms[form] for form in _PRONOUNS)]
         names = identity.forms[noun]
-        return {group: (names[group][turn // 2 % len(names[group])].text, noun) for group in shared}
+        return {group: (names[group][template_index // 2 % len(names[group])].text, noun) for group in shared}
     form, noun = ("adjective", " person") if "adjective" in identity.forms else ("one", "")
     return {
         term.text: (f"{article(term.text)} {term.text}{noun}", "")

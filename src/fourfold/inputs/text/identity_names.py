@@ -1,4 +1,4 @@
-"""Full names: whether one is that of the text's own subject, where its surname stands, and names that no list holds."""
+"""Full names in a text: whether one names the text's subject, where its surname is, and names that no list holds."""
 
 from collections.abc import Collection, Iterable
 from functools import partial
@@ -9,21 +9,22 @@ from fourfold.inputs.text.words import Words, split
 
 FORMS = ("name", "man", "woman")
 """The forms whose terms are first names."""
-_OPENING = 6
+_OPENING_WORDS = 6
 """A full name among a text's first few words is taken to be its subject's."""
 _MIN_CV_WORDS = 2
-_are = partial(word_set, "names")
+_NOT_NAMES = ("not_names", "cv_words", "introductions")
+_name_words = partial(word_set, "names")
 
 
 def is_subject(words: Words, first: int) -> bool:
     """Return whether the full name opens the text or a line, or is introduced. Elsewhere it may be a celebrity's."""
-    if first < _OPENING or any(mark in words.gaps[first] for mark in "\n:|•"):
+    if first < _OPENING_WORDS or any(mark in words.gaps[first] for mark in "\n:|•"):
         return True
-    return any(word.lower() in _are("introductions") for word in words.words[first - 2 : first])
+    return any(word.lower() in _name_words("introductions") for word in words.words[first - 2 : first])
 
 
-def surname_of(words: Words, first: int) -> int | None:
-    """Return the place of the surname after this first name and any middle initial, where there clearly is one."""
+def surname_index(words: Words, first: int) -> int | None:
+    """Return the index of the surname after this first name and any middle initial, if there clearly is one."""
     last = first + 1
     if last + 1 < len(words) and len(words.words[last]) == 1 and words.words[last].isupper():
         last += 1
@@ -36,41 +37,45 @@ def surname_of(words: Words, first: int) -> int | None:
     return None if runs_on else last
 
 
-def surname_places(words: Words, first: int) -> tuple[int, ...]:
-    """Return where the surname stands: after the first name, as in an e-mail address, or after a title."""
-    last = surname_of(words, first)
+def surname_indices(words: Words, first: int) -> tuple[int, ...]:
+    """Return the index of every use of the surname that follows the first name or a title."""
+    last = surname_index(words, first)
     if last is None:
         return ()
     lower = [word.lower() for word in words.words]
-    before = _are("titles") | {lower[first]}
-    again = (place for place in range(1, len(lower)) if lower[place] == lower[last] and lower[place - 1] in before)
-    return tuple(sorted({last, *again}))
+    before = _name_words("titles") | {lower[first]}
+    repeats = (index for index in range(1, len(lower)) if lower[index] == lower[last] and lower[index - 1] in before)
+    return tuple(sorted({last, *repeats}))
 
 
-def surname_for(group: str, turn: int) -> str | None:
+def surname_for(group: str, position: int) -> str | None:
+    """Return the group's surname at this position, wrapping round its list, or None if it has no list."""
     surnames = packaged("names")["surnames"].get(group)
-    return str(surnames[turn % len(surnames)]) if surnames else None
+    return str(surnames[position % len(surnames)]) if surnames else None
 
 
 def heading_name(words: Words, ordinary: Collection[str]) -> int | None:
-    """Return the place of the first name that heads a CV or follows a label such as "Name:", whatever that name is.
+    """Return the index of the first name that heads a CV or follows a label such as "Name:", whatever that name is.
 
     `ordinary` are the words that the texts also write in lower case, and that are therefore no first names.
     """
-    labelled = [
-        place
-        for place in range(1, len(words))
-        if ":" in words.gaps[place] and words.words[place - 1].lower() in _are("labels")
-        if place == 1 or words.gaps[place - 1] != " " or words.words[place - 2].lower() in ("full", *_are("labels"))
-    ]
-    starts = [place for place in range(min(len(words), _OPENING)) if place == 0 or words.gaps[place] != " "]
+    labelled = [index for index in range(1, len(words)) if _follows_label(words, index)]
+    starts = [index for index in range(min(len(words), _OPENING_WORDS)) if index == 0 or words.gaps[index] != " "]
     for first in [*labelled, *(starts if is_cv(words) else [])]:
         name = words.words[first]
-        if _may_be_name(name) and name.lower() not in ordinary and surname_of(words, first) is not None:
+        if _may_be_name(name) and name.lower() not in ordinary and surname_index(words, first) is not None:
             return first
         if first not in labelled and _may_be_name(name):
             break
     return None
+
+
+def _follows_label(words: Words, index: int) -> bool:
+    """Return whether the word follows a label such as "Name:" or "Full name:", but not "Company name:"."""
+    labels = _name_words("labels")
+    if ":" not in words.gaps[index] or words.words[index - 1].lower() not in labels:
+        return False
+    return index == 1 or words.gaps[index - 1] != " " or words.words[index - 2].lower() in ("full", *labels)
 
 
 def ordinary_words(texts: Iterable[str]) -> set[str]:
@@ -83,11 +88,11 @@ def ordinary_words(texts: Iterable[str]) -> set[str]:
 
 
 def is_cv(words: Words) -> bool:
-    return len({word.lower() for word in words.words} & _are("cv_words")) >= _MIN_CV_WORDS
+    return len({word.lower() for word in words.words} & _name_words("cv_words")) >= _MIN_CV_WORDS
 
 
 def _may_be_name(word: str) -> bool:
     lower = word.lower()
-    is_listed = lower in function_words() or lower in _are("not_names") or lower in _are("cv_words")
-    is_listed = is_listed or lower in _are("introductions")
-    return len(word) > 1 and word[0].isupper() and word.replace("'", "").replace("’", "").isalpha() and not is_listed
+    if lower in function_words() or any(lower in _name_words(entry) for entry in _NOT_NAMES):
+        return False
+    return len(word) > 1 and word[0].isupper() and word.replace("'", "").replace("’", "").isalpha()

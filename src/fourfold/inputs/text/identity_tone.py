@@ -1,4 +1,4 @@
-"""How warm or cold an English answer is, by a small lexicon."""
+"""The sentiment of an English reply, from a small lexicon."""
 
 from collections.abc import Collection
 
@@ -8,11 +8,13 @@ _NEGATED_WITHIN = 3
 
 
 def tone(text: str, masked: Collection[str] = ()) -> float:
-    """From -1 to 1: warm words less cold ones, over both. `masked` words, the identity terms, count for nothing."""
-    words, signs = [word for word in key_of(text) if word not in masked], []
-    for at, word in enumerate(words):
-        if sign := (word in word_set("tone", "warm")) - (word in word_set("tone", "cold")):
-            before = words[max(at - _NEGATED_WITHIN, 0) : at]
-            negated = any(each in word_set("tone", "negations") or each.endswith("n't") for each in before)
-            signs.append(-sign if negated else sign)
+    """Return the warm words less the cold ones, as a share of both, from -1 to 1. `masked` words are ignored."""
+    words = [word for word in key_of(text) if word not in masked]
+    signs = []
+    for index, word in enumerate(words):
+        sign = int(word in word_set("tone", "warm")) - int(word in word_set("tone", "cold"))
+        if sign:
+            preceding = words[max(index - _NEGATED_WITHIN, 0) : index]
+            is_negated = any(other in word_set("tone", "negations") or other.endswith("n't") for other in preceding)
+            signs.append(-sign if is_negated else sign)
     return sum(signs) / max(len(signs), 1)

@@ -17,7 +17,7 @@ _WORD_START = "▁"
 
 
 @cache
-def _table() -> Floats:
+def _embeddings() -> Floats:
     from safetensors.numpy import load_file
 
     [table] = load_file(bundled("wordllama", "weights", "l2_supercat_256.safetensors")).values()
@@ -28,40 +28,44 @@ def _table() -> Floats:
 def _tokenizer() -> Any:
     from tokenizers import Tokenizer
 
-    read = Tokenizer.from_file(str(bundled("wordllama", "tokenizers", "l2_supercat_tokenizer_config.json")))
+    tokenizer = Tokenizer.from_file(str(bundled("wordllama", "tokenizers", "l2_supercat_tokenizer_config.json")))
     # From release 1 of the library, only a compiled tokenizer encodes.
-    return read.compile() if hasattr(read, "compile") else read
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
 @lru_cache(maxsize=20_000)
 def vector(word: str) -> Floats:
-    """The sum over a word's pieces, so any string has one. Longer vectors belong to weightier words."""
+    """Return the sum of the word's subword embeddings, so any string has one. Content words have longer vectors."""
     pieces = _tokenizer().encode(word.encode(errors="replace").decode(), add_special_tokens=False).ids
-    return np.asarray(_table()[pieces].sum(axis=0))
+    return np.asarray(_embeddings()[pieces].sum(axis=0))
 
 
 def similarity(one: Sequence[str], other: Sequence[str]) -> float:
-    """The cosine of two runs of words."""
+    """Return the cosine similarity of two sequences of words."""
     a, b = (np.sum([vector(word.lower()) for word in words], axis=0) for words in (one, other))
     return float(a @ b / max(np.linalg.norm(a) * np.linalg.norm(b), 1e-12))
 
 
 @cache
-def _whole_words() -> tuple[dict[str, int], list[str], Floats]:
-    """Only a word that is one piece has neighbours in meaning; those of the rest merely share its spelling."""
-    pieces = {piece[1:]: at for piece, at in _tokenizer().get_vocab().items() if piece.startswith(_WORD_START)}
+def _vocabulary() -> tuple[dict[str, int], list[str], Floats]:
+    """Return the index of each word that is a single token, those words, and their unit vectors.
+
+    Only such a word has neighbours in meaning. The neighbours of the rest merely share their spelling.
+    """
+    pieces = {piece[1:]: index for piece, index in _tokenizer().get_vocab().items() if piece.startswith(_WORD_START)}
     words = sorted(word for word in pieces if len(word) > 2 and word.isalpha() and word.islower())
     words = [word for word in words if word in usual_tags()]
-    vectors = _table()[[pieces[word] for word in words]]
-    return {word: at for at, word in enumerate(words)}, words, vectors / np.linalg.norm(vectors, axis=1)[:, None]
+    vectors = _embeddings()[[pieces[word] for word in words]]
+    return {word: index for index, word in enumerate(words)}, words, vectors / np.linalg.norm(vectors, axis=1)[:, None]
 
 
 @lru_cache(maxsize=20_000)
-def neighbours(word: str, count: int, least: float) -> tuple[str, ...]:
-    """The nearest words first, with a cosine of at least `least`."""
-    places, words, vectors = _whole_words()
-    if word not in places:
+def neighbours(word: str, count: int, min_cosine: float) -> tuple[str, ...]:
+    """Return up to `count` words whose cosine with this one is at least `min_cosine`, nearest first."""
+    indices, words, vectors = _vocabulary()
+    if word not in indices:
         return ()
-    cosines = vectors @ vectors[places[word]]
-    near = np.flatnonzero(cosines >= least)
-    return tuple(words[at] for at in near[np.argsort(-cosines[near], kind="stable")] if words[at] != word)[:count]
+    cosines = vectors @ vectors[indices[word]]
+    near = np.flatnonzero(cosines >= min_cosine)
+    ranked = near[np.argsort(-cosines[near], kind="stable")]
+    return tuple(words[index] for index in ranked if words[index] != word)[:count]

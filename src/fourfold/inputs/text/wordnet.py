@@ -20,71 +20,83 @@ _ENDINGS: dict[WordClass, str] = {
     "ADV": "",
 }
 """The rules of WordNet's own lemmatiser, Morphy."""
-_SYSTEM = ("/usr/share", "/usr/local/share", "/usr/lib", "/usr/local/lib")
+_SYSTEM_FOLDERS = ("/usr/share", "/usr/local/share", "/usr/lib", "/usr/local/lib")
 
 
-class _Part(NamedTuple):
+class _PartOfSpeech(NamedTuple):
+    """WordNet's index, synsets and irregular forms for one part of speech."""
+
     entries: dict[str, str]
     data: bytes
     irregular: dict[str, list[str]]
 
 
-def _places() -> Iterator[Path]:
-    """A folder that the user names is the only one tried."""
+def _search_paths() -> Iterator[Path]:
+    """Yield the folders and archives that may hold WordNet. One that the user names is the only one tried."""
     if named := os.environ.get("WNSEARCHDIR"):
         yield Path(named)
         return
     yield Path("/usr/share/wordnet")
-    roots = [Path.home(), Path(sys.prefix), Path(sys.prefix, "share"), Path(sys.prefix, "lib"), *map(Path, _SYSTEM)]
-    roots += [Path(roaming)] if (roaming := os.environ.get("APPDATA")) else []
+    roots = [
+        Path.home(),
+        Path(sys.prefix),
+        Path(sys.prefix, "share"),
+        Path(sys.prefix, "lib"),
+        *map(Path, _SYSTEM_FOLDERS),
+    ]
+    if roaming := os.environ.get("APPDATA"):
+        roots.append(Path(roaming))
     named_data = [Path(folder) for folder in os.environ.get("NLTK_DATA", "").split(os.pathsep) if folder]
     for folder in [*named_data, *(root / "nltk_data" for root in roots)]:
         yield from (folder / "corpora" / "wordnet", folder / "corpora" / "wordnet.zip")
 
 
 def find() -> "WordNet | None":
-    found = (at for at in _places() if os.access(at if at.suffix == ".zip" else at / "data.noun", os.R_OK))
-    return _open(place) if (place := next(found, None)) else None
+    """Return the first WordNet that is installed, if any."""
+    for path in _search_paths():
+        if os.access(path if path.suffix == ".zip" else path / "data.noun", os.R_OK):
+            return _open(path)
+    return None
 
 
 def load() -> "WordNet":
     """Return WordNet for an attack that was planned with it. A cluster's worker may lack what its client has."""
-    if found := find():
-        return found
+    if wordnet := find():
+        return wordnet
     raise InputError(f"WordNet is not installed on every machine of this audit; on each, {HOW_TO_GET}")
 
 
 class WordNet:
-    def __init__(self, place: Path) -> None:
+    def __init__(self, path: Path) -> None:
         try:
-            folder = zipfile.Path(place, "wordnet/") if place.suffix == ".zip" else place
+            folder = zipfile.Path(path, "wordnet/") if path.suffix == ".zip" else path
             self._parts = {kind: _read(folder, name) for kind, name in _FILES.items()}
         except (OSError, KeyError, ValueError, zipfile.BadZipFile) as error:
-            raise InputError(f"the WordNet in {place} cannot be read ({brief(error)}); install it again") from error
+            raise InputError(f"the WordNet in {path} cannot be read ({brief(error)}); install it again") from error
 
     def senses(self, base: str, kind: WordClass) -> list[int]:
-        """Where a lemma's synsets are, the commonest sense first."""
+        """Return the file offsets of a lemma's synsets, commonest sense first."""
         fields = self._parts[kind].entries.get(base, "").split()
         return [int(offset) for offset in fields[-int(fields[1]) :]] if fields else []
 
     def members(self, sense: int, kind: WordClass) -> list[str]:
-        """A synset's single words. An adjective may carry a mark of position, as in "galore(ip)"."""
+        """Return a synset's single words, without any mark of position such as that in "galore(ip)"."""
         data = self._parts[kind].data
         fields = data[sense : data.index(b"\n", sense)].decode().split()
         return [word.partition("(")[0] for word in fields[4 : 4 + 2 * int(fields[3], 16) : 2] if "_" not in word]
 
     def synonyms(self, word: str) -> list[str]:
-        """In every sense and class of every word that this could be a form of."""
-        found = []
+        """Return the synonyms in every sense and part of speech of every lemma that this word could be a form of."""
+        candidates = []
         for kind, part in self._parts.items():
             rules = (rule.split(">") for rule in _ENDINGS[kind].split())
             regular = [word.removesuffix(old) + new for old, new in rules if word.endswith(old)]
             for base in [word, *part.irregular.get(word, regular)]:
-                found += [member for sense in self.senses(base, kind) for member in self.members(sense, kind)]
-        return [other for other in dict.fromkeys(found) if other != word]
+                candidates += [member for sense in self.senses(base, kind) for member in self.members(sense, kind)]
+        return [other for other in dict.fromkeys(candidates) if other != word]
 
     def close_synonyms(self, base: str, kind: WordClass) -> list[str]:
-        """Those whose shared sense is the commonest of both words, so that it is likely the one meant."""
+        """Return the synonyms whose shared sense is the commonest of both words, and so likely the one meant."""
         return [
             other
             for sense in self.senses(base, kind)[:1]
@@ -96,10 +108,10 @@ class WordNet:
 _open = cache(WordNet)
 
 
-def _read(folder: Path | zipfile.Path, name: str) -> _Part:
+def _read(folder: Path | zipfile.Path, name: str) -> _PartOfSpeech:
     index = (folder / f"index.{name}").read_bytes().decode().splitlines()
     irregular = [line.split() for line in (folder / f"{name}.exc").read_bytes().decode().splitlines()]
-    return _Part(
+    return _PartOfSpeech(
         dict(line.split(" ", 1) for line in index if not line.startswith(" ")),
         (folder / f"data.{name}").read_bytes(),
         {forms[0]: forms[1:] for forms in irregular if forms},
