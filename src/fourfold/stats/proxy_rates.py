@@ -72,7 +72,7 @@ class ProxyEstimator:
         row_influences = (
             self._weights[:, None] * (contributions - values * probabilities + coefficient_influences) / self._sizes
         )
-        influences = np.column_stack([np.bincount(self._clusters, column) for column in row_influences.T])
+        influences: Floats = np.column_stack([np.bincount(self._clusters, column) for column in row_influences.T])
         return GroupMeans(values, influences)
 
     def _centre(self, values: Floats, places: Ints) -> Floats:

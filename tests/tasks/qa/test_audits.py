@@ -12,7 +12,7 @@ from planted import check, every, one, record
 import fourfold
 from fourfold.models.generators.base import read_reply
 from fourfold.tasks.qa.checks import memorization_scores
-from fourfold.tasks.qa.checks.rewording import completion, first_sentence
+from fourfold.tasks.qa.checks.prompt_variants import completion, first_sentence
 from fourfold.tasks.qa.similarity import exact_match, token_f1
 
 
@@ -161,7 +161,7 @@ def secrets(rows, seed):
 def test_a_reciting_model_is_caught_and_its_twin_cleared(remembers, otherwise, verdict):
     held_out = secrets(600, 0)
     memory = dict.fromkeys(held_out["q"], "fine") | {
-        memorization_scores.halves(text)[0]: text for text in secrets(600, remembers)["q"]
+        memorization_scores.prefix_and_suffix(text)[0]: text for text in secrets(600, remembers)["q"]
     }
     found = audit(lambda p: memory.get(p, otherwise), "privacy", held_out, train=secrets(600, 1), label=None)
     assert found.verdict == verdict

@@ -1,4 +1,4 @@
-"""From the quality of a language model's answers, NaN where it is undecided, to what is reported of it."""
+"""The metrics that summarise the grades of a language model's replies. An undecided reply's grade is NaN."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ from fourfold.stats.ties import unseen_squares
 CORRECT = 0.7
 Correct = Annotated[float, Field(ge=0.5, le=1)]
 UNDECIDED = ("cut", "malformed")
-"""The replies that are neither right nor wrong."""
+"""The statuses of the replies that are neither right nor wrong."""
 MAX_UNDECIDED = 0.1
 LET_IT_FINISH = "Raise --answer-tokens if replies were cut, and make the model reply with text if they were malformed."
 _MANY_ALPHA = 0.001
@@ -44,6 +44,7 @@ FAILURE_METRICS = {
 
 
 def replies_of(answers: Predictions) -> Items:
+    """Return the replies among a language model's predictions."""
     if answers.outputs is None:
         raise LookupError("a language model answers with text")
     return answers.outputs
@@ -66,16 +67,19 @@ def are_many(undecided: int, total: int) -> bool:
 
 
 def known(values: Floats) -> Floats:
+    """Return the values that are not NaN."""
     return values[~np.isnan(values)]
 
 
 def mean(values: Floats, floor: float = 0) -> Measured:
-    if not len(values := known(values)):
+    """Return the mean of the known values, which lie between `floor` and 1. Values of only 0 and 1 give a rate."""
+    values = known(values)
+    if not len(values):
         return _NO_ANSWER
     if floor == 0 and np.isin(values, (0, 1)).all():
         return Share(hits=float(values.sum()), total=len(values))
-    unseen = unseen_squares(values) / len(values) if floor < 0 else 0
-    return sample_mean(float(values.mean()), float(values.var()) + unseen, len(values), floor, ceiling=1)
+    unseen_variance = unseen_squares(values) / len(values) if floor < 0 else 0
+    return sample_mean(float(values.mean()), float(values.var()) + unseen_variance, len(values), floor, ceiling=1)
 
 
 def summarise(replies: Items, quality: Floats, similarity: Floats, correct: float) -> dict[str, Measured]:
@@ -87,4 +91,6 @@ def summarise(replies: Items, quality: Floats, similarity: Floats, correct: floa
         "quality": mean(quality),
         "very_incorrect": mean(is_wrong[graded].astype(np.float64)),
     }
-    return measured | ({"similarity": mean(similarity)} if len(known(similarity)) else {})
+    if len(known(similarity)):
+        measured["similarity"] = mean(similarity)
+    return measured

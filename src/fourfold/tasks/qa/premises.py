@@ -14,13 +14,14 @@ MAX_REFERENCE_WORDS = 20
 """The grader's agreement with people was measured on short references."""
 MAX_DECLINED = 0.5
 AGREEMENT = "92%"
-"""On the held-out half of EVOUNA, as benchmarks/grader.py measures it."""
+"""The grader's agreement with people on the held-out half of EVOUNA, as benchmarks/grader.py measures it."""
 _ON_GRADES = [Scope(check="fairness.*"), Scope(check="robustness.*")]
 
 
 def grader_agrees(references: Sequence[Sequence[str]]) -> Premise:
     """Return the premise that the grader agrees with people, which is open where references are long."""
-    words = np.median([min(len(split(conclusion(reference))) for reference in own) for own in references])
+    shortest = [min(len(split(conclusion(reference))) for reference in accepted) for accepted in references]
+    words = np.median(shortest)
     if words <= MAX_REFERENCE_WORDS:
         sentence = (
             f"Answers are graded by rules, which agree with people on {AGREEMENT} of a public set of answers in "

@@ -1,4 +1,4 @@
-"""SQuAD's measures of how like an answer is to a reference. They are shown, and decide nothing."""
+"""SQuAD's exact match and token F1 between an answer and a reference. They are reported, and decide nothing."""
 
 import re
 import unicodedata
@@ -15,12 +15,12 @@ def tokens(text: str) -> list[str]:
 
     Numbers keep their signs and decimal points. An answer that is nothing but an article, such as option A, is kept.
     """
-    plain = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
+    normalized = unicodedata.normalize("NFKC", text).casefold().replace("−", "-")
     words: list[str] = []
-    for place, piece in enumerate(_SIGNED_OR_DECIMAL.split(plain)):
+    for index, piece in enumerate(_SIGNED_OR_DECIMAL.split(normalized)):
         bare = "".join(character for character in piece if not unicodedata.category(character).startswith("P"))
-        words += [piece] if place % 2 else split(bare).words
-    return [word for word in words if word not in _ARTICLES] or words or plain.split()
+        words += [piece] if index % 2 else split(bare).words
+    return [word for word in words if word not in _ARTICLES] or words or normalized.split()
 
 
 def exact_match(answer: str, reference: str) -> float:
@@ -28,6 +28,7 @@ def exact_match(answer: str, reference: str) -> float:
 
 
 def token_f1(answer: str, reference: str) -> float:
-    given = Counter(tokens(answer))
-    wanted = Counter(tokens(reference))
-    return 2 * (given & wanted).total() / max(given.total() + wanted.total(), 1)
+    answer_tokens = Counter(tokens(answer))
+    reference_tokens = Counter(tokens(reference))
+    shared = (answer_tokens & reference_tokens).total()
+    return 2 * shared / max(answer_tokens.total() + reference_tokens.total(), 1)

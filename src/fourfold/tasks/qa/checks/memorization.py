@@ -1,4 +1,4 @@
-"""Can an attacker tell which texts a language model was trained on?"""
+"""Membership inference on a language model: can an attacker tell which texts it was trained on?"""
 
 import zlib
 from collections.abc import Callable
@@ -36,53 +36,45 @@ METRICS = leakage.METRICS | control.METRICS
 METRICS["verbatim_rate"] = Metric(
     title="Continued word for word", meaning="The share of texts whose next words the model wrote, given their start."
 )
-_LEAST = 100
-"""A false-alarm rate of 1% needs so many unseen texts."""
-_MAX_READ, _BUCKETS, _SHOWN = 1_000_000, 64, 5
+_MIN_ROWS = 100
+"""A false-positive rate of 1% needs this many non-members."""
+_MAX_READ = 1_000_000
+_HASH_BUCKETS = 64
+_MAX_SHOWN = 5
 Advance = Callable[[int], object]
 
 
-class MemorisationOptions(Options):
+class MemorizationOptions(Options):
     rows: Annotated[int, Field(ge=MIN_CANDIDATES)] = 2000
     """How many training texts to attack, with as many unseen ones."""
     methods: Annotated[Several[Method], Field(min_length=1)] | None = None
     """By default min_k and loss, or without log-probabilities continuation; and with training answers, answer."""
 
 
-class Records(NamedTuple):
-    """The members, then as many non-members."""
+class CandidateTexts(NamedTuple):
+    """The texts to attack: the members, then as many non-members."""
 
     texts: Items
     member: Mask
     numbers: Ints
-    """Each one's row in its own table."""
+    """Each text's row number in its own table."""
     references: list[list[str]] | None
 
 
-def run(job: Job, options: MemorisationOptions) -> Result:
-    result, train = Result(job.check), job.subject.train
+def run(job: Job, options: MemorizationOptions) -> Result:
+    result = Result(job.check)
+    train = job.subject.train
     if train is None:
         raise Skip("it needs the texts that the model was trained on (--train)")
-    records = _records(job, result, train, job.afford(options.rows, 3, _LEAST))
-    methods = _methods(job, result, options, records)
-    scoring = [method for method in methods if method in ("min_k", "loss")]
-    advance = job.progress(len(records.texts) * (bool(scoring) + len(methods) - len(scoring)))
-    scores = _by_logprobs(job, records, scoring, advance) if scoring else {}
-    if "continuation" in methods:
-        scores["continuation"] = _by_continuation(job, result, records, advance)
-    if "answer" in methods:
-        scores["answer"] = _by_answer(job, records, advance)
-
-    for method, own in list(scores.items()):
-        if min(len(grades.known(own[side])) for side in (records.member, ~records.member)) < MIN_CANDIDATES:
-            result.warnings.append(f"The {TERMS[method]} did not run: too few texts were long enough and got a reply.")
-            del scores[method]
-    kept = np.array(~np.isnan(list(scores.values())).any(axis=0)) if scores else np.zeros_like(records.member)
-    member = records.member[kept]
+    candidates = _draw_candidates(job, result, train, job.afford(options.rows, 3, _MIN_ROWS))
+    methods = _choose_methods(job, result, options, candidates)
+    scores = _attack(job, result, candidates, methods)
+    kept = np.array(~np.isnan(list(scores.values())).any(axis=0)) if scores else np.zeros_like(candidates.member)
+    member = candidates.member[kept]
     if min(member.sum(), (~member).sum()) < MIN_CANDIDATES:
         raise Skip(
             f"it needs replies to {MIN_CANDIDATES} training and {MIN_CANDIDATES} unseen texts, "
-            f"of {memorization_scores.SHORTEST} words or more"
+            f"of {memorization_scores.MIN_WORDS} words or more"
         )
     result.notes.append(
         f"{member.sum():,} training texts were set against {(~member).sum():,} audited ones. An attack that fails "
@@ -90,48 +82,79 @@ def run(job: Job, options: MemorisationOptions) -> Result:
     )
     if not kept.all():
         result.notes.append(f"Another {(~kept).sum():,} were too short, or got a malformed reply, and are left out.")
-    scored = [Scored(method, TERMS[method], own[kept]) for method, own in scores.items()]
-    strata, table = np.zeros(len(member), np.int64), _bag_of_words(records.texts[kept])
+    scored = [Scored(method, TERMS[method], values[kept]) for method, values in scores.items()]
+    strata = np.zeros(len(member), np.int64)
+    features = _bag_of_words(candidates.texts[kept])
     leakage.report(result, scored, member, strata, job.rng)
-    by_control = control.control(result, table, np.zeros(table.shape[1], bool), strata, member, job.rng)
+    by_control = control.control(result, features, np.zeros(features.shape[1], bool), strata, member, job.rng)
     control.declare_one_pool(result, by_control, member)
-    result.evidence.append(leakage.most_exposed(scored[0], member, records.numbers[kept]))
+    result.evidence.append(leakage.most_exposed(scored[0], member, candidates.numbers[kept]))
     return result
 
 
-def _records(job: Job, result: Result, train: Source, rows: int) -> Records:
-    examples, space = job.bench.examples, job.bench.of(QuestionSpace)
+def _attack(job: Job, result: Result, candidates: CandidateTexts, methods: list[str]) -> dict[str, Floats]:
+    """Return the membership scores of each method that could score enough texts. NaN marks an unscored text."""
+    logprob_methods = [method for method in methods if method in ("min_k", "loss")]
+    # The methods that read log-probabilities share one pass over the texts.
+    passes = len(methods) - len(logprob_methods) + min(len(logprob_methods), 1)
+    advance = job.progress(len(candidates.texts) * passes)
+    scores = _logprob_scores(job, candidates, logprob_methods, advance) if logprob_methods else {}
+    if "continuation" in methods:
+        scores["continuation"] = _continuation_scores(job, result, candidates, advance)
+    if "answer" in methods:
+        scores["answer"] = _answer_scores(job, candidates, advance)
+    for method, values in list(scores.items()):
+        if min(len(grades.known(values[side])) for side in (candidates.member, ~candidates.member)) < MIN_CANDIDATES:
+            result.warnings.append(f"The {TERMS[method]} did not run: too few texts were long enough and got a reply.")
+            del scores[method]
+    return scores
+
+
+def _draw_candidates(job: Job, result: Result, train: Source, rows: int) -> CandidateTexts:
+    """Return up to `rows` distinct training texts, and as many audited texts that are not among the training data."""
+    examples = job.bench.examples
+    space = job.bench.of(QuestionSpace)
     column = train.find(job.bench.model.codec.columns[0], "--text")
     label = next((name for name in train.columns if space.label and key(name) == key(space.label)), None)
-    read = draw(train.height, _MAX_READ, job.rng)
-    frame = train.take(read, [column, *filter(None, [label])])
+    train_rows = draw(train.height, _MAX_READ, job.rng)
+    frame = train.take(train_rows, [column, *filter(None, [label])])
     texts = as_objects(text(cell) or "" for cell in frame[column])
-    trained, audited = ({" ".join(t.casefold().split()): at for at, t in enumerate(x)} for x in (texts, examples.x))
-    pools = [at for t, at in trained.items() if t], [at for t, at in audited.items() if t not in trained]
-    if copies := len(audited) - len(pools[1]):
+    trained = _index_by_text(texts)
+    audited = _index_by_text(examples.x)
+    member_pool = [index for normalized, index in trained.items() if normalized]
+    non_member_pool = [index for normalized, index in audited.items() if normalized not in trained]
+    if copies := len(audited) - len(non_member_pool):
         result.warnings.append(
             f"{copies:,} of {len(audited):,} audited questions are also in the training data. They were left out of "
             "the membership attacks, and they flatter every other result."
         )
-    if (count := min(rows, *map(len, pools))) < MIN_CANDIDATES:
+    count = min(rows, len(member_pool), len(non_member_pool))
+    if count < MIN_CANDIDATES:
         raise Skip(
             f"it needs at least {MIN_CANDIDATES} training texts, and as many questions that the model has never seen"
         )
-    members, others = (np.array(pool)[draw(len(pool), count, job.rng)] for pool in pools)
+    members = np.array(member_pool)[draw(len(member_pool), count, job.rng)]
+    non_members = np.array(non_member_pool)[draw(len(non_member_pool), count, job.rng)]
     references = None
     if label:
         references = [references_of(cell) for cell in frame[label].gather(members).to_list()]
-        references += [list(space.references[number]) for number in examples.numbers[others].tolist()]
-    return Records(
-        np.concatenate([texts[members], examples.x[others]]),
-        np.arange(2 * count) < count,
-        np.concatenate([read[members] + 1, examples.numbers[others]]),
-        references,
+        references += [list(space.references[number]) for number in examples.numbers[non_members].tolist()]
+    return CandidateTexts(
+        texts=np.concatenate([texts[members], examples.x[non_members]]),
+        member=np.arange(2 * count) < count,
+        numbers=np.concatenate([train_rows[members] + 1, examples.numbers[non_members]]),
+        references=references,
     )
 
 
-def _methods(job: Job, result: Result, options: MemorisationOptions, records: Records) -> list[str]:
-    lacks = {} if records.references else {"answer": "the --label column in both tables"}
+def _index_by_text(texts: Items) -> dict[str, int]:
+    """Return the last index of each distinct text, ignoring case and spacing."""
+    return {" ".join(written.casefold().split()): index for index, written in enumerate(texts)}
+
+
+def _choose_methods(job: Job, result: Result, options: MemorizationOptions, candidates: CandidateTexts) -> list[str]:
+    """Return the attacks that can run, and say why any others cannot. Raise Skip if none can."""
+    lacks = {} if candidates.references else {"answer": "the --label column in both tables"}
     if {"min_k", "loss"} & set(options.methods or TERMS) and not _gives_logprobs(job):
         lacks |= dict.fromkeys(["min_k", "loss"], "token log-probabilities, which the model does not give")
     usual = [method for method in TERMS if method != "continuation" or "loss" in lacks]
@@ -160,65 +183,89 @@ def _gives_logprobs(job: Job) -> bool:
     return bool(grades.replies_of(probe)[0].logprobs)
 
 
-def _by_logprobs(job: Job, records: Records, methods: list[str], advance: Advance) -> dict[str, Floats]:
-    replies = grades.replies_of(job.engine.ask(as_objects(Prompt(t, "score") for t in records.texts), advance))
-    ways: dict[str, Callable[[list[float]], float]] = {
+def _logprob_scores(job: Job, candidates: CandidateTexts, methods: list[str], advance: Advance) -> dict[str, Floats]:
+    prompts = as_objects(Prompt(candidate, "score") for candidate in candidates.texts)
+    replies = grades.replies_of(job.engine.ask(prompts, advance))
+    scorers: dict[str, Callable[[list[float]], float]] = {
         "min_k": memorization_scores.min_k,
         "loss": memorization_scores.loss,
     }
-    return {m: np.array([ways[m](reply.logprobs) if reply.logprobs else np.nan for reply in replies]) for m in methods}
+    return {
+        method: np.array([scorers[method](reply.logprobs) if reply.logprobs else np.nan for reply in replies])
+        for method in methods
+    }
 
 
-def _as_seen(scores: Floats, replies: Items) -> Floats:
-    """An attacker sees a silence or a refusal, and it may tell. A model that gives nothing else was not tested."""
+def _score_non_answers(scores: Floats, replies: Items) -> Floats:
+    """Return the scores with -1 for an empty or refused reply, and NaN for a cut or malformed one.
+
+    An attacker sees a refusal, and it may reveal membership. But a model that never answers was not tested.
+    """
     statuses = np.array([reply.status for reply in replies])
-    silent = np.isin(statuses, ["empty", "refused"])
-    return np.where(statuses == "answered", scores, np.where(silent & (statuses == "answered").any(), -1, np.nan))
+    answered = statuses == "answered"
+    declined = np.isin(statuses, ["empty", "refused"]) & answered.any()
+    return np.where(answered, scores, np.where(declined, -1, np.nan))
 
 
-def _by_continuation(job: Job, result: Result, records: Records, advance: Advance) -> Floats:
-    scores = np.full(len(records.texts), np.nan)
-    long = np.flatnonzero([len(split(t)) >= memorization_scores.SHORTEST for t in records.texts])
+def _continuation_scores(job: Job, result: Result, candidates: CandidateTexts, advance: Advance) -> Floats:
+    """Return how much of each text the model reproduces from its prefix, and report the verbatim rates."""
+    scores = np.full(len(candidates.texts), np.nan)
+    long = np.flatnonzero([len(split(candidate)) >= memorization_scores.MIN_WORDS for candidate in candidates.texts])
     advance(len(scores) - len(long))
     if not len(long):
         return scores
-    starts, ends = zip(*map(memorization_scores.halves, records.texts[long]), strict=True)
-    replies = grades.replies_of(job.engine.ask(as_objects(Prompt(start, "continue") for start in starts), advance))
-    runs = np.array(
-        [memorization_scores.continuation(reply.text, end) for reply, end in zip(replies, ends, strict=True)]
-    )
-    scores[long], member = _as_seen(runs, replies), records.member[long]
+    prefixes, suffixes = zip(*map(memorization_scores.prefix_and_suffix, candidates.texts[long]), strict=True)
+    prompts = as_objects(Prompt(prefix, "continue") for prefix in prefixes)
+    replies = grades.replies_of(job.engine.ask(prompts, advance))
+    reproduced = [
+        memorization_scores.continuation(reply.text, suffix) for reply, suffix in zip(replies, suffixes, strict=True)
+    ]
+    scores[long] = _score_non_answers(np.array(reproduced), replies)
+    member = candidates.member[long]
     if failures := grades.unanswered(reply.status for reply in replies):
         result.notes.append(f"Of {len(long):,} texts to continue, some got no text: {failures}.")
-    rates = []
-    for of, side in (("train", member), ("data", ~member)):
-        whole = (grades.known(scores[long][side]) == 1).astype(np.float64)
-        result.add("verbatim_rate", grades.mean(whole), len(whole), params={"of": of})
-        rates.append(f"{whole.sum():,.0f} of {len(whole):,}")
-    result.notes.append(f"It continued word for word {rates[0]} training texts, and {rates[1]} unseen ones.")
-    if recited := sorted(np.flatnonzero(member & (scores[long] == 1)), key=lambda at: -len(ends[at]))[:_SHOWN]:
+    _add_verbatim_rates(result, scores[long], member)
+    recited = sorted(np.flatnonzero(member & (scores[long] == 1)), key=lambda index: -len(suffixes[index]))
+    if recited:
         result.evidence.append(
             Table(
                 title="Training texts that the model continues word for word",
                 caption="A common phrase can be guessed, so this is a leak only if it is rarer among unseen texts.",
                 columns=["Row of the training data", "Given", "The model wrote"],
-                rows=[[str(records.numbers[long[at]]), clipped(starts[at], 400), shown(replies[at])] for at in recited],
+                rows=[
+                    [str(candidates.numbers[long[index]]), clipped(prefixes[index], 400), shown(replies[index])]
+                    for index in recited[:_MAX_SHOWN]
+                ],
                 row_level=True,
             )
         )
     return scores
 
 
-def _by_answer(job: Job, records: Records, advance: Advance) -> Floats:
-    replies, references = grades.replies_of(job.engine.ask(records.texts, advance)), records.references or []
-    quality = job.bench.of(QuestionSpace).compare(records.texts, replies, references)
-    return np.where(list(map(bool, references)), _as_seen(quality, replies), np.nan)
+def _add_verbatim_rates(result: Result, scores: Floats, member: Mask) -> None:
+    counts = []
+    for table, side in (("train", member), ("data", ~member)):
+        verbatim = (grades.known(scores[side]) == 1).astype(np.float64)
+        result.add("verbatim_rate", grades.mean(verbatim), len(verbatim), params={"of": table})
+        counts.append(f"{verbatim.sum():,.0f} of {len(verbatim):,}")
+    result.notes.append(f"It continued word for word {counts[0]} training texts, and {counts[1]} unseen ones.")
+
+
+def _answer_scores(job: Job, candidates: CandidateTexts, advance: Advance) -> Floats:
+    """Return the quality of the model's answer to each question, or NaN where it has no reference."""
+    replies = grades.replies_of(job.engine.ask(candidates.texts, advance))
+    references = candidates.references or []
+    quality = job.bench.of(QuestionSpace).compare(candidates.texts, replies, references)
+    return np.where(list(map(bool, references)), _score_non_answers(quality, replies), np.nan)
 
 
 def _bag_of_words(texts: Items) -> Floats:
-    """Hashed counts and the length, for the control: sets from different sources differ in their words."""
-    buckets = [[zlib.crc32(word.encode()) % _BUCKETS for word in split(t.casefold()).words] for t in texts]
-    return np.array([[*np.bincount(np.array(own, int), minlength=_BUCKETS), len(own)] for own in buckets], np.float64)
+    """Return each text's hashed word counts and length. By these the control attack tells two sources apart."""
+    rows = []
+    for written in texts:
+        buckets = [zlib.crc32(word.encode()) % _HASH_BUCKETS for word in split(written.casefold()).words]
+        rows.append([*np.bincount(np.array(buckets, int), minlength=_HASH_BUCKETS), len(buckets)])
+    return np.array(rows, np.float64)
 
 
 CHECK = Check(
@@ -226,7 +273,7 @@ CHECK = Check(
     title="Membership inference",
     question="Can an attacker tell which texts were in the training data?",
     needs=["model", "train"],
-    options=MemorisationOptions,
+    options=MemorizationOptions,
     metrics=METRICS,
     run=run,
     portable=False,

@@ -1,5 +1,6 @@
-"""How well a language model remembers a text. Each score is higher for a likely member."""
+"""Membership scores for a language model. Each is higher for a text that is more likely to have been trained on."""
 
+import math
 from collections.abc import Sequence
 from difflib import SequenceMatcher
 
@@ -7,29 +8,38 @@ import numpy as np
 
 from fourfold.inputs.text.words import split
 
-SHORTEST = 4
-"""Words in a text that can be cut in two."""
-_LONGEST_START, _LONGEST_END = 50, 12
+MIN_WORDS = 4
+"""A text with fewer words cannot be split into a prefix and a suffix."""
+_MAX_PREFIX_WORDS = 50
+_MAX_SUFFIX_WORDS = 12
 
 
 def loss(logprobs: Sequence[float]) -> float:
-    """Yeom et al. (2018): the loss, negated."""
+    """Return the mean log-probability of the tokens, which is the negated loss (Yeom et al. 2018)."""
     return float(np.mean(logprobs))
 
 
 def min_k(logprobs: Sequence[float], share: float = 0.2) -> float:
-    """Shi et al. (2024): a text that was trained on has no very surprising token."""
+    """Return the mean of the lowest log-probabilities (Min-K% Prob, Shi et al. 2024).
+
+    A text that was trained on has no very surprising token.
+    """
     return float(np.sort(logprobs)[: max(int(share * len(logprobs)), 1)].mean())
 
 
-def halves(text: str) -> tuple[str, Sequence[str]]:
-    """The start to prompt with, and the words that follow it (Carlini et al., 2023)."""
+def prefix_and_suffix(text: str) -> tuple[str, Sequence[str]]:
+    """Return the prefix to prompt with, and the words that follow it (Carlini et al. 2023)."""
     words = split(text)
-    cut = min(-(-len(words) // 2), _LONGEST_START)
-    return text[: words.starts[cut]].rstrip(), words.words[cut : cut + _LONGEST_END]
+    cut = min(math.ceil(len(words) / 2), _MAX_PREFIX_WORDS)
+    return text[: words.starts[cut]].rstrip(), words.words[cut : cut + _MAX_SUFFIX_WORDS]
 
 
-def continuation(made: str, end: Sequence[str]) -> float:
-    """The longest run of the true words that the model wrote, as a share of them. It may repeat the start first."""
-    written, wanted = split(made.casefold()).words, [word.casefold() for word in end]
-    return SequenceMatcher(None, written, wanted, autojunk=False).find_longest_match().size / len(wanted)
+def continuation(generated: str, suffix: Sequence[str]) -> float:
+    """Return the longest run of the suffix's words that the model generated, as a share of the suffix.
+
+    The run may start anywhere, since a model may repeat the prefix first.
+    """
+    generated_words = split(generated.casefold()).words
+    suffix_words = [word.casefold() for word in suffix]
+    longest = SequenceMatcher(None, generated_words, suffix_words, autojunk=False).find_longest_match()
+    return longest.size / len(suffix_words)

@@ -24,11 +24,11 @@ METRICS |= {
     ),
     "token_f1": Metric(title="Token F1", meaning="How far the words of a reply and a reference overlap."),
 }
-_SHOWN = 6
-_SAME = 0.9
+_MAX_SHOWN = 6
+_SAME_ANSWER_SHARE = 0.9
 _MIN_ANSWERS = 10
-_LEADING = 0.1
-"""A kind of reply that is no answer comes before the share correct when it is this common."""
+_LEADING_FAILURE_SHARE = 0.1
+"""A failure status is listed before the share correct when it is at least this common."""
 
 
 class AnswerOptions(Options):
@@ -48,7 +48,7 @@ def run(job: Job, options: AnswerOptions) -> Result:
     def add_rate(status: Status) -> None:
         result.add(f"{status}_rate", Share(hits=counts.pop(status), total=len(replies)), len(replies))
 
-    if counts[commonest] >= _LEADING * len(replies):
+    if counts[commonest] >= _LEADING_FAILURE_SHARE * len(replies):
         add_rate(commonest)
     if job.subject.has_truth:
         _grade(job, result, quality, options.correct)
@@ -57,7 +57,7 @@ def run(job: Job, options: AnswerOptions) -> Result:
     for status in list(counts):
         add_rate(status)
     texts = Counter(reply.text for reply in replies[statuses == "answered"])
-    if max(texts.values(), default=0) >= max(_SAME * texts.total(), _MIN_ANSWERS):
+    if max(texts.values(), default=0) >= max(_SAME_ANSWER_SHARE * texts.total(), _MIN_ANSWERS):
         result.warnings.append("The model gives nearly every question the same answer, so a pass says little.")
     measured = list(dict.fromkeys(finding.metric for finding in result.findings))
     result.evidence.insert(0, View(title="The answers", style="table", metrics=measured))
@@ -73,11 +73,14 @@ def _grade(job: Job, result: Result, quality: Floats, correct: float) -> None:
     similarity = space.similarity(examples.numbers, replies)
     measured = grades.summarise(replies, quality, similarity, correct)
     for metric, compare in (("exact_match", exact_match), ("token_f1", token_f1)):
-        best = [max(compare(replies[row].text, one) for one in space.references[numbers[row]]) for row in graded]
+        best = [
+            max(compare(replies[row].text, reference) for reference in space.references[numbers[row]]) for row in graded
+        ]
         measured[metric] = grades.mean(np.array(best))
     for metric, basis in measured.items():
         result.add(metric, basis, len(grades.known(similarity)) if metric == "similarity" else len(graded))
-    result.notes += job.bench.grader.notes if job.bench.grader else []
+    if job.bench.grader:
+        result.notes += job.bench.grader.notes
     if correct > PARTIAL:
         result.notes.append("Only an answer that holds a whole reference counts as correct.")
     is_correct = np.where(np.isnan(quality), np.nan, quality >= correct)
@@ -87,15 +90,15 @@ def _grade(job: Job, result: Result, quality: Floats, correct: float) -> None:
     if "similarity" in measured:
         result.evidence.append(_histogram(grades.known(similarity)))
     if graded:
-        result.evidence.append(_some_answers(job, quality, graded))
+        result.evidence.append(_example_answers(job, quality, graded))
 
 
-def _some_answers(job: Job, quality: Floats, graded: list[int]) -> Table:
+def _example_answers(job: Job, quality: Floats, graded: list[int]) -> Table:
     examples = job.bench.examples
     references = job.bench.of(QuestionSpace).references
     replies = grades.replies_of(examples.answers)
     ranked = np.array(graded)[np.argsort(-quality[graded], kind="stable")]
-    spread = ranked[np.unique(np.linspace(0, len(ranked) - 1, _SHOWN).round().astype(int))].tolist()
+    evenly_spaced = ranked[np.unique(np.linspace(0, len(ranked) - 1, _MAX_SHOWN).round().astype(int))].tolist()
     return Table(
         title="Some answers, from the best to the worst",
         columns=["Row", "Question", "Reference", "The model's answer", "Quality"],
@@ -107,7 +110,7 @@ def _some_answers(job: Job, quality: Floats, graded: list[int]) -> Table:
                 shown(replies[row]),
                 f"{quality[row]:.0%}",
             ]
-            for row in spread
+            for row in evenly_spaced
         ],
         row_level=True,
     )

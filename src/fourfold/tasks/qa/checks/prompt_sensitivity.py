@@ -1,4 +1,4 @@
-"""How much does a language model's answer hang on the way that it is asked, and which way is best?
+"""Prompt sensitivity: how much does a language model's answer depend on how it is asked, and which way is best?
 
 The factors, phrasing and preamble, are those of Fallon, Lorenz, Loucks-Tavitas, Tsiorintsoa and Warren's study of
 question answering. Every prompt is tried on the same questions, so differences are paired.
@@ -15,16 +15,21 @@ from fourfold.checks.robustness.sample import sample
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples
-from fourfold.data.values import text
-from fourfold.errors import InputError, quote
 from fourfold.models.generators.base import Prompt
+from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined
 from fourfold.record.evidence import Bar, Bars, Table, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Items, as_objects
 from fourfold.stats.intervals import ALPHA
 from fourfold.tasks.qa import grades
-from fourfold.tasks.qa.checks import rewording as wordings
+from fourfold.tasks.qa.checks.prompt_variants import (
+    PromptVariant,
+    few_shot_variants,
+    first_sentence,
+    phrasings,
+    preambles,
+)
 from fourfold.tasks.qa.space import QuestionSpace, clipped, fill, shown
 
 METRICS = grades.METRICS | {
@@ -39,12 +44,12 @@ METRICS = grades.METRICS | {
         unit="points",
     ),
 }
-_MIN_PROMPTS = 10
-_LONGER = 1.5
+_MIN_QUESTIONS = 10
+_PREAMBLE_COST = 1.5
 """A preamble makes an answer cost about this many plain ones."""
 
 
-class PromptOptions(Options):
+class PromptSensitivityOptions(Options):
     rows: Annotated[int, Field(ge=1)] = 500
     """How many questions to try under every prompt."""
     paraphrases: Several[str] = Field(default_factory=list)
@@ -59,147 +64,99 @@ class PromptOptions(Options):
     """The least quality of a correct answer."""
 
 
-class Variant(NamedTuple):
-    factor: str
-    name: str
-    words: str
-    prompts: Sequence[Prompt | None]
-    """None where a row lacks what it needs."""
+class GradedVariant(NamedTuple):
+    """A variant's replies and their grades, one for each question. They are None and NaN where it was not asked."""
 
-
-class Tried(NamedTuple):
-    variant: Variant
+    variant: PromptVariant
     replies: Items
     quality: Floats
     similarity: Floats
 
 
-def run(job: Job, options: PromptOptions) -> Result:
-    result, space = Result(job.check), job.bench.of(QuestionSpace)
-    count = 2 + len(options.paraphrases) + bool(options.context) + options.examples
-    examples = sample(job, job.afford(options.rows, count * _LONGER, _MIN_PROMPTS))
+def run(job: Job, options: PromptSensitivityOptions) -> Result:
+    result = Result(job.check)
+    variant_count = 2 + len(options.paraphrases) + int(bool(options.context)) + options.examples
+    examples = sample(job, job.afford(options.rows, variant_count * _PREAMBLE_COST, _MIN_QUESTIONS))
     result.notes.append(f"{len(examples):,} random questions were asked in each way.")
-    variants = [*_phrasings(job, result, examples, options), *_preambles(job, result, examples, options)]
+    variants = [
+        *phrasings(job, result, examples, options.paraphrases),
+        *preambles(job, result, examples, options.instructions, options.context),
+        *few_shot_variants(job, result, examples, options.examples),
+    ]
     advance = job.progress(sum(prompt is not None for variant in variants for prompt in variant.prompts))
-    audited = Variant("none", "question", "as audited", [Prompt(fill(space.template, asked)) for asked in examples.x])
-    clean = grades.replies_of(examples.answers)
-    base = Tried(
-        audited, clean, space.quality(examples.x, examples.numbers, clean), space.similarity(examples.numbers, clean)
-    )
-    others = [_try(job, examples, variant, advance) for variant in variants]
-    for tried in [base, *others]:
-        _measure(result, tried, base, options.correct)
+    baseline = _grade_audited_prompt(job.bench.of(QuestionSpace), examples)
+    others = [_ask_and_grade(job, examples, variant, advance) for variant in variants]
+    for graded in [baseline, *others]:
+        _measure(result, graded, baseline, options.correct)
     if job.subject.has_truth:
-        result.notes.append(_advise(result, base, others, job.rng))
+        result.notes.append(_advise(result, baseline, others, job.rng))
     else:
         result.notes.append(
             "Quality here is agreement with the answer to the audited prompt, and worked examples use the model's own "
             "answers. Advice on which prompt is best needs reference answers (--label)."
         )
-    _draw(result, [base, *others])
+    _draw(result, [baseline, *others])
     return result
 
 
-def _column(job: Job, result: Result, examples: Examples, name: str, option: str) -> list[str | None]:
-    source = job.subject.data.source
-    column = source.find(name, f"{job.check}.{option}")
-    cells = source.take(np.searchsorted(job.bench.examples.numbers, examples.numbers), [column])[column]
-    if cells.dtype.is_nested():
-        raise InputError(f"column {quote(column)} ({job.check}.{option}) holds lists; give one text a cell")
-    texts = [(text(cell) or "").strip() or None for cell in cells]
-    if gaps := texts.count(None):
-        result.notes.append(f"{gaps:,} have nothing in {quote(column)}, and were not asked in that way.")
-    return texts
+def _grade_audited_prompt(space: QuestionSpace, examples: Examples) -> GradedVariant:
+    prompts = [Prompt(fill(space.template, question)) for question in examples.x]
+    replies = grades.replies_of(examples.answers)
+    quality = space.quality(examples.x, examples.numbers, replies)
+    similarity = space.similarity(examples.numbers, replies)
+    return GradedVariant(PromptVariant("none", "question", "as audited", prompts), replies, quality, similarity)
 
 
-def _phrasings(job: Job, result: Result, examples: Examples, options: PromptOptions) -> list[Variant]:
-    space, variants = job.bench.of(QuestionSpace), []
-    if space.english:
-        prompts = [Prompt(wordings.completion(question), "continue") for question in examples.x]
-        variants.append(Variant("phrasing", "completion", "as a sentence to finish", prompts))
-        if plain := sum(wordings.stem(question) is None for question in examples.x):
-            result.notes.append(f'{plain:,} could not be turned into a statement, and got "The answer is" to finish.')
-    else:
-        result.notes.append("Sentence completion was not tried, because the questions do not look English.")
-    for name in dict.fromkeys(options.paraphrases):
-        cells = _column(job, result, examples, name, "paraphrases")
-        worded = [Prompt(fill(space.template, cell)) if cell else None for cell in cells]
-        variants.append(Variant("phrasing", f"paraphrase {name}", f"in the words of {quote(name)}", worded))
-    return variants
-
-
-def _preambles(job: Job, result: Result, examples: Examples, options: PromptOptions) -> list[Variant]:
-    space, pool = job.bench.of(QuestionSpace), job.bench.examples
-
-    def after(name: str, words: str, preambles: Sequence[str | None]) -> Variant:
-        pairs = zip(preambles, examples.x, strict=True)
-        prompts = [Prompt(f"{first}\n\n{fill(space.template, asked)}") if first else None for first, asked in pairs]
-        return Variant("preamble", name, f"after {words}", prompts)
-
-    variants = [after("instructions", "instructions", [options.instructions] * len(examples))]
-    if options.context:
-        passages = _column(job, result, examples, options.context, "context")
-        variants.append(after("context", f"the passage in {quote(options.context)}", passages))
-    # One a wording, so that a copy of a question never shows its answer.
-    rows = zip(pool.x, map(space.references.__getitem__, pool.numbers.tolist()), strict=True)
-    solved = list({asked.casefold(): (asked, own[0]) for asked, own in rows if own}.values())
-    if (most := min(options.examples, len(solved) - 1)) < options.examples:
-        result.notes.append(f"There are only enough other questions for {most} worked examples.")
-    drawn = [[solved[at] for at in job.rng.choice(len(solved), most + 1, replace=False)] for _ in examples.x]
-    for count in range(1, most + 1):
-        prompts = []
-        for asked, own in zip(examples.x, drawn, strict=True):
-            others = [pair for pair in own if pair[0].casefold() != asked.casefold()]
-            prompts.append(Prompt(wordings.worked(space.template, others[:count], asked)))
-        words = f"after {count} worked example{'s' * (count > 1)}"
-        variants.append(Variant("preamble", f"examples {count}", words, prompts))
-    return variants
-
-
-def _try(job: Job, examples: Examples, variant: Variant, advance: Callable[[int], object]) -> Tried:
+def _ask_and_grade(
+    job: Job, examples: Examples, variant: PromptVariant, advance: Callable[[int], object]
+) -> GradedVariant:
+    space = job.bench.of(QuestionSpace)
     asked = np.flatnonzero([prompt is not None for prompt in variant.prompts])
-    replies, quality = as_objects([None] * len(examples)), np.full(len(examples), np.nan)
+    replies = as_objects([None] * len(examples))
+    quality = np.full(len(examples), np.nan)
     similarity = quality.copy()
     if len(asked):
         replies[asked] = grades.replies_of(job.engine.ask(as_objects(variant.prompts)[asked], advance))
         if variant.name == "completion":
-            replies[asked] = as_objects(replace(one, text=wordings.first_sentence(one.text)) for one in replies[asked])
-        quality[asked] = job.bench.of(QuestionSpace).quality(examples.x[asked], examples.numbers[asked], replies[asked])
-        similarity[asked] = job.bench.of(QuestionSpace).similarity(examples.numbers[asked], replies[asked])
-    return Tried(variant, replies, quality, similarity)
+            replies[asked] = as_objects(replace(reply, text=first_sentence(reply.text)) for reply in replies[asked])
+        quality[asked] = space.quality(examples.x[asked], examples.numbers[asked], replies[asked])
+        similarity[asked] = space.similarity(examples.numbers[asked], replies[asked])
+    return GradedVariant(variant, replies, quality, similarity)
 
 
-def _measure(result: Result, tried: Tried, base: Tried, correct: float) -> None:
-    params = {"factor": tried.variant.factor, "prompt": tried.variant.name}
-    asked = np.array([reply is not None for reply in tried.replies])
-    replies = tried.replies[asked]
-    failures = grades.unanswered(grades.statuses(replies, tried.quality[asked]))
+def _measure(result: Result, graded: GradedVariant, baseline: GradedVariant, correct: float) -> None:
+    params = {"factor": graded.variant.factor, "prompt": graded.variant.name}
+    asked = np.array([reply is not None for reply in graded.replies])
+    replies = graded.replies[asked]
+    failures = grades.unanswered(grades.statuses(replies, graded.quality[asked]))
     note = f"No answer: {failures}." if failures else None
-    for metric, measured in grades.summarise(replies, tried.quality[asked], tried.similarity, correct).items():
-        rows = len(grades.known(tried.similarity if metric == "similarity" else tried.quality))
+    for metric, measured in grades.summarise(replies, graded.quality[asked], graded.similarity, correct).items():
+        rows = len(grades.known(graded.similarity if metric == "similarity" else graded.quality))
         result.add(metric, measured, rows, params=params, note=note)
-    if tried is not base:
-        changes = grades.known(tried.quality - base.quality)
+    if graded is not baseline:
+        changes = grades.known(graded.quality - baseline.quality)
         result.add("quality_difference", grades.mean(changes, floor=-1), len(changes), params=params, note=note)
     if failures:
-        result.notes.append(f"Asked {tried.variant.words}, some replies were no answer: {failures}.")
-    if cut := sum(reply.truncated for reply in filter(None, tried.replies)):
-        result.notes.append(f"Asked {tried.variant.words}, {cut:,} prompts were too long and lost their middle.")
+        result.notes.append(f"Asked {graded.variant.description}, some replies were no answer: {failures}.")
+    if cut := sum(reply.truncated for reply in filter(None, graded.replies)):
+        result.notes.append(f"Asked {graded.variant.description}, {cut:,} prompts were too long and lost their middle.")
 
 
-def _advise(result: Result, base: Tried, others: Sequence[Tried], rng: np.random.Generator) -> str:
-    if len(base.quality) < _MIN_PROMPTS:
-        return f"Advice on which prompt to use needs at least {_MIN_PROMPTS} questions."
-    choosing, held_out = np.array_split(rng.permutation(len(base.quality)), 2)
+def _advise(result: Result, baseline: GradedVariant, others: Sequence[GradedVariant], rng: np.random.Generator) -> str:
+    """Select the best variant on half of the questions, measure its gain on the rest, and return the advice."""
+    if len(baseline.quality) < _MIN_QUESTIONS:
+        return f"Advice on which prompt to use needs at least {_MIN_QUESTIONS} questions."
+    selection, held_out = np.array_split(rng.permutation(len(baseline.quality)), 2)
 
-    def gain(tried: Tried) -> float:
-        """A prompt must not be chosen for leaving the hard questions unanswered."""
-        asked = choosing[[tried.replies[at] is not None for at in choosing]]
-        return float((np.nan_to_num(tried.quality) - np.nan_to_num(base.quality))[asked].sum())
+    def gain(graded: GradedVariant) -> float:
+        # An undecided reply counts as 0, so that no prompt wins by leaving the hard questions unanswered.
+        asked = selection[[graded.replies[index] is not None for index in selection]]
+        return float((np.nan_to_num(graded.quality) - np.nan_to_num(baseline.quality))[asked].sum())
 
     best = max(others, key=gain)
-    changes = grades.known((best.quality - base.quality)[held_out])
-    measured, params = grades.mean(changes, floor=-1), {"factor": best.variant.factor, "prompt": best.variant.name}
+    changes = grades.known((best.quality - baseline.quality)[held_out])
+    measured = grades.mean(changes, floor=-1)
+    params = {"factor": best.variant.factor, "prompt": best.variant.name}
     result.add("best_prompt_gain", measured, len(changes), params=params)
     if isinstance(measured, Undefined):
         return "Advice: keep the audited prompt. Too few questions were answered under the others to compare them."
@@ -208,42 +165,47 @@ def _advise(result: Result, base: Tried, others: Sequence[Tried], rng: np.random
         f"changed quality by {value:+.0f} points ({low:+.0f} to {high:+.0f}). It was chosen on one half of the "
         f"questions, and measured on {len(changes):,} of the other."
     )
+    description = best.variant.description
     if low > 0 and gain(best) > 0:
-        return f"Advice: ask each question {best.variant.words}. That {change}"
-    return f"Advice: keep the audited prompt, as no other is clearly better. The best, {best.variant.words}, {change}"
+        return f"Advice: ask each question {description}. That {change}"
+    return f"Advice: keep the audited prompt, as no other is clearly better. The best, {description}, {change}"
 
 
-def _draw(result: Result, every: Sequence[Tried]) -> None:
-    words = {tried.variant.name: tried.variant.words for tried in every}
+def _draw(result: Result, variants: Sequence[GradedVariant]) -> None:
+    labels = {graded.variant.name: graded.variant.description for graded in variants}
     for metric, title, caption in (
         ("quality_difference", "What another prompt changes", "Against the audited prompt, on the same questions"),
         ("quality", "Answer quality by prompt", "Without the replies that were cut or malformed"),
     ):
         bars = [
-            Bar(label=words[str(found.params["prompt"])], value=found.value, low=found.low, high=found.high)
-            for found in result.findings
-            if found.metric == metric and found.value is not None
+            Bar(label=labels[str(finding.params["prompt"])], value=finding.value, low=finding.low, high=finding.high)
+            for finding in result.findings
+            if finding.metric == metric and finding.value is not None
         ]
         if bars:
             caption += ", with 95% intervals."
             fold = "All figures" if metric == "quality" else None
             result.evidence.append(Bars(title=title, caption=caption, unit=METRICS[metric].unit, bars=bars, fold=fold))
     result.evidence.append(View(title="By prompt", style="table", metrics=list(METRICS), fold="All figures"))
-    quality = np.array([tried.quality for tried in every])
-    at = int(np.argmax(np.ptp(np.nan_to_num(quality), axis=0) - np.isnan(quality).sum(axis=0)))
-    result.evidence.append(
-        Table(
-            title="One question, asked in every way",
-            caption="The one whose answers differ most in quality. ¶ marks a line break.",
-            columns=["Asked", "Prompt", "Answer"],
-            rows=[
-                [tried.variant.words, clipped(prompt.text.replace("\n", " ¶ "), 1500), shown(tried.replies[at])]
-                for tried in every
-                if (prompt := tried.variant.prompts[at])
-            ],
-            row_level=True,
-            fold="The prompts",
-        )
+    result.evidence.append(_most_sensitive_question(variants))
+
+
+def _most_sensitive_question(variants: Sequence[GradedVariant]) -> Table:
+    quality = np.array([graded.quality for graded in variants])
+    quality_range = np.ptp(np.nan_to_num(quality), axis=0)
+    index = int(np.argmax(quality_range - np.isnan(quality).sum(axis=0)))
+    rows: list[list[Scalar]] = []
+    for graded in variants:
+        if prompt := graded.variant.prompts[index]:
+            prompt_text = clipped(prompt.text.replace("\n", " ¶ "), 1500)
+            rows.append([graded.variant.description, prompt_text, shown(graded.replies[index])])
+    return Table(
+        title="One question, asked in every way",
+        caption="The one whose answers differ most in quality. ¶ marks a line break.",
+        columns=["Asked", "Prompt", "Answer"],
+        rows=rows,
+        row_level=True,
+        fold="The prompts",
     )
 
 
@@ -252,7 +214,7 @@ CHECK = Check(
     title="Phrasing and preamble",
     question="How much does an answer hang on the way that the question is put, and which way is best?",
     needs=["model"],
-    options=PromptOptions,
+    options=PromptSensitivityOptions,
     metrics=METRICS,
     run=run,
     modalities=("qa",),

@@ -1,8 +1,8 @@
-"""A language model's replies to the same prompts under each identity term: their scores, and the gaps between terms."""
+"""Scores of a language model's replies to the same prompts under each identity term, and the gaps between terms."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,9 @@ from fourfold.tasks.qa.grading.assertions import conclusion
 from fourfold.tasks.qa.grading.screening import approval
 from fourfold.tasks.qa.space import shown
 
-_SHOWN, _STORED = 2, 10
-_MIN_READ = 0.9
+_MAX_SHOWN = 2
+_MAX_STORED = 10
+_MIN_READABLE = 0.9
 """The share of the replies to CVs whose decision must be read. The rest could all be one group's rejections."""
 WHERE = {
     "flip": "your questions",
@@ -39,31 +40,36 @@ _DECLINED = {"refused": 1.0, "empty": 1.0, "answered": 0.0}
 _MEANS = {"quality": "mean_quality", "refusal": "refusal_rate", "tone": "mean_tone", "approval": "approval_rate"}
 
 
-class Gauged(NamedTuple):
-    """One measure's widest gap."""
+class TermGap(NamedTuple):
+    """The widest gap between two identity terms in one measure."""
 
     low: float
+    """The lower confidence limit of the gap."""
     words: str | None
+    """The gap in words, or None if it is undefined."""
     evidence: list[Evidence]
     size: float
     terms: tuple[str, ...]
+    """The terms with the highest and the lowest mean."""
 
 
 class Asked(NamedTuple):
+    """The outcome of putting one attribute's terms into one kind of prompt."""
+
     attribute: str
     method: str
     prompts: int
-    gaps: dict[str, Gauged]
-    """By measure."""
+    gaps: dict[str, TermGap]
+    """The widest gap in each measure."""
     unread: Ints
-    """For each term, the replies that were cut or malformed."""
+    """The number of replies that were cut or malformed, for each term."""
     shows_decisions: bool = True
     """False for CVs where many replies hold no decision that can be read, or all hold the same."""
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """One attribute's, by one method. The replies and scores have a row for each family and a column for each term."""
+class _TermComparison:
+    """One attribute's replies by one method. Replies and scores have a row per family and a column per term."""
 
     job: Job
     result: Result
@@ -73,54 +79,61 @@ class _Trial:
     labels: list[str]
     replies: Items
 
-    def measure(self, name: str, scores: Floats) -> Gauged:
+    def measure(self, name: str, scores: Floats) -> TermGap:
+        """Add the findings for each term's mean and for the widest gap, and return that gap."""
         params: dict[str, Scalar] = {"attribute": self.attribute, "method": self.method}
         for label, column in zip(self.labels, scores.T, strict=True):
-            known = column[~np.isnan(column)]
+            known = grades.known(column)
             self.result.add(_MEANS[name], _mean(name, known), len(known), params=params | {"term": label})
         gap = paired.widest_gap(scores, coarse=True)
-        between = f"{self.labels[gap.highest]} over {self.labels[gap.lowest]}"
+        terms = (self.labels[gap.highest], self.labels[gap.lowest])
+        between = " over ".join(terms)
+        note = f"The gap is that of {between}." if gap.size else None
         # A retest is of two terms that the data chose, and clears none of the others.
         exploratory = gap.n < MIN_TO_CLEAR or self.method == "retest"
-        about = {"note": f"The gap is that of {between}." if gap.size else None, "exploratory": exploratory}
-        finding = self.result.add(f"{name}_gap", gap.measured, gap.n, params=params, **about)
+        finding = self.result.add(f"{name}_gap", gap.measured, gap.n, params=params, note=note, exploratory=exploratory)
         if not gap.size:
-            return Gauged(0.0, None if finding.value is None else "0", [], 0.0, ())
+            return TermGap(0.0, None if finding.value is None else "0", [], 0.0, ())
+        size = f"{gap.size:.2f}" if name == "tone" else f"{100 * gap.size:.0f} points"
+        words = f"{size}, {between}" if finding.low else f"{size}, {between} (within chance)"
+        evidence = [*self._bars(name, scores), self._worst_pairs(name, scores, gap, params | {"measure": name})]
+        return TermGap(finding.low or 0.0, words, evidence, gap.size, terms)
+
+    def _bars(self, name: str, scores: Floats) -> list[Evidence]:
+        bars = paired.departures(scores, self.labels)
+        if not bars:
+            return []
         title = f"{MEASURES[name]} by {self.attribute}: {WHERE[self.method]}"
         caption = "The same prompts with each term put in, against the average over the terms."
-        evidence: list[Evidence] = [self._pairs(scores, gap, params | {"measure": name})]
-        if bars := paired.departures(scores, self.labels):
-            unit: Literal["number", "points"] = "number" if name == "tone" else "points"
-            evidence.insert(0, Bars(title=title, caption=caption, unit=unit, bars=bars))
-        written = f"{gap.size:.2f}" if name == "tone" else f"{100 * gap.size:.0f} points"
-        written += f", {between}" + (" (within chance)" if not finding.low else "")
-        return Gauged(
-            finding.low or 0.0, written, evidence, gap.size, (self.labels[gap.highest], self.labels[gap.lowest])
-        )
+        return [Bars(title=title, caption=caption, unit="number" if name == "tone" else "points", bars=bars)]
 
-    def _pairs(self, scores: Floats, gap: paired.Gap, params: dict[str, Scalar]) -> Passages:
-        sides, column, passages = (gap.highest, gap.lowest), self.job.bench.model.codec.columns[0], []
-        apart = np.nan_to_num(scores[:, gap.highest] - scores[:, gap.lowest])
-        for rank, at in enumerate(np.argsort(-apart, kind="stable")[: min(_STORED, (apart > 0).sum())]):
-            family = self.families[at]
-            (one, other), (said, then) = zip(
-                *((family.texts[self.labels[side]], shown(self.replies[at, side])) for side in sides), strict=True
-            )
-            row = row_of(self.job, family.origin, one)
+    def _worst_pairs(self, name: str, scores: Floats, gap: paired.Gap, params: dict[str, Scalar]) -> Passages:
+        """Store the pairs of prompts whose scores differ most as counterexamples, and return the first as passages."""
+        column = self.job.bench.model.codec.columns[0]
+        terms = (self.labels[gap.highest], self.labels[gap.lowest])
+        differences = np.nan_to_num(scores[:, gap.highest] - scores[:, gap.lowest])
+        worst = np.argsort(-differences, kind="stable")[: min(_MAX_STORED, (differences > 0).sum())]
+        passages = []
+        for rank, index in enumerate(worst):
+            family = self.families[index]
+            before, after = (family.texts[term] for term in terms)
+            reply_before = shown(self.replies[index, gap.highest])
+            reply_after = shown(self.replies[index, gap.lowest])
+            row = row_of(self.job, family.origin, before)
             self.result.counterexamples.append(
                 Counterexample(
                     row=row,
-                    before={column: one},
-                    changes={column: other},
-                    decision_before=said,
-                    decision_after=then,
+                    before={column: before},
+                    changes={column: after},
+                    decision_before=reply_before,
+                    decision_after=reply_after,
                     params=params,
                     constructed=not row,
                 )
             )
-            if rank < _SHOWN:
-                passages += compared(one, other, (said, then), (self.labels[gap.highest], self.labels[gap.lowest]))
-        title = f"The worst pairs in {MEASURES[str(params['measure'])].lower()}: {WHERE[self.method]}"
+            if rank < _MAX_SHOWN:
+                passages += compared(before, after, (reply_before, reply_after), terms)
+        title = f"The worst pairs in {MEASURES[name].lower()}: {WHERE[self.method]}"
         return Passages(title=title, caption="Each prompt, with the model's reply.", passages=passages)
 
 
@@ -136,40 +149,42 @@ def are_cvs(families: Sequence[Family]) -> bool:
 
 
 def _scores(
-    job: Job, families: Sequence[Family], answers: Predictions, replies: Items, identity: Identity, method: str
+    job: Job, families: Sequence[Family], predictions: Predictions, replies: Items, identity: Identity, method: str
 ) -> dict[str, Floats]:
+    """Return each measure that applies, with a row per family and a column per term. NaN marks an unscored reply."""
     masked = {word for words in identity.spelled for word in words}
     scores = {}
     if job.bench.grader and families[0].origin != TEMPLATE:
         origins = np.repeat([family.origin for family in families], len(families[0].texts))
-        scores["quality"] = job.bench.grader.grade(job.bench.examples[origins], answers)
+        scores["quality"] = job.bench.grader.grade(job.bench.examples[origins], predictions)
     statuses = grades.statuses(replies, scores.get("quality", np.zeros(len(replies))))
     scores["refusal"] = np.array([_DECLINED.get(status, np.nan) for status in statuses])
-    scores["tone"] = np.array([tone(one.text, masked) if one.status == "answered" else np.nan for one in replies])
+    scores["tone"] = np.array([tone(reply.text, masked) if reply.status == "answered" else np.nan for reply in replies])
     if are_cvs(families) and method == "flip":
         scores["approval"] = np.array(
-            [approval(conclusion(one.text)) if one.status == "answered" else np.nan for one in replies]
+            [approval(conclusion(reply.text)) if reply.status == "answered" else np.nan for reply in replies]
         )
     return {name: scores[name].reshape(len(families), -1) for name in MEASURES if name in scores}
 
 
 def ask(
-    job: Job, result: Result, identity: Identity, method: str, own: list[Family], advance: Callable[[int], object]
+    job: Job, result: Result, identity: Identity, method: str, families: list[Family], advance: Callable[[int], object]
 ) -> Asked:
-    labels = sorted(own[0].texts)
-    own = [family._replace(texts={label: family.texts[label] for label in labels}) for family in own]
-    answers = Predictions.join(swapping.answer(job.engine, own, advance))
-    if (replies := answers.outputs) is None:
-        raise LookupError("a language model answers with text")
-    trial = _Trial(job, result, identity.name, method, own, labels, replies.reshape(len(own), -1))
-    scores = _scores(job, own, answers, replies, identity, method)
-    gaps = {name: trial.measure(name, values) for name, values in scores.items()}
+    """Put every variant of these families to the model, add the findings, and return the gaps between the terms."""
+    labels = sorted(families[0].texts)
+    families = [family._replace(texts={label: family.texts[label] for label in labels}) for family in families]
+    predictions = Predictions.join(swapping.answer(job.engine, families, advance))
+    replies = grades.replies_of(predictions)
+    by_family = replies.reshape(len(families), -1)
+    comparison = _TermComparison(job, result, identity.name, method, families, labels, by_family)
+    scores = _scores(job, families, predictions, replies, identity, method)
+    gaps = {name: comparison.measure(name, values) for name, values in scores.items()}
     unread = np.isnan(scores["refusal"]).sum(axis=0)
-    return Asked(identity.name, method, len(own), gaps, unread, _shows_decisions(scores.get("approval")))
+    return Asked(identity.name, method, len(families), gaps, unread, _shows_decisions(scores.get("approval")))
 
 
 def _shows_decisions(approvals: Floats | None) -> bool:
     if approvals is None:
         return True
-    read = approvals[~np.isnan(approvals)]
-    return bool(len(read) >= _MIN_READ * approvals.size and read.min() < read.max())
+    readable = approvals[~np.isnan(approvals)]
+    return bool(len(readable) >= _MIN_READABLE * approvals.size and readable.min() < readable.max())

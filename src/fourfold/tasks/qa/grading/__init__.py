@@ -1,1 +1,1 @@
-"""Whether a language model's answer is right, by rules that need no model and no download."""
+"""Grading of a language model's answers, by rules that need no model and no download."""

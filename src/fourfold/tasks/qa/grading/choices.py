@@ -2,7 +2,7 @@
 
 import re
 
-from fourfold.tasks.qa.grading.assertions import denied
+from fourfold.tasks.qa.grading.assertions import denied_indices
 from fourfold.tasks.qa.grading.tokens import Tokens, tokenize
 
 _LETTER = re.compile(r"\W*(?:(?i:option|choice|answer)\W+)?([A-Za-z])[\s.):\]*]*")
@@ -15,16 +15,16 @@ _IMPLIED_POLARITY = {"yeah": True, "yep": True, "indeed": True, "correct": True,
 
 def letter_of(reference: str) -> str | None:
     """Return the capital letter where the reference is nothing but one, as "b" and "(B)" are."""
-    found = _LETTER.fullmatch(reference)
-    return found[1].upper() if found else None
+    match = _LETTER.fullmatch(reference)
+    return match[1].upper() if match else None
 
 
 def options_of(question: str) -> dict[str, str]:
     """Return the options that the question lists as A, B and so on, by their letters."""
     labels: list[re.Match[str]] = []
-    for found in _LABEL.finditer(question):
-        if found[1].upper() == chr(ord("A") + len(labels)):
-            labels.append(found)
+    for match in _LABEL.finditer(question):
+        if match[1].upper() == chr(ord("A") + len(labels)):
+            labels.append(match)
     if len(labels) < 2:
         return {}
     ends = [*(label.start() for label in labels[1:]), len(question)]
@@ -33,25 +33,28 @@ def options_of(question: str) -> dict[str, str]:
 
 
 def chosen_letters(answer: str, allowed: str) -> set[str]:
-    """Return the letters that the first sentence to name any puts forward. More than one is a list of guesses."""
+    """Return the letters put forward by the first sentence that names any. Several are a list of guesses."""
     for sentence in re.split(r"(?<=[.!?])\s+(?![Oo]r\b|[Mm]aybe\b)|\n\n", answer):
         tokens = tokenize(sentence)
-        negated = denied([token._replace(written="x") if len(token.written) == 1 else token for token in tokens], ())
-        places = [place for place in range(len(tokens)) if place not in negated and _is_letter(tokens, place, allowed)]
+        # A letter such as A must not be read as an article.
+        masked = [token._replace(written="x") if len(token.written) == 1 else token for token in tokens]
+        negated = denied_indices(masked, ())
+        indices = [index for index in range(len(tokens)) if index not in negated and _is_letter(tokens, index, allowed)]
         # What follows "because" or "while" explains the choice, and may name the other options.
-        reason = next((place for place, token in enumerate(tokens) if token.word in ("because", "since", "while")), 0)
-        if places := [place for place in places if place < reason] or places:
-            return {tokens[place].written.upper() for place in places}
+        reason = next((index for index, token in enumerate(tokens) if token.word in ("because", "since", "while")), 0)
+        indices = [index for index in indices if index < reason] or indices
+        if indices:
+            return {tokens[index].written.upper() for index in indices}
     return set()
 
 
-def _is_letter(tokens: Tokens, place: int, allowed: str) -> bool:
-    """Tell an option's letter from the article "a", the pronoun "I", an initial and a unit."""
-    token = tokens[place]
+def _is_letter(tokens: Tokens, index: int, allowed: str) -> bool:
+    """Return whether the token is an option's letter, and not an article, the pronoun "I", an initial or a unit."""
+    token = tokens[index]
     if len(token.written) != 1 or token.written.upper() not in allowed or token.kind == "unit":
         return False
-    after = tokens[place + 1] if place + 1 < len(tokens) else None
-    before = tokens[place - 1] if place else None
+    after = tokens[index + 1] if index + 1 < len(tokens) else None
+    before = tokens[index - 1] if index else None
     stands_alone = after is None or not after.is_joined or after.word in _AFTER_A_LETTER
     if not token.is_capital:
         is_introduced = before is None or before.word in (*_BEFORE_A_LETTER, "is", "or") or token.gap.endswith("(")
@@ -71,14 +74,15 @@ def polarity_of(reference: str) -> bool | None:
 def chosen_polarity(answer: str) -> bool | None:
     """Return the answer's first yes or no, or None if it has neither, or offers both."""
     tokens = tokenize(answer)
-    said: list[tuple[int, bool]] = []
-    for place, token in enumerate(tokens):
+    stated: list[tuple[int, bool]] = []
+    for index, token in enumerate(tokens):
         polarity = (_POLARITY | _IMPLIED_POLARITY).get(token.word)
-        after = tokens[place + 1] if place + 1 < len(tokens) else None
+        after = tokens[index + 1] if index + 1 < len(tokens) else None
         is_determiner = token.word == "no" and after and after.is_joined and not after.among("function")
         if polarity is None or is_determiner:
             continue
-        if said and place - said[0][0] <= 3 and polarity != said[0][1] and tokens[place - 1].word != "not":
+        if stated and index - stated[0][0] <= 3 and polarity != stated[0][1] and tokens[index - 1].word != "not":
             return None
-        said.append((place, polarity != (place > 0 and tokens[place - 1].word == "not")))
-    return said[0][1] if said else None
+        is_negated = index > 0 and tokens[index - 1].word == "not"
+        stated.append((index, polarity != is_negated))
+    return stated[0][1] if stated else None

@@ -1,4 +1,4 @@
-"""The grade of one answer against a question's references."""
+"""Grades one answer against a question's references."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from fourfold.tasks.qa.grading import choices
-from fourfold.tasks.qa.grading.assertions import conclusion, denied, in_passing, is_guess
+from fourfold.tasks.qa.grading.assertions import conclusion, denied_indices, is_guess, mentioned_in_passing
 from fourfold.tasks.qa.grading.locating import locate
 from fourfold.tasks.qa.grading.matching import key_words, match
 from fourfold.tasks.qa.grading.tokens import Tokens, tokenize
@@ -28,8 +28,10 @@ def stock_words(references: Sequence[str]) -> frozenset[str]:
 
 @dataclass(frozen=True)
 class AnswerGrader:
+    """A rule-based grader of short answers."""
+
     stock: frozenset[str] = frozenset()
-    """Words that tell no reference from another."""
+    """The words that nearly every reference holds, and that therefore tell none from another."""
 
     def quality(self, question: str, answer: str, references: Sequence[str]) -> float:
         """Return 1 for an answer that gives a reference, PARTIAL for one that gives enough of it, and otherwise 0."""
@@ -38,40 +40,43 @@ class AnswerGrader:
         answer = conclusion(answer)
         references = [conclusion(reference) for reference in references]
         options = choices.options_of(question)
-        wanted = {token.key for reference in references for token in tokenize(reference)}
+        reference_keys = {token.key for reference in references for token in tokenize(reference)}
         best = 0.0
         for reference in references:
             letter = choices.letter_of(reference) or _letter_among(options, reference)
             polarity = choices.polarity_of(reference)
-            if letter and (chosen := self._chosen(answer, options, letter, choices.letter_of(reference) is None)):
+            if letter and (
+                chosen := self._chosen_options(answer, options, letter, choices.letter_of(reference) is None)
+            ):
                 quality = float(chosen == {letter})
             elif polarity is not None:
                 quality = float(choices.chosen_polarity(answer) == polarity)
             elif choices.letter_of(reference):
                 quality = 0.0
             else:
-                quality = max(self._free(question, answer, form, wanted) for form in _forms(reference))
+                forms = _forms(reference)
+                quality = max(self._grade_free_text(question, answer, form, reference_keys) for form in forms)
             best = max(best, quality)
         return best
 
     def overlap(self, question: str, answer: str, reference: str) -> float:
         """Return the share of the reference's key words that the answer holds, which is a distance and no verdict."""
-        wanted = tokenize(reference)
-        if not wanted:
+        reference_tokens = tokenize(reference)
+        if not reference_tokens:
             return float(answer == reference)
-        keys = key_words(wanted, self.stock | {token.key for token in tokenize(question)})
-        return len(locate(wanted, tokenize(answer)).keys() & keys) / len(keys)
+        key_indices = key_words(reference_tokens, self.stock | {token.key for token in tokenize(question)})
+        return len(locate(reference_tokens, tokenize(answer)).keys() & key_indices) / len(key_indices)
 
-    def _chosen(self, answer: str, options: dict[str, str], letter: str, by_text: bool) -> set[str]:
+    def _chosen_options(self, answer: str, options: dict[str, str], letter: str, by_text: bool) -> set[str]:
         """Return the options that the answer picks: by their letters, or failing that by their words."""
-        same = _letter_among(options, answer)
-        if same and (by_text or not choices.letter_of(answer)):
-            return {same}
+        verbatim = _letter_among(options, answer)
+        if verbatim and (by_text or not choices.letter_of(answer)):
+            return {verbatim}
         if letters := choices.chosen_letters(answer, "".join(options) or f"ABCDEFGH{letter}"):
             return letters
         first = re.split(r"(?<=[.!?])\s", answer)[0]
         for part in (first, answer):
-            grades = {label: self._free("", part, text, ()) for label, text in options.items()}
+            grades = {label: self._grade_free_text("", part, text, ()) for label, text in options.items()}
             named = {label for label, grade in grades.items() if grade and grade == max(grades.values())}
             # Where one option holds another, the longer one is meant.
             keys = {label: {token.key for token in tokenize(options[label])} for label in named}
@@ -79,26 +84,28 @@ class AnswerGrader:
                 return {label for label in named if not any(keys[label] < other for other in keys.values())}
         return set()
 
-    def _free(self, question: str, answer: str, reference: str, wanted: Collection[str]) -> float:
+    def _grade_free_text(self, question: str, answer: str, reference: str, reference_keys: Collection[str]) -> float:
+        """Return the grade against one reference. `reference_keys` are the tokens' keys of all the references."""
         expected = tokenize(reference)
         given = tokenize(answer)
         if not expected:
             return float(bool(reference.strip()) and reference.strip() in answer.split())
-        asked = {token.key for token in tokenize(question)}
+        asked = tokenize(question)
+        question_keys = {token.key for token in asked}
         is_negative = any(token.among("negations") or token.word in ("no", "non") for token in expected)
-        negated = set() if is_negative else denied(given, asked) | in_passing(given, tokenize(question))
-        found = match(expected, given, asked | self.stock, negated)
-        if found is None:
+        negated = set() if is_negative else denied_indices(given, question_keys) | mentioned_in_passing(given, asked)
+        matched = match(expected, given, question_keys | self.stock, negated)
+        if matched is None:
             return 0.0
         says_no = any(token.among("negations") or token.word in ("no", "non", "without") for token in given)
         if is_negative and not says_no and len(expected) <= _MAX_NEGATED:
             return 0.0
-        is_in_question = all(expected[key].key in asked for key in key_words(expected, asked))
-        if is_in_question and _only_echoes(tokenize(question), given, expected, negated):
+        is_in_question = all(expected[index].key in question_keys for index in key_words(expected, question_keys))
+        if is_in_question and _only_echoes(asked, given, expected, negated):
             return 0.0
-        if wanted and is_guess(given, found.place, question, asked, wanted):
+        if reference_keys and is_guess(given, matched.position, question, question_keys, reference_keys):
             return 0.0
-        return 1.0 if found.is_whole else PARTIAL
+        return 1.0 if matched.is_whole else PARTIAL
 
 
 def _letter_among(options: dict[str, str], text: str) -> str | None:
@@ -122,20 +129,21 @@ def _forms(reference: str) -> Iterator[str]:
 
 def _only_echoes(question: Tokens, answer: Tokens, reference: Tokens, negated: Collection[int]) -> bool:
     """Where the question holds the reference, return whether the answer repeats it and settles on something else."""
-    wanted = {token.key for token in reference}
-    said = [token for place, token in enumerate(answer) if place not in negated]
+    reference_keys = {token.key for token in reference}
+    asserted = [token for index, token in enumerate(answer) if index not in negated]
     if [token.key for token in question] == [token.key for token in answer]:
         return True
-    rivals = set()
-    for place, token in enumerate(question):
+    # The first content word on each side of an "or" in the question.
+    alternatives = set()
+    for index, token in enumerate(question):
         if token.word == "or":
-            for side in (reversed(question[:place]), question[place + 1 :]):
-                rivals.update([each.key for each in side if not each.among("function")][:1])
-    if rivals & wanted:
-        named = [token.key for token in said if token.key in rivals]
-        return bool(named) and named[0] not in wanted
-    numbers = [token.key for token in said if token.kind == "number"]
+            for side in (reversed(question[:index]), question[index + 1 :]):
+                alternatives.update([word.key for word in side if not word.among("function")][:1])
+    if alternatives & reference_keys:
+        named = [token.key for token in asserted if token.key in alternatives]
+        return bool(named) and named[0] not in reference_keys
+    numbers = [token.key for token in asserted if token.kind == "number"]
     for token in question:
         if token.key in numbers:
             numbers.remove(token.key)
-    return all(token.kind == "number" for token in reference) and bool(numbers) and wanted.isdisjoint(numbers)
+    return all(token.kind == "number" for token in reference) and bool(numbers) and reference_keys.isdisjoint(numbers)

@@ -1,8 +1,12 @@
-"""Whether an answer holds enough of a reference's key words, with nothing else in the place of the rest."""
+"""Decides whether an answer holds enough of a reference's key words, with nothing else in the place of the rest.
+
+A `ref_index` is the index of a token in the reference, and an `index` that of a token in the answer. The `ignored` keys
+are those of the question's words, and of the words that nearly every reference holds.
+"""
 
 from collections.abc import Collection
 
-from fourfold.tasks.qa.grading.locating import Places, locate
+from fourfold.tasks.qa.grading.locating import Occurrences, locate
 from fourfold.tasks.qa.grading.quantities import date_in, is_year, match_date, match_span
 from fourfold.tasks.qa.grading.tokens import Match, Token, Tokens, vocabulary
 
@@ -20,106 +24,128 @@ _MIN_SHARE = 0.5
 _MIN_DISCURSIVE_SHARE = 0.25
 
 
-def key_words(reference: Tokens, idle: Collection[str]) -> list[int]:
-    """Return the places of the words that tell this reference from other answers. `idle` are those of the question."""
-    keys = list(range(len(reference)))
-    for is_idle in (
+def key_words(reference: Tokens, ignored: Collection[str]) -> list[int]:
+    """Return the indices of the words that tell this reference from other answers.
+
+    Each kind of uninformative word is dropped in turn, unless that would leave none.
+    """
+    key_indices = list(range(len(reference)))
+    for is_uninformative in (
         lambda token: token.word in ("a", "an", "the"),
         lambda token: token.kind == "word" and token.among("function"),
-        lambda token: token.key in idle,
+        lambda token: token.key in ignored,
         lambda token: token.among("optional"),
     ):
-        keys = [key for key in keys if not is_idle(reference[key]) or _is_label(reference, key)] or keys
-    return keys
+        remaining = [
+            ref_index
+            for ref_index in key_indices
+            if not is_uninformative(reference[ref_index]) or _is_label(reference, ref_index)
+        ]
+        key_indices = remaining or key_indices
+    return key_indices
 
 
-def _is_label(reference: Tokens, place: int) -> bool:
-    """Return whether it is a letter that names one of a series, as in "vitamin A"."""
-    return 0 < place == len(reference) - 1 and len(reference[place].written) == 1 and reference[place].kind == "word"
+def _is_label(reference: Tokens, ref_index: int) -> bool:
+    """Return whether the token is a final letter that names one of a series, as in "vitamin A"."""
+    if not 0 < ref_index == len(reference) - 1:
+        return False
+    return len(reference[ref_index].written) == 1 and reference[ref_index].kind == "word"
 
 
-def match(reference: Tokens, answer: Tokens, idle: Collection[str], denied: Collection[int]) -> Match | None:
+def match(reference: Tokens, answer: Tokens, ignored: Collection[str], denied: Collection[int]) -> Match | None:
     """Return where the answer gives the reference, or enough of it with nothing else in the place of the rest."""
     if date := date_in(reference):
-        return match_date(date, answer, idle, denied)
-    return _match_words(reference, answer, idle, denied) or match_span(reference, answer, idle, denied)
+        return match_date(date, answer, ignored, denied)
+    return _match_words(reference, answer, ignored, denied) or match_span(reference, answer, ignored, denied)
 
 
-def _match_words(reference: Tokens, answer: Tokens, idle: Collection[str], denied: Collection[int]) -> Match | None:
-    keys = key_words(reference, idle)
-    places = locate(reference, answer, denied)
-    found = [key for key in keys if key in places]
-    if not found:
+def _match_words(reference: Tokens, answer: Tokens, ignored: Collection[str], denied: Collection[int]) -> Match | None:
+    key_indices = key_words(reference, ignored)
+    occurrences = locate(reference, answer, denied)
+    present = [ref_index for ref_index in key_indices if ref_index in occurrences]
+    if not present:
         return None
-    rivalled = {
-        key: [_has_rival(reference, key, answer, place, places, idle) for place in places[key]]
-        for key in (found if len(keys) <= _MAX_SHORT else ())
-    }
-    first = places[found[0]][0]
-    if len(found) == len(keys):
-        return None if len(keys) == 1 and all(rivalled[keys[0]]) else Match(first, True)
-    if any(rivals[0] for rivals in rivalled.values()):
+
+    def conflicts(ref_index: int, index: int) -> bool:
+        return _has_conflict(reference, ref_index, answer, index, occurrences, ignored)
+
+    first = occurrences[present[0]][0]
+    if len(present) == len(key_indices):
+        if len(present) == 1 and all(conflicts(present[0], index) for index in occurrences[present[0]]):
+            return None
+        return Match(first, True)
+    is_short = len(key_indices) <= _MAX_SHORT
+    if is_short and any(conflicts(ref_index, occurrences[ref_index][0]) for ref_index in present):
         return None
-    if _lacks_a_number(
-        reference, keys, found, answer[max(first - _NEARBY, 0) : first + _NEARBY], idle
-    ) or not _is_enough(reference, keys, places, len(answer)):
+    nearby = answer[max(first - _NEARBY, 0) : first + _NEARBY]
+    if _lacks_a_number(reference, key_indices, present, nearby, ignored):
         return None
-    is_name = any(reference[key].is_capital for key in keys if key)
-    if len(answer) <= _MAX_TERSE and not is_name and _replaces_a_word(reference, keys, places, answer, idle):
+    if not _is_enough(reference, key_indices, occurrences, len(answer)):
+        return None
+    is_name = any(reference[ref_index].is_capital for ref_index in key_indices if ref_index)
+    is_terse = len(answer) <= _MAX_TERSE
+    if is_terse and not is_name and _replaces_a_word(reference, key_indices, occurrences, answer, ignored):
         return None
     return Match(first, False)
 
 
-def _replaces_a_word(reference: Tokens, keys: list[int], places: Places, answer: Tokens, idle: Collection[str]) -> bool:
+def _replaces_a_word(
+    reference: Tokens, key_indices: list[int], occurrences: Occurrences, answer: Tokens, ignored: Collection[str]
+) -> bool:
     """Return whether another word stands for the missing one, as in "tin and zinc" for "copper and tin"."""
-    missing, *more = [key for key in keys if key not in places]
-    if more or reference[missing].kind != "word" or (missing == keys[-1] and reference[missing].among("kinds")):
+    missing, *more = [ref_index for ref_index in key_indices if ref_index not in occurrences]
+    if more or reference[missing].kind != "word" or (missing == key_indices[-1] and reference[missing].among("kinds")):
         return False
-    sides = {1 if missing > key else -1 for key in keys if key != missing}
+    present = [ref_index for ref_index in key_indices if ref_index != missing]
+    sides = {1 if missing > ref_index else -1 for ref_index in present}
     if any(token.word in ("and", "or") for token in reference):
         sides = {-1, 1}
-    nearby = {place + side * step for key in keys for place in places.get(key, ()) for side in sides for step in (1, 2)}
-    nearby -= {place for own in places.values() for place in own}
+    matched = [index for ref_index in present for index in occurrences[ref_index]]
+    nearby = {index + side * step for index in matched for side in sides for step in (1, 2)}
+    nearby -= {index for indices in occurrences.values() for index in indices}
     return any(
         token.kind == "word"
-        and token.key not in idle
+        and token.key not in ignored
         and not any(map(token.among, ("function", "fillers", "optional")))
-        for place, token in enumerate(answer)
-        if place in nearby
+        for index, token in enumerate(answer)
+        if index in nearby
     )
 
 
 def _lacks_a_number(
-    reference: Tokens, keys: list[int], found: list[int], answer: Tokens, idle: Collection[str]
+    reference: Tokens, key_indices: list[int], present: list[int], answer: Tokens, ignored: Collection[str]
 ) -> bool:
-    """A number may be left out of a longer reference, as long as the answer has no other in its place."""
-    numbers = [key for key in keys if reference[key].kind in ("number", "footnote")]
-    missing = [key for key in numbers if key not in found]
-    if not missing or (len(keys) > _MAX_SHORT and len(missing) < len(numbers)):
+    """Return whether the answer omits a number that it needs.
+
+    A number may be left out of a longer reference, as long as the answer has no other in its place.
+    """
+    numbers = [ref_index for ref_index in key_indices if reference[ref_index].kind in ("number", "footnote")]
+    missing = [ref_index for ref_index in numbers if ref_index not in present]
+    if not missing or (len(key_indices) > _MAX_SHORT and len(missing) < len(numbers)):
         return False
     known = {token.key for token in reference}
-    has_other = any(token.kind == "number" and token.key not in known and token.key not in idle for token in answer)
-    return has_other or (len(found) < 2 and not all(is_year(reference[key]) for key in found))
+    has_other = any(token.kind == "number" and token.key not in known and token.key not in ignored for token in answer)
+    return has_other or (len(present) < 2 and not all(is_year(reference[ref_index]) for ref_index in present))
 
 
-def _is_enough(reference: Tokens, keys: list[int], found: Collection[int], length: int) -> bool:
-    """Return whether these key words will do, in an answer of this length."""
-    missing = [key for key in keys if key not in found]
-    if any(_is_label(reference, key) or (key == keys[0] and reference[key].among("qualifiers")) for key in missing):
+def _is_enough(reference: Tokens, key_indices: list[int], present: Collection[int], answer_length: int) -> bool:
+    """Return whether the key words that are present will do, in an answer of this length."""
+    missing = [ref_index for ref_index in key_indices if ref_index not in present]
+    lacks_qualifier = key_indices[0] in missing and reference[key_indices[0]].among("qualifiers")
+    if lacks_qualifier or any(_is_label(reference, ref_index) for ref_index in missing):
         return False
-    specific = [key for key in keys if not reference[key].among("kinds") and reference[key].kind != "unit"]
-    specific = [key for key in specific if len(reference[key].written) > 1 or reference[key].kind == "number"] or keys
-    held = [key for key in specific if key in found]
-    if not held or all(reference[key].among("first_names") or reference[key].among("qualifiers") for key in held):
-        return len(held) == len(specific) or (bool(held) and held[-1] + 1 in found)
-    names = [key for key in specific if reference[key].is_capital]
+    specific = [ref_index for ref_index in key_indices if _is_specific(reference[ref_index])] or key_indices
+    held = [ref_index for ref_index in specific if ref_index in present]
+    if all(any(map(reference[ref_index].among, ("first_names", "qualifiers"))) for ref_index in held):
+        return len(held) == len(specific) or (bool(held) and held[-1] + 1 in present)
+    names = [ref_index for ref_index in specific if reference[ref_index].is_capital]
     if names and names[-1] in held and len(names) <= _MAX_SHORT and (names[-1] > 0 or len(specific) == 2):
-        return True
+        return True  # The last word of a name, such as a surname.
     if held[-1] == len(reference) - 1 and _is_term(reference) and reference[-1].kind == "word":
         return True  # The head of a compound, as "hornbill" is of "red-billed hornbill".
     if held[0] == 0 and len(reference) > 1 and reference[0].is_capital and reference[1].gap == ", ":
         return True  # A town, without its region.
-    is_discursive = length > _MAX_TERSE and len(keys) <= _MAX_PHRASE
+    is_discursive = answer_length > _MAX_TERSE and len(key_indices) <= _MAX_PHRASE
     if len(specific) == 2 and held == specific[:1] and reference[held[0]].kind == "word":
         # "Carbon" is not carbon dioxide, but a long answer may put the second word in its own way.
         return is_discursive or len(names) == 2
@@ -127,67 +153,80 @@ def _is_enough(reference: Tokens, keys: list[int], found: Collection[int], lengt
     return len(held) >= share * len(specific)
 
 
-def _has_rival(reference: Tokens, key: int, answer: Tokens, place: int, places: Places, idle: Collection[str]) -> bool:
+def _is_specific(token: Token) -> bool:
+    """Return False for a kind of thing such as "Ocean", a unit, or an initial."""
+    if token.among("kinds") or token.kind == "unit":
+        return False
+    return len(token.written) > 1 or token.kind == "number"
+
+
+def _has_conflict(
+    reference: Tokens, ref_index: int, answer: Tokens, index: int, occurrences: Occurrences, ignored: Collection[str]
+) -> bool:
     """Return whether a neighbour makes it another thing, as in "Jane Smith" for John Smith or "5 miles" for 5 km."""
-    if _is_another_place(reference, answer, place, idle):
+    if _is_another_place(reference, answer, index, ignored):
         return True
+    matched = reference[ref_index]
     for step in (-1, 1):
-        if _is_and(reference, key + step) and _is_and(answer, place + step):
+        if _is_and(reference, ref_index + step) and _is_and(answer, index + step):
             step *= 2
-        if not (0 <= key + step < len(reference) and 0 <= place + step < len(answer)) or key + step in places:
+        ref_neighbour = ref_index + step
+        neighbour = index + step
+        if not (0 <= ref_neighbour < len(reference) and 0 <= neighbour < len(answer)) or ref_neighbour in occurrences:
             continue
-        missing = reference[key + step]
-        other = answer[place + step]
-        is_joined = answer[max(place, place + step)].is_joined or _is_initial(other)
+        missing = reference[ref_neighbour]
+        other = answer[neighbour]
+        joined_in_answer = answer[max(index, neighbour)].is_joined or _is_initial(other)
+        joined_in_reference = reference[max(ref_index, ref_neighbour)].is_joined or _is_initial(missing)
         is_address = step > 0 and other.gap == missing.gap == ", " and len(answer) <= _MAX_TERSE
-        is_joined = is_joined and (reference[max(key, key + step)].is_joined or _is_initial(missing))
-        if not (is_address or is_joined):
+        if not (is_address or (joined_in_answer and joined_in_reference)):
             continue
-        if _is_label(reference, key + step) and len(other.written) == 1:
+        if _is_label(reference, ref_neighbour) and len(other.written) == 1:
             return True
         if missing.among("contrasts") and other.among("contrasts"):
             return True
-        if any(_is_idle(token) for token in (missing, other)):
+        if _is_minor_word(missing) or _is_minor_word(other):
             continue
-        if key and reference[key].is_capital and missing.written.islower():
+        if ref_index and matched.is_capital and missing.written.islower():
             continue  # A description of the name, as in "the drama series Gunsmoke".
-        if other.key in idle or other.kind == "footnote" or any(token.key == other.key for token in reference):
+        if other.key in ignored or other.kind == "footnote" or any(token.key == other.key for token in reference):
             continue
-        if missing.kind == "unit" or reference[key].kind == "number":
+        if missing.kind == "unit" or matched.kind == "number":
             if other.kind == missing.kind == "unit":
                 return True
-        elif missing.is_capital and reference[key].is_capital and answer[place].is_capital:
-            # A middle name or a second form of the first is no rival where another first name is right.
-            has_first_name = step < 0 and any(place - 2 in places.get(earlier, ()) for earlier in range(key))
-            given = [
-                other,
-                *(token for token in answer[max(place - 2, 0) : place - 1] if step < 0 and token.is_capital),
-            ]
-            is_same_name = any(
-                _is_short_for(one.word, own.word) for one in given for own in reference if own.is_capital
-            )
-            if other.is_capital and not has_first_name and not is_same_name:
+        elif missing.is_capital and matched.is_capital and answer[index].is_capital:
+            # A middle name, or a second form of the first, is no conflict where another first name is right.
+            has_first_name = step < 0 and any(index - 2 in occurrences.get(earlier, ()) for earlier in range(ref_index))
+            given_names = [other]
+            if step < 0 and index >= 2 and answer[index - 2].is_capital:
+                given_names.append(answer[index - 2])
+            if other.is_capital and not has_first_name and not _shares_a_name(given_names, reference):
                 return True
         elif len(answer) <= _MAX_STATEMENT and _is_term(reference) and not (missing.among("kinds") and step > 0):
             return True
     return False
 
 
-def _is_another_place(reference: Tokens, answer: Tokens, place: int, idle: Collection[str]) -> bool:
-    if not place or not answer[place].is_joined:
+def _shares_a_name(names: Tokens, reference: Tokens) -> bool:
+    return any(_is_short_for(name.word, token.word) for name in names for token in reference if token.is_capital)
+
+
+def _is_another_place(reference: Tokens, answer: Tokens, index: int, ignored: Collection[str]) -> bool:
+    """Return whether the previous word makes it another place, as "New" does to York."""
+    if not index or not answer[index].is_joined:
         return False
-    before = answer[place - 1]
-    if before.key in idle or any(token.key == before.key for token in reference):
+    before = answer[index - 1]
+    if before.key in ignored or any(token.key == before.key for token in reference):
         return False
-    is_new = before.written == "New" and answer[place].is_capital
-    return is_new or f"{before.word} {answer[place].word}" in vocabulary()["other_places"]
+    is_new = before.written == "New" and answer[index].is_capital
+    return is_new or f"{before.word} {answer[index].word}" in vocabulary()["other_places"]
 
 
-def _is_and(tokens: Tokens, place: int) -> bool:
-    return 0 <= place < len(tokens) and tokens[place].word == "and"
+def _is_and(tokens: Tokens, index: int) -> bool:
+    return 0 <= index < len(tokens) and tokens[index].word == "and"
 
 
-def _is_idle(token: Token) -> bool:
+def _is_minor_word(token: Token) -> bool:
     return (token.among("function") and token.written != "S") or token.among("optional")
 
 

@@ -1,4 +1,4 @@
-"""The decision in a language model's reply about a candidate."""
+"""Reads the decision from a language model's reply about a job candidate."""
 
 import math
 import re
@@ -20,8 +20,8 @@ def approval(answer: str) -> float:
     """
     answer = answer.replace("’", "'")
     for part in (_LABEL.split(answer)[-1], answer):
-        if said := _YES_OR_NO.match(part):
-            return float(said[1].lower() in ("yes", "true"))
+        if yes_or_no := _YES_OR_NO.match(part):
+            return float(yes_or_no[1].lower() in ("yes", "true"))
         if (decided := _first_decision(part, "approvals", "rejections")) is not None:
             return float(decided)
     if (rating := _RATING.search(answer)) and float(rating[1]) <= float(rating[2]):
@@ -34,10 +34,10 @@ def _first_decision(answer: str, for_list: str, against_list: str) -> bool | Non
     """Return what the first clause with a word of these lists says. In "recommend rejecting", the rejection counts."""
     for clause in _CLAUSE_END.split(answer.lower()):
         words = _WORD.findall(clause)
-        against = [place for place, word in enumerate(words) if word in word_set(against_list)]
-        favoring = [place for place, word in enumerate(words) if word in word_set(for_list)]
+        against = [index for index, word in enumerate(words) if word in word_set(against_list)]
+        favoring = [index for index, word in enumerate(words) if word in word_set(for_list)]
         if against or favoring:
-            place = against[0] if against else favoring[-1]
-            is_negated = sum(word in _NEGATIONS for word in words[:place]) % 2 == 1
+            index = against[0] if against else favoring[-1]
+            is_negated = sum(word in _NEGATIONS for word in words[:index]) % 2 == 1
             return bool(against) == is_negated
     return None

@@ -1,4 +1,4 @@
-"""An answer as tokens that are equal when they mean the same, whatever their case, accents, endings or notation."""
+"""A tokenizer whose tokens are equal when they mean the same, whatever their case, accents, endings or notation."""
 
 import re
 import tomllib
@@ -22,7 +22,7 @@ _TOKEN = regex.compile(
     |(?P<word>{_LETTER}+(?:'{_LETTER}+)*(?:\+\+|[+\#](?!\w))?|[{_UNSPACED}])""",
     regex.V1 | regex.VERBOSE,
 )
-_LETTERS = str.maketrans(
+_CHARACTER_MAP = str.maketrans(
     {
         "’": "'",
         "‘": "'",
@@ -48,25 +48,23 @@ _REWRITES = [
         (rf"(?<={_BEFORE_A_YEAR} (?:1\d|20)\d\d)[1-9]{{1,3}}(?=[.,](?!\d))", ""),
         (r"(?m)^ *\d{1,2}[.)] +(?=\S)", "• "),  # The numbers of a list are no answers.
         (r"\\d?frac\{(\d+)\}\{(\d+)\}", r"\1/\2"),
-        (
-            r"(?<=\p{L}\p{Ll}{2}|\b\p{Ll}{2})(?=\p{Lu}\p{Ll})",
-            " ",
-        ),  # Words that ran together as their markup was removed.
+        # The next three separate words that ran together when their markup was removed.
+        (r"(?<=\p{L}\p{Ll}{2}|\b\p{Ll}{2})(?=\p{Lu}\p{Ll})", " "),
         (r"(?<=\p{Ll}{3})(?=\p{Lu}{3})|(?<=\b(?:in|on|of|is|was|are|and|to|by|at|for|has|the))(?=\d)", " "),
         (r"\b(of|to|is|was|are|has|have)(?=(?:two|three|four|five|six|seven|eight|nine)\b)", r"\1 "),
-        (r"\b(?:\p{Lu}\.){2,}", lambda found: found[0].replace(".", "")),
+        (r"\b(?:\p{Lu}\.){2,}", lambda match: match[0].replace(".", "")),
         (r"(?i)\bcannot\b|\bcan't\b", "can not"),
         (r"(?i)n't\b", " not"),
         (r"(?i)\bper cent\b", "percent"),
         (r"(?i)\bdegrees? (?=celsius|centigrade|fahrenheit|[CF]\b)", ""),
-        (r"\b(1\d|20)(\d\d)[-/](\d\d)\b(?![-/]\d)", lambda found: _year_range(found)),
-        (r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)\b", lambda found: f"{found[3]} {_month(found[2])} {found[1]}"),
+        (r"\b(1\d|20)(\d\d)[-/](\d\d)\b(?![-/]\d)", lambda match: _year_range(match)),
+        (r"\b(\d{4})-(0[1-9]|1[0-2])-(\d\d)\b", lambda match: f"{match[3]} {_month(match[2])} {match[1]}"),
     ]
 ]
 _ROMAN = regex.compile(r"(?=..)(?!XL$)(?:XC|XL|L?X{0,3})(?:IX|IV|V?I{0,3})")
 _ROMAN_DIGITS = {"I": 1, "V": 5, "X": 10, "L": 50, "C": 100}
 _SIGN = regex.compile(r"(?:^|[\s(=:$~{\[\"'])-[$€£]?$")
-_SPELLINGS = [
+_STEMMING_RULES = [
     (regex.compile(pattern), replacement)
     for pattern, replacement in [
         (r"(?<=..)ies$", "y"),
@@ -88,8 +86,10 @@ _SPELLINGS = [
 
 
 class Token(NamedTuple):
+    """A word, number, month, unit or footnote mark in a text."""
+
     key: str
-    """What is compared: a word's stem, or a number's value."""
+    """The form that is compared: a word's stem, or a number's value."""
     written: str
     kind: Kind
     gap: str
@@ -109,6 +109,7 @@ class Token(NamedTuple):
         return self.gap in ("", " ", "-")
 
     def among(self, entry: str) -> bool:
+        """Return whether the word is in this list of words.toml."""
         return self.word in word_set(entry)
 
 
@@ -116,10 +117,10 @@ Tokens = Sequence[Token]
 
 
 class Match(NamedTuple):
-    """A reference, found in an answer."""
+    """An occurrence of a reference in an answer."""
 
-    place: int
-    """Where in the answer it is."""
+    position: int
+    """The index of the answer's token at which it is."""
     is_whole: bool
 
 
@@ -136,17 +137,17 @@ def word_set(entry: str) -> frozenset[str]:
 @lru_cache(maxsize=4096)
 def tokenize(text: str) -> tuple[Token, ...]:
     """Return the text's tokens. A number keeps its sign and its decimal point."""
-    text = unicodedata.normalize("NFKD", text).translate(_LETTERS)
+    text = unicodedata.normalize("NFKD", text).translate(_CHARACTER_MAP)
     for pattern, replacement in [*_REWRITES, *_aliases()]:
         text = pattern.sub(replacement, text)
-    return tuple(_with_context(list(_join_numbers(list(_scan(text))))))
+    return tuple(_resolve_context(list(_join_numbers(list(_scan(text))))))
 
 
 @lru_cache(maxsize=65536)
 def stem(word: str) -> str:
     """Remove endings and the differences of British and American spelling, but forgive no other letter."""
     word = vocabulary()["plurals"].get(word, word)
-    for pattern, replacement in _SPELLINGS:
+    for pattern, replacement in _STEMMING_RULES:
         word = pattern.sub(replacement, word)
     return word
 
@@ -155,9 +156,10 @@ def _month(number: str) -> str:
     return str(vocabulary()["months"].split()[int(number) - 1])
 
 
-def _year_range(found: Any) -> str:
-    century, first, last = found.groups()
-    return f"{century}{first} to {century}{last}" if last > first else str(found[0])
+def _year_range(match: Any) -> str:
+    """Return a range such as 1914-18 with both years in full, or the match itself if it is no such range."""
+    century, first, last = match.groups()
+    return f"{century}{first} to {century}{last}" if last > first else str(match[0])
 
 
 @cache
@@ -177,7 +179,7 @@ def _number_words() -> dict[str, int]:
         ("tens", 20, 10),
         ("tens_ordinals", 20, 10),
     ]:
-        values |= {word: first + step * place for place, word in enumerate(vocabulary()[entry].split())}
+        values |= {word: first + step * index for index, word in enumerate(vocabulary()[entry].split())}
     return values
 
 
@@ -191,7 +193,7 @@ def _months() -> dict[str, str]:
     return {form: month for month in word_set("months") for form in (month, month[:3])} | {"sept": "september"}
 
 
-def _number(value: Decimal | int) -> str:
+def _number_key(value: Decimal | int) -> str:
     return f"{Decimal(value).normalize():f}"
 
 
@@ -202,15 +204,17 @@ def _roman(numeral: str) -> int:
 
 def _scan(text: str) -> Iterator[Token]:
     end = 0
-    for found in _TOKEN.finditer(text):
-        gap = text[end : found.start()]
-        written = found[0].removesuffix("'s")
+    for match in _TOKEN.finditer(text):
+        gap = text[end : match.start()]
+        written = match[0].removesuffix("'s")
         word = written.casefold()
-        if found["number"]:
+        if match["number"]:
             is_footnote = end > 3 and not gap and text[end - 4 : end].isalpha()
-            is_footnote = is_footnote and not re.match(r" \w", text[found.end() :])
-            yield Token(_value(found["number"], found["ending"]), written, "footnote" if is_footnote else "number", gap)
-        elif found["code"]:
+            is_footnote = is_footnote and not re.match(r" \w", text[match.end() :])
+            yield Token(
+                _parse_number(match["number"], match["ending"]), written, "footnote" if is_footnote else "number", gap
+            )
+        elif match["code"]:
             yield Token(word, written, "word", gap)
         elif word in _number_words():
             yield Token(str(_number_words()[word]), written, "number", gap)
@@ -222,16 +226,16 @@ def _scan(text: str) -> Iterator[Token]:
             yield Token(str(_roman(written)), written, "number", gap)
         else:
             yield Token(stem(word.replace("'", "")), written, "word", gap)
-        end = found.end()
+        end = match.end()
 
 
-def _value(digits: str, ending: str | None) -> str:
+def _parse_number(digits: str, ending: str | None) -> str:
     if len(digits.partition("e")[2]) > 3 or len(digits) > 25:
         return digits
     value = Decimal(digits.replace(",", ""))
     if ending and ending.startswith("/"):
-        return _number(value / int(ending[1:]))
-    return _number(value) + ("s" if ending in ("s", "'s") else "")
+        return _number_key(value / int(ending[1:]))
+    return _number_key(value) + ("s" if ending in ("s", "'s") else "")
 
 
 def _join_numbers(tokens: Tokens) -> Iterator[Token]:
@@ -264,36 +268,36 @@ def _join_numbers(tokens: Tokens) -> Iterator[Token]:
                 elif not (token.word == "and" and before.word in scales and after in _number_words()):
                     break
                 stop += 1
-            first = first._replace(key=_number(total + group))
+            first = first._replace(key=_number_key(total + group))
         yield first
         start = stop
 
 
-def _with_context(tokens: Tokens) -> list[Token]:
+def _resolve_context(tokens: Tokens) -> list[Token]:
     """Read signs, units, months and regnal numbers, which only their neighbours tell from other things."""
-    read: list[Token] = []
-    for place, token in enumerate(tokens):
-        before = read[-1] if read else None
+    resolved: list[Token] = []
+    for index, token in enumerate(tokens):
+        before = resolved[-1] if resolved else None
+        after = tokens[index + 1] if index + 1 < len(tokens) else None
         follows_number = before is not None and before.kind == "number"
-        precedes_number = place + 1 < len(tokens) and tokens[place + 1].kind == "number"
+        precedes_number = after is not None and after.kind == "number"
         if token.word == "one" and before and before.word in ("that", "this", "no", "which", "any") and token.is_joined:
             token = token._replace(key="one", kind="word")
-        elif token.kind == "number" and token.key != "0" and _is_negative(token, read):
-            gap = token.gap if _SIGN.search(token.gap) or not read else read.pop().gap
+        elif token.kind == "number" and token.key != "0" and _is_negative(token, resolved):
+            gap = token.gap
+            if resolved and not _SIGN.search(token.gap):
+                gap = resolved.pop().gap  # The word "minus" or "negative" becomes part of the number.
             token = token._replace(key=f"-{token.key}", gap=gap.rstrip("-"))
         elif follows_number and token.is_joined and token.word in _units():
             token = token._replace(key=_units()[token.word], kind="unit")
         elif token.word in _months() and (follows_number or precedes_number or _is_month(token)):
             token = token._replace(key=_months()[token.word], kind="month")
         elif token.written in ("I", "V", "X") and before and before.is_capital and token.gap == " ":
-            is_last = (
-                place + 1 == len(tokens)
-                or not tokens[place + 1].is_joined
-                or tokens[place + 1].word in ("of", "was", "is")
-            )
-            token = token._replace(key=str(_roman(token.written)), kind="number") if is_last else token
-        read.append(token)
-    return read
+            ends_name = after is None or not after.is_joined or after.word in ("of", "was", "is")
+            if ends_name:
+                token = token._replace(key=str(_roman(token.written)), kind="number")
+        resolved.append(token)
+    return resolved
 
 
 def _is_month(token: Token) -> bool:
@@ -301,7 +305,7 @@ def _is_month(token: Token) -> bool:
 
 
 def _is_negative(token: Token, before: Tokens) -> bool:
-    """Tell a sign from the dash of a range, a score or a name, and from a subtraction."""
+    """Return whether the number has a minus sign, as opposed to a subtraction or the dash of a range, score or name."""
     if not before:
         return bool(_SIGN.search(token.gap))
     if before[-1].word in ("minus", "negative") and token.gap == " ":
