@@ -31,7 +31,9 @@ def _digits(number: Token) -> int:
 def match_span(reference: Tokens, answer: Tokens, ignored: Collection[str], denied: Collection[int]) -> Match | None:
     """Return a match if the answer's only number lies within a reference such as "10 to 12 years" or "7th century"."""
     ends = [token for token in reference if token.kind == "number" and _PLAIN.fullmatch(token.key)]
-    positions = [place for place, token in enumerate(answer) if token.kind == "number" and token.key not in ignored]
+    positions = [
+        position for position, token in enumerate(answer) if token.kind == "number" and token.key not in ignored
+    ]
     if len(positions) != 1 or positions[0] in denied or not _PLAIN.fullmatch(answer[positions[0]].key):
         return None
     words = {token.word for token in reference}
