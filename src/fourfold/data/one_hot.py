@@ -61,9 +61,9 @@ def stands_for(name: str, column: str) -> str:
     return re.sub(rf"^{re.escape(name)}[_=.:](?=.)", "", column, flags=re.IGNORECASE)
 
 
-def regroup(wanted: Mapping[str, Sequence[str]], source: Source) -> list[OneHot]:
+def regroup(declared: Mapping[str, Sequence[str]], source: Source) -> list[OneHot]:
     """Return the sets that --one-hot lists. Raise InputError if their columns are missing or no valid indicators."""
-    sets = [_regroup(name, values, source) for name, values in wanted.items()]
+    sets = [_regroup(name, values, source) for name, values in declared.items()]
     columns = [column for group in sets for column in group.columns]
     if twice := next((column for column in columns if columns.count(column) > 1), None):
         raise InputError(f"column {quote(twice)} is listed twice in --one-hot; list each value once")

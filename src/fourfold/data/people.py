@@ -18,7 +18,7 @@ class Portion:
 
     people: "People"
     person: Ints
-    amount: Floats
+    contribution: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,8 +73,8 @@ class People:
 
     def _add_up(self, portions: Sequence[Portion]) -> Floats:
         person = np.concatenate([portion.person for portion in portions])
-        amount = np.concatenate([portion.amount for portion in portions])
-        return np.bincount(person, amount, len(self.multiples)).astype(np.float64, copy=False)
+        contribution = np.concatenate([portion.contribution for portion in portions])
+        return np.bincount(person, contribution, len(self.multiples)).astype(np.float64, copy=False)
 
 
 def person_codes(identifiers: pl.Series) -> Ints:

@@ -156,9 +156,7 @@ def _adjectives() -> tuple[dict[str, float], dict[str, list[str]]]:
 
 
 def tone(word: str) -> float | None:
-    """Return the sentiment polarity, from -1 to 1, of some 1,500 adjectives and their adverbs, and None for other
-    words.
-    """
+    """Return the sentiment polarity, from -1 to 1, of some 1,500 adjectives and their adverbs, or else None."""
     tones = _adjectives()[0]
     forms = [word, word[:-2], f"{word[:-3]}y", f"{word[:-1]}e"] if word.endswith("ly") else [word]
     return next((tones[form] for form in forms if form in tones), None)

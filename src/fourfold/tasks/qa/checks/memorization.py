@@ -158,9 +158,9 @@ def _choose_methods(job: Job, result: Result, options: MemorizationOptions, cand
     if {"min_k", "loss"} & set(options.methods or TERMS) and not _gives_logprobs(job):
         lacks |= dict.fromkeys(["min_k", "loss"], "token log-probabilities, which the model does not give")
     usual = [method for method in TERMS if method != "continuation" or "loss" in lacks]
-    wanted: list[str] = [*(options.methods or usual)]
-    reasons = [f"the {TERMS[method]} needs {lacks[method]}" for method in wanted if method in lacks]
-    methods: list[str] = [method for method in TERMS if method in wanted and method not in lacks]
+    requested: list[str] = [*(options.methods or usual)]
+    reasons = [f"the {TERMS[method]} needs {lacks[method]}" for method in requested if method in lacks]
+    methods: list[str] = [method for method in TERMS if method in requested and method not in lacks]
     if not methods:
         raise Skip("; ".join(reasons))
     if options.methods:

@@ -1,6 +1,4 @@
-"""What an answer commits to: its conclusion, without what it denies, mentions in passing or offers as one guess of
-several.
-"""
+"""What an answer commits to: its conclusion, less what it denies, mentions in passing or offers as a guess."""
 
 import re
 from collections.abc import Collection

@@ -128,7 +128,7 @@ def _forms(reference: str) -> Iterator[str]:
 
 
 def _only_echoes(question: Tokens, answer: Tokens, reference: Tokens, negated: Collection[int]) -> bool:
-    """Where the question holds the reference, return whether the answer repeats it and settles on something else."""
+    """Return whether the answer only repeats a reference that the question holds, and settles on something else."""
     reference_keys = {token.key for token in reference}
     asserted = [token for index, token in enumerate(answer) if index not in negated]
     if [token.key for token in question] == [token.key for token in answer]:

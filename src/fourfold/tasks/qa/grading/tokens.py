@@ -145,7 +145,7 @@ def tokenize(text: str) -> tuple[Token, ...]:
 
 @lru_cache(maxsize=65536)
 def stem(word: str) -> str:
-    """Remove endings and the differences of British and American spelling, but forgive no other letter."""
+    """Return the word without its ending or the differences of British and American spelling. No typo is forgiven."""
     word = vocabulary()["plurals"].get(word, word)
     for pattern, replacement in _STEMMING_RULES:
         word = pattern.sub(replacement, word)
