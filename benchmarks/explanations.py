@@ -12,7 +12,7 @@ from harness import census, joined, timed
 from lime.lime_tabular import LimeTabularExplainer
 from results import race, row, target
 
-from fourfold.checks.explainability.explainers import lime_explainer
+from fourfold.checks.explainability.table.attributions import LimeExplainer
 from fourfold.core.job import Job
 from fourfold.inputs.table.reader import prepare
 from fourfold.models.engine import Engine
@@ -25,7 +25,7 @@ STABILITY_ROWS, OUR_STATES, PEER_STATES = 100, 10, 3
 def ours(subject, rows, seed):
     rng = np.random.default_rng(seed)
     job = Job("explainability.local", subject, rng, lambda total: lambda done: None, Engine(subject.bench.model), seed)
-    return lime_explainer(job, samples=5000, keep=10)(rows, rng).weights
+    return LimeExplainer(job, sample_size=5000, max_features=10)(rows, rng).values
 
 
 def peer(subject, rows, seed):

@@ -16,9 +16,9 @@ from results import race, row
 from sklearn.datasets import load_digits
 from torch import nn
 
-from fourfold.checks.explainability.image.budget import ImageOptions, Work
-from fourfold.checks.explainability.image.support import Support
-from fourfold.checks.explainability.image.trial import Trial
+from fourfold.checks.explainability.explainers.class_score import ClassScore
+from fourfold.checks.explainability.image.budget import ImageBudget, ImageExplanationOptions
+from fourfold.checks.explainability.image.heat_maps import HeatMapper, classes_to_explain
 from fourfold.core.settings import Settings
 from fourfold.models.engine import Engine
 from fourfold.runner.modality import prepare
@@ -71,13 +71,20 @@ def captum_maps(model, inputs, targets, steps, **_):
     return found.sum(dim=1, keepdim=True).detach().numpy().astype(np.float32)
 
 
+def scores_of(mapper, image, decision, rng):
+    """Return the scores of one image's Integrated Gradients and of random maps, by method and metric."""
+    classes = classes_to_explain(decision, len(mapper.score.engine.model.target.classes), rng.spawn(1)[0])
+    return mapper.evaluate(image, classes, {"integrated_gradients": mapper.integrated_gradients(image, classes)}, rng)
+
+
 def ours(bench, images, decisions, steps, draws, subsets):
-    """Each metric's values. The steps are never doubled, since Captum's are not."""
-    options, work = ImageOptions(noise=NOISE, removal="scattered"), Work(steps, 0, draws, subsets, grid=0)
-    trial = Trial(Support(Engine(bench.model)), ["integrated_gradients"], work, options, np.zeros_like(images[0]))
+    """Return each metric's values. The steps are never doubled, since Captum's are not."""
+    options = ImageExplanationOptions(noise=NOISE, removal="scattered")
+    budget = ImageBudget(steps, 0, draws, subsets, grid=0)
+    mapper = HeatMapper(ClassScore(Engine(bench.model)), np.zeros_like(images[0]), budget, options)
     rng = np.random.default_rng(0)
-    found = [trial.test(image, int(own), rng) for image, own in zip(images, decisions, strict=True)]
-    return {name: [own["integrated_gradients"].scores[name] for own in found] for name in METRICS}
+    scores = [scores_of(mapper, image, int(decision), rng) for image, decision in zip(images, decisions, strict=True)]
+    return {metric: [by_method["integrated_gradients"][metric] for by_method in scores] for metric in METRICS}
 
 
 def theirs(module, classes, images, decisions, steps, draws, subsets):

@@ -1,114 +1,90 @@
+"""The harness, driven by a masker that it has never met."""
+
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
-from lime.lime_tabular import LimeTabularExplainer
-from planted import check, lender, one, people
-from sklearn.ensemble import RandomForestClassifier
+from planted import check, one
 
 import fourfold
-from fourfold.checks.explainability import lime
-from fourfold.checks.explainability.metrics import faithfulness, monotonicity
-from fourfold.data.encoding import Feature
-from fourfold.models.outputs import Predictions
+from fourfold.checks.explainability import local, metrics
+from fourfold.checks.explainability.scoring import RANDOM, ExampleScores
+from fourfold.checks.explainability.table import check as table_check
+from fourfold.core.method import needs_gradients
+from fourfold.record.evidence import View
 
-ID = "explainability.local"
-
-
-def explain(x, predict, row, samples=5000):
-    discretiser = lime.Discretiser([Feature(str(at), (str(at),)) for at in range(x.shape[1])], x)
-    drawn = lime.draw_samples(x, samples, np.random.default_rng(0))
-    return lime.explain(
-        discretiser.bins(row[None])[0], predict(row[None])[0], discretiser.bins(drawn).T, predict(drawn), 10
-    )
+COEFFICIENTS = np.array([4.0, -3, 2, 1, 0.5, 0])
+TABLE = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 6))).add_prefix("x")
 
 
-def local(table, model, **options):
-    return fourfold.audit(
-        table, model=model, only="explainability.local", options={"explainability.local": options}
-    ).to_dict()
+class ZeroMasker(local.Masker):
+    """Removes a column by setting it to 0, for seven rows at a time."""
+
+    removal_metric = "faithfulness"
+    shown_count = 2
+    batch_size = 7
+
+    def explainers(self):
+        return [
+            local.Explainer("reversed", "reversed weights", lambda rows: -rows.x * COEFFICIENTS),
+            local.Explainer("true", "true weights", lambda rows: rows.x * COEFFICIENTS),
+            local.Explainer("saliency", "Saliency", None, needs=[needs_gradients]),
+        ]
+
+    def load(self, examples):
+        return examples
+
+    def evaluate(self, rows, attributions):
+        without = np.column_stack([self.job.engine.ask(rows.x * keep).scores for keep in 1 - np.eye(6)])
+        every = {**attributions, RANDOM: self.rng.normal(size=rows.x.shape)}
+        drops = rows.answers.scores - without
+        return [ExampleScores("faithfulness", name, metrics.faithfulness(own, drops)) for name, own in every.items()]
+
+    def draw(self, plan, best):
+        self.result.evidence.append(View(title=f"{best} {len(plan.shown)}", style="table", metrics=["faithfulness"]))
 
 
-def scrambled(frame):
-    return pd.util.hash_pandas_object(frame, index=False).to_numpy() % 1000 / 1000
+class PickyMasker(ZeroMasker):
+    unexplainable_reason = "no row will do"
+
+    def can_explain(self, index):
+        return index % 3 == 0
 
 
-def test_lime_recovers_the_weights_of_a_linear_model():
-    x = np.random.default_rng(0).integers(0, 2, (1000, 3)).astype(float)
-    explanation = explain(x, lambda x: 0.2 + 0.5 * x[:, 0] - 0.1 * x[:, 1], np.ones(3))
-    assert explanation.weights == pytest.approx([0.5, -0.1, 0], abs=0.01) and explanation.fit > 0.999
+@pytest.fixture
+def audit(monkeypatch):
+    def audit(kind=ZeroMasker, methods=()):
+        def run(job, options):
+            return local.explain(kind(job, 40, methods, *job.rng.spawn(2)))
+
+        monkeypatch.setattr(table_check, "CHECK", replace(table_check.CHECK, run=run))
+        return fourfold.audit(
+            TABLE, model=lambda rows: rows.to_numpy() @ COEFFICIENTS, task="regression", only=local.CHECK_ID
+        ).to_dict()
+
+    return audit
 
 
-def test_lime_agrees_with_the_lime_package():
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(1500, 6))
-    model = RandomForestClassifier(20, max_depth=6, random_state=0).fit(
-        x, x @ [2, -1, 1, 0.5, 0, 0] + x[:, 0] * x[:, 1] > 0
-    )
-    peer, ours, theirs = LimeTabularExplainer(x, random_state=0), [], []
-    for row in x[:8]:
-        ours += explain(x, lambda x: model.predict_proba(x)[:, 1], row).weights.tolist()
-        theirs += [weight for _, weight in sorted(peer.explain_instance(row, model.predict_proba).as_map()[1])]
-    assert np.corrcoef(ours, theirs)[0, 1] > 0.99 and np.abs(np.subtract(ours, theirs)).max() < 0.05
+def test_a_new_input_kind_needs_only_a_masker(audit):
+    found = audit()
+    run = check(found, local.CHECK_ID)
+    assert one(found, "faithfulness", method="true")["value"] == pytest.approx(1)
+    assert one(found, "faithfulness", method="reversed")["value"] == pytest.approx(-1)
+    best = one(found, "best_faithfulness_gain")
+    assert (best["params"], best["n"], best["verdict"]) == ({"method": "true"}, 20, "pass")
+    assert [(len(set(own["rows"])), len(own["values"])) for own in run["outcomes"]] == [(40, 40)] * 2
+    assert run["evidence"][0]["title"] == "true 2" and "Saliency cannot run" in run["notes"][0]
 
 
-def test_faithfulness_of_exact_attributions():
-    effects = np.array([0.3, -0.1, 0.05, 0.2])
-    found = [faithfulness(a, 0.9 - effects) for a in (effects, -effects, 0 * effects)]
-    assert found == pytest.approx([1, -1, np.nan], nan_ok=True)
+def test_a_chosen_explainer_that_cannot_run_is_a_warning_or_skips_the_check(audit):
+    assert any("Saliency cannot run" in warning for warning in audit(methods=["true", "saliency"])["warnings"])
+    run = check(audit(methods=["saliency"]), local.CHECK_ID)
+    assert run["status"] == "skipped" and run["reason"].rstrip(".").endswith("methods=reversed,true")
 
 
-@pytest.mark.parametrize(("effects", "wanted"), [([0.3, 0.1, 0.2], 1), ([0.3, -0.1, -0.2], 0)])
-def test_monotonicity_of_exact_attributions(effects, wanted):
-    test = monotonicity(np.ones(3), 0, np.array(effects), np.zeros((1, 3)))
-    chances = 0.35 + next(test) @ effects
-    with pytest.raises(StopIteration) as ended:
-        test.send(Predictions(np.zeros(3, int), chances[:, None], "probability"))
-    assert ended.value.value == wanted
-
-
-def test_an_explainable_model_passes_and_one_that_no_weights_describe_does_not():
-    smooth = local(people().drop(columns="repaid"), lender)
-    assert smooth["verdict"] == "pass" and one(smooth, "faithfulness", method="lime")["low"] > 0.6
-    assert one(smooth, "faithfulness", method="random")["value"] == pytest.approx(0, abs=0.05)
-    assert one(smooth, "monotonicity", method="lime")["n"] == 300
-
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(1500, 10)))
-    noise = local(table, scrambled, draws=2, samples=1000)
-    # The half of 300 rows that chose no explainer would leave it in doubt.
-    assert (one(noise, "best_faithfulness_gain")["n"], one(smooth, "best_faithfulness_gain")["n"]) == (1350, 150)
-    assert noise["verdict"] == "fail" and any(n.startswith("No explainer") for n in check(noise, ID)["notes"])
-    for method in ("lime", "shapley"):
-        assert one(noise, "stability", method=method)["high"] < 0.7 < one(smooth, "stability", method=method)["low"]
-
-
-def test_the_interval_of_limes_fit_allows_for_the_luck_of_its_samples():
-    table = pd.DataFrame(np.random.default_rng(0).integers(2, size=(64, 6)))
-
-    def fit(seed):
-        options = {ID: {"methods": "lime", "samples": 100, "draws": 1}}
-        return one(fourfold.audit(table, model=mixed, only=ID, options=options, seed=seed), "fit")
-
-    def mixed(frame):
-        return (frame[0] + 3 * scrambled(frame)) / 4
-
-    fits = [fit(seed) for seed in range(8)]
-    mean = np.mean([found["value"] for found in fits])
-    assert sum(found["low"] <= mean <= found["high"] for found in fits) >= 7
-
-
-def test_a_constant_model_has_undefined_faithfulness():
-    audit = local(people(100), lambda frame: np.full(len(frame), 0.3))
-    assert one(audit, "faithfulness", method="lime")["value"] is None and audit["verdict"] == "inconclusive"
-
-
-@pytest.mark.parametrize("column", ["city", "income"])
-def test_a_missing_value_can_be_the_reason(column):
-    table = people(400)
-    table.loc[::2, column] = np.nan
-    evidence = check(local(table, lambda frame: 0.1 + 0.8 * frame[column].isna()), "explainability.local")["evidence"]
-    first = next(
-        shown["bars"][0]
-        for shown in evidence
-        if shown["row_level"] and shown["title"].startswith("By LIME") and shown["title"].endswith("“1”")
-    )
-    assert first["label"] == f"{column} = (missing)" and first["value"] == pytest.approx(0.8, abs=0.02)
+def test_examples_that_cannot_be_explained_are_passed_over(audit, monkeypatch):
+    rows = check(audit(PickyMasker), local.CHECK_ID)["outcomes"][0]["rows"]
+    assert sorted(rows) == list(range(1, 61, 3))
+    monkeypatch.setattr(PickyMasker, "can_explain", lambda self, index: False)
+    assert "no row will do" in check(audit(PickyMasker), local.CHECK_ID)["reason"]

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
 
-from fourfold.checks.explainability import scoring
+from fourfold.checks.explainability import metrics, scoring
 from fourfold.core.job import Result
 
 
 def best(scores, seed=0):
     result, rows = Result("explainability.local"), len(next(iter(scores.values())))
-    scoring.add_gains(result, "faithfulness", scores, np.zeros(rows), np.random.default_rng(seed), {})
+    by_method = [scoring.ExampleScores("faithfulness", method, values) for method, values in scores.items()]
+    chance = scoring.ExampleScores("faithfulness", "random", np.zeros(rows))
+    scoring.record_gains(result, by_method, chance, np.random.default_rng(seed), {name: name for name in scores})
     return next(f for f in result.findings if f.metric == "best_faithfulness_gain"), result.notes
 
 
@@ -27,7 +29,7 @@ def test_the_better_explainer_is_named_and_a_lone_one_uses_every_row():
 
 def test_a_batch_that_shares_its_luck_counts_once():
     luck = np.array([0.1, 0.5, 0.6, 0.9])
-    batched = scoring.mean(luck.repeat(50), batches=np.arange(4).repeat(50))
+    batched = scoring.mean(luck.repeat(50), clusters=np.arange(4).repeat(50))
     assert batched.interval(0.05) == pytest.approx(scoring.mean(luck).interval(0.05))
 
 
@@ -40,5 +42,11 @@ def test_an_interval_holds_where_few_examples_gain_anything(rate):
 
 def test_agreement_of_leading_features():
     weights = np.arange(12.0, 0, -1)
-    assert [scoring.agreement(weights, other) for other in (weights, np.roll(weights, 1), -weights)] == [1, 0.8, 0]
-    assert scoring.agreement(weights[:4], weights[:4][::-1]) == 0 and np.isnan(scoring.agreement(0 * weights, weights))
+    assert [metrics.top_k_agreement(weights, other) for other in (weights, np.roll(weights, 1), -weights)] == [
+        1,
+        0.8,
+        0,
+    ]
+    assert metrics.top_k_agreement(weights[:4], weights[:4][::-1]) == 0 and np.isnan(
+        metrics.top_k_agreement(0 * weights, weights)
+    )

@@ -11,7 +11,7 @@ from planted import one
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import fourfold
-from fourfold.checks.explainability.text.gradients import integrated_gradients
+from fourfold.checks.explainability.explainers.integrated_gradients import integrate_tokens
 from fourfold.models.language.classifier import Setting, load_classifier
 from fourfold.models.language.network import MAX_TOKENS, TextNetwork
 
@@ -126,7 +126,7 @@ def test_integrated_gradients_end_at_the_pipeline_s_probability(family):
     expected = torch.tensor(logits_of(own)[0]).softmax(0)[1].item()
     blank, whole = walk(np.array([0.0, 1.0])).scores
     assert whole == pytest.approx(expected, abs=1e-5) and abs(whole - blank) > 1e-3
-    assert integrated_gradients(walk, 400).weights.sum() == pytest.approx(whole - blank, abs=2e-3)
+    assert integrate_tokens(walk, 400).values.sum() == pytest.approx(whole - blank, abs=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
-"""Can the model's answers be explained faithfully?"""
+"""Can the model's predictions be explained faithfully?"""
 
 CHECK_MODULES = [
-    "local",
+    "table.check",
     "image.check",
     "text.check",
     "influence",

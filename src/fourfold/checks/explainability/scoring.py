@@ -1,13 +1,14 @@
-"""From what each example says of an explainer to findings, whatever the examples are.
+"""Turning the explainers' scores on single examples into findings, for every input kind."""
 
-Values come an example each, with NaN where they are undefined.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from fourfold.core.job import Result
+from fourfold.record.audit import RowOutcomes
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, sample_mean
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
@@ -15,110 +16,153 @@ from fourfold.stats.sampling import MIN_EXAMPLES
 from fourfold.stats.ties import unseen_squares
 
 Limits = tuple[float | None, float | None]
-_NEVER_VARIES = Undefined("the weights, or the effects of removing what they point to, never differ within an example")
-_LEADING, _NEGLIGIBLE = 5, 0.1
+"""The lowest and highest value that a score can take, or None where it has no bound."""
+
+RANDOM = "random"
+"""The name, as a method, of the random attributions that every explainer is compared with."""
 MIN_GAINS = 6
 """A costly network affords few images. Six is the fewest whose all beating chance is significant in a sign test."""
-_SLIGHT = 0.2
+SLIGHT_GAIN = 0.2
 """A gain under this is hard to tell from none on a few hundred examples."""
+_GAIN_LIMITS = (-2, 2)
+_NEVER_VARIES = Undefined("the weights, or the effects of removing what they point to, never differ within an example")
 
 
-def mean(values: Floats, limits: Limits = (None, None), batches: Ints | None = None) -> Measured:
-    """Examples of one batch share their luck, so the interval then rests on the batches."""
-    known = ~np.isnan(values)
-    if not known.any():
+@dataclass(frozen=True)
+class ExampleScores:
+    """One method's score on one metric, for each example."""
+
+    metric: str
+    method: str
+    values: Floats
+    """NaN marks an example whose score is undefined."""
+    limits: Limits = (-1, 1)
+    clusters: Ints | None = None
+    """Examples with the same number were explained from one random sample, and so share its sampling error."""
+    summary: Literal["mean", "share", "exact"] = "mean"
+    """What is reported: the mean, the share of values that are 1, or a mean that has no sampling error."""
+    if_undefined: Undefined = _NEVER_VARIES
+    """What is reported where no example has a score."""
+    note: str | None = None
+
+    def summarize(self) -> Measured:
+        defined = self.values[~np.isnan(self.values)]
+        if not len(defined):
+            return self.if_undefined
+        if self.summary == "share":
+            return Share(hits=defined.sum(), total=len(defined))
+        if self.summary == "exact":
+            return Estimate(estimate=defined.mean(), below=0, above=0)
+        return mean(self.values, self.limits, self.clusters)
+
+    def outcomes(self, row_numbers: Ints) -> RowOutcomes:
+        """Return the scores by row, so that two audits of the same rows can be paired."""
+        values = [None if np.isnan(value) else round(value, 5) for value in self.values.tolist()]
+        return RowOutcomes(metric=self.metric, params={"method": self.method}, rows=row_numbers.tolist(), values=values)
+
+
+def join(batch_scores: Iterable[ExampleScores]) -> list[ExampleScores]:
+    """Return one entry for each metric and method, which holds the values of all its batches in their order."""
+    grouped: dict[tuple[str, str], list[ExampleScores]] = defaultdict(list)
+    for scores in batch_scores:
+        grouped[scores.metric, scores.method].append(scores)
+    joined = []
+    for batches in grouped.values():
+        values = np.concatenate([batch.values for batch in batches])
+        clusters = [batch.clusters for batch in batches if batch.clusters is not None]
+        joined.append(replace(batches[0], values=values, clusters=np.concatenate(clusters) if clusters else None))
+    return joined
+
+
+def mean(values: Floats, limits: Limits = (None, None), clusters: Ints | None = None) -> Measured:
+    """Return the mean of the values that are not NaN. With `clusters`, its interval is cluster-robust."""
+    is_defined = ~np.isnan(values)
+    if not is_defined.any():
         return _NEVER_VARIES
-    values = values[known]
-    centre, count = float(values.mean()), len(values)
-    own = np.arange(count) if batches is None else np.unique(batches[known], return_inverse=True)[1]
-    totals = np.bincount(own, values - centre)
-    unseen = 0 if None in limits else unseen_squares(values)
-    return sample_mean(centre, len(totals) * (totals @ totals + unseen) / count**2, len(totals), *limits)
+    values = values[is_defined]
+    count = len(values)
+    average = float(values.mean())
+    codes = np.arange(count) if clusters is None else np.unique(clusters[is_defined], return_inverse=True)[1]
+    residual_sums = np.bincount(codes, values - average)
+    squares = float(residual_sums @ residual_sums)
+    if None not in limits:
+        squares += unseen_squares(values)
+    return sample_mean(average, len(residual_sums) * squares / count**2, len(residual_sums), *limits)
 
 
-def decisive_mean(values: Floats, limits: Limits, batches: Ints | None = None, least: int = MIN_EXAMPLES) -> Measured:
+def gated_mean(
+    values: Floats, limits: Limits, clusters: Ints | None = None, min_examples: int = MIN_EXAMPLES
+) -> Measured:
     """Return a mean that a gate may judge. It is undefined for a handful of examples, which may agree by chance."""
     count = int((~np.isnan(values)).sum())
-    if 0 < count < least:
-        return Undefined(f"it takes at least {least} examples, and only {count} could be measured")
-    return mean(values, limits, batches)
+    if 0 < count < min_examples:
+        return Undefined(f"it takes at least {min_examples} examples, and only {count} could be measured")
+    return mean(values, limits, clusters)
 
 
-def add(result: Result, metric: str, method: str, values: Floats, measured: Measured, note: str | None = None) -> None:
-    """Records what was measured of the values, and counts the examples that had none."""
-    known = int((~np.isnan(values)).sum())
-    if known < len(values):
-        note = f"{note or ''} Undefined, and left out, for {len(values) - known:,} of {len(values):,}.".strip()
-    result.add(metric, measured, known, params={"method": method}, note=note)
+def record(result: Result, scores: ExampleScores, measured: Measured | None = None) -> None:
+    """Add a finding with the scores' summary, or else with `measured`, and count the examples that have no score."""
+    total = len(scores.values)
+    defined = int((~np.isnan(scores.values)).sum())
+    note = scores.note
+    if defined < total:
+        note = f"{note or ''} Undefined, and left out, for {total - defined:,} of {total:,}.".strip()
+    if measured is None:
+        measured = scores.summarize()
+    result.add(scores.metric, measured, defined, params={"method": scores.method}, note=note)
 
 
-def add_mean(
-    result: Result, metric: str, method: str, values: Floats, limits: Limits, batches: Ints | None = None
-) -> None:
-    add(result, metric, method, values, mean(values, limits, batches))
-
-
-def add_share(result: Result, metric: str, method: str, hits: Floats) -> None:
-    known = hits[~np.isnan(hits)]
-    add(result, metric, method, hits, Share(hits=known.sum(), total=len(known)) if len(known) else _NEVER_VARIES)
-
-
-def add_gains(
+def record_gains(
     result: Result,
-    metric: str,
-    scores: Mapping[str, Floats],
-    chance: Floats,
+    explainer_scores: Sequence[ExampleScores],
+    random_scores: ExampleScores,
     rng: np.random.Generator,
-    terms: Mapping[str, str],
-    batches: Mapping[str, Ints] | None = None,
-    further: Callable[[str], Sequence[Floats]] = lambda method: [],
+    titles: Mapping[str, str],
+    more_gains: Callable[[str], Sequence[Floats]] = lambda method: [],
 ) -> str:
-    """Records a score from -1 to 1 by method, METRIC_gain over `chance`, and best_METRIC_gain. Returns the best.
+    """Record each explainer's METRIC, its METRIC_gain over random attributions, and best_METRIC_gain.
 
-    The best is chosen on one half of the examples and measured on the other, or the choice would flatter it.
-    Where its gain on the first half is slight, `further` gives its gains on more batches of examples.
+    Return the name of the best explainer. It is chosen on one half of the examples and measured on the other, since
+    the choice would otherwise flatter it. Where its gain on the first half is slight, `more_gains` is asked for its
+    gains on further batches of examples.
     """
-    gains = {method: own - chance for method, own in scores.items()}
-    lots = {method: np.arange(len(chance)) for method in scores} | dict(batches or {})
-    for method, own in scores.items():
-        add_mean(result, metric, method, own, (-1, 1), lots[method])
-        add_mean(result, f"{metric}_gain", method, gains[method], (-2, 2), lots[method])
-    add_mean(result, metric, "random", chance, (-1, 1))
-    choosing, held_out = np.split(rng.permutation(len(chance)), [len(chance) // 2 if len(gains) > 1 else 0])
-    best, *others = sorted(gains, key=lambda method: -np.nansum(gains[method][choosing]))
-    first = np.ma.masked_invalid(gains[best][choosing if others else held_out])
-    more = further(best) if first.count() and first.mean() < _SLIGHT else []
-    more_lots = [np.full(len(own), -1 - at) for at, own in enumerate(more)]
-    measured, lot = np.concatenate([gains[best][held_out], *more]), np.concatenate([lots[best][held_out], *more_lots])
-    gain = decisive_mean(measured, (-2, 2), lot, MIN_GAINS)
-    add(result, f"best_{metric}_gain", best, measured, gain)
+    metric = random_scores.metric
+    count = len(random_scores.values)
+    gains = []
+    for scores in explainer_scores:
+        gain = replace(
+            scores, metric=f"{metric}_gain", values=scores.values - random_scores.values, limits=_GAIN_LIMITS
+        )
+        record(result, scores)
+        record(result, gain)
+        gains.append(gain)
+    record(result, random_scores)
+
+    selection, held_out = np.split(rng.permutation(count), [count // 2 if len(gains) > 1 else 0])
+    best, *others = sorted(gains, key=lambda gain: -np.nansum(gain.values[selection]))
+    first_look = np.ma.masked_invalid(best.values[selection if others else held_out])
+    further = more_gains(best.method) if first_look.count() and first_look.mean() < SLIGHT_GAIN else []
+    values = np.concatenate([best.values[held_out], *further])
+    held_out_clusters = held_out if best.clusters is None else best.clusters[held_out]
+    # Each further batch is a cluster of its own, under a negative number that no other has.
+    further_clusters = [np.full(len(batch), -1 - number) for number, batch in enumerate(further)]
+    best_gain = gated_mean(values, _GAIN_LIMITS, np.concatenate([held_out_clusters, *further_clusters]), MIN_GAINS)
+    record(result, ExampleScores(f"best_{metric}_gain", best.method, values), best_gain)
+
     if others:
-        held = [gains[method][held_out] for method in (best, others[0])]
-        names = [terms.get(method, method) for method in (best, others[0])]
-        result.notes.append(_advice(metric, gain, mean(held[0] - held[1]), names))
-    return best
+        runner_up = others[0]
+        difference = mean(best.values[held_out] - runner_up.values[held_out])
+        result.notes.append(_advice(metric, best_gain, difference, titles[best.method], titles[runner_up.method]))
+    return best.method
 
 
-def _advice(metric: str, gain: Measured, lead: Measured, names: Sequence[str]) -> str:
+def _advice(metric: str, best_gain: Measured, difference: Measured, best: str, runner_up: str) -> str:
+    """Return a note that says which explainer suits the model, if any does."""
     how = "It was chosen on one half of the examples, and measured on the other."
-    if isinstance(gain, Undefined) or gain.interval(ALPHA).low <= 0:
-        return f"No explainer is shown to suit this model: not even the best, {names[0]}, clearly beats chance. {how}"
-    if isinstance(lead, Estimate) and lead.interval(ALPHA).low > 0:
-        ahead = f"its {metric} is {lead.estimate:.2f} above that of {names[1]}"
+    if isinstance(best_gain, Undefined) or best_gain.interval(ALPHA).low <= 0:
+        return f"No explainer is shown to suit this model: not even the best, {best}, clearly beats chance. {how}"
+    if isinstance(difference, Estimate) and difference.interval(ALPHA).low > 0:
+        ahead = f"its {metric} is {difference.estimate:.2f} above that of {runner_up}"
     else:
-        ahead = f"it is not clearly ahead of {names[1]}, though"
-    return f"The explainer that suits this model is {names[0]}; {ahead}. {how}"
-
-
-def agreement(first: Floats, second: Floats) -> float:
-    """Of one explanation's leading parts, the share that also lead in another. NaN where none leads.
-
-    Five lead, or half where there are under ten, lest all of them do. Negligible ones are left out, since their
-    order is noise even in a perfect explanation.
-    """
-    count = max(min(_LEADING, len(first) // 2), 1)
-    sizes, again = np.abs(first), np.abs(second)
-    top = np.argsort(-sizes, kind="stable")[:count]
-    top = top[sizes[top] > _NEGLIGIBLE * sizes.max()]
-    kept = np.isin(top, np.argsort(-again, kind="stable")[:count]) & (np.sign(first[top]) == np.sign(second[top]))
-    return float(kept.mean()) if len(top) else np.nan
+        ahead = f"it is not clearly ahead of {runner_up}, though"
+    return f"The explainer that suits this model is {best}; {ahead}. {how}"

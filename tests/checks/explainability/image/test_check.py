@@ -10,7 +10,7 @@ from torch import nn
 
 import fourfold
 from fourfold.checks.explainability.image.budget import GRADIENT_COST
-from fourfold.checks.explainability.image.overlay import overlay
+from fourfold.checks.explainability.image.drawing import overlay
 from fourfold.core.job import ALLOWANCE
 from fourfold.models.vision.network import Network
 

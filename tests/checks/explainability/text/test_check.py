@@ -6,8 +6,9 @@ import pytest
 from planted import check, one
 
 import fourfold
-from fourfold.checks.explainability.text.deletion import deletion, erasure
-from fourfold.checks.explainability.text.gradients import by_word, integrated_gradients
+from fourfold.checks.explainability.explainers.integrated_gradients import TokenAttributions, integrate_tokens
+from fourfold.checks.explainability.explainers.occlusion import delete_words
+from fourfold.checks.explainability.text.masker import erasure_test
 from fourfold.inputs.text.words import split
 from fourfold.models.language.network import Walk
 
@@ -31,17 +32,17 @@ def finish(search, model):
 
 
 def test_one_keyword_has_comprehensiveness_0_4_and_sufficiency_0():
-    weights, _ = finish(deletion(split(TEXT), np.asarray, 100), keyword)
+    weights, _ = finish(delete_words(split(TEXT), np.asarray, 100), keyword)
     assert weights == pytest.approx(0.4 * (np.arange(10) == 6))
     rng = np.random.default_rng(0)
-    assert finish(erasure(split(TEXT), weights, np.asarray, rng), keyword)[0] == pytest.approx((0.4, 0))
-    assert finish(erasure(split(TEXT), -weights, np.asarray, rng), keyword)[0] == pytest.approx((0, 0.4))
+    assert finish(erasure_test(split(TEXT), weights, np.asarray, rng), keyword)[0] == pytest.approx((0.4, 0))
+    assert finish(erasure_test(split(TEXT), -weights, np.asarray, rng), keyword)[0] == pytest.approx((0, 0.4))
 
 
-def test_a_long_text_is_deleted_in_runs_within_its_frame():
+def test_a_long_text_is_deleted_in_runs():
     words = split("so " * 3210 + "superb " + "so " * 1789)
-    weights, asked = finish(deletion(words, np.asarray, 50, "Q: {}".format), keyword)
-    assert len(asked) == 51 and all(text.startswith("Q: ") for text in asked)
+    weights, asked = finish(delete_words(words, np.asarray, 50), keyword)
+    assert len(asked) == 51
     assert np.flatnonzero(weights).tolist() == list(range(3200, 3300)) and weights.sum() == pytest.approx(0.4)
 
 
@@ -57,12 +58,12 @@ def test_integrated_gradients_in_closed_form(score, slopes, expected):
         x = np.outer(points, [2, 3])
         return Walk(slopes(x) * [2, 3], score(x), [])
 
-    found = integrated_gradients(walk, 50)
-    assert found.weights == pytest.approx(expected) and found.gap == pytest.approx(0, abs=1e-12)
+    found = integrate_tokens(walk, 50)
+    assert found.values == pytest.approx(expected) and found.gap == pytest.approx(0, abs=1e-12)
 
 
 def test_too_few_steps_show_in_the_gap():
-    found = integrated_gradients(lambda t: Walk(3 * t[:, None] ** 2, t**3, []), 2)
+    found = integrate_tokens(lambda t: Walk(3 * t[:, None] ** 2, t**3, []), 2)
     assert found.gap == pytest.approx(1.5 - 1)
 
 
@@ -71,12 +72,12 @@ def test_a_narrow_step_is_found():
         rise = 1 / (1 + np.exp(-200 * (t - 0.63)))
         return Walk(np.outer(200 * rise * (1 - rise), [0.25, 0.75]), rise, [])
 
-    assert integrated_gradients(walk, 50).weights == pytest.approx([0.25, 0.75], abs=0.01)
+    assert integrate_tokens(walk, 50).values == pytest.approx([0.25, 0.75], abs=0.01)
 
 
 def test_tokens_add_up_to_their_words():
     spans = [(0, 0), (0, 2), (2, 6), (6, 7), (7, 10)]
-    assert by_word(split("unkind, 很好"), np.array([9.0, 1, 2, 9, 4]), spans).tolist() == [3, 2, 2]
+    assert TokenAttributions(np.array([9.0, 1, 2, 9, 4]), spans, 0).by_word(split("unkind, 很好")).tolist() == [3, 2, 2]
 
 
 def explain(model, **options):
@@ -87,7 +88,7 @@ def explain(model, **options):
 
 def test_equal_weights_are_a_random_ranking():
     rng = np.random.default_rng(0)
-    falls = [finish(erasure(split(TEXT), np.zeros(10), np.asarray, rng), keyword)[0][0] for _ in range(5000)]
+    falls = [finish(erasure_test(split(TEXT), np.zeros(10), np.asarray, rng), keyword)[0][0] for _ in range(5000)]
     # Of ten words, the five shares take 1, 1, 1, 2 and 5.
     assert np.mean(falls) == pytest.approx(0.4 * 2 / 10, abs=0.005)
 

@@ -1,1 +1,1 @@
-"""Explaining an image classifier's decisions, and testing the explanations."""
+"""Local explanations of images, whose parts are pixels and patches."""

@@ -1,4 +1,4 @@
-"""The check's options, and how much of what they ask a model of some cost can be given."""
+"""The options of an image's explanation, and how much of what they ask a model of some cost can afford."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -9,17 +9,17 @@ from pydantic import Field
 from fourfold.core.check import Options, Several
 from fourfold.core.job import Job
 
-Method = Literal["integrated_gradients", "occlusion"]
 GRADIENT_COST = 3
-"""In forward passes: one, and two for the way back."""
-DOUBLINGS = 3
-_MIN_IMAGES, _ENOUGH_IMAGES = 3, 12
+"""The forward passes that a gradient counts as: one forward, and two for the backward pass."""
+MAX_DOUBLINGS = 3
+_GRID = 8
+_ENOUGH_IMAGES = 12
 
 
-class ImageOptions(Options):
+class ImageExplanationOptions(Options):
     rows: Annotated[int, Field(ge=1)] = 50
     """How many random images to test the explainers on. A costly model gets fewer, and less work on each."""
-    methods: Several[Method] = Field(default_factory=list)
+    methods: Several[Literal["integrated_gradients", "occlusion"]] = Field(default_factory=list)
     """Which explainers; by default Integrated Gradients, or occlusion for a model without gradients."""
     explain: Several[Annotated[int, Field(ge=1)]] = Field(default_factory=list)
     """Rows to explain in the report, counted from 1, in place of random ones."""
@@ -38,38 +38,55 @@ class ImageOptions(Options):
 
 
 @dataclass(frozen=True)
-class Work:
+class ImageBudget:
     """What is spent on one image."""
 
     steps: int
     doublings: int
+    """How many times Integrated Gradients may double its steps."""
     draws: int
     subsets: int
     grid: int
-    """Occlusion's cells along a side."""
+    """How many cells occlusion's grid has along a side."""
 
     @property
-    def most_steps(self) -> int:
+    def max_steps(self) -> int:
         return self.steps << self.doublings
 
-    def passes(self, methods: Collection[Method]) -> int:
-        """At most, in forward passes."""
-        gradients = self.steps * (2 + self.draws) + 2 * (self.most_steps - self.steps)
-        costs = {"integrated_gradients": GRADIENT_COST * gradients, "occlusion": (self.grid**2 + 1) * (1 + self.draws)}
-        return 2 + self.subsets + sum(costs[method] for method in methods)
+    @property
+    def faithfulness_cost(self) -> int:
+        """The forward passes for the removed subsets, the image and the baseline."""
+        return self.subsets + 2
+
+    def explainer_cost(self, method: str) -> int:
+        """Return the most forward passes that an explainer takes for the image and its noisy copies."""
+        if method == "occlusion":
+            return (self.grid**2 + 1) * (1 + self.draws)
+        gradients = self.steps * (2 + self.draws) + 2 * (self.max_steps - self.steps)
+        return GRADIENT_COST * gradients
 
 
-_CEILINGS = (Work(32, 2, 10, 100, 8), Work(16, 2, 4, 50, 8), Work(8, 2, 2, 40, 6), Work(8, 1, 1, 24, 4))
+_CEILINGS = (
+    ImageBudget(steps=32, doublings=2, draws=10, subsets=100, grid=8),
+    ImageBudget(steps=16, doublings=2, draws=4, subsets=50, grid=8),
+    ImageBudget(steps=8, doublings=2, draws=2, subsets=40, grid=6),
+    ImageBudget(steps=8, doublings=1, draws=1, subsets=24, grid=4),
+)
 
 
-def plan(job: Job, options: ImageOptions, methods: Collection[Method]) -> tuple[int, Work]:
-    """How many images, and the most work on each that leaves enough of them. What the user set stays as set."""
-    wanted = min(options.rows, len(job.bench.examples))
-    asked = work = Work(options.steps, DOUBLINGS, options.draws, options.subsets, 8)
+def full_budget(options: ImageExplanationOptions) -> ImageBudget:
+    return ImageBudget(options.steps, MAX_DOUBLINGS, options.draws, options.subsets, _GRID)
+
+
+def affordable_budget(job: Job, options: ImageExplanationOptions, methods: Collection[str]) -> ImageBudget:
+    """Return the largest budget that leaves enough images. An option that the user set is never cut."""
+    enough_images = min(options.rows, len(job.bench.examples), _ENOUGH_IMAGES)
+    budget = full = full_budget(options)
     for ceiling in _CEILINGS:
-        # Asked about no option, so that an image count which the user set does not hide the cost.
-        if job.afford(_ENOUGH_IMAGES, work.passes(methods), 0, option="") >= min(wanted, _ENOUGH_IMAGES):
+        cost = budget.faithfulness_cost + sum(map(budget.explainer_cost, methods))
+        # No option is named, so that a count of images which the user set does not hide the cost.
+        if job.afford(_ENOUGH_IMAGES, cost, 0, option="") >= enough_images:
             break
-        cuts = {name: min(most, getattr(asked, name)) for name, most in vars(ceiling).items() if name not in job.given}
-        work = replace(asked, **cuts)
-    return job.afford(wanted, work.passes(methods), _MIN_IMAGES), work
+        cuts = {name: min(limit, getattr(full, name)) for name, limit in vars(ceiling).items() if name not in job.given}
+        budget = replace(full, **cuts)
+    return budget

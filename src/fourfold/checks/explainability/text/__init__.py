@@ -1,1 +1,1 @@
-"""Which words an answer rests on."""
+"""Local explanations of texts, whose parts are words."""

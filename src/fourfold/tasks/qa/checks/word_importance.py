@@ -1,28 +1,31 @@
-"""Which words of a question does a language model's answer depend on?
+"""`explainability.local` for a language model: which words of a question does its answer depend on?
 
-A word's weight is how far the answer moves from the model's own when the word is deleted. The share of its key
-words that stay stands where a classifier has the probability of its class, in the weights and in comprehensiveness.
+A word's attribution is how far the answer moves from the model's original one when the word is deleted. The share of
+the original's key words that remain takes the place of a classifier's probability.
 """
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from fourfold.checks.explainability import scoring
-from fourfold.checks.explainability.text.deletion import SHARES, Score, deletion, erasure
+from fourfold.checks.explainability import local
+from fourfold.checks.explainability.metrics import ERASED_SHARES
+from fourfold.checks.explainability.scoring import ExampleScores
+from fourfold.checks.explainability.text.masker import TERMS, ScoredText, TextPlan, WordMasker
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.subject import Examples
-from fourfold.inputs.text.words import shaded, split
+from fourfold.inputs.text.words import split
 from fourfold.models.outputs import Predictions
-from fourfold.record.evidence import Bar, Bars, Passages, View
+from fourfold.record.evidence import Passages, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.space import QuestionSpace, shown
 
-TERMS = {"deletion": "word deletion", "random": "a random ranking"}
 METRICS = {
     "comprehensiveness": Metric(
         title="Comprehensiveness",
@@ -42,96 +45,105 @@ METRICS = {
         "scale from 0 to 1, than removing random words does.",
     ),
 }
-_MIN_ROWS, _SHOWN = 10, 4
 
 
-class PromptOptions(Options):
+class WordImportanceOptions(Options):
     rows: Annotated[int, Field(ge=1)] = 200
     """How many answers to explain."""
     deletions: Annotated[int, Field(ge=2)] = 30
     """The most deletions from one question. One of more words is deleted in runs of neighbouring words."""
 
 
-def run(job: Job, options: PromptOptions) -> Result:
-    result, examples = Result(job.check), _sample(job, options)
-    space, replies = job.bench.of(QuestionSpace), grades.replies_of(examples.answers)
-    cases = [(split(asked), _score(space, asked, reply.text)) for asked, reply in zip(examples.x, replies, strict=True)]
-    advance = job.progress(3 * len(cases))
-    searches = (deletion(words, score, options.deletions) for words, score in cases)
-    found = [np.asarray(ended.result) for ended in job.engine.run(searches, advance=advance)]
-    weights, seed = [np.nan_to_num(own) for own in found], int(job.rng.integers(2**32))
+class QuestionWordMasker(WordMasker):
+    """The masker that explains how much of a language model's answer remains as its question changes."""
 
-    def comprehensiveness(ranking: list[Floats]) -> Floats:
-        # One stream for both rankings, so that weights which say nothing gain exactly nothing.
-        tests = (
-            erasure(words, own, score, np.random.default_rng([seed, number]), sufficiency=False)
-            for (words, score), own, number in zip(cases, ranking, examples.numbers, strict=True)
-        )
-        return np.array([ended.result for ended in job.engine.run(tests, advance=advance)])[:, 0]
+    min_examples = 10
+    unexplainable_reason = "no answered question has two words or more, so there are no words to rank"
+    measures_sufficiency = False
 
-    explained, chance = comprehensiveness(weights), comprehensiveness([np.zeros_like(own) for own in weights])
-    if (lost := np.isnan(explained - chance)).all():
-        raise Skip("the model gave no answer once words were deleted; it must answer incomplete questions too")
-    scoring.add_gains(result, "comprehensiveness", {"deletion": explained}, chance, job.rng, TERMS)
-    long = sum(len(words) > options.deletions for words, _ in cases)
-    blank, dropped = sum(int(np.isnan(own).sum()) for own in found), int(lost.sum())
-    notes = [
-        f"{len(cases):,} random answers were explained. Words were deleted from the question, never from the template.",
-        long and f"{long:,} questions have over {options.deletions} words, which were deleted in runs.",
-        blank and f"Deleting {blank:,} of the words got a reply that was no answer; they have no weight.",
-        dropped and f"{dropped:,} questions got no answer as their ranking was tested, and are left out.",
-    ]
-    result.notes += [note for note in notes if note]
-    _draw(result, examples, weights)
-    return result
+    def __init__(self, job: Job, options: WordImportanceOptions) -> None:
+        super().__init__(job, options.rows, (), options.deletions)
+        self._grader = job.bench.of(QuestionSpace).grader
+        self._replies = grades.replies_of(job.bench.examples.answers)
+        self._unanswered_deletions = 0
+        self._unanswered_tests = 0
 
+    def can_explain(self, index: int) -> bool:
+        return self._replies[index].status == "answered" and super().can_explain(index)
 
-def _sample(job: Job, options: PromptOptions) -> Examples:
-    examples = job.bench.examples
-    sizes = np.array([len(split(question)) for question in examples.x])
-    answered = np.array([reply.status == "answered" for reply in grades.replies_of(examples.answers)])
-    if not len(pool := np.flatnonzero(answered & (sizes > 1))):
-        raise Skip("no answered question has two words or more, so there are no words to rank")
-    queries = float(np.minimum(sizes[pool], options.deletions).mean()) + len(SHARES)
-    return examples[job.rng.permutation(pool)[: job.afford(options.rows, queries, _MIN_ROWS)]]
+    def evaluation_cost(self, explainer_count: int) -> float:
+        # A question is short, so most shares of its words are the same one word, and a repeated prompt is asked once.
+        return len(ERASED_SHARES)
 
+    def describe(self, plan: TextPlan) -> list[str]:
+        return [
+            f"{len(plan.examples):,} random answers were explained. Words were deleted from the question, never from "
+            "the template."
+        ]
 
-def _score(space: QuestionSpace, question: str, own: str) -> Score:
-    def overlap(answers: Predictions) -> Floats:
-        replies = grades.replies_of(answers)
-        return np.array(
-            [space.grader.overlap(question, one.text, own) if one.status == "answered" else np.nan for one in replies]
-        )
+    def load(self, examples: Examples) -> list[ScoredText]:
+        replies = grades.replies_of(examples.answers)
+        return [
+            ScoredText(examples[index : index + 1], split(question), partial(self._overlap, question, reply.text))
+            for index, (question, reply) in enumerate(zip(examples.x, replies, strict=True))
+        ]
 
-    return overlap
+    def _overlap(self, question: str, original: str, predictions: Predictions) -> Floats:
+        """Return the share of the original answer's key words in each reply, or NaN for a reply that is no answer."""
+        overlaps = [
+            self._grader.overlap(question, reply.text, original) if reply.status == "answered" else np.nan
+            for reply in grades.replies_of(predictions)
+        ]
+        return np.array(overlaps)
 
+    def delete_words(self, texts: list[ScoredText]) -> list[Floats]:
+        attributions = super().delete_words(texts)
+        self._unanswered_deletions = sum(int(np.isnan(values).sum()) for values in attributions)
+        return [np.nan_to_num(values) for values in attributions]
 
-def _draw(result: Result, examples: Examples, weights: list[Floats]) -> None:
-    first = zip(examples.numbers, examples.x, weights[:_SHOWN], grades.replies_of(examples.answers), strict=False)
-    result.evidence.append(
-        Passages(
-            title="What the answers depend on",
-            caption="The greener a word, the further the answer moves without it. Each question has its own scale.",
-            passages=[shaded(f"Row {row}", split(asked), own, shown(reply)) for row, asked, own, reply in first],
-        )
-    )
-    bars = [
-        Bar(label=TERMS[str(found.params["method"])], value=found.value, low=found.low, high=found.high)
-        for found in result.findings
-        if found.metric == "comprehensiveness" and found.value is not None
-    ]
-    if bars:
+    def evaluate(self, batch: list[ScoredText], attributions: Mapping[str, list[Floats]]) -> list[ExampleScores]:
+        scores = super().evaluate(batch, attributions)
+        is_unanswered = np.isnan([by_method.values for by_method in scores]).any(axis=0)
+        if is_unanswered.all():
+            raise Skip("the model gave no answer once words were deleted; it must answer incomplete questions too")
+        self._unanswered_tests = int(is_unanswered.sum())
+        return scores
+
+    def conclude(self, plan: TextPlan) -> None:
+        notes = self.result.notes
+        if long := self.count_long_texts():
+            notes.append(f"{long:,} questions have over {self.max_deletions} words, which were deleted in runs.")
+        if words := self._unanswered_deletions:
+            notes.append(f"Deleting {words:,} of the words got a reply that was no answer; they have no weight.")
+        if questions := self._unanswered_tests:
+            notes.append(f"{questions:,} questions got no answer as their ranking was tested, and are left out.")
+
+    def describe_prediction(self, example: Examples) -> str:
+        return shown(grades.replies_of(example.answers)[0])
+
+    def draw(self, plan: TextPlan, best: str) -> None:
         caption = "How far the answer moves, on average, without the leading 1% to 50% of the words."
-        result.evidence.append(Bars(title="Removing the words that are said to matter", caption=caption, bars=bars))
-    result.evidence.append(View(title="By explainer", style="table", metrics=list(METRICS), fold="All figures"))
+        self.result.evidence += [
+            Passages(
+                title="What the answers depend on",
+                caption="The greener a word, the further the answer moves without it. Each question has its own scale.",
+                passages=self.passages(plan, best),
+            ),
+            *self.comprehensiveness_chart(TERMS, caption),
+            View(title="By explainer", style="table", metrics=list(METRICS), fold="All figures"),
+        ]
+
+
+def run(job: Job, options: WordImportanceOptions) -> Result:
+    return local.explain(QuestionWordMasker(job, options))
 
 
 CHECK = Check(
-    id="explainability.local",
-    title="Local explanations",
+    id=local.CHECK_ID,
+    title=local.TITLE,
     question="Which words does an answer depend on, and is that explanation true to the model?",
     needs=["model"],
-    options=PromptOptions,
+    options=WordImportanceOptions,
     metrics=METRICS,
     run=run,
     modalities=("qa",),

@@ -9,7 +9,8 @@ from planted import check, every, one, people
 from sklearn import ensemble, linear_model, tree
 
 import fourfold
-from fourfold.checks.explainability import exact, shapley
+from fourfold.checks.explainability.explainers import exact_shapley
+from fourfold.checks.explainability.explainers.sampled_shapley import sample_shapley
 from fourfold.models.outputs import Predictions
 
 ID = "explainability.local"
@@ -43,7 +44,7 @@ def test_sampled_values_and_their_errors_match_the_definition():
         true[order] += np.diff(worth) / 120
     runs = []
     for _ in range(1000):
-        search = shapley.sample(row, 0, others[rng.integers(50, size=100)], rng)
+        search = sample_shapley(row, 0, others[rng.integers(50, size=100)], rng)
         asked = next(search)
         with pytest.raises(StopIteration) as ended:
             search.send(Predictions(np.zeros(len(asked), int), model(asked)[:, None], "value"))
@@ -131,8 +132,8 @@ def test_values_are_sampled_with_the_reason_where_exact_ones_cannot_be_had(monke
     assert (
         "are sampled" in note(found) and "pip install shap" in note(found) and one(found, "sampling_error")["low"] > 0
     )
-    monkeypatch.setattr(exact, "SMALL_ENSEMBLE", 10)
-    monkeypatch.setattr(exact, "MAX_WORK", 1000)
+    monkeypatch.setattr(exact_shapley, "SMALL_ENSEMBLE", 10)
+    monkeypatch.setattr(exact_shapley, "MAX_WORK", 1000)
     nodes = sum(own.tree_.node_count for own in forest[-1])
     assert f"30 rows on as many as {nodes} nodes" in note(audit(TABLE, forest, label="repaid"))
 

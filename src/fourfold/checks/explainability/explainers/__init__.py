@@ -1,0 +1,1 @@
+"""The attribution algorithms. None of them knows the check that runs it."""

@@ -1,0 +1,1 @@
+"""Local explanations of the rows of a table, whose parts are features."""
