@@ -14,9 +14,9 @@ from results import race, row, target
 
 from fourfold.checks.explainability.table.attributions import LimeExplainer
 from fourfold.core.job import Job
-from fourfold.inputs.table.reader import prepare
 from fourfold.models.engine import Engine
 from fourfold.runner.config import resolve_settings
+from fourfold.runner.prepare import prepare
 
 STABILITY_ROWS, OUR_STATES, PEER_STATES = 100, 10, 3
 """All our rows share a sample, so it takes more random states to tell our stability as well as the package's."""
@@ -60,7 +60,7 @@ def run(smoke):
     settings = resolve_settings(
         {"data": test, "model": forest(train, "income"), "label": "income", "positive": ">50K"}, None
     )
-    subject = prepare(settings, lambda name, total: lambda done: None, answer_train=False).subject
+    subject = prepare(settings, lambda name, total: lambda done: None, predict_train=False).subject
     rows = subject.bench.examples[np.random.default_rng(0).permutation(len(test))[: 3 if smoke else 500]]
     own = joined(timed(partial(ours, subject, rows, seed), 1, warm=not seed) for seed in range(OUR_STATES))
     # The package explains each row by itself, so its time for some of the rows tells its time for all.

@@ -21,7 +21,7 @@ from fourfold.checks.explainability.image.budget import ImageBudget, ImageExplan
 from fourfold.checks.explainability.image.heat_maps import HeatMapper, classes_to_explain
 from fourfold.core.settings import Settings
 from fourfold.models.engine import Engine
-from fourfold.runner.modality import prepare
+from fourfold.runner.prepare import prepare
 
 METRICS = ["max_sensitivity", "sparseness", "faithfulness", "random_logit"]
 NOISE = 0.05
@@ -32,7 +32,7 @@ SMOKE = {"images": 1, "repeats": 1, "steps": 1, "draws": 1, "subsets": 3}
 
 def bench_of(data, model, **settings):
     settings = Settings(data=data, model=model, **{"image": "image", "label": "y"} | settings)
-    return prepare("image", settings, lambda title, total: lambda done: None, answer_train=False).subject.bench
+    return prepare(settings, lambda title, total: lambda done: None, predict_train=False).subject.bench
 
 
 def digits():

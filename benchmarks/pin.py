@@ -19,7 +19,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 
 import fourfold
-from fourfold.demos import DEMOS, demo_options
+from fourfold.demos import demo_options, demos
 
 FOLDER = Path(__file__).parents[1] / ".pinned"
 MAX_SHOWN = 10
@@ -55,7 +55,7 @@ def past_decisions():
     return {"data": table, "label": "repaid", "score": "score", "threshold": 0.5, "protected": "sex,age"}
 
 
-AUDITS = {name: partial(demo_options, name) for name in DEMOS} | {
+AUDITS = {name: partial(demo_options, name) for name in demos()} | {
     "decisions": past_decisions,
     "linear": lambda: fitted(LogisticRegression(max_iter=500), "repaid"),
     "labels-only": lambda: fitted(LogisticRegression(max_iter=500), "repaid", as_function=True),

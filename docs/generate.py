@@ -15,10 +15,10 @@ import typer
 import fourfold
 from fourfold import mitigated
 from fourfold.cli.main import app
+from fourfold.core.modality import modality_titles
 from fourfold.core.registry import variants
 from fourfold.core.subject import NEEDS
 from fourfold.policy.load import PRESETS, load_policy, preset_fields
-from fourfold.record.policy import MODALITIES
 from fourfold.record.storage import json_schema
 
 DOCS = Path(__file__).parent
@@ -88,8 +88,8 @@ def library():
     )
     public = {name: getattr(fourfold, name) for name in fourfold.__all__ if not name.startswith("_")}
     public |= {"mitigated.load": mitigated.load}
-    homes = ("fourfold.core", "fourfold.record")
-    for heading, extending in (("Auditing", False), ("Writing a check", True)):
+    homes = ("fourfold.core", "fourfold.record", "fourfold.tasks")
+    for heading, extending in (("Auditing", False), ("Extending", True)):
         yield f"## {heading}"
         own = {name: thing for name, thing in public.items() if thing.__module__.startswith(homes) == extending}
         for name, thing in sorted(own.items(), key=lambda pair: inspect.isclass(pair[1])):
@@ -141,12 +141,12 @@ def _members(kind):
 
 def checks():
     by_id = defaultdict(list)
-    for check in sorted(variants(), key=lambda check: MODALITIES.index(check.modalities[0])):
+    for check in sorted(variants(), key=lambda check: list(modality_titles()).index(check.modalities[0])):
         by_id[check.id].append(check)
     order = dict.fromkeys(check.id for check in variants())
     yield "# Checks"
     yield "Each check's name leads to its page, which says how to read it. Each tick leads to its options and metrics."
-    yield table(["check", "question", *MODALITIES], [_served(by_id[name]) for name in order])
+    yield table(["check", "question", *modality_titles()], [_served(by_id[name]) for name in order])
     yield (
         "Set an option with `--set CHECK.OPTION=VALUE`. Defaults are those of standard effort; the columns quick and "
         "thorough give those that differ. For a costly network, budgets that you did not set shrink further."
@@ -164,7 +164,7 @@ def _heading(check):
 
 def _served(own):
     anchors = {m: re.sub(r"[^\w ]", "", _heading(c)).replace(" ", "-") for c in own for m in c.modalities}
-    ticks = [f"[✓](#{anchors[modality]})" if modality in anchors else "" for modality in MODALITIES]
+    ticks = [f"[✓](#{anchors[modality]})" if modality in anchors else "" for modality in modality_titles()]
     return f"[{own[0].id}](../checks/{own[0].id}.md)", own[0].question, *ticks
 
 

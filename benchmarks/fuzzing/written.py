@@ -12,7 +12,7 @@ import tomli_w
 from fourfold import api
 from fourfold.cli import flags
 from fourfold.core.registry import registry
-from fourfold.core.settings import Settings
+from fourfold.core.settings import option_fields
 from fourfold.record.storage import to_json
 from fourfold.runner.config import resolve_settings
 from fourfold.runner.plan import plan
@@ -77,7 +77,7 @@ def configs(rng, folder):
         case 1:
             data = as_toml(spoil_tree(rng, config))
         case _:
-            data = as_toml(config | {rng.choice(list(Settings.model_fields)): anything(rng, words=_PLAIN)})
+            data = as_toml(config | {rng.choice(list(option_fields())): anything(rng, words=_PLAIN)})
     (path := folder / "audit.toml").write_bytes(data)
     with refusal_allowed(), patch.object(sys, "path", list(sys.path)):
         settings = resolve_settings({}, path, flags.spell)

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from fourfold.api import Audit, audit, compare, load, mitigate, replay
     from fourfold.core.check import Check, Options
     from fourfold.core.job import Job, Result, Skip
+    from fourfold.core.task import Card, Task
     from fourfold.record.basis import Share, Undefined, sample_mean
     from fourfold.record.evidence import View
     from fourfold.record.finding import Metric
@@ -18,16 +19,20 @@ if TYPE_CHECKING:
     from fourfold.remedies.mitigate.result import Mitigation
     from fourfold.remedies.replay.public import Replay
     from fourfold.report.figures import Figure
+    from fourfold.tasks.graded import GradedReader
 
 __all__ = ["Audit", "InputError", "__version__", "audit", "load", "mitigate"]
 __all__ += ["Comparison", "Figure", "Mitigation", "Replay", "compare", "replay"]
 __all__ += ["Check", "Job", "Metric", "Options", "Premise", "Result", "Skip", "View"]
 __all__ += ["Share", "Undefined", "sample_mean"]
+__all__ += ["Card", "GradedReader", "Task"]
 
 _HOMES = {
     **dict.fromkeys(["Check", "Options"], "core.check"),
     **dict.fromkeys(["Job", "Result", "Skip"], "core.job"),
     **dict.fromkeys(["Share", "Undefined", "sample_mean"], "record.basis"),
+    **dict.fromkeys(["Card", "Task"], "core.task"),
+    "GradedReader": "tasks.graded",
     "Mitigation": "remedies.mitigate.result",
     "View": "record.evidence",
     "Metric": "record.finding",
@@ -36,7 +41,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> object:
-    """The rest is imported on first use, so that `fourfold --help` starts at once."""
+    """Import the rest on first use, so that `fourfold --help` starts at once."""
     if name not in __all__:
         raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
     return getattr(import_module(f"fourfold.{_HOMES.get(name, 'api')}"), name)

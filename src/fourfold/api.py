@@ -7,7 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fourfold.core.settings import Settings, split
+from fourfold.core.options import split
+from fourfold.core.settings import Settings
 from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record

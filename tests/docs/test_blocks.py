@@ -23,7 +23,7 @@ from fourfold import api
 from fourfold.cli import flags
 from fourfold.cli.main import app
 from fourfold.core.registry import registry, variants
-from fourfold.core.settings import Settings
+from fourfold.core.settings import option_fields
 from fourfold.runner.config import resolve_settings
 from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import select
@@ -35,7 +35,7 @@ SMALL = {"rows": 100, "queries": 1000, "rounds": 2, "comparison_rows": 3, "sampl
 FEW = ("performance.overall", "fairness.groups", "fairness.individual")
 """The checks that run where a block names none, outside the quick starts."""
 OUTSIDE = re.compile(r"\b(?!sqlite|duckdb|file)\w+://|\bhf:|^(pip|make|curl|fourfold serve)\b", re.MULTILINE)
-SETTINGS = set(Settings.model_fields) - {"data"}
+SETTINGS = set(option_fields()) - {"data"}
 COMMANDS = typer.main.get_command(app)
 
 
@@ -63,7 +63,8 @@ def cheapen(patch, every_check=False):
         return {key: most for key, most in SMALL.items() if "model" in check.needs and (quick.get(key) or 0) > most}
 
     def cheap(settings):
-        checks = registry(modality_of(settings))
+        modality = modality_of(settings)
+        checks = registry(modality.name, modality.input_kind.name)
         options = settings.options | {name: small(checks[name]) | settings.options.get(name, {}) for name in checks}
         few = [name for name in checks if name in FEW or name in settings.options]
         only = settings.only or ([] if every_check else few)

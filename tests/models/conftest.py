@@ -3,7 +3,7 @@ import pytest
 from planted import people
 
 from fourfold.core.settings import validate
-from fourfold.inputs.table.reader import prepare
+from fourfold.runner.prepare import prepare
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeClassifier
 
 from fourfold.core.settings import Settings
-from fourfold.inputs.table.reader import prepare
 from fourfold.models.pipeline import Opaque, Shape, unpack
+from fourfold.runner.prepare import prepare
 
 TABLE = people(200)
 TABLE.loc[::9, "income"] = np.nan

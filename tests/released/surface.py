@@ -12,8 +12,8 @@ import fourfold
 from fourfold import mitigated
 from fourfold.cli.main import app
 from fourfold.core.registry import variants
-from fourfold.core.settings import Settings
-from fourfold.demos import DEMOS
+from fourfold.core.settings import option_fields
+from fourfold.demos import demos
 from fourfold.policy.load import PRESETS
 from fourfold.remedies.mitigate.methods import METHODS
 from fourfold.report.formats import Audience, FormatName
@@ -54,7 +54,7 @@ def library():
     yield from (f"python Check({field.name}=)" for field in dataclasses.fields(fourfold.Check))
     yield from (next(_arguments(name, public[name])) for name in ("Result", "Undefined"))
     yield from (f"python Job.{path}" for path in REACHED if _reaches(fourfold.Job, path))
-    yield from (f"keyword {name}" for name in Settings.model_fields)
+    yield from (f"keyword {name}" for name in option_fields())
 
 
 def _members(name, kind):
@@ -118,7 +118,7 @@ def names():
             yield from about
             yield from (f"{own} option {option}" for own in about for option in check.options.model_fields)
     yield from (f"policy {name}" for name in PRESETS)
-    yield from (f"demo {name}" for name in DEMOS)
+    yield from (f"demo {name}" for name in demos())
     yield from (f"remedy {name}" for name in METHODS)
     yield from (f"format {name}" for name in typing.get_args(FormatName))
     yield from (f"audience {name}" for name in typing.get_args(Audience))

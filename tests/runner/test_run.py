@@ -3,7 +3,7 @@ import pytest
 from planted import check, decisions, lender, one, people, values
 
 import fourfold
-from fourfold.runner import prepare as subject
+from fourfold.runner import prepare
 
 
 def full(model=lender, **options):
@@ -60,7 +60,7 @@ def test_a_check_that_cannot_use_weights_says_so():
 
 
 def test_sorted_rows_are_sampled_at_random(monkeypatch):
-    monkeypatch.setitem(subject.MAX_ANSWERED, "quick", 1000)
+    monkeypatch.setitem(prepare.MAX_PREDICTED, "quick", 1000)
     table = people(10_000).sort_values("income")
     audit = fourfold.audit(
         table, model=lender, protected="sex", label="repaid", effort="quick", only="fairness.groups"

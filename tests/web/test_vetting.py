@@ -1,7 +1,7 @@
 import pytest
 
 from fourfold.core.registry import variants
-from fourfold.core.settings import Settings
+from fourfold.core.settings import option_fields
 from fourfold.errors import InputError
 from fourfold.web import vetting
 from fourfold.web.operator import Operator
@@ -87,7 +87,7 @@ def test_a_setting_or_an_option_in_words_is_refused_until_it_is_listed(monkeypat
 def test_the_lists_match_the_library():
     """A new setting or option fails here until someone has decided whether strangers may use it."""
     refused = {"data", "train", "trainer", "image_root", "out", "trust_pickle", "scheduler", "workers", "resume"}
-    assert Settings.model_fields.keys() - refused == vetting.PLAIN | vetting.GUARDED
+    assert option_fields().keys() - refused == vetting.allowed_settings()
     closed = {
         name
         for check in variants()

@@ -8,21 +8,22 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from fourfold.core.modality import modality_titles
 from fourfold.core.registry import variants
 from fourfold.core.subject import NEEDS
-from fourfold.runner.modality import WORDS
 from fourfold.runner.plan import select
 
 
 def show_checks(names: Sequence[str]) -> None:
     console, checks = Console(highlight=False, markup=False), variants()
+    titles = modality_titles()
     ids = {check.id for check in checks}
     wanted = select(names, ids, "fourfold checks") or ids
     for check in (check for check in checks if check.id in wanted):
         console.print(Text.assemble((check.id, "bold"), "  ", check.question))
         console.print(
             Padding(
-                f"For {', '.join(WORDS[name] for name in check.modalities)}. "
+                f"For {', '.join(titles[name] for name in check.modalities)}. "
                 f"Needs {'; '.join(NEEDS[need] for need in check.needs) or 'only the data'}.",
                 (0, 2),
                 expand=False,

@@ -7,14 +7,19 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from fourfold.core.settings import Flag, Settings, split
+from fourfold.core.modality import own_option_sets
+from fourfold.core.options import split
+from fourfold.core.settings import flag_of, option_fields
 from fourfold.errors import InputError, quote
 from fourfold.record.written import parse_toml
 
 Command = TypeVar("Command", bound=Callable[..., None])
-_FLAGS = {
-    name: flag for name, field in Settings.model_fields.items() for flag in field.metadata if isinstance(flag, Flag)
-}
+try:
+    _FIELDS = option_fields()
+except InputError:
+    # A broken plug-in raises again when a command runs, and is then reported without a traceback.
+    _FIELDS = option_fields(own_option_sets())
+_FLAGS = {name: flag for name, field in _FIELDS.items() if (flag := flag_of(field))}
 _TYPES = {"one": str | None, "list": list[str] | None, "pairs": list[str] | None, "switch": bool}
 _RULES = ("largest", "best", "lowest")
 _CUTS = ("threshold", "top")
@@ -45,7 +50,7 @@ def _parameter(name: str) -> inspect.Parameter:
     option = typer.Option(
         spell(name),
         metavar=flag.metavar or None,
-        help=Settings.model_fields[name].description,
+        help=_FIELDS[name].description,
         rich_help_panel=flag.panel,
         show_default=False,
     )

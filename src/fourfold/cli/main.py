@@ -14,10 +14,13 @@ from fourfold.cli.mitigate import mitigate
 from fourfold.cli.replay import replay
 from fourfold.cli.report import finish, report
 from fourfold.cli.serve import serve
+from fourfold.core.modality import own_tasks
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError, brief
 from fourfold.runner.config import resolve_settings
 from fourfold.version import __version__
+
+_DEMO_HELP = f"One of {', '.join(name for task in own_tasks() for name in task.demos)}."
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -59,9 +62,7 @@ def audit(
     "only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact", "scheduler", "workers", "resume"
 )
 def demo(
-    name: Annotated[
-        str, typer.Argument(metavar="NAME", help="arrests, heart, digits, segmentation, reviews or questions.")
-    ] = "arrests",
+    name: Annotated[str, typer.Argument(metavar="NAME", help=_DEMO_HELP)] = "arrests",
     **given: Any,
 ) -> None:
     """Train a small model and audit it, with nothing to prepare or download."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from fourfold.cli import flags
-from fourfold.core.settings import split
+from fourfold.core.options import split
 from fourfold.runner.config import resolve_settings
 
 _PANEL = "What to mend"

@@ -65,6 +65,8 @@ class Check(Generic[OptionsT]):
     """Measures, and never judges."""
     modalities: Sequence[str] = ("table",)
     """What it serves. Checks that ask one question of different modalities share an id."""
+    inputs: Sequence[str] = ()
+    """The input kinds that it serves, for a task that takes several; by default, all."""
     efforts: Mapping[Effort, Mapping[str, object]] = field(default_factory=dict)
     """Defaults for the options at other efforts."""
     borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -1,47 +1,24 @@
-"""The one definition of an audit's options, for the library, the command line and TOML. It imports nothing heavy."""
+"""The settings of an audit: those that every audit has, and those that input kinds and tasks add to them."""
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from copy import copy
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar, cast
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, ValidationError, WrapValidator, create_model
+from pydantic.fields import FieldInfo
 
+from fourfold.core.modality import option_sets, tasks
+from fourfold.core.options import MODEL_PANEL, Flag, OptionSet, Text, Texts, split
 from fourfold.core.typed_cuts import as_number, pieces, remembering
-from fourfold.errors import InputError, quote
+from fourfold.errors import InputError, listing
 from fourfold.record.written import describe
 
-
-@dataclass(frozen=True)
-class Flag:
-    """How an option looks on the command line."""
-
-    metavar: str
-    panel: str
-    takes: Literal["one", "list", "pairs", "switch"] = "one"
-
-
-def split(text: str) -> list[str]:
-    """A comma list. Double quotes keep a comma within a name."""
-    try:
-        rows = list(csv.reader([" ".join(text.splitlines())], skipinitialspace=True))
-    except csv.Error:
-        raise InputError(f"{quote(text)} is too long for a name; write a comma list of names") from None
-    return [part.strip() for row in rows for part in row if part.strip()]
-
-
-def _text(value: Any) -> Any:
-    """A column or a class can be a number or a boolean."""
-    value = value.item() if hasattr(value, "item") else value
-    return str(value) if isinstance(value, int | float) else value
-
-
-def _listed(value: Any) -> Any:
-    if isinstance(value, str):
-        return split(value)
-    return list(value) if isinstance(value, Iterable) and not isinstance(value, Mapping) else [value]
+UNFINISHED_FOLDER = ".unfinished"
+"""Where in --out an audit keeps its finished work for --resume."""
+OptionSetT = TypeVar("OptionSetT", bound=OptionSet)
 
 
 def _top(value: str) -> str:
@@ -78,23 +55,15 @@ def _as_typed(value: Any, validated: Callable[[Any], Any]) -> Any:
     return cuts if isinstance(cuts, str) else remembering(cuts, value)
 
 
-def _size(value: Any) -> Any:
-    if not isinstance(value, str | int):
-        return value
-    if not (sides := re.fullmatch(r"(\d+)(?:[x×](\d+))?", str(value).lower().replace(" ", ""))):
-        raise ValueError("write a side in pixels, such as 224, or a width and a height, such as 320x240")
-    return int(sides[1]), int(sides[2] or sides[1])
+def _task(name: str) -> str:
+    if name not in tasks():
+        raise ValueError(f"write one of {listing(tasks(), len(tasks()))}")
+    return name
 
 
-Task = Literal["classification", "regression", "segmentation", "qa"]
-Text = Annotated[str, BeforeValidator(_text)]
-Texts = Annotated[list[Text], BeforeValidator(_listed)]
+TaskName = Annotated[str, AfterValidator(_task)]
 Tops = Annotated[list[Annotated[Text, AfterValidator(_top)]], BeforeValidator(pieces), WrapValidator(_as_typed)]
 Thresholds = Annotated[list[float], BeforeValidator(_thresholds), WrapValidator(_as_typed)]
-Numbers = Annotated[list[float], BeforeValidator(_listed)]
-Wholes = Annotated[list[int], BeforeValidator(_listed)]
-Side = Annotated[int, Field(ge=1, le=8192)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(_size)]
 GroupColumns = Annotated[dict[Text, Text], Field(min_length=1, max_length=50), BeforeValidator(_group_columns)]
 Cuts = Annotated[
     Annotated[list[float], Field(min_length=1)] | Literal["quartiles", "none"],
@@ -102,20 +71,18 @@ Cuts = Annotated[
     WrapValidator(_as_typed),
 ]
 
-_ROLES, _GROUPS, _MODEL = "Which column is what", "Groups", "The model"
-_MEDIA, _WHERE = "Text and images", "Large audits"
-_RUN, _OUT, _FILE = "What to run", "Output", "Reading files (detected unless given)"
+_ROLES = "Which column is what"
+_GROUPS = "Groups"
+_RUN = "What to run"
+_WHERE = "Large audits"
+_OUT = "Output"
+_FILE = "Reading files (detected unless given)"
 
 
-class Settings(BaseModel):
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        protected_namespaces=(),
-        defer_build=True,
-    )
+class Settings(OptionSet):
+    """The settings that every audit has. Those of input kinds and tasks are held beside them, and `of` gives them."""
+
+    model_config = ConfigDict(extra="allow")
 
     data: Any
     """The rows to audit: a file, a folder or a glob, or in the library any frame."""
@@ -144,33 +111,10 @@ class Settings(BaseModel):
     """The column whose equal values mark the rows of one person, or none if every row is another person."""
     weight: Annotated[Text | None, Flag("COL", _ROLES)] = None
     """Sample weights."""
-    task: Annotated[Task | None, Flag("TASK", _ROLES)] = None
-    """classification, regression, segmentation or qa; by default inferred."""
+    task: Annotated[TaskName | None, Flag("TASK", _ROLES)] = None
+    """What the model does; by default inferred."""
     categorical: Annotated[Texts, Flag("COLS", _ROLES, "list")] = []
     """Columns whose numbers are codes, not amounts."""
-
-    text: Annotated[Text | None, Flag("COL", _MEDIA)] = None
-    """The texts, or with --task qa the questions."""
-    image: Annotated[Text | None, Flag("COL", _MEDIA)] = None
-    """The images' paths or names."""
-    image_root: Annotated[Path | None, Flag("DIR|ZIP", _MEDIA)] = None
-    """Where the images and masks are; by default, beside the table."""
-    image_size: Annotated[Size | None, Flag("WxH", _MEDIA)] = None
-    """Resize every image to this, such as 224 or 320x240."""
-    pixel_range: Annotated[Numbers, Flag("LOW,HIGH", _MEDIA, "list")] = []
-    """The values of black and white that the model takes, such as 0,1 or 0,255; by default tested."""
-    pixel_mean: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
-    """The mean to subtract from each channel before the model sees it."""
-    pixel_std: Annotated[Numbers, Flag("R,G,B", _MEDIA, "list")] = []
-    """The standard deviation to divide each channel by, after the mean is subtracted."""
-    channel_order: Annotated[Literal["rgb", "bgr"] | None, Flag("rgb|bgr", _MEDIA)] = None
-    """The order of the colors that the model takes; by default tested."""
-    mask: Annotated[Text | None, Flag("COL", _MEDIA)] = None
-    """The true masks' paths or names."""
-    ignore_label: Annotated[Wholes, Flag("N", _MEDIA, "list")] = []
-    """Mask values that count for no class, such as 255."""
-    prompt: Annotated[Text | None, Flag("point|box|COL", _MEDIA)] = None
-    """For SAM and its kin: from the mask, or a column of them. point,union joins all three masks, not the best."""
 
     protected: Annotated[Texts, Flag("COLS", _GROUPS, "list")] = []
     """The columns to compare groups by. They need not be inputs of the model."""
@@ -187,31 +131,21 @@ class Settings(BaseModel):
     place: Annotated[Text | None, Flag("COL", _GROUPS)] = None
     """The areas from which those probabilities were worked out, such as census tracts."""
 
-    model: Annotated[Any, Flag("M", _MODEL)] = None
+    model: Annotated[Any, Flag("M", MODEL_PANEL)] = None
     """A file or folder, hf:NAME, python:MODULE:ATTRIBUTE or an http(s) address; in the library, also a model."""
-    train: Annotated[Any, Flag("DATA", _MODEL)] = None
+    train: Annotated[Any, Flag("DATA", MODEL_PANEL)] = None
     """The rows that the model was trained on. The audited rows are held out from them."""
-    trainer: Annotated[Any, Flag("python:MODULE:FUNCTION", _MODEL)] = None
+    trainer: Annotated[Any, Flag("python:MODULE:FUNCTION", MODEL_PANEL)] = None
     """A function of inputs and their labels that trains such a model, for the strongest privacy attacks."""
-    features: Annotated[Texts, Flag("COLS", _MODEL, "list")] = []
-    """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
-    classes: Annotated[Texts, Flag("VALUES", _MODEL, "list")] = []
+    classes: Annotated[Texts, Flag("VALUES", MODEL_PANEL, "list")] = []
     """The labels that the model's outputs stand for, in its order."""
-    model_output: Annotated[Literal["label", "probability", "logit", "value"] | None, Flag("KIND", _MODEL)] = None
+    model_output: Annotated[Literal["label", "probability", "logit", "value"] | None, Flag("KIND", MODEL_PANEL)] = None
     """label, probability, logit or value; by default detected."""
-    model_name: Annotated[Text | None, Flag("NAME", _MODEL)] = None
-    """Which of an OpenAI-compatible endpoint's models."""
-    model_timeout: Annotated[Annotated[float, Field(gt=0)] | None, Flag("SECONDS", _MODEL)] = None
+    model_timeout: Annotated[Annotated[float, Field(gt=0)] | None, Flag("SECONDS", MODEL_PANEL)] = None
     """The longest that one call of the model may take."""
-    template: Annotated[str | None, Flag("TEXT", _MODEL)] = None
-    """A language model's prompt, with {question} where the question goes."""
-    answer_tokens: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _MODEL)] = None
-    """The most tokens in a language model's answer; by default, enough to finish."""
-    embedder: Annotated[Text | None, Flag("NAME|DIR|none", _MODEL)] = None
-    """The Hugging Face model that measures how alike answers are in meaning. It does not decide what is correct."""
-    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", _MODEL)] = "auto"
+    device: Annotated[str, Field(pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$"), Flag("NAME", MODEL_PANEL)] = "auto"
     """Where a network for images or text runs: cpu, cuda, cuda:N or mps; by default a GPU if there is one."""
-    trust_pickle: Annotated[bool, Flag("", _MODEL, "switch")] = False
+    trust_pickle: Annotated[bool, Flag("", MODEL_PANEL, "switch")] = False
     """Allow model files that run code when they are loaded."""
 
     only: Annotated[Texts, Flag("X", _RUN, "list")] = []
@@ -250,9 +184,9 @@ class Settings(BaseModel):
     header_row: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _FILE)] = None
     """The row that names the columns, counted from 1."""
     separator: Annotated[str | None, Flag("CHAR", _FILE)] = None
-    """What stands between cells."""
+    """The field separator, such as ; or tab."""
     encoding: Annotated[str | None, Flag("NAME", _FILE)] = None
-    """Such as utf-8 or cp1252."""
+    """The text encoding, such as utf-8 or cp1252."""
     decimal: Annotated[Literal[".", ","] | None, Flag("CHAR", _FILE)] = None
     """The decimal mark: a point or a comma."""
     missing: Annotated[Texts | None, Flag("WORDS", _FILE, "list")] = None
@@ -260,20 +194,62 @@ class Settings(BaseModel):
     sheet: Annotated[Text | None, Flag("NAME", _FILE)] = None
     """The sheet of a workbook."""
 
+    def of(self, options: type[OptionSetT]) -> OptionSetT:
+        """Return the options of one input kind or task."""
+        added = self.model_extra or {}
+        values = {name: added[name] for name in options.model_fields if name in added}
+        return cast(OptionSetT, options.model_construct(**values))
+
     def stored(self) -> dict[str, Any]:
-        """For the record, which describes the data, model, policy and checks' options in their own places."""
-        elsewhere = {"data", "model", "train", "trainer", "policy", "options", "image_root"}
-        return self.model_dump(mode="json", exclude={*elsewhere, "out", "scheduler", "workers", "resume"})
+        """Return the settings for the record, which describes the data, model, policy and checks elsewhere."""
+        elsewhere = {"data", "model", "train", "trainer", "policy", "options"}
+        of_this_run = {"out", "scheduler", "workers", "resume"}
+        return self.model_dump(mode="json", exclude={*elsewhere, *of_this_run, *options_holding("path")})
+
+
+def replies_folder(out: Path) -> Path:
+    """Return where an endpoint's replies wait for --resume."""
+    return out / UNFINISHED_FOLDER / "replies"
+
+
+def option_fields(sets: Sequence[type[OptionSet]] | None = None) -> dict[str, FieldInfo]:
+    """Return every setting by name, with those of these option sets; by default, of all that are registered."""
+    fields = dict(Settings.model_fields)
+    for options in option_sets() if sets is None else sets:
+        fields |= options.model_fields
+    if sets is None:
+        fields["task"] = copy(fields["task"])
+        fields["task"].description = f"One of {', '.join(tasks())}; by default inferred."
+    return fields
+
+
+def flag_of(field: FieldInfo) -> Flag | None:
+    return next((part for part in field.metadata if isinstance(part, Flag)), None)
+
+
+def options_holding(what: str) -> list[str]:
+    """Return the options of input kinds and tasks whose `Flag.holds` is this."""
+    fields = {name: field for options in option_sets() for name, field in options.model_fields.items()}
+    return [name for name, field in fields.items() if (flag := flag_of(field)) and flag.holds == what]
 
 
 def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Settings:
-    """An option given as None is left at its default."""
+    """Return the settings, or raise an `InputError` about the first fault. One given as None keeps its default."""
     if given.get("data") is None:
         raise InputError("there is no data to audit; name a file, or set data in the config")
     if given.get("scheduler") is not None and given.get("workers") is not None:
         raise InputError("--scheduler names a cluster that runs already, and --workers starts one; give one of them")
-    wanted = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
+    schema = _schema(tuple(option_sets()))
+    wanted = {name: value for name, value in given.items() if value is not None or name not in schema.model_fields}
     try:
-        return Settings.model_validate(wanted)
+        valid = schema.model_validate(wanted)
     except ValidationError as error:
-        raise InputError(describe(error, Settings, spell)) from None
+        raise InputError(describe(error, schema, spell)) from None
+    return Settings.model_construct(valid.model_fields_set, **dict(valid))
+
+
+@cache
+def _schema(sets: tuple[type[OptionSet], ...]) -> type[OptionSet]:
+    """Return one model of all the settings. It only validates: a class made at run time cannot be sent to a worker."""
+    fields: dict[str, Any] = {name: (field.annotation, field) for name, field in option_fields(sets).items()}
+    return create_model("AllSettings", __base__=OptionSet, **fields)

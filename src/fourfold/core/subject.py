@@ -2,16 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, cast
 
-from fourfold.core.input_kind import InputSpace
+from fourfold.core.input_space import InputSpace
 from fourfold.data.dataset import Dataset
+from fourfold.data.encoding import Encoding
 from fourfold.data.source import Source
-from fourfold.inputs.table.space import TableSpace
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.record.evidence import Evidence
 from fourfold.stats.arrays import Floats, Ints, Items
+
+if TYPE_CHECKING:
+    from fourfold.inputs.table.space import TableSpace
 
 T = TypeVar("T")
 Need = Literal["model", "label", "truth", "decisions", "protected", "groups", "train", "classes"]
@@ -71,14 +74,17 @@ class Bench:
     """Where rows come several to a person, the places in `train` of one row of each."""
 
     def of(self, kind: type[T]) -> T:
-        """The modality, for a check that serves only this one."""
+        """Return the input space, for a check that serves only this kind."""
         if not isinstance(self.input_space, kind):
             raise LookupError(f"this is no audit of a {kind.__name__}")
         return self.input_space
 
     @property
-    def space(self) -> TableSpace:
-        return self.of(TableSpace)
+    def space(self) -> "TableSpace":
+        """The input space, for a check that serves only tables."""
+        if not isinstance(self.model.codec, Encoding):
+            raise LookupError("this is no audit of a table")
+        return cast("TableSpace", self.input_space)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fourfold.core.settings import Settings
+from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.unknown_groups import means_undisclosed
@@ -11,13 +12,13 @@ from fourfold.data.values import key, text
 from fourfold.models.adapter import Adapter
 
 
-def with_codes_for_numbers(source: Source, settings: Settings) -> Source:
+def with_codes_for_numbers(source: Source, roles: Roles) -> Source:
     """Return the table with codes in the columns that must hold numbers."""
     if not isinstance(source, LabelledSource):
         return source
-    amounts = [settings.label, settings.decision] if settings.task == "regression" else []
-    cut = [name for name, cuts in settings.bins.items() if cuts != "none"]
-    return source.with_codes(as_numbers=_among(source, [settings.score, settings.weight, *amounts, *cut]))
+    targets = [roles.label, roles.decision] if roles.kind == "continuous" else []
+    cut = [name for name, cuts in roles.bins.items() if cuts != "none"]
+    return source.with_codes(as_numbers=_among(source, [roles.score, roles.weight, *targets, *cut]))
 
 
 def with_codes_for_model(source: LabelledSource, settings: Settings, adapter: Adapter) -> tuple[Source, dict[str, str]]:

@@ -47,9 +47,9 @@ class Model:
 
     def answer(self, x: Items) -> Predictions:
         """For the query engine; nothing else calls a model."""
-        if self.output in ("mask", "text"):
-            made = as_objects(_call(self.adapter, self.adapter.score, self.codec, x))
-            return Predictions(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, made)
+        if self.target.kind == "quality":
+            outputs = as_objects(_call(self.adapter, self.adapter.score, self.codec, x))
+            return Predictions(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, outputs)
         raw = _call(self.adapter, self.adapter.score, self.codec, x)
         if self.fields is None or (table := as_table(raw, len(x))) is None:
             return self.read(as_array(raw, len(x)), x)

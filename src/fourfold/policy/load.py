@@ -12,10 +12,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from fourfold.core.check import PARAMS
+from fourfold.core.modality import input_kinds, modality_titles, tasks
 from fourfold.core.registry import variants
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.base import LARGEST
-from fourfold.record.policy import MODALITIES, PILLARS, Criterion, Policy, Rule
+from fourfold.record.policy import PILLARS, Criterion, Policy, Rule
 from fourfold.record.written import describe, read_toml
 
 PRESETS = {path.stem: path for path in sorted(Path(str(files(__package__) / "presets")).glob("*.toml"))}
@@ -40,7 +41,7 @@ def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> P
     if any(path.samefile(heir) for heir in heirs):
         circle = " extends ".join(each.name for each in (*heirs, path))
         raise InputError(f"policies extend each other in a circle ({circle}); take out one extends")
-    own = _preset(path) if path in PRESETS.values() else _read(path)
+    own = _preset(path, tuple(tasks())) if path in PRESETS.values() else _read(path)
     base = Policy(name="", rules=[]) if own.extends is None else _load(own.extends, path.parent, (*heirs, path))
     renamed = {criterion.name for criterion in own.criteria}
     return base.model_copy(
@@ -61,7 +62,15 @@ def preset_fields(name: str) -> dict[str, Any]:
     fields = read_toml(PRESETS[name])
     for part in sorted(PRESETS[name].with_suffix("").glob("*.toml")):
         fields["rules"] = [*fields.get("rules", []), *read_toml(part)["rules"]]
+    if name == "default":
+        fields["rules"] = [*_rules_of_tasks(), *fields["rules"]]
     return fields
+
+
+def _rules_of_tasks() -> list[dict[str, Any]]:
+    """Return the rules that tasks bring, each confined to its own task."""
+    written = {task.name: read_toml(task.policy)["rules"] for task in tasks().values() if task.policy}
+    return [rule | {"modalities": [name]} for name, rules in written.items() for rule in rules]
 
 
 def _read(path: Path) -> _Written:
@@ -85,7 +94,8 @@ def _read(path: Path) -> _Written:
 
 
 @cache
-def _preset(path: Path) -> _Written:
+def _preset(path: Path, task_names: tuple[str, ...]) -> _Written:
+    """Return a preset, which is read again only if other tasks have been registered."""
     return _read(path)
 
 
@@ -97,10 +107,6 @@ def _describe(error: ValidationError) -> str:
     """People count rules from 1, and do not know them by their path."""
     fault = error.errors()[0]
     match fault["loc"]:
-        case ("rules", int(place), "modalities", int()):
-            return (
-                f"rule {place + 1}: there is no modality {quote(fault['input'])}; {suggest(fault['input'], MODALITIES)}"
-            )
         case ("rules", int(place), "band", *_) if fault["type"] != "value_error":
             return f"rule {place + 1}: a band is two finite numbers, such as [0.8, 1.25]"
         case ("rules", int(place)):
@@ -122,6 +128,9 @@ def _check_names(written: _Written) -> None:
     parts: list[Rule | Criterion] = [*written.rules, *written.criteria]
     named = [*written.required, *(part.check for part in parts), *(c for r in written.rules for c in r.yields_to)]
     _known("there is no check", named, dict.fromkeys(check.id for check in checks))
+    for place, rule in enumerate(written.rules, 1):
+        _known(f"rule {place}: there is no modality", rule.modalities, modality_titles())
+        _known(f"rule {place}: there is no input kind", rule.inputs, input_kinds())
     for part in parts:
         own = [check for check in checks if check.id == part.check]
         metrics = [metric for check in own for metric in check.metrics]

@@ -56,7 +56,9 @@ def _in_force(measured: Measurements, policy: Policy) -> dict[int, Rule]:
     return {
         place: rule
         for place, rule in enumerate(policy.rules)
-        if with_values.isdisjoint(rule.yields_to) and (not rule.modalities or measured.modality in rule.modalities)
+        if with_values.isdisjoint(rule.yields_to)
+        if not rule.modalities or measured.modality in rule.modalities
+        if not rule.inputs or measured.input_kind in rule.inputs
         if rule.applies_if(measured.outcome.positive_means)
     }
 

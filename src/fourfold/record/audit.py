@@ -8,7 +8,7 @@ from fourfold.record.base import Scalar, Stored
 from fourfold.record.evidence import Evidence
 from fourfold.record.finding import Finding, Metric, Verdict
 from fourfold.record.pixels import PixelFormat
-from fourfold.record.policy import Meaning, ModalityName, Pillar, Policy, RollUp, Standing
+from fourfold.record.policy import Meaning, Pillar, Policy, RollUp, Standing
 from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
 from fourfold.record.rows import Decisions, Frame
@@ -16,7 +16,8 @@ from fourfold.record.rows import Decisions, Frame
 FORMAT = 2
 OutcomeKind = Literal["classes", "continuous", "quality"]
 """What the count table holds of each prediction: its class, its value, or a grade from 0 to 1."""
-Output = Literal["label", "probability", "logit", "value", "mask", "text"]
+Output = Literal["label", "probability", "logit", "value", "mask", "text", "object"]
+"""What a model returns for an example. The last three are opaque to all but the task that grades them."""
 
 
 class Counterexample(Stored):
@@ -142,7 +143,7 @@ class Measurements(Stored):
     title: str
     created: str
     """ISO 8601, in UTC."""
-    modality: ModalityName = "table"
+    modality: str = "table"
     """The name by which checks and policies know this pair of a task and an input kind."""
     input_kind: str = "table"
     redacted: bool = False

@@ -10,8 +10,6 @@ from fourfold.record.finding import Classic, Finding, Verdict
 
 Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
 PILLARS: tuple[Pillar, ...] = get_args(Pillar)
-ModalityName = Literal["table", "image", "segmentation", "text", "qa"]
-MODALITIES: tuple[ModalityName, ...] = get_args(ModalityName)
 Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -25,8 +23,10 @@ class Rule(Stored):
     check: str
     metrics: Annotated[list[str], Field(min_length=1)]
     """Names, in which * matches anything."""
-    modalities: list[ModalityName] = []
+    modalities: list[str] = []
     """Only in audits of these; by default, in all."""
+    inputs: list[str] = []
+    """Only in audits of these kinds of input, whatever the task; by default, in all."""
     positive: list[Meaning] = []
     """Only in audits whose positive class means one of these; by default, in all."""
     where: dict[str, Scalar] = {}

@@ -6,15 +6,16 @@ import tomllib
 from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from itertools import chain, zip_longest
 from string import Template
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from fourfold.record.audit import Record
 from fourfold.record.base import Stored
 from fourfold.record.finding import Finding
 from fourfold.record.names import favorable_classes
-from fourfold.record.policy import PILLARS, ModalityName
+from fourfold.record.policy import PILLARS
 from fourfold.record.premise import Premise
 from fourfold.report import numbers
 from fourfold.report.highlights import gravity
@@ -33,7 +34,8 @@ class Advice(NamedTuple):
 class _Text(Stored):
     checks: list[str]
     metrics: list[str] = ["*"]
-    modalities: list[ModalityName] = []
+    modalities: list[str] = []
+    inputs: list[str] = []
     given: list[Fact] = []
     means: str | None = None
     steps: list[str] = []
@@ -41,8 +43,17 @@ class _Text(Stored):
 
 @cache
 def _texts() -> list[_Text]:
-    written = tomllib.loads((files(__package__) / "advice.toml").read_text("utf-8"))
-    return [_Text.model_validate(text) for text in written["advice"]]
+    """Return the advice in each task's folder, which is for that task alone, and then the advice for all."""
+    written = []
+    for folder in sorted((files("fourfold") / "tasks").iterdir(), key=lambda folder: folder.name):
+        if (folder / "advice.toml").is_file():
+            written += [text | {"modalities": [folder.name]} for text in _read(folder / "advice.toml")]
+    written += _read(files(__package__) / "advice.toml")
+    return [_Text.model_validate(text) for text in written]
+
+
+def _read(file: Traversable) -> list[dict[str, Any]]:
+    return list(tomllib.loads(file.read_text("utf-8"))["advice"])
 
 
 def explain(record: Record, finding: Finding) -> Advice:
@@ -160,7 +171,7 @@ def _sample_size(record: Record, finding: Finding) -> float:
     if not isinstance(most, int) or (run.id == "fairness.groups" and not finding.metric.startswith("auc")):
         return math.inf
     # For a costly network, the effort cuts the option down.
-    tried = max((len(each.rows) for each in run.outcomes if record.modality != "table"), default=most)
+    tried = max((len(each.rows) for each in run.outcomes if record.input_kind != "table"), default=most)
     return min(most, tried)
 
 
@@ -187,6 +198,7 @@ def _chosen(record: Record, finding: Finding) -> list[_Text]:
         if finding.check in text.checks
         and any(fnmatchcase(finding.metric, pattern) for pattern in text.metrics)
         and record.modality in (text.modalities or [record.modality])
+        and record.input_kind in (text.inputs or [record.input_kind])
         and all(facts[fact] for fact in text.given)
     ]
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fourfold.core.settings import split
+from fourfold.core.modality import tasks
+from fourfold.core.options import split
 from fourfold.data.held import HeldTable, hold
 from fourfold.data.images.datasets import image_columns, is_image_dataset
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
-from fourfold.runner.modality import IMAGE_SUFFIXES, holds_images
+from fourfold.inputs.image.kind import IMAGE_SUFFIXES, holds_images
 from fourfold.runner.pairing import Rows, columns_in
 
 _ROLES = ("label", "decision", "score", "weight", "person", "text")
@@ -282,7 +283,8 @@ def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     if not is_image_dataset(data):
         return _with_images(data, options | {"train": train})
     read = image_columns(data, "the data", image, label, mask)
-    if options.get("label") is None and mask is None and options.get("task") != "segmentation":
+    task = tasks().get(str(options.get("task")))
+    if options.get("label") is None and mask is None and (task is None or task.is_inferred):
         options["label"] = read.label
     if read.class_names and read.label is not None and isinstance(options.get("label"), str):
         present = set(read.columns.get(read.label, ())) & set(range(len(read.class_names)))

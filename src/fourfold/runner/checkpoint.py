@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from fourfold.core.settings import Settings
+from fourfold.core.settings import UNFINISHED_FOLDER, Settings, replies_folder
 from fourfold.errors import ClusterError, EndpointError, InputError
 from fourfold.policy.redaction import SmallGroups, redact_run
 from fourfold.record.audit import CheckRun
@@ -19,21 +19,15 @@ from fourfold.runner.execute import Ran
 from fourfold.runner.pieces import Done
 from fourfold.runner.serialize import from_plain, to_plain
 
-FOLDER = ".unfinished"
 RESUME_HINT = "Add --resume then, to keep the work that is done."
 _ABOUT = "about"
-
-
-def replies_folder(out: Path) -> Path:
-    """Return where an endpoint's replies wait for --resume."""
-    return out / FOLDER / "replies"
 
 
 class Checkpoint:
     """A file for each piece and each check. One that is missing or damaged only means that its work is done again."""
 
     def __init__(self, out: Path, resume: bool, redact: bool) -> None:
-        self._out, self._folder, self._resume, self._redact = out, out / FOLDER, resume, redact
+        self._out, self._folder, self._resume, self._redact = out, out / UNFINISHED_FOLDER, resume, redact
         self._keeps = self._recalls = self._began = False
         self._stamp = ""
         self.small_groups = SmallGroups()

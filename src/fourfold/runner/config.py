@@ -6,7 +6,7 @@ from os.path import expanduser
 from pathlib import Path
 from typing import Any
 
-from fourfold.core.settings import Settings, validate
+from fourfold.core.settings import Settings, option_fields, options_holding, validate
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.written import read_toml
 
@@ -18,7 +18,8 @@ def resolve_settings(
     given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str
 ) -> Settings:
     filed = {} if config is None else _read_config(Path(config))
-    direct = {name: value for name, value in given.items() if value is not None or name not in Settings.model_fields}
+    known = option_fields()
+    direct = {name: value for name, value in given.items() if value is not None or name not in known}
     if direct.keys() & _CLUSTERS:
         filed = {name: value for name, value in filed.items() if name not in _CLUSTERS}
     merged = filed | direct
@@ -37,9 +38,10 @@ def _read_config(path: Path) -> dict[str, Any]:
         if (name := spelt.replace("-", "_")) in filed:
             raise InputError(f"{path}: {quote(name)} is given twice, with - and with _; keep one")
         filed[name] = value
-    if unknown := next((name for name in filed if name not in Settings.model_fields), None):
-        raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, Settings.model_fields)}")
-    for name in ("data", "train", "model", "trainer", "out", "policy", "image_root"):
+    known = option_fields()
+    if unknown := next((name for name in filed if name not in known), None):
+        raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, known)}")
+    for name in ("data", "train", "model", "trainer", "out", "policy", *options_holding("path")):
         value = filed.get(name)
         if not isinstance(value, str) or "://" in value or value.startswith("hf:"):
             continue

@@ -11,6 +11,7 @@ import numpy as np
 
 from fourfold.checks.confirm import CONFIRMING_DRAWS, STEADY_SHARE
 from fourfold.core.job import ALLOWANCE
+from fourfold.core.reader import Prepared, Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Bench, Examples
 from fourfold.errors import ModelError
@@ -19,7 +20,6 @@ from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES
 from fourfold.record.premise import Premise, Scope
 from fourfold.runner.plan import Step
-from fourfold.runner.prepare import Prepared, Progress
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import generator
 

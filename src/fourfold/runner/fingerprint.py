@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from fourfold.core.reader import Prepared
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Examples, Subject
 from fourfold.data.source import Source
@@ -16,7 +17,6 @@ from fourfold.data.values import plain
 from fourfold.errors import InputError
 from fourfold.record.policy import Policy
 from fourfold.runner.plan import Step
-from fourfold.runner.prepare import Prepared
 from fourfold.runner.recipe import contents, recipe
 from fourfold.version import __version__
 

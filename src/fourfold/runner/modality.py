@@ -1,98 +1,40 @@
-"""Telling from the settings what kind of input is audited, and which module prepares it."""
+"""Telling from the settings which input kind and task an audit has."""
 
-import os
-from collections.abc import Mapping
-from importlib import import_module
-from pathlib import Path
-
+from fourfold.core.modality import Modality, input_kinds, modalities, option_sets, takes, tasks
 from fourfold.core.settings import Settings
-from fourfold.data.images.decode import is_picture
-from fourfold.data.source import Spread
+from fourfold.core.task import InputKind, Task
 from fourfold.errors import InputError
-from fourfold.record.policy import ModalityName
-from fourfold.runner.prepare import Prepared, Progress
-
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_PREPARERS: dict[ModalityName, str] = {
-    "table": "inputs.table",
-    "image": "inputs.image",
-    "segmentation": "tasks.segmentation",
-    "text": "inputs.text",
-    "qa": "tasks.qa",
-}
-_ONLY_FOR: dict[str, tuple[ModalityName, ...]] = {
-    "features": ("table",),
-    "image": ("image", "segmentation"),
-    "image_root": ("image", "segmentation"),
-    "image_size": ("image", "segmentation"),
-    "pixel_range": ("image", "segmentation"),
-    "pixel_mean": ("image", "segmentation"),
-    "pixel_std": ("image", "segmentation"),
-    "channel_order": ("image", "segmentation"),
-    "mask": ("segmentation",),
-    "ignore_label": ("segmentation",),
-    "prompt": ("segmentation",),
-    "text": ("text", "qa"),
-    "model_name": ("qa",),
-    "template": ("qa",),
-    "answer_tokens": ("qa",),
-    "embedder": ("qa",),
-}
-WORDS: dict[str, str] = {
-    "table": "tables",
-    "image": "images",
-    "segmentation": "segmentation",
-    "text": "text",
-    "qa": "language models",
-}
 
 
-def modality_of(settings: Settings) -> ModalityName:
-    found: ModalityName = "table"
-    if settings.task in ("segmentation", "qa"):
-        found = settings.task
-    elif settings.mask:
-        found = "segmentation"
-    elif settings.text:
-        found = "text"
-    elif settings.image or holds_images(settings.data):
-        found = "image"
-    for option, modalities in _ONLY_FOR.items():
-        if found not in modalities and getattr(settings, option) not in (None, []):
+def modality_of(settings: Settings) -> Modality:
+    """Return the audit's modality, or raise an `InputError` for an option that belongs to another."""
+    task = tasks()[settings.task] if settings.task else _implied_task(settings)
+    kinds = [kind for kind in input_kinds().values() if task is None or takes(task, kind)]
+    modality = Modality(_implied_kind(kinds, settings), task)
+    _refuse_stray_options(settings, modality)
+    return modality
+
+
+def _implied_task(settings: Settings) -> Task | None:
+    implied = (task for task in tasks().values() if any(getattr(settings, name, None) for name in task.implied_by))
+    return next(implied, None)
+
+
+def _implied_kind(kinds: list[InputKind], settings: Settings) -> InputKind:
+    """Return the last kind that the settings imply. With none it is the first, whose reader will say what it lacks."""
+    implied = (kind for kind in reversed(kinds[1:]) if kind.is_implied(settings.of(kind.options), settings.data))
+    return next(implied, kinds[0])
+
+
+def _refuse_stray_options(settings: Settings, modality: Modality) -> None:
+    accepted = {name for options in modality.option_sets for name in options.model_fields}
+    for options in option_sets():
+        given = settings.of(options)
+        for name, field in options.model_fields.items():
+            if name in accepted or getattr(given, name) == field.default:
+                continue
+            owners = dict.fromkeys(other.title for other in modalities() if options in other.option_sets)
             raise InputError(
-                f"--{option.replace('_', '-')} is for {' and '.join(WORDS[name] for name in modalities)}, and this is "
-                f"an audit of {WORDS[found]}; leave it out, or say what is audited with --image, --text or --task"
+                f"--{name.replace('_', '-')} is for {' and '.join(owners)}, and this is an audit of {modality.title}; "
+                "leave it out, or say what is audited with --image, --text or --task"
             )
-    return found
-
-
-def holds_images(data: object) -> bool:
-    """An array of images, alone or among columns, or a folder whose subfolders hold image files."""
-    if isinstance(data, Mapping):
-        return any(map(_is_images, data.values()))
-    if not isinstance(data, str | os.PathLike):
-        return _is_images(data)
-    if not os.path.isdir(data):  # noqa: PTH112  (Path.is_dir raises on a name that is too long)
-        return Path(data).suffix.lower() == ".npz"
-    suffixes = {path.suffix.lower() for path in Path(data).glob("*/*")}
-    return bool(suffixes & {*IMAGE_SUFFIXES}) and not suffixes & {".csv", ".parquet"}
-
-
-def _is_images(column: object) -> bool:
-    first = column[0] if isinstance(column, list | tuple) and column else None
-    return getattr(column, "ndim", 0) > 2 or is_picture(first)
-
-
-def prepare(
-    modality: ModalityName, settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None
-) -> Prepared:
-    """Each module is imported only for its own audits, since it may need an extra."""
-    module = import_module(f"fourfold.{_PREPARERS[modality]}.reader")
-    # Tables of images and texts are never too large for this machine to count.
-    where = {"spread": spread} if modality == "table" else {}
-    prepared: Prepared = module.prepare(settings, progress, answer_train, **where)
-    # The plan names the modalities in its errors, so it cannot be imported before this module.
-    from fourfold.runner.determinism import with_determinism
-    from fourfold.runner.plan import plan
-
-    return with_determinism(prepared, settings, plan(settings, modality), progress)

@@ -7,12 +7,11 @@ from typing import Any
 from pydantic import ValidationError
 
 from fourfold.core.check import Check, Options
+from fourfold.core.modality import Modality
 from fourfold.core.registry import registry, variants
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError, quote, suggest
-from fourfold.record.policy import ModalityName
 from fourfold.record.written import describe
-from fourfold.runner.modality import WORDS
 
 
 @dataclass(frozen=True)
@@ -23,14 +22,15 @@ class Step:
     """The flag that leaves it out, if one does."""
 
 
-def plan(settings: Settings, modality: ModalityName = "table") -> list[Step]:
-    checks = registry(modality)
+def plan(settings: Settings, modality: Modality) -> list[Step]:
+    checks = registry(modality.name, modality.input_kind.name)
     others = {check.id for check in variants()} - checks.keys()
     if stray := next((name for name in [*settings.options, *settings.only] if name in others), None):
-        raise InputError(f"{stray} does not apply to {WORDS[modality]}; leave it out")
+        raise InputError(f"{stray} does not apply to {modality.title}; leave it out")
     if unknown := next((name for name in settings.options if name not in checks), None):
         raise InputError(f"there is no check {quote(unknown)} to set options of; {suggest(unknown, checks)}")
-    only, skip = select(settings.only, checks, "--only"), select(settings.skip, [*checks, *others], "--skip")
+    only = select(settings.only, checks, "--only")
+    skip = select(settings.skip, [*checks, *others], "--skip")
     steps = [
         Step(
             check,
@@ -45,7 +45,7 @@ def plan(settings: Settings, modality: ModalityName = "table") -> list[Step]:
 
 
 def select(names: Sequence[str], checks: Collection[str], flag: str) -> set[str]:
-    """The ids that some pillars and ids stand for."""
+    """Return the ids that some pillars and ids stand for."""
     meanings = {check: {check, check.partition(".")[0]} for check in checks}
     known = sorted(set().union(*meanings.values()))
     if unknown := next((name for name in names if name not in known), None):

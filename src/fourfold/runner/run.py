@@ -10,6 +10,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fourfold.checks.performance.decides import decides
+from fourfold.core.modality import Modality, inferred_task
+from fourfold.core.reader import Prepared, Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.data.dataset import Dataset
@@ -22,17 +24,16 @@ from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.redaction import SmallGroups, redact
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
-from fourfold.record.policy import ModalityName
 from fourfold.record.rows import Frame
 from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.decisions import keep_decisions
-from fourfold.runner.determinism import same_model
+from fourfold.runner.determinism import same_model, with_determinism
 from fourfold.runner.execute import Ran, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
-from fourfold.runner.modality import modality_of, prepare
+from fourfold.runner.modality import modality_of
 from fourfold.runner.people import with_people
 from fourfold.runner.plan import Step, plan
-from fourfold.runner.prepare import Prepared, Progress
+from fourfold.runner.prepare import prepare
 from fourfold.version import __version__
 
 if TYPE_CHECKING:
@@ -59,9 +60,10 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     modality = modality_of(settings)
     steps, policy = plan(settings, modality), load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
-    answer_train = any("train" in check.needs for check in wanted)
+    predict_train = any("train" in check.needs for check in wanted)
     with _errors_redacted(settings.redact), _cluster(settings, progress) as cluster:
-        prepared = prepare(modality, settings, progress, answer_train, cluster.spread if cluster else None)
+        prepared = prepare(settings, progress, predict_train, cluster.spread if cluster else None)
+        prepared = with_determinism(prepared, settings, steps, progress)
         subject, independent = with_people(prepared.subject, settings.seed)
         prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independent])
         warnings = list(prepared.warnings)
@@ -81,7 +83,7 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
 
 
 def _measurements(
-    settings: Settings, modality: ModalityName, prepared: Prepared, warnings: list[str], ran: Sequence[Ran]
+    settings: Settings, modality: Modality, prepared: Prepared, warnings: list[str], ran: Sequence[Ran]
 ) -> Measurements:
     subject = prepared.subject
     data, bench = subject.data, subject.bench
@@ -91,8 +93,8 @@ def _measurements(
     return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
-        modality=modality,
-        input_kind={"segmentation": "image", "qa": "text"}.get(modality, modality),
+        modality=modality.name,
+        input_kind=modality.input_kind.name,
         versions=_versions(),
         # A threshold of 50 on percentages is stored as the 0.5 that was applied.
         settings=settings.stored() | {"threshold": list(prepared.roles.threshold)},
@@ -202,12 +204,12 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
     )
 
 
-def _outcome(prepared: Prepared, modality: str) -> Outcome:
+def _outcome(prepared: Prepared, modality: Modality) -> Outcome:
     target, roles = prepared.subject.data.target, prepared.roles
     people = prepared.subject.data.tally.people
     on_file = prepared.subject.bench is None
     return Outcome(
-        task=modality if target.kind == "quality" else "classification" if target.has_classes else "regression",
+        task=(modality.task or inferred_task(target.kind)).name,
         kind=target.kind,
         label=roles.label,
         decision=roles.decision if on_file else None,

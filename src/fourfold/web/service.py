@@ -10,6 +10,7 @@ from threading import BoundedSemaphore, Event, Thread
 from typing import IO, Any
 
 from fourfold.core.registry import variants
+from fourfold.demos import demos
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.audit import Record
 from fourfold.record.storage import read_record
@@ -107,10 +108,8 @@ class Service:
             raise
 
     def submit_demo(self, name: str, settings: Mapping[str, Any] | None = None) -> State:
-        from fourfold.demos import DEMOS
-
-        if name not in DEMOS:
-            raise Refusal(f"there is no demo {quote(name)}; {suggest(name, DEMOS)}", 404, "demo")
+        if name not in demos():
+            raise Refusal(f"there is no demo {quote(name)}; {suggest(name, demos())}", 404, "demo")
         vetted = self.vet(dict(settings or {}))
         state = State(id=new_id(), status="queued", title=f"Demo: {name}", created=now(), demo=name, settings=vetted)
         return self._queue.add(state, None)

@@ -14,7 +14,7 @@ from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
 
 if TYPE_CHECKING:
-    from fourfold.runner.prepare import Progress
+    from fourfold.core.reader import Progress
 
 
 def audit(progress: "Progress", order: dict[str, Any], demo: str | None, scheduler: str | None) -> dict[str, Any]:

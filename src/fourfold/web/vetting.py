@@ -10,11 +10,12 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import tomli_w
 
+from fourfold.core.modality import modalities
 from fourfold.core.registry import variants
-from fourfold.core.settings import Settings
+from fourfold.core.settings import option_fields, options_holding
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.policy.load import PRESETS, load_policy
-from fourfold.record.policy import MODALITIES, Policy
+from fourfold.record.policy import Policy
 from fourfold.runner.config import resolve_settings
 from fourfold.runner.plan import plan
 from fourfold.web.operator import Operator
@@ -23,17 +24,15 @@ from fourfold.web.refusal import Refusal
 PLAIN = frozenset(
     {
         *("label", "decision", "score", "threshold", "top", "positive", "favorable", "weight", "task", "categorical"),
-        *("text", "image", "image_size", "mask", "ignore_label", "prompt"),
         *("score_order", "blank_decision", "merge", "person"),
         *("protected", "unknown", "reference", "bins", "one_hot", "group_probabilities", "place"),
-        *("features", "classes", "model_output", "model_name", "template", "answer_tokens", "device"),
+        *("classes", "model_output", "model_timeout", "device"),
         *("only", "skip", "effort", "seed", "fail_on", "title", "class_names", "redact"),
-        *("pixel_range", "pixel_mean", "pixel_std", "channel_order", "model_timeout"),
         *("columns", "header_row", "separator", "encoding", "decimal", "missing", "sheet"),
     }
 )
-"""Settings that name no file, code or address, whatever their value."""
-GUARDED = frozenset({"model", "embedder", "policy", "options"})
+"""Settings that name no file, code or address, whatever their value. Input kinds and tasks mark theirs in a `Flag`."""
+GUARDED = frozenset({"model", "policy", "options"})
 WORDED = {
     "fairness.groups": ("classes",),
     "fairness.contexts": ("outputs", "explanatory", "columns"),
@@ -110,20 +109,25 @@ def _depth(value: Any, most: int) -> int:
     return 1 + max((_depth(each, most - 1) for each in inner if most), default=0)
 
 
+def allowed_settings() -> set[str]:
+    return {*PLAIN, *GUARDED, *options_holding("value"), *options_holding("model")}
+
+
 def _vetted(name: str, value: Any, operator: Operator) -> Any:
-    if name in Settings.model_fields.keys() - PLAIN - GUARDED:
+    allowed = allowed_settings()
+    if name in option_fields().keys() - allowed:
         raise InputError(f"a request cannot set {name}; {_INSTEAD.get(name, 'leave it out')}")
-    if name not in PLAIN | GUARDED:
-        raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(PLAIN | GUARDED))}")
+    if name not in allowed:
+        raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(allowed))}")
     if name == "policy":
         policy_of(value := without_nulls(value))
         return value
     if name == "model" and value not in operator.models:
         others = f", or name one of {listing(operator.models)}" if operator.models else ""
         raise InputError(f"the operator has not allowed a model of that name (--allow-model); upload its file{others}")
-    if name == "embedder" and value != "none":
+    if name in options_holding("model") and value != "none":
         if (named := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
-            raise InputError("the operator has not allowed that embedder (--allow-model); leave it out, or give none")
+            raise InputError(f"the operator has not allowed that {name} (--allow-model); leave it out, or give none")
         return named
     settled = resolve_settings({"data": "", name: value}, None)
     if name == "options":
@@ -157,7 +161,7 @@ def _closed(kind: Any, words: bool) -> bool:
 def _plan_somehow(given: dict[str, Any]) -> None:
     """Only the files can tell what is audited, so what suits any kind of input passes here."""
     settings, faults = resolve_settings({"data": ""} | given, None), []
-    for modality in MODALITIES:
+    for modality in modalities():
         try:
             plan(settings, modality)
         except InputError as fault:

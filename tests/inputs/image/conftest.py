@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fourfold.core.settings import validate
-from fourfold.inputs.image.reader import prepare
+from fourfold.runner.prepare import prepare
 
 os.environ.setdefault("KERAS_BACKEND", "torch")
 

@@ -16,8 +16,8 @@ from sklearn.tree import DecisionTreeClassifier
 
 import fourfold
 from fourfold.demos import demo_options
-from fourfold.demos.reviews import reviews
 from fourfold.models.language.labels import match_by_position, match_labels
+from fourfold.tasks.classification.demos.reviews import reviews
 
 TABLE = reviews(800).drop_duplicates("review").assign(good=lambda table: (table["rating"] >= 5).astype(int))
 TRAIN, TEST = TABLE[:400], TABLE[400:]

@@ -11,9 +11,9 @@ from planted import check, one, record, values
 
 import fourfold
 from fourfold.checks.explainability.explainers.integrated_gradients import integrate_tokens
-from fourfold.demos.reviews import reviews
 from fourfold.inputs.text.words import split
 from fourfold.models.language.network import MAX_TOKENS, TextNetwork
+from fourfold.tasks.classification.demos.reviews import reviews
 
 TABLE = reviews(40).assign(good=lambda table: (table["rating"] >= 5).astype(int))
 TEXTS = [*TABLE["review"], "", "👍", "great " * 5000]

@@ -2,5 +2,6 @@
 
 CHECK_MODULES = [
     "overall",
+    "quality",
 ]
 """The modules that hold a `CHECK`, in the order in which the checks run and are reported."""

@@ -4,20 +4,23 @@ They are given, shown by the model itself, or tested: labelled images are put to
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from fourfold.checks.performance.decides import decides
 from fourfold.core.job import ALLOWANCE
+from fourfold.core.reader import Prepared, Progress, Yardstick
 from fourfold.core.settings import Settings
+from fourfold.core.subject import Bench
 from fourfold.data.images import Pixels
 from fourfold.errors import InputError, ModelError
+from fourfold.inputs.image.kind import ImageInputOptions
+from fourfold.models.adapter import Adapter
+from fourfold.models.engine import Engine
 from fourfold.models.vision.pixels import BYTES, CAFFE, IMAGENET, SYMMETRIC, UNIT, PixelSpec
 from fourfold.record.pixels import PixelFormat
 from fourfold.record.premise import Premise
-from fourfold.runner.prepare import Prepared, Progress
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
@@ -45,35 +48,43 @@ _SHOWN_BY = {
 }
 
 
-@dataclass(frozen=True)
-class Trial:
-    """The labelled images of an audit, and how well the model does on them."""
+class _HoldsImages(Protocol):
+    def image(self, item: Any) -> Pixels: ...
 
-    quality: Floats
-    """Of each image's answer in the format that was used. More is better."""
-    classes: Ints
-    """Each image's class, or 0 where there are none."""
-    retry: Callable[[PixelFormat, Ints], Floats]
-    """Returns the quality of the answers to these images in another format."""
-    image: Callable[[int], Pixels]
-    words: Callable[[float], str]
-    """Names a mean quality, such as "an IoU of 80%"."""
-    chance: float = 0
-    """The mean quality of a constant answer. That of perfect ones is 1."""
-    relabelled: float = -np.inf
-    """The balanced accuracy under the best other order of the model's classes, where it does not name them."""
+
+class _FormatTrial:
+    """The labelled images of an audit, and how well the model does on them in one pixel format or another."""
+
+    def __init__(self, bench: Bench, yardstick: Yardstick, adapter_for: Callable[[PixelFormat], Adapter]) -> None:
+        self.bench = bench
+        self.yardstick = yardstick
+        self._adapter_for = adapter_for
+        self.quality = yardstick.grade(yardstick.examples, yardstick.examples.answers)
+        """The quality of each image's prediction in the format that was used."""
+
+    def retry(self, pixels: PixelFormat, rows: Ints) -> Floats:
+        """Return the quality of the predictions for these images in another format."""
+        other = self.yardstick.configure(self._adapter_for(pixels))
+        model = self.bench.model
+        model = replace(model, adapter=replace(model.adapter, score=other.score, decide=other.decide))
+        examples = self.yardstick.examples[rows]
+        return self.yardstick.grade(examples, Engine(model).ask(examples.x))
+
+    def image(self, row: int) -> Pixels:
+        return cast(_HoldsImages, self.bench.input_space).image(self.yardstick.examples.x[row])
 
     def skill(self, quality: float) -> float:
         """Return the share of the way from chance to perfection."""
-        return (quality - self.chance) / (1 - self.chance)
+        return (quality - self.yardstick.chance) / (1 - self.yardstick.chance)
 
     @property
     def is_poor(self) -> bool:
         """Whether the model is less than halfway from chance to perfection, in any order of its classes."""
-        return self.skill(max(float(self.quality @ _weights(self.classes)), self.relabelled)) < 0.5
+        balanced = float(self.quality @ _weights(self.yardstick.strata))
+        return self.skill(max(balanced, self.yardstick.relabelled)) < 0.5
 
 
-class _Rival(NamedTuple):
+class _Alternative(NamedTuple):
     pixels: PixelFormat
     quality: float
     baseline: float
@@ -83,16 +94,16 @@ class _Rival(NamedTuple):
     """No other range or normalization comes near it."""
 
 
-def given_format(settings: Settings) -> PixelFormat | None:
+def given_format(options: ImageInputOptions) -> PixelFormat | None:
     """Return the format that the options describe, or None if they give no range, mean or standard deviation."""
-    if not (settings.pixel_range or settings.pixel_mean or settings.pixel_std):
+    if not (options.pixel_range or options.pixel_mean or options.pixel_std):
         return None
-    mean = _channels(settings.pixel_mean or [0], "--pixel-mean")
-    std = _channels(settings.pixel_std or [1], "--pixel-std")
+    mean = _channels(options.pixel_mean or [0], "--pixel-mean")
+    std = _channels(options.pixel_std or [1], "--pixel-std")
     if min(std) <= 0:
         raise InputError(f"--pixel-std holds {min(std):g}; give standard deviations above 0")
     in_bytes = max(mean) > 1 or max(std) > 10
-    ends = settings.pixel_range or [0, 255 if in_bytes else 1]
+    ends = options.pixel_range or [0, 255 if in_bytes else 1]
     if len(ends) != 2 or ends[0] >= ends[1]:
         raise InputError("--pixel-range takes the value of black and then that of white; write 0,1 or 0,255 or -1,1")
     if max(mean) > ends[1] or (ends[1] >= 255 and 0 < max(mean) <= 1):
@@ -100,7 +111,7 @@ def given_format(settings: Settings) -> PixelFormat | None:
             f"--pixel-mean {max(mean):g} is not on the scale of --pixel-range, {ends[0]:g} to {ends[1]:g}; "
             "leave out --pixel-range, which then follows from the mean"
         )
-    return PixelFormat(black=ends[0], white=ends[1], mean=mean, std=std, order=settings.channel_order or "rgb")
+    return PixelFormat(black=ends[0], white=ends[1], mean=mean, std=std, order=options.channel_order or "rgb")
 
 
 def _channels(values: Sequence[float], flag: str) -> tuple[float, float, float]:
@@ -110,10 +121,10 @@ def _channels(values: Sequence[float], flag: str) -> tuple[float, float, float]:
     return red, green, blue
 
 
-def starting_format(settings: Settings, spec: PixelSpec, otherwise: PixelFormat | None = None) -> PixelFormat:
+def starting_format(options: ImageInputOptions, spec: PixelSpec, otherwise: PixelFormat | None = None) -> PixelFormat:
     """Return the format that the options give, filled in from `otherwise` or from what the model shows."""
-    pixels = given_format(settings) or otherwise or spec.default
-    pixels = pixels.in_order(settings.channel_order or pixels.order)
+    pixels = given_format(options) or otherwise or spec.default
+    pixels = pixels.in_order(options.channel_order or pixels.order)
     if spec.source == "processor" and pixels != UNIT:
         raise InputError(
             "the model's own image processor scales and normalizes its pixels; "
@@ -124,39 +135,45 @@ def starting_format(settings: Settings, spec: PixelSpec, otherwise: PixelFormat 
     return pixels
 
 
-def with_pixels(
+def calibrate_pixels(
     settings: Settings,
     spec: PixelSpec,
-    prepare: Callable[[PixelFormat], Prepared],
-    trial_of: Callable[[Prepared], Trial | None],
+    adapter_for: Callable[[PixelFormat], Adapter],
+    build: Callable[[Adapter], Prepared],
+    yardstick_of: Callable[[Prepared], Yardstick | None],
     progress: Progress,
 ) -> Prepared:
     """Return the subject as prepared in the format that the model takes, with the premise that this rests on."""
-    used = starting_format(settings, spec)
-    prepared = replace(prepare(used), pixels=None if used == spec.default else used)
-    trial = None if spec.source == "processor" else trial_of(prepared)
-    rival = None
+    options = settings.of(ImageInputOptions)
+    used = starting_format(options, spec)
+    prepared = replace(build(adapter_for(used)), pixels=None if used == spec.default else used)
+    yardstick = None if spec.source == "processor" else yardstick_of(prepared)
+    bench = prepared.subject.bench
+    trial = None if yardstick is None or bench is None else _FormatTrial(bench, yardstick, adapter_for)
+    alternative = None
     if trial is not None and (trial.is_poor or spec.source != "contract"):
-        rival = _best_rival(settings, spec, prepared, trial, used, progress)
-    if trial is None or rival is None:
-        premise = _unrivalled(settings, spec, prepared, used, trial)
+        alternative = _best_alternative(settings, spec, trial, used, progress)
+    if trial is None or alternative is None:
+        premise = _premise_without_alternative(options, spec, used, trial)
     else:
-        swapped = trial.relabelled >= max(rival.quality - LARGE_GAIN, rival.baseline + LARGE_GAIN)
-        adopted = rival.is_clear and not swapped and spec.source != "contract"
-        premise = _rivalled(trial, used, rival, adopted, swapped)
+        swapped = trial.yardstick.relabelled >= max(alternative.quality - LARGE_GAIN, alternative.baseline + LARGE_GAIN)
+        adopted = alternative.is_clear and not swapped and spec.source != "contract"
+        premise = _premise_with_alternative(trial, used, alternative, adopted, swapped)
         if adopted:
-            prepared = replace(prepare(rival.pixels), pixels=rival.pixels)
+            prepared = replace(build(adapter_for(alternative.pixels)), pixels=alternative.pixels)
     return replace(prepared, premises=[*([premise] if premise else []), *prepared.premises])
 
 
-def _candidates(settings: Settings, spec: PixelSpec, used: PixelFormat, images: Sequence[Pixels]) -> list[PixelFormat]:
+def _candidates(
+    options: ImageInputOptions, spec: PixelSpec, used: PixelFormat, images: Sequence[Pixels]
+) -> list[PixelFormat]:
     """Return the usual formats that neither the options nor the graph rule out, the commonest first."""
-    if given_format(settings) or spec.source in ("graph", "dtype"):
+    if given_format(options) or spec.source in ("graph", "dtype"):
         formats = [used.in_order("bgr")]
     else:
         usual = [UNIT, BYTES, IMAGENET, SYMMETRIC, CAFFE, *_standardizing(images)]
         formats = [*usual, UNIT.in_order("bgr"), BYTES.in_order("bgr")]
-    formats = [each.in_order(settings.channel_order or each.order) for each in formats]
+    formats = [each.in_order(options.channel_order or each.order) for each in formats]
     return [each for each in dict.fromkeys(formats) if each != used]
 
 
@@ -167,14 +184,13 @@ def _standardizing(images: Sequence[Pixels]) -> list[PixelFormat]:
     return [PixelFormat(mean=mean.round(3).tolist(), std=std.round(3).tolist())] if std.min() > 0.01 else []
 
 
-def _best_rival(
-    settings: Settings, spec: PixelSpec, prepared: Prepared, trial: Trial, used: PixelFormat, progress: Progress
-) -> _Rival | None:
+def _best_alternative(
+    settings: Settings, spec: PixelSpec, trial: _FormatTrial, used: PixelFormat, progress: Progress
+) -> _Alternative | None:
     """Return the format that does best, if it does better than the one that was used."""
-    order = _in_turns(trial.classes, generator(settings.seed, "pixels"))[: ROUNDS[-1]]
-    formats = _candidates(settings, spec, used, [trial.image(row) for row in order[: ROUNDS[0]]])
-    bench = prepared.subject.bench
-    budget = _ALLOWANCE_SHARE * ALLOWANCE[settings.effort] / ((bench and bench.model.adapter.cost) or 1)
+    order = _in_turns(trial.yardstick.strata, generator(settings.seed, "pixels"))[: ROUNDS[-1]]
+    formats = _candidates(settings.of(ImageInputOptions), spec, used, [trial.image(row) for row in order[: ROUNDS[0]]])
+    budget = _ALLOWANCE_SHARE * ALLOWANCE[settings.effort] / (trial.bench.model.adapter.cost or 1)
     tried = {each: np.empty(0) for each in formats}
     rows = order[:0]
     for size in ROUNDS:
@@ -192,7 +208,7 @@ def _best_rival(
                 # A model that refuses such numbers, or answers them with NaN, was not trained on them.
                 del tried[each]
             advance(1)
-        balanced = _weights(trial.classes[rows])
+        balanced = _weights(trial.yardstick.strata[rows])
         leader = max([trial.quality[rows], *tried.values()], key=lambda quality: float(quality @ balanced))
         tried = {each: own for each, own in tried.items() if _lead(leader, own, balanced) < DOUBTFUL}
     if not tried or not len(rows):
@@ -201,17 +217,17 @@ def _best_rival(
     baseline = trial.quality[rows]
     best = max(tried, key=lambda each: float(tried[each] @ balanced))
     quality = float(tried[best] @ balanced)
-    if trial.skill(quality) < MIN_SKILL or trial.relabelled > quality + LARGE_GAIN:
+    if trial.skill(quality) < MIN_SKILL or trial.yardstick.relabelled > quality + LARGE_GAIN:
         return None
     lead = _lead(tried[best], baseline, balanced)
     least_lead, least_gain = (CLEAR, LARGE_GAIN) if spec.source == "contract" else (DOUBTFUL, MIN_GAIN)
     if lead < least_lead or (tried[best] - baseline) @ balanced < least_gain:
         return None
     # A wrong format can raise balanced accuracy merely by moving the cut-off of a rare class.
-    by_row = balanced * np.bincount(trial.classes)[trial.classes[rows]]
+    by_row = balanced * np.bincount(trial.yardstick.strata)[trial.yardstick.strata[rows]]
     is_clear = lead >= CLEAR and _lead(tried[best], baseline, by_row) >= DOUBTFUL
     is_alone = all(each.in_order(best.order) == best for each in tried)
-    return _Rival(best, quality, float(baseline @ balanced), is_clear, is_alone)
+    return _Alternative(best, quality, float(baseline @ balanced), is_clear, is_alone)
 
 
 def _in_turns(classes: Ints, rng: np.random.Generator) -> Ints:
@@ -236,17 +252,19 @@ def _lead(quality: Floats, other: Floats, weights: Floats) -> float:
     return float(differences.sum() / np.sqrt((differences**2).sum())) if differences.any() else 0.0
 
 
-def _rivalled(trial: Trial, used: PixelFormat, rival: _Rival, adopted: bool, swapped: bool) -> Premise:
+def _premise_with_alternative(
+    trial: _FormatTrial, used: PixelFormat, alternative: _Alternative, adopted: bool, swapped: bool
+) -> Premise:
     sentence = (
-        f"The model has {trial.words(rival.baseline)} on {used.describe()}, "
-        f"and {trial.words(rival.quality)} on {rival.pixels.describe()}."
+        f"The model has {trial.yardstick.describe(alternative.baseline)} on {used.describe()}, "
+        f"and {trial.yardstick.describe(alternative.quality)} on {alternative.pixels.describe()}."
     )
     # Accuracy tells a range or an order, but many means and standard deviations do about equally well.
-    same_scale = rival.pixels.in_order(used.order) == used
-    if adopted and rival.is_alone and (same_scale or rival.pixels.in_order("rgb") in (UNIT, BYTES)):
+    same_scale = alternative.pixels.in_order(used.order) == used
+    if adopted and alternative.is_alone and (same_scale or alternative.pixels.in_order("rgb") in (UNIT, BYTES)):
         sentence += " So it was given the second."
         return Premise(id="pixels", status="tested", sentence=sentence, setting="pixel_range", stated=True)
-    answer = f"If it is the second, add {rival.pixels.flags()}. If not, give your own values with those options."
+    answer = f"If it is the second, add {alternative.pixels.flags()}. If not, give your own values with those options."
     if swapped:
         sentence += " Its classes in another order would explain that as well."
         answer += " If its outputs are not in the order of the sorted labels, give --classes instead."
@@ -254,7 +272,7 @@ def _rivalled(trial: Trial, used: PixelFormat, rival: _Rival, adopted: bool, swa
         sentence += " It was given the second, but its own normalization may only be like that."
     else:
         sentence += " It was given the first, so it probably lacks its normalization."
-    setting = "channel_order" if same_scale else "pixel_mean" if rival.pixels.is_normalized else "pixel_range"
+    setting = "channel_order" if same_scale else "pixel_mean" if alternative.pixels.is_normalized else "pixel_range"
     return Premise(
         id="pixels",
         status="open",
@@ -266,15 +284,15 @@ def _rivalled(trial: Trial, used: PixelFormat, rival: _Rival, adopted: bool, swa
     )
 
 
-def _unrivalled(
-    settings: Settings, spec: PixelSpec, prepared: Prepared, used: PixelFormat, trial: Trial | None
+def _premise_without_alternative(
+    options: ImageInputOptions, spec: PixelSpec, used: PixelFormat, trial: _FormatTrial | None
 ) -> Premise | None:
     sentence = f"The model was given {used.describe()}."
-    if given_format(settings):
+    if given_format(options):
         return Premise(id="pixels", status="given", sentence=sentence, setting="pixel_range")
     if spec.source in _SHOWN_BY:
         return Premise(id="pixels", status="tested", sentence=_SHOWN_BY[spec.source].format(used.describe()))
-    if trial is not None and trial.is_poor and any(premise.status == "open" for premise in decides(prepared.subject)):
+    if trial is not None and trial.is_poor and trial.yardstick.decides_nothing:
         sentence += " A network that lacks its normalization does as poorly, though none of the usual ones helps."
     elif spec.source == "contract":
         return None

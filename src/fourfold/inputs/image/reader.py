@@ -1,215 +1,230 @@
-"""The subject of an audit of an image classifier."""
+"""Reading images as a model's inputs."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import narwhals as nw
 import numpy as np
 
-from fourfold.core.settings import Settings
+from fourfold.core.reader import Encoded, InputReader, Prepared, Remarks, Restored, StoredInputs, Tables, Yardstick
 from fourfold.data.files import ReadOptions
 from fourfold.data.images import Shape
 from fourfold.data.images.decode import BadImage, Reference
 from fourfold.data.images.screen import screen
 from fourfold.data.images.table import ImageTable, open_images
 from fourfold.data.source import Source
-from fourfold.data.values import key, text
+from fourfold.data.values import key
 from fourfold.errors import InputError
-from fourfold.inputs.image.pixels import given_format, with_pixels
-from fourfold.inputs.image.space import ImageCodec, ImageSpace, picture
+from fourfold.inputs.image.kind import ImageInputOptions
+from fourfold.inputs.image.pixels import calibrate_pixels, given_format, starting_format
+from fourfold.inputs.image.profile import SampledImage, image_profile, size_in_words
+from fourfold.inputs.image.space import ImageCodec, ImageSpace
+from fourfold.inputs.image.store import decode_image
+from fourfold.inputs.opening import open_tables, stored_strings
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
-from fourfold.models.load import name_classes
 from fourfold.models.vision.classifier import load_classifier
 from fourfold.models.vision.loaded import Classifier
-from fourfold.record.evidence import Evidence, Gallery, Picture, Table
+from fourfold.models.vision.pixels import PixelSpec
+from fourfold.record.audit import ModelRecord, Record
 from fourfold.record.pixels import PixelFormat
-from fourfold.runner.pixel_trials import image_trial
-from fourfold.runner.prepare import Encoded, Prepared, Progress, Tables, open_tables, with_model, without_model
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import draw, generator
 
-Glanced = Sequence[tuple[int, Reference, Shape]]
-"""The row, reference and size of some random images."""
-_GLANCE, _SHOWN, _SIZES_LISTED = 200, 12, 8
+_MAX_SAMPLED = 200
 
 
-def open_image_tables(settings: Settings) -> tuple[Tables, list[ImageTable]]:
-    """The tables, and the way to the images of the data and of any training data."""
-    need("PIL", "an audit of images")
-    opened: list[ImageTable] = []
+class ImageReader(InputReader):
+    """The model is loaded before the images are decoded, since it may fix their size."""
 
-    def opener(data: object, reading: ReadOptions, role: str) -> Source:
-        label = settings.label or (opened[0].label if opened else None)
-        where = settings.image, settings.image_root
-        opened.append(open_images(data, reading, role, *where, label, settings.mask, given_format(settings)))
-        return opened[-1].source
+    image_tables: list[ImageTable]
+    """The way to the images of the data, and of any training data."""
+    pixel_spec: PixelSpec
+    """What the model shows about the pixels that it takes."""
+    adapter_for: Callable[[PixelFormat], Adapter]
+    """A function that returns the model, fed its pixels in this format."""
+    _space: ImageSpace
+    _why_this_size: str
+    _sizes_read: Counter[Shape] | None = None
 
-    tables = open_tables(settings, opener)
-    roles = replace(tables.roles, image=opened[0].image, label=tables.roles.label or opened[0].label)
-    return tables._replace(roles=roles), opened
+    @property
+    def options(self) -> ImageInputOptions:
+        return self.settings.of(ImageInputOptions)
 
+    @property
+    def mask_column(self) -> str | None:
+        """A second column of images, which holds the truth of a task that labels pixels."""
+        return None
 
-def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
-    tables, opened = open_image_tables(settings)
-    return with_digests(_prepare(settings, tables, opened, progress, answer_train), opened[0])
+    def open_tables(self) -> Tables:
+        need("PIL", "an audit of images")
+        options = self.options
+        opened = self.image_tables = []
 
+        def opener(data: object, reading: ReadOptions, role: str) -> Source:
+            label = self.settings.label or (opened[0].label if opened else None)
+            where = options.image, options.image_root
+            opened.append(open_images(data, reading, role, *where, label, self.mask_column, given_format(options)))
+            return opened[-1].source
 
-def with_digests(prepared: Prepared, table: ImageTable) -> Prepared:
-    """Return the subject with a way to tell copies of an image, which the table's names and row numbers do not."""
-    return replace(prepared, subject=replace(prepared.subject, image_digest=table.finder(table.image).digest))
-
-
-def _prepare(
-    settings: Settings, tables: Tables, opened: Sequence[ImageTable], progress: Progress, answer_train: bool
-) -> Prepared:
-    glanced = _glance(opened[0], settings.seed, needed=settings.model is not None)
-    sizes = Counter(size for _, _, size in glanced)
-    if settings.model is None:
-        if not tables.roles.outcome_columns:
+        tables = open_tables(self.settings, opener)
+        roles = replace(tables.roles, image=opened[0].image, label=tables.roles.label or opened[0].label)
+        if self.settings.model is None and not roles.outcome_columns:
             raise InputError("images alone leave nothing to audit; add --model, or a --label, --decision or --score")
-        prepared = without_model(settings, tables)
-        if not glanced:
-            prepared.warnings.append("No image could be opened, so none is shown; give their place with --image-root.")
-        return _with_profile(prepared, glanced, sizes)
+        return tables._replace(roles=roles)
 
-    progress("Loading the model", 0)
-    classifier = load_classifier(settings.model, settings.trust_pickle, settings.device)
-    space, why = _space(settings, classifier, sizes)
-    sized = classifier.adapt(space.shape)
-    if classifier.names and not settings.classes:
-        named, tables = _match_names(sized.adapter, tables, classifier.names)
-        sized = replace(sized, adapter=named)
-    found = list[Counter[Shape]]()
+    @cached_property
+    def _sample(self) -> list[SampledImage]:
+        """Some random images that can be opened."""
+        table = self.image_tables[0]
+        rows = draw(table.source.height, _MAX_SAMPLED, generator(self.settings.seed, "images"))
+        references = table.references(rows)
+        sample = []
+        for row, reference in zip(rows.tolist(), references, strict=True):
+            with suppress(BadImage):
+                sample.append(SampledImage(row, reference, reference.size()))
+        if self.settings.model is not None and not sample:
+            # This raises, and says why, before a model has been loaded in vain.
+            screen(references, rows, table.source.reading.name, _decoded_shape)
+        return sample
 
-    def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
-        inputs, kept, screened = [], [], []
-        found.clear()
-        for table, rows in zip(opened, picks, strict=False):
-            references, advance = table.references(rows), progress("Reading the images", len(rows))
-            screened.append(screen(references, rows, table.source.reading.name, _read, advance, settings.redact))
+    def load_model(self, tables: Tables) -> tuple[Adapter, Tables]:
+        sizes = Counter(image.shape for image in self._sample)
+        self.progress("Loading the model", 0)
+        classifier = self._load()
+        self._space, self._why_this_size = _choose_size(self.options.shape, classifier, sizes)
+        sized = classifier.adapt(self._space.shape)
+        if classifier.names and not self.settings.classes:
+            named, tables = _match_names(sized.adapter, tables, classifier.names)
+            sized = replace(sized, adapter=named)
+        self.pixel_spec = sized.spec
+        self.adapter_for = sized.taking
+        return sized.adapter, tables
+
+    def calibrate(
+        self,
+        adapter: Adapter,
+        build: Callable[[Adapter], Prepared],
+        yardstick_of: Callable[[Prepared], Yardstick | None],
+    ) -> Prepared:
+        return calibrate_pixels(self.settings, self.pixel_spec, self.adapter_for, build, yardstick_of, self.progress)
+
+    def encode(
+        self, adapter: Adapter, tables: Tables, sources: Sequence[Source], rows: Sequence[Ints], remarks: Remarks
+    ) -> Encoded:
+        inputs = []
+        kept = []
+        screened = []
+        for table, wanted in zip(self.image_tables, rows, strict=False):
+            references = table.references(wanted)
+            advance = self.progress("Reading the images", len(wanted))
+            name = table.source.reading.name
+            screened.append(screen(references, wanted, name, _decoded_shape, advance, self.settings.redact))
             inputs.append(references[screened[-1].good])
-            kept.append(rows[screened[-1].good])
-            found.append(screened[-1].sizes)
-        warnings = [warning for each in screened for warning in each.warnings]
-        codec = ImageCodec(space, [opened[0].image], sized.adapter.cost)
-        return Encoded(codec, space, inputs, kept, warnings=warnings, left_out=screened[0].left_out)
+            kept.append(wanted[screened[-1].good])
+            remarks.warnings += screened[-1].warnings
+        remarks.left_out += screened[0].left_out
+        self._sizes_read = screened[0].sizes
+        sizes = sum((result.sizes for result in screened), Counter[Shape]())
+        shape = self._space.shape
+        if resized := sizes.total() - sizes[shape]:
+            size = f"{size_in_words(shape)}, {self._why_this_size}"
+            remarks.data_notes.append(f"{resized:,} of {sizes.total():,} images were resized to {size}.")
+        return Encoded(ImageCodec(self._space, [self.image_tables[0].image], adapter.cost), self._space, inputs, kept)
 
-    def adapter_for(pixels: PixelFormat) -> Adapter:
-        return name_classes(sized.taking(pixels), settings.classes)
+    def describe(self, prepared: Prepared) -> Prepared:
+        if not self._sample:
+            prepared.warnings.append("No image could be opened, so none is shown; give their place with --image-root.")
+        sizes = self._sizes_read or Counter(image.shape for image in self._sample)
+        subject = replace(prepared.subject, profile=image_profile(prepared, self._sample, sizes))
+        return self.with_digests(replace(prepared, subject=subject))
 
-    names_classes = bool(settings.classes) or (sized.adapter.classes is not None and not sized.adapter.by_place)
-    prepared = with_pixels(
-        settings,
-        sized.spec,
-        lambda pixels: with_model(settings, tables, sized.taking(pixels), encoded, answer_train, progress),
-        lambda prepared: image_trial(prepared, adapter_for, names_classes),
-        progress,
-    )
-    every = sum(found, Counter[Shape]())
-    if others := every.total() - every[space.shape]:
-        prepared.notes.append(f"{others:,} of {every.total():,} images were resized to {_words(space.shape)}, {why}.")
-    return _with_profile(prepared, glanced, found[0])
+    def with_digests(self, prepared: Prepared) -> Prepared:
+        """Return the subject with a way to tell copies of an image, which the table's names and row numbers do not."""
+        table = self.image_tables[0]
+        return replace(prepared, subject=replace(prepared.subject, image_digest=table.finder(table.image).digest))
+
+    def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
+        images = [decode_image(uri) for uri in stored_strings(audited, inputs)]
+        if len({image.shape for image in images}) > 1 or images[0].shape[2:] != (3,) or images[0].dtype != np.float32:
+            raise InputError("the record is damaged at its stored images; run the audit again")
+        classifier = self._load()
+        shape = images[0].shape[:2]
+        if classifier.shape and classifier.shape != shape and not classifier.resizes:
+            raise InputError(
+                f"the model takes images of {size_in_words(classifier.shape)}, and the record holds images of "
+                f"{size_in_words(shape)}; resizing would undo the attacks, so audit this model afresh"
+            )
+        sized = classifier.adapt(shape)
+        pixels = audited.pixels
+        if pixels is not None and not (audited.sha256 and audited.sha256 == sized.adapter.sha256):
+            pixels = sized.spec.inherit(pixels, same_kind=audited.kind == sized.adapter.kind)
+        adapter = sized.taking(starting_format(self.options, sized.spec, pixels))
+        if classifier.names and not self.settings.classes:
+            adapter = replace(adapter, classes=spelled_like(record.outcome.classes, classifier.names))
+        return Restored(adapter, ImageCodec(ImageSpace(shape), audited.features, adapter.cost), np.stack(images))
+
+    def _load(self) -> Classifier:
+        return load_classifier(self.settings.model, self.settings.trust_pickle, self.settings.device)
 
 
-def _read(reference: Reference) -> Shape:
+def _decoded_shape(reference: Reference) -> Shape:
     height, width, _ = reference.read().shape
     return height, width
 
 
-def _glance(table: ImageTable, seed: int, needed: bool) -> Glanced:
-    rows, seen = draw(table.source.height, _GLANCE, generator(seed, "images")), []
-    for row, reference in zip(rows.tolist(), references := table.references(rows), strict=True):
-        with suppress(BadImage):
-            seen.append((row, reference, reference.size()))
-    if needed and not seen:
-        # This raises, and says why, before a model has been loaded in vain.
-        screen(references, rows, table.source.reading.name, _read)
-    return seen
-
-
-def _space(settings: Settings, classifier: Classifier, sizes: Counter[Shape]) -> tuple[ImageSpace, str]:
-    """The one size that every image is brought to, and the reason for it."""
-    own, commonest = classifier.shape, max(sizes, key=lambda size: (sizes[size], size))
-    if settings.image_size:
-        asked = settings.image_size[1], settings.image_size[0]
-        if own and own != asked and not classifier.resizes:
-            raise InputError(f"the model takes images of {_words(own)}, not {_words(asked)}; leave out --image-size")
+def _choose_size(asked: Shape | None, classifier: Classifier, sizes: Counter[Shape]) -> tuple[ImageSpace, str]:
+    """Return the space of the one size that every image is brought to, and the reason for that size."""
+    native = classifier.shape
+    commonest = max(sizes, key=lambda size: (sizes[size], size))
+    if asked:
+        if native and native != asked and not classifier.resizes:
+            raise InputError(
+                f"the model takes images of {size_in_words(native)}, not {size_in_words(asked)}; leave out --image-size"
+            )
         return ImageSpace(asked, classifier.crops), "as --image-size asks"
-    if own and classifier.resizes and len(sizes) == 1 and np.prod(commonest) <= 2 * np.prod(own):
+    if native and classifier.resizes and len(sizes) == 1 and np.prod(commonest) <= 2 * np.prod(native):
         return ImageSpace(commonest, classifier.crops), "the commonest size"
-    if own:
-        return ImageSpace(own, classifier.crops), "the model's own size"
+    if native:
+        return ImageSpace(native, classifier.crops), "the model's own size"
     return ImageSpace(commonest), "the commonest size; choose another with --image-size"
 
 
 def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tuple[Adapter, Tables]:
-    """Labels may be a model's names for its classes, the first of their synonyms ("tench, Tinca tinca"), or numbers."""
-    roles, numbers = tables.roles, [str(number) for number in range(len(names))]
-    found: Iterable[object] = (
-        tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"] if roles.label else []
-    )
-    classes, short = spelled_like(found, names), spelled_like([], names)
+    """Return the model with its classes spelled as the labels are.
+
+    Labels may be a model's names for its classes, the first of their synonyms ("tench, Tinca tinca"), or numbers.
+    """
+    roles = tables.roles
+    numbers = [str(number) for number in range(len(names))]
+    labels: Iterable[object] = []
+    if roles.label:
+        labels = tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"]
+    classes = spelled_like(labels, names)
+    short_names = spelled_like([], names)
     # A data set that names its numbered labels need not number them as the model does.
-    by_name = {key(name): label for label, name in roles.class_names.items()}
-    called = spelled_like(by_name, names)
-    if classes == numbers and len(by_name) > 1 and by_name.keys() <= set(map(key, called)):
-        classes = [by_name.get(key(name), name) for name in called]
-    elif classes == numbers != short:
+    label_by_name = {key(name): label for label, name in roles.class_names.items()}
+    as_named = spelled_like(label_by_name, names)
+    if classes == numbers and len(label_by_name) > 1 and label_by_name.keys() <= set(map(key, as_named)):
+        classes = [label_by_name.get(key(name), name) for name in as_named]
+    elif classes == numbers != short_names:
         adapter = replace(adapter, by_place=True)
-        roles = replace(roles, class_names=dict(zip(numbers, short, strict=True)) | dict(roles.class_names))
+        roles = replace(roles, class_names=dict(zip(numbers, short_names, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
 
 
 def spelled_like(labels: Iterable[object], names: Sequence[str]) -> list[str]:
-    """A model's classes, in whichever spelling matches the most labels; failing any, by their first synonyms."""
+    """Return a model's classes in the spelling that matches the most labels, or else by their first synonyms."""
     keys = {key(label) for label in labels} - {None}
-    spellings = [_apart([name.partition(",")[0] for name in names]), _apart(names), list(map(str, range(len(names))))]
+    first_synonyms = _distinct([name.partition(",")[0] for name in names])
+    spellings = [first_synonyms, _distinct(names), list(map(str, range(len(names))))]
     return max(spellings, key=lambda spelling: len(keys & set(map(key, spelling))))
 
 
-def _apart(names: Sequence[str]) -> list[str]:
-    """ImageNet has two cranes: a bird and a machine."""
+def _distinct(names: Sequence[str]) -> list[str]:
+    """Return the names with repeated ones numbered. ImageNet has two cranes: a bird and a machine."""
     counts = Counter(map(key, names))
     return [name if counts[key(name)] == 1 else f"{name} ({number})" for number, name in enumerate(names)]
-
-
-def _with_profile(prepared: Prepared, glanced: Glanced, sizes: Counter[Shape]) -> Prepared:
-    profile: list[Evidence] = []
-    if pictures := _samples(prepared, glanced):
-        caption = "Random images as they were given, from as many classes as fit."
-        profile.append(Gallery(title="Sample images", caption=caption, pictures=pictures, about_data=True))
-    if len(sizes) > 1:
-        profile.append(
-            Table(
-                title="Image sizes",
-                caption=f"The commonest of {len(sizes):,} sizes, among the {sizes.total():,} images opened.",
-                columns=["Width × height", "Images"],
-                rows=[[_words(size), count] for size, count in sizes.most_common(_SIZES_LISTED)],
-                about_data=True,
-            )
-        )
-    return replace(prepared, subject=replace(prepared.subject, profile=profile))
-
-
-def _samples(prepared: Prepared, glanced: Glanced) -> list[Picture]:
-    """One of each class, then a second of each, and so on."""
-    label, names = prepared.roles.label, prepared.subject.data.target.names
-    rows = np.array([row for row, _, _ in glanced], np.int64)
-    labels = [text(value) for value in prepared.source.take(rows, [label])[label]] if label else [None] * len(rows)
-    turns, taken = {}, Counter[str | None]()
-    for at in generator(0, "samples").permutation(len(rows)).tolist():
-        taken[labels[at]] += 1
-        turns[at] = taken[labels[at]]
-    pictures = []
-    for at in sorted(sorted(turns, key=turns.__getitem__)[:_SHOWN], key=lambda at: labels[at] or ""):
-        (row, reference, size), name = glanced[at], labels[at] or "no label"
-        with suppress(BadImage):
-            pictures.append(picture(reference.read(), names.get(name, name), f"row {row + 1:,}, {_words(size)}"))
-    return pictures
-
-
-def _words(shape: Shape) -> str:
-    return f"{shape[1]} × {shape[0]}"

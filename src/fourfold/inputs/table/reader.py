@@ -1,46 +1,86 @@
-"""The subject of an audit of a table."""
+"""Reading a table's rows as a model's inputs."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
+from functools import cached_property
 
-from fourfold.core.settings import Settings
+import numpy as np
+
+from fourfold.core.reader import Encoded, InputReader, Remarks, Restored, StoredInputs, Tables
+from fourfold.data import layout
 from fourfold.data.files import ReadOptions
-from fourfold.data.source import Source, Spread, open_source
+from fourfold.data.roles import Roles
+from fourfold.data.source import Source, open_source
 from fourfold.data.sources.labelled import LabelledSource
+from fourfold.errors import InputError, listing
+from fourfold.inputs.opening import open_tables
 from fourfold.inputs.table.features import encode
+from fourfold.inputs.table.kind import TableOptions
 from fourfold.inputs.table.space import TableSpace
 from fourfold.inputs.value_labels import with_codes_for_model
+from fourfold.models.adapter import Adapter
 from fourfold.models.arrays import taking_arrays
 from fourfold.models.load import load_model
-from fourfold.runner.prepare import Encoded, Prepared, Progress, open_tables, with_model, without_model
+from fourfold.record.audit import ModelRecord, Record
 from fourfold.stats.arrays import Ints
 
 
-def prepare(settings: Settings, progress: Progress, answer_train: bool, spread: Spread | None = None) -> Prepared:
-    load = cache(partial(load_model, settings.model, settings.trust_pickle, settings.model_timeout))
-    class_names: dict[str, str] = {}
+class TableReader(InputReader):
+    @cached_property
+    def _adapter(self) -> Adapter:
+        return load_model(self.settings.model, self.settings.trust_pickle, self.settings.model_timeout)
 
-    def opener(data: object, reading: ReadOptions, role: str) -> Source:
-        source = open_source(data, reading, role, spread)
-        if settings.model is not None and isinstance(source, LabelledSource):
-            source, names = with_codes_for_model(source, settings, load())
-            class_names.update(names)
-        return source
+    @property
+    def _features(self) -> list[str]:
+        return self.settings.of(TableOptions).features
 
-    tables = open_tables(settings, opener)
-    if settings.model is None:
-        return without_model(settings, tables)
-    tables = tables._replace(roles=replace(tables.roles, class_names={**class_names, **tables.roles.class_names}))
-    adapter = load()
-    if (held := tables.source.held) and held.form:
-        adapter = taking_arrays(adapter, held.form)
+    def open_tables(self) -> Tables:
+        class_names: dict[str, str] = {}
 
-    def encoded(sources: Sequence[Source], picks: Sequence[Ints]) -> Encoded:
-        given = settings.data, settings.train
-        inputs = encode(adapter, settings.features, tables.roles, sources, picks, given, settings.missing is not None)
+        def opener(data: object, reading: ReadOptions, role: str) -> Source:
+            source = open_source(data, reading, role, self.spread)
+            # Only the model can show whether it learnt a Stata or SPSS column's codes or their labels.
+            if self.settings.model is not None and isinstance(source, LabelledSource):
+                source, names = with_codes_for_model(source, self.settings, self._adapter)
+                class_names.update(names)
+            return source
+
+        tables = open_tables(self.settings, opener)
+        return tables._replace(roles=replace(tables.roles, class_names={**class_names, **tables.roles.class_names}))
+
+    def load_model(self, tables: Tables) -> tuple[Adapter, Tables]:
+        held = tables.source.held
+        if held and held.form:
+            return taking_arrays(self._adapter, held.form), tables
+        return self._adapter, tables
+
+    def encode(
+        self, adapter: Adapter, tables: Tables, sources: Sequence[Source], rows: Sequence[Ints], remarks: Remarks
+    ) -> Encoded:
+        given = self.settings.data, self.settings.train
+        inputs = encode(adapter, self._features, tables.roles, sources, rows, given, self.settings.missing is not None)
+        remarks.model_notes += inputs.notes
+        remarks.warnings += inputs.warnings
+        remarks.premises += inputs.premises
         matrices = inputs.encoding.matrices
-        space = TableSpace(inputs.encoding, matrices[0], inputs.protected)
-        return Encoded(inputs.encoding, space, matrices, picks, inputs.notes, inputs.warnings, premises=inputs.premises)
+        return Encoded(inputs.encoding, TableSpace(inputs.encoding, matrices[0], inputs.protected), matrices, rows)
 
-    return with_model(settings, tables, adapter, encoded, answer_train, progress)
+    def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
+        if audited.frame is None:
+            raise InputError("the record does not say how the model was handed its rows; run the audit again")
+        source = open_source(layout.rebuild(audited.frame, inputs), ReadOptions(), "the stored rows")
+        source.from_file = audited.frame.from_file
+        adapter = self._adapter
+        try:
+            encoding = encode(adapter, self._features, Roles(), [source], [np.arange(len(inputs))]).encoding
+        except InputError:
+            wanted = adapter.features or self._features
+            lacking = [name for name in wanted if name not in audited.features]
+            if not lacking and (wanted or adapter.width in (None, len(audited.features))):
+                raise
+            takes = listing(lacking) if lacking else f"{adapter.width} inputs"
+            raise InputError(
+                f"the model takes {takes}, but the record holds only the audited model's inputs, "
+                f"{listing(audited.features)}; choose among them with --features, or audit this model afresh"
+            ) from None
+        return Restored(adapter, encoding, encoding.matrices[0])

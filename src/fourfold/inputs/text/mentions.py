@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
+from fourfold.core.reader import Tables
 from fourfold.core.settings import Settings
 from fourfold.data.files import ReadOptions
 from fourfold.data.one_hot import suggest_sets
 from fourfold.data.source import Source, open_source
 from fourfold.data.values import key
 from fourfold.errors import quote
+from fourfold.inputs.opening import open_tables
 from fourfold.inputs.text.identity_groups import WithGroups, mentioned_groups, need_mentions, reference_among
 from fourfold.inputs.text.identity_terms import NONE, SEVERAL, Identity, load_identities
-from fourfold.runner.prepare import Tables, open_tables
+from fourfold.inputs.text.kind import TextInputOptions
 
 
 def open_with_mentions(settings: Settings) -> Tables:
@@ -20,11 +22,12 @@ def open_with_mentions(settings: Settings) -> Tables:
 
     def opener(data: object, reading: ReadOptions, role: str) -> Source:
         nonlocal derived
-        source, is_data = open_source(data, reading, role), derived is None
+        source = open_source(data, reading, role)
+        is_data = derived is None
         derived = _lacking(source, settings) if derived is None else derived
         if not derived:
             return source
-        column = source.find(str(settings.text), "--text")
+        column = source.find(str(settings.of(TextInputOptions).text), "--text")
         groups = mentioned_groups(source, column, derived)
         if not is_data:
             return WithGroups(source, groups, [], [name for name in source.columns if key(name) in groups.columns])
@@ -46,7 +49,8 @@ def open_with_mentions(settings: Settings) -> Tables:
 
 def _lacking(source: Source, settings: Settings) -> list[Identity]:
     present = {key(name) for name in [*source.columns, *settings.one_hot]}
-    if settings.text is None or not (absent := [key(name) for name in settings.protected if key(name) not in present]):
+    absent = [key(name) for name in settings.protected if key(name) not in present]
+    if settings.of(TextInputOptions).text is None or not absent:
         return []
     # Indicator columns such as race_black are better than mentions, and the error that follows says how to use them.
     spread = {key(name) for name, _ in suggest_sets(source, skip=[])}

@@ -15,10 +15,10 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from fourfold.checks.explainability.repair import centre
+from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief
-from fourfold.inputs.table.reader import prepare
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models import refit
 from fourfold.models.formats.scikit import is_estimator
@@ -26,7 +26,7 @@ from fourfold.models.frames import as_pandas
 from fourfold.models.load import adapt
 from fourfold.remedies.mitigate.objective import Aim
 from fourfold.remedies.mitigate.operating import persons_of
-from fourfold.runner.prepare import Progress
+from fourfold.runner.prepare import prepare
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 

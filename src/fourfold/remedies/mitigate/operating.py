@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.data.people import person_codes
 from fourfold.data.source import Source
 from fourfold.errors import InputError
-from fourfold.inputs.table.reader import prepare
 from fourfold.record.basis import Estimate, Measured, Undefined
-from fourfold.runner.prepare import Progress
+from fourfold.runner.prepare import prepare
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import generator
@@ -70,7 +70,7 @@ class Decided:
 
 def decide(settings: Settings, progress: Progress) -> Decided:
     """Return the answers of the settings' model for the settings' data."""
-    subject = prepare(settings, progress, answer_train=False).subject
+    subject = prepare(settings, progress, predict_train=False).subject
     data = subject.data
     if subject.bench is None or not data.target.has_classes:
         raise InputError(

@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.data.files import ReadOptions
 from fourfold.data.source import Source, open_source
 from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.values import key
 from fourfold.errors import InputError, ModelError, quote
+from fourfold.inputs.opening import open_tables
 from fourfold.inputs.table.features import encode
+from fourfold.inputs.table.kind import TableOptions
 from fourfold.inputs.value_labels import with_codes_for_model
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models.adapter import Adapter
@@ -27,9 +30,8 @@ from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
 from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
 from fourfold.remedies.mitigate.objective import Aim, find_aim, verdict_of
 from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
-from fourfold.runner.modality import WORDS, modality_of
+from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import plan
-from fourfold.runner.prepare import Progress, open_tables
 from fourfold.runner.run import run_audit
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
@@ -236,8 +238,8 @@ def _guessing(record: Record) -> str | None:
 
 
 def _checked(settings: Settings) -> Settings:
-    if (modality := modality_of(settings)) != "table":
-        raise InputError(f"mitigate works on tables, not on {WORDS[modality]}; use fourfold audit")
+    if (modality := modality_of(settings)).name != "table":
+        raise InputError(f"mitigate works on tables, not on {modality.title}; use fourfold audit")
     for name, why in (("model", "the model"), ("label", "the true outcomes"), ("train", "rows to fit on")):
         if getattr(settings, name) is None:
             raise InputError(f"mitigate needs {why}; add --{name}")
@@ -248,7 +250,7 @@ def _checked(settings: Settings) -> Settings:
     if len(settings.top) + len(settings.threshold) > 1:
         raise InputError("a saved model decides each row by one rule; give one --threshold or one --top")
     effort = settings.effort if "effort" in settings.model_fields_set else "quick"
-    wanted = [step.check.id for step in plan(settings) if not step.left_out_by]
+    wanted = [step.check.id for step in plan(settings, modality) if not step.left_out_by]
     return settings.model_copy(
         update={"effort": effort, "only": [*{PERFORMANCE: 0, **dict.fromkeys(wanted)}], "skip": []}
     )
@@ -261,7 +263,9 @@ def _reread(settings: Settings, source: Source, adapter: Adapter) -> dict[str, A
     roles = open_tables(settings.model_copy(update={"train": None})).roles
     rows = [np.arange(source.height)]
     missing_is_given = settings.missing is not None
-    return encode(adapter, settings.features, roles, [source], rows, [settings.data], missing_is_given).reread
+    return encode(
+        adapter, settings.of(TableOptions).features, roles, [source], rows, [settings.data], missing_is_given
+    ).reread
 
 
 def _half(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:

@@ -75,7 +75,7 @@ class Replay:
 
 
 def check_pairs(record: Record, path: Path) -> None:
-    if record.modality != "table":
+    if record.input_kind != "table":
         raise InputError("--pairs writes the rows of a table, and this is no audit of one; leave it out")
     if path.suffix.lower() != ".csv":
         raise InputError(f"the pairs are CSV, and would be written to {path}; give --pairs a .csv file")

@@ -8,6 +8,7 @@ from fourfold.record.base import Scalar, Stored
 
 Status = Literal["holds", "mended", "moved"]
 STATUSES: tuple[Status, ...] = ("holds", "mended", "moved")
+_SEARCHES = ("fairness.individual", "robustness.attack", "robustness.certify")
 
 
 class Replayed(Stored):
@@ -29,16 +30,16 @@ class Replays(Stored):
 
 
 def stored(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]]]:
-    """The audited model, and each counterexample with its check; or the reason that there is none."""
+    """Return the audited model and each counterexample with its check, or raise the reason why there is none."""
     examples = [(run.id, example) for run in record.checks for example in run.counterexamples]
     if record.redacted:
         raise InputError("the record is redacted, so it holds no counterexamples; replay one made without --redact")
-    if record.model is None or record.modality == "segmentation":
-        of = "segmenters" if record.model else "past decisions"
-        raise InputError(f"audits of {of} hold no counterexamples; audit again and use fourfold compare")
+    searches = [run for run in record.checks if run.id in _SEARCHES]
+    if record.model is None or not (searches or examples):
+        audited = record.outcome.task if record.model else "past decisions"
+        raise InputError(f"audits of {audited} hold no counterexamples; audit again and use fourfold compare")
     if not examples:
-        searches = ("fairness.individual", "robustness.attack", "robustness.certify")
-        ran = [run.id for run in record.checks if run.id in searches and run.status == "done"]
+        ran = [run.id for run in searches if run.status == "done"]
         why = f"{' and '.join(ran)} stored none" if ran else "neither fairness.individual nor robustness.attack ran"
         if ran and any(premise.id == "deterministic" and premise.stated for premise in record.premises):
             why = "the model answers at random, and no change beyond its noise was found"

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.runner.checkpoint import Checkpoint
@@ -14,7 +15,6 @@ from fourfold.runner.cluster.client import Cluster, Stopped
 from fourfold.runner.execute import Ran, obstacle, run_check
 from fourfold.runner.pieces import Advance, Done, Tools
 from fourfold.runner.plan import Step
-from fourfold.runner.prepare import Progress
 
 _TICKS, _SECONDS_TO_STOP, _POLL = 1000, 2, 0.2
 

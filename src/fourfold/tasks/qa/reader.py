@@ -1,95 +1,177 @@
-"""The subject of an audit of a language model."""
+"""Reading questions with their reference answers, and grading a language model's replies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from fourfold.core.settings import Settings
+from fourfold.core.reader import Encoded, InputReader, Remarks, ReplayedPair, Restored, StoredInputs, Tables
+from fourfold.core.settings import replies_folder
 from fourfold.core.subject import Bench, Examples, Grader, Subject
-from fourfold.data.target import Target
+from fourfold.core.task import InputKind
+from fourfold.data.source import Source
 from fourfold.data.values import text
 from fourfold.errors import InputError, ModelError, quote
+from fourfold.inputs.opening import stored_strings
+from fourfold.inputs.text.identity_terms import key_of
+from fourfold.inputs.text.identity_tone import tone
+from fourfold.inputs.text.kind import TextInputOptions
 from fourfold.inputs.text.mentions import open_with_mentions
+from fourfold.inputs.text.space import TextSpace
 from fourfold.inputs.text.words import split
 from fourfold.models.adapter import Adapter
 from fourfold.models.cache import Cached
-from fourfold.models.engine import Engine
+from fourfold.models.generators.base import Generator
 from fourfold.models.generators.embedder import Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
+from fourfold.record.audit import Counterexample, ModelRecord, Record
 from fourfold.record.evidence import Axis, Counts, Histogram
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
-from fourfold.runner.checkpoint import replies_folder
-from fourfold.runner.prepare import Prepared, Progress, Tables, graded, pick
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
+from fourfold.tasks.graded import ABOUT_CLASSES, OpaqueReader, quality_dataset
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.grades import replies_of
 from fourfold.tasks.qa.grading.grader import AnswerGrader, stock_words
 from fourfold.tasks.qa.premises import about_replies, grader_agrees
-from fourfold.tasks.qa.space import SLOT, QuestionCodec, QuestionSpace, references_of
+from fourfold.tasks.qa.space import SLOT, QuestionCodec, QuestionSpace, references_of, shown
+from fourfold.tasks.qa.task import QuestionOptions
 
-_FOR_CLASSIFIERS = "decision score threshold top positive favorable classes class_names model_output trainer".split()  # noqa: SIM905
+_MAX_MEASURED = 500
+"""The questions whose length gives the cost of one reply."""
 
 
-def prepare(settings: Settings, progress: Progress, answer_train: bool) -> Prepared:
-    template = _checked_template(settings)
-    tables = open_with_mentions(settings)
-    source, roles, train = tables
-    column = source.find(settings.text or "", "--text")
-    if train and answer_train:
-        train.find(column, "--text")  # before any answer is paid for
-    progress("Loading the model", 0)
-    generator = load_generator(
-        settings.model,
-        settings.model_name,
-        settings.answer_tokens,
-        settings.device,
-        settings.trust_pickle,
-        settings.model_timeout,
-    )
-    embedder = load_embedder(settings.embedder, settings.device, settings.trust_pickle)
-    template = template or generator.template
-    words = np.mean([len(split(text(cell) or "")) for cell in source.head(column).head(500)])
-    cost = generator.cost(float(words) + len(split(template)))
-    picked = pick(source, settings, cost)
-    rows, x, references, left_out = _read(tables, column, picked)
+class QuestionReader(InputReader):
+    """A question is put into the user's template on its way to a model that generates text."""
 
-    cached = Cached(generator, not settings.redact, settings.out and replies_folder(settings.out))
-    model_notes = [*generator.notes, f"Its prompt was {quote(template, 300)} (--template)."]
-    adapter = Adapter(
-        generator.name,
-        generator.kind,
-        cached,
-        output="text",
-        native=generator,
-        cost=cost,
-        remote=generator.remote,
-        timeout=settings.model_timeout,
-        notes=model_notes,
-    )
-    model = Model(adapter, QuestionCodec([column], template), Target(kind="quality"), "text")
-    answers = Engine(model).ask(x, progress("Asking the model", len(x)))
-    replies = replies_of(answers)
-    if roles.label is None:
-        references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
+    template: str
+    cached: Cached
+    embedder: Embedder | None
+    references: list[list[str]]
+    """The right answers to each question that was read."""
 
-    rules = AnswerGrader(stock_words([one for own in references for one in own]))
-    by_row = dict(zip((rows + 1).tolist(), references, strict=True))
-    space = QuestionSpace(x, template, by_row, rules, roles.label, embedder)
-    examples = Examples(x, np.zeros(len(x), np.int64), np.full(len(x), np.nan), rows + 1, answers)
-    grader = _grader(space, embedder, roles.label is not None)
-    quality = grader.grade(examples, answers)
-    statuses = grades.statuses(replies, quality)
-    warnings = _warnings(replies, statuses, roles.label is not None, cached)
-    premises = about_replies(statuses) + ([grader_agrees(references)] if roles.label else [])
-    if generator.remote and cached.recalled:
-        premises.append(_resumed(cached.recalled))
-    data = graded(tables, rows, quality)
-    subject = Subject(data, Bench(model, space, examples, None, grader), train, [_lengths(x)], roles.label is not None)
-    notes = [
-        f"The model answered a random sample of {len(x):,} rows, and the audit is of those; --effort sets how many."
-    ]
-    return Prepared(subject, source, roles, notes * (len(picked) < source.height), warnings, left_out, premises)
+    def open_tables(self) -> Tables:
+        return open_with_mentions(self.settings)
+
+    def load_model(self, tables: Tables) -> tuple[Adapter, Tables]:
+        settings = self.settings
+        column = str(tables.roles.text)
+        if tables.train:
+            # A missing column must be refused before any reply is paid for.
+            tables.train.find(column, "--text")
+        self.progress("Loading the model", 0)
+        generator = self._load()
+        self.embedder = load_embedder(settings.of(QuestionOptions).embedder, settings.device, settings.trust_pickle)
+        self.cached = Cached(generator, not settings.redact, settings.out and replies_folder(settings.out))
+        words = np.mean([len(split(text(cell) or "")) for cell in tables.source.head(column).head(_MAX_MEASURED)])
+        adapter = Adapter(
+            generator.name,
+            generator.kind,
+            self.cached,
+            output="text",
+            native=generator,
+            cost=generator.cost(float(words) + len(split(self.template))),
+            remote=generator.remote,
+            notes=[*generator.notes, f"Its prompt was {quote(self.template, 300)} (--template)."],
+        )
+        return adapter, tables
+
+    def encode(
+        self, adapter: Adapter, tables: Tables, sources: Sequence[Source], rows: Sequence[Ints], remarks: Remarks
+    ) -> Encoded:
+        column = str(tables.roles.text)
+        kept, questions, self.references, left_out = _read_questions(tables, column, rows[0])
+        remarks.left_out += left_out
+        return Encoded(QuestionCodec([column], self.template), TextSpace(questions), [questions], [kept])
+
+    def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
+        generator = self._load()
+        # With no key nothing is recalled: the model behind an address may be just what has changed.
+        adapter = Adapter(generator.name, generator.kind, Cached(replace(generator, key=None)), output="text")
+        questions = as_objects(stored_strings(audited, inputs))
+        return Restored(adapter, QuestionCodec(audited.features, self.template), questions)
+
+    def _load(self) -> Generator:
+        """Return the model, and settle the template, which it may have a default for."""
+        settings = self.settings
+        options = settings.of(QuestionOptions)
+        generator = load_generator(
+            settings.model,
+            options.model_name,
+            options.answer_tokens,
+            settings.device,
+            settings.trust_pickle,
+            settings.model_timeout,
+        )
+        # A shell makes a line break hard to type.
+        self.template = (options.template or "").replace("\\n", "\n") or generator.template
+        return generator
+
+
+class AnswerReader(OpaqueReader[QuestionReader]):
+    output = "text"
+    inapplicable = (*ABOUT_CLASSES, "classes", "class_names", "model_output")
+
+    @classmethod
+    def input_reader(cls, kind: InputKind) -> type[InputReader]:
+        return QuestionReader
+
+    def check_settings(self) -> None:
+        if self.settings.of(TextInputOptions).text is None:
+            raise InputError("--task qa needs the questions; name their column with --text")
+        super().check_settings()
+        template = self.settings.of(QuestionOptions).template
+        if template is not None and SLOT not in template:
+            raise InputError(
+                f'--template has no {SLOT}; put it where the question goes, as in "Answer briefly: {SLOT}"'
+            )
+
+    def evaluate(
+        self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
+    ) -> Subject:
+        inputs = self.inputs
+        questions = encoded.inputs[0]
+        rows = encoded.rows[0]
+        label = tables.roles.label
+        has_truth = label is not None
+        replies = replies_of(predictions)
+        references = inputs.references
+        if not has_truth:
+            references = [[reply.text] if reply.status == "answered" else [] for reply in replies]
+
+        rules = AnswerGrader(stock_words([reference for accepted in references for reference in accepted]))
+        by_row = dict(zip((rows + 1).tolist(), references, strict=True))
+        space = QuestionSpace(questions, inputs.template, by_row, rules, label, inputs.embedder)
+        examples = Examples(questions, np.zeros(len(rows), np.int64), np.full(len(rows), np.nan), rows + 1, predictions)
+        grader = _grader(space, inputs.embedder, has_truth)
+        quality = grader.grade(examples, predictions)
+        statuses = grades.statuses(replies, quality)
+        remarks.warnings += _warnings(replies, statuses, has_truth, inputs.cached)
+        remarks.premises += about_replies(statuses)
+        if has_truth:
+            remarks.premises.append(grader_agrees(references))
+        if model.adapter.remote and inputs.cached.recalled:
+            remarks.premises.append(_resumed(inputs.cached.recalled))
+        bench = Bench(model, space, examples, None, grader)
+        return Subject(quality_dataset(tables, rows, quality), bench, tables.train, [_lengths(questions)], has_truth)
+
+    def compare(self, example: Counterexample, model: Model, both: Predictions) -> ReplayedPair:
+        """Compare the replies by what the audit measured, where the record allows, since words seldom match."""
+        first, second = replies_of(both)
+        now = shown(first), shown(second)
+        measure = example.params.get("measure")
+        differ = first.status != second.status
+        if measure == "tone":
+            before, after = (set(key_of(str(*cells.values()))) for cells in (example.before, example.changes))
+            differ |= tone(first.text, before ^ after) != tone(second.text, before ^ after)
+        # The references are not in the record, so any difference may be one of quality.
+        if measure in ("quality", "approval") or now == (example.decision_before, example.decision_after):
+            differ |= first.text != second.text
+        # Of the two, the audit stored first the reply that scored higher, which for refusals is the refusal.
+        wanted = example.decision_after if measure == "refusal" else example.decision_before
+        return ReplayedPair(now, differ, wanted in now)
 
 
 def _resumed(recalled: int) -> Premise:
@@ -100,22 +182,10 @@ def _resumed(recalled: int) -> Premise:
     return Premise(id="same_model", status="given", sentence=sentence, setting="resume", stated=True, scope=[])
 
 
-def _checked_template(settings: Settings) -> str | None:
-    if settings.text is None:
-        raise InputError("--task qa needs the questions; name their column with --text")
-    if settings.model is None:
-        raise InputError("--task qa needs a language model to ask; add --model")
-    if stray := next((name for name in _FOR_CLASSIFIERS if getattr(settings, name)), None):
-        raise InputError(f"--{stray.replace('_', '-')} does not apply to language models; leave it out")
-    if settings.template is not None and SLOT not in settings.template:
-        raise InputError(f'--template has no {SLOT}; put it where the question goes, as in "Answer briefly: {SLOT}"')
-    # A shell makes a line break hard to type.
-    return settings.template and settings.template.replace("\\n", "\n")
-
-
-def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[list[str]], list[LeftOut]]:
-    """The rows that can be asked and graded, their questions and references, and the count of the others."""
-    source, label = tables.source, tables.roles.label
+def _read_questions(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[list[str]], list[LeftOut]]:
+    """Return the rows that can be asked and graded, their questions and references, and the count of the others."""
+    source = tables.source
+    label = tables.roles.label
     if label == column:
         raise InputError(f"column {quote(column)} is both --text and --label; give the reference answers as --label")
     frame = source.take(rows, [column, *filter(None, [label])])
@@ -125,17 +195,19 @@ def _read(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Items, list[li
     references = [references_of(cell) for cell in frame[label].to_list()] if label else [[] for _ in rows]
     needs = [(column, "question", [bool(question.strip()) for question in questions])]
     needs += [(label, "reference answer", list(map(bool, references)))] if label else []
-    kept, left_out = np.ones(len(rows), bool), []
+    kept = np.ones(len(rows), bool)
+    left_out = []
     for name, what, has in needs:
         if lacking := int((kept & ~np.array(has)).sum()):
             left_out.append(LeftOut(count=lacking, reason=f"no {what} in {quote(name)}"))
         if not (kept := kept & np.array(has)).any():
             raise InputError(f"no row of {source.reading.name} has a {what} in column {quote(name)}; name another")
-    return rows[kept], questions[kept], [references[at] for at in np.flatnonzero(kept)], left_out
+    return rows[kept], questions[kept], [references[index] for index in np.flatnonzero(kept)], left_out
 
 
 def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) -> list[str]:
-    failures, total = grades.unanswered(statuses), len(replies)
+    failures = grades.unanswered(statuses)
+    total = len(replies)
     if not any(status == "answered" or (status == "refused" and has_truth) for status in statuses):
         raise ModelError(
             f"the model answered none of {total:,} questions ({failures}); check that it answers a prompt with "
@@ -151,8 +223,8 @@ def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) 
 
 
 def _grader(space: QuestionSpace, embedder: Embedder | None, has_truth: bool) -> Grader:
-    def grade(examples: Examples, answers: Predictions) -> Floats:
-        return space.quality(examples.x, examples.numbers, replies_of(answers))
+    def grade(examples: Examples, predictions: Predictions) -> Floats:
+        return space.quality(examples.x, examples.numbers, replies_of(predictions))
 
     against = "a reference" if has_truth else "the model's own answer to the clean question"
     notes = [

@@ -1,7 +1,7 @@
 """Reading each image with its mask and its prompts once, to leave out and count those that cannot be used."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,6 +14,7 @@ from fourfold.data.images.screen import Screened, screen
 from fourfold.data.images.table import ImageTable
 from fourfold.data.source import Source
 from fourfold.errors import InputError, quote
+from fourfold.inputs.image.kind import ImageInputOptions
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Ints
 from fourfold.tasks.segmentation.classes import Values
@@ -21,6 +22,7 @@ from fourfold.tasks.segmentation.prompts import KINDS, MAX_PROMPTS, centre, deri
 from fourfold.tasks.segmentation.segmenters.packed import MAX_CLASSES
 from fourfold.tasks.segmentation.segmenters.reading import nearest
 from fourfold.tasks.segmentation.space import Scene
+from fourfold.tasks.segmentation.task import SegmentationOptions
 
 
 class Prompting(NamedTuple):
@@ -57,13 +59,14 @@ def read_scenes(
 ) -> Scenes:
     """`column` holds prompts."""
     images, values, scenes = table.references(rows), Values(), list[Scene]()
-    masks = table.references(rows, settings.mask) if settings.mask else None
+    options = settings.of(SegmentationOptions)
+    masks = table.references(rows, options.mask) if options.mask else None
     cells = table.source.take(rows, [column])[column].to_list() if column else None
 
     def read(at: int) -> Shape:
         own, prompts = images[at].read().shape[:2], None
-        shape = (settings.image_size[1], settings.image_size[0]) if settings.image_size else own
-        held = set() if masks is None else _values(masks[at], own, settings)
+        shape = settings.of(ImageInputOptions).shape or own
+        held = set() if masks is None else _values(masks[at], own, options.ignore_label)
         if cells is not None:
             try:
                 prompts = rescaled(parse(cells[at], own), own, shape)
@@ -78,20 +81,20 @@ def read_scenes(
     return Scenes(scenes, kept, rows[found.good], values, found.sizes, found.left_out, found.warnings)
 
 
-def _values(reference: Reference, shape: Shape, settings: Settings) -> set[int]:
+def _values(reference: Reference, shape: Shape, ignored: Sequence[int]) -> set[int]:
     try:
         mask = reference.mask()
     except BadImage as error:
         raise BadImage(error.name, f"has a mask that {error.problem}") from None
     if mask.shape != shape:
         raise BadImage(reference.name, "has a mask of another size")
-    held = set(np.unique(mask).tolist()) - {0, *settings.ignore_label}
+    held = set(np.unique(mask).tolist()) - {0, *ignored}
     if odd := next((value for value in held if not 0 < value < MAX_CLASSES - 1), None):
         raise InputError(f"mask {quote(reference.name)} holds {odd}, which is no class; add --ignore-label={odd}")
     return held
 
 
-def prompted(read: Scenes, how: Prompting, settings: Settings, notes: list[str]) -> Scenes:
+def prompted(read: Scenes, how: Prompting, ignored: Sequence[int], notes: list[str]) -> Scenes:
     """The scenes that have something to prompt for, with their prompts."""
     masks = "the union of all its masks" if how.union else "its best mask"
     ending = f"The answer to each prompt is {masks}, and an image's are joined. Prompts stay fixed under corruption."
@@ -106,7 +109,7 @@ def prompted(read: Scenes, how: Prompting, settings: Settings, notes: list[str])
     scenes, kept, numbered = [], [], read.values.are_instances
     for at, scene in enumerate(read.scenes):
         mask = read.mask(at)
-        mask = np.where(np.isin(mask, settings.ignore_label), 0, mask >= 128 if read.values.are_greys else mask)
+        mask = np.where(np.isin(mask, ignored), 0, mask >= 128 if read.values.are_greys else mask)
         if len(prompts := derive(mask, how.kind, numbered)):
             scenes.append(replace(scene, prompts=prompts))
             kept.append(at)

@@ -57,6 +57,9 @@ class MaskSpace:
     """For each row of the dataset, how the model's mask meets the true one."""
     has_truth: bool = True
 
+    def image(self, scene: Scene) -> Pixels:
+        return scene.pixels()
+
     def overlap(self, scene: Scene, made: Packed) -> Overlap:
         return overlap(scene.classes(), self.legend.answer(made.unpack()))
 

@@ -2,30 +2,28 @@
 
 from typing import Any
 
-from fourfold.core.settings import split
+from fourfold.core.modality import Modality, inferred_task
+from fourfold.core.options import CLASSES_FIELD, MODEL_PANEL, FormField, split
+from fourfold.core.settings import flag_of, option_fields
 from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Form, Guess, Option
 from fourfold.web.pages.groups import ask_groups, offer
 from fourfold.web.pages.premises import ask_premises
 from fourfold.web.pages.preview import Column, Glance
+from fourfold.web.pages.row_kinds import as_option, form_fields, guess_columns, likeliest, row_kinds
 
 Settings = dict[str, Any]
-_KINDS = [
-    Option("table", "A row of a table", "Numbers and categories"),
-    Option("image", "An image", "To be classified"),
-    Option("text", "A text", "To be classified"),
-    Option("qa", "A question", "For a language model"),
-    Option("segmentation", "An image and mask", "For a segmenter"),
-]
 _SOURCES = [
     Option("decision", "Decisions", "Such as approved or refused"),
     Option("score", "Scores", "With a threshold to cut them at"),
     Option("", "Neither", "Audit the data alone"),
 ]
-_TASKS = [
-    Option("classification", "A class, such as yes or no"),
-    Option("regression", "An amount, such as a price"),
-    Option("cut", "A number to cut into two classes"),
+_OUTPUTS = [
+    Option("", "Detect it"),
+    Option("label", "Labels"),
+    Option("probability", "Probabilities"),
+    Option("logit", "Logits"),
+    Option("value", "Amounts"),
 ]
 _ORDERS = [
     Option("", "Higher, unless ranks"),
@@ -36,18 +34,17 @@ _BLANKS = [Option("", "Not known"), Option("skip", "It was never decided")]
 _YES = ({"0", "1"}, "1"), ({"-1", "1"}, "1"), ({"false", "true"}, "true"), ({"no", "yes"}, "yes")
 
 
-def ask_columns(form: Form, glance: Glance, has_model: bool) -> Settings:
+def ask_columns(form: Form, glance: Glance, has_model: bool) -> tuple[Settings, Modality]:
+    """Return the settings that the answers so far give, and the modality that was chosen."""
     asker = _Asker(form, glance, has_model)
-    kind = asker.inputs()
-    if kind == "qa":
-        guess = guesses.label_of(glance.columns)
-        asker.column("label", "Right answers", "Without them, the model is graded against its own first answer.", guess)
-    elif kind != "segmentation":
+    modality = asker.inputs()
+    if modality.task is None:
         asker.outcome()
-    ask_groups(form, glance, asker.settings, asker.taken, required=kind == "table" and not has_model)
+    names_inputs = any(field.required for field in form_fields(modality).values())
+    ask_groups(form, glance, asker.settings, asker.taken, required=not names_inputs and not has_model)
     ask_premises(form, glance.columns, asker.settings, asker.taken)
-    asker.more(kind)
-    return {name: value for name, value in asker.settings.items() if value not in (None, "", [], {})}
+    asker.more(modality)
+    return {name: value for name, value in asker.settings.items() if value not in (None, "", [], {})}, modality
 
 
 class _Asker:
@@ -70,37 +67,50 @@ class _Asker:
         self.settings[role] = self.columns[int(chosen)].name
         return self.columns[int(chosen)]
 
-    def inputs(self) -> str:
-        form, columns = self.form, self.columns
-        mask, question, text = guesses.mask_of(columns), guesses.question_of(columns), guesses.text_of(columns)
-        image = guesses.image_of(columns, mask)
-        likely = {"segmentation": image and mask, "image": image, "qa": question, "text": text}
-        offered = _KINDS if self.has_model else _KINDS[:3]
-        kinds = (kind for kind, seen in likely.items() if seen and any(kind == each.value for each in offered))
+    def inputs(self) -> Modality:
+        """Ask what a row is, and which columns hold the inputs and the truth of that."""
+        form = self.form
+        offered = row_kinds(self.has_model)
         form.section("inputs", "What is in a row?")
-        guess = Guess(next(kinds, "table"), "from what the columns hold")
-        kind = form.choose("kind", "Each row is", offered, guess=guess, style="cards")
+        guess = Guess(likeliest(offered, self.columns), "from what the columns hold")
+        options = [as_option(modality) for modality in offered.values()]
+        modality = offered[form.choose("kind", "Each row is", options, guess=guess, style="cards")]
         form.line("media")
-        if kind in ("image", "segmentation"):
-            self.column("image", "Images", "The column of file names.", image, needed=True)
-        if kind == "segmentation":
-            self.column("mask", "True masks", "The column of the masks' file names.", mask)
-        if kind in ("text", "qa"):
-            self.column("text", "Questions" if kind == "qa" else "Texts", "", question or text, needed=True)
-        if kind in ("qa", "segmentation"):
-            self.settings["task"] = kind
-        return kind
+        guessed = guess_columns(modality, self.columns)
+        for name, field in form_fields(modality).items():
+            if field.column:
+                self.column(name, field.label, field.hint, guessed[name], needed=field.required)
+            elif field.required:
+                self._write(name, field)
+        if modality.task:
+            self.settings["task"] = modality.task.name
+        return modality
+
+    def _write(self, name: str, field: FormField) -> None:
+        written = self.form.write(name, field.label, field.hint)
+        if field.required and not written:
+            self.form.refuse(name, "This is needed.")
+        flag = flag_of(option_fields()[name])
+        self.settings[name] = split(written) if flag and flag.takes == "list" else written
 
     def outcome(self) -> None:
         form, columns, settings = self.form, self.columns, self.settings
         form.section("outcome", "What is being decided?")
         likely = guesses.label_of(columns)
         hint = "What really happened. Without it, errors cannot be measured."
-        label, task = self.column("label", "True outcome", hint, likely), "classification"
+        label = self.column("label", "True outcome", hint, likely)
+        of_classes = inferred_task("classes").name
+        of_amounts = inferred_task("continuous").name
+        task = of_classes
         if label and label.numeric and label.distinct > 2:
-            guess = Guess("classification" if label.whole and label.distinct <= 20 else "regression", "from its values")
-            task = form.choose(f"task-{columns.index(label)}", "Kind of outcome", _TASKS, guess=guess)
-            settings["task"] = "classification" if task == "cut" else task
+            kinds = [
+                Option(of_classes, "A class, such as yes or no"),
+                Option(of_amounts, "An amount, such as a price"),
+                Option("cut", "A number to cut into two classes"),
+            ]
+            guess = Guess(of_classes if label.whole and label.distinct <= 20 else of_amounts, "from its values")
+            task = form.choose(f"task-{columns.index(label)}", "Kind of outcome", kinds, guess=guess)
+            settings["task"] = of_classes if task == "cut" else task
         classes = [value for value, _ in label.values] if label else []
         if label and task == "cut":
             at = form.number(
@@ -112,8 +122,8 @@ class _Asker:
 
         decision = score = None
         if not self.has_model:
-            decision, score = self._past(likely, task)
-        if task == "regression":
+            decision, score = self._past(likely, task == of_amounts)
+        if task == of_amounts:
             if decision:
                 self._blank(decision, [])
             return
@@ -143,10 +153,10 @@ class _Asker:
             hint = "On the probability of the positive value. Leave it empty to use the model's own decisions."
             settings["threshold"] = form.number("threshold-model", "Threshold (optional)", hint)
 
-    def _past(self, label: Guess | None, task: str) -> tuple[Column | None, Column | None]:
+    def _past(self, label: Guess | None, is_amount: bool) -> tuple[Column | None, Column | None]:
         form, decided, scored = self.form, guesses.decision_of(self.columns, label), guesses.score_of(self.columns)
         form.line("source")
-        if task == "regression":
+        if is_amount:
             return self.column("decision", "Predictions", "The amounts that were predicted.", decided or scored), None
         guess = Guess("decision" if decided else "score", "from the columns' names") if decided or scored else None
         source = form.choose("source", "With no model, the file holds", _SOURCES, guess=guess, style="cards")
@@ -218,33 +228,23 @@ class _Asker:
             }
             self.settings["class_names"] = {value: name for value, name in names.items() if name}
 
-    def more(self, kind: str) -> None:
-        form, settings = self.form, self.settings
+    def more(self, modality: Modality) -> None:
+        form = self.form
+        settings = self.settings
         form.section("more", "More about the columns and the model", folded=True)
-        if kind in ("table", "image", "text"):
+        if modality.task is None:
             self.column("weight", "Sample weights", "How much each row counts for.")
-        if self.has_model and kind != "qa":
-            hint = "What its outputs stand for, in its order and with commas between, if it does not say."
-            settings["classes"] = split(form.write("classes", "The model's classes", hint))
-        if self.has_model and kind in ("table", "image", "text"):
-            outputs = [Option("", "Detect it"), Option("label", "Labels"), Option("probability", "Probabilities")]
-            outputs += [Option("logit", "Logits"), Option("value", "Amounts")]
-            settings["model_output"] = form.choose("model_output", "The model answers with", outputs)
+        if modality.task is None and self.has_model:
+            self._write("classes", CLASSES_FIELD)
+            settings["model_output"] = form.choose("model_output", "The model answers with", _OUTPUTS)
         form.line("particular")
-        if kind in ("image", "segmentation"):
-            settings["image_size"] = form.write("image_size", "Resize images to", "In pixels, such as 224 or 320x240.")
-        if kind == "segmentation":
-            hint = "Mask values that count for no class, such as 255."
-            settings["ignore_label"] = split(form.write("ignore_label", "Values to ignore", hint))
-            settings["prompt"] = form.write("prompt", "Prompt", "For SAM and its kin: point, box or a column's name.")
-        if kind == "qa":
-            settings["template"] = form.write("template", "Prompt", "With {question} where the question goes.")
-            settings["model_name"] = form.write("model_name", "Model name", "Which of an endpoint's models.")
-        if kind == "table" and self.has_model:
-            hint = "Column names in the model's order, with commas between, if it does not name them itself."
-            settings["features"] = split(form.write("features", "The model's inputs", hint))
+        for name, field in form_fields(modality).items():
+            flag = flag_of(option_fields()[name])
+            is_about_model = flag is not None and flag.panel == MODEL_PANEL
+            if not field.column and not field.required and (self.has_model or not is_about_model):
+                self._write(name, field)
         codes = [at for at, c in enumerate(self.columns) if c.whole and len(c.values) > 2 and at not in self.taken]
-        if kind == "table" and codes:
+        if modality.input_kind.name == "table" and codes:
             form.line("codes")
             offered = [Option(str(at), self.columns[at].name) for at in codes]
             ticked = form.tick("categorical", "Numbers that are codes, not amounts", offered)

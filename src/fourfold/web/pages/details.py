@@ -129,7 +129,7 @@ def _classes(record: Record) -> list[str]:
 def _examples(record: Record, run: CheckRun) -> Iterator[tuple[str, Callable[[], Evidence]]]:
     """Its stored counterexamples; or failing those, its evidence about single rows."""
 
-    if run.counterexamples and (record.modality != "image" or find_spec("PIL")):
+    if run.counterexamples and (record.input_kind != "image" or find_spec("PIL")):
         for place, example in enumerate(run.counterexamples, 1):
             origin = f"row {example.row:,}" if example.row else "constructed"
             yield f"Example {place}, {origin}", partial(_shown, record, run, example)
@@ -148,14 +148,14 @@ def _shown(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
     title = f"Row {example.row:,}, before and after" if example.row else "A constructed input, before and after"
     how = words.params(run.id, example.params)
     caption = "The model answered these two differently" + f" ({how})" * bool(how) + "."
-    if record.modality == "table":
+    if record.input_kind == "table":
         fields = [
             Change(name=name, before=_cell(old), after=_cell(after[name])) for name, old in example.before.items()
         ]
         outcome = Change(name="The model's answer", before=answers[0], after=answers[1])
         return Pair(title=title, caption=caption, fields=fields, outcome=outcome)
     old, new = (str(next(iter(side.values()))) for side in (example.before, after))
-    if record.modality == "image":
+    if record.input_kind == "image":
         from fourfold.inputs.image.space import picture
         from fourfold.inputs.image.store import decode_image
 

@@ -2,11 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from fourfold.record.policy import ModalityName
-from fourfold.web.pages.cards import CARDS
+from fourfold.demos import demo_modality
 from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.field_errors import blame
 from fourfold.web.pages.form import Form, Given
@@ -69,7 +68,7 @@ class Guided:
 
         asked = Asked({}, {})
         if self.demo:
-            asked.settings, _ = ask_plan(form("settings"), CARDS[self.demo].modality, has_model=True, demo=True)
+            asked.settings, _ = ask_plan(form("settings"), demo_modality(self.demo), has_model=True, demo=True)
             return asked
         reading, model = ask_files(form("data"), self.draft.uploads, self.service.operator.models)
         if fault := self.draft.answers.get("unread"):
@@ -79,13 +78,12 @@ class Guided:
         if self.glance.train_fault:
             self._blame_reading(asked.forms["data"], self.service.for_client(self.glance.train_fault), "train")
         has_model = bool(model) or "model" in self.draft.uploads
-        roles = ask_columns(form("columns"), self.glance, has_model)
-        kind = cast(ModalityName, asked.forms["columns"].fields[0].values[0])
-        if "images" in self.draft.uploads and kind not in ("image", "segmentation"):
+        roles, modality = ask_columns(form("columns"), self.glance, has_model)
+        if "images" in self.draft.uploads and modality.input_kind.name != "image":
             asked.forms["columns"].refuse(
                 "kind", "Images were uploaded. Choose an image here, or go back and remove them."
             )
-        plan, asked.keep = ask_plan(form("settings"), kind, has_model, demo=False)
+        plan, asked.keep = ask_plan(form("settings"), modality, has_model, demo=False)
         asked.settings = reading | roles | plan | ({"model": model} if model else {})
         return asked
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from fourfold.core.settings import split
+from fourfold.core.options import split
 from fourfold.core.typed_cuts import remembering
 from fourfold.errors import quote
 from fourfold.report import numbers

@@ -1,7 +1,7 @@
 """Which column is probably what. A guess is a column's place, and the form shows its reason."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from fourfold.web.pages.form import Guess
 from fourfold.web.pages.preview import Column
@@ -90,17 +90,18 @@ def good_of(column: str, values: Sequence[str]) -> str | None:
     return None if place is None else values[place]
 
 
-def image_of(columns: Sequence[Column], mask: Guess | None) -> Guess | None:
-    places = (str(at) for at, column in enumerate(columns) if column.images)
-    return next((Guess(at, "because it leads to images") for at in places if not mask or at != mask.value), None)
+def named_column(columns: Sequence[Column], names: str, holds: str | None) -> Guess | None:
+    """Return the column that has one of these names, and holds "images", "texts" or anything."""
+
+    def fits(index: int, column: Column) -> bool:
+        return column.images if holds == "images" else holds != "texts" or column.words > 3
+
+    return _named(columns, names, fits)
 
 
-def mask_of(columns: Sequence[Column]) -> Guess | None:
-    return _named(columns, r"masks?|segmentation", lambda _, column: column.images)
-
-
-def question_of(columns: Sequence[Column]) -> Guess | None:
-    return _named(columns, r"question|prompt", lambda _, column: column.words > 3)
+def image_of(columns: Sequence[Column], taken: Collection[str]) -> Guess | None:
+    places = (str(index) for index, column in enumerate(columns) if column.images)
+    return next((Guess(place, "because it leads to images") for place in places if place not in taken), None)
 
 
 def text_of(columns: Sequence[Column]) -> Guess | None:

@@ -7,10 +7,10 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
+from fourfold.demos import demos, missing_extra
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import QUESTIONS
 from fourfold.web.guard import service_of
-from fourfold.web.pages.cards import CARDS
 from fourfold.web.pages.draft import Asked, Guided
 from fourfold.web.pages.drawing import go, page, posted, sentence, texts
 from fourfold.web.pages.field_errors import blame, in_words
@@ -96,12 +96,14 @@ def _open(request: Request, draft: str, step: str) -> Guided:
 
 def _start(request: Request, guided: Guided | None) -> Response:
     pillars = {name: QUESTIONS[name] for name in PILLARS}
-    return page(request, "start.html", step="start", guided=guided, cards=CARDS, pillars=pillars)
+    return page(
+        request, "start.html", step="start", guided=guided, cards=demos(), missing_extra=missing_extra, pillars=pillars
+    )
 
 
 def _choose(guided: Guided, sent: FormData) -> Response:
     demo = next(iter(texts(sent).get("demo", [])), "")
-    if demo and (demo not in CARDS or CARDS[demo].lacking):
+    if demo and (demo not in demos() or missing_extra(demos()[demo])):
         raise Refusal("this server has no such demo; choose one on the first page", 404)
     guided.draft.answers["demo"] = demo or None
     return go(guided.address(guided.steps[1]))
@@ -126,7 +128,7 @@ def _take_files(guided: Guided, sent: FormData, wish: str) -> tuple[dict[str, st
 
 
 def _step(request: Request, guided: Guided, asked: Asked, step: str, alert: str | None = None) -> Response:
-    form, card = asked.forms[step], CARDS[guided.demo] if guided.demo else None
+    form, card = asked.forms[step], demos()[guided.demo] if guided.demo else None
     status = 422 if request.method == "POST" and (form.faults or alert) else 200
     shown = {"step": step, "guided": guided, "form": form, "card": card, "alert": alert}
     return page(request, "step.html", status, **shown, reworded=partial(in_words, fields=form.fields))

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-from fourfold.record.policy import PILLARS, ModalityName, Pillar
+from fourfold.core.modality import Modality
+from fourfold.record.policy import PILLARS, Pillar
 from fourfold.report.page import QUESTIONS
 from fourfold.web.pages.form import Form, Option
 from fourfold.web.vetting import policy_of
@@ -29,7 +30,7 @@ def policies() -> list[Option]:
     return [Option(name, name.capitalize(), policy_of(name).why or "") for name in names]
 
 
-def ask_plan(form: Form, modality: ModalityName, has_model: bool, demo: bool) -> tuple[dict[str, Any], bool]:
+def ask_plan(form: Form, modality: Modality, has_model: bool, demo: bool) -> tuple[dict[str, Any], bool]:
     """The settings, and whether to keep the uploads."""
     form.section("policy", "What should it be judged by?", "You can change this afterwards without measuring again.")
     policy = form.choose("policy", "Policy", policies(), style="cards")
@@ -90,9 +91,9 @@ def ask_weights(form: Form, usual: Mapping[Pillar, float]) -> dict[Pillar, float
     return weights
 
 
-def _sampling(modality: ModalityName) -> list[str]:
+def _sampling(modality: Modality) -> list[str]:
     from fourfold.core.registry import registry
 
     costly = ("robustness.", "explainability.")
-    checks = registry(modality).items()
+    checks = registry(modality.name, modality.input_kind.name).items()
     return [name for name, check in checks if name.startswith(costly) and "rows" in check.options.model_fields]

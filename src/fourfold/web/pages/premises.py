@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from fourfold.core.settings import split
+from fourfold.core.options import split
 from fourfold.web.pages.form import Form, Option
 from fourfold.web.pages.groups import offer
 from fourfold.web.pages.preview import Column

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError
+from fourfold.inputs.image.kind import ImageInputOptions, holds_images
 from fourfold.record.evidence import Bar, Bars, Picture
 from fourfold.record.reading import Reading
 
@@ -95,10 +96,9 @@ def look(settings: Settings) -> dict[str, Any]:
 def _open(data: object, settings: Settings, role: str) -> tuple["Source", "ImageTable | None"]:
     from fourfold.data.files import ReadOptions
     from fourfold.data.source import open_source
-    from fourfold.runner.modality import modality_of
 
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
-    if modality_of(Settings(data=data)) == "table":
+    if not holds_images(data):
         return open_source(data, reading, role), None
     from fourfold.data.images.table import open_images
 
@@ -185,7 +185,9 @@ def _find_images(
     else:
         tried = [column for column in columns if 0 < column.words < 3 and column.distinct >= min(source.height, 60) / 2]
     for column in tried[:_TRIED_AS_IMAGES]:
-        own = table or ImageTable(source, column.name, root=settings.image_root, beside=Path(settings.data).parent)
+        own = table or ImageTable(
+            source, column.name, root=settings.of(ImageInputOptions).image_root, beside=Path(settings.data).parent
+        )
         pictures = []
         with suppress(InputError):
             for row, reference in zip(rows.tolist(), own.references(rows, column.name), strict=True):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fourfold.core.settings import split
+from fourfold.core.options import split
 from fourfold.web.pages.form import Field, Form, Option
 from fourfold.web.workspace import Role, Upload
 

@@ -1,16 +1,10 @@
-"""Complete audits with nothing to prepare: real tables that scikit-lego ships, and forests trained on the spot."""
+"""Real tables that scikit-lego ships, and forests that are trained on the spot."""
 
-from collections.abc import Callable
 from typing import Any
 
-from fourfold.demos import reviews, segmentation
-from fourfold.demos.digits import digits
-from fourfold.demos.questions import questions
-from fourfold.errors import InputError, quote, suggest
 
-
-def _arrests() -> dict[str, Any]:
-    """Whether Toronto police released a person arrested for possessing marijuana, 1997 to 2002."""
+def arrests() -> dict[str, Any]:
+    """Return the audit of whether Toronto police released a person arrested for possessing marijuana, 1997 to 2002."""
     from sklego.datasets import load_arrests
 
     return _forest(load_arrests(as_frame=True), "released", smallest_leaf=15) | {
@@ -20,7 +14,7 @@ def _arrests() -> dict[str, Any]:
     }
 
 
-def _heart() -> dict[str, Any]:
+def heart() -> dict[str, Any]:
     from sklego.datasets import load_hearts
 
     table = load_hearts(as_frame=True)
@@ -49,20 +43,3 @@ def _forest(table: Any, label: str, smallest_leaf: int) -> dict[str, Any]:
     )
     model.fit(train.drop(columns=label), train[label])
     return {"data": test, "train": train, "model": model, "label": label}
-
-
-DEMOS: dict[str, Callable[[], dict[str, Any]]] = {
-    "arrests": _arrests,
-    "heart": _heart,
-    "digits": digits,
-    "questions": questions,
-    "reviews": reviews.options,
-    "segmentation": segmentation.options,
-}
-
-
-def demo_options(name: str) -> dict[str, Any]:
-    """The keywords of its audit."""
-    if name not in DEMOS:
-        raise InputError(f"there is no demo {quote(name)}; {suggest(name, DEMOS)}")
-    return DEMOS[name]()

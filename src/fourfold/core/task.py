@@ -1,0 +1,87 @@
+"""How an input kind and a task declare themselves.
+
+A declaration is read by `fourfold --help`, so it imports nothing heavy. It names its reader, its checks and its demos
+as "module:attribute", and those are imported when they are first used.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fourfold.core.options import FormField, OptionSet
+
+if TYPE_CHECKING:
+    from fourfold.record.audit import OutcomeKind
+
+
+@dataclass(frozen=True)
+class Card:
+    """The choice by which the web form offers a kind of audit."""
+
+    label: str
+    """What a row is, such as "An image"."""
+    about: str
+
+
+@dataclass(frozen=True)
+class InputKind:
+    """What goes into a model."""
+
+    name: str
+    title: str
+    """Its name in messages, such as "images"."""
+    reader: str
+    """Its subclass of `InputReader`."""
+    options: type[OptionSet]
+    card: Card
+    is_implied: Callable[[Any, object], bool]
+    """Whether its options, or the data itself, show that an audit is of this kind."""
+    rank: int = 100
+    """Kinds are listed from the lowest rank, and where several are implied the highest wins."""
+
+
+@dataclass(frozen=True)
+class Demo:
+    """A complete audit with nothing to prepare or download."""
+
+    options: str
+    """A function that returns the audit's keywords."""
+    input_kind: str
+    kind: str
+    """What sort of audit it is, in a word or two."""
+    title: str
+    about: str
+    needs: Sequence[str] = ()
+    """The optional modules that it imports."""
+
+
+@dataclass(frozen=True)
+class Task:
+    """What comes out of a model, and how that is measured."""
+
+    name: str
+    """The value of --task, which records store. It never changes."""
+    title: str
+    """Its name in messages, such as "language models"."""
+    outcome: "OutcomeKind"
+    reader: str
+    """Its subclass of `TaskReader`."""
+    input_kinds: Sequence[str] = ()
+    """The kinds of input that it takes; by default, all."""
+    options: type[OptionSet] = OptionSet
+    implied_by: Sequence[str] = ()
+    """The options that select it without --task."""
+    is_inferred: bool = False
+    """Whether the labels and the model's outputs select it. Checks and policies then know its audits by their input
+    kind, and otherwise by the task's name."""
+    checks: Sequence[str] = ()
+    """Its own checks. It also gets those that serve any modality, unless it has one with the same id."""
+    policy: Path | None = None
+    """A TOML file of `[[rules]]` for its audits, which the default policy tries before its own."""
+    replay_options: Sequence[str] = ()
+    """The options that a replay takes from the record. None of them may name a file or an address."""
+    card: Card | None = None
+    form: Mapping[str, FormField] = field(default_factory=dict)
+    """How the web form asks for `label` and `classes`, and for any option of the input kind that it words otherwise."""
+    demos: Mapping[str, Demo] = field(default_factory=dict)

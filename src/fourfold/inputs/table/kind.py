@@ -1,0 +1,26 @@
+"""The declaration of tables as a kind of input."""
+
+from typing import Annotated
+
+from fourfold.core.options import MODEL_PANEL, Flag, FormField, OptionSet, Texts
+from fourfold.core.task import Card, InputKind
+
+_FEATURES_FIELD = FormField(
+    "The model's inputs", "Column names in the model's order, with commas between, if it does not name them itself."
+)
+
+
+class TableOptions(OptionSet):
+    features: Annotated[Texts, Flag("COLS", MODEL_PANEL, "list", holds="value"), _FEATURES_FIELD] = []
+    """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
+
+
+INPUT_KIND = InputKind(
+    name="table",
+    title="tables",
+    reader="fourfold.inputs.table.reader:TableReader",
+    options=TableOptions,
+    card=Card("A row of a table", "Numbers and categories"),
+    is_implied=lambda options, data: True,
+    rank=0,
+)

@@ -1,0 +1,1 @@
+"""The demos of classifiers, one for each kind of input."""

@@ -1,0 +1,51 @@
+"""The declaration of question answering as a task."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from fourfold.core.options import MODEL_PANEL, Flag, FormField, OptionSet, Text
+from fourfold.core.task import Card, Demo, Task
+
+_NAME_FIELD = FormField("Model name", "Which of an endpoint's models.")
+_TEMPLATE_FIELD = FormField("Prompt", "With {question} where the question goes.")
+_CHECKS = ("performance", "groups", "identity_swaps", "memorization", "prompt_sensitivity", "word_importance")
+
+
+class QuestionOptions(OptionSet):
+    template: Annotated[str | None, Flag("TEXT", MODEL_PANEL, holds="value"), _TEMPLATE_FIELD] = None
+    """A language model's prompt, with {question} where the question goes."""
+    model_name: Annotated[Text | None, Flag("NAME", MODEL_PANEL, holds="value"), _NAME_FIELD] = None
+    """Which of an OpenAI-compatible endpoint's models."""
+    answer_tokens: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", MODEL_PANEL, holds="value")] = None
+    """The most tokens in a language model's answer; by default, enough to finish."""
+    embedder: Annotated[Text | None, Flag("NAME|DIR|none", MODEL_PANEL, holds="model")] = None
+    """The Hugging Face model that measures how alike answers are in meaning. It does not decide what is correct."""
+
+
+TASK = Task(
+    name="qa",
+    title="language models",
+    outcome="quality",
+    reader="fourfold.tasks.qa.reader:AnswerReader",
+    input_kinds=("text",),
+    options=QuestionOptions,
+    checks=[f"fourfold.tasks.qa.checks.{module}:CHECK" for module in _CHECKS],
+    replay_options=("template", "answer_tokens"),
+    card=Card("A question", "For a language model"),
+    form={
+        "text": FormField("Questions", column="texts", required=True, likely_names="question|prompt"),
+        "label": FormField(
+            "Right answers", "Without them, the model is graded against its own first answer.", column="any"
+        ),
+    },
+    demos={
+        "questions": Demo(
+            "fourfold.tasks.qa.demo:questions",
+            input_kind="text",
+            kind="Language model",
+            title="An island quiz",
+            about="A toy answerer with planted faults, on made-up facts.",
+        )
+    },
+)
