@@ -128,6 +128,8 @@ def _members(kind):
     made = [line for node in body if getattr(node, "name", None) == "__init__" for line in node.body]
     for node, after in pairwise([*body, *made, None]):
         if isinstance(node, ast.FunctionDef):
+            if any(node.name in vars(base) for base in kind.__mro__[1:] if base.__module__.startswith("fourfold")):
+                continue
             name, meaning, member = node.name, ast.get_docstring(node), getattr(kind, node.name)
             name += "" if isinstance(member, property | cached_property) else _signature(member)
         elif isinstance(node, ast.AnnAssign | ast.Assign):

@@ -79,6 +79,7 @@ class GradedReader(OpaqueReader[InputReader]):
     """The reader of a task that needs only to grade a prediction against the cell that --label names."""
 
     quality_title: ClassVar[str] = "Quality"
+    """What the report calls the grade."""
 
     @abstractmethod
     def quality(self, prediction: Any, truth: Any) -> float:

@@ -127,7 +127,7 @@ def test_answers_that_are_no_masks(model, words):
         ({"model": None}, "add --model"),
         ({"prompt": "box"}, "--prompt is for"),
         ({"prompt": "boxes"}, "boxes"),
-        ({"positive": 1}, "no meaning"),
+        ({"positive": 1}, "does not apply"),
         ({"classes": "a,b,c"}, "the model has 2"),
         ({"classes": "a,b", "model": lambda block: bright(block) * 2}, "the model has 3"),
     ],

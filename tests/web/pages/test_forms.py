@@ -16,7 +16,7 @@ from fourfold.web.pages.preview import Glance, look
 
 def ask(path, has_model=False, **answers):
     form = Form({name.replace("__", "-"): [value] for name, value in answers.items()})
-    return form, ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), has_model)
+    return form, ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), has_model)[0]
 
 
 def saved(table, folder):

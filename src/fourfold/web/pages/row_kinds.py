@@ -40,7 +40,10 @@ def form_fields(modality: Modality) -> dict[str, FormField]:
         for part in option.metadata
         if isinstance(part, FormField)
     }
-    return fields | dict(modality.task.form if modality.task else {})
+    if modality.task is None:
+        return fields
+    # A task that says nothing of its truth takes it from one column.
+    return fields | dict(modality.task.form or {"label": FormField("The truth", column="any", required=True)})
 
 
 def guess_columns(modality: Modality, columns: Sequence[Column]) -> dict[str, Guess | None]:
