@@ -99,15 +99,14 @@ def test_an_audit_names_its_task_and_is_stored_and_compared(demo, tmp_path):
     assert record == audit.to_dict()
     assert (record["modality"], record["input_kind"]) == (modality.name, modality.input_kind.name)
     assert (record["outcome"]["task"], record["outcome"]["kind"]) == (modality.task.name, modality.task.outcome)
-    assert fourfold.compare(audit, tmp_path).verdict != "regression"
+    assert not fourfold.compare(audit, tmp_path).regressed
 
 
 @pytest.mark.parametrize("name", tasks())
 def test_no_code_outside_its_folder_names_a_task(name):
     """The migration holds format 1's stored names. A comparison's "regression", and Hugging Face's, are other words."""
-    allowed = re.compile(
-        rf"tasks/{name}/|record/storage|" + (r".*compare|.*hugging_face" if name == "regression" else "$^")
-    )
+    homonyms = "|.*compare|.*hugging_face" if name == "regression" else ""
+    allowed = re.compile(f"tasks/{name}/|record/storage{homonyms}")
     naming = [
         str(path.relative_to(SOURCE))
         for path in SOURCE.rglob("*.py")

@@ -94,8 +94,8 @@ def test_it_takes_every_kind_of_input(install, data, model):
 def test_it_is_compared_replayed_and_drawn(install, tmp_path, monkeypatch):
     install()
     sound, faulty = audit(counter), audit(sleepy_counter, out=tmp_path / "out")
-    assert fourfold.compare(sound, faulty).verdict == "regression"
-    assert fourfold.compare(sound, sound).verdict != "regression"
+    assert fourfold.compare(sound, faulty).regressed
+    assert not fourfold.compare(sound, sound).regressed
     assert fourfold.replay(faulty, sleepy_counter).counts["holds"] == 5
     assert fourfold.replay(faulty, counter).counts["holds"] == 0
 

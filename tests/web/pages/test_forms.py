@@ -165,7 +165,7 @@ def test_the_form_takes_ranks_undisclosed_groups_and_several_favorable_values(tm
     table = table.assign(accepted=np.resize(["Hired", "Offered, then left", "Rejected"], 2000))
     form = Form({"favorable-1": ["Hired", "Offered, then left"]})
     path = saved(table, tmp_path)
-    settings = ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), False)
+    settings, _ = ask_columns(form, Glance.model_validate(look(Settings(data=str(path)))), False)
     outcome = fourfold.audit(path, only="fairness.groups", **settings).to_dict()["outcome"]
     assert outcome["favorable_classes"] == ["Hired", "Offered, then left"]
     assert faults(ask(path, merge="Hired")[0]) == ["Values to count as another"]
