@@ -103,7 +103,7 @@ def test_it_is_compared_replayed_and_drawn(install, tmp_path, monkeypatch):
     saved = fourfold.load(tmp_path / "out")
     for name in set(FORMATS) - {"ll144", "adverse-impact"}:
         assert saved.report(name)
-    assert "Capitals change" in saved.report() or "Counts changed" in saved.report()
+    assert "In capitals" in saved.report()
     with pytest.raises(fourfold.InputError, match="needs a plug-in"):
         fourfold.replay(saved, counter)
 

@@ -3,6 +3,7 @@
 That quality alone gives a task its performance, group fairness, corruptions and comparison.
 """
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -103,7 +104,7 @@ class GradedReader(OpaqueReader[InputReader]):
         def grade(examples: Examples, predicted: Predictions) -> Floats:
             truths = [truth_by_row[row] for row in examples.numbers.tolist()]
             pairs = zip(outputs_of(predicted), truths, strict=True)
-            quality = np.array([np.nan if truth is None else self.quality(output, truth) for output, truth in pairs])
+            quality = np.array([self._grade(output, truth) for output, truth in pairs])
             if ((quality < 0) | (quality > 1)).any():
                 raise ValueError("a task's quality must be from 0 to 1")
             return quality
@@ -113,6 +114,14 @@ class GradedReader(OpaqueReader[InputReader]):
         graded = examples[cells.is_not_null().to_numpy()]
         bench = Bench(model, encoded.input_space, graded, None, Grader(grade, self.quality_title, []))
         return Subject(data, bench, tables.train, has_truth=True)
+
+    def _grade(self, prediction: Any, truth: Any) -> float:
+        """Return the quality, which is unknown without the truth, and 0 where the model gave no prediction."""
+        if truth is None:
+            return math.nan
+        if prediction is None or (isinstance(prediction, float | np.floating) and math.isnan(prediction)):
+            return 0.0
+        return self.quality(prediction, truth)
 
 
 def outputs_of(predictions: Predictions) -> Items:

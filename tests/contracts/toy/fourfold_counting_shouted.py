@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fourfold_counting import TASK as PLAIN
 
-from fourfold import Check, Metric, Options, Result, Share
+from fourfold import Check, Metric, Options, Result, Share, View
 from fourfold.core.options import Flag, FormField, OptionSet
 from fourfold.record.audit import Counterexample
 from fourfold.stats.arrays import as_objects
@@ -24,6 +24,7 @@ def run(job, options):
     before, after = examples.answers.outputs, job.engine.ask(shouted).outputs
     result = Result(job.check)
     result.add("changed", Share(hits=int((before != after).sum()), total=len(before)), len(before))
+    result.evidence.append(View(title="In capitals", style="table", metrics=["changed"]))
     [column] = job.bench.model.codec.columns
     for row in (before != after).nonzero()[0][:5]:
         cells = {"before": {column: examples.x[row]}, "changes": {column: shouted[row]}}
