@@ -161,7 +161,7 @@ NUMBER = st.floats(allow_nan=False, allow_infinity=False)
 def test_any_numbers_have_a_place_on_their_strip(numbers, band, unit):
     value, low, high = numbers
     scale = scale_for([Finding(check="c", metric="m", value=value, low=low, high=high, n=1, band=band)], unit)
-    assert all(0 <= scale.at(number) <= 100 for number in numbers)
+    assert all(0 <= scale.position(number) <= 100 for number in numbers)
 
 
 def test_a_share_without_a_value_has_a_strip_whatever_its_band():

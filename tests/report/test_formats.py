@@ -13,7 +13,7 @@ from planted import decisions, lender, people
 
 import fourfold
 from fourfold.core.registry import variants
-from fourfold.report.formats import FORMATS, FormatName, evidence
+from fourfold.report.formats import FORMATS, FormatName, topics
 from fourfold.report.formats.frameworks import Framework
 
 HOSTILE = "<script>x</script> | *b* _i_ [l](u) `c` &amp; @team\x0b\n# h"
@@ -119,11 +119,13 @@ def test_provisions_show_evidence_and_its_lack(failed, modelled):
 
 def test_the_data_files_name_what_exists():
     assert get_args(FormatName) == tuple(FORMATS)
-    for topic in evidence.topics().values():
+    for topic in topics.topics().values():
         assert set(topic.metrics) <= {name for check in variants() if check.id == topic.check for name in check.metrics}
     for name in ("eu-ai-act", "nist"):
-        named = {topic for one in Framework.model_validate(evidence.read(name)).provisions for topic in one.evidence}
-        assert named <= {*evidence.topics(), *evidence.FACTS}
+        named = {
+            topic for one in Framework.model_validate(topics.read_provisions(name)).provisions for topic in one.evidence
+        }
+        assert named <= {*topics.topics(), *topics.FACTS}
 
 
 @pytest.mark.parametrize("name", ["ll144", "adverse-impact"])

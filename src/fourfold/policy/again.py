@@ -1,4 +1,4 @@
-"""Judging a saved audit again, without a pass that a new audit under the same policy would not give."""
+"""Judges a saved audit again, and withholds any pass that a new audit under the same policy would not give."""
 
 from fourfold.policy.judge import judge
 from fourfold.record.audit import Record
@@ -30,13 +30,13 @@ def judge_saved(record: Record, policy: Policy) -> Record:
     # Every audit since format 2 records at least whether its rows are independent.
     if not premises:
         premises.append(_UNTESTED)
-    scoring_rates = any(metric.startswith("scoring_") for rule in policy.rules for metric in rule.metrics)
-    if _was_cut_at_median(record) and not scoring_rates:
+    has_scoring_rates = any(metric.startswith("scoring_") for rule in policy.rules for metric in rule.metrics)
+    if _was_cut_at_median(record) and not has_scoring_rates:
         premises.append(_MEDIAN_CUT)
     return judge(record.model_copy(update={"premises": premises}), policy)
 
 
 def _was_cut_at_median(record: Record) -> bool:
     outcome = record.outcome
-    given = outcome.decision or record.settings.get("threshold") or record.settings.get("top")
-    return outcome.has_classes and outcome.score is not None and not given
+    is_cut_given = outcome.decision or record.settings.get("threshold") or record.settings.get("top")
+    return outcome.has_classes and outcome.score is not None and not is_cut_given

@@ -1,4 +1,4 @@
-"""Scores that agree with their verdicts, whatever a policy gates and whatever it scores."""
+"""Makes scores agree with their verdicts, whatever a policy gates and whatever it scores."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,29 +9,38 @@ from fourfold.record.sentences import Sentences
 
 
 class Score(NamedTuple):
+    """A score from 0 to 10, with the range that the findings' intervals allow."""
+
     value: float
     low: float
     high: float
-    of: str
+    explanation: str
+    """A sentence on what the score was computed from."""
 
 
-LIMITS: dict[Verdict, tuple[float, float]] = {"fail": (0.0, 4.9), "inconclusive": (5.0, 7.9), "pass": (8.0, 10.0)}
+_ALLOWED_SCORES: dict[Verdict, tuple[float, float]] = {
+    "fail": (0.0, 4.9),
+    "inconclusive": (5.0, 7.9),
+    "pass": (8.0, 10.0),
+}
 """The scores that each verdict allows."""
-_WHY: dict[Verdict, str] = {
+_CLAMP_REASONS: dict[Verdict, str] = {
     "fail": "A failure scores under 5.",
     "inconclusive": "What has neither failed nor passed scores from 5 to under 8.",
     "pass": "A pass scores at least 8.",
 }
 
 
-def agree(score: Score | None, verdict: Verdict | None) -> Score | None:
+def clamp_to_verdict(score: Score | None, verdict: Verdict | None) -> Score | None:
     """Return the nearest score that the verdict allows, and no score for what was not judged."""
     if score is None or verdict is None:
         return None
-    least, most = LIMITS[verdict]
-    value, low, high = (min(max(part, least), most) for part in (score.value, score.low, score.high))
-    is_moved = abs(value - score.value) > 1e-9
-    return Score(value, low, high, f"{score.of} {_WHY[verdict]}" if is_moved else score.of)
+    lowest, highest = _ALLOWED_SCORES[verdict]
+    value, low, high = (min(max(part, lowest), highest) for part in (score.value, score.low, score.high))
+    explanation = score.explanation
+    if abs(value - score.value) > 1e-9:
+        explanation += f" {_CLAMP_REASONS[verdict]}"
+    return Score(value, low, high, explanation)
 
 
 def gate_score(findings: Sequence[Finding], words: Sentences) -> Score | None:
@@ -48,21 +57,21 @@ def gate_score(findings: Sequence[Finding], words: Sentences) -> Score | None:
             continue
         unit = words.metric(finding).unit
         edges = numbers.binding(finding.band, unit)
-        ideal = _ideal(finding.band, edges, unit == "ratio")
-        ends = [end for end in (finding.value, finding.low, finding.high) if end is not None]
-        points = [_points(end, ideal, edges) for end in ends]
+        ideal = _ideal_value(finding.band, edges, unit == "ratio")
+        estimates = [estimate for estimate in (finding.value, finding.low, finding.high) if estimate is not None]
+        points = [_score_against_band(estimate, ideal, edges) for estimate in estimates]
         value = numbers.value(finding, unit, suffix=True)
         # A group says enough of whom it is about, and a tile has little room.
         heading = words.heading(finding.model_copy(update={"params": {}}) if finding.group else finding)
-        of = f"{heading}: {value}, where the policy allows {numbers.band(finding.band, unit)}."
-        scores.append(Score(points[0], min(points), max(points), of))
+        explanation = f"{heading}: {value}, where the policy allows {numbers.band(finding.band, unit)}."
+        scores.append(Score(points[0], min(points), max(points), explanation))
     if not scores:
         return None
     worst = min(scores, key=lambda score: score.value)
     return worst._replace(low=min(score.low for score in scores), high=min(score.high for score in scores))
 
 
-def _ideal(band: tuple[float, float], edges: Sequence[float], is_ratio: bool) -> float:
+def _ideal_value(band: tuple[float, float], edges: Sequence[float], is_ratio: bool) -> float:
     low, high = band
     if len(edges) == 2:
         return 1.0 if is_ratio and low < 1 < high else (low + high) / 2
@@ -71,7 +80,11 @@ def _ideal(band: tuple[float, float], edges: Sequence[float], is_ratio: bool) ->
     return 1.0 if low < 1 else high
 
 
-def _points(value: float, ideal: float, edges: Sequence[float]) -> float:
+def _score_against_band(value: float, ideal: float, edges: Sequence[float]) -> float:
     # The distance is 0 at the ideal and 1 at an edge.
-    distance = max(0.0, *((value - ideal) / (edge - ideal) for edge in edges if edge != ideal), 0.0)
-    return 10 - 2 * distance if distance <= 1 else LIMITS["fail"][1] / distance
+    distances = [(value - ideal) / (edge - ideal) for edge in edges if edge != ideal]
+    distance = max([0.0, *distances])
+    if distance <= 1:
+        return 10 - 2 * distance
+    _, best_failing_score = _ALLOWED_SCORES["fail"]
+    return best_failing_score / distance

@@ -1,4 +1,4 @@
-"""What open premises do to the verdicts of the findings that rest on them."""
+"""Settles the premises that depend on the policy, and withholds the verdicts that rest on open ones."""
 
 from collections.abc import Sequence
 
@@ -22,53 +22,54 @@ def apply_premises(
         if premise.status in ("given", "tested") or (premise.status == "immaterial" and not premise.settled_by):
             settled.append(premise)
             continue
-        resting = {
-            place: finding
-            for place, finding in enumerate(findings)
+        dependent = {
+            index: finding
+            for index, finding in enumerate(findings)
             if finding.verdict != "info" and premise.covers(finding)
         }
         if premise.settled_by in ("no_failure", "all_pass"):
-            is_open, withheld = _weigh_alternatives(premise, resting, alphas, policy)
+            is_open, withheld = _weigh_alternatives(premise, dependent, alphas, policy)
         else:
             is_open = premise.settled_by is None or premise.id in policy.insists_on
             barred = ("pass", "fail") if premise.explains_failure else ("pass",)
-            withheld = [place for place, finding in resting.items() if is_open and finding.verdict in barred]
-        for place in withheld:
-            awaited.setdefault(place, []).append(premise.id)
+            withheld = [index for index, finding in dependent.items() if is_open and finding.verdict in barred]
+        for index in withheld:
+            awaited.setdefault(index, []).append(premise.id)
         settled.append(premise.model_copy(update={"status": "open" if is_open else "immaterial"}))
     judged = [
-        _withhold(finding, awaited[place]) if place in awaited else finding for place, finding in enumerate(findings)
+        _withhold(finding, awaited[index]) if index in awaited else finding for index, finding in enumerate(findings)
     ]
     return judged, settled
 
 
 def _weigh_alternatives(
-    premise: Premise, resting: dict[int, Finding], alphas: Sequence[float], policy: Policy
+    premise: Premise, dependent: dict[int, Finding], alphas: Sequence[float], policy: Policy
 ) -> tuple[bool, list[int]]:
     """Return whether the verdict depends on how the premise is read, and the findings whose verdict it withholds."""
     withheld = []
-    fails = False
+    any_fails = False
     always_fails = False
     other_fails = False
-    for place, finding in resting.items():
-        others = _other_verdicts(finding, premise, alphas[place], policy)
-        other_fails |= "fail" in others
+    for index, finding in dependent.items():
+        other_verdicts = _alternative_verdicts(finding, premise, alphas[index], policy)
+        other_fails |= "fail" in other_verdicts
         if finding.verdict == "fail":
-            fails = True
-            always_fails |= others <= {"fail"}
-            if premise.explains_failure and others - {"fail"}:
-                withheld.append(place)
-        elif finding.verdict == "pass" and others - {"pass"}:
+            any_fails = True
+            always_fails |= other_verdicts <= {"fail"}
+            if premise.explains_failure and other_verdicts - {"fail"}:
+                withheld.append(index)
+        elif finding.verdict == "pass" and other_verdicts - {"pass"}:
             # What cannot hold back a pass by its own interval cannot do so by that of another reading.
-            minor = finding.exploratory or policy.is_small(finding) or policy.only_fails(finding)
-            if "fail" in others or (premise.settled_by == "all_pass" and not minor):
-                withheld.append(place)
-    if always_fails or (fails and other_fails and not premise.explains_failure):
+            is_minor = finding.exploratory or policy.is_small(finding) or policy.only_fails(finding)
+            if "fail" in other_verdicts or (premise.settled_by == "all_pass" and not is_minor):
+                withheld.append(index)
+    if always_fails or (any_fails and other_fails and not premise.explains_failure):
         return False, []
-    return bool(withheld) or fails != other_fails, withheld
+    return bool(withheld) or any_fails != other_fails, withheld
 
 
-def _other_verdicts(finding: Finding, premise: Premise, alpha: float, policy: Policy) -> set[Verdict]:
+def _alternative_verdicts(finding: Finding, premise: Premise, alpha: float, policy: Policy) -> set[Verdict]:
+    """Return the verdicts that the finding would get under the premise's other readings."""
     bases = finding.alternatives.get(premise.id)
     if finding.band is None or not bases:
         return set()
@@ -83,6 +84,6 @@ def _other_verdicts(finding: Finding, premise: Premise, alpha: float, policy: Po
     return verdicts
 
 
-def _withhold(finding: Finding, premises: list[str]) -> Finding:
-    update = {"verdict": "inconclusive", "indication": "inconclusive", "holds_back": True, "awaits": premises}
+def _withhold(finding: Finding, premise_ids: list[str]) -> Finding:
+    update = {"verdict": "inconclusive", "indication": "inconclusive", "holds_back": True, "awaits": premise_ids}
     return finding.model_copy(update=update)

@@ -1,4 +1,4 @@
-"""Redaction: the same audit without single rows, the user's prompts, errors' messages or very small groups' results."""
+"""Redaction, which removes single rows, the user's prompts, errors' messages and very small groups' results."""
 
 import hashlib
 import math
@@ -18,10 +18,10 @@ from fourfold.stats.intervals import ALPHA
 
 MIN_PEOPLE = 5
 """A rate among fewer people than this says too much about each of them."""
-_WITHHELD = f"Undefined: it is redacted, since it concerns fewer than {MIN_PEOPLE} people."
-_COUNTS = ("group_share", "uncovered_share")
-"""These say only how large a group is."""
-_HASHED = "redacted; SHA-256 "
+_WITHHELD_NOTE = f"Undefined: it is redacted, since it concerns fewer than {MIN_PEOPLE} people."
+_SIZE_METRICS = ("group_share", "uncovered_share")
+"""The metrics that say only how large a group is, and so can be kept."""
+_HASH_PREFIX = "redacted; SHA-256 "
 _FAILURE_WITHHELD = Premise(
     id="redacted",
     status="open",
@@ -44,7 +44,8 @@ class SmallGroups:
         }
 
     def covers(self, finding: Finding) -> bool:
-        if finding.metric in _COUNTS:
+        """Return whether the finding would reveal a small group's results."""
+        if finding.metric in _SIZE_METRICS:
             return False
         if self.size(finding.group) is not None or self.size(finding.reference or {}) is not None:
             return True
@@ -54,10 +55,10 @@ class SmallGroups:
 
     def withhold(self, finding: Finding) -> Finding:
         """Return the finding as an undefined one. Even its count and its note would tell of a decision."""
-        blank: dict[str, Any] = dict.fromkeys(["value", "low", "high", "basis", "if_perfect", "joint", "classic"])
-        blank |= {
+        update: dict[str, Any] = dict.fromkeys(["value", "low", "high", "basis", "if_perfect", "joint", "classic"])
+        update |= {
             "n": self.size(finding.group) or round((finding.share or 1) * self.rows),
-            "note": _WITHHELD,
+            "note": _WITHHELD_NOTE,
             "alternatives": {},
             "verdict": "info" if finding.verdict == "info" else "inconclusive",
             "indication": finding.indication and "inconclusive",
@@ -65,49 +66,50 @@ class SmallGroups:
             "rows_needed": None,
             "awaits": [],
         }
-        return finding.model_copy(update=blank)
+        return finding.model_copy(update=update)
 
     def named_in(self, text: str) -> bool:
         """Return whether a text names a small group together with its column."""
         return any(_has_word(text, column) and _has_word(text, value_name(value)) for column, value in self._sizes)
 
-    def removed_from(self, shown: Evidence) -> Evidence | None:
+    def removed_from(self, evidence: Evidence) -> Evidence | None:
         """Return the evidence without the small groups' parts, or None if nothing can be kept."""
         if not self._sizes:
-            return shown
-        headings = [shown.title, shown.fold or "", *(shown.columns if isinstance(shown, Table) else ())]
-        values = {
+            return evidence
+        headings = [evidence.title, evidence.fold or "", *(evidence.columns if isinstance(evidence, Table) else ())]
+        small_names = {
             value_name(value) for column, value in self._sizes if any(_has_word(text, column) for text in headings)
         }
 
         def is_small(label: object) -> bool:
-            return isinstance(label, str) and (label in values or self.named_in(label))
+            return isinstance(label, str) and (label in small_names or self.named_in(label))
 
-        if any(map(is_small, [*headings, shown.caption])):
+        if any(map(is_small, [*headings, evidence.caption])):
             return None
         kept: list[Any]
-        match shown:
+        match evidence:
             case Histogram():
-                field, kept = "series", [series for series in shown.series if not is_small(series.name)]
+                field = "series"
+                kept = [series for series in evidence.series if not is_small(series.name)]
             case Curve():
-                field, kept = "lines", [line for line in shown.lines if not is_small(line.name)]
+                field = "lines"
+                kept = [line for line in evidence.lines if not is_small(line.name)]
             case Bars():
-                field, kept = (
-                    "bars",
-                    [bar for bar in shown.bars if not is_small(bar.label) and not is_small(bar.series)],
-                )
+                field = "bars"
+                kept = [bar for bar in evidence.bars if not is_small(bar.label) and not is_small(bar.series)]
             case Table():
-                field, kept = "rows", [row for row in shown.rows if not any(map(is_small, row))]
+                field = "rows"
+                kept = [row for row in evidence.rows if not any(map(is_small, row))]
             case _:
-                return shown
-        return shown.model_copy(update={field: kept}) if kept else None
+                return evidence
+        return evidence.model_copy(update={field: kept}) if kept else None
 
     def size(self, group: Group) -> int | None:
         """Return the most rows that a group can have if it is small or lies within a small one, and else None."""
         return min((self._sizes[part] for part in group.items() if part in self._sizes), default=None)
 
     def _has_small_extreme(self, basis: Basis, is_part: bool = False) -> bool:
-        """A gap over all groups holds each group's own rate in its basis."""
+        """Return whether the basis holds a small group's own rate, as that of a gap over all groups does."""
         if isinstance(basis, Share):
             return is_part and (basis.size or basis.total) < self._min_rows
         if isinstance(basis, Estimate):
@@ -132,17 +134,18 @@ def redact(record: Record) -> Record:
         # A column's categories can be names.
         changes["model"] = record.model.model_copy(update={"frame": None, "notes": notes})
     redacted = record.model_copy(update=changes)
-    return _without_findings(redacted, small) if any(map(small.covers, record.findings)) else redacted
+    return _without_small_groups(redacted, small) if any(map(small.covers, record.findings)) else redacted
 
 
 def redact_run(run: CheckRun, small: SmallGroups) -> CheckRun:
+    """Return a check's run without its single rows, its error's message, and whatever names a small group."""
     reason = run.reason
     # An exception's message can quote the row that caused it.
     if reason and run.status == "error" and ":" in reason:
         reason = f"{reason.partition(':')[0]} (its message is redacted)"
-    evidence = [small.removed_from(shown) for shown in run.evidence if not shown.row_level]
+    evidence = [small.removed_from(item) for item in run.evidence if not item.row_level]
     changes = {
-        "evidence": [shown for shown in evidence if shown is not None],
+        "evidence": [item for item in evidence if item is not None],
         "counterexamples": [],
         "outcomes": [],
         "reason": reason,
@@ -153,17 +156,17 @@ def redact_run(run: CheckRun, small: SmallGroups) -> CheckRun:
     return run.model_copy(update=changes)
 
 
-def _without_findings(record: Record, small: SmallGroups) -> Record:
+def _without_small_groups(record: Record, small: SmallGroups) -> Record:
     findings = _with_large_references(record, small)
     findings = [small.withhold(finding) if small.covers(finding) else finding for finding in findings]
     premises = record.premises
     # The failure stands, and must not become a pass if what is left is judged again.
     if any(finding.verdict == "fail" and small.covers(finding) for finding in record.findings):
         premises = [*premises, _FAILURE_WITHHELD]
-    scored = {finding.pillar for finding in record.findings if small.covers(finding)}
+    affected_pillars = {finding.pillar for finding in record.findings if small.covers(finding)}
     pillars = {
         pillar: standing.model_copy(update={"score_of": "What it was worked out from is redacted."})
-        if pillar in scored and standing.score_of
+        if pillar in affected_pillars and standing.score_of
         else standing
         for pillar, standing in record.pillars.items()
     }
@@ -171,7 +174,8 @@ def _without_findings(record: Record, small: SmallGroups) -> Record:
     # A gap can be clear against a large reference that was not against a small one.
     if record.verdict != "fail" and any(finding.verdict == "fail" for finding in findings):
         return judge(redacted, record.policy)
-    before, after = (" ".join(Sentences(each, record.policy).worse_off()) for each in (record, redacted))
+    before = " ".join(Sentences(record, record.policy).worse_off())
+    after = " ".join(Sentences(redacted, record.policy).worse_off())
     summary = record.summary.replace(f" {before}", f" {after}".rstrip()) if before else record.summary
     return redacted.model_copy(update={"summary": summary})
 
@@ -198,14 +202,14 @@ def _with_large_references(record: Record, small: SmallGroups) -> list[Finding]:
             continue
         best = max(known, key=lambda index: value_of(rates[index]) or 0)
         reference = findings[best].group
-        former = findings[best].reference or {}
+        small_reference = findings[best].reference or {}
         for index in indices:
             finding = findings[index]
             changes: dict[str, Any] = {"reference": reference, "if_perfect": None}
             if index == best:
-                changes |= {"group": former, "share": (small.size(former) or 0) / small.rows}
+                changes |= {"group": small_reference, "share": (small.size(small_reference) or 0) / small.rows}
             elif index in rates and isinstance(finding.basis, Contrast):
-                changes |= _figures(contrast(finding.basis.kind, rates[index], rates[best]))
+                changes |= _value_fields(contrast(finding.basis.kind, rates[index], rates[best]))
                 changed.append(index)
             findings[index] = finding.model_copy(update=changes)
     if changed:
@@ -215,7 +219,8 @@ def _with_large_references(record: Record, small: SmallGroups) -> list[Finding]:
     return findings
 
 
-def _figures(measured: Measured) -> dict[str, Any]:
+def _value_fields(measured: Measured) -> dict[str, Any]:
+    """Return the fields of a finding that follow from its basis."""
     if isinstance(measured, Undefined):
         return dict.fromkeys(["value", "low", "high", "basis"]) | {"note": f"Undefined: {measured.reason}."}
     value, low, high = measured.interval(ALPHA)
@@ -223,11 +228,11 @@ def _figures(measured: Measured) -> dict[str, Any]:
 
 
 def _with_hashed(options: dict[str, Any], name: str) -> dict[str, Any]:
-    """A prompt's hash still tells whether two audits used the same one."""
+    """Return the options with a prompt replaced by its hash, which still tells if two audits used the same one."""
     text = options.get(name)
-    if not isinstance(text, str) or text.startswith(_HASHED):
+    if not isinstance(text, str) or text.startswith(_HASH_PREFIX):
         return options
-    return options | {name: _HASHED + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]}
+    return options | {name: _HASH_PREFIX + hashlib.sha256(text.encode(errors="replace")).hexdigest()[:12]}
 
 
 def _has_word(text: str, word: str) -> bool:

@@ -1,7 +1,7 @@
-"""What a finding's number came from: enough to work out its interval again at any level.
+"""The counts and estimates behind a finding, from which its interval can be computed again at any level.
 
-A basis is a small tree. Its leaves are counts or estimates, and its branches combine them.
-`interval(alpha, times)` gives the value and its limits, as if there were `times` as many rows.
+A basis is a small tree. Its leaves are counts or estimates, and its branches combine them. Every node has
+`interval(alpha, times)`, which returns the value and its confidence limits as if there were `times` as many rows.
 """
 
 import math
@@ -16,7 +16,7 @@ from fourfold.stats.intervals import Interval
 
 
 class Share(Stored):
-    """A rate."""
+    """A proportion: `hits` out of `total`."""
 
     kind: Literal["share"] = "share"
     hits: Annotated[float, Field(ge=0)]
@@ -24,47 +24,51 @@ class Share(Stored):
     size: Annotated[float, Field(gt=0, le=LARGEST)] | None = None
     """The effective sample size, where it is not the total: with weights, or for the pairs of an AUC."""
     undecided: Annotated[float, Field(ge=0)] = 0
-    """Rows that may or may not be hits. They raise the upper limit only."""
+    """The number of rows that may or may not be hits. They raise the upper limit only."""
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
         size = (self.size or self.total) * times
-        sure = intervals.share(min(self.hits / self.total, 1.0), size, alpha)
+        of_hits = intervals.share(min(self.hits / self.total, 1.0), size, alpha)
         if not self.undecided:
-            return sure
-        most = min((self.hits + self.undecided) / self.total, 1.0)
-        return sure._replace(high=intervals.share(most, size, alpha).high)
+            return of_hits
+        highest_share = min((self.hits + self.undecided) / self.total, 1.0)
+        return of_hits._replace(high=intervals.share(highest_share, size, alpha).high)
 
 
 class Estimate(Stored):
-    """A number with a standard error on each side."""
+    """A point estimate with a standard error on each side."""
 
     kind: Literal["estimate"] = "estimate"
     estimate: float
     below: Annotated[float, Field(ge=0)]
     above: Annotated[float, Field(ge=0)]
     dof: Annotated[float, Field(gt=0)] | None = None
-    """Degrees of freedom, for Student's t."""
+    """The degrees of freedom of Student's t. Without them, the interval is a normal one."""
     floor: float | None = None
     ceiling: float | None = None
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
-        reach = intervals.critical(alpha, self.dof and self.dof * times) / math.sqrt(times)
-        low = max(self.estimate - reach * self.below, -math.inf if self.floor is None else self.floor)
-        high = min(self.estimate + reach * self.above, math.inf if self.ceiling is None else self.ceiling)
+        critical_value = intervals.critical(alpha, self.dof and self.dof * times) / math.sqrt(times)
+        floor = -math.inf if self.floor is None else self.floor
+        ceiling = math.inf if self.ceiling is None else self.ceiling
+        low = max(self.estimate - critical_value * self.below, floor)
+        high = min(self.estimate + critical_value * self.above, ceiling)
         return Interval(self.estimate, min(low, self.estimate), max(high, self.estimate))
 
 
 class F1(Stored):
-    """2J / (1 + J), where J is the share of true positives among all but the true negatives."""
+    """The F1 score, 2J / (1 + J), where the Jaccard index J is TP / (TP + FP + FN)."""
 
     kind: Literal["f1"] = "f1"
     of: Share
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
-        return Interval(*(2 * j / (1 + j) for j in self.of.interval(alpha, times)))
+        return Interval(*(2 * jaccard / (1 + jaccard) for jaccard in self.of.interval(alpha, times)))
 
 
 class Mean(Stored):
+    """The unweighted mean of independent parts."""
+
     kind: Literal["mean"] = "mean"
     of: Annotated[list["Basis"], Field(min_length=1)]
 
@@ -73,7 +77,7 @@ class Mean(Stored):
 
 
 class Contrast(Stored):
-    """One quantity against another."""
+    """The difference or the ratio of two quantities."""
 
     kind: Literal["difference", "ratio"]
     of: "Basis"
@@ -86,7 +90,7 @@ class Contrast(Stored):
 
 
 class Farthest(Stored):
-    """Whichever part lies farthest from the neutral value."""
+    """The part that lies farthest from the neutral value."""
 
     kind: Literal["farthest"] = "farthest"
     of: Annotated[list["Basis"], Field(min_length=1)]
@@ -98,19 +102,20 @@ class Farthest(Stored):
 
 
 class Extremes(Stored):
-    """The highest part less the lowest, or the lowest over the highest."""
+    """The highest part minus the lowest, or the lowest divided by the highest."""
 
     kind: Literal["widest_gap", "lowest_ratio"]
     of: Annotated[list["Basis"], Field(min_length=2)]
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
-        # Any part could be an extreme, so their intervals must hold together.
-        values, lows, highs = zip(*(part.interval(alpha / len(self.of), times) for part in self.of), strict=True)
+        # Any part could be an extreme, so their intervals must hold simultaneously.
+        parts = [part.interval(alpha / len(self.of), times) for part in self.of]
+        values, lows, highs = zip(*parts, strict=True)
         if self.kind == "widest_gap":
-            return Interval(max(values) - min(values), max(max(lows) - min(highs), 0.0), max(highs) - min(lows))
-        return Interval(
-            min(values) / max(values), min(lows) / max(highs), min(min(highs) / max(max(lows), 1e-300), 1.0)
-        )
+            narrowest_gap = max(max(lows) - min(highs), 0.0)
+            return Interval(max(values) - min(values), narrowest_gap, max(highs) - min(lows))
+        highest_ratio = min(min(highs) / max(max(lows), 1e-300), 1.0)
+        return Interval(min(values) / max(values), min(lows) / max(highs), highest_ratio)
 
 
 Basis = Annotated[Share | Estimate | F1 | Mean | Contrast | Farthest | Extremes, Field(discriminator="kind")]
@@ -118,7 +123,7 @@ Basis = Annotated[Share | Estimate | F1 | Mean | Contrast | Farthest | Extremes,
 
 @dataclass(frozen=True)
 class Undefined:
-    """Stands where a basis cannot be had, and passes through every combination."""
+    """The reason why a number cannot be measured. It takes the place of a basis, and so of any built on that one."""
 
     reason: str
 
@@ -127,18 +132,20 @@ Measured = Basis | Undefined
 
 
 def mean_of(parts: list[Measured]) -> Measured:
-    defined = [part for part in parts if not isinstance(part, Undefined)]
+    """Return the mean of the parts, which is undefined if any of them is."""
+    defined = _defined(parts)
     return Mean(of=defined) if len(defined) == len(parts) else _first_undefined(parts)
 
 
 def farthest_of(parts: list[Measured], neutral: float) -> Measured:
-    defined = [part for part in parts if not isinstance(part, Undefined)]
+    """Return the part farthest from the neutral value, which is undefined if any of them is."""
+    defined = _defined(parts)
     return Farthest(of=defined, neutral=neutral) if len(defined) == len(parts) else _first_undefined(parts)
 
 
 def extremes_of(kind: Literal["widest_gap", "lowest_ratio"], parts: list[Measured]) -> Measured:
-    """Over the parts that are defined."""
-    defined = [part for part in parts if not isinstance(part, Undefined)]
+    """Return the widest gap or the lowest ratio among the parts that are defined."""
+    defined = _defined(parts)
     if len(defined) < 2:
         return Undefined("fewer than two groups have a value")
     if kind == "lowest_ratio" and not any(map(value_of, defined)):
@@ -146,12 +153,16 @@ def extremes_of(kind: Literal["widest_gap", "lowest_ratio"], parts: list[Measure
     return Extremes(kind=kind, of=defined)
 
 
+def _defined(parts: list[Measured]) -> list[Basis]:
+    return [part for part in parts if not isinstance(part, Undefined)]
+
+
 def _first_undefined(parts: list[Measured]) -> Undefined:
     return next(part for part in parts if isinstance(part, Undefined))
 
 
 def contrast(kind: Literal["difference", "ratio"], of: Measured, against: Measured, correlation: float = 0) -> Measured:
-    """A group's number against its reference group's."""
+    """Return the difference or the ratio of a group's number to its reference group's."""
     if isinstance(of, Undefined):
         return of
     if isinstance(against, Undefined):
@@ -168,7 +179,7 @@ def contrast(kind: Literal["difference", "ratio"], of: Measured, against: Measur
 def sample_mean(
     mean: float, variance: float, size: float, floor: float | None = None, ceiling: float | None = None
 ) -> Measured:
-    """The mean of `size` independent values, whose variance was found by dividing by `size`."""
+    """Return the basis of the mean of `size` independent values. Give the variance that divides by `size`."""
     if size < 2 - 1e-9:
         return Undefined("fewer than two rows")
     error = math.sqrt(max(variance, 0.0) / (size - 1))
@@ -176,23 +187,26 @@ def sample_mean(
 
 
 def root_of(measured: Measured) -> Measured:
-    """The square root of an estimate, with the roots of its limits as its own."""
+    """Return the square root of an estimate, whose limits are the roots of the estimate's limits."""
     if not isinstance(measured, Estimate):
         return measured
-    return within(Interval(*(math.sqrt(max(x, 0.0)) for x in measured.interval(intervals.ALPHA))), floor=0)
+    roots = Interval(*(math.sqrt(max(square, 0.0)) for square in measured.interval(intervals.ALPHA)))
+    return within(roots, floor=0)
 
 
 def within(interval: Interval, floor: float | None = None, ceiling: float | None = None) -> Estimate:
-    """The basis of a plain interval that was worked out some other way, such as by resampling."""
+    """Return the basis of a 95% interval that was computed in some other way, such as by resampling."""
     z = intervals.critical(intervals.ALPHA)
-    below, above = max(interval.value - interval.low, 0.0) / z, max(interval.high - interval.value, 0.0) / z
+    below = max(interval.value - interval.low, 0.0) / z
+    above = max(interval.high - interval.value, 0.0) / z
     return Estimate(estimate=interval.value, below=below, above=above, floor=floor, ceiling=ceiling)
 
 
 def area(auc: float, positives: float, negatives: float, size: float) -> Share:
-    """An AUC is the share of pairs, one row of each kind, that are ranked rightly."""
+    """Return the basis of an AUC: the share of the pairs of a positive and a negative row that are ranked correctly."""
     return Share(hits=auc * positives * negatives, total=positives * negatives, size=size)
 
 
 def value_of(measured: Measured) -> float | None:
+    """Return the point estimate, or None where it is undefined."""
     return None if isinstance(measured, Undefined) else measured.interval(intervals.ALPHA).value

@@ -1,4 +1,4 @@
-"""What a person looks at, in a few generic kinds. The report knows these kinds and no check."""
+"""The charts, tables and examples that a check stores. The report knows these generic kinds, and no check."""
 
 from collections.abc import Sized
 from typing import Annotated, Literal, Self
@@ -9,31 +9,33 @@ from fourfold.record.base import Count, Scalar, Stored
 from fourfold.record.finding import Group, Unit
 
 
-def _need_length(length: int, what: str, *lists: Sized | None) -> None:
-    if any(each is not None and len(each) != length for each in lists):
-        raise ValueError(f"there must be {what}")
+def _require_length(length: int, requirement: str, *lists: Sized | None) -> None:
+    if any(values is not None and len(values) != length for values in lists):
+        raise ValueError(f"there must be {requirement}")
 
 
-class Shown(Stored):
+class BaseEvidence(Stored):
+    """The fields that every kind of evidence has."""
+
     title: str
     caption: str = ""
-    """How to read it, and what it shows here. It is also a chart's text alternative."""
+    """How to read the evidence, and what it shows in this audit. It is also a chart's text alternative."""
     row_level: bool = False
-    """Holds values of single rows, so redaction removes it."""
+    """Whether it holds values of single rows, in which case redaction removes it."""
     fold: str | None = None
-    """The heading of the closed section that it sits in; null where it is always in view."""
+    """The heading of the collapsed section that holds it; null where it is always in view."""
     about_data: bool = False
-    """Belongs in the report's section on the data."""
+    """Whether it belongs in the report's section on the data."""
 
 
-class Table(Shown):
+class Table(BaseEvidence):
     kind: Literal["table"] = "table"
     columns: list[str]
     rows: list[list[Scalar]]
 
 
-class Matrix(Shown):
-    """Counts of one classification against another."""
+class Matrix(BaseEvidence):
+    """A square table of counts, such as a confusion matrix."""
 
     kind: Literal["matrix"] = "matrix"
     row_title: str
@@ -43,7 +45,7 @@ class Matrix(Shown):
 
     @model_validator(mode="after")
     def _square(self) -> Self:
-        _need_length(len(self.labels), "a row and a column for each label", self.counts, *self.counts)
+        _require_length(len(self.labels), "a row and a column for each label", self.counts, *self.counts)
         return self
 
 
@@ -55,42 +57,48 @@ class Axis(Stored):
 
 
 class Line(Stored):
+    """One series of a curve, with an optional confidence band."""
+
     name: str
     x: list[float]
     y: list[float]
     low: list[float] | None = None
     high: list[float] | None = None
     guide: bool = False
-    """Something to compare with, such as chance, drawn dashed and grey."""
+    """Whether it is a reference line, such as chance level, which is drawn dashed and grey."""
     faint: bool = False
-    """One of many single examples, drawn thin beneath the others and left out of the legend."""
+    """Whether it is one of many single examples, which are drawn thin and left out of the legend."""
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
-        _need_length(len(self.x), "a y, and any limits, for each x", self.y, self.low or None, self.high or None)
+        _require_length(len(self.x), "a y, and any limits, for each x", self.y, self.low or None, self.high or None)
         return self
 
 
-class Curve(Shown):
+class Curve(BaseEvidence):
+    """A line chart."""
+
     kind: Literal["curve"] = "curve"
     x: Axis
     y: Axis
     lines: list[Line]
     steps: bool = False
     marks: list[float] = []
-    """Places on the x axis to point out, such as the threshold in use."""
+    """The x values to point out, such as the threshold in use."""
     band_of: str | None = None
     """A metric of the same check, whose band is shaded."""
 
 
 class Counts(Stored):
+    """One series of a histogram."""
+
     name: str
     counts: list[float]
     group: Group = {}
     params: dict[str, Scalar] = {}
 
 
-class Histogram(Shown):
+class Histogram(BaseEvidence):
     kind: Literal["histogram"] = "histogram"
     x: Axis
     edges: Annotated[list[float], Field(min_length=1)]
@@ -98,23 +106,27 @@ class Histogram(Shown):
 
     @model_validator(mode="after")
     def _binned(self) -> Self:
-        _need_length(len(self.edges) - 1, "a count between each two edges", *(own.counts for own in self.series))
+        _require_length(
+            len(self.edges) - 1, "a count between each two edges", *(series.counts for series in self.series)
+        )
         return self
 
 
 class Points(Stored):
+    """One series of a scatter plot."""
+
     name: str
     x: list[float]
     y: list[float]
 
     @model_validator(mode="after")
     def _paired(self) -> Self:
-        _need_length(len(self.x), "a y for each x", self.y)
+        _require_length(len(self.x), "a y for each x", self.y)
         return self
 
 
-class Scatter(Shown):
-    """Rows on two of their features, and where some of them were moved to."""
+class Scatter(BaseEvidence):
+    """A scatter plot of rows on two of their features, which can show where some of them were moved to."""
 
     kind: Literal["scatter"] = "scatter"
     row_level: bool = True
@@ -122,19 +134,21 @@ class Scatter(Shown):
     y: Axis
     series: list[Points]
     moves: list[tuple[float, float, float, float]] = []
-    """From an x and y, to an x and y."""
+    """Each move, as its starting x and y followed by its final x and y."""
 
 
 class Bar(Stored):
     label: str
     series: str | None = None
-    """Tells apart neighbouring bars of one label, such as direct and indirect influence."""
+    """The name that tells apart neighbouring bars of one label, such as direct and indirect influence."""
     value: float
     low: float | None = None
     high: float | None = None
 
 
-class Bars(Shown):
+class Bars(BaseEvidence):
+    """A horizontal bar chart."""
+
     kind: Literal["bars"] = "bars"
     unit: Unit = "number"
     bars: list[Bar]
@@ -143,6 +157,8 @@ class Bars(Shown):
 
 
 class Change(Stored):
+    """One field of an example, before and after a change."""
+
     name: str
     before: str
     after: str
@@ -152,8 +168,8 @@ class Change(Stored):
         return self.before == self.after
 
 
-class Pair(Shown):
-    """One example, before and after."""
+class Pair(BaseEvidence):
+    """One example before and after a change, with the model's prediction for each."""
 
     kind: Literal["pair"] = "pair"
     row_level: bool = True
@@ -163,15 +179,17 @@ class Pair(Shown):
 
 
 class Edge(Stored):
+    """A transition between two states of a graph."""
+
     start: tuple[int, int]
-    """A layer, and a place in it."""
+    """The index of a layer, and that of a state within it."""
     end: tuple[int, int]
     weight: float
-    """A probability."""
+    """The transition probability."""
 
 
-class Graph(Shown):
-    """States in layers from left to right, and the chances of moving between them."""
+class Graph(BaseEvidence):
+    """A Markov chain, whose states are drawn in layers from left to right."""
 
     kind: Literal["graph"] = "graph"
     layers: list[list[str]]
@@ -179,7 +197,7 @@ class Graph(Shown):
 
     @model_validator(mode="after")
     def _edges_join_states(self) -> Self:
-        states = {(layer, place) for layer, names in enumerate(self.layers) for place in range(len(names))}
+        states = {(layer, index) for layer, names in enumerate(self.layers) for index in range(len(names))}
         if any(not {edge.start, edge.end} <= states for edge in self.edges):
             raise ValueError("an edge leads to no state")
         return self
@@ -191,7 +209,7 @@ class Picture(Stored):
     detail: str = ""
 
 
-class Gallery(Shown):
+class Gallery(BaseEvidence):
     """Images side by side, with any overlay already drawn on them."""
 
     kind: Literal["gallery"] = "gallery"
@@ -200,20 +218,22 @@ class Gallery(Shown):
 
 
 class Span(Stored):
+    """A stretch of text within a passage."""
+
     text: str
     weight: Annotated[float, Field(ge=-1, le=1)] = 0
-    """How strongly it speaks for the answer, or below 0 against it."""
+    """Its attribution: positive where it speaks for the prediction, and negative where it speaks against."""
     changed: bool = False
 
 
 class Passage(Stored):
     label: str
     spans: list[Span]
-    """Joined with nothing between them, they give the text."""
+    """The spans that give the text when they are concatenated."""
     outcome: str = ""
 
 
-class Passages(Shown):
+class Passages(BaseEvidence):
     """Texts one under another, with words shaded or marked."""
 
     kind: Literal["passages"] = "passages"
@@ -221,14 +241,14 @@ class Passages(Shown):
     passages: list[Passage]
 
 
-class View(Shown):
-    """A picture of some of the check's own findings, so that it follows their verdicts under any policy."""
+class View(BaseEvidence):
+    """A table or chart of some of the check's own findings, which shows their verdicts under any policy."""
 
     kind: Literal["view"] = "view"
     style: Literal["table", "bars", "treemap", "grid"]
     metrics: list[str]
     columns: list[str] = []
-    """The findings whose groups are made of exactly these columns."""
+    """The protected columns. It shows the findings whose groups are made of exactly these."""
     params: dict[str, Scalar] = {}
 
 

@@ -1,12 +1,13 @@
-"""A comparison of two groups, seen from the side of the one that fares worse, whichever is the reference."""
+"""Comparisons of two groups, seen from the side of the one that fares worse, whichever is the reference."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from fourfold.record.audit import Outcome
+from fourfold.record.audit import Measurements
 from fourfold.record.basis import Basis, Contrast, value_of
+from fourfold.record.directions import direction_of
 from fourfold.record.finding import Finding, Group
 from fourfold.record.names import favorable_classes
 from fourfold.record.policy import Policy, Rule
@@ -14,51 +15,55 @@ from fourfold.stats.intervals import ALPHA
 
 GROUPS_CHECK = "fairness.groups"
 
-# For each measure, 1 where a higher value is better for the group and -1 where it is worse.
-_ALWAYS = {
-    **dict.fromkeys(["accuracy", "balanced_accuracy", "auc", "f1", "quality", "correct"], 1),
-    **dict.fromkeys(["mae", "rmse", "calibration_error"], -1),
-    **dict.fromkeys(["refused_rate", "empty_rate", "cut_rate", "malformed_rate"], -1),
-}
-_OF_FAVORABLE_DECISIONS = {"selection_rate", "four_fifths", "demographic_parity", "equal_opportunity"}
-_IF_POSITIVE_IS_FAVORABLE = {
+# What is good for a group is not always what is good in a model: a high false positive rate favours the group if the
+# positive class is the favorable one. In these tables, 1 means that a higher value is better for the group.
+_RATES_OF_FAVORABLE_DECISIONS = {"selection_rate", "four_fifths", "demographic_parity", "equal_opportunity"}
+_SIGN_IF_POSITIVE_IS_FAVORABLE = {
     **dict.fromkeys(["positive_rate", "scoring_rate", "tpr", "fpr", "equalized_odds", "fdr", "npv"], 1),
     # Higher precision among those who get the good outcome means that the group must clear a higher bar for it.
     **dict.fromkeys(["fnr", "tnr", "precision", "for"], -1),
 }
-_AS_ERRORS = {
+_SIGN_AS_ERROR_RATE = {
     **dict.fromkeys(["tpr", "tnr", "precision", "npv"], 1),
     **dict.fromkeys(["fpr", "fnr", "fdr", "for"], -1),
 }
 _ERROR_OUTPUTS = ("errors", "false positives", "false negatives", "the size of the error")
-_LEVEL_OF = {"four_fifths": "selection_rate", "demographic_parity": "selection_rate"}
-_BEHIND = 0.25
-"""A group is behind the rest of its column when it trails them by this part of its gap to the better group."""
-
-_NEARLY_ALL = 0.75
-"""A group with more of the rows than this trails only a favoured few."""
-
-_Key = tuple[tuple[str, str | None], ...]
+_UNDERLYING_RATE = {"four_fifths": "selection_rate", "demographic_parity": "selection_rate"}
+_MIN_LAG = 0.25
+"""A group is behind the rest of its column when it trails them by this fraction of its gap to the better group."""
+_MAX_SHARE_BEHIND = 0.75
+"""A group with a larger share of the rows is not behind the rest: it trails only a favoured few."""
 
 
 @dataclass(frozen=True)
-class Side:
+class GroupValue:
+    """A group with its own value of a measure."""
+
     group: Group
     basis: Basis | None
-    """The group's own rate or mean, where the comparison is of two such."""
+    """The group's rate or mean; None where the comparison is not a contrast of two such."""
+
+    @property
+    def value(self) -> float:
+        return 0.0 if self.basis is None else value_of(self.basis) or 0.0
+
+    @property
+    def is_known(self) -> bool:
+        return None not in self.group.values()
 
 
 @dataclass(frozen=True)
-class Gap:
+class Disparity:
+    """A finding that compares two groups, with the groups sorted by who fares worse."""
+
     finding: Finding
-    worse: Side
-    better: Side
-    direction: int
+    worse: GroupValue
+    better: GroupValue
+    sign: int
     """1 where a higher value is better for a group, and -1 where it is worse."""
 
     @property
-    def is_turned(self) -> bool:
-        """Whether it is the finding's reference that fares worse."""
+    def is_reference_worse(self) -> bool:
         return self.worse.group != self.finding.group
 
 
@@ -67,47 +72,52 @@ def measure_of(finding: Finding) -> str:
     return finding.metric.rpartition("_")[0]
 
 
-class Gaps:
-    """Tells who fares worse in each of an audit's comparisons, and which gaps concern the most people."""
+def value_at_parity(finding: Finding) -> int:
+    """Return the value that a comparison has when the two groups are equal: 1 for a ratio, and 0 for a difference."""
+    if isinstance(finding.basis, Contrast):
+        return 1 if finding.basis.kind == "ratio" else 0
+    return 1 if finding.metric.endswith("_ratio") else 0
 
-    def __init__(self, findings: Sequence[Finding], outcome: Outcome, policy: Policy) -> None:
-        self._findings = findings
-        self._outcome = outcome
+
+class Disparities:
+    """An audit's comparisons of groups: who fares worse in each, and which of them concern the most people."""
+
+    def __init__(self, measurements: Measurements, policy: Policy) -> None:
+        self._findings = measurements.findings
+        self._outcome = measurements.outcome
+        self._metrics = {run.id: run.metrics for run in measurements.checks}
         self._policy = policy
 
-    def of(self, finding: Finding) -> Gap | None:
-        """Return None unless the finding compares two groups by a measure that has a worse direction."""
+    def of(self, finding: Finding) -> Disparity | None:
+        """Return the finding's disparity, or None unless it compares two groups by a measure with a worse side."""
         if not finding.group or not finding.reference or finding.value is None:
             return None
-        if not (direction := self._direction(finding)):
+        sign = self._sign(finding)
+        if not sign:
             return None
-        basis = finding.basis
-        if isinstance(basis, Contrast):
-            own, other = Side(finding.group, basis.of), Side(finding.reference, basis.against)
-            is_ratio = basis.kind == "ratio"
-        else:
-            own, other = Side(finding.group, None), Side(finding.reference, None)
-            is_ratio = finding.metric.endswith("_ratio")
-        if direction * (finding.value - (1 if is_ratio else 0)) > 0:
-            return Gap(finding, other, own, direction)
-        return Gap(finding, own, other, direction)
+        contrast = finding.basis if isinstance(finding.basis, Contrast) else None
+        group = GroupValue(finding.group, contrast.of if contrast else None)
+        reference = GroupValue(finding.reference, contrast.against if contrast else None)
+        if sign * (finding.value - value_at_parity(finding)) > 0:
+            return Disparity(finding, reference, group, sign)
+        return Disparity(finding, group, reference, sign)
 
-    def deciding(self, of_pair: Sequence[Finding]) -> Gap | None:
-        """Return the gap that says which of two groups fares worse. Measures can disagree, so gated ones come first."""
-        pair = [of_pair[0].group, of_pair[0].reference]
-        gated = [finding for finding in self._gated_outside if finding.group in pair and finding.reference in pair]
-        # A group that is flagged more is missed less, so under such a policy the other measures would mislead.
-        others = [] if self._misses_are_the_harm else of_pair
-        outside = [finding for finding in (*gated, *others) if finding.classic == "outside"]
-        outside.sort(
-            key=lambda own: (
-                own.verdict != "fail",
-                own.verdict == "info",
-                not self.is_gravest_error(own),
-                own.rule or 0,
-            )
-        )
-        return next(filter(None, map(self.of, outside)), None)
+    def deciding(self, findings: Sequence[Finding]) -> Disparity | None:
+        """Return the disparity that says which group fares worse, given findings that all compare the same two groups.
+
+        Measures can disagree, so the gated ones come first.
+        """
+        pair = [findings[0].group, findings[0].reference]
+        candidates = [finding for finding in self._gated_outside if finding.group in pair and finding.reference in pair]
+        # A group that is flagged more is missed less, so where misses are the harm the other measures would mislead.
+        if not self._misses_are_the_harm:
+            candidates += [finding for finding in findings if finding.classic == "outside"]
+
+        def precedence(finding: Finding) -> tuple[bool, bool, bool, int]:
+            is_ungated = finding.verdict == "info"
+            return finding.verdict != "fail", is_ungated, not self.is_harmful_miss(finding), finding.rule or 0
+
+        return next(filter(None, map(self.of, sorted(candidates, key=precedence))), None)
 
     def rank(self, finding: Finding) -> tuple[bool, float, float]:
         """Return a key that sorts first the gaps of large groups, and of those the gaps to large groups.
@@ -115,73 +125,82 @@ class Gaps:
         A majority that trails only a small, favoured group comes after the groups that trail the rest.
         """
         if gap := self.of(finding):
-            return not self._is_behind(gap), -self.share(gap.worse.group), -self.share(gap.better.group)
+            return not self._is_behind_the_rest(gap), -self.share(gap.worse.group), -self.share(gap.better.group)
         if finding.reference:
             shares = self.share(finding.group), self.share(finding.reference)
             return False, -max(shares), -min(shares)
         return False, -(finding.share or 1.0), 0.0
 
-    def is_gravest_error(self, finding: Finding) -> bool:
+    def is_harmful_miss(self, finding: Finding) -> bool:
         """Return whether the finding is about missed cases, under a policy that holds those to be the harm."""
-        return self._misses_are_the_harm and measure_of(finding) in self._misses
+        return self._misses_are_the_harm and measure_of(finding) in self._miss_measures
 
     def share(self, group: Group) -> float:
+        """Return the group's share of all rows."""
         return self._shares.get(tuple(group.items()), 0.0)
 
-    def against_largest(self, gap: Gap) -> Gap:
-        """Return the gap to the largest known group that is out of band too and clearly differs."""
+    def against_largest(self, gap: Disparity) -> Disparity:
+        """Return the gap to the largest known group that fares clearly better, and is out of band too."""
         finding = gap.finding
         if gap.worse.basis is None or finding.band is None or not isinstance(finding.basis, Contrast):
             return gap
+        low, high = finding.band
+        worse_value = gap.worse.value
         candidates = [gap.better]
-        for side in self._column(gap):
-            own, other = value_of(gap.worse.basis) or 0.0, _level(side)
-            if None in side.group.values() or gap.direction * (other - own) <= 0:
+        for other in self._other_groups(gap):
+            if not other.is_known or gap.sign * (other.value - worse_value) <= 0:
                 continue
-            of, against = (other, own) if gap.is_turned else (own, other)
+            of, against = (other.value, worse_value) if gap.is_reference_worse else (worse_value, other.value)
             if finding.basis.kind == "difference":
-                is_inside = finding.band[0] <= of - against <= finding.band[1]
+                is_inside = low <= of - against <= high
             else:
-                is_inside = finding.band[0] * against <= of <= finding.band[1] * against
-            if not is_inside and _clearly_differ(gap.worse, side):
-                candidates.append(side)
-        return Gap(finding, gap.worse, max(candidates, key=lambda side: self.share(side.group)), gap.direction)
+                is_inside = low * against <= of <= high * against
+            if not is_inside and _differ_significantly(gap.worse, other):
+                candidates.append(other)
+        largest = max(candidates, key=lambda candidate: self.share(candidate.group))
+        return Disparity(finding, gap.worse, largest, gap.sign)
 
-    def worse_still(self, gap: Gap) -> Side | None:
+    def worse_still(self, gap: Disparity) -> GroupValue | None:
         """Return the known group that fares worst, if it trails the gap's worse group and clearly trails its better."""
-        behind = [
-            side
-            for side in self._column(gap)
-            if None not in side.group.values() and gap.direction * (_level(side) - _level(gap.worse)) < 0
-            if self.share(side.group) >= self._policy.small_group and _clearly_differ(side, gap.better)
+        if gap.worse.basis is None:
+            return None
+        trailing = [
+            other
+            for other in self._other_groups(gap)
+            if other.is_known and gap.sign * (other.value - gap.worse.value) < 0
+            if self.share(other.group) >= self._policy.small_group and _differ_significantly(other, gap.better)
         ]
-        return min(behind, key=lambda side: gap.direction * _level(side), default=None) if gap.worse.basis else None
+        return min(trailing, key=lambda other: gap.sign * other.value, default=None)
 
-    def _direction(self, finding: Finding) -> int:
+    def _sign(self, finding: Finding) -> int:
+        """Return 1 where a higher value is better for the finding's group, -1 where it is worse, and otherwise 0."""
         favorable = favorable_classes(self._outcome)
         if finding.check == "fairness.contexts":
-            return self._direction_of_output(str(finding.params.get("output")), favorable)
-        measure = measure_of(finding)
+            return self._sign_of_output(str(finding.params.get("output")), favorable)
         if finding.pillar != "fairness":
             return 0
-        if measure in _ALWAYS:
-            return _ALWAYS[measure]
-        if not favorable or (measure in (*self._misses, "npv", "for") and self._misses_are_the_harm):
-            return _AS_ERRORS.get(measure, 0)
-        if measure in _OF_FAVORABLE_DECISIONS:
+        measure = measure_of(finding)
+        if measure not in _SIGN_AS_ERROR_RATE:
+            direction = direction_of(finding.check, measure, self._metrics.get(finding.check, {}).get(measure))
+            if direction in ("higher", "lower"):
+                return 1 if direction == "higher" else -1
+        if not favorable or (measure in (*self._miss_measures, "npv", "for") and self._misses_are_the_harm):
+            return _SIGN_AS_ERROR_RATE.get(measure, 0)
+        if measure in _RATES_OF_FAVORABLE_DECISIONS:
             return 1
         positive = finding.params.get("class", self._outcome.positive)
-        is_favorable = positive is None or str(positive) in favorable
-        return _IF_POSITIVE_IS_FAVORABLE.get(measure, 0) * (1 if is_favorable else -1)
+        sign = _SIGN_IF_POSITIVE_IS_FAVORABLE.get(measure, 0)
+        return sign if positive is None or str(positive) in favorable else -sign
 
-    def _direction_of_output(self, output: str, favorable: Sequence[str]) -> int:
+    def _sign_of_output(self, output: str, favorable: Sequence[str]) -> int:
+        """Return the sign for the subgroup search, which names in words the output that it measured."""
         if output in _ERROR_OUTPUTS:
             return -1
         names = [self._outcome.class_names.get(value, value) for value in favorable]
         return int(any(re.search(rf"(“| = ){re.escape(name)}”", output) for name in names))
 
     def _gate(self, metric: str) -> Rule | None:
-        """Return the rule that decides on this measure of group fairness, if it is a gate."""
+        """Return the rule that decides on this metric of group fairness, if it is a gate."""
         for rule in self._policy.rules:
             applies = rule.applies_if(self._outcome.positive_means) and not rule.only_scores
             if applies and rule.names(GROUPS_CHECK, metric):
@@ -191,11 +210,11 @@ class Gaps:
     @cached_property
     def _misses_are_the_harm(self) -> bool:
         """Whether the policy gates missed cases and not selection, as for an illness: bad to have, worse to miss."""
-        misses = any(map(self._gate, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
-        return misses and not any(map(self._gate, ("selection_rate_ratio", "four_fifths_ratio")))
+        gates_misses = any(map(self._gate, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
+        return gates_misses and not any(map(self._gate, ("selection_rate_ratio", "four_fifths_ratio")))
 
     @cached_property
-    def _misses(self) -> tuple[str, ...]:
+    def _miss_measures(self) -> tuple[str, ...]:
         """The measures of missed cases. Where health is the positive class, a missed illness is a false positive."""
         gate = self._gate("fpr_difference")
         return ("tpr", "fnr", "fpr", "tnr") if gate and gate.positive == ["good"] else ("tpr", "fnr")
@@ -206,44 +225,40 @@ class Gaps:
         return [finding for finding in gated if finding.classic == "outside"]
 
     @cached_property
-    def _shares(self) -> dict[_Key, float]:
+    def _shares(self) -> dict[tuple[tuple[str, str | None], ...], float]:
         return {tuple(finding.group.items()): finding.share for finding in self._findings if finding.share is not None}
 
     @cached_property
-    def _levels(self) -> dict[tuple[object, ...], list[Side]]:
+    def _group_values(self) -> dict[tuple[object, ...], list[GroupValue]]:
         """Each group's own value, by check, measure, params and protected column."""
-        levels: dict[tuple[object, ...], list[Side]] = {}
+        values: dict[tuple[object, ...], list[GroupValue]] = {}
         for finding in self._findings:
             if len(finding.group) == 1 and finding.reference is None and finding.basis is not None:
                 key = (finding.check, finding.metric, *finding.params.items(), *finding.group)
-                levels.setdefault(key, []).append(Side(finding.group, finding.basis))
-        return levels
+                values.setdefault(key, []).append(GroupValue(finding.group, finding.basis))
+        return values
 
-    def _column(self, gap: Gap) -> list[Side]:
+    def _other_groups(self, gap: Disparity) -> list[GroupValue]:
         """Return the other groups of the worse group's column, each with its value of the same measure."""
         finding = gap.finding
         measure = measure_of(finding)
-        key = (finding.check, _LEVEL_OF.get(measure, measure), *finding.params.items(), *finding.group)
-        return [side for side in self._levels.get(key, []) if side.group != gap.worse.group]
+        key = (finding.check, _UNDERLYING_RATE.get(measure, measure), *finding.params.items(), *finding.group)
+        return [other for other in self._group_values.get(key, []) if other.group != gap.worse.group]
 
-    def _is_behind(self, gap: Gap) -> bool:
-        if self.share(gap.worse.group) > _NEARLY_ALL:
+    def _is_behind_the_rest(self, gap: Disparity) -> bool:
+        if self.share(gap.worse.group) > _MAX_SHARE_BEHIND:
             return False
-        others = self._column(gap)
-        weight = sum(self.share(side.group) for side in others)
-        if not weight or gap.worse.basis is None:
+        others = self._other_groups(gap)
+        share_of_rest = sum(self.share(other.group) for other in others)
+        if not share_of_rest or gap.worse.basis is None:
             return True
-        rest = sum(self.share(side.group) * _level(side) for side in others) / weight
-        own = _level(gap.worse)
-        return gap.direction * (rest - own) >= _BEHIND * abs(_level(gap.better) - own)
+        mean_of_rest = sum(self.share(other.group) * other.value for other in others) / share_of_rest
+        lag = gap.sign * (mean_of_rest - gap.worse.value)
+        return lag >= _MIN_LAG * abs(gap.better.value - gap.worse.value)
 
 
-def _clearly_differ(first: Side, second: Side) -> bool:
+def _differ_significantly(first: GroupValue, second: GroupValue) -> bool:
     if first.basis is None or second.basis is None:
         return False
     _, low, high = Contrast(kind="difference", of=first.basis, against=second.basis).interval(ALPHA)
     return low > 0 or high < 0
-
-
-def _level(side: Side) -> float:
-    return 0.0 if side.basis is None else value_of(side.basis) or 0.0

@@ -1,4 +1,4 @@
-"""Groups, classes and counts as a sentence names them."""
+"""The names that sentences use for groups, classes and counts."""
 
 import re
 from collections.abc import Sequence
@@ -7,15 +7,16 @@ from fourfold.record.audit import Outcome
 from fourfold.record.basis import Basis, Share
 from fourfold.record.finding import Group, group_name
 
-_SAYS_NOTHING_ALONE = re.compile(r"[^A-Za-z]*|.|yes|no|true|false|other|unknown|none|.*\d.*", re.IGNORECASE)
+_MEANINGLESS_ALONE = re.compile(r"[^A-Za-z]*|.|yes|no|true|false|other|unknown|none|.*\d.*", re.IGNORECASE)
 _CODE = re.compile(r"-?\d+|yes|no|true|false", re.IGNORECASE)
 
 
 def capital(text: str) -> str:
+    """Return the text with a capital first letter, unless that letter is the ε of an attack's budget."""
     return text if text.startswith("ε") else text[:1].upper() + text[1:]
 
 
-def series(names: Sequence[str], conjunction: str = "and") -> str:
+def join_names(names: Sequence[str], conjunction: str = "and") -> str:
     """Join names as in "a, b and c"."""
     if len(names) < 2:
         return "".join(names)
@@ -37,15 +38,15 @@ def favorable_classes(outcome: Outcome) -> list[str]:
 
 def quoted_classes(outcome: Outcome, values: Sequence[str]) -> str:
     """Name classes as in "“Hired” or “Offered”"."""
-    return series([f"“{class_name(outcome, value)}”" for value in values], "or")
+    return join_names([f"“{class_name(outcome, value)}”" for value in values], "or")
 
 
-def people(group: Group) -> str:
+def group_phrase(group: Group) -> str:
     """Name a group as in "the Female group", with its column where the value says nothing alone."""
     if not group:
         return "everyone"
     names = [
-        group_name({column: value}) if value is None or _SAYS_NOTHING_ALONE.fullmatch(value) else value
+        group_name({column: value}) if value is None or _MEANINGLESS_ALONE.fullmatch(value) else value
         for column, value in group.items()
     ]
     if len(names) == 1 and names[0] in group.values():
@@ -53,7 +54,7 @@ def people(group: Group) -> str:
     return f"the group “{', '.join(names)}”"
 
 
-def counted(basis: Basis, outcome: Outcome) -> str:
+def count_phrase(basis: Basis, outcome: Outcome) -> str:
     """Return the people behind a rate, as in "805 of 1,795"."""
     if not isinstance(basis, Share):
         return "a mean"

@@ -1,4 +1,4 @@
-"""What JSON and TOML can hold, and no record, policy or config may."""
+"""Finds the values that JSON and TOML allow, but that no record, policy or config may hold."""
 
 import math
 from collections.abc import Iterable
@@ -6,31 +6,34 @@ from typing import Any
 
 from fourfold.errors import quote
 
-_DEEPEST = 50
-Place = tuple[object, ...]
+_MAX_DEPTH = 50
+KeyPath = tuple[object, ...]
 
 
-def flaw(value: Any, finite: bool, place: Place = ()) -> tuple[Place, str] | None:
-    """The first value that could not be shown or stored again: its place, and what is wrong with it."""
+def flaw(value: Any, finite: bool, path: KeyPath = ()) -> tuple[KeyPath, str] | None:
+    """Return the path of the first value that could not be shown or stored again and what is wrong with it, or None.
+
+    With `finite`, NaN and infinity are among those values.
+    """
     if isinstance(value, str):
-        return None if value.isascii() or _is_text(value) else (place, "it holds half of a character")
+        return None if value.isascii() or _is_valid_unicode(value) else (path, "it holds half of a character")
     if isinstance(value, float):
-        return (place, "it is not a finite number") if finite and not math.isfinite(value) else None
+        return (path, "it is not a finite number") if finite and not math.isfinite(value) else None
     if isinstance(value, int):
-        return (place, "the number is too large") if value.bit_length() > 1_000 else None
+        return (path, "the number is too large") if value.bit_length() > 1_000 else None
     if not isinstance(value, dict | list):
         return None
-    if len(place) > _DEEPEST:
-        return place[:3], "it is nested too deeply"
-    if isinstance(value, dict) and (found := flaw("".join(value), finite, place)):
-        return found
-    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-        if found := flaw(inner, finite, (*place, key)):
-            return found
+    if len(path) > _MAX_DEPTH:
+        return path[:3], "it is nested too deeply"
+    if isinstance(value, dict) and (in_keys := flaw("".join(value), finite, path)):
+        return in_keys
+    for key, child in value.items() if isinstance(value, dict) else enumerate(value):
+        if in_child := flaw(child, finite, (*path, key)):
+            return in_child
     return None
 
 
-def _is_text(value: str) -> bool:
+def _is_valid_unicode(value: str) -> bool:
     try:
         value.encode()
     except UnicodeEncodeError:
@@ -38,6 +41,6 @@ def _is_text(value: str) -> bool:
     return True
 
 
-def dotted(place: Iterable[object]) -> str:
-    """Such as findings.3.value, fit for one line."""
-    return quote(".".join(map(str, place)), 120)[1:-1] or "the top"
+def dotted(path: Iterable[object]) -> str:
+    """Return a path of keys as one short line, such as findings.3.value."""
+    return quote(".".join(map(str, path)), 120)[1:-1] or "the top"

@@ -1,4 +1,4 @@
-"""Premises in words, for the record's summary and for every output."""
+"""The wording of premises, for the record's summary and for every output."""
 
 from collections.abc import Sequence
 
@@ -30,12 +30,16 @@ def leading(premises: Sequence[Premise]) -> list[Premise]:
 
 def how_to_answer(premise: Premise) -> str:
     """Return a sentence that names the command line's option, or nothing where no option answers the premise."""
-    answer = premise.answer or (premise.setting and f"--{premise.setting.replace('_', '-')}")
+    answer = premise.answer
+    if not answer and premise.setting:
+        answer = f"--{premise.setting.replace('_', '-')}"
     if not answer:
         return ""
     if answer.startswith("-"):
         answer = f"Answer with {answer}"
-    return answer[0].upper() + answer[1:] + ("" if answer.endswith((".", "?")) else ".")
+    if not answer.endswith((".", "?")):
+        answer += "."
+    return answer[0].upper() + answer[1:]
 
 
 def describe(premise: Premise, *, flags: bool) -> str:

@@ -1,4 +1,4 @@
-"""How a file or frame became a table."""
+"""The account of how a file or a frame was read into a table."""
 
 from fourfold.record.base import Stored
 
@@ -7,10 +7,10 @@ class LeftOut(Stored):
     """Rows or lines that some or all of the audit does not count."""
 
     reason: str
-    """Why, without quoting any cell."""
+    """Why they were left out. It quotes no cell."""
     count: int
     where: str | None = None
-    """Such as "lines 1, 2 and 7"; the first few, where there are many."""
+    """Their position, such as "lines 1, 2 and 7". Where there are many, only the first few are named."""
 
 
 class Reading(Stored):
@@ -19,7 +19,7 @@ class Reading(Stored):
     name: str
     """The file's name without its folder, or the kind of frame."""
     sha256: str | None = None
-    """Of the file's bytes; for a frame, of its columns and an evenly spaced sample of its rows."""
+    """The hash of the file's bytes or, for a frame, of its columns and an evenly spaced sample of its rows."""
     how: dict[str, str] = {}
     """Short facts for the report, such as {"format": "CSV", "separator": "semicolon"}."""
     notes: list[str] = []

@@ -1,4 +1,4 @@
-"""What a record keeps so that it can be paired with another, and replayed, with no data at hand."""
+"""What a record keeps of single rows, so that it can be paired with another, or replayed, without the data."""
 
 import zlib
 from base64 import b64decode, b64encode
@@ -11,34 +11,39 @@ from fourfold.record.base import Scalar, Stored
 
 MAX_ROWS = 30_000
 RANK_STEPS = 16
-"""Enough to show how two AUCs move together, in a few bits a row."""
-Packed = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
+"""The number of quantiles that scores are stored as: enough to correlate two AUCs, in a few bits a row."""
+PackedFloats = Annotated[str, Field(pattern=r"^[A-Za-z0-9+/=]*$")]
+"""An array of little-endian float32, deflated and then encoded as base64."""
 
 
 class Decisions(Stored):
-    """The audited rows, or a random sample of them. Each string is little-endian float32, deflated, in base64."""
+    """The predictions and true outcomes of the audited rows, or of a random sample of them.
+
+    Each string is an array of little-endian float32, deflated and then encoded as base64.
+    """
 
     count: Annotated[int, Field(ge=1, le=MAX_ROWS)]
     whole: bool
-    """These are all the rows that the audit counted."""
-    steps: Packed
-    """Each row's number in the data, less that of the row before."""
-    truth: Packed
-    """The place among the outcome's classes, or the amount; NaN where it is not known."""
-    decided: Packed
-    """The same for the decision, at the first cut-off."""
-    weights: Packed
-    groups: dict[str, Packed] = {}
-    """By protected column, the place among its groups."""
-    ranks: Packed | None = None
-    """Which of `RANK_STEPS` equal shares of the rows the score falls in, if they are `whole` and of two classes."""
-    persons: Packed | None = None
+    """Whether these are all the rows that the audit counted."""
+    steps: PackedFloats
+    """Each row's number in the data, minus that of the row before."""
+    truth: PackedFloats
+    """The index of the true class, or the regression target; NaN where it is not known."""
+    decided: PackedFloats
+    """The index of the predicted class at the first cut-off, the predicted value, or the prediction's quality."""
+    weights: PackedFloats
+    groups: dict[str, PackedFloats] = {}
+    """By protected column, the index of each row's group."""
+    ranks: PackedFloats | None = None
+    """Which of `RANK_STEPS` quantiles each score falls in. It is kept if the rows are `whole` and of two classes."""
+    persons: PackedFloats | None = None
     """Where people have several rows, a number that the rows of one person share."""
     digest: str | None = None
-    """Of every cell and image that was audited, where the reading's own hash does not show a change to each."""
+    """A hash of every audited cell and image, where the reading's own hash would not show a change to each."""
 
     def column(self, packed: str) -> Any:
-        import numpy as np
+        """Unpack one of the arrays. Raise InputError if it is damaged."""
+        import numpy as np  # The command line starts without it.
 
         try:
             raw = zlib.decompressobj().decompress(b64decode(packed), 4 * self.count + 1)
@@ -50,21 +55,24 @@ class Decisions(Stored):
 
 
 def pack(values: Any) -> str:
+    """Return an array as `PackedFloats`."""
     return b64encode(zlib.compress(values.astype("<f4").tobytes())).decode()
 
 
 class Column(Stored):
+    """The name and dtype of one column of a model's input."""
+
     name: str | int
     dtype: str
-    """As its library writes it."""
+    """The dtype, as the frame's library writes it."""
     categories: list[Scalar] | None = None
     ordered: bool = False
     nan: bool = False
-    """A missing value is NaN, not null."""
+    """Whether a missing value is NaN rather than null."""
 
 
 class Frame(Stored):
-    """The form in which a model of a table was handed its rows."""
+    """The kind of frame in which a tabular model was handed its rows."""
 
     kind: Literal["pandas", "polars", "arrow"]
     from_file: bool

@@ -1,4 +1,4 @@
-"""Findings in words, with the people counted, and gaps from the side of the group that fares worse."""
+"""Puts findings into words, with the people counted, and each gap from the side of the group that fares worse."""
 
 from string import Template
 
@@ -7,82 +7,88 @@ from fourfold.record.audit import Measurements
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Contrast, Share, value_of
 from fourfold.record.finding import Finding, Group, Metric, group_name
-from fourfold.record.gaps import GROUPS_CHECK, Gap, Gaps, Side, measure_of
-from fourfold.record.names import capital, class_name, counted, favorable_classes, people, quoted_classes
+from fourfold.record.gaps import GROUPS_CHECK, Disparities, Disparity, GroupValue, measure_of, value_at_parity
+from fourfold.record.names import capital, class_name, count_phrase, favorable_classes, group_phrase, quoted_classes
 from fourfold.record.policy import Policy
 
 _MAX_COLUMNS = 2
 _AGAINST = "$rate of $group ($count), against $reference_rate of $reference ($reference_count)."
-_IF_NO_SENTENCE = {
+_FALLBACK_TEMPLATES = {
     "equal_opportunity_difference": f"Of those whose true outcome is $favorable, that decision went to {_AGAINST}"
 }
 
 
 class Sentences:
-    def __init__(self, measured: Measurements, policy: Policy) -> None:
-        self._measured = measured
-        self._runs = {run.id: run for run in measured.checks}
-        self.gaps = Gaps(measured.findings, measured.outcome, policy)
+    """The wording of one audit's findings."""
+
+    def __init__(self, measurements: Measurements, policy: Policy) -> None:
+        self._measurements = measurements
+        self._outcome = measurements.outcome
+        self._runs = {run.id: run for run in measurements.checks}
+        self.gaps = Disparities(measurements, policy)
 
     def metric(self, finding: Finding) -> Metric:
+        """Return the description of the finding's metric, with the unit and the meaning that fit its params."""
         run = self._runs.get(finding.check)
         metric = run.metrics.get(finding.metric) if run else None
         if metric is None:
             return Metric(title=capital(finding.metric.replace("_", " ")), unit="number")
-        if "class" in finding.params and not favorable_classes(self._measured.outcome):
+        if "class" in finding.params and not favorable_classes(self._outcome):
             meaning = metric.meaning.replace("the favorable decision", "this decision")
             metric = metric.model_copy(update={"meaning": meaning})
         unit = next((unit for value, unit in metric.units.items() if value in finding.params.values()), None)
         return metric.model_copy(update={"unit": unit}) if unit else metric
 
     def class_name(self, value: str | None) -> str:
-        return class_name(self._measured.outcome, value)
+        return class_name(self._outcome, value)
 
     def favorable(self, of_class: Scalar = None) -> str:
         """Name, in quotes, the class that a finding is about, or else every favorable class."""
-        outcome = self._measured.outcome
-        return quoted_classes(outcome, favorable_classes(outcome) if of_class is None else [str(of_class)])
+        classes = favorable_classes(self._outcome) if of_class is None else [str(of_class)]
+        return quoted_classes(self._outcome, classes)
 
     def param(self, check: str, name: str, value: Scalar) -> str:
+        """Return one param in words, such as "ε = 8/255", or nothing for one that is off."""
         if name == "class":
             return self.class_name(str(value))
+        if value is None:
+            return ""
         if isinstance(value, bool):
             return name if value else ""
-        if name == "epsilon" and self._measured.modality == "image" and isinstance(value, int | float):
-            steps = round(value * 255, 6)
-            return f"ε = {steps:g}/255" if steps % 0.25 == 0 and 0 < steps <= 64 else f"ε = {value:g}"
         if isinstance(value, str):
             terms = self._runs[check].terms if check in self._runs else {}
             return f"top {value}" if name == "top" else terms.get(value, value)
-        return f"{'ε' if name == 'epsilon' else name} = {value:g}" if isinstance(value, int | float) else ""
+        if name != "epsilon":
+            return f"{name} = {value:g}"
+        pixel_levels = round(value * 255, 6)
+        if self._measurements.input_kind == "image" and pixel_levels % 0.25 == 0 and 0 < pixel_levels <= 64:
+            return f"ε = {pixel_levels:g}/255"
+        return f"ε = {value:g}"
 
     def params(self, check: str, params: dict[str, Scalar]) -> str:
         return ", ".join(filter(None, (self.param(check, name, value) for name, value in params.items())))
 
     def heading(self, finding: Finding) -> str:
         """Return a finding's name, such as "Selection rate ratio, sex = Female"."""
-        parts = [self.metric(finding).title, finding.group and group_name(finding.group)]
-        return ", ".join(str(part) for part in [*parts, self.params(finding.check, finding.params)] if part)
+        group = group_name(finding.group) if finding.group else ""
+        return ", ".join(filter(None, [self.metric(finding).title, group, self.params(finding.check, finding.params)]))
 
     def sentence(self, finding: Finding) -> str:
         """Return the finding in words. Of two groups, the one that fares worse is named first."""
         if finding.value is None:
             return f"{self.heading(finding)} could not be measured."
-        metric = self.metric(finding)
-        value = numbers.value(finding, metric.unit, suffix=True)
         gap = self.gaps.of(finding)
-        if gap and (text := self._gap_sentence(gap, people(gap.worse.group))):
+        if gap and (text := self._gap_sentence(gap, group_phrase(gap.worse.group))):
             return capital(text)
-        if gap and gap.is_turned:
-            return (
-                f"{capital(people(gap.worse.group))} fares worse than {people(gap.better.group)}. "
-                f"{self.heading(finding)}: {value}."
-            )
+        if gap and gap.is_reference_worse:
+            worse = capital(group_phrase(gap.worse.group))
+            return f"{worse} fares worse than {group_phrase(gap.better.group)}. {self._bare_value(finding)}"
         basis = finding.basis
-        own, other = (basis.of, basis.against) if isinstance(basis, Contrast) else (basis, None)
-        sides = Side(finding.group, own), Side(finding.reference or {}, other)
-        text = self._fill(finding, *sides, people(finding.group))
-        return capital(text) if text else f"{self.heading(finding)}: {value}."
+        of_group, of_reference = (basis.of, basis.against) if isinstance(basis, Contrast) else (basis, None)
+        group = GroupValue(finding.group, of_group)
+        reference = GroupValue(finding.reference or {}, of_reference)
+        text = self._fill_template(finding, group, reference, group_phrase(finding.group))
+        return capital(text) if text else self._bare_value(finding)
 
     def worse_off(self) -> list[str]:
         """Return a sentence for each of the first protected columns in which a gap fails, large groups first.
@@ -91,159 +97,181 @@ class Sentences:
         fails, the sentence is about any other failure of fairness, or else a gap that is out of its band, is
         more than chance and holds back a pass, or would if its group were larger.
         """
-        fairness = [finding for finding in self._measured.findings if finding.pillar == "fairness"]
-        compared = [finding for finding in fairness if finding.reference and not finding.awaits]
-        failed = [finding for finding in compared if finding.verdict == "fail"]
-        failed = [finding for finding in failed if finding.check == GROUPS_CHECK and not finding.exploratory] or failed
-        failed = failed or [finding for finding in fairness if finding.verdict == "fail"]
-        clear = [finding for finding in compared if finding.classic == "outside" and _differs(finding)]
-        leaning = [finding for finding in clear if finding.holds_back]
+        fairness = [finding for finding in self._measurements.findings if finding.pillar == "fairness"]
+        comparisons = [finding for finding in fairness if finding.reference and not finding.awaits]
+        significant = [finding for finding in comparisons if finding.classic == "outside" and _is_significant(finding)]
         if all(finding.verdict == "info" for finding in fairness):
-            return self._ungated(clear)
-        candidates = failed + list(filter(self.gaps.is_gravest_error, leaning)) if failed else leaning
+            return self._ungated_selection_gap(significant)
+
+        failed = _leading_failures(fairness, comparisons)
+        candidates = [finding for finding in significant if finding.holds_back]
+        if failed:
+            candidates = failed + list(filter(self.gaps.is_harmful_miss, candidates))
         candidates = [finding for finding in candidates if not finding.exploratory] or candidates
-        candidates = candidates or list(filter(_is_clear_though_small, clear))
-        # The first gate of the policy speaks for a group that trails by several measures.
-        candidates.sort(key=lambda finding: (*self.gaps.rank(finding)[:2], finding.rule, self.gaps.rank(finding)))
-        candidates.sort(key=lambda finding: (finding.verdict != "fail", not self.gaps.is_gravest_error(finding)))
+        candidates = candidates or list(filter(_is_significant_though_small, significant))
+        candidates.sort(key=self._precedence)
         by_column: dict[tuple[str, ...], Finding] = {}
         for finding in candidates:
             by_column.setdefault(tuple(finding.group), finding)
-        most = _MAX_COLUMNS if failed and not candidates[0].exploratory else 1
-        sentences = [self._lead(finding) + self._worse_still(finding) for finding in by_column.values()]
-        if sentences and self.is_reading_assumed:
-            sentences[0] = f"On that reading, {_lower(sentences[0])}"
-        return sentences[:most]
+        limit = _MAX_COLUMNS if failed and not candidates[0].exploratory else 1
+        sentences = [self._who_is_worse_off(finding) + self._worse_still(finding) for finding in by_column.values()]
+        if sentences and self.is_favorable_assumed:
+            sentences[0] = f"On that reading, {_lower_first(sentences[0])}"
+        return sentences[:limit]
 
     @property
-    def is_reading_assumed(self) -> bool:
+    def is_favorable_assumed(self) -> bool:
         """Whether nothing shows which outcome is good, so that who is worse off is an assumption too."""
-        return any(premise.id == "favorable" and premise.settled_by for premise in self._measured.premises)
+        return any(premise.id == "favorable" and premise.settled_by for premise in self._measurements.premises)
 
-    def _ungated(self, clear: list[Finding]) -> list[str]:
+    def _bare_value(self, finding: Finding) -> str:
+        return f"{self.heading(finding)}: {numbers.value(finding, self.metric(finding).unit, suffix=True)}."
+
+    def _precedence(self, finding: Finding) -> tuple[object, ...]:
+        rank = self.gaps.rank(finding)
+        # The first gate of the policy speaks for a group that trails by several measures.
+        return finding.verdict != "fail", not self.gaps.is_harmful_miss(finding), *rank[:2], finding.rule, rank
+
+    def _ungated_selection_gap(self, significant: list[Finding]) -> list[str]:
         """Return the first gap in selection, for an audit whose policy found nothing of fairness to judge."""
-        gaps = [finding for finding in clear if finding.metric == "selection_rate_ratio" and not finding.exploratory]
+        gaps = [gap for gap in significant if gap.metric == "selection_rate_ratio" and not gap.exploratory]
         if not gaps:
             return []
-        return [
-            f"This policy does not judge selection rates, but {_lower(self.sentence(min(gaps, key=self.gaps.rank)))}"
-        ]
+        sentence = self.sentence(min(gaps, key=self.gaps.rank))
+        return [f"This policy does not judge selection rates, but {_lower_first(sentence)}"]
 
     def _worse_still(self, finding: Finding) -> str:
         """Return a sentence about a smaller group that trails farther by the same measure, where there is one."""
-        lead = self.gaps.of(finding)
-        worst = None if lead is None else self.gaps.worse_still(lead)
+        gap = self.gaps.of(finding)
+        worst = None if gap is None else self.gaps.worse_still(gap)
         if worst is None or not isinstance(worst.basis, Share):
             return ""
-        rate = numbers.rate(value_of(worst.basis) or 0.0)
-        return f" For {people(worst.group)} it is {rate} ({counted(worst.basis, self._measured.outcome)})."
+        count = count_phrase(worst.basis, self._outcome)
+        return f" For {group_phrase(worst.group)} it is {numbers.rate(worst.value)} ({count})."
 
-    def _lead(self, finding: Finding) -> str:
+    def _who_is_worse_off(self, finding: Finding) -> str:
         gap = self.gaps.of(finding)
         if gap is None:
             return self.sentence(finding)
         gap = self.gaps.against_largest(gap)
         verb = "is" if finding.verdict == "fail" else "may be"
-        claim = f"{capital(people(gap.worse.group))} {verb} worse off"
+        claim = f"{capital(group_phrase(gap.worse.group))} {verb} worse off"
         text = self._gap_sentence(gap, "them")
         if text is None:
-            return f"{claim} than {people(gap.better.group)}, by the {_lower(self.metric(finding).title)}."
-        return f"{claim}: {_lower(text)}"
+            return f"{claim} than {group_phrase(gap.better.group)}, by the {_lower_first(self.metric(finding).title)}."
+        return f"{claim}: {_lower_first(text)}"
 
-    def _gap_sentence(self, gap: Gap, subject: str) -> str | None:
-        """Return None where the metric's sentence holds a number that is true of only one order of the groups."""
+    def _gap_sentence(self, gap: Disparity, subject: str) -> str | None:
+        """Return the metric's sentence with the worse group first, or None if it is true of only one order."""
         template = self._template(gap.finding)
         if not template or "$reference_rate" not in template or "$value" in template or "$n" in template:
             return None
-        return self._fill(gap.finding, gap.worse, gap.better, subject)
+        return self._fill_template(gap.finding, gap.worse, gap.better, subject)
 
     def _template(self, finding: Finding) -> str | None:
-        template = self.metric(finding).sentence or _IF_NO_SENTENCE.get(finding.metric)
-        if template and not favorable_classes(self._measured.outcome):
+        template = self.metric(finding).sentence or _FALLBACK_TEMPLATES.get(finding.metric)
+        if template and not favorable_classes(self._outcome):
             return template.replace("The favorable decision, $favorable,", "The decision $favorable")
         return template
 
-    def _fill(self, finding: Finding, own: Side, other: Side, subject: str) -> str | None:
+    def _fill_template(self, finding: Finding, group: GroupValue, reference: GroupValue, subject: str) -> str | None:
         """Return the metric's sentence with its placeholders filled, or None where it has none that can be."""
         template = self._template(finding)
         if not template or finding.value is None:
             return None
-        metric = self.metric(finding)
-        of_class = finding.params.get("class")
-        words = {name: self.param(finding.check, name, value) for name, value in finding.params.items()} | {
-            "value": numbers.value(finding, metric.unit, suffix=True),
-            "percent": numbers.rate(finding.value),
-            "n": f"{finding.n:,}",
-            "group": subject,
-            "reference": people(other.group),
-            "positive": self.favorable(self._measured.outcome.positive if of_class is None else of_class),
-            "favorable": self.favorable(of_class),
-        }
-        outcome = self._measured.outcome
-        has_decisions = self._measured.model or outcome.decision or outcome.score
-        if has_decisions and words.get("output", "").startswith(f"“{outcome.label} = "):
-            words["output"] = f"the decision {words['output']}"
-        if metric.unit == "percent":
-            words["value"] = numbers.rate(finding.value)
-        if isinstance(epsilon := finding.params.get("epsilon"), int | float):
-            words["epsilon_percent"] = numbers.edge(epsilon, "percent")
-        run = self._runs.get(finding.check)
-        unit = (run.metrics.get(measure_of(finding), metric) if run else metric).unit
-        for prefix, side in (("", own), ("reference_", other)):
-            if side.basis is not None and (level := value_of(side.basis)) is not None:
-                words[f"{prefix}rate"] = numbers.number(level, unit) if unit == "number" else numbers.rate(level)
-                words[f"{prefix}count"] = counted(side.basis, self._measured.outcome)
+        placeholders = self._finding_placeholders(finding, finding.value)
+        placeholders |= {"group": subject, "reference": group_phrase(reference.group)}
+        placeholders |= self._rate_placeholders(finding, group, reference)
         if "$mean" in template:
-            words |= self._means(own.group, other.group)
+            placeholders |= self._mean_placeholders(group.group, reference.group)
         try:
-            text = Template(template).substitute(words)
+            text = Template(template).substitute(placeholders)
         except (KeyError, ValueError):
             return None
         if finding.group and "$group" not in template:
-            text = f"for {group_name(finding.group)}: {_lower(text)}"
+            text = f"for {group_name(finding.group)}: {_lower_first(text)}"
         if measure_of(finding) in ("mae", "standardized_prediction"):
-            text += self._bias(own.group)
-        cut = {name: value for name, value in finding.params.items() if name in ("threshold", "top")}
-        return text + (f" At {self.params(finding.check, cut)}." if cut else "")
+            text += self._bias_sentence(group.group)
+        if cut_off := {name: value for name, value in finding.params.items() if name in ("threshold", "top")}:
+            text += f" At {self.params(finding.check, cut_off)}."
+        return text
 
-    def _bias(self, group: Group) -> str:
+    def _finding_placeholders(self, finding: Finding, estimate: float) -> dict[str, str]:
+        """Return the placeholders for the finding's params, its value, its sample size and the classes."""
+        outcome = self._outcome
+        unit = self.metric(finding).unit
+        of_class = finding.params.get("class")
+        placeholders = {name: self.param(finding.check, name, value) for name, value in finding.params.items()}
+        placeholders |= {
+            "value": numbers.rate(estimate) if unit == "percent" else numbers.value(finding, unit, suffix=True),
+            "percent": numbers.rate(estimate),
+            "n": f"{finding.n:,}",
+            "positive": self.favorable(outcome.positive if of_class is None else of_class),
+            "favorable": self.favorable(of_class),
+        }
+        has_decisions = self._measurements.model or outcome.decision or outcome.score
+        if has_decisions and placeholders.get("output", "").startswith(f"“{outcome.label} = "):
+            placeholders["output"] = f"the decision {placeholders['output']}"
+        if isinstance(epsilon := finding.params.get("epsilon"), int | float):
+            placeholders["epsilon_percent"] = numbers.edge(epsilon, "percent")
+        return placeholders
+
+    def _rate_placeholders(self, finding: Finding, group: GroupValue, reference: GroupValue) -> dict[str, str]:
+        """Return the placeholders for each group's own rate or mean, and for the people counted in it."""
+        run = self._runs.get(finding.check)
+        measure = run.metrics.get(measure_of(finding)) if run else None
+        unit = (measure or self.metric(finding)).unit
+        placeholders = {}
+        for prefix, side in (("", group), ("reference_", reference)):
+            if side.basis is not None and (value := value_of(side.basis)) is not None:
+                placeholders[f"{prefix}rate"] = numbers.number(value, unit) if unit == "number" else numbers.rate(value)
+                placeholders[f"{prefix}count"] = count_phrase(side.basis, self._outcome)
+        return placeholders
+
+    def _mean_placeholders(self, group: Group, reference: Group) -> dict[str, str]:
+        """Return the placeholders for two groups' mean predictions in their own units, and for what is predicted."""
+        column = self._outcome.decision or self._outcome.score
+        placeholders = {"amount": f"of “{column}”" if column else "prediction"}
+        for finding in self._measurements.findings:
+            if finding.metric != "mean_prediction" or finding.value is None:
+                continue
+            if finding.group == group:
+                placeholders["mean"] = numbers.number(finding.value, "number")
+            if finding.group == reference:
+                placeholders["reference_mean"] = numbers.number(finding.value, "number")
+        return placeholders
+
+    def _bias_sentence(self, group: Group) -> str:
         """Return a sentence on a group's predictions being too high or too low, where they clearly are."""
-        for finding in self._measured.findings:
-            if finding.metric == "bias" and finding.group == group and finding.value and _differs(finding):
+        for finding in self._measurements.findings:
+            if finding.metric == "bias" and finding.group == group and finding.value and _is_significant(finding):
                 size = numbers.number(abs(finding.value), "number")
                 side = "high" if finding.value > 0 else "low"
-                return f" Predictions for {people(group)} are {size} too {side} on average."
+                return f" Predictions for {group_phrase(group)} are {size} too {side} on average."
         return ""
 
-    def _means(self, group: Group, reference: Group) -> dict[str, str]:
-        """Return the placeholders for two groups' mean amounts in their own units, and for what the amount is."""
-        outcome = self._measured.outcome
-        column = outcome.decision or outcome.score
-        words = {"amount": f"of “{column}”" if column else "prediction"}
-        for finding in self._measured.findings:
-            if finding.metric == "mean_prediction" and finding.value is not None:
-                for name, own in (("mean", group), ("reference_mean", reference)):
-                    if finding.group == own:
-                        words[name] = numbers.number(finding.value, "number")
-        return words
+
+def _leading_failures(fairness: list[Finding], comparisons: list[Finding]) -> list[Finding]:
+    """Return the failed comparisons of whole groups, or else any failed comparisons, or else any failures."""
+    failed = [finding for finding in comparisons if finding.verdict == "fail"]
+    of_whole_groups = [finding for finding in failed if finding.check == GROUPS_CHECK and not finding.exploratory]
+    return of_whole_groups or failed or [finding for finding in fairness if finding.verdict == "fail"]
 
 
-def _differs(finding: Finding) -> bool:
+def _is_significant(finding: Finding) -> bool:
     """Return whether a comparison's interval shows that the two groups differ at all."""
-    is_ratio = (
-        finding.basis.kind == "ratio" if isinstance(finding.basis, Contrast) else finding.metric.endswith("_ratio")
-    )
-    neutral = 1 if is_ratio else 0
-    return (finding.low or 0) > neutral or (finding.high is not None and finding.high < neutral)
+    parity = value_at_parity(finding)
+    return (finding.low or 0) > parity or (finding.high is not None and finding.high < parity)
 
 
-def _is_clear_though_small(finding: Finding) -> bool:
-    """Return whether a gap that is too small to judge is beyond chance, allowing for all that were looked at."""
+def _is_significant_though_small(finding: Finding) -> bool:
+    """Return whether the gap of a group too small to judge is significant after the correction for multiplicity."""
     if finding.verdict != "inconclusive" or finding.exploratory or finding.joint is None:
         return False
-    return _differs(finding.model_copy(update={"low": finding.joint[0], "high": finding.joint[1]}))
+    low, high = finding.joint
+    return _is_significant(finding.model_copy(update={"low": low, "high": high}))
 
 
-def _lower(text: str) -> str:
+def _lower_first(text: str) -> str:
     """Put the first letter in lower case, unless it begins an abbreviation such as AUC or F1."""
     return text if text[1:2].isupper() or text[1:2].isdigit() else text[:1].lower() + text[1:]

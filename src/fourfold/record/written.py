@@ -1,4 +1,4 @@
-"""What people write by hand, in TOML or as options, and how to tell them what is wrong with it."""
+"""Reads the TOML that people write by hand, and tells them what is wrong with it or with their options."""
 
 import tomllib
 from collections.abc import Callable
@@ -14,6 +14,7 @@ _MAX_BYTES = 1 << 20
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """Return the fields of a TOML file. Raise InputError if it is missing, too large or not valid."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
@@ -30,18 +31,22 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raises only ValueError. NaN and infinity are left to the option that is given them, which can say more."""
+    """Return the fields of a TOML text, or raise ValueError.
+
+    NaN and infinity are left to the option that is given them, whose message can say more.
+    """
     try:
         fields = tomllib.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if found := flaw(fields, finite=False):
-        raise ValueError(f"at {dotted(found[0])}, {found[1]}")
+    if fault := flaw(fields, finite=False):
+        path, reason = fault
+        raise ValueError(f"at {dotted(path)}, {reason}")
     return fields
 
 
 def describe(error: ValidationError, model: type[BaseModel], spell: Callable[[str], str] = str) -> str:
-    """The first fault, with its fix. `spell` writes a field's name as the user would type it."""
+    """Return the first fault of a validation, with its fix. `spell` writes a field's name as the user would type it."""
     fault = error.errors()[0]
     path = [str(part) for part in fault["loc"]]
     message = fault["msg"].removeprefix("Value error, ").replace("Input should", "it should")
@@ -49,18 +54,18 @@ def describe(error: ValidationError, model: type[BaseModel], spell: Callable[[st
     if not path:
         return message
     if fault["type"] == "extra_forbidden":
-        known = [spell(name) for name in _owner(model, path[:-1]).model_fields]
+        known = [spell(name) for name in _innermost_model(model, path[:-1]).model_fields]
         return f"there is no option {quote(spell(path[-1]))}; {suggest(spell(path[-1]), known)}"
-    name = spell(dotted(path) if _owner(model, path) is not model else path[0])
+    name = spell(dotted(path) if _innermost_model(model, path) is not model else path[0])
     if fault["type"] == "missing":
         return f"{name} is missing; add it"
     return f"{name} cannot be {quote(fault['input'])}; {message}"
 
 
-def _owner(model: type[BaseModel], path: list[str]) -> type[BaseModel]:
-    """The innermost model on the way to a field."""
+def _innermost_model(model: type[BaseModel], path: list[str]) -> type[BaseModel]:
+    """Return the innermost pydantic model on the path to a field."""
     for part in path:
         if field := model.model_fields.get(part):
-            inner = (kind for kind in get_args(field.annotation) if isinstance(kind, type))
-            model = next((kind for kind in inner if issubclass(kind, BaseModel)), model)
+            types = (candidate for candidate in get_args(field.annotation) if isinstance(candidate, type))
+            model = next((candidate for candidate in types if issubclass(candidate, BaseModel)), model)
     return model

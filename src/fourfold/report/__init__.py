@@ -1,4 +1,4 @@
-"""Outputs. They draw what the record holds and compute nothing."""
+"""The outputs of an audit. They draw what the record holds, and measure nothing."""
 
 from fourfold.record import numbers
 

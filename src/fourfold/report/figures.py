@@ -13,15 +13,15 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report import charts, gates, numbers, overview, views
-from fourfold.report.graphs import lay_out
 from fourfold.report.words import Words, capital
 
-_WIDE_FROM = 4
+_MIN_WIDE_COLUMNS = 4
 """A table of this many columns of numbers takes the page's whole width."""
 
 
 @cache
 def templates() -> Environment:
+    """Return the Jinja environment of every page, which escapes all that it is given."""
     environment = Environment(
         loader=PackageLoader(__package__),
         autoescape=True,
@@ -42,7 +42,7 @@ def templates() -> Environment:
 
 
 def framed(page: str, height: int) -> str:
-    """A page for a notebook, kept apart from the notebook's styles."""
+    """Return a page inside an iframe, which keeps it apart from a notebook's styles."""
     style = f"width:100%;height:{height}px;border:0;resize:vertical"
     return f'<iframe sandbox srcdoc="{escape(page)}" style="{style}"></iframe>'
 
@@ -78,50 +78,54 @@ def _macro(name: str, *arguments: Any) -> str:
 
 
 def figures(record: Record, run: CheckRun, words: Words) -> Iterator[Figure]:
+    """Yield a check's figures: first its gated findings, and then its evidence. Each is drawn only when it is shown."""
     findings = [finding for finding in record.findings if finding.check == run.id]
     for block in gates.blocks(record, findings, words):
-        yield Figure(block.title, partial(_macro, "block", block), block.metric.meaning, True, block.fold)
+        draw = partial(_macro, "block", block)
+        yield Figure(block.title, draw, block.metric.meaning, _wide=True, _fold=block.fold)
     by_columns: dict[tuple[str, ...], list[Finding]] = {}
     for finding in findings:
         by_columns.setdefault(tuple(finding.group), []).append(finding)
-    for shown in run.evidence:
-        if not isinstance(shown, View):
-            yield _drawn(shown, findings)
+    for evidence in run.evidence:
+        if not isinstance(evidence, View):
+            yield _evidence_figure(evidence, findings)
             continue
-        near = [f for columns in dict.fromkeys([(), tuple(shown.columns)]) for f in by_columns.get(columns, [])]
-        if table := views.pivot(shown, run, near, words):
-            title = ", ".join(filter(None, [shown.title, words.params(run.id, shown.params)]))
-            wide = shown.style != "table" or len(table.metrics) >= _WIDE_FROM
-            draw = partial(_macro, f"view_{shown.style}", table, shown)
-            yield Figure(title, draw, shown.caption, wide, shown.fold, shown.about_data)
+        relevant = by_columns.get((), [])
+        if evidence.columns:
+            relevant = relevant + by_columns.get(tuple(evidence.columns), [])
+        if table := views.pivot(evidence, run, relevant, words):
+            title = ", ".join(filter(None, [evidence.title, words.params(run.id, evidence.params)]))
+            is_wide = evidence.style != "table" or len(table.metrics) >= _MIN_WIDE_COLUMNS
+            draw = partial(_macro, f"view_{evidence.style}", table, evidence)
+            yield Figure(title, draw, evidence.caption, is_wide, evidence.fold, evidence.about_data)
 
 
-def _drawn(shown: Evidence, findings: Sequence[Finding]) -> Figure:
-    draw = partial(_macro, shown.kind, shown)
-    if isinstance(shown, Curve):
-        band = next((finding.band for finding in findings if finding.metric == shown.band_of), None)
-        draw = partial(_chart, partial(charts.curve, shown, band), shown)
-    elif isinstance(shown, Histogram):
-        draw = partial(_chart, partial(charts.histogram, shown), shown)
-    elif isinstance(shown, Scatter):
-        draw = partial(_chart, partial(charts.scatter, shown), shown)
-    elif isinstance(shown, Graph):
-        draw = partial(_macro, "graph", shown, lay_out(shown))
-    return Figure(shown.title, draw, shown.caption, _is_wide(shown), shown.fold, shown.about_data)
+def _evidence_figure(evidence: Evidence, findings: Sequence[Finding]) -> Figure:
+    draw = partial(_macro, evidence.kind, evidence)
+    if isinstance(evidence, Curve):
+        band = next((finding.band for finding in findings if finding.metric == evidence.band_of), None)
+        draw = partial(_chart, partial(charts.curve, evidence, band), evidence)
+    elif isinstance(evidence, Histogram):
+        draw = partial(_chart, partial(charts.histogram, evidence), evidence)
+    elif isinstance(evidence, Scatter):
+        draw = partial(_chart, partial(charts.scatter, evidence), evidence)
+    elif isinstance(evidence, Graph):
+        draw = partial(_macro, "graph", evidence, charts.graph_layout(evidence))
+    return Figure(evidence.title, draw, evidence.caption, _is_wide(evidence), evidence.fold, evidence.about_data)
 
 
-def _is_wide(shown: Evidence) -> bool:
-    match shown.kind:
+def _is_wide(evidence: Evidence) -> bool:
+    match evidence.kind:
         case "table":
-            return len(shown.columns) > 5
+            return len(evidence.columns) > 5
         case "matrix":
-            return len(shown.labels) > 5
+            return len(evidence.labels) > 5
         case "gallery":
-            return len(shown.pictures) > 3
+            return len(evidence.pictures) > 3
         case "graph":
-            return len(shown.layers) > 3
+            return len(evidence.layers) > 3
     return False
 
 
-def _chart(svg: Callable[[], str], shown: Evidence) -> str:
-    return _macro("chart", Markup(svg()), shown)
+def _chart(draw_svg: Callable[[], str], evidence: Evidence) -> str:
+    return _macro("chart", Markup(draw_svg()), evidence)

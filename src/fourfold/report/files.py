@@ -1,4 +1,4 @@
-"""Writing outputs so that an interruption never leaves a damaged or mixed set, and over no file of the user's."""
+"""Writes outputs atomically, so that an interruption never leaves a damaged set, and never over a user's file."""
 
 import os
 import re
@@ -23,7 +23,7 @@ _SIGNATURES = {
     ".html": rb"""content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">\s*<title>""",
     ".md": rb"\*\*Software:\*\* fourfold ",
 }
-"""What the outputs of every version hold, by their name or else their suffix."""
+"""A pattern that the outputs of every version match, by the file's name or else its suffix."""
 _SIGNATURE_BYTES = 2**22
 
 
@@ -49,7 +49,7 @@ def check_replaceable(paths: Iterable[Path], kind: str | None = None, option: st
 
 
 def check_folder(folder: Path) -> None:
-    """Refuses early what would fail only after the whole audit."""
+    """Raise InputError now if the folder cannot be written to, which would otherwise show only after the audit."""
     nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.lexists(path))
     if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
         cause = "is not writable" if nearest.is_dir() else "is not a folder"
@@ -57,10 +57,10 @@ def check_folder(folder: Path) -> None:
 
 
 def write_all(contents: Mapping[Path, str | bytes]) -> None:
-    """Every file is written in full beside its place before any takes it."""
+    """Write all the files or none. Each is written in full to a temporary file before any is renamed into place."""
     drafts = {path: path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp") for path in contents}
-    if taken := next((path for path in contents if path.is_dir()), None):
-        raise InputError(f"cannot write {taken}: it is a folder; choose another place with --out")
+    if folder := next((path for path in contents if path.is_dir()), None):
+        raise InputError(f"cannot write {folder}: it is a folder; choose another place with --out")
     try:
         for path, draft in drafts.items():
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -82,18 +82,19 @@ def write_all(contents: Mapping[Path, str | bytes]) -> None:
 
 @contextmanager
 def _interrupts_deferred() -> Iterator[None]:
+    """Hold back Ctrl-C and SIGTERM until the block ends. Only the main thread receives signals."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
     caught: list[int] = []
-    before = {
+    previous_handlers = {
         number: signal.signal(number, lambda number, frame: caught.append(number))
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     try:
         yield
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
-        for received in caught[:1]:
-            signal.raise_signal(received)
+        if caught:
+            signal.raise_signal(caught[0])

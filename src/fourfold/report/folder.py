@@ -1,4 +1,4 @@
-"""An output folder: one run at a time, nothing left of an earlier result, and no harm to the user's own files."""
+"""Manages an output folder: one run at a time, nothing left of an earlier result, and no harm to users' files."""
 
 import glob
 import os
@@ -19,10 +19,10 @@ from fourfold.report.formats import FORMATS, SUMMARY, Format
 
 AUDIT_FILES = ("audit.json", "findings.csv", "report.html")
 _LOCK = ".fourfold.lock"
-_EARLIER = ".fourfold-earlier"
+_BACKUP = ".fourfold-earlier"
 _NEVER_EDITED = ("junit.xml", "summary.html", "replay.json")
-"""Made from an audit for machines or for reading. People fill in and sign the other documents."""
-_held: ContextVar[tuple[Path, ...]] = ContextVar("held", default=())
+"""The outputs that are only read. People fill in and sign the other documents."""
+_locked_folders: ContextVar[tuple[Path, ...]] = ContextVar("locked_folders", default=())
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def replacing(
     `derived` gives further files that go with that run. They are all gone from the start, so that a run which fails
     or is killed leaves no result that could be taken for its own. Only Ctrl-C brings them back.
     """
-    if folder.resolve() in _held.get():
+    if folder.resolve() in _locked_folders.get():
         yield
         return
     check_folder(folder)
@@ -45,26 +45,26 @@ def replacing(
     _check_inputs(inputs, paths)
     check_replaceable(paths)
     with _locked(folder):
-        aside = folder / _EARLIER
-        shutil.rmtree(aside, ignore_errors=True)
-        moved: dict[Path, Path] = {}
+        backup_folder = folder / _BACKUP
+        shutil.rmtree(backup_folder, ignore_errors=True)
+        backups: dict[Path, Path] = {}
         has_begun = False
         try:
             with _as_input_error(folder):
                 for index, path in enumerate([*derived(), *filter(Path.is_file, paths)]):
-                    aside.mkdir(0o700, exist_ok=True)
-                    moved[path] = aside / str(index)
-                    path.rename(moved[path])
+                    backup_folder.mkdir(0o700, exist_ok=True)
+                    backups[path] = backup_folder / str(index)
+                    path.rename(backups[path])
             has_begun = True
             yield
         except KeyboardInterrupt:
             is_replaced = has_begun and any(path.exists() for path in paths)
-            for path, kept in moved.items():
-                if kept.exists() and not is_replaced:
-                    kept.rename(path)
+            for path, backup in backups.items():
+                if backup.exists() and not is_replaced:
+                    backup.rename(path)
             raise
         finally:
-            shutil.rmtree(aside, ignore_errors=True)
+            shutil.rmtree(backup_folder, ignore_errors=True)
 
 
 def stale_documents(folder: Path, saved: Record | None = None) -> Iterator[Path]:
@@ -73,18 +73,20 @@ def stale_documents(folder: Path, saved: Record | None = None) -> Iterator[Path]
     `saved` is a finished audit that is about to be written, whose own documents may be there already.
     """
     formats = {
-        folder / f"{chosen.stem}{suffix}": chosen
-        for chosen in (*FORMATS.values(), SUMMARY)
+        folder / f"{output_format.stem}{suffix}": output_format
+        for output_format in (*FORMATS.values(), SUMMARY)
         for suffix in (".html", ".md", ".xml")
-        if suffix in chosen.suffixes
+        if suffix in output_format.suffixes
     }
-    found = [path for path in (*formats, folder / "replay.json") if path.name not in AUDIT_FILES and is_output(path)]
+    documents = [
+        path for path in (*formats, folder / "replay.json") if path.name not in AUDIT_FILES and is_output(path)
+    ]
     earlier = None
     with suppress(InputError):
-        earlier = read_record(folder) if found else None
+        earlier = read_record(folder) if documents else None
     if saved is not None and (earlier is None or earlier == saved):
         return
-    for path in found:
+    for path in documents:
         if _is_drawn_from(saved, formats.get(path), path):
             continue
         if path.name in _NEVER_EDITED or _is_drawn_from(earlier, formats[path], path):
@@ -94,19 +96,24 @@ def stale_documents(folder: Path, saved: Record | None = None) -> Iterator[Path]
             path.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-def _is_drawn_from(record: Record | None, chosen: Format | None, path: Path) -> bool:
-    if record is None or chosen is None:
+def _is_drawn_from(record: Record | None, output_format: Format | None, path: Path) -> bool:
+    if record is None or output_format is None:
         return False
     try:
-        return path.read_bytes() == chosen.render(record, path).encode(errors="replace")
+        return path.read_bytes() == output_format.render(record, path).encode(errors="replace")
     except InputError:
         return False
 
 
 def _check_inputs(inputs: Iterable[object], outputs: Sequence[Path]) -> None:
-    """Each input may be a path or a glob. Anything else, such as a frame or a model, is passed over."""
+    """Raise InputError if an output would overwrite an input.
+
+    Each input may be a path or a glob. Anything else, such as a frame or a model, is passed over.
+    """
     existing = [path for path in outputs if path.exists()]
-    for given in inputs if existing else ():
+    if not existing:
+        return
+    for given in inputs:
         if not isinstance(given, str | os.PathLike) or "://" in (name := os.fspath(given)) or "\0" in name:
             continue
         name = os.path.expanduser(name)  # noqa: PTH111 (Path's raises on ~$book.xlsx)
@@ -117,10 +124,13 @@ def _check_inputs(inputs: Iterable[object], outputs: Sequence[Path]) -> None:
 
 @contextmanager
 def _locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock however the process ends. A folder that was made for nothing is removed."""
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
+    """Hold the folder's lock, which the system releases however the process ends.
+
+    A folder that was created here and is still empty at the end is removed.
+    """
+    created = [path for path in (folder, *folder.parents) if not path.exists()]
     with ExitStack() as stack:
-        for path in reversed(made):
+        for path in reversed(created):
             stack.callback(_quietly, path.rmdir)
         lock = FileLock(folder / _LOCK, timeout=0)
         with _as_input_error(folder):
@@ -129,7 +139,7 @@ def _locked(folder: Path) -> Iterator[None]:
         # Windows removes the file on release, and elsewhere it must go while the lock is still held.
         stack.callback(lock.release)
         stack.callback(_quietly, (folder / _LOCK).unlink)
-        stack.callback(_held.reset, _held.set((*_held.get(), folder.resolve())))
+        stack.callback(_locked_folders.reset, _locked_folders.set((*_locked_folders.get(), folder.resolve())))
         yield
 
 

@@ -5,20 +5,20 @@ from typing import NamedTuple
 from fourfold.record import numbers
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
-from fourfold.record.names import quoted_classes, series
+from fourfold.record.names import join_names, quoted_classes
 from fourfold.report.words import Words
 
 _HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse", "r_squared")
 _MAX_OTHER_METRICS = 2
 
 
-class Measure(NamedTuple):
+class HeadlineMeasure(NamedTuple):
     title: str
     value: str
     interval: str
 
 
-def performance(record: Record, words: Words) -> list[Measure]:
+def performance(record: Record, words: Words) -> list[HeadlineMeasure]:
     """Return the leading measures of performance, since a useless model can pass everything else.
 
     Where there are several cut-offs, the first stands for all.
@@ -33,13 +33,13 @@ def performance(record: Record, words: Words) -> list[Measure]:
     for finding in chosen or list(first.values())[:_MAX_OTHER_METRICS]:
         unit = words.metric(finding).unit
         value = numbers.value(finding, unit, suffix=True)
-        measures.append(Measure(words.heading(finding), value, numbers.span(finding.low, finding.high, unit)))
+        measures.append(HeadlineMeasure(words.heading(finding), value, numbers.span(finding.low, finding.high, unit)))
     return measures
 
 
 def performance_sentence(record: Record, words: Words) -> str:
-    told = [f"{title}: {value} (95% interval {interval})." for title, value, interval in performance(record, words)]
-    return " ".join(told)
+    measures = performance(record, words)
+    return " ".join(f"{title}: {value} (95% interval {interval})." for title, value, interval in measures)
 
 
 def protected_inputs(record: Record) -> str:
@@ -50,16 +50,16 @@ def protected_inputs(record: Record) -> str:
     if len(names) == 1:
         return f"The protected column {names[0]} is an input of the model."
     if names:
-        return f"The protected columns {series(names)} are inputs of the model."
-    if record.protected and record.modality == "table":
+        return f"The protected columns {join_names(names)} are inputs of the model."
+    if record.protected and record.input_kind == "table":
         return "The model takes no protected column, though other columns may stand in for one."
     return ""
 
 
 def is_cut_at_median(record: Record) -> bool:
     """Return whether the audit is of a scoring tool, which selects nobody."""
-    given = record.outcome.decision or record.settings.get("threshold") or record.settings.get("top")
-    return bool(record.outcome.score) and not given and record.model is None
+    is_cut_given = record.outcome.decision or record.settings.get("threshold") or record.settings.get("top")
+    return bool(record.outcome.score) and not is_cut_given and record.model is None
 
 
 def positive_side(record: Record) -> str:
@@ -69,8 +69,10 @@ def positive_side(record: Record) -> str:
 
 def cut_off(record: Record) -> str:
     """Return how scores became decisions, as in "threshold 5", or nothing where the audit made no cut."""
-    cuts = [f"threshold {value:.12g}" for value in _listed(record, "threshold") if isinstance(value, int | float)]
-    cuts += [f"top {value}" for value in _listed(record, "top")]
+    cuts = [
+        f"threshold {value:.12g}" for value in _setting_values(record, "threshold") if isinstance(value, int | float)
+    ]
+    cuts += [f"top {value}" for value in _setting_values(record, "top")]
     return ", ".join(cuts)
 
 
@@ -88,11 +90,11 @@ def decision_rule(record: Record) -> str:
         return "The decisions are the model's own; the audit set no threshold."
     if is_cut_at_median(record):
         return f"No threshold was given, so the decision is {positive} where {score} is {side} its median."
-    return (
-        f"The decisions are those in column {outcome.decision}; the audit set no threshold." if outcome.decision else ""
-    )
+    if outcome.decision:
+        return f"The decisions are those in column {outcome.decision}; the audit set no threshold."
+    return ""
 
 
-def _listed(record: Record, setting: str) -> list[object]:
+def _setting_values(record: Record, setting: str) -> list[object]:
     values = record.settings.get(setting)
     return list(values) if isinstance(values, list) else []

@@ -1,4 +1,4 @@
-"""report.html: one file that needs no network and no script."""
+"""Renders report.html, a single file that needs no network and no script."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from fourfold.report.highlights import highlights, in_order
 from fourfold.report.intervals import scale_for
 from fourfold.report.words import Words
 
-_MAX_HIGHLIGHTS, _MAX_EXPLAINED = 5, 40
+_MAX_HIGHLIGHTS = 5
+_MAX_EXPLAINED = 40
 QUESTIONS = {
     "performance": "How good are the answers? This is context: a useless model can pass everything else.",
     "fairness": "Are groups of people treated alike?",
@@ -23,12 +24,12 @@ QUESTIONS = {
 
 
 @dataclass(frozen=True)
-class Part:
-    """A check's place in the page."""
+class CheckSection:
+    """What the page shows of one check."""
 
     run: CheckRun
     folds: dict[str | None, list[Figure]]
-    """Under None, the figures that are always in view."""
+    """The figures by the heading of their collapsed section. Those under None are always in view."""
     criteria: dict[str, dict[str, RollUp]]
 
 
@@ -37,26 +38,28 @@ def render(record: Record) -> str:
 
 
 def contents(record: Record) -> dict[str, Any]:
-    """What the report's templates draw from. They also need a `link` from a pillar's name to its place."""
+    """Return the variables of the report's templates, except `link`, which gives the address of a pillar's section."""
     words = Words(record)
-    sections: dict[str, list[Part]] = {name: [] for name in QUESTIONS}
+    sections: dict[str, list[CheckSection]] = {name: [] for name in QUESTIONS}
     about_data: dict[str | None, list[Figure]] = {None: []}
     for run in record.checks:
-        part = Part(run, {None: []}, _criteria(record, run, words))
+        section = CheckSection(run, {None: []}, _criteria(record, run, words))
         for figure in figures(record, run, words):
-            (about_data if figure._about_data else part.folds).setdefault(figure._fold, []).append(figure)
-        sections.setdefault(run.pillar, []).append(part)
-    gated = Counter((finding.pillar, finding.verdict) for finding in record.findings)
-    unsettled = in_order((f for f in record.findings if f.verdict in ("fail", "inconclusive")), words.gaps)
+            folds = about_data if figure._about_data else section.folds
+            folds.setdefault(figure._fold, []).append(figure)
+        sections.setdefault(run.pillar, []).append(section)
+    not_passed = (finding for finding in record.findings if finding.verdict in ("fail", "inconclusive"))
+    unsettled = in_order(not_passed, words.gaps)
+    highlighted = highlights(record, _MAX_HIGHLIGHTS)
     return {
         "record": record,
         "words": words,
         "pillars": PILLARS,
         "questions": QUESTIONS,
-        "gated": gated,
-        "highlights": [(f, scale_for([f], words.metric(f).unit)) for f in highlights(record, _MAX_HIGHLIGHTS)],
+        "gated": Counter((finding.pillar, finding.verdict) for finding in record.findings),
+        "highlights": [(finding, scale_for([finding], words.metric(finding).unit)) for finding in highlighted],
         "steps": advice.next_steps(record),
-        "explained": [(f, advice.explain(record, f)) for f in unsettled[:_MAX_EXPLAINED]],
+        "explained": [(finding, advice.explain(record, finding)) for finding in unsettled[:_MAX_EXPLAINED]],
         "failures": [finding for finding in unsettled if finding.verdict == "fail"],
         "unexplained": len(unsettled[_MAX_EXPLAINED:]),
         "sections": sections,
@@ -65,11 +68,11 @@ def contents(record: Record) -> dict[str, Any]:
 
 
 def _criteria(record: Record, run: CheckRun, words: Words) -> dict[str, dict[str, RollUp]]:
-    """By criterion, then by protected column."""
-    own = {criterion.name for criterion in record.policy.criteria if criterion.check == run.id}
+    """Return the outcomes of the check's named criteria, by criterion and then by protected column."""
+    of_check = {criterion.name for criterion in record.policy.criteria if criterion.check == run.id}
     table: dict[str, dict[str, RollUp]] = {}
-    for rolled in record.roll_ups:
-        if rolled.criterion in own and (rolled.columns or len(record.protected) > 1):
-            name = " · ".join(filter(None, [rolled.criterion, words.params(run.id, rolled.params)]))
-            table.setdefault(name, {})[", ".join(rolled.columns)] = rolled
+    for roll_up in record.roll_ups:
+        if roll_up.criterion in of_check and (roll_up.columns or len(record.protected) > 1):
+            name = " · ".join(filter(None, [roll_up.criterion, words.params(run.id, roll_up.params)]))
+            table.setdefault(name, {})[", ".join(roll_up.columns)] = roll_up
     return table

@@ -33,20 +33,34 @@ _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s"]*[=+\-@])')
 
 
 def rows(record: Record) -> Iterator[tuple[object, ...]]:
-    for f in record.findings:
-        reference = None if f.reference is None else group_name(f.reference)
-        about = f.check, f.metric, group_name(f.group), reference, json.dumps(f.params, ensure_ascii=False)
-        limits = *(f.band or (None, None)), *(f.joint or (None, None))
-        awaits = " ".join(f.awaits) or None
-        yield *about, f.value, f.low, f.high, f.n, *limits, f.verdict, f.classic, f.note, awaits
+    """Yield the cells of each finding, in the order of `COLUMNS`."""
+    for finding in record.findings:
+        yield (
+            finding.check,
+            finding.metric,
+            group_name(finding.group),
+            None if finding.reference is None else group_name(finding.reference),
+            json.dumps(finding.params, ensure_ascii=False),
+            finding.value,
+            finding.low,
+            finding.high,
+            finding.n,
+            *(finding.band or (None, None)),
+            *(finding.joint or (None, None)),
+            finding.verdict,
+            finding.classic,
+            finding.note,
+            " ".join(finding.awaits) or None,
+        )
 
 
 def to_csv(record: Record) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Return findings.csv. Text that a spreadsheet would run as a formula gets an apostrophe before it."""
     out = io.StringIO()
     writer = csv.writer(out)
     writer.writerow(COLUMNS)
-    writer.writerows([_FORMULA.sub(r"\1'", c) if isinstance(c, str) else c for c in row] for row in rows(record))
+    for row in rows(record):
+        writer.writerow(_FORMULA.sub(r"\1'", cell) if isinstance(cell, str) else cell for cell in row)
     text = out.getvalue()
     # Excel reads UTF-8 only after a byte-order mark, which other readers may trip on; so only where it is needed.
     return text if text.isascii() else f"\ufeff{text}"

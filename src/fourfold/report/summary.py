@@ -1,4 +1,4 @@
-"""One page, for someone who will read nothing else."""
+"""Renders the one-page summary, for someone who will read nothing else."""
 
 from collections import Counter
 
@@ -9,15 +9,17 @@ from fourfold.report.figures import templates
 from fourfold.report.highlights import highlights
 from fourfold.report.words import Words
 
-_MAX_FINDINGS, _MAX_STEPS = 4, 6
+_MAX_FINDINGS = 4
+_MAX_STEPS = 6
 
 
 def render(record: Record) -> str:
-    steps, count = next_steps(record), Counter(finding.verdict for finding in record.findings)
-    each = max(_MAX_STEPS // max(len(steps), 1), 1)
+    steps = next_steps(record)
+    counts = Counter(finding.verdict for finding in record.findings)
+    steps_per_pillar = max(_MAX_STEPS // max(len(steps), 1), 1)
     tally = (
-        f"Of the findings that the policy gates, {count['fail']:,} failed, {count['pass']:,} passed and "
-        f"{count['inconclusive']:,} could not be settled."
+        f"Of the findings that the policy gates, {counts['fail']:,} failed, {counts['pass']:,} passed and "
+        f"{counts['inconclusive']:,} could not be settled."
     )
     page = templates().get_template("summary.html")
     return page.render(
@@ -25,8 +27,8 @@ def render(record: Record) -> str:
         flags=False,
         words=Words(record),
         pillars=PILLARS,
-        explained=[(f, explain(record, f).explanation) for f in highlights(record, _MAX_FINDINGS)],
-        steps={pillar: own[:each] for pillar, own in steps.items()},
+        explained=[(finding, explain(record, finding).explanation) for finding in highlights(record, _MAX_FINDINGS)],
+        steps={pillar: of_pillar[:steps_per_pillar] for pillar, of_pillar in steps.items()},
         unrun=[run.title for run in record.checks if run.status != "done"],
         tally=tally,
     )

@@ -20,23 +20,32 @@ _MAX_HIGHLIGHTS = 3
 
 
 def plain(text: str, style: str = "") -> Text:
-    """Users' text, with nothing that a terminal would act on."""
-    return Text("".join(c if c.isprintable() else " " for c in text), style)
+    """Return users' text without the control characters that a terminal would act on."""
+    return Text("".join(character if character.isprintable() else " " for character in text), style)
 
 
 def summarise(record: Record, console: Console) -> None:
+    """Print the verdict, the pillars, the model's performance and the most severe findings."""
     words = Words(record)
     console.print(plain(record.title, "bold"))
     console.print(_headline(record), end="\n\n")
+    console.print(_pillar_table(record, words))
+    for line in (overview.performance_sentence(record, words), overview.protected_inputs(record)):
+        if line:
+            console.print(plain(line))
+    highlighted = _highlight_table(record, words)
+    if highlighted.row_count:
+        console.print("", highlighted)
+
+
+def _pillar_table(record: Record, words: Words) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True, justify="right")
     table.add_column(overflow="fold")
-    for name, standing in [
-        *((pillar, record.pillars[pillar]) for pillar in PILLARS),
-        ("overall", record.overall),
-    ]:
+    standings = {str(pillar): record.pillars[pillar] for pillar in PILLARS} | {"overall": record.overall}
+    for name, standing in standings.items():
         score = getattr(record.scores, name)
         table.add_row(
             name,
@@ -44,19 +53,19 @@ def summarise(record: Record, console: Console) -> None:
             "" if score is None else f"{score:.1f}/10",
             plain(standing.score_of or (words.unscored(name) if name in PILLARS else ""), "dim"),
         )
-    console.print(table)
-    for line in (overview.performance_sentence(record, words), overview.protected_inputs(record)):
-        if line:
-            console.print(plain(line))
-    shown = Table.grid(padding=(0, 2))
-    shown.add_column(no_wrap=True)
-    shown.add_column(overflow="fold")
+    return table
+
+
+def _highlight_table(record: Record, words: Words) -> Table:
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True)
+    table.add_column(overflow="fold")
     for finding in highlights(record, _MAX_HIGHLIGHTS):
         if finding.verdict in ("fail", "inconclusive"):
-            text = Text.assemble(plain(words.sentence(finding)), " ", plain(words.reading(finding, brief=True), "dim"))
-            shown.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
-    if shown.row_count:
-        console.print("", shown)
+            against_band = plain(words.reading(finding, brief=True), "dim")
+            text = Text.assemble(plain(words.sentence(finding)), " ", against_band)
+            table.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
+    return table
 
 
 def _headline(record: Record) -> Text:
@@ -70,6 +79,7 @@ def _headline(record: Record) -> Text:
 
 
 def warn(record: Record, console: Console) -> None:
+    """Print the audit's warnings, and the errors of its checks."""
     lines = [f"warning: {warning}" for warning in record.warnings]
     lines += [f"error in {run.id}: {run.reason}" for run in record.checks if run.status == "error"]
     for line in lines:
@@ -78,7 +88,7 @@ def warn(record: Record, console: Console) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Callable[[str, int], Callable[[int], object]]]:
-    """One bar, for the work at hand, that is gone at the end. A log or a pipe gets none."""
+    """Yield a function that starts a progress bar in place of the one before. A log or a pipe gets no bars."""
     console = Console(stderr=True)
     columns = (
         TextColumn("{task.description}", markup=False),

@@ -3,13 +3,15 @@
 from fourfold.record import numbers
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
-from fourfold.record.names import capital, people
+from fourfold.record.names import capital, group_phrase
 from fourfold.record.sentences import Sentences
 
 __all__ = ["Words", "capital"]
 
 
 class Words(Sentences):
+    """The wording of a judged audit's findings."""
+
     def __init__(self, record: Record) -> None:
         super().__init__(record, record.policy)
         self._record = record
@@ -19,8 +21,8 @@ class Words(Sentences):
         unit = self.metric(finding).unit
         text = numbers.value(finding, unit, suffix=True)
         gap = self.gaps.of(finding)
-        if gap and gap.is_turned:
-            text += f" for {people(finding.group)}"
+        if gap and gap.is_reference_worse:
+            text += f" for {group_phrase(finding.group)}"
         return f"{text} (95% interval {numbers.span(finding.low, finding.high, unit)})"
 
     def reading(self, finding: Finding, brief: bool = False) -> str:
@@ -39,19 +41,21 @@ class Words(Sentences):
     def awaited(self, finding: Finding) -> str:
         """Return why an open premise keeps the finding from a verdict, or nothing where none does."""
         premises = [premise for premise in self._record.open_premises if premise.id in finding.awaits]
-        asked = " ".join(dict.fromkeys(premise.question or premise.sentence for premise in premises))
-        return f"Its verdict awaits an answer: {asked}" if asked else ""
+        questions = " ".join(dict.fromkeys(premise.question or premise.sentence for premise in premises))
+        return f"Its verdict awaits an answer: {questions}" if questions else ""
 
     def unscored(self, pillar: str) -> str:
-        """Why a pillar has no score."""
+        """Return why a pillar has no score."""
         runs = [run for run in self._record.checks if run.pillar == pillar]
-        unrun = sorted((run for run in runs if run.reason), key=lambda run: run.status != "error")
-        ran = [f"“{run.title}”" for run in runs if run.status == "done"]
-        parts = [f"{' and '.join(ran)} ran, with nothing to score."] * bool(ran)
-        for run in unrun[:1]:
+        finished = [f"“{run.title}”" for run in runs if run.status == "done"]
+        sentences = []
+        if finished:
+            sentences.append(f"{' and '.join(finished)} ran, with nothing to score.")
+        if unfinished := [run for run in runs if run.reason]:
+            run = min(unfinished, key=lambda run: run.status != "error")
             ending = "was skipped" if run.status == "skipped" else "ended in an error"
-            parts.append(f"“{run.title}” {ending}: {run.reason}." if ran else f"{capital(str(run.reason))}.")
-        return " ".join(parts) or "fourfold has no such check for this kind of model."
+            sentences.append(f"“{run.title}” {ending}: {run.reason}." if finished else f"{capital(str(run.reason))}.")
+        return " ".join(sentences) or "fourfold has no such check for this kind of model."
 
     def _leaning(self, finding: Finding) -> str:
         if finding.verdict != "inconclusive" or finding.classic is None:

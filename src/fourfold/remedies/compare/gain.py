@@ -1,55 +1,59 @@
-"""How much nearer its ideal did a finding come?
+"""The gain of a finding: how much nearer its ideal it came from one audit to the next.
 
 The two findings' own intervals are combined by MOVER with their correlation (Newcombe 1998, for paired rates).
 """
 
 import math
 
-from fourfold.record.finding import Finding, Unit
+from fourfold.record.directions import direction_of
+from fourfold.record.finding import Finding, Metric
 from fourfold.record.numbers import binding
 from fourfold.remedies.compare.result import Ideal
 from fourfold.stats.intervals import Interval, difference
 
-_HIGH = """accuracy balanced_accuracy precision recall f1 macro_f1 auc tpr iou pooled_iou quality correct exact_match
-token_f1 retained robust_accuracy certified_accuracy consistency faithfulness best_faithfulness_gain comprehensiveness
-best_comprehensiveness_gain stability fit sparseness r_squared"""
-_LOW = """mae rmse fpr very_incorrect discrimination_rate calibration_error max_sensitivity sufficiency random_logit
-refused_rate empty_rate cut_rate malformed_rate"""
-_IDEALS: dict[str, Ideal] = {"bias": 0.0, "observed_over_expected": 1.0}
-_IDEALS |= dict.fromkeys(_HIGH.split(), "high")
-_IDEALS |= dict.fromkeys(_LOW.split(), "low")
-_ABOUT_THE_DATA = ("prevalence", "mean_outcome", "ppr", "group_share", "control_", "baseline_")
+_DATA_METRIC_PREFIXES = ("prevalence", "mean_outcome", "ppr", "group_share", "control_", "baseline_")
+"""These describe the data, and not the model."""
 
 
-def ideal_of(finding: Finding, unit: Unit) -> Ideal | None:
-    """By the metric, or else by the band. None where neither way is better, or it is no measure of the model."""
-    aside = finding.metric.startswith(_ABOUT_THE_DATA) or finding.check == "fairness.data"
-    if (aside and finding.verdict == "info") or finding.params.get("method") == "random":
+def ideal_of(finding: Finding, metric: Metric) -> Ideal | None:
+    """Return the finding's ideal, by its metric's direction or else by its band.
+
+    Return None where neither way is better, or the finding is no measure of the model.
+    """
+    is_about_data = finding.metric.startswith(_DATA_METRIC_PREFIXES) or finding.check == "fairness.data"
+    if (is_about_data and finding.verdict == "info") or finding.params.get("method") == "random":
         return None
-    if finding.check in ("privacy.membership", "privacy.attribute"):
-        return "low"
-    if finding.metric in _IDEALS:
-        return _IDEALS[finding.metric]
+    direction = direction_of(finding.check, finding.metric, metric)
+    if isinstance(direction, str):
+        return "high" if direction == "higher" else "low"
+    if direction is not None:
+        return direction
     if finding.band is None:
         return None
-    (low, high), edges = finding.band, binding(finding.band, unit)
+    low, high = finding.band
+    edges = binding(finding.band, metric.unit)
     if len(edges) == 1:
         return "low" if edges[0] == high else "high"
-    neutral = 1.0 if unit == "ratio" else 0.0
-    return neutral if low <= neutral <= high else (low + high) / 2
+    parity = 1.0 if metric.unit == "ratio" else 0.0
+    return parity if low <= parity <= high else (low + high) / 2
 
 
-def gain(before: Interval, after: Interval, ideal: Ideal, ratio: bool, correlation: float | None) -> Interval:
-    """`correlation` is None where the findings share rows but cannot be paired."""
+def gain(before: Interval, after: Interval, ideal: Ideal, is_ratio: bool, correlation: float | None) -> Interval:
+    """Return the gain with its interval. `correlation` is None where the findings share rows but cannot be paired."""
     if isinstance(ideal, str):
         rise = difference(after, before, correlation or 0)
         return rise if ideal == "high" else _negated(rise)
-    a, b = (Interval(*(_offset(x, ideal, ratio) for x in side)) for side in (before, after))
+    a = Interval(*(_offset(value, ideal, is_ratio) for value in before))
+    b = Interval(*(_offset(value, ideal, is_ratio) for value in after))
     # |a| - |b| is the lesser of |a - b| and |a + b|, with the sign of their product. Both are linear, and so have
-    # honest intervals, which |a| has not near 0. Shared rows narrow the first and widen the second.
-    less = difference(a, b, correlation or 0)
-    plus = difference(a, _negated(b), -1 if correlation is None else -correlation)
-    corners = [math.copysign(min(abs(d), abs(s)), d * s) for d in less[1:] for s in plus[1:]]
+    # valid intervals, which |a| has not near 0. Shared rows narrow the first and widen the second.
+    a_minus_b = difference(a, b, correlation or 0)
+    a_plus_b = difference(a, _negated(b), -1 if correlation is None else -correlation)
+    corners = [
+        math.copysign(min(abs(minus), abs(plus)), minus * plus)
+        for minus in (a_minus_b.low, a_minus_b.high)
+        for plus in (a_plus_b.low, a_plus_b.high)
+    ]
     return Interval(abs(a.value) - abs(b.value), min(corners), max(corners))
 
 
@@ -57,6 +61,6 @@ def _negated(interval: Interval) -> Interval:
     return Interval(-interval.value, -interval.high, -interval.low)
 
 
-def _offset(value: float, ideal: float, ratio: bool) -> float:
-    """A half and a double are equally far from 1, and neither 0 nor infinity is out of reach."""
-    return 1 - 1 / value if ratio and ideal == 1 and value > 1 else value - ideal
+def _offset(value: float, ideal: float, is_ratio: bool) -> float:
+    """Return the signed distance from the ideal. A half and a double are equally far from 1, and infinity is finite."""
+    return 1 - 1 / value if is_ratio and ideal == 1 and value > 1 else value - ideal

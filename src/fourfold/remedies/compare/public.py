@@ -10,7 +10,7 @@ from fourfold.record.audit import Record
 from fourfold.record.finding import group_name
 from fourfold.record.storage import read_record
 from fourfold.remedies.compare import show
-from fourfold.remedies.compare.result import Compared
+from fourfold.remedies.compare.result import ComparisonRecord
 from fourfold.report.figures import framed
 from fourfold.report.files import check_replaceable, write_all
 
@@ -19,43 +19,46 @@ if TYPE_CHECKING:
 
 
 class Comparison:
-    """Audits against the first of them. Get one from `compare`."""
+    """The comparison of some audits with the first of them, which `compare` returns."""
 
-    def __init__(self, compared: Compared) -> None:
+    def __init__(self, compared: ComparisonRecord) -> None:
         self._compared = compared
 
     @property
     def regressed(self) -> bool:
-        """What --fail-on regression asks: something got worse, or a gate of the first audit could not be compared."""
+        """Whether something got worse, or a gate of the first audit could not be compared. `--fail-on regression` asks
+        this.
+        """
         return self._compared.regressed
 
     @property
     def summary(self) -> str:
-        """A line for each later audit."""
-        return "\n".join(f"{each.name}: {each.verdict}. {each.summary}" for each in self._compared.comparisons)
+        """The verdict of each later audit, a line for each."""
+        return "\n".join(f"{later.name}: {later.verdict}. {later.summary}" for later in self._compared.comparisons)
 
     @property
     def changes(self) -> "pl.DataFrame":
-        """A row for each later audit and each finding that was compared."""
+        """A frame with a row for each later audit and each finding that was compared."""
         import polars as pl
 
         schema: dict[str, Any] = dict.fromkeys(["audit", "check", "metric", "group", "title", "direction"], pl.String)
         schema |= dict.fromkeys(["before", "after", "gain", "low", "high"], pl.Float64)
         schema |= dict.fromkeys(["paired", "counts"], pl.Boolean)
         rows = (
-            dict(change) | {"audit": each.name, "group": group_name(change.group)}
-            for each in self._compared.comparisons
-            for change in each.changes
+            dict(change) | {"audit": later.name, "group": group_name(change.group)}
+            for later in self._compared.comparisons
+            for change in later.changes
         )
         return pl.DataFrame([[row[name] for name in schema] for row in rows], schema=schema, orient="row")
 
     def to_dict(self) -> dict[str, Any]:
-        """What comparison.json holds."""
+        """Return what comparison.json holds."""
         return {"regressed": self.regressed} | self._compared.model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes comparison.html and comparison.json, and returns the page's path."""
-        page, text = Path(folder) / "comparison.html", json.dumps(self.to_dict(), ensure_ascii=False, indent=1)
+        """Write comparison.html and comparison.json, and return the page's path."""
+        page = Path(folder) / "comparison.html"
+        text = json.dumps(self.to_dict(), ensure_ascii=False, indent=1)
         check_replaceable([page.with_suffix(".json"), page])
         write_all({page.with_suffix(".json"): text + "\n", page: show.render(self._compared)})
         return page
@@ -68,14 +71,16 @@ class Comparison:
 
 
 def named(audits: Sequence[Record | Path]) -> dict[str, Record]:
-    """Each under its folder's or file's name, or else its title; numbered where those are alike."""
+    """Return each audit under its folder's or file's name, or else its title. If two are alike, all are numbered."""
     records = [audit if isinstance(audit, Record) else read_record(audit) for audit in audits]
-    names = [audit.title.removeprefix("Audit of ") if isinstance(audit, Record) else _name(audit) for audit in audits]
+    names = [
+        audit.title.removeprefix("Audit of ") if isinstance(audit, Record) else _name_of_path(audit) for audit in audits
+    ]
     if len(set(names)) < len(names):
-        names = [f"{name} ({place})" for place, name in enumerate(names, 1)]
+        names = [f"{name} ({number})" for number, name in enumerate(names, 1)]
     return dict(zip(names, records, strict=True))
 
 
-def _name(path: Path) -> str:
+def _name_of_path(path: Path) -> str:
     path = path.resolve()
     return path.parent.name if path.name == "audit.json" else path.name.removesuffix(".json")

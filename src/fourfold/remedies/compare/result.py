@@ -7,12 +7,14 @@ from fourfold.record.base import Scalar, Stored
 from fourfold.record.finding import Group, Unit, Verdict
 from fourfold.record.premise import Premise
 
-Direction = Literal["better", "worse", "same", "unclear"]
+ChangeDirection = Literal["better", "worse", "same", "unclear"]
 Ideal = Literal["high", "low"] | float
+ComparisonVerdict = Literal["regression", "incomplete", "no regression"]
+OpenIn = Literal["first", "later", "both"]
 
 
-class Side(Stored):
-    """One of the audits."""
+class AuditSummary(Stored):
+    """The verdicts and scores of one of the audits."""
 
     name: str
     model: str | None
@@ -23,8 +25,8 @@ class Side(Stored):
     pillars: dict[str, Verdict | None]
 
 
-class Change(Stored):
-    """One finding, in the first audit and a later one."""
+class FindingChange(Stored):
+    """One finding's values in the first audit and in a later one."""
 
     check: str
     metric: str
@@ -42,53 +44,55 @@ class Change(Stored):
     high: float
     """With `low`, the gain's joint interval."""
     paired: bool
-    direction: Direction
+    direction: ChangeDirection
     counts: bool
-    """The policy gates or scores it, or it says how well the model performs. Only these can be a regression."""
+    """Whether the policy gates or scores it, or it says how well the model performs. Only these can be a regression."""
     pillar: str
-    """That of its check, or performance where it says how well the model performs for everyone."""
+    """The pillar of its check, or performance where it says how well the model performs for everyone."""
 
 
-class Gap(Stored):
+class NotCompared(Stored):
     """Findings of one check that could not be compared, for one reason."""
 
     check: str
     reason: str
     findings: int
     blocks: bool
-    """The first audit had a gate here, so a regression may hide behind it."""
+    """Whether the first audit had a gate here, so that a regression may hide behind it."""
 
 
-class Question(Stored):
+class OpenQuestion(Stored):
     """A premise that is open in one of two audits, or in both."""
 
     premise: Premise
-    open_in: Literal["first", "later", "both"]
+    open_in: OpenIn
     regression: bool
-    """It was settled in the first audit."""
+    """Whether it was settled in the first audit."""
     blocks: bool
-    """A regression may hide behind it."""
+    """Whether a regression may hide behind it."""
 
 
-class Against(Stored):
-    """A later audit against the first."""
+class BaselineComparison(Stored):
+    """The comparison of one later audit with the first."""
 
     name: str
-    verdict: Literal["regression", "incomplete", "no regression"]
+    verdict: ComparisonVerdict
     summary: str
-    questions: list[Question]
+    questions: list[OpenQuestion]
     notes: list[str]
-    gaps: list[Gap]
-    changes: list[Change]
+    gaps: list[NotCompared]
+    changes: list[FindingChange]
 
 
-class Compared(Stored):
+class ComparisonRecord(Stored):
+    """The content of comparison.json."""
+
     format: Literal[1] = 1
     policy: str
     notes: list[str]
-    audits: list[Side]
-    comparisons: list[Against]
+    audits: list[AuditSummary]
+    comparisons: list[BaselineComparison]
 
     @property
     def regressed(self) -> bool:
-        return any(each.verdict != "no regression" for each in self.comparisons)
+        return any(comparison.verdict != "no regression" for comparison in self.comparisons)

@@ -14,36 +14,41 @@ if TYPE_CHECKING:
 
 FormatName = Literal["html", "markdown", "junit", "model-card", "ll144", "adverse-impact", "eu-ai-act", "nist"]
 Audience = Literal["full", "summary"]
-_HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
+_HTML = (".html", ".htm")
+_MARKDOWN = (".md", ".markdown")
 
 
 class Format(NamedTuple):
+    """One form in which an audit can be written."""
+
     stem: str
     suffixes: tuple[str, ...]
-    """The first is the default."""
-    maker: str
-    """MODULE:FUNCTION under `report`, imported when it is used so that the command line starts quickly."""
+    """The endings that its file may have. The first is the default."""
+    renderer: str
+    """The MODULE:FUNCTION under `report`, which is imported when it is used so that the command line starts quickly."""
 
     def place(self, out: Path) -> Path:
-        """The file that `out`, a file or a folder, stands for."""
-        place = out / (self.stem + self.suffixes[0]) if out.is_dir() or not out.suffix else out
-        if place.suffix.lower() not in self.suffixes:
+        """Return the file to write, given a file or a folder. Raise InputError if this format cannot go there."""
+        path = out / (self.stem + self.suffixes[0]) if out.is_dir() or not out.suffix else out
+        if path.suffix.lower() not in self.suffixes:
             endings = " or ".join(suffix for suffix in self.suffixes if suffix not in (".htm", ".markdown"))
             raise InputError(
-                f"this report cannot be written to {place}; give --out a folder or an {endings} file, "
+                f"this report cannot be written to {path}; give --out a folder or an {endings} file, "
                 "or choose another --format"
             )
-        if place != out:
-            check_replaceable([place])
-        return place
+        if path != out:
+            check_replaceable([path])
+        return path
 
     def render(self, record: "Record", place: Path | None = None) -> str:
-        module, _, function = self.maker.partition(":")
-        make: Callable[[Record], str | Document] = getattr(import_module(f"fourfold.report.{module}"), function)
-        made = make(record)
-        if isinstance(made, str):
-            return made
-        return made.markdown() if (place.suffix.lower() if place else self.suffixes[0]) in _MARKDOWN else made.html()
+        """Return the file's text. The suffix of `place` chooses between HTML and Markdown, where both are offered."""
+        module, _, function = self.renderer.partition(":")
+        render: Callable[[Record], str | Document] = getattr(import_module(f"fourfold.report.{module}"), function)
+        rendered = render(record)
+        if isinstance(rendered, str):
+            return rendered
+        suffix = place.suffix.lower() if place else self.suffixes[0]
+        return rendered.markdown() if suffix in _MARKDOWN else rendered.html()
 
 
 FORMATS: dict[str, Format] = {
@@ -60,6 +65,7 @@ SUMMARY = Format("summary", _HTML, "summary:render")
 
 
 def choose(name: str, audience: str) -> Format:
+    """Return the format of this name for this audience, or raise InputError."""
     if name not in FORMATS:
         raise InputError(f"there is no format {quote(name)}; {suggest(name, FORMATS)}")
     if audience not in ("full", "summary"):

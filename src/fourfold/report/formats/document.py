@@ -10,12 +10,12 @@ from dataclasses import dataclass
 from fourfold.record.finding import Verdict
 from fourfold.report.figures import templates
 
-_SIGNS = {"pass": "✓", "fail": "✕", "inconclusive": "?"}
+_VERDICT_SIGNS = {"pass": "✓", "fail": "✕", "inconclusive": "?"}
 _MARKUP = re.compile(r"[\\`*\[\]<>|#&~$]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?:(?<=^\d)|(?<=^\d\d))[.)](?= )")
 
 
 @dataclass(frozen=True)
-class Marked:
+class MarkedText:
     """Text with a verdict before it, or small print after it."""
 
     text: str = ""
@@ -23,25 +23,27 @@ class Marked:
     small: str = ""
 
 
-class Step(str):
+class AdviceText(str):
     """Advice, in which backticks mark what to type."""
 
 
-Text = str | Marked
+Text = str | MarkedText
 
 
 @dataclass(frozen=True)
-class Table:
+class DocumentTable:
     columns: Sequence[str]
     rows: Sequence[Sequence[Text]]
     title: str = ""
     numeric: bool = False
-    """All columns but the first are set to the right."""
+    """Whether all columns but the first are aligned to the right."""
     note: str = ""
 
 
 @dataclass(frozen=True)
 class Items:
+    """A bulleted list."""
+
     items: Sequence[Text]
     title: str = ""
 
@@ -53,11 +55,11 @@ class Facts:
     facts: Sequence[tuple[str, Text | None]]
 
 
-Block = Text | Table | Items | Facts
+Block = Text | DocumentTable | Items | Facts
 
 
 @dataclass(frozen=True)
-class Section:
+class DocumentSection:
     heading: str
     blocks: Sequence[Block]
 
@@ -66,62 +68,66 @@ class Section:
 class Document:
     title: str
     subtitle: str
-    sections: Sequence[Section]
+    sections: Sequence[DocumentSection]
     notice: str = ""
-    """What the document is not. It comes first."""
+    """A disclaimer, which comes first."""
     level: int = 1
-    """Of its title in Markdown."""
+    """The level of its title's heading in Markdown."""
 
     def html(self) -> str:
-        kinds = {kind.__name__: kind for kind in (Table, Items, Facts)}
+        kinds = {kind.__name__: kind for kind in (DocumentTable, Items, Facts)}
         return templates().get_template("document.html").render(document=self, is_a=isinstance, **kinds)
 
     def markdown(self) -> str:
         parts = [f"{'#' * self.level} {_escape(self.title)}", _escape(self.subtitle)]
-        parts.append(self.notice and f"> {_escape(self.notice)}")
+        if self.notice:
+            parts.append(f"> {_escape(self.notice)}")
         for section in self.sections:
-            parts.append(section.heading and f"{'#' * (self.level + 1)} {_escape(section.heading)}")
-            parts += [part for block in section.blocks for part in _block(block)]
+            if section.heading:
+                parts.append(f"{'#' * (self.level + 1)} {_escape(section.heading)}")
+            parts += [part for block in section.blocks for part in _block_markdown(block)]
         return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _escape(text: str) -> str:
-    return _inert(_line(text))
+    return _escape_markup(_one_line(text))
 
 
-def _line(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+def _one_line(text: str) -> str:
+    return " ".join("".join(character if character.isprintable() else " " for character in text).split())
 
 
-def _inert(line: str) -> str:
+def _escape_markup(line: str) -> str:
     # The word joiner keeps a group called @someone from notifying that person.
     return _MARKUP.sub(r"\\\g<0>", line).replace("@", "@\u2060")
 
 
-def _text(text: Text) -> str:
-    if isinstance(text, Step) and text.count("`") % 2 == 0 and "``" not in text:
-        parts = _line(text).split("`")
-        return "`".join(part if place % 2 else _inert(part) for place, part in enumerate(parts))
+def _text_markdown(text: Text) -> str:
+    if isinstance(text, AdviceText) and text.count("`") % 2 == 0 and "``" not in text:
+        # The parts at odd indices are code, in which nothing needs escaping.
+        parts = _one_line(text).split("`")
+        return "`".join(part if index % 2 else _escape_markup(part) for index, part in enumerate(parts))
     if isinstance(text, str):
         return _escape(text)
-    mark = text.verdict and f"**{_SIGNS[text.verdict]} {text.verdict.capitalize()}**"
-    return " ".join(filter(None, [mark, _escape(text.text), text.small and f"({_escape(text.small)})"]))
+    verdict = f"**{_VERDICT_SIGNS[text.verdict]} {text.verdict.capitalize()}**" if text.verdict else ""
+    small_print = f"({_escape(text.small)})" if text.small else ""
+    return " ".join(filter(None, [verdict, _escape(text.text), small_print]))
 
 
-def _block(block: Block) -> Iterator[str]:
-    if isinstance(block, Table | Items) and block.title:
+def _block_markdown(block: Block) -> Iterator[str]:
+    if isinstance(block, DocumentTable | Items) and block.title:
         yield f"**{_escape(block.title)}**"
-    if isinstance(block, Table):
+    if isinstance(block, DocumentTable):
         rule = ["---", *["---:" if block.numeric else "---"] * (len(block.columns) - 1)]
-        head, *rows = ([_text(cell) for cell in row] for row in [block.columns, *block.rows])
+        head, *rows = ([_text_markdown(cell) for cell in row] for row in [block.columns, *block.rows])
         yield "\n".join(f"| {' | '.join(row)} |" for row in [head, rule, *rows])
         yield _escape(block.note)
     elif isinstance(block, Items):
-        yield "\n".join(f"- {_text(item)}" for item in block.items)
+        yield "\n".join(f"- {_text_markdown(item)}" for item in block.items)
     elif isinstance(block, Facts):
         yield "\n".join(
-            f"- **{_escape(name)}:** {'*to be filled in*' if value is None else _text(value)}"
+            f"- **{_escape(name)}:** {'*to be filled in*' if value is None else _text_markdown(value)}"
             for name, value in block.facts
         )
     else:
-        yield _text(block)
+        yield _text_markdown(block)

@@ -1,4 +1,4 @@
-"""Each category's rate against the highest category's: what New York's rule and the four-fifths rule share."""
+"""Impact ratios, each category's rate over the highest: what New York's rule and the four-fifths rule share."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,26 +10,28 @@ from fourfold.record.base import Scalar
 from fourfold.record.basis import Contrast, Share
 from fourfold.record.finding import Finding
 from fourfold.report import overview
-from fourfold.report.formats.common import why_not
+from fourfold.report.formats.common import unfinished_clause
 from fourfold.report.words import Words
 from fourfold.stats.intervals import ALPHA
 
 CHECK = "fairness.groups"
-UNKNOWN = ("unknown", "not specified", "undisclosed", "declined", "decline to state", "prefer not to say", "?")
-"""Values that name no category, as an empty cell names none."""
-_AUDIT = "fourfold audit DATA --decision COL --protected SEX,RACE --policy hiring"
+_UNKNOWN_WORDS = ("unknown", "not specified", "undisclosed", "declined", "decline to state", "prefer not to say", "?")
+"""The values that, like an empty cell, name no category."""
+_EXAMPLE_COMMAND = "fourfold audit DATA --decision COL --protected SEX,RACE --policy hiring"
 
 
 @dataclass(frozen=True)
 class Category:
+    """One group of a table, with its rate."""
+
     name: str
     rows: int
     share: Share | None
-    """None where no row of it has a decision or score."""
+    """Its rate; None where no row of it has a decision or a score."""
 
     @property
     def rate(self) -> Fraction:
-        """Exact, so that a ratio of just four fifths is not taken for less."""
+        """The rate as an exact fraction, so that a ratio of just four fifths is not taken for less."""
         return Fraction(self.share.hits) / Fraction(self.share.total) if self.share else Fraction(0)
 
     def ratio(self, reference: "Category") -> str:
@@ -46,7 +48,7 @@ class Category:
 
 @dataclass(frozen=True)
 class Breakdown:
-    """One rate by one column, or by several crossed."""
+    """One rate, by the categories of one column or of an intersection of columns."""
 
     columns: tuple[str, ...]
     params: dict[str, Scalar]
@@ -68,26 +70,27 @@ class Breakdown:
 
 
 def highest(categories: Sequence[Category]) -> Category:
-    """Of equals, the largest."""
+    """Return the category with the highest rate, and of equals the largest."""
     return max(categories, key=lambda category: (category.rate, category.rows))
 
 
 def breakdowns(record: Record, metric: str) -> list[Breakdown]:
+    """Return a breakdown of this rate for each column or intersection, class and cut-off."""
     tables: dict[tuple[object, ...], list[Finding]] = {}
     for finding in record.findings:
         if finding.check == CHECK and finding.metric == metric and finding.group:
             tables.setdefault((tuple(finding.group), *finding.params.items()), []).append(finding)
-    found = [
+    all_breakdowns = [
         Breakdown(
-            tuple(own[0].group),
-            own[0].params,
-            [_category(finding) for finding in own if is_known(finding, record)],
-            sum(finding.n for finding in own if not is_known(finding, record)),
+            tuple(findings[0].group),
+            findings[0].params,
+            [_category(finding) for finding in findings if is_known(finding, record)],
+            sum(finding.n for finding in findings if not is_known(finding, record)),
             record.outcome.weight is not None,
         )
-        for own in tables.values()
+        for findings in tables.values()
     ]
-    return [breakdown for breakdown in found if breakdown.categories]
+    return [breakdown for breakdown in all_breakdowns if breakdown.categories]
 
 
 def is_known(finding: Finding, record: Record) -> bool:
@@ -102,18 +105,22 @@ def _category(finding: Finding) -> Category:
     return Category(", ".join(map(str, finding.group.values())), finding.n, share)
 
 
-def by_variant(found: Sequence[Breakdown], words: Words) -> dict[str, list[Breakdown]]:
-    """By class and cut-off, in words."""
+def by_variant(breakdowns: Sequence[Breakdown], words: Words) -> dict[str, list[Breakdown]]:
+    """Return the breakdowns by their class and cut-off, in words."""
     variants: dict[tuple[tuple[str, Scalar], ...], list[Breakdown]] = {}
-    for breakdown in found:
+    for breakdown in breakdowns:
         variants.setdefault(tuple(breakdown.params.items()), []).append(breakdown)
     named: dict[str, list[Breakdown]] = {}
-    for params, own in variants.items():
-        named.setdefault(words.params(CHECK, dict(params)), []).extend(own)
+    for params, members in variants.items():
+        named.setdefault(words.params(CHECK, dict(params)), []).extend(members)
     return named
 
 
-def selected(record: Record, breakdown: Breakdown, words: Words) -> str:
+def selection_heading(variant: str) -> str:
+    return f"Selection rates: {variant}" if variant else "Selection rates"
+
+
+def selection_sentence(record: Record, breakdown: Breakdown, words: Words) -> str:
     """Return what counts as being selected in a table, with the threshold that decided it."""
     lead = f"Selected means given the decision {words.favorable(breakdown.params.get('class'))}."
     return f"{lead} {overview.decision_rule(record)}".strip()
@@ -133,18 +140,19 @@ def _unknown_words(record: Record) -> Sequence[str]:
     Only a record of format 1, which lacks the setting, has any. Later audits do this themselves, and the tables
     follow them so as to agree with their verdicts.
     """
-    return () if "unknown" in record.settings else UNKNOWN
+    return () if "unknown" in record.settings else _UNKNOWN_WORDS
 
 
 def cannot_fill(record: Record, name: str) -> InputError:
+    """Return the error for an audit that lacks the selection rates which the format `name` needs."""
     run = next((run for run in record.checks if run.id == CHECK), None)
     if not record.outcome.has_classes:
         cause = f"this audit is of {'amounts' if record.outcome.kind == 'continuous' else 'graded outputs'}"
     elif run and run.status != "done":
-        cause = f"{CHECK} {'was ' * (run.status == 'skipped')}{why_not(run)}"
+        cause = unfinished_clause(run)
     else:
         cause = "this audit has none for any known category"
     return InputError(
-        f"--format {name} needs selection rates by group, and {cause}; run `{_AUDIT}`, "
+        f"--format {name} needs selection rates by group, and {cause}; run `{_EXAMPLE_COMMAND}`, "
         "with --score or --model in place of --decision if that is what you have"
     )

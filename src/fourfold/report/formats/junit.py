@@ -17,7 +17,7 @@ _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TAGS = {"fail": "failure", "inconclusive": "skipped", "skipped": "skipped", "error": "error", "ungated": "skipped"}
 
 
-class Case(NamedTuple):
+class JUnitCase(NamedTuple):
     name: str
     outcome: str
     message: str
@@ -25,20 +25,19 @@ class Case(NamedTuple):
 
 
 def render(record: Record) -> str:
-    words, root = Words(record), Element("testsuites", name=record.title)
-    verdict = Case(
-        "Verdict", record.verdict, record.summary, "\n".join([overview.decision_rule(record), *record.warnings]).strip()
-    )
+    words = Words(record)
+    root = Element("testsuites", name=record.title)
+    detail = "\n".join([overview.decision_rule(record), *record.warnings]).strip()
+    verdict = JUnitCase("Verdict", record.verdict, record.summary, detail)
     unanswered = [
-        Case(f"Open question: {premise.id}", "inconclusive", questions.describe(premise, flags=True))
+        JUnitCase(f"Open question: {premise.id}", "inconclusive", questions.describe(premise, flags=True))
         for premise in record.open_premises
     ]
-    _suite(root, record, "audit", [verdict, *unanswered], 0)
+    _add_suite(root, record, "audit", [verdict, *unanswered], 0)
     for run in record.checks:
         gated = [finding for finding in record.findings if finding.check == run.id and finding.verdict != "info"]
-        _suite(
-            root, record, run.id, [_case(record, finding, words) for finding in gated] or [_unjudged(run)], run.seconds
-        )
+        cases = [_finding_case(record, finding, words) for finding in gated]
+        _add_suite(root, record, run.id, cases or [_unjudged_case(run)], run.seconds)
     # The Jenkins schema has no count of skipped cases at the root.
     for count in ("tests", "failures", "errors"):
         root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
@@ -47,19 +46,19 @@ def render(record: Record) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_XML.sub(" ", tostring(root, encoding="unicode"))}\n'
 
 
-def _case(record: Record, finding: Finding, words: Words) -> Case:
+def _finding_case(record: Record, finding: Finding, words: Words) -> JUnitCase:
     steps = [] if finding.verdict == "pass" else explain(record, finding).steps
     detail = "\n".join([words.reading(finding), *(f"- {step}" for step in steps)])
-    return Case(words.heading(finding), finding.verdict, words.sentence(finding), detail)
+    return JUnitCase(words.heading(finding), finding.verdict, words.sentence(finding), detail)
 
 
-def _unjudged(run: CheckRun) -> Case:
+def _unjudged_case(run: CheckRun) -> JUnitCase:
     if run.status == "done":
-        return Case(run.title, "ungated", "It ran, and the policy gates none of its findings.")
-    return Case(run.title, run.status, f"{run.reason}.")
+        return JUnitCase(run.title, "ungated", "It ran, and the policy gates none of its findings.")
+    return JUnitCase(run.title, run.status, f"{run.reason}.")
 
 
-def _suite(root: Element, record: Record, name: str, cases: Sequence[Case], seconds: float) -> None:
+def _add_suite(root: Element, record: Record, name: str, cases: Sequence[JUnitCase], seconds: float) -> None:
     tags = Counter(_TAGS.get(case.outcome) for case in cases)
     suite = SubElement(
         root,
@@ -76,8 +75,8 @@ def _suite(root: Element, record: Record, name: str, cases: Sequence[Case], seco
     for case in cases:
         # Readers keep one case of each name, and might keep the one that passed.
         seen[case.name] += 1
-        unique = case.name + f" ({seen[case.name]})" * (seen[case.name] > 1)
-        element = SubElement(suite, "testcase", classname=f"fourfold.{name}", name=unique, time="0")
+        unique_name = case.name if seen[case.name] == 1 else f"{case.name} ({seen[case.name]})"
+        element = SubElement(suite, "testcase", classname=f"fourfold.{name}", name=unique_name, time="0")
         text = f"{case.message}\n{case.detail}".strip()
         if tag := _TAGS.get(case.outcome):
             SubElement(element, tag, message=f"{case.outcome.capitalize()}: {case.message}").text = text

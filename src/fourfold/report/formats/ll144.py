@@ -8,7 +8,16 @@ from fourfold.record.audit import Record
 from fourfold.record.finding import Verdict
 from fourfold.report import overview
 from fourfold.report.formats import common, impact
-from fourfold.report.formats.document import Block, Document, Facts, Items, Marked, Section, Table, Text
+from fourfold.report.formats.document import (
+    Block,
+    Document,
+    DocumentSection,
+    DocumentTable,
+    Facts,
+    Items,
+    MarkedText,
+    Text,
+)
 from fourfold.report.formats.impact import Breakdown, Category
 from fourfold.report.words import Words
 
@@ -17,7 +26,8 @@ _NOTICE = (
     "independent of the employer and of the tool's vendor. This is evidence for such an audit, and no legal finding. "
     "The rule sets no pass mark."
 )
-_KINDS = {"sex": r"sex|gender", "race or ethnicity": r"race|racial|ethni\w*"}
+_COLUMN_PATTERNS = {"sex": r"sex|gender", "race or ethnicity": r"race|racial|ethni\w*"}
+"""The two kinds of column that the rule requires, each with the words by which its name is recognised."""
 _EEO1 = (
     "Hispanic or Latino; White; Black or African American; Native Hawaiian or Other Pacific Islander; Asian; "
     "American Indian or Alaska Native; two or more races"
@@ -32,12 +42,8 @@ _TO_FILL = (
 
 
 def document(record: Record) -> Document:
-    words, outcome = Words(record), record.outcome
-    # With several classes the rule wants every one, whichever is favorable.
-    selection = impact.breakdowns(record, "positive_rate" if len(outcome.classes) > 2 else "selection_rate")
-    if len(outcome.favorable_classes) > 1:
-        together = [each for each in impact.breakdowns(record, "selection_rate") if "class" not in each.params]
-        selection = together + selection
+    words = Words(record)
+    selection = _selection_breakdowns(record)
     scoring = impact.breakdowns(record, "scoring_rate")
     if not (selection or scoring):
         raise impact.cannot_fill(record, "ll144")
@@ -46,31 +52,42 @@ def document(record: Record) -> Document:
     if overview.is_cut_at_median(record) and scoring:
         selection = []
 
-    kinds = _kinds(record)
-    sections = []
-    for variant, own in impact.by_variant(selection, words).items():
-        lead = impact.selected(record, own[0], words)
-        sections.append(Section("Selection rates" + f": {variant}" * bool(variant), [lead, *_tables(own, kinds, True)]))
+    kinds = _column_kinds(record)
+    cautions = [*common.premises(record), *common.warnings(record), *_missing_tables(kinds, [*selection, *scoring])]
+    sections = [DocumentSection("Before you rely on this", [Items(cautions)])] if cautions else []
+    for variant, members in impact.by_variant(selection, words).items():
+        lead = impact.selection_sentence(record, members[0], words)
+        tables = _tables(members, kinds, is_selection=True)
+        sections.append(DocumentSection(impact.selection_heading(variant), [lead, *tables]))
     if scoring:
-        sections.append(Section("Scoring rates", [_scoring_lead(record, words), *_tables(scoring, kinds, False)]))
-    elif outcome.score:
-        sections.append(Section("Scoring rates", ["This record holds none. Run the audit again to measure them."]))
-    gaps = [*common.premises(record), *common.warnings(record), *_gaps(kinds, [*selection, *scoring])]
-    sections = [
-        *([Section("Before you rely on this", [Items(gaps)])] if gaps else []),
-        *sections,
+        tables = _tables(scoring, kinds, is_selection=False)
+        sections.append(DocumentSection("Scoring rates", [_scoring_lead(record, words), *tables]))
+    elif record.outcome.score:
+        absent = "This record holds none. Run the audit again to measure them."
+        sections.append(DocumentSection("Scoring rates", [absent]))
+    sections += [
         *_against_policy(record, selection),
-        Section("How the numbers were worked out", [Items(_choices(record, bool(scoring)))]),
+        DocumentSection("How the numbers were worked out", [Items(_method_notes(record, bool(scoring)))]),
         common.provenance(record),
-        Section("To be completed for the published summary", [Facts([(name, None) for name in _TO_FILL])]),
+        DocumentSection("To be completed for the published summary", [Facts([(name, None) for name in _TO_FILL])]),
         common.signature("Independent auditor"),
     ]
     return Document("Bias audit tables for New York City Local Law 144", common.subtitle(record), sections, _NOTICE)
 
 
-def _against_policy(record: Record, shown: list[Breakdown]) -> Iterator[Section]:
+def _selection_breakdowns(record: Record) -> list[Breakdown]:
+    """Return the selection rates. With more than two classes the rule wants every one, whichever is favorable."""
+    outcome = record.outcome
+    selection_rates = impact.breakdowns(record, "selection_rate")
+    by_class = impact.breakdowns(record, "positive_rate") if len(outcome.classes) > 2 else selection_rates
+    if len(outcome.favorable_classes) > 1:
+        return [breakdown for breakdown in selection_rates if "class" not in breakdown.params] + by_class
+    return by_class
+
+
+def _against_policy(record: Record, breakdowns: list[Breakdown]) -> Iterator[DocumentSection]:
     """Yield the verdict of the gated impact ratios alone, which like the tables leave out unknown categories."""
-    columns = {breakdown.columns for breakdown in shown}
+    columns = {breakdown.columns for breakdown in breakdowns}
     ratios = [
         finding
         for finding in record.findings
@@ -87,15 +104,15 @@ def _against_policy(record: Record, shown: list[Breakdown]) -> Iterator[Section]
     text = (
         f"The {record.policy.name} policy judges the impact ratios of known categories: {common.gated_counts(ratios)}."
     )
-    yield Section("Against the audit's own policy", [Marked(text, verdict)])
+    yield DocumentSection("Against the audit's own policy", [MarkedText(text, verdict)])
 
 
-def _kinds(record: Record) -> dict[str, str]:
-    """What each column is, where its name or its values tell."""
+def _column_kinds(record: Record) -> dict[str, str]:
+    """Return the kind of each protected column whose name or values show it to be sex, or race or ethnicity."""
     kinds = {}
     for column in record.protected:
         parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column.name)
-        for kind, pattern in _KINDS.items():
+        for kind, pattern in _COLUMN_PATTERNS.items():
             if any(re.fullmatch(pattern, part.lower()) for part in parts):
                 kinds[column.name] = kind
         if {"male", "female"} <= {str(value).casefold() for value, _ in column.groups}:
@@ -103,16 +120,16 @@ def _kinds(record: Record) -> dict[str, str]:
     return kinds
 
 
-def _gaps(kinds: dict[str, str], found: list[Breakdown]) -> Iterator[str]:
-    """The tables that the rule requires, and this audit lacks."""
-    filled = [{kinds.get(column) for column in breakdown.columns} for breakdown in found]
-    for kind, name in zip(_KINDS, ("sex", "race"), strict=True):
+def _missing_tables(kinds: dict[str, str], breakdowns: list[Breakdown]) -> Iterator[str]:
+    """Yield a sentence for each table that the rule requires and this audit lacks."""
+    filled = [{kinds.get(column) for column in breakdown.columns} for breakdown in breakdowns]
+    for kind, name in zip(_COLUMN_PATTERNS, ("sex", "race"), strict=True):
         if {kind} not in filled:
             yield (
                 f"The rule requires a table by {kind}, and its intersections, but no protected column was recognised "
                 f"as that. Audit again with such a column in --protected, with “{name}” in its name."
             )
-    if all({kind} in filled for kind in _KINDS) and set(_KINDS) not in filled:
+    if all({kind} in filled for kind in _COLUMN_PATTERNS) and set(_COLUMN_PATTERNS) not in filled:
         yield (
             "The rule requires the intersections of sex with race or ethnicity, which this audit lacks. Audit again "
             "with --set fairness.groups.intersections=2, and with the rule's seven categories of race or ethnicity."
@@ -123,7 +140,8 @@ def _gaps(kinds: dict[str, str], found: list[Breakdown]) -> Iterator[str]:
 
 def _scoring_lead(record: Record, words: Words) -> str:
     outcome = record.outcome
-    median = next((f.note for f in record.findings if f.metric == "scoring_rate" and not f.group), None)
+    overall = (finding for finding in record.findings if finding.metric == "scoring_rate" and not finding.group)
+    median = next((finding.note for finding in overall), None)
     side = overview.positive_side(record)
     lead = f"The scoring rate is the share who score {side} the median of the whole sample. {median or ''}"
     if outcome.positive != outcome.favorable:
@@ -131,56 +149,70 @@ def _scoring_lead(record: Record, words: Words) -> str:
     return lead
 
 
-def _tables(found: list[Breakdown], kinds: dict[str, str], selected: bool) -> Iterator[Block]:
-    """Where the rule's columns were both recognised, only theirs; otherwise all, since any might be one of them."""
-    order = [*_KINDS, None]
-    for breakdown in sorted(found, key=lambda one: (len(one.columns), order.index(kinds.get(one.columns[0])))):
-        own = [kinds.get(column) for column in breakdown.columns]
-        if len(set(kinds.values())) < len(_KINDS) or (None not in own and len(set(own)) == len(own)):
-            names = [kinds.get(column, column) for column in breakdown.columns]
-            title = f"By {' and '.join(names)}" + " together" * (len(names) > 1)
-            if names != list(breakdown.columns):
-                title += f" (column{'s' * (len(names) > 1)} {', '.join(breakdown.columns)})"
-            yield _table(breakdown, title, selected)
+def _tables(breakdowns: list[Breakdown], kinds: dict[str, str], is_selection: bool) -> Iterator[Block]:
+    """Yield the tables of the rule's columns if both were recognised, and otherwise all, since any might be one."""
+    kind_order = [*_COLUMN_PATTERNS, None]
+    are_both_recognised = len(set(kinds.values())) == len(_COLUMN_PATTERNS)
+
+    def order(breakdown: Breakdown) -> tuple[int, int]:
+        return len(breakdown.columns), kind_order.index(kinds.get(breakdown.columns[0]))
+
+    for breakdown in sorted(breakdowns, key=order):
+        column_kinds = [kinds.get(column) for column in breakdown.columns]
+        is_required = None not in column_kinds and len(set(column_kinds)) == len(column_kinds)
+        if is_required or not are_both_recognised:
+            yield _table(breakdown, _title(breakdown.columns, kinds), is_selection)
 
 
-def _table(breakdown: Breakdown, title: str, selected: bool) -> Table:
+def _title(columns: tuple[str, ...], kinds: dict[str, str]) -> str:
+    names = [kinds.get(column, column) for column in columns]
+    title = f"By {' and '.join(names)}"
+    if len(columns) > 1:
+        title += " together"
+    if names != list(columns):
+        title += f" ({'columns' if len(columns) > 1 else 'column'} {', '.join(columns)})"
+    return title
+
+
+def _table(breakdown: Breakdown, title: str, is_selection: bool) -> DocumentTable:
     def is_small(category: Category) -> bool:
         return 50 * category.rows < breakdown.rows
 
-    reference, note = impact.highest(breakdown.categories), breakdown.unknown_note()
+    reference = impact.highest(breakdown.categories)
+    note = breakdown.unknown_note()
     large = [category for category in breakdown.categories if not is_small(category)]
-    second = impact.highest(large) if large and is_small(reference) else None
+    large_reference = impact.highest(large) if large and is_small(reference) else None
     rows = []
     for category in breakdown.categories:
         row: list[Text] = [
-            Marked(category.name, small="under 2% of the data" * is_small(category)),
+            MarkedText(category.name, small="under 2% of the data" if is_small(category) else ""),
             f"{category.rows:,}",
         ]
-        row += [f"{category.share.hits if category.share else 0:,.0f}"] * selected
-        row += [f"{float(category.rate):.1%}" if category.share else "undefined"]
+        if is_selection:
+            row.append(f"{category.share.hits if category.share else 0:,.0f}")
+        row.append(f"{float(category.rate):.1%}" if category.share else "undefined")
         row += [category.ratio(reference), category.interval(reference)]
-        if second:
-            row.append("excluded" if is_small(category) else category.ratio(second))
+        if large_reference:
+            row.append("excluded" if is_small(category) else category.ratio(large_reference))
         rows.append(row)
-    rates = ["Selected", "Selection rate"] if selected else ["Scoring rate"]
+    rates = ["Selected", "Selection rate"] if is_selection else ["Scoring rate"]
     columns = ["Category", "Applicants", *rates, "Impact ratio", "95% interval"]
-    if second:
+    if large_reference:
         columns.append("Ratio without those under 2%")
         note += " The highest category is under 2% of the data, so the last column shows the effect of excluding such."
     if not reference.rate:
         note += " Every category's rate is 0, so there is no ratio."
-    return Table(columns, rows, title, numeric=True, note=note)
+    return DocumentTable(columns, rows, title, numeric=True, note=note)
 
 
-def _choices(record: Record, scoring: bool) -> list[str]:
+def _method_notes(record: Record, has_scoring_rates: bool) -> list[str]:
     median = "The median is exact, and of everyone with a score, unknown categories included. "
     median += f"Ties are not {overview.positive_side(record)} it."
     return [
         "An impact ratio is a category's rate over the highest category's rate, both unrounded.",
         "The rule lets an auditor exclude a category that is under 2% of the data. None is excluded here: each is "
         "marked, keeps its ratio, and may be the highest. The 2% is of everyone assessed, unknown categories included.",
-        *[median] * scoring,
+        *([median] if has_scoring_rates else []),
         "People of unknown category are counted under each table, and are in no ratio. " + impact.unknown_rule(record),
         f"Categories are as the data names them. For race or ethnicity the rule uses the EEO-1 report's: {_EEO1}.",
         "The rule asks for no interval. It shows how far the ratio might move in another sample of the same size, and "
