@@ -32,37 +32,39 @@ __all__ = ["GroupThresholds", "Repaired", "load"]
 
 
 def load(path: str | PathLike[str], *, trust_pickle: bool = False) -> Any:
-    """Opens a saved model as `fourfold audit` does: no code in the file is run unless it is trusted."""
+    """Load a saved model as `fourfold audit` does: no code in the file is run unless it is trusted."""
     return find_model(Path(path), trust_pickle).model
 
 
 @lru_cache(maxsize=2)
-def _unpacked(content: bytes) -> Any:
-    """A model's own file, carried whole because skops cannot hold what it loads as. It is never trusted."""
+def _load_embedded(content: bytes) -> Any:
+    """Load a model's own file, which is embedded whole because skops cannot hold that model. It is never trusted."""
     with TemporaryDirectory() as folder:
         path = Path(folder, "model")
         path.write_bytes(content)
         return load_file(path, trusted=False)
 
 
-def _places(frame: pd.DataFrame, groups: dict[str, Any]) -> Ints:
-    """Each row's group, or -1 for one that is not known. Numbers go by `edges`, and all else by `values`."""
-    own = frame[groups["columns"]]
+def _group_indices(frame: pd.DataFrame, groups: dict[str, Any]) -> Ints:
+    """Return each row's group, or -1 for one that is not known. Numbers go by `edges`, and all else by `values`."""
+    protected = frame[groups["columns"]]
     if "edges" in groups:
-        values = own.iloc[:, 0].astype("float64").to_numpy()
+        values = protected.iloc[:, 0].astype("float64").to_numpy()
         return np.where(np.isnan(values), -1, np.asarray(groups["codes"])[np.searchsorted(groups["edges"], values)])
-    known = dict(zip(map(tuple, groups["values"]), groups["codes"], strict=True))
-    cells = np.column_stack([pd.factorize(column)[0] for _, column in own.items()])
-    _, first, back = np.unique(cells, axis=0, return_index=True, return_inverse=True)
-    rows = own.iloc[first].astype(object).where(own.iloc[first].notna(), None).to_numpy()
-    return np.array([known.get(tuple(map(key, row)), -1) for row in rows], np.int64)[back.ravel()]
+    code_of = dict(zip(map(tuple, groups["values"]), groups["codes"], strict=True))
+    cells = np.column_stack([pd.factorize(column)[0] for _, column in protected.items()])
+    _, first_rows, inverse = np.unique(cells, axis=0, return_index=True, return_inverse=True)
+    distinct = protected.iloc[first_rows]
+    rows = distinct.astype(object).where(distinct.notna(), None).to_numpy()
+    return np.array([code_of.get(tuple(map(key, row)), -1) for row in rows], np.int64)[inverse.ravel()]
 
 
 class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """`form` says how to ask the model inside: its `columns`, `frames`, `classes`, `output` and `lone` class.
+    """A scikit-learn classifier that wraps a fitted model.
 
-    Where its predictions have named fields, `fields` says which are read. Where it words its decisions otherwise than
-    the label does, `own_words` has its word for each class.
+    `form` says how to call that model: its `columns`, `frames`, `classes`, `output` and `lone` class. Where its
+    predictions have named fields, `fields` says which are read. Where it words its decisions otherwise than the label
+    does, `own_words` has its word for each class.
     """
 
     estimator: Any
@@ -75,36 +77,40 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     @property
     def feature_names_in_(self) -> Any:
-        return np.array([*dict.fromkeys([*self.form["columns"], *(self.groups or {}).get("columns", [])])], object)
+        group_columns = (self.groups or {}).get("columns", [])
+        return np.array(list(dict.fromkeys([*self.form["columns"], *group_columns])), object)
 
     def __sklearn_is_fitted__(self) -> bool:
         return True
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Trains a copy of the model inside, and keeps the thresholds or repairs as they are."""
-        fresh, inputs = clone(self._inner()), self._inputs(X)
-        if (own := getattr(self._inner(), "classes_", None)) is not None:
-            y = own[read_labels(np.asarray(y), self._target(self.form["classes"]))]
-        self.estimator = fresh.fit(inputs, y)
+        """Train a copy of the model inside, and keep the thresholds or repairs as they are."""
+        unfitted = clone(self._inner())
+        inputs = self._inputs(X)
+        if (inner_classes := getattr(self._inner(), "classes_", None)) is not None:
+            y = inner_classes[read_labels(np.asarray(y), self._target(self.form["classes"]))]
+        self.estimator = unfitted.fit(inputs, y)
         return self
 
     @available_if(lambda self: self.form["output"] != "label")  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        return self._answers(*self._ready(X)).probabilities
+        return self._predictions(*self._adapter_and_inputs(X)).probabilities
 
     def predict(self, X: Any) -> Any:
-        adapter, inputs = self._ready(X)
+        adapter, inputs = self._adapter_and_inputs(X)
         if adapter.decide is None:
-            return self.classes_[self._answers(adapter, inputs).decisions]
+            return self.classes_[self._predictions(adapter, inputs).decisions]
         labels = as_array(adapter.decide(inputs), len(X))
         return self.classes_[read_labels(labels, self._target(adapter.classes or self.form["classes"]))]
 
-    def _answers(self, adapter: Adapter, inputs: Any) -> Predictions:
-        raw, output = adapter.score(inputs), self.form["output"]
+    def _predictions(self, adapter: Adapter, inputs: Any) -> Predictions:
+        raw = adapter.score(inputs)
+        output = self.form["output"]
         target = self._target(adapter.classes or self.form.get("own_words") or self.form["classes"])
         table = as_table(raw, len(inputs)) if self.form.get("fields") else None
         if table is None:
-            array, decisions = as_array(raw, len(inputs)), None
+            array = as_array(raw, len(inputs))
+            decisions = None
         else:
             array, decisions = Fields(**self.form["fields"]).read(table, target)
         if output == "label":
@@ -119,7 +125,7 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return Target(tuple(str(text(name)) for name in classes))
 
     def _inner(self) -> Any:
-        return _unpacked(self.estimator) if isinstance(self.estimator, bytes) else self.estimator
+        return _load_embedded(self.estimator) if isinstance(self.estimator, bytes) else self.estimator
 
     def _frame(self, rows: Any) -> pd.DataFrame:
         if not hasattr(rows, "iloc") and not hasattr(rows, "to_pandas"):
@@ -129,11 +135,12 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             raise InputError(f"the model needs {listing(absent)}, which the frame lacks; add them")
         return frame
 
-    def _edited(self, frame: pd.DataFrame) -> pd.DataFrame:
+    def _transform(self, frame: pd.DataFrame) -> pd.DataFrame:
         return frame
 
     def _inputs(self, rows: Any, adapter: Adapter | None = None) -> Any:
-        frame = self._edited(self._frame(rows))[self.form["columns"]]
+        """Return the rows as the model inside takes them."""
+        frame = self._transform(self._frame(rows))[self.form["columns"]]
         if adapter is not None:
             frame = respell(frame, adapter.vocabulary)[0]
             frame = adapter.prepare(frame) if adapter.prepare else frame
@@ -141,7 +148,7 @@ class _Around(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             return frame
         return pl.from_pandas(frame).to_arrow() if self.form["frames"] == "arrow" else pl.from_pandas(frame)
 
-    def _ready(self, rows: Any) -> tuple[Adapter, Any]:
+    def _adapter_and_inputs(self, rows: Any) -> tuple[Adapter, Any]:
         adapter = adapt(self._inner())
         return adapter, self._inputs(rows, adapter)
 
@@ -160,23 +167,29 @@ class Repaired(_Around):
         maps: dict[str, Any],
         groups: dict[str, Any] | None,
     ) -> None:
-        self.estimator, self.form, self.held, self.maps, self.groups = estimator, form, held, maps, groups
+        self.estimator = estimator
+        self.form = form
+        self.held = held
+        self.maps = maps
+        self.groups = groups
 
-    def _edited(self, frame: pd.DataFrame) -> pd.DataFrame:
-        edited = frame.copy(deep=False)
-        places = _places(frame, self.groups) if self.groups else None
-        for name, own in self.maps.items():
+    def _transform(self, frame: pd.DataFrame) -> pd.DataFrame:
+        transformed = frame.copy(deep=False)
+        groups = _group_indices(frame, self.groups) if self.groups else None
+        for name, repair in self.maps.items():
             values = frame[name].astype("float64").to_numpy(copy=True)
-            for code, before, after in own["by_group"]:
-                members = (places == code) & np.isfinite(values)
+            for code, before, after in repair["by_group"]:
+                members = (groups == code) & np.isfinite(values)
                 values[members] = np.interp(values[members], before, after)
-            repaired = pd.Series(values.round() if own["whole"] else values, frame.index)
-            edited[name] = repaired.astype(frame[name].dtype) if own["whole"] else repaired
+            repaired = pd.Series(values.round() if repair["whole"] else values, frame.index)
+            transformed[name] = repaired.astype(frame[name].dtype) if repair["whole"] else repaired
         for name, value in self.held.items():
-            constant, dtype = pd.Series(np.nan if value is None else value, frame.index), frame[name].dtype
-            listed = isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories
-            edited[name] = constant.astype(dtype) if listed or (value is not None and dtype.kind == "f") else constant
-        return edited
+            constant = pd.Series(np.nan if value is None else value, frame.index)
+            dtype = frame[name].dtype
+            is_category = isinstance(dtype, pd.CategoricalDtype) and value in dtype.categories
+            is_float = value is not None and dtype.kind == "f"
+            transformed[name] = constant.astype(dtype) if is_category or is_float else constant
+        return transformed
 
 
 class GroupThresholds(_Around):
@@ -193,10 +206,13 @@ class GroupThresholds(_Around):
         thresholds: list[float],
         groups: dict[str, Any] | None,
     ) -> None:
-        self.estimator, self.form, self.groups = estimator, form, groups
-        self.positive, self.thresholds = positive, thresholds
+        self.estimator = estimator
+        self.form = form
+        self.groups = groups
+        self.positive = positive
+        self.thresholds = thresholds
 
     def predict(self, X: Any) -> Any:
-        cuts = np.asarray(self.thresholds)[_places(self._frame(X), self.groups) if self.groups else -1]
-        above = self.predict_proba(X)[:, self.positive] >= cuts
-        return self.classes_[np.where(above, self.positive, 1 - self.positive)]
+        groups = _group_indices(self._frame(X), self.groups) if self.groups else -1
+        is_positive = self.predict_proba(X)[:, self.positive] >= np.asarray(self.thresholds)[groups]
+        return self.classes_[np.where(is_positive, self.positive, 1 - self.positive)]

@@ -1,1 +1,1 @@
-"""Trying remedies for a failed measure on a model of a table, and auditing what comes of each."""
+"""Tries remedies for a failed measure of a tabular classifier, and audits each resulting model."""

@@ -1,4 +1,4 @@
-"""The target: one gated measure, for every group of one protected column."""
+"""The target of a mitigation: one gated metric, for every group of one protected column."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ from fourfold.report.highlights import gravity
 
 
 @dataclass(frozen=True)
-class Aim:
+class Objective:
+    """A gated metric with its protected column, if it has one."""
+
     pillar: str
     metric: str
     column: str | None
 
     @classmethod
-    def of(cls, finding: Finding) -> "Aim":
+    def of(cls, finding: Finding) -> "Objective":
         column = next(iter(finding.group), finding.params.get("attribute"))
         return cls(finding.pillar, finding.metric, None if column is None else str(column))
 
@@ -25,41 +27,48 @@ class Aim:
         return f"{self.metric}:{self.column}" if self.column else self.metric
 
     def findings(self, record: Record) -> list[Finding]:
-        """The gravest first. The check may differ: an attack stands in where a candidate has no certificate."""
-        return [finding for finding in gated(record) if Aim.of(finding) == self]
+        """Return its gated findings, the most severe first.
+
+        Their check may differ between audits: an attack stands in where a candidate has no certificate.
+        """
+        return [finding for finding in gated(record) if Objective.of(finding) == self]
 
 
 def gated(record: Record) -> list[Finding]:
-    """Without what a search turned up, which another audit need not find again."""
-    return sorted((f for f in record.findings if f.verdict != "info" and not f.exploratory), key=gravity)
+    """Return the gated findings, the most severe first, without those of a search, which another audit may not find."""
+    findings = [finding for finding in record.findings if finding.verdict != "info" and not finding.exploratory]
+    return sorted(findings, key=gravity)
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:
-    """As a pillar's: a group too small to judge can fail, but cannot hold back a pass."""
+    """Return the findings' joint verdict. As in a pillar, a small group can fail but cannot hold back a pass."""
     verdicts = {finding.verdict for finding in findings}
     if "fail" in verdicts:
         return "fail"
-    return "pass" if "pass" in verdicts and not any(f.holds_back for f in findings) else "inconclusive"
+    return "pass" if "pass" in verdicts and not any(finding.holds_back for finding in findings) else "inconclusive"
 
 
-def find_aim(record: Record, wanted: str | None, treatable: Collection[str]) -> Aim:
-    """`wanted` is METRIC or METRIC:COLUMN. Of those that it can mean, the gravest."""
-    aims = list(dict.fromkeys(map(Aim.of, gated(record))))
-    known = [aim for aim in aims if aim.metric in treatable]
-    if not known:
+def find_objective(record: Record, target: str | None, treatable: Collection[str]) -> Objective:
+    """Return the most severe objective that `target`, METRIC or METRIC:COLUMN, can mean, or raise InputError.
+
+    Without a target, return the most severe failure among the `treatable` metrics.
+    """
+    objectives = list(dict.fromkeys(map(Objective.of, gated(record))))
+    improvable = [objective for objective in objectives if objective.metric in treatable]
+    if not improvable:
         raise InputError(
             "the audit gated no measure that a method here can move; check --protected, --only, --skip and --policy"
         )
-    if wanted is None:
-        if failed := [aim for aim in known if verdict_of(aim.findings(record)) == "fail"]:
+    if target is None:
+        if failed := [objective for objective in improvable if verdict_of(objective.findings(record)) == "fail"]:
             return failed[0]
         raise InputError(
             "on the half of the rows that chooses, no measure fails that a method here can move; "
-            f"to try all the same, give --target one of {listing(known)}"
+            f"to try all the same, give --target one of {listing(improvable)}"
         )
-    meant = [aim for aim in aims if key(wanted) in (key(aim.metric), key(str(aim)))]
-    if not meant:
-        raise InputError(f"{quote(wanted)} (--target) is not a measure that was gated; {suggest(wanted, known)}")
-    if meant[0] not in known:
-        raise InputError(f"no method here moves {quote(wanted)} (--target); choose from {listing(known)}")
-    return meant[0]
+    matching = [objective for objective in objectives if key(target) in (key(objective.metric), key(str(objective)))]
+    if not matching:
+        raise InputError(f"{quote(target)} (--target) is not a measure that was gated; {suggest(target, improvable)}")
+    if matching[0] not in improvable:
+        raise InputError(f"no method here moves {quote(target)} (--target); choose from {listing(improvable)}")
+    return matching[0]

@@ -1,4 +1,4 @@
-"""Taking the protected column out of a model's sight, with the inputs that stand in for it, or repairing those."""
+"""Retraining without the protected column and its proxies, or with the proxies repaired."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,65 +8,86 @@ from sklearn.metrics import adjusted_mutual_info_score
 
 from fourfold.checks.explainability import repair as feldman
 from fourfold.mitigated import Repaired
-from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
+from fourfold.remedies.mitigate.context import CannotApply, Remedy, TrainingContext
 from fourfold.stats.arrays import Floats
 
-_WEAKEST = 0.005
-"""Adjusted mutual information below this is no proxy."""
-_KNOTS, _MIN_ROWS = 200, 30
+_MIN_MUTUAL_INFORMATION = 0.005
+"""A feature with less adjusted mutual information with the groups is no proxy."""
+_MAX_KNOTS = 200
+_MIN_GROUP_ROWS = 30
 
 
-def ranked(shop: Workshop) -> list[int]:
-    """The features that tell the groups apart, the most telling first."""
-    groups, own = shop.groups, shop.protected_places
-    telling = {
-        place: adjusted_mutual_info_score(groups, feldman.group(shop.rows.x[:, place], feature.numeric))
-        for place, feature in enumerate(shop.space.features)
-        if place not in own
+def _ranked_proxies(context: TrainingContext) -> list[int]:
+    """Return the indices of the features that tell the groups apart, the strongest first."""
+    groups = context.groups
+    protected = context.protected_features
+    information = {
+        index: adjusted_mutual_info_score(groups, feldman.group(context.rows.x[:, index], feature.numeric))
+        for index, feature in enumerate(context.space.features)
+        if index not in protected
     }
-    return sorted((place for place in telling if telling[place] >= _WEAKEST), key=lambda place: -telling[place])
+    proxies = [index for index in information if information[index] >= _MIN_MUTUAL_INFORMATION]
+    return sorted(proxies, key=lambda index: -information[index])
 
 
-def _without(shop: Workshop, x: Floats, places: Sequence[int], maps: dict[str, Any]) -> Repaired:
-    """The pipeline still wants its columns. They are shuffled for training, which keeps their categories and spread,
-    and held constant ever after."""
-    fitted = shop.train(shop.shuffled(x, places), shop.rows.truth)
-    return Repaired(fitted, shop.form(fitted), shop.constants(x, places), maps, shop.grouping if maps else None)
+def _train_without(context: TrainingContext, x: Floats, removed: Sequence[int], maps: dict[str, Any]) -> Repaired:
+    """Return a model that cannot use the removed features, though its pipeline still expects their columns.
+
+    They are shuffled for training, which keeps their categories and spread, and held constant afterwards.
+    """
+    fitted = context.train(context.shuffled(x, removed), context.rows.truth)
+    grouping = context.grouping if maps else None
+    return Repaired(fitted, context.form(fitted), context.constants(x, removed), maps, grouping)
 
 
-def _names(shop: Workshop, places: Sequence[int]) -> str:
-    return ", ".join(shop.space.features[place].name for place in places)
-
-
-def remove(shop: Workshop) -> Iterator[Made]:
-    own = list(dict.fromkeys([*shop.protected_places, *shop.hidden]))
-    proxies = [place for place in ranked(shop) if place not in own]
+def remove(context: TrainingContext) -> Iterator[Remedy]:
+    """Yield models without the protected column, and without its one or three strongest proxies too."""
+    protected = list(dict.fromkeys([*context.protected_features, *context.hidden_features]))
+    proxies = [index for index in _ranked_proxies(context) if index not in protected]
     # Where only the protected value itself is at fault, its proxies can stay.
-    counts = (0,) if shop.aim.metric == "discrimination_rate" else (0, 1, 3)
-    choices = dict.fromkeys((*own, *proxies[:count]) for count in counts)
-    if not (usable := [places for places in choices if 0 < len(places) < len(shop.space.features)]):
+    proxy_counts = (0,) if context.objective.metric == "discrimination_rate" else (0, 1, 3)
+    choices = dict.fromkeys((*protected, *proxies[:count]) for count in proxy_counts)
+    usable = [removed for removed in choices if 0 < len(removed) < len(context.space.features)]
+    if not usable:
         raise CannotApply("the model takes neither the protected column nor a proxy for it, or it takes nothing else")
-    for places in usable:
-        yield Made(f"Retrained without {_names(shop, places)}", _without(shop, shop.rows.x, places, {}))
+    for removed in usable:
+        model = _train_without(context, context.rows.x, removed, {})
+        yield Remedy(f"Retrained without {context.feature_names(removed)}", model)
 
 
-def repair(shop: Workshop) -> Iterator[Made]:
-    """Feldman et al. (2015), as a map for each group that can be applied to one new row at a time."""
-    groups, x, features = shop.groups, shop.rows.x.copy(), shop.space.features
-    if not (places := [place for place in ranked(shop) if features[place].numeric]):
+def repair(context: TrainingContext) -> Iterator[Remedy]:
+    """Yield a model trained after the disparate impact repair of Feldman et al. (2015).
+
+    The repair is stored as a piecewise linear map for each group, so that it can be applied to one new row at a time.
+    """
+    groups = context.groups
+    features = context.space.features
+    proxies = [index for index in _ranked_proxies(context) if features[index].numeric]
+    if not proxies:
         raise CannotApply("no numeric input tells the groups apart, and a category can only be repaired at random")
+    x = context.rows.x.copy()
     maps: dict[str, Any] = {}
-    for place in places:
-        rows = np.flatnonzero(np.isfinite(x[:, place]))
-        column, codes = x[rows, place], np.unique(groups[rows], return_inverse=True)[1]
-        full = feldman.repair_numbers(column, feldman.ranking(column, shop.rng("ties")), codes, len(column))
-        maps[features[place].name] = own = {"whole": features[place].whole, "by_group": list[Any]()}
-        for group in np.flatnonzero(np.bincount(groups[rows]) >= _MIN_ROWS).tolist():
+    for index in proxies:
+        feature = features[index]
+        rows = np.flatnonzero(np.isfinite(x[:, index]))
+        column = x[rows, index]
+        _, codes = np.unique(groups[rows], return_inverse=True)
+        repaired = feldman.repair_numbers(column, feldman.ranking(column, context.rng("ties")), codes, len(column))
+        by_group = []
+        for group in np.flatnonzero(np.bincount(groups[rows]) >= _MIN_GROUP_ROWS).tolist():
             members = groups[rows] == group
-            before, ties = np.unique(column[members], return_inverse=True)
-            after = np.bincount(ties, full[members]) / np.bincount(ties)
-            knots = np.unique(np.linspace(0, len(before) - 1, _KNOTS).round().astype(np.int64))
-            own["by_group"].append([group, before[knots], after[knots]])  # type: ignore[attr-defined]
-            moved = np.interp(column[members], before[knots], after[knots])
-            x[rows[members], place] = moved.round() if features[place].whole else moved
-    yield Made(f"Retrained with {_names(shop, places)} repaired", _without(shop, x, shop.protected_places, maps))
+            before, after = _knots(column[members], repaired[members])
+            by_group.append([group, before, after])
+            mapped = np.interp(column[members], before, after)
+            x[rows[members], index] = mapped.round() if feature.whole else mapped
+        maps[feature.name] = {"whole": feature.whole, "by_group": by_group}
+    model = _train_without(context, x, context.protected_features, maps)
+    yield Remedy(f"Retrained with {context.feature_names(proxies)} repaired", model)
+
+
+def _knots(values: Floats, repaired: Floats) -> tuple[Floats, Floats]:
+    """Return some of the distinct values, and the mean that each is repaired to."""
+    before, ties = np.unique(values, return_inverse=True)
+    after = np.bincount(ties, repaired) / np.bincount(ties)
+    knots = np.unique(np.linspace(0, len(before) - 1, _MAX_KNOTS).round().astype(np.int64))
+    return before[knots], after[knots]

@@ -1,4 +1,4 @@
-"""What `fourfold.mitigate` returns."""
+"""The result of `fourfold.mitigate`, and the files that it writes."""
 
 import json
 from collections.abc import Iterator
@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.questions import opening
-from fourfold.remedies.mitigate import page, saving
-from fourfold.remedies.mitigate.run import Trial
+from fourfold.remedies.mitigate import page
+from fourfold.remedies.mitigate.run import Experiment
+from fourfold.remedies.mitigate.saving import PICKLE_FILE, SKOPS_FILE, serialize
 from fourfold.remedies.mitigate.summary import summarise
 from fourfold.report.figures import framed
 from fourfold.report.files import is_output, write_all
@@ -36,24 +37,26 @@ def earlier_audits(folder: Path) -> Iterator[Path]:
 
 
 def check_out(folder: Path, model: object) -> None:
-    own = {(folder / name).resolve() for name in (saving.SAFE, saving.PICKLED)}
-    if isinstance(model, str | PathLike) and Path(model).expanduser().resolve() in own:
+    """Raise InputError if saving into the folder would overwrite the model's own file."""
+    model_files = {(folder / name).resolve() for name in (SKOPS_FILE, PICKLE_FILE)}
+    if isinstance(model, str | PathLike) and Path(model).expanduser().resolve() in model_files:
         raise InputError(f"the new model would take the place of {model}; choose another folder with --out")
 
 
 class Mitigation:
-    """The candidates that were tried, and the one that was chosen. Get one from `mitigate`."""
+    """The candidates that were tried and the one that was chosen, which `mitigate` returns."""
 
-    def __init__(self, trial: Trial, audits: "dict[str, Audit]") -> None:
-        self._trial, self._summary = trial, summarise(trial)
+    def __init__(self, experiment: Experiment, audits: "dict[str, Audit]") -> None:
+        self._experiment = experiment
+        self._summary = summarise(experiment)
         self.audits = audits
         """Each candidate's audit by its name, after that of the "original"."""
-        self.models: dict[str, Any] = {each.name: each.made.model for each in trial.candidates}
-        """Each candidate by its name."""
+        self.models: dict[str, Any] = {candidate.name: candidate.remedy.model for candidate in experiment.candidates}
+        """Each candidate's model by its name."""
 
     @property
     def outcome(self) -> str:
-        """One of fixed, unconfirmed, not_fixed and not_needed."""
+        """The outcome: `fixed`, `unconfirmed`, `not_fixed` or `not_needed`."""
         return self._summary.outcome
 
     @property
@@ -67,45 +70,52 @@ class Mitigation:
 
     @property
     def model(self) -> Any:
-        """The chosen candidate, or None."""
+        """The chosen candidate's model, or None."""
         return self.models.get(self.chosen or "")
 
     @property
     def exit_code(self) -> int:
-        """3 if any check crashed; else that of the chosen model's audit, or with none chosen of the original's."""
+        """The exit status: 3 if any check crashed, or else that of the chosen model's audit or, with none, the
+        original's.
+        """
         codes = {name: audit.exit_code for name, audit in self.audits.items()}
         return 3 if 3 in codes.values() else codes[self.chosen or "original"]
 
     def to_dict(self) -> dict[str, Any]:
-        """What mitigation.json holds."""
+        """Return what mitigation.json holds."""
         return self._summary.model_dump(mode="json")
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes mitigation.html, mitigation.json, NAME/audit.json and the chosen model; returns the page's path."""
-        trial, summary, folder = self._trial, summarise(self._trial), Path(folder)
-        check_out(folder, trial.settings.model)
+        """Write mitigation.html, mitigation.json, NAME/audit.json and the chosen model, and return the page's path."""
+        experiment = self._experiment
+        folder = Path(folder)
+        check_out(folder, experiment.settings.model)
         files: dict[Path, str | bytes] = {
-            folder / each.name / "audit.json": storage.to_json(each.record)
-            for each in [trial.original, *trial.candidates]
+            folder / candidate.name / "audit.json": storage.to_json(candidate.record)
+            for candidate in [experiment.original, *experiment.candidates]
         }
-        if trial.chosen and (made := saving.packed(self.model, trial.original.made.model, trial.settings)):
-            files[folder / made[0]], summary = made[1], summary.model_copy(update={"model_file": made[0]})
-        elif trial.chosen:
-            unsaved = "The chosen model cannot be written to a file; in Python, fourfold.mitigate(...).model holds it."
-            summary = summary.model_copy(update={"warnings": [*summary.warnings, unsaved]})
-        stale = [
-            path for name in (saving.SAFE, saving.PICKLED) if (path := folder / name).exists() and path not in files
-        ]
-        if stale:
-            earlier = f"{stale[0].name} in this folder is from an earlier run, and is not what this page describes."
-            summary = summary.model_copy(update={"warnings": [*summary.warnings, earlier]})
-        self._summary, fields = summary, summary.model_dump(mode="json")
+        summary = summarise(experiment)
+        warnings = list(summary.warnings)
+        model_file = None
+        if experiment.chosen:
+            if serialized := serialize(self.model, experiment.original.remedy.model, experiment.settings):
+                model_file, content = serialized
+                files[folder / model_file] = content
+            else:
+                warnings.append(
+                    "The chosen model cannot be written to a file; in Python, fourfold.mitigate(...).model holds it."
+                )
+        if stale := [name for name in (SKOPS_FILE, PICKLE_FILE) if name != model_file and (folder / name).exists()]:
+            warnings.append(f"{stale[0]} in this folder is from an earlier run, and is not what this page describes.")
+        self._summary = summary.model_copy(update={"model_file": model_file, "warnings": warnings})
+
+        fields = self.to_dict()
         lines = (f" {json.dumps(name)}: {json.dumps(value, ensure_ascii=False)}" for name, value in fields.items())
         files[folder / "mitigation.json"] = "{\n" + ",\n".join(lines) + "\n}\n"
-        files[folder / "mitigation.html"] = page.render(summary)
+        files[folder / "mitigation.html"] = page.render(self._summary)
         with replacing(folder, FILES, derived=partial(earlier_audits, folder)):
-            if taken := next((path for path in files if path.name == "audit.json" and path.exists()), None):
-                raise InputError(f"{taken} is of another audit, and would be overwritten; choose another --out")
+            if existing := next((path for path in files if path.name == "audit.json" and path.exists()), None):
+                raise InputError(f"{existing} is of another audit, and would be overwritten; choose another --out")
             write_all(files)
         return folder / "mitigation.html"
 

@@ -1,4 +1,4 @@
-"""Fit on the training rows, choose on one half of the audited rows, and report on the other."""
+"""Runs a mitigation: fits on the training rows, chooses on one half of the audited rows, and reports on the other."""
 
 from copy import copy
 from dataclasses import dataclass, fields
@@ -26,42 +26,52 @@ from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
 from fourfold.record.questions import describe
-from fourfold.remedies.mitigate.context import CannotApply, Made, Workshop
-from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, named
-from fourfold.remedies.mitigate.objective import Aim, find_aim, verdict_of
-from fourfold.remedies.mitigate.operating import Decided, decide, objection, persons_of, restoring_cut
+from fourfold.remedies.mitigate.context import CannotApply, Remedy, TrainingContext
+from fourfold.remedies.mitigate.methods import METHODS, TREATABLE, blind_preset, validate_methods
+from fourfold.remedies.mitigate.objective import Objective, find_objective, verdict_of
+from fourfold.remedies.mitigate.operating import (
+    LabelledDecisions,
+    decide,
+    objection,
+    person_indices,
+    restoring_threshold,
+)
 from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import plan
 from fourfold.runner.run import run_audit
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator
 
-PERFORMANCE = "performance.overall"
+_PERFORMANCE_CHECK = "performance.overall"
 _MIN_ROWS = 100
-_ROOM = 0.001
-"""The level of an interval that is in the band with room to spare."""
+_STRICT_ALPHA = 0.001
+"""The significance level of an interval that must lie in the band with room to spare."""
 
 
 @dataclass(frozen=True)
 class Candidate:
+    """A model with its audits on both halves."""
+
     name: str
     method: str | None
-    """None for the model as it came."""
-    made: Made
+    """The method that produced it; None for the original model."""
+    remedy: Remedy
     choosing: Record
-    """The target's checks and the accuracy, on the half that chooses."""
+    """The audit of the target's checks and of performance, on the half that chooses."""
     record: Record
     """The whole audit, on the half that reports."""
-    decided: Decided
-    """Its answers on the half that reports."""
+    decisions: LabelledDecisions
+    """Its decisions on the half that reports."""
     objection: str | None
     """Why the half that chooses rules it out, whatever it does to the target."""
 
 
 @dataclass(frozen=True)
-class Trial:
+class Experiment:
+    """All that a mitigation tried, and what it chose."""
+
     settings: Settings
-    aim: Aim
+    objective: Objective
     original: Candidate
     candidates: list[Candidate]
     chosen: Candidate | None
@@ -70,90 +80,107 @@ class Trial:
     trained_on: int
     choosing: Ints
     reporting: Ints
-    """Places in the user's data, from 0."""
+    """With `choosing`, the indices of each half's rows in the user's data."""
 
 
-def overall(record: Record, metric: str) -> Finding:
-    return next(f for f in record.findings if f.check == PERFORMANCE and f.metric == metric)
+def performance_finding(record: Record, metric: str) -> Finding:
+    return next(
+        finding for finding in record.findings if (finding.check, finding.metric) == (_PERFORMANCE_CHECK, metric)
+    )
 
 
-def choose(aim: Aim, candidates: list[Candidate]) -> Candidate | None:
+def choose(objective: Objective, candidates: list[Candidate]) -> Candidate | None:
     """Return the candidate with the best balanced accuracy of those most surely in the band, on the choosing half.
 
     The best of all that pass would lie at the band's edge, and miss it on other rows half of the time.
     """
 
-    def sureness(record: Record) -> int:
-        judged = [f for f in aim.findings(record) if f.verdict != "inconclusive" or f.holds_back]
-        if not judged or any(f.classic != "inside" for f in judged):
-            return 0
-        ends = [classic(end, f.band) for f in judged if f.basis and f.band for end in f.basis.interval(_ROOM)]
-        return 1 + (verdict_of(judged) == "pass") + ("outside" not in ends)
-
     def merit(candidate: Candidate) -> tuple[int, float]:
-        return sureness(candidate.choosing), overall(candidate.choosing, "balanced_accuracy").value or 0
+        balanced_accuracy = performance_finding(candidate.choosing, "balanced_accuracy").value or 0
+        return _confidence(objective, candidate.choosing), balanced_accuracy
 
-    inside = [each for each in candidates if sureness(each.choosing) and each.objection is None]
-    return max(inside, key=merit, default=None)
+    eligible = [
+        candidate for candidate in candidates if _confidence(objective, candidate.choosing) and not candidate.objection
+    ]
+    return max(eligible, key=merit, default=None)
 
 
-def try_remedies(settings: Settings, target: str | None, methods: list[str], progress: Progress) -> Trial:
-    methods, settings = named(methods), _checked(settings)
-    reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
-    source, adapter = (
-        open_source(settings.data, reading),
-        load_model(settings.model, settings.trust_pickle, settings.model_timeout),
+def _confidence(objective: Objective, record: Record) -> int:
+    """Return 0 if the target is out of its band, or else 1, plus 1 if it passes and 1 if it has room to spare."""
+    findings = objective.findings(record)
+    judged = [finding for finding in findings if finding.verdict != "inconclusive" or finding.holds_back]
+    if not judged or any(finding.classic != "inside" for finding in judged):
+        return 0
+    has_room = all(
+        classic(limit, finding.band) == "inside"
+        for finding in judged
+        if finding.basis and finding.band
+        for limit in finding.basis.interval(_STRICT_ALPHA)
     )
+    return 1 + int(verdict_of(judged) == "pass") + int(has_room)
+
+
+def try_remedies(settings: Settings, target: str | None, methods: list[str], progress: Progress) -> Experiment:
+    """Audit the model, apply each method that suits the target, audit each candidate, and choose one."""
+    methods = validate_methods(methods)
+    settings = _validated(settings)
+    reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
+    source = open_source(settings.data, reading)
+    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
     if isinstance(source, LabelledSource):
         # The halves are frames, so the training rows must show the same codes and labels as they do.
         source, _ = with_codes_for_model(source, settings, adapter)
         train = open_source(settings.train, reading, "the training data")
         train = with_codes_for_model(train, settings, adapter)[0] if isinstance(train, LabelledSource) else train
-        settings = settings.model_copy(update={"train": _half(train, np.arange(train.height), adapter, {})})
+        settings = settings.model_copy(update={"train": _take_rows(train, np.arange(train.height), adapter, {})})
     if source.height < _MIN_ROWS:
         raise InputError(f"{source.reading.name} has {source.height} rows to halve; give at least {_MIN_ROWS}")
-    by_rank = bool(settings.top)
-    if by_rank:
+    is_by_rank = bool(settings.top)
+    if is_by_rank:
         # A saved model decides one row at a time, so the top of all the data becomes the score that it takes.
         settings = settings.model_copy(update={"threshold": [decide(settings, progress).threshold], "top": []})
-    places = _halves(source, settings)
-    reread = _reread(settings, source, adapter)
-    halves = (_half(source, rows, adapter, reread) for rows in places)
+    half_rows = _split_rows(source, settings)
+    reread = _reread_columns(settings, source, adapter)
+    halves = (_take_rows(source, rows, adapter, reread) for rows in half_rows)
     choosing, reporting = (settings.model_copy(update={"data": half}) for half in halves)
 
     baseline = decide(choosing, progress)
     first = run_audit(choosing, progress)
-    aim = _aim_or_question(first, target)
-    deciding = {finding.check for finding in aim.findings(first)}
-    if aim.pillar == "robustness":
-        deciding |= {"robustness.certify", "robustness.attack"} & {*settings.only}
-    choosing = choosing.model_copy(update={"only": [PERFORMANCE, *deciding]})
+    objective = _answerable_objective(first, target)
+    target_checks = {finding.check for finding in objective.findings(first)}
+    if objective.pillar == "robustness":
+        target_checks |= {"robustness.certify", "robustness.attack"} & {*settings.only}
+    choosing = choosing.model_copy(update={"only": [_PERFORMANCE_CHECK, *target_checks]})
     preset = None if methods else blind_preset(first.policy)
-    shop = Workshop(_for_training(settings, reading), aim, progress, baseline.cut_off, blind=preset is not None)
+    context = TrainingContext(
+        _for_training(settings, reading), objective, progress, baseline.cut_off, blind=preset is not None
+    )
 
-    def reported(made: Made, asking: dict[str, Any], said: Progress) -> tuple[Record, Decided]:
-        own = reporting.model_copy(update=asking | {"title": made.title})
+    def reported(remedy: Remedy, asking: dict[str, Any], said: Progress) -> tuple[Record, LabelledDecisions]:
+        """Return a model's whole audit and its decisions, on the half that reports."""
+        own = reporting.model_copy(update=asking | {"title": remedy.title})
         record = run_audit(own, said)
-        read = source.reading.model_copy(
+        half_reading = source.reading.model_copy(
             update={"name": f"half of {source.reading.name}", "sha256": record.data.reading.sha256, "how": {}}
         )
-        return record.model_copy(update={"data": record.data.model_copy(update={"reading": read})}), decide(own, said)
+        data = record.data.model_copy(update={"reading": half_reading})
+        return record.model_copy(update={"data": data}), decide(own, said)
 
-    def audited(name: str, method: str, made: Made) -> Candidate:
+    def audited(name: str, method: str, remedy: Remedy) -> Candidate:
         def said(work: str, amount: int) -> Any:
             return progress(f"{name}: {work}", amount)
 
-        made, decided = _at_operating_point(made, shop, choosing, baseline, by_rank, said)
-        asking = _asking(made.model, settings)
+        remedy, decisions = _at_operating_point(remedy, context, choosing, baseline, is_by_rank, said)
+        asking = _candidate_settings(remedy.model, settings)
         trial = run_audit(choosing.model_copy(update=asking), said)
-        against = _guessing(trial) or objection(baseline, decided)
-        return Candidate(name, method, made, trial, *reported(made, asking, said), against)
+        ruled_out = _chance_objection(trial) or objection(baseline, decisions)
+        return Candidate(name, method, remedy, trial, *reported(remedy, asking, said), ruled_out)
 
-    as_it_came = Made("The model as it came", adapter.native)
-    original = Candidate("original", None, as_it_came, first, *reported(as_it_came, {}, progress), None)
+    unchanged = Remedy("The model as it came", adapter.native)
+    original = Candidate("original", None, unchanged, first, *reported(unchanged, {}, progress), None)
     candidates = []
     skipped = {}
-    for method in methods or [name for name, method in METHODS.items() if aim.metric in method.metrics]:
+    for method in methods or [name for name, method in METHODS.items() if objective.metric in method.metrics]:
         if preset and METHODS[method].reads_protected:
             skipped[method] = (
                 f"it decides by the protected value, so under {preset} it is tried only if --methods names it"
@@ -161,19 +188,19 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
             continue
         progress(f"Trying {method}", 0)
         try:
-            for number, made in enumerate(METHODS[method].make(shop), 1):
-                candidates.append(audited(f"{method}-{number}", method, made))
+            for number, remedy in enumerate(METHODS[method].remedies(context), 1):
+                candidates.append(audited(f"{method}-{number}", method, remedy))
         except CannotApply as error:
             skipped[method] = str(error)
         except ModelError as error:
             skipped[method] = f"its model could not be audited ({str(error).partition(':')[0]})"
-    chosen = None if verdict_of(aim.findings(first)) == "pass" else choose(aim, candidates)
-    return Trial(settings, aim, original, candidates, chosen, skipped, len(shop.rows), *places)
+    chosen = None if verdict_of(objective.findings(first)) == "pass" else choose(objective, candidates)
+    return Experiment(settings, objective, original, candidates, chosen, skipped, len(context.rows), *half_rows)
 
 
-def _halves(source: Source, settings: Settings) -> list[Ints]:
+def _split_rows(source: Source, settings: Settings) -> list[Ints]:
     """Return the rows that choose and the rows that report. All the rows of one person go to the same half."""
-    persons = persons_of(source, settings.person)
+    persons = person_indices(source, settings.person)
     count = int(persons.max()) + 1
     if count < _MIN_ROWS:
         raise InputError(
@@ -191,53 +218,59 @@ def _for_training(settings: Settings, reading: ReadOptions) -> Settings:
     return settings if key(settings.person) in map(key, columns) else settings.model_copy(update={"person": "none"})
 
 
-def _aim_or_question(record: Record, target: str | None) -> Aim:
+def _answerable_objective(record: Record, target: str | None) -> Objective:
     """Return the target, unless it rests on an open premise that the user can settle: no remedy could then pass."""
     answerable = [premise for premise in record.open_premises if premise.setting]
     try:
-        aim = find_aim(record, target, TREATABLE)
+        objective = find_objective(record, target, TREATABLE)
     except InputError:
         if answerable:
-            raise _question(answerable[0]) from None
+            raise _open_question_error(answerable[0]) from None
         raise
     for premise in answerable:
-        if any(map(premise.covers, aim.findings(record))):
-            raise _question(premise)
-    return aim
+        if any(map(premise.covers, objective.findings(record))):
+            raise _open_question_error(premise)
+    return objective
 
 
-def _question(premise: Premise) -> InputError:
+def _open_question_error(premise: Premise) -> InputError:
     return InputError(f"no remedy can be judged while a question is open. {describe(premise, flags=True)}")
 
 
 def _at_operating_point(
-    made: Made, shop: Workshop, choosing: Settings, baseline: Decided, exact: bool, progress: Progress
-) -> tuple[Made, Decided]:
-    """Return the finished candidate, flagging about as many as the original, and its answers on the choosing half."""
+    remedy: Remedy,
+    context: TrainingContext,
+    choosing: Settings,
+    baseline: LabelledDecisions,
+    exact: bool,
+    progress: Progress,
+) -> tuple[Remedy, LabelledDecisions]:
+    """Return the finished remedy, flagging about as many as the original, and its decisions on the choosing half."""
 
-    def answers(model: Any) -> Decided:
-        return decide(choosing.model_copy(update=_asking(model, choosing)), progress)
+    def decisions_of(model: Any) -> LabelledDecisions:
+        return decide(choosing.model_copy(update=_candidate_settings(model, choosing)), progress)
 
-    notes = [made.note] if made.note else []
-    if shop.hidden and not isinstance(made.model, Repaired):
-        names = ", ".join(shop.space.features[place].name for place in shop.hidden)
-        notes.append(f"It does not see {names}.")
-    model = shop.finish(made.model)
-    decided = answers(model)
+    notes = [remedy.note] if remedy.note else []
+    if context.hidden_features and not isinstance(remedy.model, Repaired):
+        notes.append(f"It does not see {context.feature_names(context.hidden_features)}.")
+    model = context.finish(remedy.model)
+    decisions = decisions_of(model)
     # Thresholds for each group were set to flag as many already.
-    if not isinstance(made.model, GroupThresholds) and (cut := restoring_cut(baseline, decided, exact)) is not None:
-        model = shop.finish(made.model, cut)
-        decided = answers(model)
-        notes.append(f"It decides at {cut:.3g}, to flag as many people as the model does.")
-    return Made(made.title, model, " ".join(notes) or None), decided
+    threshold = None if isinstance(remedy.model, GroupThresholds) else restoring_threshold(baseline, decisions, exact)
+    if threshold is not None:
+        model = context.finish(remedy.model, threshold)
+        decisions = decisions_of(model)
+        notes.append(f"It decides at {threshold:.3g}, to flag as many people as the model does.")
+    return Remedy(remedy.title, model, " ".join(notes) or None), decisions
 
 
-def _guessing(record: Record) -> str | None:
-    lowest = overall(record, "balanced_accuracy").low or 0
+def _chance_objection(record: Record) -> str | None:
+    lowest = performance_finding(record, "balanced_accuracy").low or 0
     return "it is not shown to do better than guessing" if lowest <= 1 / len(record.outcome.classes) else None
 
 
-def _checked(settings: Settings) -> Settings:
+def _validated(settings: Settings) -> Settings:
+    """Return the settings with mitigation's defaults. Raise InputError for those that it cannot work with."""
     if (modality := modality_of(settings)).name != "table":
         raise InputError(f"mitigate works on tables, not on {modality.title}; use fourfold audit")
     for name, why in (("model", "the model"), ("label", "the true outcomes"), ("train", "rows to fit on")):
@@ -251,12 +284,11 @@ def _checked(settings: Settings) -> Settings:
         raise InputError("a saved model decides each row by one rule; give one --threshold or one --top")
     effort = settings.effort if "effort" in settings.model_fields_set else "quick"
     wanted = [step.check.id for step in plan(settings, modality) if not step.left_out_by]
-    return settings.model_copy(
-        update={"effort": effort, "only": [*{PERFORMANCE: 0, **dict.fromkeys(wanted)}], "skip": []}
-    )
+    checks = list(dict.fromkeys([_PERFORMANCE_CHECK, *wanted]))
+    return settings.model_copy(update={"effort": effort, "only": checks, "skip": []})
 
 
-def _reread(settings: Settings, source: Source, adapter: Adapter) -> dict[str, Any]:
+def _reread_columns(settings: Settings, source: Source, adapter: Adapter) -> dict[str, Any]:
     """Return the columns that an audit of the whole file would hand to the model as pandas reads them."""
     if not source.from_file:
         return {}
@@ -268,7 +300,8 @@ def _reread(settings: Settings, source: Source, adapter: Adapter) -> dict[str, A
     ).reread
 
 
-def _half(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:
+def _take_rows(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:
+    """Return some rows of the source as a frame, in the form in which an audit of all of it would pass them."""
     if source.held:
         return source.held.take(rows)
     frame = source.take_native(rows, source.columns)
@@ -278,18 +311,19 @@ def _half(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) 
     return frame.to_arrow() if source.kind == "arrow" else frame
 
 
-def _asking(model: Any, settings: Settings) -> dict[str, Any]:
-    """The settings that audit a candidate. One of our own classes says for itself what these options said."""
+def _candidate_settings(model: Any, settings: Settings) -> dict[str, Any]:
+    """Return the changes to the settings that audit a candidate. A wrapper itself holds what these options said."""
     if not isinstance(model, GroupThresholds | Repaired):
         return {"model": model}
 
-    def train(around: Any, inputs: Any, labels: Any) -> Any:
-        fresh, own = copy(around), around._inputs(inputs)
-        nested = isinstance(around.estimator, Repaired)
-        fresh.estimator = (
-            train(around.estimator, own, labels) if nested else load_trainer(settings.trainer)(own, labels)
-        )
-        return fresh
+    def train(wrapper: Any, inputs: Any, labels: Any) -> Any:
+        retrained = copy(wrapper)
+        inner_inputs = wrapper._inputs(inputs)
+        if isinstance(wrapper.estimator, Repaired):
+            retrained.estimator = train(wrapper.estimator, inner_inputs, labels)
+        else:
+            retrained.estimator = load_trainer(settings.trainer)(inner_inputs, labels)
+        return retrained
 
     trainer = None if settings.trainer is None else lambda inputs, labels: train(model, inputs, labels)
     return {"model": model, "trainer": trainer, "features": [], "classes": [], "model_output": None, "threshold": []}

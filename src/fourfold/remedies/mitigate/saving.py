@@ -1,4 +1,4 @@
-"""The chosen model as a file: skops where that loads with no trust, and otherwise a pickle."""
+"""Serializes the chosen model: with skops where that loads without trust, and otherwise as a pickle."""
 
 import pickle
 import zipfile
@@ -16,30 +16,33 @@ from fourfold.core.settings import Settings
 from fourfold.mitigated import GroupThresholds
 from fourfold.models.files import load_file
 
-SAFE, PICKLED = "mitigated.skops", "mitigated.pkl"
+SKOPS_FILE = "mitigated.skops"
+PICKLE_FILE = "mitigated.pkl"
 
 
-def packed(model: Any, original: Any, settings: Settings) -> tuple[str, bytes] | None:
-    """The file's name and content; None for a model that cannot be written down, such as one around a lambda."""
-    for form in _forms(model, original, settings):
+def serialize(model: Any, original: Any, settings: Settings) -> tuple[str, bytes] | None:
+    """Return the file's name and content, or None for a model that cannot be saved, such as one around a lambda."""
+    for variant in _variants(model, original, settings):
         with suppress(Exception), TemporaryDirectory() as folder:
-            path = Path(folder, SAFE)
-            path.write_bytes(content := skops.io.dumps(form, compression=zipfile.ZIP_DEFLATED, compresslevel=1))
+            path = Path(folder, SKOPS_FILE)
+            content = skops.io.dumps(variant, compression=zipfile.ZIP_DEFLATED, compresslevel=1)
+            path.write_bytes(content)
             # Only loading it as an audit would shows that it needs no trust.
             loaded = load_file(path, trusted=False)
             if isinstance(loaded, GroupThresholds):
                 loaded._inner()
-            return SAFE, content
+            return SKOPS_FILE, content
     with suppress(Exception):
-        return PICKLED, pickle.dumps(model)
+        return PICKLE_FILE, pickle.dumps(model)
     return None
 
 
-def _forms(model: Any, original: Any, settings: Settings) -> Iterator[Any]:
+def _variants(model: Any, original: Any, settings: Settings) -> Iterator[Any]:
+    """Yield the model and then, for thresholds around the original, a copy that carries the original's own file."""
     yield model
-    around_original = isinstance(model, GroupThresholds) and type(model.estimator) is type(original)
-    if around_original and model.groups and isinstance(settings.model, str | PathLike):
-        carrying = copy(model)
+    wraps_original = isinstance(model, GroupThresholds) and type(model.estimator) is type(original)
+    if wraps_original and model.groups and isinstance(settings.model, str | PathLike):
+        with_file = copy(model)
         with suppress(OSError):
-            carrying.estimator = Path(settings.model).expanduser().read_bytes()
-            yield carrying
+            with_file.estimator = Path(settings.model).expanduser().read_bytes()
+            yield with_file

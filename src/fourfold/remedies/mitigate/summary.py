@@ -1,4 +1,4 @@
-"""What came of a trial, as mitigation.json holds it. The page and the terminal draw only this."""
+"""The result of a mitigation, as mitigation.json holds it. The page and the terminal draw only this."""
 
 from typing import Literal
 
@@ -6,46 +6,51 @@ from fourfold.record.audit import Record
 from fourfold.record.base import Stored
 from fourfold.record.basis import Measured, Undefined
 from fourfold.record.finding import Finding, Unit, Verdict
+from fourfold.record.names import class_name
 from fourfold.record.premise import Premise
 from fourfold.remedies.mitigate.methods import METHODS
-from fourfold.remedies.mitigate.objective import Aim, gated, verdict_of
-from fourfold.remedies.mitigate.operating import change_in_right
-from fourfold.remedies.mitigate.run import Candidate, Trial, overall
+from fourfold.remedies.mitigate.objective import Objective, gated, verdict_of
+from fourfold.remedies.mitigate.operating import accuracy_change
+from fourfold.remedies.mitigate.run import Candidate, Experiment, performance_finding
 from fourfold.report import numbers
 from fourfold.report.words import Words
 from fourfold.stats.arrays import Mask
 from fourfold.stats.intervals import ALPHA
 
-Outcome = Literal["fixed", "unconfirmed", "not_fixed", "not_needed"]
-_ENDS = {"pass": "passes", "inconclusive": "is inconclusive", "fail": "fails"}
-_RANK: dict[str | None, float] = {"pass": 0, "inconclusive": 1, "fail": 2, None: 1.5}
+MitigationOutcome = Literal["fixed", "unconfirmed", "not_fixed", "not_needed"]
+_Titles = dict[Objective, tuple[str, Unit]]
+_VERDICT_VERBS = {"pass": "passes", "inconclusive": "is inconclusive", "fail": "fails"}
+_SEVERITY: dict[str | None, float] = {"pass": 0, "inconclusive": 1, "fail": 2, None: 1.5}
+"""How bad each verdict is. A measure that is lost ranks between an inconclusive one and a failure."""
 
 
-class Span(Stored):
+class ChangeInterval(Stored):
     value: float
     low: float
     high: float
 
 
-class Measure(Stored):
+class GatedMeasure(Stored):
     """One gated measure, over all the groups of its column."""
 
     title: str
     unit: Unit
     verdict: Verdict | None
-    """Null where this audit did not measure it."""
+    """Its verdict; null where this audit did not measure it."""
     worst: Finding | None
 
 
-class Recall(Stored):
-    """Of the people whose true outcome is one class, the share that are given it."""
+class ClassRecall(Stored):
+    """The recall of one class: of the people whose true outcome it is, the share that are given it."""
 
     value: float
-    change: Span | None
-    """Against the model as it came."""
+    change: ChangeInterval | None
+    """The change from the original model."""
 
 
-class Entry(Stored):
+class CandidateSummary(Stored):
+    """What one candidate, or the original model, achieves on the half that reports."""
+
     name: str
     method: str | None
     title: str
@@ -54,13 +59,13 @@ class Entry(Stored):
     """Why it could not be chosen, whatever it does to the target."""
     flagged: float | None
     """The share of people who are given the positive class, where there are two classes."""
-    recalls: dict[str, Recall]
-    """By class, the rarest first."""
+    recalls: dict[str, ClassRecall]
+    """The recall of each class, the rarest first."""
     accuracy: Finding
     balanced_accuracy: Finding
-    accuracy_change: Span | None
+    accuracy_change: ChangeInterval | None
     target_when_choosing: Verdict
-    measures: dict[str, Measure]
+    measures: dict[str, GatedMeasure]
     worse: list[str]
     """The other measures whose verdict is worse than the original's, or that could no longer be measured."""
     verdict: Verdict
@@ -73,9 +78,11 @@ class Entry(Stored):
         return [self.measures[name].title for name in self.worse if self.measures[name].verdict == "fail"]
 
 
-class Summary(Stored):
+class MitigationRecord(Stored):
+    """The content of mitigation.json."""
+
     format: Literal[1] = 1
-    outcome: Outcome
+    outcome: MitigationOutcome
     summary: str
     title: str
     target: str
@@ -87,15 +94,15 @@ class Summary(Stored):
     """What to call each class."""
     positive: str | None
     warnings: list[str]
-    original: Entry
-    candidates: list[Entry]
+    original: CandidateSummary
+    candidates: list[CandidateSummary]
     skipped: dict[str, str]
     rows: dict[str, int]
     reporting_rows: list[int]
     """The rows of the data, counted from 1, that the candidates' audits number 1, 2 and so on."""
 
     @property
-    def pick(self) -> Entry | None:
+    def chosen_candidate(self) -> CandidateSummary | None:
         return next((entry for entry in self.candidates if entry.name == self.chosen), None)
 
     @property
@@ -104,145 +111,186 @@ class Summary(Stored):
         return next(iter(self.original.recalls))
 
 
-def _measures(record: Record, titles: dict[Aim, tuple[str, Unit]]) -> dict[str, Measure]:
-    found = {aim: aim.findings(record) for aim in titles}
-    return {
-        str(aim): Measure(
-            title=titles[aim][0],
-            unit=titles[aim][1],
-            verdict=verdict_of(own) if own else None,
-            worst=own[0] if own else None,
+def _measures(record: Record, titles: _Titles) -> dict[str, GatedMeasure]:
+    measures = {}
+    for objective, (title, unit) in titles.items():
+        findings = objective.findings(record)
+        verdict = verdict_of(findings) if findings else None
+        measures[str(objective)] = GatedMeasure(
+            title=title, unit=unit, verdict=verdict, worst=next(iter(findings), None)
         )
-        for aim, own in found.items()
-    }
+    return measures
 
 
-def _span(measured: Measured) -> Span | None:
-    return None if isinstance(measured, Undefined) else Span(**measured.interval(ALPHA)._asdict())
+def _change_interval(measured: Measured) -> ChangeInterval | None:
+    return None if isinstance(measured, Undefined) else ChangeInterval(**measured.interval(ALPHA)._asdict())
 
 
-def summarise(trial: Trial) -> Summary:
-    target, titles = str(trial.aim), dict[Aim, tuple[str, Unit]]()
-    for record in (each.record for each in [trial.original, *trial.candidates]):
-        for finding in sorted(gated(record), key=lambda finding: finding.rule or 0):
-            aim, metric = Aim.of(finding), Words(record).metric(finding)
-            titles.setdefault(aim, (metric.title + (f" for {aim.column}" if aim.column else ""), metric.unit))
-    titles.setdefault(trial.aim, (target, "number"))
-    before = _measures(trial.original.record, titles)
-
-    def entry(each: Candidate) -> Entry:
-        record, measures = each.record, _measures(each.record, titles)
-        was, now = trial.original.decided, each.decided
-
-        def change(among: Mask) -> Span | None:
-            return _span(change_in_right(was, now, among)) if each.method else None
-
-        return Entry(
-            name=each.name,
-            method=each.method,
-            title=each.made.title,
-            note=each.made.note,
-            accuracy=overall(record, "accuracy"),
-            balanced_accuracy=overall(record, "balanced_accuracy"),
-            accuracy_change=change(was.truth >= 0),
-            objection=each.objection,
-            flagged=now.flagged_share,
-            recalls={
-                was.classes[code]: Recall(value=now.recall(code), change=change(was.truth == code))
-                for code in was.true_classes
-            },
-            target_when_choosing=verdict_of(trial.aim.findings(each.choosing)),
-            measures=measures,
-            worse=[n for n, m in measures.items() if n != target and _RANK[m.verdict] > _RANK[before[n].verdict]],
-            verdict=record.verdict,
-            pillars={str(name): standing.verdict for name, standing in record.pillars.items()},
-            scores=record.scores.model_dump(),
-            errors=[run.id for run in record.checks if run.status == "error"],
-        )
-
-    original, entries = entry(trial.original), [entry(each) for each in trial.candidates]
-    pick = entry(trial.chosen) if trial.chosen else None
-    outcome, sentence = _outcome(target, original, entries, pick)
-    positive = trial.original.record.outcome.positive
-    names = {name: Words(trial.original.record).class_name(name) for name in trial.original.decided.classes}
-    if pick:
-        sentence = f"{_loss(original, pick, names, positive)} {sentence}"
-    warnings = [
-        warning for method in dict.fromkeys(e.method for e in entries) if (warning := METHODS[str(method)].warning)
-    ]
-    warnings += [f"{', '.join(e.errors)} ended in an error for {e.name}." for e in [original, *entries] if e.errors]
-    if trial.settings.weight:
-        warnings.append(
-            "--weight counts in the audits, but the candidates were fitted with every row counting the same."
-        )
-    model = trial.original.record.model
-    return Summary(
+def summarise(experiment: Experiment) -> MitigationRecord:
+    target = str(experiment.objective)
+    titles = _titles(experiment)
+    original = _summarise_candidate(experiment.original, experiment, titles)
+    candidates = [_summarise_candidate(candidate, experiment, titles) for candidate in experiment.candidates]
+    chosen = _summarise_candidate(experiment.chosen, experiment, titles) if experiment.chosen else None
+    record = experiment.original.record
+    positive = record.outcome.positive
+    class_names = {name: class_name(record.outcome, name) for name in experiment.original.decisions.classes}
+    outcome, sentence = _outcome(target, original, candidates, chosen)
+    if chosen:
+        sentence = f"{_cost_sentences(original, chosen, class_names, positive)} {sentence}"
+    return MitigationRecord(
         outcome=outcome,
         summary=sentence,
-        title=trial.settings.title or f"Mitigation of {model.name if model else 'the model'}",
+        title=experiment.settings.title or f"Mitigation of {record.model.name if record.model else 'the model'}",
         target=target,
-        chosen=pick.name if pick else None,
-        questions=(trial.chosen or trial.original).record.open_premises,
-        class_names=names,
+        chosen=chosen.name if chosen else None,
+        questions=(experiment.chosen or experiment.original).record.open_premises,
+        class_names=class_names,
         positive=positive,
-        warnings=warnings,
+        warnings=_warnings(experiment, original, candidates),
         original=original,
-        candidates=entries,
-        skipped=trial.skipped,
-        rows={"fitting": trial.trained_on, "choosing": len(trial.choosing), "reporting": len(trial.reporting)},
-        reporting_rows=(trial.reporting + 1).tolist(),
+        candidates=candidates,
+        skipped=experiment.skipped,
+        rows={
+            "fitting": experiment.trained_on,
+            "choosing": len(experiment.choosing),
+            "reporting": len(experiment.reporting),
+        },
+        reporting_rows=(experiment.reporting + 1).tolist(),
     )
 
 
-def reading(measure: Measure) -> str:
+def _titles(experiment: Experiment) -> _Titles:
+    """Return the title and unit of every measure that any of the audits gates, in the order of the policy's rules."""
+    titles: _Titles = {}
+    for candidate in [experiment.original, *experiment.candidates]:
+        words = Words(candidate.record)
+        for finding in sorted(gated(candidate.record), key=lambda finding: finding.rule or 0):
+            objective = Objective.of(finding)
+            metric = words.metric(finding)
+            title = f"{metric.title} for {objective.column}" if objective.column else metric.title
+            titles.setdefault(objective, (title, metric.unit))
+    titles.setdefault(experiment.objective, (str(experiment.objective), "number"))
+    return titles
+
+
+def _summarise_candidate(candidate: Candidate, experiment: Experiment, titles: _Titles) -> CandidateSummary:
+    record = candidate.record
+    baseline = experiment.original.decisions
+    original_measures = _measures(experiment.original.record, titles)
+    measures = _measures(record, titles)
+    worse = [
+        name
+        for name, measure in measures.items()
+        if name != str(experiment.objective) and _SEVERITY[measure.verdict] > _SEVERITY[original_measures[name].verdict]
+    ]
+
+    def change(among: Mask) -> ChangeInterval | None:
+        return _change_interval(accuracy_change(baseline, candidate.decisions, among)) if candidate.method else None
+
+    recalls = {
+        baseline.classes[code]: ClassRecall(
+            value=candidate.decisions.recall(code), change=change(baseline.labels == code)
+        )
+        for code in baseline.true_classes
+    }
+    return CandidateSummary(
+        name=candidate.name,
+        method=candidate.method,
+        title=candidate.remedy.title,
+        note=candidate.remedy.note,
+        accuracy=performance_finding(record, "accuracy"),
+        balanced_accuracy=performance_finding(record, "balanced_accuracy"),
+        accuracy_change=change(baseline.labels >= 0),
+        objection=candidate.objection,
+        flagged=candidate.decisions.flagged_share,
+        recalls=recalls,
+        target_when_choosing=verdict_of(experiment.objective.findings(candidate.choosing)),
+        measures=measures,
+        worse=worse,
+        verdict=record.verdict,
+        pillars={str(name): standing.verdict for name, standing in record.pillars.items()},
+        scores=record.scores.model_dump(),
+        errors=[run.id for run in record.checks if run.status == "error"],
+    )
+
+
+def _warnings(experiment: Experiment, original: CandidateSummary, candidates: list[CandidateSummary]) -> list[str]:
+    methods = dict.fromkeys(str(candidate.method) for candidate in candidates)
+    warnings = [warning for method in methods if (warning := METHODS[method].warning)]
+    for candidate in [original, *candidates]:
+        if candidate.errors:
+            warnings.append(f"{', '.join(candidate.errors)} ended in an error for {candidate.name}.")
+    if experiment.settings.weight:
+        warnings.append(
+            "--weight counts in the audits, but the candidates were fitted with every row counting the same."
+        )
+    return warnings
+
+
+def reading(measure: GatedMeasure) -> str:
+    """Return a measure's worst value with its interval."""
     if (worst := measure.worst) is None or worst.value is None:
         return "not measured"
-    return f"{numbers.value(worst, measure.unit, True)} ({numbers.span(worst.low, worst.high, measure.unit)})"
+    return f"{numbers.value(worst, measure.unit, suffix=True)} ({numbers.span(worst.low, worst.high, measure.unit)})"
 
 
-def cost(change: Span | None) -> str:
+def cost(change: ChangeInterval | None) -> str:
+    """Return a change in percentage points with its interval, or nothing where there is none."""
     if change is None:
         return ""
     return f"{numbers.number(change.value, 'points')} points ({numbers.span(change.low, change.high, 'points')})"
 
 
-def _loss(original: Entry, pick: Entry, names: dict[str, str], positive: str | None) -> str:
-    """Say what the chosen model costs: the class that it misses most often anew, the rarest, and who is flagged."""
-    changes = {name: recall.value - original.recalls[name].value for name, recall in pick.recalls.items()}
+def _cost_sentences(
+    original: CandidateSummary, chosen: CandidateSummary, class_names: dict[str, str], positive: str | None
+) -> str:
+    """Say what the chosen model costs: the recall that falls most, that of the rarest class, and who is flagged."""
+    changes = {name: recall.value - original.recalls[name].value for name, recall in chosen.recalls.items()}
+    hardest_hit = min(changes, key=lambda name: changes[name])
+    rarest = next(iter(changes))
     sentences = []
-    for name in dict.fromkeys([min(changes, key=changes.__getitem__), next(iter(changes))]):
-        was, now = numbers.rate(original.recalls[name].value), numbers.rate(pick.recalls[name].value)
-        moves = f"stays at {now}" if was == now else f"{'falls' if changes[name] < 0 else 'rises'} from {was} to {now}"
-        by = f": {cost(change)}" if (change := pick.recalls[name].change) and changes[name] < 0 else ""
-        sentences.append(f"Of the people whose true outcome is {names[name]}, the share found {moves}{by}.")
-    if positive is not None and pick.flagged is not None and original.flagged is not None:
-        was, now = numbers.rate(original.flagged), numbers.rate(pick.flagged)
-        sentences.append(f"The decision is {names[positive]} for {now} of everyone, against {was} before.")
-    if pick.accuracy_change and pick.accuracy_change.value < 0:
-        sentences.append(f"Accuracy changes by {cost(pick.accuracy_change)}.")
-    if pick.newly_failing:
-        sentences.append(f"Now failing: {'; '.join(pick.newly_failing)}.")
+    for name in dict.fromkeys([hardest_hit, rarest]):
+        before = numbers.rate(original.recalls[name].value)
+        after = numbers.rate(chosen.recalls[name].value)
+        verb = "falls" if changes[name] < 0 else "rises"
+        movement = f"stays at {after}" if before == after else f"{verb} from {before} to {after}"
+        if changes[name] < 0 and chosen.recalls[name].change:
+            movement += f": {cost(chosen.recalls[name].change)}"
+        sentences.append(f"Of the people whose true outcome is {class_names[name]}, the share found {movement}.")
+    if positive is not None and chosen.flagged is not None and original.flagged is not None:
+        before = numbers.rate(original.flagged)
+        after = numbers.rate(chosen.flagged)
+        sentences.append(f"The decision is {class_names[positive]} for {after} of everyone, against {before} before.")
+    if chosen.accuracy_change and chosen.accuracy_change.value < 0:
+        sentences.append(f"Accuracy changes by {cost(chosen.accuracy_change)}.")
+    if chosen.newly_failing:
+        sentences.append(f"Now failing: {'; '.join(chosen.newly_failing)}.")
     return " ".join(sentences)
 
 
-def _outcome(target: str, original: Entry, entries: list[Entry], pick: Entry | None) -> tuple[Outcome, str]:
-    was = original.measures[target]
+def _outcome(
+    target: str, original: CandidateSummary, candidates: list[CandidateSummary], chosen: CandidateSummary | None
+) -> tuple[MitigationOutcome, str]:
+    """Return the outcome, and the sentences that state it."""
+    before = original.measures[target]
     if original.target_when_choosing == "pass":
-        both = "both halves" if was.verdict == "pass" else "the half that chooses, though not on the other"
-        return "not_needed", f"{was.title} passes as it is on {both}, so no candidate was chosen."
-    if not entries:
-        return "not_fixed", f"No method could be applied, so nothing was mended. {was.title} stays at {reading(was)}."
-    if pick is None:
+        halves = "both halves" if before.verdict == "pass" else "the half that chooses, though not on the other"
+        return "not_needed", f"{before.title} passes as it is on {halves}, so no candidate was chosen."
+    unchanged = f"{before.title} stays at {reading(before)}."
+    if not candidates:
+        return "not_fixed", f"No method could be applied, so nothing was mended. {unchanged}"
+    if chosen is None:
         return "not_fixed", (
-            f"None of the {len(entries)} candidates reached the band on the rows that choose while staying useful and "
-            f"flagging about as many people, so none is a fix. {was.title} stays at {reading(was)}."
+            f"None of the {len(candidates)} candidates reached the band on the rows that choose while staying useful "
+            f"and flagging about as many people, so none is a fix. {unchanged}"
         )
-    now = pick.measures[target]
-    ending = {"pass": "and passes", "fail": "but fails, so it is no fix"}.get(
-        now.verdict or "", "but is not shown to lie in its band, so it is no proven fix"
+    after = chosen.measures[target]
+    endings = {"pass": "and passes", "fail": "but fails, so it is no fix"}
+    ending = endings.get(after.verdict or "", "but is not shown to lie in its band, so it is no proven fix")
+    sentence = (
+        f"The remedy: {chosen.title[0].lower()}{chosen.title[1:]}. "
+        f"{after.title} goes from {reading(before)} to {reading(after)} on rows that neither fitted nor chose it, "
+        f"{ending}. Its whole audit {_VERDICT_VERBS[chosen.verdict]}."
     )
-    return "fixed" if now.verdict == "pass" else "unconfirmed", (
-        f"The remedy: {pick.title[0].lower()}{pick.title[1:]}. {now.title} goes from {reading(was)} to {reading(now)} "
-        "on rows that neither fitted nor chose it, "
-        f"{ending}. Its whole audit {_ENDS[pick.verdict]}."
-    )
+    return "fixed" if after.verdict == "pass" else "unconfirmed", sentence

@@ -20,7 +20,7 @@ from sklearn.tree import DecisionTreeClassifier
 import fourfold
 from fourfold.mitigated import load
 from fourfold.remedies.mitigate.context import resampled
-from fourfold.remedies.mitigate.retraining import weights_for
+from fourfold.remedies.mitigate.retraining import reweighing_weights
 from fourfold.remedies.mitigate.thresholds import equalise
 
 GAP = "selection_rate_ratio:sex"
@@ -188,7 +188,7 @@ def test_bad_input(model, change, said):
 def test_weights_are_the_papers():
     """Kamiran and Calders's ten applicants."""
     sex, hired = np.array([0] * 5 + [1] * 5), np.array([1, 1, 1, 1, 0, 0, 0, 1, 0, 1])
-    weights = weights_for(sex, hired)
+    weights = reweighing_weights(sex, hired)
     assert weights[[0, 4, 5, 7]] == pytest.approx([0.75, 2, 2 / 3, 1.5])
     assert np.abs(np.bincount(resampled(weights, np.random.default_rng(0)), minlength=10) - weights).max() < 1
 

@@ -8,7 +8,7 @@ from sklearn.model_selection import FixedThresholdClassifier
 
 import fourfold
 from fourfold.mitigated import load
-from fourfold.remedies.mitigate.operating import Decided, change_in_right, objection
+from fourfold.remedies.mitigate.operating import LabelledDecisions, accuracy_change, objection
 
 ROLES = {"label": "default", "favorable": 0, "protected": "race", "only": "fairness.groups"}
 ROLES |= {"target": "selection_rate_ratio:race"}
@@ -101,7 +101,7 @@ def test_a_remedy_that_loses_most_of_the_models_worth_is_not_chosen():
 
 def decided(truth, decisions, persons=None):
     persons = np.arange(len(truth)) if persons is None else persons
-    return Decided(("0", "1"), truth, decisions, np.ones(len(truth)), persons, decisions == 1, None, None)
+    return LabelledDecisions(("0", "1"), truth, decisions, np.ones(len(truth)), persons, decisions == 1, None, None)
 
 
 def test_a_model_without_scores_that_flags_far_fewer_is_ruled_out():
@@ -117,7 +117,7 @@ def test_copies_of_a_persons_row_do_not_narrow_the_cost():
     def interval(copies):
         rows = np.arange(300).repeat(copies)
         sides = (decided(truth[rows], each[rows], rows) for each in (before, after))
-        return change_in_right(*sides, np.ones(len(rows), bool)).interval(0.05)
+        return accuracy_change(*sides, np.ones(len(rows), bool)).interval(0.05)
 
     gained = (after == truth) * 1 - (before == truth)
     assert interval(8) == pytest.approx(interval(1))
