@@ -145,39 +145,41 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
     choosing, reporting = (settings.model_copy(update={"data": half}) for half in halves)
 
     baseline = decide(choosing, progress)
-    first = run_audit(choosing, progress)
-    objective = _answerable_objective(first, target)
-    target_checks = {finding.check for finding in objective.findings(first)}
+    baseline_record = run_audit(choosing, progress)
+    objective = _answerable_objective(baseline_record, target)
+    target_checks = {finding.check for finding in objective.findings(baseline_record)}
     if objective.pillar == "robustness":
         target_checks |= {"robustness.certify", "robustness.attack"} & {*settings.only}
     choosing = choosing.model_copy(update={"only": [_PERFORMANCE_CHECK, *target_checks]})
-    preset = None if methods else blind_preset(first.policy)
+    preset = None if methods else blind_preset(baseline_record.policy)
     context = TrainingContext(
         _for_training(settings, reading), objective, progress, baseline.cut_off, blind=preset is not None
     )
 
-    def reported(remedy: Remedy, asking: dict[str, Any], said: Progress) -> tuple[Record, LabelledDecisions]:
+    def reported(remedy: Remedy, changes: dict[str, Any], progress: Progress) -> tuple[Record, LabelledDecisions]:
         """Return a model's whole audit and its decisions, on the half that reports."""
-        own = reporting.model_copy(update=asking | {"title": remedy.title})
-        record = run_audit(own, said)
+        audit_settings = reporting.model_copy(update=changes | {"title": remedy.title})
+        record = run_audit(audit_settings, progress)
         half_reading = source.reading.model_copy(
             update={"name": f"half of {source.reading.name}", "sha256": record.data.reading.sha256, "how": {}}
         )
         data = record.data.model_copy(update={"reading": half_reading})
-        return record.model_copy(update={"data": data}), decide(own, said)
+        return record.model_copy(update={"data": data}), decide(audit_settings, progress)
 
     def audited(name: str, method: str, remedy: Remedy) -> Candidate:
-        def said(work: str, amount: int) -> Any:
+        def candidate_progress(work: str, amount: int) -> Any:
             return progress(f"{name}: {work}", amount)
 
-        remedy, decisions = _at_operating_point(remedy, context, choosing, baseline, is_by_rank, said)
-        asking = _candidate_settings(remedy.model, settings)
-        trial = run_audit(choosing.model_copy(update=asking), said)
-        ruled_out = _chance_objection(trial) or objection(baseline, decisions)
-        return Candidate(name, method, remedy, trial, *reported(remedy, asking, said), ruled_out)
+        remedy, decisions = _at_operating_point(remedy, context, choosing, baseline, is_by_rank, candidate_progress)
+        changes = _candidate_settings(remedy.model, settings)
+        choosing_record = run_audit(choosing.model_copy(update=changes), candidate_progress)
+        ruled_out = _chance_objection(choosing_record) or objection(baseline, decisions)
+        return Candidate(
+            name, method, remedy, choosing_record, *reported(remedy, changes, candidate_progress), ruled_out
+        )
 
     unchanged = Remedy("The model as it came", adapter.native)
-    original = Candidate("original", None, unchanged, first, *reported(unchanged, {}, progress), None)
+    original = Candidate("original", None, unchanged, baseline_record, *reported(unchanged, {}, progress), None)
     candidates = []
     skipped = {}
     for method in methods or [name for name, method in METHODS.items() if objective.metric in method.metrics]:
@@ -194,7 +196,7 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
             skipped[method] = str(error)
         except ModelError as error:
             skipped[method] = f"its model could not be audited ({str(error).partition(':')[0]})"
-    chosen = None if verdict_of(objective.findings(first)) == "pass" else choose(objective, candidates)
+    chosen = None if verdict_of(objective.findings(baseline_record)) == "pass" else choose(objective, candidates)
     return Experiment(settings, objective, original, candidates, chosen, skipped, len(context.rows), *half_rows)
 
 
@@ -295,9 +297,8 @@ def _reread_columns(settings: Settings, source: Source, adapter: Adapter) -> dic
     roles = open_tables(settings.model_copy(update={"train": None})).roles
     rows = [np.arange(source.height)]
     missing_is_given = settings.missing is not None
-    return encode(
-        adapter, settings.of(TableOptions).features, roles, [source], rows, [settings.data], missing_is_given
-    ).reread
+    features = settings.of(TableOptions).features
+    return encode(adapter, features, roles, [source], rows, [settings.data], missing_is_given).reread
 
 
 def _take_rows(source: Source, rows: Ints, adapter: Adapter, reread: dict[str, Any]) -> Any:
