@@ -4,6 +4,6 @@ CHECK_MODULES = [
     "table.check",
     "image.check",
     "text.check",
-    "influence",
+    "influence.check",
 ]
 """The modules that hold a `CHECK`, in the order in which the checks run and are reported."""

@@ -27,7 +27,7 @@ def test_groups_are_repaired_to_their_median_and_by_degrees():
     x = np.array([1.0, 2, 3, 11, 12, 13, 21, 22, 23])
     full = repaired(x, np.repeat([0, 1, 2], 3))
     assert full.tolist() == [11, 12, 13] * 3
-    at = [repair.partly(x, full, level, True, True, np.full(9, 0.5)).tolist() for level in (0, 0.5, 1)]
+    at = [repair.partial_repair(x, full, level, True, True, np.full(9, 0.5)).tolist() for level in (0, 0.5, 1)]
     assert at == [x.tolist(), [6, 7, 8, 11, 12, 13, 16, 17, 18], full.tolist()]
 
 

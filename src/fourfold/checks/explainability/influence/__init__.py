@@ -1,0 +1,1 @@
+"""Global feature influence, both direct and through proxies."""
