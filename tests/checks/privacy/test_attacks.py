@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from fourfold.checks.privacy import attacks, leakage, reference_attacks
-from fourfold.checks.privacy.learner import cross_fit, deal
+from fourfold.checks.privacy import attacks, leakage
+from fourfold.checks.privacy.attack_classifier import cross_fit, stratified_folds
 from fourfold.core.job import Result
 
 
@@ -38,28 +38,28 @@ def test_the_population_attack_accuses_the_stated_share_of_each_class(alpha):
 def test_lira_on_known_normals():
     unit = np.array([-1, 1]) / np.sqrt(2)
     reference, inside = np.concatenate([2 + unit, unit])[:, None], np.array([[True], [True], [False], [False]])
-    assert reference_attacks.lira(np.array([2.0]), reference, inside) == pytest.approx([2])
-    offline = reference_attacks.lira(np.array([2.0]), reference, inside, offline=True)
+    assert attacks.lira(np.array([2.0]), reference, inside) == pytest.approx([2])
+    offline = attacks.lira(np.array([2.0]), reference, inside, offline=True)
     assert norm.cdf(offline) == pytest.approx([0.9772], abs=1e-4)
 
 
 def test_lira_with_many_models_is_the_ratio_of_two_fitted_normals():
     rng = np.random.default_rng(0)
     seen, unseen = rng.normal(2, 0.5, 32), rng.normal(0, 2, 32)
-    found = reference_attacks.lira(np.ones(1), np.concatenate([seen, unseen])[:, None], (np.arange(64) < 32)[:, None])
+    found = attacks.lira(np.ones(1), np.concatenate([seen, unseen])[:, None], (np.arange(64) < 32)[:, None])
     with_it, without = (norm.logpdf(1, side.mean(), side.std(ddof=1)) for side in (seen, unseen))
     assert found == pytest.approx([with_it - without])
 
 
 def test_rmia_on_known_ratios():
-    ratio = reference_attacks.offline_ratio(np.array([0.9]), np.array([0.45]), slope=1)
+    ratio = attacks.offline_ratio(np.array([0.9]), np.array([0.45]), a=1)
     assert ratio == pytest.approx([2])
     assert attacks.share_below(ratio, np.array([0.5, 1, 1.5, 3])) == pytest.approx([0.75])
 
 
 @pytest.mark.parametrize("offline", [False, True])
 @pytest.mark.parametrize("models", [2, 8])
-@pytest.mark.parametrize("method", [reference_attacks.lira, reference_attacks.rmia])
+@pytest.mark.parametrize("method", [attacks.lira, attacks.rmia])
 def test_references_see_through_records_that_are_simply_easy(method, models, offline):
     rng = np.random.default_rng(0)
     ease, member = rng.normal(-3, 3, 4000), rng.random(4000) < 0.5
@@ -80,7 +80,7 @@ def test_the_learner_takes_gaps_infinities_and_identifiers():
     rng = np.random.default_rng(0)
     y = np.repeat([0, 1], 300)
     x = np.column_stack([np.arange(600), np.full(600, np.nan), rng.choice([np.inf, -np.inf, 0], 600)])
-    categorical, fold = np.array([True, False, False, False]), deal(y, 3, rng)
+    categorical, fold = np.array([True, False, False, False]), stratified_folds(y, 3, rng)
     blind, told = (
         (cross_fit(np.column_stack([x, last]), y, fold, categorical).argmax(axis=1) == y).mean()
         for last in (np.ones(600), np.where(y, np.nan, 1))

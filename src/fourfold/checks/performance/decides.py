@@ -20,22 +20,28 @@ from fourfold.stats.sampling import generator
 MIN_SKILL = 0.05
 """The least share of the way from chance to perfection that counts as doing better than chance."""
 MIN_EXPLAINED = 0.01
-"""The least share of an amount's variance that predictions must explain."""
+"""The least share of a regression target's variance that predictions must explain."""
 MIN_EXCEPTIONS = 30
-"""Under 1% of the rows, fewer exceptions than this to the usual decision can show no gap and no fragility."""
+"""Under 1% of the rows, fewer exceptions than this to the majority decision can show no gap and no fragility."""
 MIN_USEFUL_AUC = 0.6
-_AUC_ROWS = 100_000
-_VACUOUS = [Scope(check="fairness.*"), Scope(check="robustness.*"), Scope(check="explainability.*")]
-_READ_RIGHTLY = (
+_MAX_AUC_ROWS = 100_000
+_CHECKS_THAT_A_CONSTANT_PASSES = [
+    Scope(check="fairness.*"),
+    Scope(check="robustness.*"),
+    Scope(check="explainability.*"),
+]
+_HOW_TO_CHECK_THE_READING = (
     "Check that --label, --positive and --classes match the outcome that is predicted, "
     "and that a model gets its inputs scaled and coded as in its training."
 )
 
 
-class _Doubt(NamedTuple):
+class _DecisionDoubt(NamedTuple):
+    """A reason to doubt that the model decides anything."""
+
     sentence: str
-    reversed: bool = False
-    """The decisions are clearly worse than chance, so they probably mean the opposite of what was taken."""
+    is_reversed: bool = False
+    """Whether the decisions are clearly worse than chance, and so probably mean the opposite of what was assumed."""
 
 
 def decides(subject: Subject) -> list[Premise]:
@@ -46,35 +52,47 @@ def decides(subject: Subject) -> list[Premise]:
     if subject.bench is not None and subject.bench.grader is not None:
         return [_premise(subject, _doubt_quality(data))] if subject.has_truth else []
     if not data.target.has_classes:
-        return [_premise(subject, _doubt_amounts(data))]
+        return [_premise(subject, _doubt_regression(data))]
     # The checks that ask the model use the first cut-off. In a file, any cut-off that decides is judged for itself.
     cuts = data.tally.decided[:1] if subject.bench else data.tally.decided
     doubts = [_doubt_constant(subject, decided) or _doubt_chance(data, decided) for decided in cuts]
     return [_premise(subject, doubts[0] if all(doubts) else None)]
 
 
-def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
-    if doubt is None:
-        data = subject.data
-        one_class = data.target.has_classes and len({*data.tally.truth.tolist()} - {UNKNOWN}) == 1
-        labelled = (data.roles.label is not None or subject.has_truth) and not one_class
-        sentence = "The answers do better than a constant." if labelled else "The answers differ between people."
-        return Premise(id="decides", status="tested", sentence=sentence)
+def _premise(subject: Subject, doubt: _DecisionDoubt | None) -> Premise:
+    return _tested_premise(subject) if doubt is None else _open_premise(subject, doubt)
+
+
+def _tested_premise(subject: Subject) -> Premise:
+    data = subject.data
+    has_one_class = data.target.has_classes and len({*data.tally.truth.tolist()} - {UNKNOWN}) == 1
+    is_labelled = (data.roles.label is not None or subject.has_truth) and not has_one_class
+    sentence = "The answers do better than a constant." if is_labelled else "The answers differ between people."
+    return Premise(id="decides", status="tested", sentence=sentence)
+
+
+def _open_premise(subject: Subject, doubt: _DecisionDoubt) -> Premise:
+    """Return the open premise, with the question and the setting that fit the likeliest cause of the doubt."""
     sentence = doubt.sentence
     question = "Are these the decisions that are really made, and are they read rightly?"
     setting = "label" if subject.data.roles.label else "decision"
-    answer = _READ_RIGHTLY if subject.data.roles.label or subject.bench else "Check --decision, or audit more rows."
+    answer = (
+        _HOW_TO_CHECK_THE_READING
+        if subject.data.roles.label or subject.bench
+        else "Check --decision, or audit more rows."
+    )
     if subject.bench is not None and subject.bench.grader is not None:
         question = "Is the model asked as it is in use, and are these the right references?"
         answer = "Compare its answers with the references in the report, and check --model and --label."
-    elif doubt.reversed:
+    elif doubt.is_reversed:
         question = "Do the decisions and the true outcomes use the same value for the same thing?"
         setting = "classes" if subject.bench else "positive"
         answer = f"If they do not, {_how_to_reverse(subject)}."
     elif subject.has_scores and len(subject.data.target.classes) == 2:
         auc = _useful_auc(subject.data)
+        if auc is not None:
+            sentence += f" Yet the scores rank people well, with an AUC of {auc:.2f}."
         if auc is not None or subject.data.roles.label is None:
-            sentence += "" if auc is None else f" Yet the scores rank people well, with an AUC of {auc:.2f}."
             question = "At what cut-off are the scores acted on?"
             setting = "threshold"
             answer = "Give it with --threshold T, or with --top P% for a share of the rows."
@@ -85,8 +103,8 @@ def _premise(subject: Subject, doubt: _Doubt | None) -> Premise:
         question=question,
         setting=setting,
         answer=answer,
-        scope=_VACUOUS,
-        explains_failure=doubt.reversed,
+        scope=_CHECKS_THAT_A_CONSTANT_PASSES,
+        explains_failure=doubt.is_reversed,
     )
 
 
@@ -109,57 +127,62 @@ def _reversed_classes(model: Model) -> tuple[str, ...]:
 
 
 def _useful_auc(data: Dataset) -> float | None:
+    """Return the AUC if the scores clearly rank people well, and otherwise None."""
     if data.roles.label is None:
         return None
     positive = 1 if data.target.positive is None else data.target.positive
-    auc, _ = ScoredRows(data, _AUC_ROWS, generator(0, "decides")).auc(positive)
+    auc, _ = ScoredRows(data, _MAX_AUC_ROWS, generator(0, "decides")).auc(positive)
     if isinstance(auc, Undefined):
         return None
     value, low, _ = auc.interval(ALPHA)
     return value if value >= MIN_USEFUL_AUC and low > 0.5 else None
 
 
-def _doubt_constant(subject: Subject, decided: Ints) -> _Doubt | None:
+def _doubt_constant(subject: Subject, decided: Ints) -> _DecisionDoubt | None:
+    """Return a doubt if nearly every row gets the same decision."""
     data = subject.data
     tally = data.tally
     known = decided != UNKNOWN
     counts = np.bincount(decided[known], tally.rows[known], len(data.target.classes))
-    usual = int(counts.argmax())
+    majority = int(counts.argmax())
     rows = counts.sum()
-    exceptions = rows - counts[usual]
-    labelled = known & (tally.truth != UNKNOWN)
-    deserved = tally.rows[labelled & (tally.truth != usual)].sum() / max(tally.rows[labelled].sum(), 1)
     if not rows:
         return None
+    exceptions = rows - counts[majority]
+    labelled = known & (tally.truth != UNKNOWN)
+    true_exceptions = tally.rows[labelled & (tally.truth != majority)].sum()
+    true_exception_rate = true_exceptions / max(tally.rows[labelled].sum(), 1)
     too_few = exceptions < min(0.01 * rows, MIN_EXCEPTIONS)
     # A model that was left at its built-in cut-off can flag some people, and still hardly any of those it should.
-    unset_cut = subject.bench is not None and not data.cuts and exceptions / rows < min(0.1 * deserved, 0.02)
-    if not (too_few or unset_cut):
+    has_default_threshold = subject.bench is not None and not data.cuts
+    flags_too_few = exceptions / rows < min(0.1 * true_exception_rate, 0.02)
+    if not (too_few or (has_default_threshold and flags_too_few)):
         return None
     who = f"All but {exceptions:,.0f} of the {rows:,.0f} rows" if exceptions else f"All {rows:,.0f} rows"
-    sentence = f"{who} get the same decision, {quote(data.target.name(usual))}"
-    if deserved:
-        return _Doubt(f"{sentence}, though {deserved:.1%} truly have another outcome.")
-    return _Doubt(f"{sentence}, so no gap can show.")
+    sentence = f"{who} get the same decision, {quote(data.target.name(majority))}"
+    if true_exception_rate:
+        return _DecisionDoubt(f"{sentence}, though {true_exception_rate:.1%} truly have another outcome.")
+    return _DecisionDoubt(f"{sentence}, so no gap can show.")
 
 
-def _doubt_chance(data: Dataset, decided: Ints) -> _Doubt | None:
+def _doubt_chance(data: Dataset, decided: Ints) -> _DecisionDoubt | None:
+    """Return a doubt unless the balanced accuracy is clearly, and usefully, above chance."""
     tally = data.tally
     known = (tally.truth != UNKNOWN) & (decided != UNKNOWN) & (tally.rows > 0)
     classes = len(np.unique(tally.truth[known]))
-    [(balanced, _)] = tally.split().balanced_accuracies(decided)
-    if classes < 2 or isinstance(balanced, Undefined):
+    [(balanced_accuracy, _)] = tally.split().balanced_accuracies(decided)
+    if classes < 2 or isinstance(balanced_accuracy, Undefined):
         return None
     chance = 1 / classes
-    value, low, high = balanced.interval(ALPHA)
+    value, low, high = balanced_accuracy.interval(ALPHA)
     skill = (value - chance) / (1 - chance)
     if low > chance and max(skill, _markedness(data, decided)) >= MIN_SKILL:
         return None
     figures = f"balanced accuracy is {value:.0%} ({low:.0%} to {high:.0%}), and a constant decision gets {chance:.0%}"
     if high < chance and skill < -MIN_SKILL:
-        return _Doubt(f"The decisions do worse than chance: {figures}.", reversed=classes == 2)
+        return _DecisionDoubt(f"The decisions do worse than chance: {figures}.", is_reversed=classes == 2)
     verb = "do no" if skill < 2 * MIN_SKILL else "are not shown to do"
-    return _Doubt(f"The decisions {verb} better than chance: {figures}.")
+    return _DecisionDoubt(f"The decisions {verb} better than chance: {figures}.")
 
 
 def _markedness(data: Dataset, decided: Ints) -> float:
@@ -168,35 +191,37 @@ def _markedness(data: Dataset, decided: Ints) -> float:
         return 0.0
     [confusion] = data.tally.split().confusions(decided, 1)
     precision = value_of(confusion.rate(["tp"], ["tp", "fp"], "")[0])
-    omitted = value_of(confusion.rate(["fn"], ["fn", "tn"], "")[0])
-    return 0.0 if precision is None or omitted is None else precision - omitted
+    omission_rate = value_of(confusion.rate(["fn"], ["fn", "tn"], "")[0])
+    return 0.0 if precision is None or omission_rate is None else precision - omission_rate
 
 
-def _doubt_amounts(data: Dataset) -> _Doubt | None:
+def _doubt_regression(data: Dataset) -> _DecisionDoubt | None:
+    """Return a doubt if a regression's predictions are constant, or no better than the mean."""
     tally = data.tally
-    everyone = tally.split()
+    overall = tally.split()
     predicted = tally.decided[0] != UNKNOWN
-    mean = value_of(everyone.means("predicted", predicted)[0][0])
+    mean = value_of(overall.means("predicted", predicted)[0][0])
     if mean is None:
         return None
-    if everyone.variances("predicted", predicted)[0] ** 0.5 <= 1e-6 * abs(mean):
-        return _Doubt("Every row gets the same prediction, so no gap can show.")
+    if overall.variances("predicted", predicted)[0] ** 0.5 <= 1e-6 * abs(mean):
+        return _DecisionDoubt("Every row gets the same prediction, so no gap can show.")
     if data.roles.label is None:
         return None
-    both = predicted & (tally.truth != UNKNOWN)
-    squared_error = value_of(everyone.means("squared", both)[0][0])
-    variance = float(everyone.variances("actual", both)[0])
+    has_both = predicted & (tally.truth != UNKNOWN)
+    squared_error = value_of(overall.means("squared", has_both)[0][0])
+    variance = float(overall.variances("actual", has_both)[0])
     if squared_error is None or not variance or 1 - squared_error / variance >= MIN_EXPLAINED:
         return None
-    return _Doubt(
+    return _DecisionDoubt(
         f"The predictions do no better than giving everyone the mean of {quote(data.roles.label)}: their root mean "
         f"squared error is {squared_error**0.5:,.4g}, and the mean's is {variance**0.5:,.4g}. They may be in other "
         "units, or be risk scores, as those of a survival model are."
     )
 
 
-def _doubt_quality(data: Dataset) -> _Doubt | None:
+def _doubt_quality(data: Dataset) -> _DecisionDoubt | None:
+    """Return a doubt if graded outputs, such as masks or texts, are hardly ever right."""
     quality = value_of(data.tally.split().means("predicted", data.tally.decided[0] != UNKNOWN)[0][0])
     if quality is None or quality >= MIN_SKILL:
         return None
-    return _Doubt(f"Hardly any answer is right: their mean quality is {quality:.0%}.")
+    return _DecisionDoubt(f"Hardly any answer is right: their mean quality is {quality:.0%}.")

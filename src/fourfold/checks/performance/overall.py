@@ -1,4 +1,4 @@
-"""How often is the model right? Context for the pillars: a useless model can pass all four."""
+"""How often is the model right? This is context for the pillars, since a useless model can pass all four."""
 
 from typing import Annotated
 
@@ -15,8 +15,8 @@ from fourfold.record.basis import Estimate, Undefined
 from fourfold.record.evidence import Matrix, View
 from fourfold.record.finding import Metric
 
-_SPREAD_ROWS = 100_000
-_MAX_DRAWN = 25
+_MAX_SPREAD_ROWS = 100_000
+_MAX_DRAWN_CLASSES = 25
 
 METRICS = {
     "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly."),
@@ -38,28 +38,14 @@ class OverallOptions(Options):
 
 
 def run(job: Job, options: OverallOptions) -> Result:
-    data, result = job.subject.data, Result(job.check)
-    everyone = data.tally.split()
+    data = job.subject.data
+    result = Result(job.check)
     if not data.target.has_classes:
-        for metric, [counted] in everyone.errors().items():
-            result.add(metric, *counted)
-        result.add("r_squared", *_r_squared(data, job.rng))
+        _add_regression_metrics(result, data, job.rng)
         result.evidence.append(View(title="Errors", style="table", metrics=["mae", "rmse", "bias", "r_squared"]))
         return result
 
-    for place, decided in enumerate(data.tally.decided):
-        params = data.cuts[place].params if data.cuts else {}
-        result.add("accuracy", *everyone.accuracies(decided)[0], params=params)
-        result.add("balanced_accuracy", *everyone.balanced_accuracies(decided)[0], params=params)
-        for index in data.classes_seen():
-            [confusion], about = everyone.confusions(decided, index), params | {"class": data.target.classes[index]}
-            result.add(
-                "precision",
-                *confusion.rate(["tp"], ["tp", "fp"], "no row was given this class"),
-                params=about,
-            )
-            result.add("recall", *confusion.rate(["tp"], ["tp", "fn"], "no row belongs to this class"), params=about)
-            result.add("f1", *confusion.f1(), params=about)
+    _add_classification_metrics(result, data)
     if job.subject.has_scores and len(data.target.classes) == 2:
         positive = 1 if data.target.positive is None else data.target.positive
         result.add("auc", *ScoredRows(data, options.rows, job.rng).auc(positive))
@@ -73,13 +59,34 @@ def run(job: Job, options: OverallOptions) -> Result:
     return result
 
 
+def _add_classification_metrics(result: Result, data: Dataset) -> None:
+    """Add the metrics that come from counts, at each decision threshold."""
+    overall = data.tally.split()
+    for cut_index, decisions in enumerate(data.tally.decided):
+        cut_params = data.cuts[cut_index].params if data.cuts else {}
+        result.add("accuracy", *overall.accuracies(decisions)[0], params=cut_params)
+        result.add("balanced_accuracy", *overall.balanced_accuracies(decisions)[0], params=cut_params)
+        for class_index in data.classes_seen():
+            [confusion] = overall.confusions(decisions, class_index)
+            params = cut_params | {"class": data.target.classes[class_index]}
+            result.add("precision", *confusion.rate(["tp"], ["tp", "fp"], "no row was given this class"), params=params)
+            result.add("recall", *confusion.rate(["tp"], ["tp", "fn"], "no row belongs to this class"), params=params)
+            result.add("f1", *confusion.f1(), params=params)
+
+
+def _add_regression_metrics(result: Result, data: Dataset, rng: np.random.Generator) -> None:
+    for metric, [counted] in data.tally.split().errors().items():
+        result.add(metric, *counted)
+    result.add("r_squared", *_r_squared(data, rng))
+
+
 def _r_squared(data: Dataset, rng: np.random.Generator) -> Counted:
     """Return R², with the standard error of a ratio of two means by the delta method."""
     tally = data.tally
-    everyone = tally.split()
-    both = (tally.decided[0] != UNKNOWN) & (tally.truth != UNKNOWN)
-    [(squared_error, rows)] = everyone.means("squared", both)
-    variance = float(everyone.variances("actual", both)[0])
+    overall = tally.split()
+    has_both = (tally.decided[0] != UNKNOWN) & (tally.truth != UNKNOWN)
+    [(squared_error, rows)] = overall.means("squared", has_both)
+    variance = float(overall.variances("actual", has_both)[0])
     if not isinstance(squared_error, Estimate) or variance <= 0:
         return Undefined("the true outcomes do not vary"), rows
     unexplained = squared_error.estimate / variance
@@ -89,27 +96,31 @@ def _r_squared(data: Dataset, rng: np.random.Generator) -> Counted:
 
 def _relative_spread(data: Dataset, unexplained: float, rng: np.random.Generator) -> float:
     """Return the spread of the rows' influence on R² over that of their squared errors, which the count table lacks."""
-    frame = data.sample(_SPREAD_ROWS, rng).frame
+    frame = data.sample(_MAX_SPREAD_ROWS, rng).frame
     columns = [str(data.roles.label), str(data.roles.decision or data.roles.score)]
     actual, predicted = (frame[name].cast(pl.Float64).to_numpy() for name in columns)
-    known = np.isfinite(actual) & np.isfinite(predicted)
-    squared_errors = (predicted - actual)[known] ** 2
-    if not known.any() or not squared_errors.std():
+    has_both = np.isfinite(actual) & np.isfinite(predicted)
+    squared_errors = (predicted - actual)[has_both] ** 2
+    if not has_both.any() or not squared_errors.std():
         return 1.0
-    deviations = (actual[known] - actual[known].mean()) ** 2
+    deviations = (actual[has_both] - actual[has_both].mean()) ** 2
     return float((squared_errors - unexplained * deviations).std() / squared_errors.std())
 
 
 def _confusion_matrix(data: Dataset) -> Matrix:
-    tally, classes = data.tally, len(data.target.classes)
-    known = (tally.truth != UNKNOWN) & (tally.decided[0] != UNKNOWN)
-    cells = tally.truth[known] * classes + tally.decided[0][known]
-    counts = np.bincount(cells, tally.rows[known], classes**2).reshape(classes, classes).astype(int)
-    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MAX_DRAWN])
+    tally = data.tally
+    classes = len(data.target.classes)
+    has_both = (tally.truth != UNKNOWN) & (tally.decided[0] != UNKNOWN)
+    cells = tally.truth[has_both] * classes + tally.decided[0][has_both]
+    counts = np.bincount(cells, tally.rows[has_both], classes**2).reshape(classes, classes).astype(int)
+    shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MAX_DRAWN_CLASSES])
     caption = "Rows on the diagonal were decided rightly."
-    caption += f" These are the {_MAX_DRAWN} commonest classes." if classes > _MAX_DRAWN else ""
-    caption += " At the first cut-off." if len(data.cuts) > 1 else ""
-    caption += " The counts are not weighted." if data.roles.weight else ""
+    if classes > _MAX_DRAWN_CLASSES:
+        caption += f" These are the {_MAX_DRAWN_CLASSES} commonest classes."
+    if len(data.cuts) > 1:
+        caption += " At the first cut-off."
+    if data.roles.weight:
+        caption += " The counts are not weighted."
     return Matrix(
         title="Confusion matrix",
         caption=caption,

@@ -1,7 +1,7 @@
-"""Does a person's result give away something that they kept to themselves?
+"""Attribute inference (Fredrikson et al. 2014): does a person's prediction give away a sensitive column?
 
-Attribute inference (Fredrikson et al. 2014). The attacker knows the rest of a row and guesses one column of it.
-Much of that can be guessed anyway, so only the gain over the same attacker without the model is a leak.
+The attacker knows the rest of a row and guesses one column of it. Much of that can be guessed anyway, so only the gain
+over the same attacker without the model is a leak.
 """
 
 from typing import Annotated
@@ -9,8 +9,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from fourfold.checks.privacy.attack_classifier import cross_fit, frequency_codes, stratified_folds
 from fourfold.checks.privacy.groups import group_codes, groups_of
-from fourfold.checks.privacy.learner import commonest, cross_fit, deal
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.subject import Examples
@@ -29,8 +29,9 @@ from fourfold.stats.sampling import draw
 MIN_ROWS = 50
 FOLDS = 3
 MAX_GROUPS = 8
-MAX_TRIED = 16
-_ROUNDS = 20
+MAX_TRIED_VALUES = 16
+_BOOSTING_ROUNDS = 20
+_MAX_SCORE_COLUMNS = 10
 _MARGINS = np.array([0.8, 0.6, 0.4, 0.2, 0.1, 0])
 
 METRICS = {
@@ -54,35 +55,25 @@ class AttributeOptions(Options):
 
 
 def run(job: Job, options: AttributeOptions) -> Result:
-    data, bench, result = job.subject.data, job.bench, Result(job.check)
+    data = job.subject.data
+    bench = job.bench
+    result = Result(job.check)
     if not isinstance(bench.space, TableSpace):
         raise Skip("it needs a table, with columns to hide")
-    named = dict.fromkeys(_find(data, name) for name in options.columns)
-    secrets = [_groups(data, name) for name in named] or data.attributes
-    if not secrets:
+    names = dict.fromkeys(_find_column(data, name) for name in options.columns)
+    attributes = [_guessable_groups(data, name) for name in names] or data.attributes
+    if not attributes:
         raise Skip("it needs a column to guess (--protected, or --set privacy.attribute.columns=COL)")
     if len(bench.examples) < MIN_ROWS:
         raise Skip(f"it needs at least {MIN_ROWS} rows")
-    places = draw(len(bench.examples), options.rows, job.rng)
-    rows, advance = bench.examples[places], job.progress(len(secrets))
+    indices = draw(len(bench.examples), options.rows, job.rng)
+    advance = job.progress(len(attributes))
     result.notes.append(
         "The attacker knows a person's other inputs and any true outcome, and learns from people whose column is "
         "known. With the model, it also sees the person's result, and can ask what each value would have given."
     )
-    for attribute in secrets:
-        codes = group_codes(data, attribute, data.source, places)
-        secret, feature = commonest(codes, MAX_GROUPS), _place(bench.space, attribute.name)
-        about = {"params": {"feature": attribute.name}, "note": _note(attribute, codes, secret, feature)}
-        if secret.max() == 0:
-            reason = "the column has one value only" if len(set(codes)) == 1 else "every value is too rare to learn"
-            result.add("advantage", Undefined(reason), len(rows), params=about["params"])
-        else:
-            # Each column has its own stream, so that naming another changes nothing.
-            fold = deal(secret, FOLDS, job.shared_rng(f"{job.check} {attribute.name}"))
-            without, with_model = _guesses(job.engine, bench.space, rows, secret, feature, fold)
-            result.add("baseline_accuracy", _share(without), len(rows), params=about["params"])
-            result.add("attack_accuracy", _share(with_model), len(rows), params=about["params"])
-            result.add("advantage", paired_gain(with_model, without), len(rows), **about)
+    for attribute in attributes:
+        _attack(job, result, attribute, indices)
         advance(1)
     result.evidence.append(
         View(
@@ -96,83 +87,116 @@ def run(job: Job, options: AttributeOptions) -> Result:
     return result
 
 
-def _guesses(
-    engine: Engine, space: TableSpace, rows: Examples, secret: Ints, feature: int | None, fold: Ints
+def _attack(job: Job, result: Result, attribute: Attribute, indices: Ints) -> None:
+    """Add the findings of guessing one column of these examples."""
+    data = job.subject.data
+    rows = job.bench.examples[indices]
+    params = {"feature": attribute.name}
+    codes = group_codes(data, attribute, data.source, indices)
+    secret = frequency_codes(codes, MAX_GROUPS)
+    if secret.max() == 0:
+        reason = "the column has one value only" if len(set(codes)) == 1 else "every value is too rare to learn"
+        result.add("advantage", Undefined(reason), len(rows), params=params)
+        return
+    feature = _feature_index(job.bench.space, attribute.name)
+    # Each column has its own stream, so that naming another changes nothing.
+    folds = stratified_folds(secret, FOLDS, job.shared_rng(f"{job.check} {attribute.name}"))
+    baseline_correct, attack_correct = _correct_guesses(job.engine, job.bench.space, rows, secret, feature, folds)
+    result.add("baseline_accuracy", _accuracy(baseline_correct), len(rows), params=params)
+    result.add("attack_accuracy", _accuracy(attack_correct), len(rows), params=params)
+    note = _note(attribute, codes, secret, feature)
+    result.add("advantage", paired_gain(attack_correct, baseline_correct), len(rows), params=params, note=note)
+
+
+def _correct_guesses(
+    engine: Engine, space: TableSpace, rows: Examples, secret: Ints, feature: int | None, folds: Ints
 ) -> tuple[Mask, Mask]:
-    """Whom the attacker guesses rightly without the model, and with it."""
-    answers, others = rows.answers, np.arange(len(space.features)) != feature
-    amounts = answers.output == "value"
-    known = np.column_stack([rows.x[:, others], rows.targets if amounts else rows.truth]).astype(np.float64)
-    categorical = np.append(~space.numeric[others], not amounts)
+    """Return whether the attacker guesses each row's secret without the model, and whether with it."""
+    predictions = rows.answers
+    is_regression = predictions.output == "value"
+    other_features = np.arange(len(space.features)) != feature
+    labels = rows.targets if is_regression else rows.truth
+    background = np.column_stack([rows.x[:, other_features], labels]).astype(np.float64)
+    categorical = np.append(~space.numeric[other_features], not is_regression)
+
     # The commonest classes say the most, and a thousand columns of scores would only slow the attacker.
-    shown = np.argsort(-np.bincount(answers.decisions, minlength=answers.scores.shape[1]), kind="stable")[:10]
-    told = [answers.scores[:, shown].round(12), answers.decisions]
+    class_counts = np.bincount(predictions.decisions, minlength=predictions.scores.shape[1])
+    commonest_classes = np.argsort(-class_counts, kind="stable")[:_MAX_SCORE_COLUMNS]
+    from_model = [predictions.scores[:, commonest_classes].round(12), predictions.decisions]
     if feature is not None:
-        told.append(_fitting_groups(engine, rows, secret, feature))
-    informed = np.column_stack([known, *told])
-    without, with_model = (
-        cross_fit(x, secret, fold, np.pad(categorical, (0, x.shape[1] - len(categorical))), _ROUNDS)
-        for x in (known, informed)
-    )
-    return _right(without, secret, fold), _right(with_model, secret, fold)
+        from_model.append(_consistent_groups(engine, rows, secret, feature))
+
+    def guess(x: Floats) -> Mask:
+        is_category = np.pad(categorical, (0, x.shape[1] - len(categorical)))
+        return _is_correct(cross_fit(x, secret, folds, is_category, _BOOSTING_ROUNDS), secret, folds)
+
+    return guess(background), guess(np.column_stack([background, *from_model]))
 
 
-def _right(chances: Floats, secret: Ints, fold: Ints) -> Mask:
-    """Guesses the commonest value unless another leads it by the margin that does best on the other folds.
+def _is_correct(probabilities: Floats, secret: Ints, folds: Ints) -> Mask:
+    """Return whether each guess is right. The guess is the commonest value, unless another beats it by a margin.
 
-    On few rows a learner follows noise and loses to that plain guess, and what it lost would pass for the model's leak.
+    The margin is the one that does best on the other folds. On few rows a classifier follows noise and loses to the
+    plain guess, and what it lost would pass for the model's leak.
     """
-    favoured = np.arange(chances.shape[1]) == 0
-    right = np.array([(chances + margin * favoured).argmax(axis=1) == secret for margin in _MARGINS])
-    best = np.array([right[:, fold != held].sum(axis=1).argmax() for held in range(FOLDS)])
-    return np.asarray(right[best[fold], np.arange(len(secret))])
+    is_commonest = np.arange(probabilities.shape[1]) == 0
+    by_margin = np.array([(probabilities + margin * is_commonest).argmax(axis=1) == secret for margin in _MARGINS])
+    best_margins = np.array([by_margin[:, folds != fold].sum(axis=1).argmax() for fold in range(FOLDS)])
+    return np.asarray(by_margin[best_margins[folds], np.arange(len(secret))])
 
 
-def _fitting_groups(engine: Engine, rows: Examples, secret: Ints, feature: int) -> Floats:
-    """Tries values of the hidden input. For each row and group: is one of that group's values among those whose
-    answer comes nearest to the answer that the person got?"""
+def _consistent_groups(engine: Engine, rows: Examples, secret: Ints, feature: int) -> Floats:
+    """Try values of the hidden feature, and return 1 by row and group where one of the group's values fits best.
+
+    A value fits best if no other gives a prediction nearer to the one that the person got.
+    """
     column = rows.x[:, feature]
-    sources = np.unique(column, return_index=True)[1]
-    if len(sources) > MAX_TRIED:
-        spread = np.argsort(column, kind="stable")[(np.arange(MAX_TRIED) * 2 + 1) * len(column) // (2 * MAX_TRIED)]
-        sources = spread[np.unique(column[spread], return_index=True)[1]]
-    distances = np.empty((len(rows), len(sources)))
-    for place, source in enumerate(sources):
-        tried = rows.x.copy()
-        tried[:, feature] = column[source]
-        distances[:, place] = np.abs(engine.ask(tried).scores - rows.answers.scores).sum(axis=1)
+    value_rows = np.unique(column, return_index=True)[1]
+    if len(value_rows) > MAX_TRIED_VALUES:
+        midpoints = (np.arange(MAX_TRIED_VALUES) * 2 + 1) * len(column) // (2 * MAX_TRIED_VALUES)
+        quantile_rows = np.argsort(column, kind="stable")[midpoints]
+        value_rows = quantile_rows[np.unique(column[quantile_rows], return_index=True)[1]]
+    distances = np.empty((len(rows), len(value_rows)))
+    for index, value in enumerate(column[value_rows]):
+        x = rows.x.copy()
+        x[:, feature] = value
+        distances[:, index] = np.abs(engine.ask(x).scores - rows.answers.scores).sum(axis=1)
     # Rounding differs from batch to batch, and must not single out the true value of an input that is ignored.
-    nearest = distances <= distances.min(axis=1, keepdims=True) + 1e-6 * np.abs(rows.answers.scores).mean()
-    fitting = [nearest[:, secret[sources] == group].any(axis=1) for group in range(secret.max() + 1)]
-    return np.column_stack(fitting).astype(np.float64)
+    tolerance = 1e-6 * np.abs(rows.answers.scores).mean()
+    fits_best = distances <= distances.min(axis=1, keepdims=True) + tolerance
+    by_group = [fits_best[:, secret[value_rows] == group].any(axis=1) for group in range(secret.max() + 1)]
+    return np.column_stack(by_group).astype(np.float64)
 
 
-def paired_gain(right: Mask, baseline: Mask) -> Measured:
-    """The difference of two accuracies on the same rows, with Newcombe's (1998) interval for paired rates.
+def paired_gain(correct: Mask, baseline_correct: Mask) -> Measured:
+    """Return the difference of two accuracies on the same rows, with Newcombe's (1998) interval for paired rates.
 
     Half a row in each cell keeps the interval open where the two never disagree.
     """
-    (neither, lost), (gained, both) = cells = np.bincount(2 * right + baseline, minlength=4).reshape(2, 2) + 0.5
+    cells = np.bincount(2 * correct + baseline_correct, minlength=4).reshape(2, 2) + 0.5
+    (neither, lost), (gained, both) = cells
     correlation = (both * neither - gained * lost) / np.sqrt(cells.sum(axis=0).prod() * cells.sum(axis=1).prod())
-    return contrast("difference", _share(right), _share(baseline), float(correlation))
+    return contrast("difference", _accuracy(correct), _accuracy(baseline_correct), float(correlation))
 
 
-def _share(right: Mask) -> Share:
-    return Share(hits=int(right.sum()), total=len(right))
+def _accuracy(correct: Mask) -> Share:
+    return Share(hits=int(correct.sum()), total=len(correct))
 
 
-def _find(data: Dataset, name: str) -> str:
-    in_sets = {key(column): group.name for group in data.roles.sets for column in (group.name, *group.columns)}
-    known = {key(column): column for column in data.columns} | in_sets
-    found = name if name in data.columns and key(name) not in in_sets else known.get(key(name))
-    if found is None:
-        raise InputError(f"column {quote(name)} (privacy.attribute.columns) not found; {suggest(name, known.values())}")
-    if found == data.roles.label:
+def _find_column(data: Dataset, name: str) -> str:
+    """Return the column, or the one-hot set, that the user means. Raise `InputError` for the label or a wrong name."""
+    one_hot_sets = {key(column): each.name for each in data.roles.sets for column in (each.name, *each.columns)}
+    by_key = {key(column): column for column in data.columns} | one_hot_sets
+    column = name if name in data.columns and key(name) not in one_hot_sets else by_key.get(key(name))
+    if column is None:
+        hint = suggest(name, by_key.values())
+        raise InputError(f"column {quote(name)} (privacy.attribute.columns) not found; {hint}")
+    if column == data.roles.label:
         raise InputError(f"{quote(name)} (privacy.attribute.columns) is the label, which the attacker knows; drop it")
-    return found
+    return column
 
 
-def _groups(data: Dataset, name: str) -> Attribute:
+def _guessable_groups(data: Dataset, name: str) -> Attribute:
     try:
         return groups_of(data, name)
     except InputError:
@@ -182,7 +206,7 @@ def _groups(data: Dataset, name: str) -> Attribute:
         ) from None
 
 
-def _place(space: TableSpace, name: str) -> int | None:
+def _feature_index(space: TableSpace, name: str) -> int | None:
     try:
         return space.find(name, "")
     except InputError:
@@ -190,13 +214,16 @@ def _place(space: TableSpace, name: str) -> int | None:
 
 
 def _note(attribute: Attribute, codes: Ints, secret: Ints, feature: int | None) -> str | None:
-    name, merged = quote(attribute.name), len(set(codes[secret == secret.max()]))
-    notes = {
-        f"{name} is not an input of the model.": feature is None,
-        f"For {name}, the attacker guesses the quartile.": any("quartiles" in note for note in attribute.notes),
-        f"The {merged:,} rarest values of {name} count as one.": merged > 1,
-    }
-    return " ".join(note for note, holds in notes.items() if holds) or None
+    name = quote(attribute.name)
+    sentences = []
+    if feature is None:
+        sentences.append(f"{name} is not an input of the model.")
+    if any("quartiles" in note for note in attribute.notes):
+        sentences.append(f"For {name}, the attacker guesses the quartile.")
+    merged = len(set(codes[secret == secret.max()]))
+    if merged > 1:
+        sentences.append(f"The {merged:,} rarest values of {name} count as one.")
+    return " ".join(sentences) or None
 
 
 CHECK = Check(

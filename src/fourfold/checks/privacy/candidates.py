@@ -1,6 +1,6 @@
 """Choosing members and non-members that differ in nothing but membership."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,66 +13,80 @@ from fourfold.stats.intervals import difference, wilson
 from fourfold.stats.sampling import draw
 
 MIN_CANDIDATES = 10
+_OVERLAP_ALPHA = 0.001
 
 
 @dataclass(frozen=True)
-class Candidates:
+class MembershipCandidates:
+    """The records to attack, and the rows that are left over."""
+
     records: Examples
-    """Those to attack: the members, then the non-members."""
+    """The members come first, and then the non-members."""
     member: Mask
     spare: Examples
     """The other labelled rows of both tables."""
-    trained: Ints
-    """How many training rows each class has."""
+    train_class_counts: Ints
     warnings: list[str]
 
 
-def candidates(
+def choose_candidates(
     train: Examples,
     held_out: Examples,
     rows: int,
-    as_numbers: Callable[[Examples], Floats],
+    as_matrix: Callable[[Examples], Floats],
     rng: np.random.Generator,
     independent: Ints | None = None,
-) -> Candidates:
-    """Equally many members and non-members of each class. `as_numbers` is equal for copies of a row.
+) -> MembershipCandidates:
+    """Return about `rows` members, with as many non-members of each class. Raise `Skip` if there are too few.
 
-    Matching by class keeps an attack from winning on a training set that was rebalanced. Where training rows come
-    several to a person, members are drawn only from the places in `independent`.
+    Matching by class keeps an attack from winning on a training set that was rebalanced. `as_matrix` gives numbers that
+    are equal for copies of a row. Where training rows come several to a person, members are drawn only from the indices
+    in `independent`.
     """
     eligible = np.ones(len(train), bool) if independent is None else np.isin(np.arange(len(train)), independent)
     eligible = eligible[train.truth >= 0]
-    train, held_out, warnings = train[train.truth >= 0], held_out[held_out.truth >= 0], []
-    if (leaked := trained_on(as_numbers(train), as_numbers(held_out))).any():
+    train = train[train.truth >= 0]
+    held_out = held_out[held_out.truth >= 0]
+    warnings = []
+    leaked = leaked_rows(as_matrix(train), as_matrix(held_out))
+    if leaked.any():
         warnings.append(
             f"{leaked.sum():,} of {len(held_out):,} audited rows are also in the training data, more than chance "
             "explains. They were left out of the membership attacks, and they flatter every other result."
         )
         held_out = held_out[~leaked]
+
     classes = np.union1d(train.truth, held_out.truth)
-    pools = [
-        [np.flatnonzero(eligible & (train.truth == true)) for true in classes],
-        [np.flatnonzero(held_out.truth == true) for true in classes],
-    ]
-    pairs = np.min([[len(pool) for pool in side] for side in pools], axis=0)
+    member_pools = [np.flatnonzero(eligible & (train.truth == code)) for code in classes]
+    non_member_pools = [np.flatnonzero(held_out.truth == code) for code in classes]
+    pairs = np.minimum(list(map(len, member_pools)), list(map(len, non_member_pools)))
     if pairs.sum() < MIN_CANDIDATES:
         cause = "the audited rows are training rows" if leaked.any() else "there are too few labelled rows"
         raise Skip(
             f"{cause}; it needs at least {MIN_CANDIDATES} training rows and as many that the model has never seen"
         )
-    wanted = np.ceil(pairs * min(rows / pairs.sum(), 1)).astype(int)
-    members, others = (
-        np.concatenate([pool[draw(len(pool), count, rng)] for pool, count in zip(side, wanted, strict=True)])
-        for side in pools
+    counts = np.ceil(pairs * min(rows / pairs.sum(), 1)).astype(int)
+    members = draw_from_each(member_pools, counts, rng)
+    non_members = draw_from_each(non_member_pools, counts, rng)
+    return MembershipCandidates(
+        records=concatenate(train[members], held_out[non_members]),
+        member=np.arange(2 * len(members)) < len(members),
+        spare=concatenate(_without(train, members), _without(held_out, non_members)),
+        train_class_counts=np.bincount(train.truth),
+        warnings=warnings,
     )
-    spare = join(
-        train[np.delete(np.arange(len(train)), members)], held_out[np.delete(np.arange(len(held_out)), others)]
-    )
-    member = np.arange(2 * len(members)) < len(members)
-    return Candidates(join(train[members], held_out[others]), member, spare, np.bincount(train.truth), warnings)
 
 
-def join(first: Examples, second: Examples) -> Examples:
+def draw_from_each(pools: Sequence[Ints], counts: Ints, rng: np.random.Generator) -> Ints:
+    """Return a random sample of each pool's indices, of up to its count, with the pools in their order."""
+    return np.concatenate([pool[draw(len(pool), count, rng)] for pool, count in zip(pools, counts, strict=True)])
+
+
+def _without(examples: Examples, indices: Ints) -> Examples:
+    return examples[np.delete(np.arange(len(examples)), indices)]
+
+
+def concatenate(first: Examples, second: Examples) -> Examples:
     return Examples(
         x=np.concatenate([first.x, second.x]),
         truth=np.concatenate([first.truth, second.truth]),
@@ -82,19 +96,23 @@ def join(first: Examples, second: Examples) -> Examples:
     )
 
 
-def trained_on(train: Floats, held_out: Floats) -> Mask:
-    """The held-out rows that are copies of training rows, if there are more than chance would give.
+def leaked_rows(train: Floats, held_out: Floats) -> Mask:
+    """Return which held-out rows are copies of training rows, if there are more of them than chance would give.
 
-    With few columns, different people often have the same row. How often a training row has a twin among the
+    With few columns, different people often have the same row. How often a training row has a duplicate among the
     others says how often a fresh row would, so only an excess over that is a leak.
     """
     if not len(train) or not len(held_out):
         return np.zeros(len(held_out), bool)
-    table = np.vstack([train, held_out])
-    kinds = np.unique(np.nan_to_num(table, nan=-1e308), axis=0, return_inverse=True)[1].ravel()
-    in_train = np.bincount(kinds[: len(train)], minlength=kinds.max() + 1)
-    shared: Mask = in_train[kinds[len(train) :]] > 0
-    twinned = in_train[kinds[: len(train)]] > 1
-    excess = difference(wilson(shared.mean(), len(held_out), 0.001), wilson(twinned.mean(), len(train), 0.001))
-    identical = np.array_equal(in_train, np.bincount(kinds[len(train) :], minlength=len(in_train)))
-    return shared & (excess.low > 0 or identical)
+    table = np.nan_to_num(np.vstack([train, held_out]), nan=-1e308)
+    codes = np.unique(table, axis=0, return_inverse=True)[1].ravel()
+    train_codes, held_out_codes = np.split(codes, [len(train)])
+    train_counts = np.bincount(train_codes, minlength=codes.max() + 1)
+    is_in_train: Mask = train_counts[held_out_codes] > 0
+    has_duplicate = train_counts[train_codes] > 1
+    excess = difference(
+        wilson(is_in_train.mean(), len(held_out), _OVERLAP_ALPHA),
+        wilson(has_duplicate.mean(), len(train), _OVERLAP_ALPHA),
+    )
+    is_same_table = np.array_equal(train_counts, np.bincount(held_out_codes, minlength=len(train_counts)))
+    return is_in_train if excess.low > 0 or is_same_table else np.zeros(len(held_out), bool)

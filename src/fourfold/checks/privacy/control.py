@@ -1,16 +1,16 @@
-"""Can members be told from non-members without the model? Then an attack's success need not be its leak.
+"""The control attack: can members be told from non-members without the model? Then a success need not be a leak.
 
-An attack sees only a record and the model's answer to it. If the model remembers nothing, the attack can do no better
-than the best classifier of the records alone, so what it achieves beyond that classifier is the model's doing.
+An attack sees only a record and the model's prediction for it. If the model memorises nothing, the attack can do no
+better than the best classifier of the records alone, so what it achieves beyond that classifier is the model's doing.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from fourfold.checks.privacy.attack_classifier import cross_fit, membership_folds
 from fourfold.checks.privacy.candidates import MIN_CANDIDATES
 from fourfold.checks.privacy.leakage import LOW_FPRS, auc_of
-from fourfold.checks.privacy.learner import cross_fit, folds
 from fourfold.core.job import Result
 from fourfold.record.basis import Basis, Contrast, Estimate, within
 from fourfold.record.finding import Finding, Group, Metric
@@ -20,11 +20,11 @@ from fourfold.stats.intervals import ALPHA, Interval
 from fourfold.stats.roc import Roc, roc
 
 _FOLDS = 3
-_SURE = 0.002
-_LITTLE_OVERLAP = 0.85
+_SEPARATION_ALPHA = 0.002
+_LITTLE_OVERLAP_AUC = 0.85
 """From this AUC the two sets are so unlike that their difference could hide a leak, as well as feign one."""
 _TAIL_ALLOWANCE = 2
-"""Small trees rank the most extreme records less finely than a model's score can, so their reach there is doubled."""
+"""Small trees rank the most extreme records less finely than a model's score can, so their gain there is doubled."""
 METRICS = {
     "control_auc": Metric(
         title="Control AUC",
@@ -38,17 +38,18 @@ def control(
     result: Result, table: Floats, categorical: Mask, strata: Ints, member: Mask, rng: np.random.Generator
 ) -> Floats:
     """Record how well a cross-fitted classifier separates the two sets by `table`, and return its scores."""
-    scores = cross_fit(table, member.astype(np.int64), folds(strata, member, _FOLDS, rng), categorical)[:, 1]
+    folds = membership_folds(strata, member, _FOLDS, rng)
+    scores = cross_fit(table, member.astype(np.int64), folds, categorical)[:, 1]
     curve = roc(scores, member)
-    found = result.add("control_auc", auc_of(curve, cross_fitted=True), len(member))
-    said = f"Without the model, a classifier tells training rows from audited rows with an AUC of {found.value:.2f}"
+    auc = result.add("control_auc", auc_of(curve, cross_fitted=True), len(member)).value
+    summary = f"Without the model, a classifier tells training rows from audited rows with an AUC of {auc:.2f}"
     if _separates(curve):
         result.warnings.append(
-            f"{said}, so the two simply differ, and a membership attack fails the model only by what it achieves "
+            f"{summary}, so the two simply differ, and a membership attack fails the model only by what it achieves "
             "beyond that. Split one pool of rows at random, before removing or repeating any."
         )
     else:
-        result.notes.append(f"{said}, which chance explains.")
+        result.notes.append(f"{summary}, which chance explains.")
     return scores
 
 
@@ -58,12 +59,12 @@ def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Seque
     Where the control separates them, each attack's finding also gets its value without the control's share. Where the
     two hardly overlap, the control's own AUC is a further reading, since that much could be hidden.
     """
-    everyone = roc(scores, member)
-    curves: list[tuple[Group, Roc]] = [({}, everyone)]
+    overall = roc(scores, member)
+    curves: list[tuple[Group, Roc]] = [({}, overall)]
     for group, rows in groups:
         if min((rows & member).sum(), (rows & ~member).sum()) >= MIN_CANDIDATES:
             curves.append((group, roc(scores[rows], member[rows])))
-    differing = [(group, curve) for group, curve in curves if _separates(everyone) or _separates(curve)]
+    differing = [(group, curve) for group, curve in curves if _separates(overall) or _separates(curve)]
     scope = [Scope(check=result.check)]
     if not differing:
         sentence = "Without the model, training rows cannot be told from audited rows."
@@ -71,12 +72,12 @@ def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Seque
         return
 
     for group, curve in differing:
-        for place, finding in enumerate(result.findings):
-            if finding.group == group and (beyond := _beyond_control(finding, curve)):
-                readings = [beyond]
-                if finding.metric == "auc" and everyone.auc >= _LITTLE_OVERLAP:
-                    readings.append(auc_of(everyone, cross_fitted=True))
-                result.findings[place] = finding.model_copy(update={"alternatives": {"one_pool": readings}})
+        for index, finding in enumerate(result.findings):
+            if finding.group == group and (net := _net_of_control(finding, curve)):
+                readings = [net]
+                if finding.metric == "auc" and overall.auc >= _LITTLE_OVERLAP_AUC:
+                    readings.append(auc_of(overall, cross_fitted=True))
+                result.findings[index] = finding.model_copy(update={"alternatives": {"one_pool": readings}})
     group, curve = differing[0]
     where = " in one protected group" if group else ""
     premise = Premise(
@@ -95,24 +96,24 @@ def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Seque
 
 
 def _separates(curve: Roc) -> bool:
-    return auc_of(curve, cross_fitted=True).interval(_SURE).low > 0.5
+    return auc_of(curve, cross_fitted=True).interval(_SEPARATION_ALPHA).low > 0.5
 
 
-def _beyond_control(finding: Finding, curve: Roc) -> Basis | None:
+def _net_of_control(finding: Finding, curve: Roc) -> Basis | None:
     """Return an attack's measure less what the control gains over guessing on the same records."""
     if finding.basis is None or "class" in finding.params:
         return None
     if finding.metric == "auc":
         gain = Interval(*(max(end - 0.5, 0.0) for end in auc_of(curve, cross_fitted=True).interval(ALPHA)))
-        return _less(finding.basis, within(gain))
+        return _subtract(finding.basis, within(gain))
     if (fpr := LOW_FPRS.get(finding.metric)) is None:
         return None
     below, above = (_TAIL_ALLOWANCE * error for error in curve.tpr_errors(fpr))
-    exposed = Estimate(estimate=_TAIL_ALLOWANCE * max(curve.tpr_at(fpr) - fpr, 0.0), below=below, above=above)
-    return _less(finding.basis, exposed)
+    excess_tpr = _TAIL_ALLOWANCE * max(curve.tpr_at(fpr) - fpr, 0.0)
+    return _subtract(finding.basis, Estimate(estimate=excess_tpr, below=below, above=above))
 
 
-def _less(measure: Basis, gain: Estimate) -> Estimate:
+def _subtract(measure: Basis, gain: Estimate) -> Estimate:
     """Return the difference, floored at 0, since a negative one would lie outside a band that starts there."""
     limits = Contrast(kind="difference", of=measure, against=gain).interval(ALPHA)
     return within(Interval(*(max(end, 0.0) for end in limits)), floor=0)

@@ -1,4 +1,4 @@
-"""The group that each attacked row belongs to, cut and spelled as in the fairness checks."""
+"""The group that each attacked row belongs to, binned and spelled as in the fairness checks."""
 
 import narwhals as nw
 import numpy as np
@@ -13,29 +13,33 @@ from fourfold.stats.arrays import Ints
 
 
 def groups_of(data: Dataset, name: str) -> Attribute:
-    """Of a protected column, or of any other."""
-    if known := next((attribute for attribute in data.attributes if attribute.name == name), None):
-        return known
+    """Return the groups of a column, whether it is protected or not."""
+    for attribute in data.attributes:
+        if attribute.name == name:
+            return attribute
     grouper = Grouper(name, data.source, data.roles)
     counts = data.source.count(data.roles.columns_of(name), {"key": grouper.key}, {})
     return grouper.name_groups(counts["key"], counts["rows"], merge={})
 
 
 def group_codes(data: Dataset, attribute: Attribute, source: Source, rows: Ints) -> Ints:
-    """For these rows of the data or of another table, places in `attribute.groups`; -1 for a group that the
-    data lacks. Raises InputError where the table has no such column."""
+    """Return each row's index in `attribute.groups`, or -1 for a group that the audited data lacks.
+
+    `source` is the audited table or another one. Raise `InputError` where it has no such column.
+    """
     columns = data.roles.columns_of(attribute.name)
-    found = [source.find(column, "--protected") for column in columns]
+    source_columns = [source.find(column, "--protected") for column in columns]
     order = np.argsort(rows)
-    frame = source.take(rows[order], found).rename(dict(zip(found, columns, strict=True)))
-    one_hot = any(group.name == attribute.name for group in data.roles.sets)
+    frame = source.take(rows[order], source_columns).rename(dict(zip(source_columns, columns, strict=True)))
+    is_one_hot = any(one_hot.name == attribute.name for one_hot in data.roles.sets)
 
     def code(value: object) -> int:
         try:
-            place = attribute.code(value)
+            index = attribute.code(value)
         except KeyError:
             return -1
-        return -1 if attribute.groups[place] is None and text(value) is not None and not one_hot else place
+        is_unseen_value = attribute.groups[index] is None and text(value) is not None and not is_one_hot
+        return -1 if is_unseen_value else index
 
     try:
         keys = nw.from_native(frame).select(key=Grouper(attribute.name, data.source, data.roles).key).to_polars()

@@ -1,16 +1,18 @@
-"""Can an attacker tell which records the model was trained on?"""
+"""Membership inference: can an attacker tell which records the model was trained on?"""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from fourfold.checks.privacy import attacks, control, leakage, reference_attacks, references, signals
-from fourfold.checks.privacy.candidates import MIN_CANDIDATES, Candidates, candidates
+from fourfold.checks.privacy import attacks, control, leakage
+from fourfold.checks.privacy.candidates import MIN_CANDIDATES, MembershipCandidates, choose_candidates
 from fourfold.checks.privacy.groups import group_codes
 from fourfold.checks.privacy.leakage import Scored
+from fourfold.checks.privacy.outcome import MembershipOutcome, MembershipSignals, outcome_of
+from fourfold.checks.privacy.reference_models import ReferenceModels, train_reference_models
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.subject import Bench, Examples
@@ -22,29 +24,34 @@ from fourfold.record.finding import Group
 from fourfold.stats.arrays import Floats, Mask
 
 
-class Attack(NamedTuple):
+class MembershipAttack(NamedTuple):
     title: str
     needs: Literal["labels", "scores", "references"]
     cross_fitted: bool = False
 
 
-Method = Literal["rmia", "lira", "attack_model", "shadow", "population", "loss", "label_only"]
-ATTACKS: dict[Method, Attack] = {
-    "rmia": Attack("RMIA attack", "references"),
-    "lira": Attack("LiRA attack", "references"),
-    "attack_model": Attack("attack model", "scores", cross_fitted=True),
-    "shadow": Attack("shadow-model attack", "references"),
-    "population": Attack("population attack", "scores"),
-    "loss": Attack("loss-threshold attack", "scores"),
-    "label_only": Attack("label-only attack", "labels"),
+AttackName = Literal["rmia", "lira", "attack_model", "shadow", "population", "loss", "label_only"]
+ATTACKS: dict[AttackName, MembershipAttack] = {
+    "rmia": MembershipAttack("RMIA attack", "references"),
+    "lira": MembershipAttack("LiRA attack", "references"),
+    "attack_model": MembershipAttack("attack model", "scores", cross_fitted=True),
+    "shadow": MembershipAttack("shadow-model attack", "references"),
+    "population": MembershipAttack("population attack", "scores"),
+    "loss": MembershipAttack("loss-threshold attack", "scores"),
+    "label_only": MembershipAttack("label-only attack", "labels"),
 }
-"""From the usually strongest down. The first that runs, and LiRA, are given by group: the data chooses nothing."""
+"""The attacks, the usually strongest first.
+
+The first that runs is reported by group, as is LiRA. The order is fixed, so that the data selects nothing.
+"""
+_HISTOGRAM_POSITION = 2
+"""The histogram of losses follows the attacks' table and their ROC curves."""
 
 
 class MembershipOptions(Options):
     rows: Annotated[int, Field(ge=MIN_CANDIDATES)] = 10_000
     """About how many members to attack, with as many non-members."""
-    methods: Annotated[Several[Method], Field(min_length=1)] = list(ATTACKS)
+    methods: Annotated[Several[AttackName], Field(min_length=1)] = list(ATTACKS)
     """Which attacks."""
     reference_models: Annotated[int, Field(ge=2, le=1000, multiple_of=2)] = 6
     """How many models to train for rmia, lira and shadow; an even number."""
@@ -55,166 +62,198 @@ class MembershipOptions(Options):
 
 
 @dataclass(frozen=True)
-class Attacker:
-    chosen: Candidates
-    seen: signals.Signals
-    known: references.References | None
+class MembershipAttacker:
+    """What the attacks are given."""
+
+    outcome: MembershipOutcome
+    candidates: MembershipCandidates
+    signals: MembershipSignals
+    """The audited model's signals for the attacked records."""
     offline: bool
+    references: ReferenceModels | None = None
 
-    def scores(self, method: Method, rng: np.random.Generator) -> Floats:
-        records, member, seen, known = self.chosen.records, self.chosen.member, self.seen, self.known
-        strata = signals.strata(records)
-        ways: dict[Method, Callable[[], Floats]] = {
-            "label_only": lambda: attacks.label_only(records.answers.decisions, records.truth),
-            "loss": lambda: seen.confidence,
-            "population": lambda: attacks.population(seen.confidence, strata, member, rng),
-            "attack_model": lambda: attacks.attack_model(seen.features, strata, member, rng),
-        }
-        if known is not None:
-            ways |= {
-                "shadow": lambda: reference_attacks.shadow(seen.features, known.features, known.inside, strata, rng),
-                "lira": lambda: reference_attacks.lira(seen.confidence, known.confidence, known.inside, self.offline),
-                "rmia": lambda: reference_attacks.rmia(seen.confidence, known.confidence, known.inside, self.offline),
-            }
-        return ways[method]()
+    def scores(self, name: AttackName, rng: np.random.Generator) -> Floats:
+        """Return one attack's score for each record."""
+        records = self.candidates.records
+        member = self.candidates.member
+        strata = self.outcome.strata(records)
+        target = self.signals
+        references = self.references
+        if name == "label_only":
+            return attacks.label_only(self.outcome.is_correct(records))
+        if name == "loss":
+            return target.confidence
+        if name == "population":
+            return attacks.population(target.confidence, strata, member, rng)
+        if name == "attack_model":
+            return attacks.attack_model(target.features, strata, member, rng)
+        if references is None:
+            raise LookupError(f"the attack {name} needs reference models")
+        if name == "shadow":
+            return attacks.shadow(target.features, references.features, references.is_in, strata, rng)
+        attack = attacks.lira if name == "lira" else attacks.rmia
+        return attack(target.confidence, references.confidence, references.is_in, self.offline)
 
-    def scored(self, method: Method, scores: Floats) -> Scored:
-        scored = Scored(method, ATTACKS[method].title, scores, ATTACKS[method].cross_fitted)
-        if method == "label_only":
-            return replace(scored, rule=lambda at: "where the model is right" if at else "always")
-        if method == "loss":
-            loss, confidence = self.seen.loss, self.seen.confidence
-            return replace(scored, rule=lambda at: f"at a loss of at most {loss[confidence >= at].max():.2g}")
+    def for_report(self, name: AttackName, scores: Floats) -> Scored:
+        """Return an attack's scores with its title, and with the words for its threshold."""
+        scored = Scored(name, ATTACKS[name].title, scores, ATTACKS[name].cross_fitted)
+        if name == "label_only":
+            return replace(scored, rule=lambda threshold: "where the model is right" if threshold else "always")
+        if name == "loss":
+            loss = self.signals.loss
+            return replace(scored, rule=lambda threshold: f"at a loss of at most {loss[scores >= threshold].max():.2g}")
         return scored
 
 
 def run(job: Job, options: MembershipOptions) -> Result:
-    bench, result = job.bench, Result(job.check)
+    bench = job.bench
+    result = Result(job.check)
     if bench.train is None or job.subject.train is None:
         raise Skip("it needs the rows that the model was trained on (--train)")
-    # A stream for each part, so that leaving one attack out changes no other.
+    # Each part has its own stream, so that leaving one attack out changes no other.
     parts = ["references", "control", "report", *ATTACKS]
     rngs = dict(zip(parts, job.rng.spawn(len(parts)), strict=True))
-    chosen = candidates(
+    outcome = outcome_of(bench)
+    candidates = choose_candidates(
         bench.train,
         bench.examples,
         options.rows,
-        lambda rows: _numbers(bench, rows)[0],
+        lambda examples: _as_matrix(bench, outcome, examples)[0],
         job.rng,
         bench.independent_train,
     )
-    records, member = chosen.records, chosen.member
-    seen, strata, output = signals.read(records.answers, records), signals.strata(records), records.answers.output
-    result.warnings += chosen.warnings
+    records = candidates.records
+    member = candidates.member
+    result.warnings += candidates.warnings
+    matching = ", matched by class" if bench.model.target.has_classes else ""
     result.notes.append(
-        f"{member.sum():,} training rows were set against as many audited rows"
-        f"{'' if output == 'value' else ', matched by class'}. An attack that fails proves nothing: a stronger one "
-        "may succeed."
+        f"{member.sum():,} training rows were set against as many audited rows{matching}. An attack that fails proves "
+        "nothing: a stronger one may succeed."
     )
 
-    methods = [method for method in ATTACKS if method in options.methods]
-    known, blocked = None, []
-    if output == "value":
-        methods, reason = [m for m in methods if m != "label_only"], "the label-only attack needs classes"
-    if output == "label":
-        blocked = [method for method in methods if ATTACKS[method].needs != "labels"]
+    signals = outcome.signals(records.answers, records)
+    attacker = MembershipAttacker(outcome, candidates, signals, options.offline)
+    names, references = _prepare_attacks(job, options, attacker, result, rngs["references"])
+    attacker = replace(attacker, references=references)
+    scores = job.each(lambda name: attacker.scores(name, rngs[name]), names)
+    scored = list(map(attacker.for_report, names, scores))
+
+    strata = outcome.strata(records)
+    leakage.report(result, scored, member, strata, rngs["report"])
+    if not {"rmia", "lira"} & set(names):
+        _add_to_every_note(result, "The strongest attacks, RMIA and LiRA, did not run.")
+    control_scores = control.control(result, *_as_matrix(bench, outcome, records), strata, member, rngs["control"])
+    if records.answers.output != "label":
+        histogram = leakage.loss_histogram(signals.loss, member, outcome.loss_name, outcome.loss_scale(signals.loss))
+        result.evidence.insert(_HISTOGRAM_POSITION, histogram)
+    groups = _record_by_group(job, job.subject.train, result, scored, candidates)
+    if bench.model.target.has_classes:
+        leakage.by_class(result, scored[0], member, bench.model.target.classes, records.truth)
+    if scored[0].name != "label_only":
+        result.evidence.append(leakage.most_exposed(scored[0], member, records.numbers))
+    control.declare_one_pool(result, control_scores, member, groups)
+    for table, rows in (("train", member), ("data", ~member)):
+        losses = signals.loss[rows].round(5).tolist()
+        result.outcomes.append(
+            RowOutcomes(metric="loss", params={"of": table}, rows=records.numbers[rows].tolist(), values=losses)
+        )
+    return result
+
+
+def _as_matrix(bench: Bench, outcome: MembershipOutcome, examples: Examples) -> tuple[Floats, Mask]:
+    """Return the inputs and the labels as one matrix, and which of its columns are categories.
+
+    Nothing else in this check looks inside an input.
+    """
+    sketch, categorical = bench.input_space.sketch(examples.x)
+    matrix = np.column_stack([sketch, outcome.labels(examples)]).astype(np.float64)
+    label_columns = matrix.shape[1] - len(categorical)
+    return matrix, np.append(categorical, np.full(label_columns, outcome.has_classes))
+
+
+def _prepare_attacks(
+    job: Job, options: MembershipOptions, attacker: MembershipAttacker, result: Result, rng: np.random.Generator
+) -> tuple[list[AttackName], ReferenceModels | None]:
+    """Return the chosen attacks that can run, and any reference models that they need. Raise `Skip` if none can."""
+    names = [name for name in ATTACKS if name in options.methods]
+    references = None
+    blocked = []
+    reason = ""
+    if not attacker.outcome.has_classes:
+        names = [name for name in names if name != "label_only"]
+        reason = "the label-only attack needs classes"
+    need_references = [name for name in names if ATTACKS[name].needs == "references"]
+    if attacker.candidates.records.answers.output == "label":
+        blocked = [name for name in names if ATTACKS[name].needs != "labels"]
         reason = "the model gives only labels; if outsiders see its scores, audit a model that returns those"
-    elif wanting := [method for method in methods if ATTACKS[method].needs == "references"]:
+    elif need_references:
         try:
-            known = _references(job, options, chosen, seen, result, rngs["references"])
+            references = _train_references(job, options, attacker, result, rng)
         except CannotRefit as cause:
-            blocked, reason = wanting, f"the model cannot be refitted: {cause}"
-    if not (methods := [method for method in methods if method not in blocked]):
+            blocked = need_references
+            reason = f"the model cannot be refitted: {cause}"
+    names = [name for name in names if name not in blocked]
+    if not names:
         raise Skip(f"none of the chosen attacks can run, because {reason}")
     if blocked:
         result.warnings.append(
             f"Only the weaker membership attacks ran, so a pass on privacy says little. Skipped ({', '.join(blocked)}) "
             f"because {reason}."
         )
-
-    attacker = Attacker(chosen, seen, known, options.offline)
-    scores = job.each(lambda method: attacker.scores(method, rngs[method]), methods)
-    scored = list(map(attacker.scored, methods, scores))
-    leakage.report(result, scored, member, strata, rngs["report"])
-    if not {"rmia", "lira"} & set(methods):
-        weak = "The strongest attacks, RMIA and LiRA, did not run."
-        result.findings = [f.model_copy(update={"note": f"{f.note or ''} {weak}".strip()}) for f in result.findings]
-    by_control = control.control(result, *_numbers(bench, records), strata, member, rngs["control"])
-    if output == "value":
-        result.evidence.insert(2, leakage.loss_histogram(seen.loss, member, "Error", float(seen.loss.mean()) or 1))
-    elif output != "label":
-        result.evidence.insert(2, leakage.loss_histogram(seen.loss, member))
-    groups = _break_down(job, job.subject.train, result, scored, chosen)
-    control.declare_one_pool(result, by_control, member, groups)
-    result.outcomes += [
-        RowOutcomes(
-            metric="loss",
-            params={"of": of},
-            rows=records.numbers[own].tolist(),
-            values=seen.loss[own].round(5).tolist(),
-        )
-        for of, own in (("train", member), ("data", ~member))
-    ]
-    return result
+    return names, references
 
 
-def _numbers(bench: Bench, rows: Examples) -> tuple[Floats, Mask]:
-    """The inputs and true outcomes as a matrix, and which of its columns are categories.
-
-    Nothing else in this check looks inside an input.
-    """
-    amounts = bench.model.output == "value"
-    sketch, categorical = bench.input_space.sketch(rows.x)
-    table = np.column_stack([sketch, rows.targets if amounts else rows.truth]).astype(np.float64)
-    return table, np.append(categorical, not amounts)
-
-
-def _references(
-    job: Job,
-    options: MembershipOptions,
-    chosen: Candidates,
-    seen: signals.Signals,
-    result: Result,
-    rng: np.random.Generator,
-) -> references.References:
-    count, model = options.reference_models, job.bench.model
-    known = references.train(job, chosen, count, options.reference_rows, rng)
-    result.notes.append(
-        f"{count} reference models were trained {'by --trainer' if model.adapter.trainer else 'by its recipe'}, each "
-        f"on {known.rows:,} rows where the model had {chosen.trained.sum():,}."
-        + " RMIA and LiRA ran offline, which is weaker."
-        * options.offline
+def _train_references(
+    job: Job, options: MembershipOptions, attacker: MembershipAttacker, result: Result, rng: np.random.Generator
+) -> ReferenceModels:
+    """Return the reference models, and say in the result how they were trained."""
+    candidates = attacker.candidates
+    count = options.reference_models
+    references = train_reference_models(job, attacker.outcome, candidates, count, options.reference_rows, rng)
+    recipe = "by --trainer" if job.bench.model.adapter.trainer else "by its recipe"
+    note = (
+        f"{count} reference models were trained {recipe}, each on {references.train_rows:,} rows where the model had "
+        f"{candidates.train_class_counts.sum():,}."
     )
-    result.warnings += filter(None, [known.unlike(seen.confidence, chosen.member)])
-    return known
+    if options.offline:
+        note += " RMIA and LiRA ran offline, which is weaker."
+    result.notes.append(note)
+    if warning := references.mismatch_warning(attacker.signals.confidence, candidates.member):
+        result.warnings.append(warning)
+    return references
 
 
-def _break_down(
-    job: Job, train: Source, result: Result, scored: list[Scored], chosen: Candidates
+def _add_to_every_note(result: Result, sentence: str) -> None:
+    result.findings = [
+        finding.model_copy(update={"note": f"{finding.note or ''} {sentence}".strip()}) for finding in result.findings
+    ]
+
+
+def _record_by_group(
+    job: Job, train: Source, result: Result, scored: Sequence[Scored], candidates: MembershipCandidates
 ) -> list[tuple[Group, Mask]]:
-    """Record the leakage by group and by class, and return each group with its records."""
+    """Record the leakage in each protected group, and return each group with its records."""
     # RMIA hardly sees a row that any model would get right, however much surer of it this one is. LiRA does.
-    attack, by_group = scored[0], [scored[0], *(each for each in scored[1:] if each.name == "lira")]
-    data, target = job.subject.data, job.bench.model.target
-    records, member = chosen.records, chosen.member
-    audited = np.searchsorted(job.bench.examples.numbers, records.numbers[~member])
-    sides = [(train, records.numbers[member] - 1), (data.source, audited)]
+    reported = [scored[0], *(attack for attack in scored[1:] if attack.name == "lira")]
+    data = job.subject.data
+    member = candidates.member
+    row_numbers = candidates.records.numbers
+    train_rows = row_numbers[member] - 1
+    audited_rows = np.searchsorted(job.bench.examples.numbers, row_numbers[~member])
     groups = []
     for attribute in data.attributes:
         try:
-            codes = np.concatenate([group_codes(data, attribute, *side) for side in sides])
+            member_codes = group_codes(data, attribute, train, train_rows)
+            non_member_codes = group_codes(data, attribute, data.source, audited_rows)
         except ClusterError:
             raise
         except InputError as error:
             result.notes.append(f"Leakage by {quote(attribute.name)} was not measured: {str(error).rstrip('.?')}.")
-        else:
-            groups += [({attribute.name: name}, codes == code) for code, name in enumerate(attribute.groups)]
-            for each in by_group:
-                leakage.by_group(result, each, member, attribute.name, attribute.groups, codes)
-    if target.has_classes:
-        leakage.by_class(result, attack, member, target.classes, records.truth)
-    if attack.name != "label_only":
-        result.evidence.append(leakage.most_exposed(attack, member, records.numbers))
+            continue
+        codes = np.concatenate([member_codes, non_member_codes])
+        groups += [({attribute.name: name}, codes == code) for code, name in enumerate(attribute.groups)]
+        for attack in reported:
+            leakage.by_group(result, attack, member, attribute.name, attribute.groups, codes)
     return groups
 
 
@@ -227,7 +266,7 @@ CHECK = Check(
     metrics=leakage.METRICS | control.METRICS,
     run=run,
     portable=False,
-    terms={method: attack.title for method, attack in ATTACKS.items()},
+    terms={name: attack.title for name, attack in ATTACKS.items()},
     modalities=("table", "image", "text"),
     efforts={
         "quick": {"rows": 2000, "reference_models": 2, "reference_rows": 10_000},

@@ -1,7 +1,7 @@
 """Gradient Feature Auditing (Adler et al. 2018): what does the model lose when a feature is obscured without trace?
 
-Groups differ a little by chance, so repairing them moves rows, and some predictions, even for a feature that has nothing
-to do with the others. The same repair is therefore run on shuffled groups as a control, whose mean effect is subtracted.
+Groups differ a little by chance, so repairing them moves rows, and some predictions, even for a feature that is
+independent of the others. The same repair is therefore run on shuffled groups, and its mean effect is subtracted.
 """
 
 from collections.abc import Callable, Sequence
