@@ -12,14 +12,14 @@ import narwhals as nw
 import polars as pl
 
 from fourfold.data.files import read_table
-from fourfold.data.files.spread import Spread, in_threads
+from fourfold.data.files.spread import Spread, map_in_threads
 from fourfold.data.files.table import ReadOptions
 from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
 from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas
 from fourfold.data.sources.held import open_held
 from fourfold.data.sources.labelled import LabelledSource
-from fourfold.data.sources.parted import PartedSource
+from fourfold.data.sources.partitioned import PartitionedSource
 from fourfold.data.sources.spark import SparkSource
 from fourfold.data.values import text
 from fourfold.errors import InputError
@@ -40,11 +40,11 @@ def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source
     table = read_table(path, options, spread)
     source: Source
     if table.frame is None:
-        source = PartedSource(table, spread or in_threads)
+        source = PartitionedSource(table, spread or map_in_threads)
     elif table.value_labels:
         source = LabelledSource(table.frame.collect(), table.value_labels, table.reading)
     else:
-        source = PolarsSource(table.frame, table.reading, "pandas", table.stretches)
+        source = PolarsSource(table.frame, table.reading, "pandas", table.partitions)
     source.from_file, source.fully_hashed, source.headerless = True, True, table.headerless
     return source
 

@@ -52,7 +52,7 @@ def workers():
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
     """So that a file is split, and a rank is found by narrowing."""
-    monkeypatch.setattr(parquet, "STRETCH_ROWS", 200)
+    monkeypatch.setattr(parquet, "PARTITION_ROWS", 200)
     monkeypatch.setattr(parquet, "_FETCHED_ROWS", 70)
     monkeypatch.setattr(cuts, "_MAX_DIRECT_ROWS", 50)
     monkeypatch.setattr(cuts, "_BINS", 8)

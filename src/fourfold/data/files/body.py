@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.data.files.header import BLANK, Layout
-from fourfold.data.files.journal import SHOWN, Journal, counted
+from fourfold.data.files.header import BLANK, TableLayout
 from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
+from fourfold.data.files.reading_log import MAX_LISTED, ReadingLog, counted
 from fourfold.data.files.totals import TOTAL, is_sure_total
 from fourfold.errors import InputError
 
@@ -27,7 +27,7 @@ REMARK = re.compile(
 
 
 @dataclass(frozen=True)
-class _Row:
+class _FooterRow:
     cells: list[str]
     fields: int
     after_blank: bool
@@ -38,7 +38,9 @@ def cell_columns(width: int) -> list[str]:
     return [str(position) for position in range(width)]
 
 
-def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journal: Journal) -> Iterator[pl.DataFrame]:
+def clean_rows(
+    blocks: Iterable[pl.DataFrame], layout: TableLayout, name: str, log: ReadingLog
+) -> Iterator[pl.DataFrame]:
     """Blocks of stripped cells, each row with its LINE and number of FIELDS, become blocks of data rows."""
     width = len(layout.names)
     held: pl.DataFrame | None = None
@@ -48,10 +50,10 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
         blank = _matches(block, [[""]] * width)
         block = block.with_columns(blank.shift(1, fill_value=was_blank).alias(AFTER_BLANK))
         was_blank = bool(blank[-1])
-        block = _without(block, blank, BLANK, journal)
+        block = _without(block, blank, BLANK, log)
         if layout.header:
-            block = _without(block, _repeats(block, layout.header, name, journal), "repeats the header", journal)
-        block = _without(block, _subtotals(block, width), "subtotals", journal)
+            block = _without(block, _repeats(block, layout.header, name, log), "repeats the header", log)
+        block = _without(block, _subtotals(block, width), "subtotals", log)
         # Whether a row is a footer shows only at the end, so the latest block waits for the next.
         if held is not None and block.height >= MAX_FOOTER_ROWS:
             yield _regular(held, layout, name)
@@ -61,7 +63,7 @@ def clean_rows(blocks: Iterable[pl.DataFrame], layout: Layout, name: str, journa
         held = block
     if held is not None:
         count = _footer_rows(held, width, is_whole)
-        journal.leave_out("footer or totals below the table", held[LINE].tail(count).to_list())
+        log.leave_out("footer or totals below the table", held[LINE].tail(count).to_list())
         yield _regular(held.head(held.height - count), layout, name)
 
 
@@ -75,15 +77,15 @@ def _matches(block: pl.DataFrame, choices: list[list[str]]) -> pl.Series:
     return same
 
 
-def _repeats(block: pl.DataFrame, header: list[list[str]], name: str, journal: Journal) -> pl.Series:
+def _repeats(block: pl.DataFrame, header: list[list[str]], name: str, log: ReadingLog) -> pl.Series:
     """The header again, as where files were joined. In another order, it would put cells in the wrong columns."""
     repeats, width = _matches(block, header), len(header)
     if width > 2:
         names, any_name = sorted(own[0].lower() for own in header), list(set().union(*header))
-        for row in block.filter(_matches(block, [any_name] * width) & ~repeats).head(SHOWN).iter_rows():
+        for row in block.filter(_matches(block, [any_name] * width) & ~repeats).head(MAX_LISTED).iter_rows():
             if sorted((cell or "").lower() for cell in row[:width]) == names:
                 raise InputError(
-                    f"{journal.unit} {row[width]} of {name} repeats the header in another order; "
+                    f"{log.unit} {row[width]} of {name} repeats the header in another order; "
                     "save the tables as separate files, and name their folder"
                 )
     return repeats
@@ -106,15 +108,15 @@ def _subtotals(block: pl.DataFrame, width: int) -> pl.Series:
     return pl.int_range(block.height, eager=True).is_in(found)
 
 
-def _without(block: pl.DataFrame, rows: pl.Series, reason: str, journal: Journal) -> pl.DataFrame:
+def _without(block: pl.DataFrame, rows: pl.Series, reason: str, log: ReadingLog) -> pl.DataFrame:
     if not rows.any():
         return block
     lines = block[LINE].filter(rows)
-    journal.leave_out(reason, lines.head(SHOWN).to_list(), len(lines))
+    log.leave_out(reason, lines.head(MAX_LISTED).to_list(), len(lines))
     return block.filter(~rows)
 
 
-def _regular(block: pl.DataFrame, layout: Layout, name: str) -> pl.DataFrame:
+def _regular(block: pl.DataFrame, layout: TableLayout, name: str) -> pl.DataFrame:
     width = len(layout.names)
     # Rows need not repeat the separators that trail the header.
     least = max((n for n, column in enumerate(layout.names, 1) if column not in layout.unnamed), default=width)
@@ -139,7 +141,7 @@ def _footer_rows(block: pl.DataFrame, width: int, is_whole: bool) -> int:
     if width == 1:
         return 0
     rows = [
-        _Row([cell or "" for cell in row[:width]], row[width + 1], row[width + 2])
+        _FooterRow([cell or "" for cell in row[:width]], row[width + 1], row[width + 2])
         for row in block.tail(MAX_FOOTER_ROWS).rows()
     ]
     double_spaced = len(rows) > 2 and all(row.after_blank for row in rows[1:])

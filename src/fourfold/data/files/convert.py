@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.data.files.journal import Journal, counted, joined
-from fourfold.data.files.kinds import GROUPING, MISSING, NUMBERS, Census, Tally
+from fourfold.data.files.kinds import GROUPING, MISSING, NUMBERS, ColumnProfile, TableProfile
+from fourfold.data.files.reading_log import ReadingLog, counted, joined
 from fourfold.errors import InputError, quote
 
 MARKS = {".": "point", ",": "comma"}
@@ -19,7 +19,7 @@ STRAY_SHARE = 0.05
 
 
 @dataclass(frozen=True)
-class Decimals:
+class DecimalHints:
     """What is known about the decimal mark, apart from the cells."""
 
     given: str | None
@@ -36,9 +36,11 @@ def decimal_mark(spelling: str | None) -> str | None:
     return None if spelling is None else marks[spelling.lower()]
 
 
-def conversions(names: list[str], census: Census, decimals: Decimals, source: str, journal: Journal) -> list[pl.Expr]:
+def conversions(
+    names: list[str], profile: TableProfile, decimals: DecimalHints, source: str, log: ReadingLog
+) -> list[pl.Expr]:
     """Expressions that type a frame of text cells with these columns, and cannot fail on it."""
-    tallies = {name: census.tallies[name] for name in names}
+    tallies = {name: profile.tallies[name] for name in names}
     numeric = {name for name, tally in tallies.items() if _is_numeric(tally)}
     proven = {mark for name in numeric for mark in _proven(tallies[name])}
     as_missing: dict[str, list[str]] = defaultdict(list)
@@ -48,37 +50,37 @@ def conversions(names: list[str], census: Census, decimals: Decimals, source: st
         mark = _mark(name, tally, proven, decimals, source) if name in numeric else None
         is_boolean = set(tally.kinds) == {"boolean"}
         words = list(tally.missing)
-        if not (mark or is_boolean or census.given):
-            words = _missing_in_text(name, tally, journal)
+        if not (mark or is_boolean or profile.given):
+            words = _missing_in_text(name, tally, log)
         for word in words:
             as_missing[word].append(f"{quote(name)} ({counted(tally.missing[word], 'cell')})")
         if mark:
-            _note_assumed(name, tally, mark, proven, decimals, journal)
-            typed = _number(name, _blanked(cell, words) if census.given else cell, tally, mark, journal)
+            _note_assumed(name, tally, mark, proven, decimals, log)
+            typed = _number(name, _blanked(cell, words) if profile.given else cell, tally, mark, log)
             typed = typed.fill_nan(None) if words and tally.kinds.keys() & FRACTIONS[mark] else typed
         elif is_boolean:
             typed = _blanked(cell, ["", *words]).str.len_bytes() == len("true")
         else:
             typed = _blanked(cell, ["", *words])
-            _explain_text(name, tally, journal)
+            _explain_text(name, tally, log)
         expressions.append(typed.alias(name))
-    remedy = "" if census.given else "; --missing changes that"
+    remedy = "" if profile.given else "; --missing changes that"
     for word, places in as_missing.items():
-        journal.note(f"{quote(word)} was read as missing in {joined(places)}{remedy}.")
+        log.note(f"{quote(word)} was read as missing in {joined(places)}{remedy}.")
     return expressions
 
 
-def _is_numeric(tally: Tally) -> bool:
+def _is_numeric(tally: ColumnProfile) -> bool:
     kinds = set(tally.kinds)
     exact = "huge" not in kinds or bool(kinds & {"1.5", "1,5", "power"})
     return bool(kinds) and kinds <= NUMERIC - {"code"} and exact and len(_proven(tally)) < 2
 
 
-def _proven(tally: Tally) -> set[str]:
+def _proven(tally: ColumnProfile) -> set[str]:
     return {mark for mark, kinds in PROOFS.items() if kinds & tally.kinds.keys()}
 
 
-def _mark(name: str, tally: Tally, proven: set[str], decimals: Decimals, source: str) -> str | None:
+def _mark(name: str, tally: ColumnProfile, proven: set[str], decimals: DecimalHints, source: str) -> str | None:
     """The column's decimal mark, by its own cells or else the other columns'; None if it must stay text."""
     own, unsure = _proven(tally), AMBIGUOUS & tally.kinds.keys()
     if decimals.native and ("." in own or "1.234" in unsure):
@@ -102,40 +104,42 @@ def _mark(name: str, tally: Tally, proven: set[str], decimals: Decimals, source:
     )
 
 
-def _note_assumed(name: str, tally: Tally, mark: str, proven: set[str], decimals: Decimals, journal: Journal) -> None:
+def _note_assumed(
+    name: str, tally: ColumnProfile, mark: str, proven: set[str], decimals: DecimalHints, log: ReadingLog
+) -> None:
     """Say so where only the kind of file, and no cell of this column, settled what a mark means."""
     if mark != "." or decimals.given or _proven(tally):
         return
     if "1,234" in tally.kinds:
-        journal.note(f"Commas in {quote(name)} were read as thousands separators; --decimal changes that.")
+        log.note(f"Commas in {quote(name)} were read as thousands separators; --decimal changes that.")
     elif "1.234" in tally.kinds and not (proven or decimals.native or decimals.usual == AMBIGUOUS):
-        journal.note(f"Points in {quote(name)} were read as decimal marks, not thousands; --decimal changes that.")
+        log.note(f"Points in {quote(name)} were read as decimal marks, not thousands; --decimal changes that.")
 
 
 def _blanked(cell: pl.Expr, words: list[str]) -> pl.Expr:
     return pl.when(cell != words[0] if len(words) == 1 else ~cell.is_in(words)).then(cell)
 
 
-def _number(name: str, cell: pl.Expr, tally: Tally, mark: str, journal: Journal) -> pl.Expr:
+def _number(name: str, cell: pl.Expr, tally: ColumnProfile, mark: str, log: ReadingLog) -> pl.Expr:
     kinds = tally.kinds.keys()
     if kinds - {"whole", "power"}:
-        journal.fact("decimal", MARKS[mark])
-    if tally.dressed or mark == ",":
+        log.fact("decimal", MARKS[mark])
+    if tally.needs_cleaning or mark == ",":
         cell = cell.str.replace_all(f"{GROUPING}|{',' if mark == '.' else '[.]'}", "")
         cell = cell.str.replace_many({",": ".", "−": "-"})
     # All that can fail to cast is the words for missing.
     return cell.cast(pl.Float64 if kinds & FRACTIONS[mark] else pl.Int64, strict=False)
 
 
-def _missing_in_text(name: str, tally: Tally, journal: Journal) -> list[str]:
+def _missing_in_text(name: str, tally: ColumnProfile, log: ReadingLog) -> list[str]:
     words = [word for word in tally.missing if word in MISSING]
     if "NA" in words and set(tally.kinds) == {"capitals"}:
         words.remove("NA")
-        journal.note(f'"NA" was kept in {quote(name)}, which holds two-letter codes; --missing changes that.')
+        log.note(f'"NA" was kept in {quote(name)}, which holds two-letter codes; --missing changes that.')
     return words
 
 
-def _explain_text(name: str, tally: Tally, journal: Journal) -> None:
+def _explain_text(name: str, tally: ColumnProfile, log: ReadingLog) -> None:
     """Say why a column that looks like numbers is text."""
     numbers = sum(count for kind, count in tally.kinds.items() if kind in NUMERIC or kind == "amount")
     strays = tally.kinds.total() - numbers
@@ -154,4 +158,4 @@ def _explain_text(name: str, tally: Tally, journal: Journal) -> None:
         why = "its whole numbers are too large for 64 bits"
     else:
         why = "its points and commas do not fit one decimal mark; check --decimal"
-    journal.note(f"Column {quote(name)} was kept as text because {why}.")
+    log.note(f"Column {quote(name)} was kept as text because {why}.")

@@ -15,43 +15,43 @@ import polars as pl
 from fourfold.data.files import limits
 from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
 from fourfold.data.files.formats import open_text
-from fourfold.data.files.header import BLANK, SAMPLE, empty_header_row, find_layout
-from fourfold.data.files.journal import SHOWN, Journal
-from fourfold.data.files.parts import Part
-from fourfold.data.files.records import SPACES, Record, split_records
+from fourfold.data.files.header import BLANK, SAMPLE_ROWS, empty_header_row, find_layout
+from fourfold.data.files.paths import LocalFile
+from fourfold.data.files.reading_log import MAX_LISTED, ReadingLog
 from fourfold.data.files.separator import DECLARATION, NAMES, detect_separator
-from fourfold.data.files.table import Cells, ReadOptions
+from fourfold.data.files.table import CellBlocks, ReadOptions
+from fourfold.data.files.tokenizer import SPACES, RawRow, split_records
 from fourfold.errors import InputError, quote
 
 BATCH_CELLS = 500_000
 """Python's strings are large, so fewer are held at once than a block has."""
 
 
-def read_delimited(part: Part, encoding: str, options: ReadOptions, journal: Journal) -> Cells:
+def read_delimited(part: LocalFile, encoding: str, options: ReadOptions, log: ReadingLog) -> CellBlocks:
     with open_text(part, encoding) as text:
         above = list(islice(text, min(options.header_row or 1, sys.maxsize) - 1))
         head, whole = _head(text)
     if options.header_row and not (head and head[0].strip()):
-        raise empty_header_row(options.header_row, part.name, journal)
+        raise empty_header_row(options.header_row, part.name, log)
     if not any(line.strip() for line in head):
         raise InputError(f"{part.name} is empty, or starts with thousands of blank lines; export it again")
     separator = detect_separator(above[:1] if above and DECLARATION.fullmatch(above[0]) else head, options)
-    journal.fact("format", "TSV" if separator == "\t" else "CSV")
-    journal.fact("separator", NAMES.get(separator) or quote(separator))
+    log.fact("format", "TSV" if separator == "\t" else "CSV")
+    log.fact("separator", NAMES.get(separator) or quote(separator))
     skip = 1 if DECLARATION.fullmatch(head[0]) else 0
-    journal.leave_out("names the separator", [1][:skip])
+    log.leave_out("names the separator", [1][:skip])
     # The lines above a given header are not split, since a title may have a stray quote.
-    records = [Record(number, [line.strip()]) for number, line in enumerate(above, 1)]
+    records = [RawRow(number, [line.strip()]) for number, line in enumerate(above, 1)]
     records += split_records(iter(head[skip:]), separator, len(above) + skip + 1)
     if not whole and len(records) > len(above) + 1:
         records.pop()  # the sample may end inside its quotes
-    layout = find_layout([_closed(record, part) for record in records], part.name, options, journal)
+    layout = find_layout([_closed(record, part) for record in records], part.name, options, log)
 
     def blocks() -> Iterator[pl.DataFrame]:
         with open_text(part, encoding) as text:
-            yield from _blocks(text, separator, layout.start, len(layout.names), part, journal)
+            yield from _blocks(text, separator, layout.start, len(layout.names), part, log)
 
-    return Cells(clean_rows(blocks(), layout, part.name, journal), layout.names, layout.unnamed, layout.guessed)
+    return CellBlocks(clean_rows(blocks(), layout, part.name, log), layout.names, layout.unnamed, layout.headerless)
 
 
 def _head(text: io.TextIOWrapper) -> tuple[list[str], bool]:
@@ -61,12 +61,12 @@ def _head(text: io.TextIOWrapper) -> tuple[list[str], bool]:
         head.append(line)
         size += len(line)
         filled += bool(line.strip())
-        if filled >= SAMPLE or (size > limits.MB and filled >= 5):
+        if filled >= SAMPLE_ROWS or (size > limits.MB and filled >= 5):
             break
     return head, not text.read(1)
 
 
-def _closed(record: Record, part: Part) -> Record:
+def _closed(record: RawRow, part: LocalFile) -> RawRow:
     if not record.cells:
         raise InputError(
             f"line {record.line} of {part.name} has a quote that is not closed; "
@@ -76,7 +76,7 @@ def _closed(record: Record, part: Part) -> Record:
 
 
 def _blocks(
-    text: io.TextIOWrapper, separator: str, line: int, width: int, part: Part, journal: Journal
+    text: io.TextIOWrapper, separator: str, line: int, width: int, part: LocalFile, log: ReadingLog
 ) -> Iterator[pl.DataFrame]:
     for _ in range(line - 1):
         text.readline()
@@ -92,8 +92,8 @@ def _blocks(
         source = chain(re.findall(r".*\n", block), iter(text.readline, ""))
         for record in split_records(source, separator, line):
             blanks = blanks + 1 if record.cells == [""] else 0
-            if blanks > SHOWN:  # the rest of a long run is only counted, since each would take a row's room
-                journal.counts[BLANK] += 1
+            if blanks > MAX_LISTED:  # the rest of a long run is only counted, since each would take a row's room
+                log.counts[BLANK] += 1
             else:
                 batch.append(_closed(record, part))
             line += record.span
@@ -165,7 +165,7 @@ def _occurrences(character: str) -> pl.Expr:
     return pl.sum_horizontal(pl.all().str.count_matches(character, literal=True))
 
 
-def _frame(records: list[Record], width: int) -> pl.DataFrame:
+def _frame(records: list[RawRow], width: int) -> pl.DataFrame:
     rows = [(record.cells + [""] * width)[:width] for record in records]
     columns = dict(zip(cell_columns(width), zip(*rows, strict=True), strict=True))
     # Empty cells past the last column are trailing separators, not fields.

@@ -8,8 +8,8 @@ from itertools import islice
 
 from fourfold.data.files import limits
 from fourfold.data.files.formats import open_bytes
-from fourfold.data.files.journal import Journal
-from fourfold.data.files.parts import Part
+from fourfold.data.files.paths import LocalFile
+from fourfold.data.files.reading_log import ReadingLog
 from fourfold.errors import InputError, quote
 
 MARKS = {
@@ -28,7 +28,7 @@ NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\
 """Other code pages, read as Windows-1252, give runs of accents, or symbols inside words."""
 
 
-def detect_encoding(part: Part, given: str | None, journal: Journal) -> str:
+def detect_encoding(part: LocalFile, given: str | None, log: ReadingLog) -> str:
     """A codec that decodes the whole file, so that parsing never has to start again."""
     with open_bytes(part) as file:
         start = file.read(4096)
@@ -40,13 +40,13 @@ def detect_encoding(part: Part, given: str | None, journal: Journal) -> str:
     offset = _first_fault(part, encoding)
     if offset is not None and not declared and (page := _code_page(part)):
         encoding, offset = page, _first_fault(part, page)
-        journal.note(f"The text is not UTF-8 and was read as {_label(page)}; if letters look wrong, give --encoding.")
+        log.note(f"The text is not UTF-8 and was read as {_label(page)}; if letters look wrong, give --encoding.")
     if offset is not None:
         raise InputError(
             f"line {_line_at(part, encoding, offset)} of {part.name} is not valid {_label(encoding)}; "
             "name the encoding with --encoding, or save the file as UTF-8"
         )
-    journal.fact("encoding", _label(encoding))
+    log.fact("encoding", _label(encoding))
     return encoding
 
 
@@ -73,7 +73,7 @@ def _marked(start: bytes) -> str | None:
     return None
 
 
-def _chunks(part: Part) -> Iterator[bytes]:
+def _chunks(part: LocalFile) -> Iterator[bytes]:
     """The file's bytes. This is the first pass over them, so it enforces the limits."""
     most = max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * part.path.stat().st_size)
     total = unbroken = 0
@@ -96,7 +96,7 @@ def _chunks(part: Part) -> Iterator[bytes]:
             yield chunk
 
 
-def _first_fault(part: Part, encoding: str) -> int | None:
+def _first_fault(part: LocalFile, encoding: str) -> int | None:
     """The offset of the first byte that does not decode."""
     decoder, read = codecs.getincrementaldecoder(encoding)(), 0
     try:
@@ -111,7 +111,7 @@ def _first_fault(part: Part, encoding: str) -> int | None:
     return None
 
 
-def _line_at(part: Part, encoding: str, offset: int) -> int:
+def _line_at(part: LocalFile, encoding: str, offset: int) -> int:
     line = 1
     for chunk in _chunks(part):
         line += chunk[:offset].decode(encoding, "replace").count("\n")
@@ -120,7 +120,7 @@ def _line_at(part: Part, encoding: str, offset: int) -> int:
     return line
 
 
-def _code_page(part: Part) -> str | None:
+def _code_page(part: LocalFile) -> str | None:
     """The likeliest code page, or None for UTF-8 with some damage, which a code page would garble."""
     foreign = (chunk for chunk in _chunks(part) if not chunk.isascii())
     lines = list(islice((line for c in foreign for line in c.splitlines() if not line.isascii()), 2_000))

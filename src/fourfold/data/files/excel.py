@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
-from fourfold.data.files.header import SAMPLE, find_layout
-from fourfold.data.files.journal import Journal
-from fourfold.data.files.parts import Part
-from fourfold.data.files.records import Record
-from fourfold.data.files.table import Cells, ReadOptions
+from fourfold.data.files.header import SAMPLE_ROWS, find_layout
+from fourfold.data.files.paths import LocalFile
+from fourfold.data.files.reading_log import ReadingLog
+from fourfold.data.files.table import CellBlocks, ReadOptions
+from fourfold.data.files.tokenizer import RawRow
 from fourfold.data.files.workbook import check_size
 from fourfold.errors import InputError, listing, quote, suggest
 
@@ -19,14 +19,14 @@ if TYPE_CHECKING:
 MIDNIGHT = r"^(\d{4}-\d\d-\d\d) 00:00:00$"
 
 
-def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
+def read_excel(part: LocalFile, options: ReadOptions, log: ReadingLog) -> CellBlocks:
     import fastexcel
 
     data = part.path.read_bytes()  # as bytes, so that the suffix does not matter
     try:
         check_size(data, part.name)
         book = fastexcel.read_excel(data)
-        sheet = _choose_sheet(book, part, options.sheet, journal)
+        sheet = _choose_sheet(book, part, options.sheet, log)
         grid = _grid(book, sheet)
     except (InputError, KeyboardInterrupt, SystemExit, MemoryError):
         raise
@@ -34,21 +34,21 @@ def read_excel(part: Part, options: ReadOptions, journal: Journal) -> Cells:
         raise InputError(
             f"{part.name} is damaged, has a password or is not a workbook; save it again as .xlsx or CSV"
         ) from error
-    journal.unit = "row"
-    journal.fact("format", "Excel")
-    journal.fact("sheet", sheet)
+    log.unit = "row"
+    log.fact("format", "Excel")
+    log.fact("sheet", sheet)
     name = f"sheet {quote(sheet)} of {part.name}"
     above = min(options.header_row or 0, grid.height)
-    head = [Record(n, [cell or "" for cell in row]) for n, row in enumerate(grid.head(SAMPLE + above).rows(), 1)]
-    layout = find_layout(head, name, options, journal)
+    head = [RawRow(n, [cell or "" for cell in row]) for n, row in enumerate(grid.head(SAMPLE_ROWS + above).rows(), 1)]
+    layout = find_layout(head, name, options, log)
     body = grid.with_columns(
         pl.int_range(1, grid.height + 1).alias(LINE), pl.lit(grid.width, pl.Int64).alias(FIELDS)
     ).slice(layout.start - 1)
-    blocks = clean_rows([body] if body.height else [], layout, name, journal)
-    return Cells(map(_without_midnight, blocks), layout.names, layout.unnamed, layout.guessed)
+    blocks = clean_rows([body] if body.height else [], layout, name, log)
+    return CellBlocks(map(_without_midnight, blocks), layout.names, layout.unnamed, layout.headerless)
 
 
-def _choose_sheet(book: "ExcelReader", part: Part, wanted: str | None, journal: Journal) -> str:
+def _choose_sheet(book: "ExcelReader", part: LocalFile, wanted: str | None, log: ReadingLog) -> str:
     names = book.sheet_names
     if wanted is not None:
         known = {str(n): name for n, name in enumerate(names, 1)} | {n.strip().casefold(): n for n in names}
@@ -67,7 +67,7 @@ def _choose_sheet(book: "ExcelReader", part: Part, wanted: str | None, journal: 
     if len(tables) > 1 and best[0]:
         raise InputError(f"{part.name} has tables in sheets {listing(tables)}; choose one with --sheet")
     others = [name for name in names if name != tables[0]]
-    journal.note(f"Sheet {quote(tables[0])} was read, and not {listing(others)}; --sheet changes that.")
+    log.note(f"Sheet {quote(tables[0])} was read, and not {listing(others)}; --sheet changes that.")
     return tables[0]
 
 

@@ -12,7 +12,7 @@ from typing import BinaryIO, cast
 
 import polars as pl
 
-from fourfold.data.files.parts import MARKER, TABLE_NAMES, Part
+from fourfold.data.files.paths import MARKER, TABLE_NAMES, LocalFile
 from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, listing
 
@@ -46,11 +46,11 @@ REFUSED = {
 }
 
 
-def starts_as_zip(part: Part) -> bool:
+def starts_as_zip(part: LocalFile) -> bool:
     return _start(part) == ZIP
 
 
-def compression(part: Part) -> str | None:
+def compression(part: LocalFile) -> str | None:
     """Return "gzip" or "zip" for a packed file. A workbook is a zip too, and does not count as one."""
     if _start(part).startswith(GZIP):
         return "gzip"
@@ -60,7 +60,7 @@ def compression(part: Part) -> str | None:
         return None if any(name.startswith("xl/") or name == "content.xml" for name in archive.namelist()) else "zip"
 
 
-def open_bytes(part: Part) -> io.BufferedIOBase:
+def open_bytes(part: LocalFile) -> io.BufferedIOBase:
     """Return the file's bytes, or those of the one table that it holds packed."""
     packed = compression(part)
     if packed == "zip":
@@ -70,12 +70,12 @@ def open_bytes(part: Part) -> io.BufferedIOBase:
     return gzip.GzipFile(part.path) if packed else part.path.open("rb")
 
 
-def _start(part: Part) -> bytes:
+def _start(part: LocalFile) -> bytes:
     with part.path.open("rb") as file:
         return file.read(len(ZIP))
 
 
-def _only_table(archive: zipfile.ZipFile, part: Part) -> zipfile.ZipInfo:
+def _only_table(archive: zipfile.ZipFile, part: LocalFile) -> zipfile.ZipInfo:
     files = {
         PurePosixPath(member.filename): member
         for member in archive.infolist()
@@ -92,7 +92,7 @@ def _only_table(archive: zipfile.ZipFile, part: Part) -> zipfile.ZipInfo:
     return member
 
 
-def open_text(part: Part, encoding: str) -> io.TextIOWrapper:
+def open_text(part: LocalFile, encoding: str) -> io.TextIOWrapper:
     """The text after any byte-order mark, with every kind of line end as a line feed."""
     text = io.TextIOWrapper(cast(BinaryIO, open_bytes(part)), encoding)
     if text.read(1) != "\ufeff":
@@ -100,7 +100,7 @@ def open_text(part: Part, encoding: str) -> io.TextIOWrapper:
     return text
 
 
-def detect_format(part: Part) -> str:
+def detect_format(part: LocalFile) -> str:
     """Return a key of SIGNATURES, or "text"."""
     with open_bytes(part) as file:
         start = file.read(512)
@@ -120,7 +120,7 @@ def detect_format(part: Part) -> str:
 
 
 @contextmanager
-def blame(name: str) -> Iterator[None]:
+def naming_errors(name: str) -> Iterator[None]:
     """Whatever goes wrong while reading becomes one line that names the file."""
     try:
         yield

@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from fourfold.data.files import limits
-from fourfold.data.files.journal import Journal, counted
+from fourfold.data.files.header_evidence import RowKind, classify_row, is_second_header, spellings
 from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
-from fourfold.data.files.looks import Looks, is_second_header, looks_of, spellings
-from fourfold.data.files.records import Record
+from fourfold.data.files.reading_log import ReadingLog, counted
 from fourfold.data.files.table import ReadOptions
+from fourfold.data.files.tokenizer import RawRow
 from fourfold.errors import InputError, listing, quote
 
-SAMPLE = 200
+SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
 MAX_DETAIL_ROWS = 10
 BLANK = "blank"
@@ -23,85 +23,87 @@ RULE = re.compile(r"[-–—=:+ ]+")  # under the header in Markdown and in the 
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     names: list[str]
     start: int
     """The first line after the header and titles."""
     header: list[list[str]] | None
     """The ways in which each name may be written, to know the header again further down."""
     unnamed: frozenset[str]
-    guessed: bool
+    headerless: bool
     """There is neither a header nor --columns."""
 
 
-def find_layout(records: list[Record], name: str, options: ReadOptions, journal: Journal) -> Layout:
+def find_layout(records: list[RawRow], name: str, options: ReadOptions, log: ReadingLog) -> TableLayout:
     rows = [record for record in records if record.filled and record.line >= (options.header_row or 1)]
     if options.header_row and not (rows and rows[0].line == options.header_row):
-        raise empty_header_row(options.header_row, name, journal)
+        raise empty_header_row(options.header_row, name, log)
     if not rows:
         raise InputError(f"{name} has only empty cells; export it again")
-    gaps = MISSING_IN_NUMBERS | {"", *(options.missing or ())}
+    missing_words = MISSING_IN_NUMBERS | {"", *(options.missing or ())}
     width = _usual_width(rows)
     limits.check_width(name, width)
-    top = 0 if options.header_row else _top(rows, width, gaps)
+    top = 0 if options.header_row else _top(rows, width, missing_words)
     first, below = rows[top], rows[top + 1 :]
     rule = below.pop(0) if below and width > 1 and _is_rule(below[0], first) else None
-    looks = Looks.HEADER if options.header_row else looks_of(first, below, gaps)
-    if rule and looks is Looks.DATA:
+    looks = RowKind.HEADER if options.header_row else classify_row(first, below, missing_words)
+    if rule and looks is RowKind.DATA:
         below.insert(0, rule)
     if any(first.cells[width:]) or (len(first.cells) < width and not _fits(first, below)):
         width = len(first.cells)  # so the rows that differ from it are reported as ragged
     cells = (first.cells + [""] * width)[:width]
-    has_header = looks is not Looks.DATA
+    has_header = looks is not RowKind.DATA
     if options.columns is not None:
         same = [cell.casefold() for cell in first.filled] == [c.strip().casefold() for c in options.columns]
-        has_header = same or looks is Looks.HEADER
-    if has_header and is_second_header(first, below, gaps):
+        has_header = same or looks is RowKind.HEADER
+    if has_header and is_second_header(first, below, missing_words):
         raise InputError(
-            f"{journal.unit} {below[0].line} of {name} looks like units or a second header; "
+            f"{log.unit} {below[0].line} of {name} looks like units or a second header; "
             f"if it is the header give --header-row {below[0].line}, or else delete it, "
             "or give --missing if it holds words for missing values"
         )
 
     above = [record for record in records if record.line < first.line]
-    journal.leave_out("title or comment above the table", [r.line for r in above if r.filled])
-    journal.leave_out(BLANK, [r.line for r in above if not r.filled])
+    log.leave_out("title or comment above the table", [r.line for r in above if r.filled])
+    log.leave_out(BLANK, [r.line for r in above if not r.filled])
     written = cells if has_header else [""] * width
     if options.columns is not None:
         written = _given_names(options.columns, width, [first, *below], name)
-        journal.fact("header", "from --columns")
+        log.fact("header", "from --columns")
         if has_header:
-            journal.leave_out("header, replaced by --columns", [first.line])
-            journal.note("The file has a header, whose names were replaced by those of --columns.")
-        elif looks is Looks.EITHER:
-            journal.note("The first row was read as data, as --columns was given; drop that if it is a header.")
+            log.leave_out("header, replaced by --columns", [first.line])
+            log.note("The file has a header, whose names were replaced by those of --columns.")
+        elif looks is RowKind.EITHER:
+            log.note("The first row was read as data, as --columns was given; drop that if it is a header.")
     elif has_header:
-        journal.fact("header", f"{journal.unit} {first.line}")
+        log.fact("header", f"{log.unit} {first.line}")
     else:
-        journal.fact("header", "none")
-        journal.note(f"No header was found, so the columns are column_1 to column_{width}; name them with --columns.")
-    names = _distinct(written, journal)
-    guessed = not has_header and options.columns is None
-    unnamed = frozenset(new for new, old in zip(names, written, strict=True) if not old and not guessed)
+        log.fact("header", "none")
+        log.note(f"No header was found, so the columns are column_1 to column_{width}; name them with --columns.")
+    names = _distinct(written, log)
+    headerless = not has_header and options.columns is None
+    unnamed = frozenset(new for new, old in zip(names, written, strict=True) if not old and not headerless)
     start = first.line + first.span * has_header
     if rule and has_header:
-        journal.leave_out("only dashes, under the header", [rule.line])
+        log.leave_out("only dashes, under the header", [rule.line])
         start += rule.span
-    return Layout(names, start, spellings(cells, below, gaps) if has_header else None, unnamed, guessed)
+    return TableLayout(
+        names, start, spellings(cells, below, missing_words) if has_header else None, unnamed, headerless
+    )
 
 
-def empty_header_row(row: int, name: str, journal: Journal) -> InputError:
+def empty_header_row(row: int, name: str, log: ReadingLog) -> InputError:
     return InputError(
-        f"{journal.unit} {row} of {name} is empty; give --header-row the number of the {journal.unit} that names "
+        f"{log.unit} {row} of {name} is empty; give --header-row the number of the {log.unit} that names "
         "the columns, counted from 1"
     )
 
 
-def _is_rule(row: Record, above: Record) -> bool:
+def _is_rule(row: RawRow, above: RawRow) -> bool:
     return row.line == above.line + above.span and all(map(RULE.fullmatch, row.filled))
 
 
-def _usual_width(rows: list[Record]) -> int:
+def _usual_width(rows: list[RawRow]) -> int:
     """The commonest width. Of equals it is the wider, since titles and footers are narrow."""
     widths = Counter(len(row.cells) for row in rows)
     if len(widths) > 1:
@@ -109,20 +111,20 @@ def _usual_width(rows: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def _fits(short: Record, below: list[Record]) -> bool:
+def _fits(short: RawRow, below: list[RawRow]) -> bool:
     """Whether the rows below are longer only by trailing separators."""
     return not any(any(row.cells[len(short.cells) :]) for row in below)
 
 
-def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
+def _top(rows: list[RawRow], width: int, missing_words: frozenset[str]) -> int:
     """The index of the header or, without one, of the first data row."""
     full = [row for row in rows if len(row.cells) == width]
     used = sum(any(column) for column in zip(*(row.cells for row in full), strict=True))
 
-    def is_narrow(row: Record) -> bool:
+    def is_narrow(row: RawRow) -> bool:
         return len(row.filled) < used and (len(row.cells) < width or 2 * len(row.filled) <= used)
 
-    def is_title(row: Record) -> bool:
+    def is_title(row: RawRow) -> bool:
         return is_narrow(row) or len(row.cells) > width or bool(DETAIL.fullmatch(row.cells[0]))
 
     def is_set_apart(index: int) -> bool:
@@ -134,9 +136,9 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
         wide = [above for above in rows[:index] if not is_narrow(above)]
         if not wide or is_title(row) or not all(_is_details(above, row, is_set_apart(index)) for above in wide):
             return False
-        looks = looks_of(row, rows[index + 1 :], gaps)
+        looks = classify_row(row, rows[index + 1 :], missing_words)
         is_sure = is_set_apart(index) and all(any(cell.endswith(":") for cell in above.cells) for above in wide)
-        return not _has_captions(row) and (looks is Looks.HEADER or (looks is Looks.EITHER and is_sure))
+        return not _has_captions(row) and (looks is RowKind.HEADER or (looks is RowKind.EITHER and is_sure))
 
     if header := next(filter(follows_details, range(1, min(len(rows) - 1, MAX_DETAIL_ROWS))), None):
         return header
@@ -144,13 +146,13 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
     for index, row in enumerate(rows[:MAX_TITLE_ROWS]):
         if is_narrow(row) or any(row.cells[width:]):
             continue
-        looks = looks_of(row, rows[index + 1 :], gaps)
+        looks = classify_row(row, rows[index + 1 :], missing_words)
         titles = rows[:index]
-        if titles and looks is Looks.HEADER and all(is_title(r) or len(r.filled) <= 2 for r in titles):
+        if titles and looks is RowKind.HEADER and all(is_title(r) or len(r.filled) <= 2 for r in titles):
             # More rows above than below are the table itself, and this is a summary under it.
             if all(map(is_title, titles)) or (is_set_apart(index) and 2 * index < len(rows)):
                 return index
-        elif titles and looks is Looks.EITHER and all(is_narrow(r) and len(r.filled) == 1 for r in titles):
+        elif titles and looks is RowKind.EITHER and all(is_narrow(r) and len(r.filled) == 1 for r in titles):
             return index
         if not is_title(row) and (len(row.filled) > 2 or index >= 10):
             break
@@ -168,11 +170,11 @@ def _top(rows: list[Record], width: int, gaps: frozenset[str]) -> int:
     return top
 
 
-def _has_captions(row: Record) -> bool:
+def _has_captions(row: RawRow) -> bool:
     return any(map(CAPTION.match, row.filled))
 
 
-def _is_details(row: Record, header: Record, is_set_apart: bool) -> bool:
+def _is_details(row: RawRow, header: RawRow, is_set_apart: bool) -> bool:
     """Return whether a row that is too wide for a title says who made the table below it, or when."""
     if _has_captions(row):
         return True
@@ -181,7 +183,7 @@ def _is_details(row: Record, header: Record, is_set_apart: bool) -> bool:
     return is_set_apart and 0 < 2 * values <= len(row.filled) <= len(header.filled) and not is_value(row.filled[0])
 
 
-def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: str) -> list[str]:
+def _given_names(columns: Sequence[str], width: int, rows: list[RawRow], name: str) -> list[str]:
     names = [column.strip() for column in columns]
     if not all(names):
         raise InputError("--columns has an empty name; give a name for each column")
@@ -195,7 +197,7 @@ def _given_names(columns: Sequence[str], width: int, rows: list[Record], name: s
     return names + [""] * (width - len(names))
 
 
-def _distinct(written: list[str], journal: Journal) -> list[str]:
+def _distinct(written: list[str], log: ReadingLog) -> list[str]:
     names: dict[str, None] = {}
     taken, copies = set(written), Counter[str]()
     for position, cell in enumerate(written, 1):
@@ -204,6 +206,6 @@ def _distinct(written: list[str], journal: Journal) -> list[str]:
             copies[base] += 1
             name = f"{base}_{copies[base] + 1}"
         if cell and name != cell:
-            journal.note(f"The header repeats {quote(cell)}; column {position} was renamed {quote(name)}.")
+            log.note(f"The header repeats {quote(cell)}; column {position} was renamed {quote(name)}.")
         names[name] = None
     return list(names)

@@ -60,24 +60,24 @@ def is_value(cell: str) -> bool:
 
 
 @dataclass
-class Tally:
+class ColumnProfile:
     """One column's cells, empty ones apart."""
 
     kinds: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
     missing: Counter[str] = field(default_factory=Counter)
     """By the word, for those that may mean missing."""
-    dressed: bool = False
+    needs_cleaning: bool = False
     """Some number has marks that a cast does not take."""
 
 
-class Census:
+class TableProfile:
     """Tallies blocks of text cells as they pass."""
 
     def __init__(self, missing: Sequence[str] | None) -> None:
         self.given = missing is not None
         self.words = sorted(MISSING_IN_NUMBERS if missing is None else {word.strip() for word in missing} - {""})
-        self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.tallies: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
 
     def add(self, block: pl.DataFrame) -> None:
         if not block.height or not block.width:
@@ -140,14 +140,14 @@ class Census:
             .with_columns(kind=kind)
             .with_columns(kind=pl.when(huge).then(pl.lit("huge")).otherwise("kind"))
             .group_by("column", "kind", word=pl.when(pl.col("kind") == "missing").then(cell), maintain_order=True)
-            .agg(pl.sum("len"), cell.first(), dressed=cell.cast(pl.Float64, strict=False).is_null().any())
+            .agg(pl.sum("len"), cell.first(), needs_cleaning=cell.cast(pl.Float64, strict=False).is_null().any())
             .collect(engine="in-memory")
         )
-        for column, name, word, count, example, dressed in counts.iter_rows():
+        for column, name, word, count, example, needs_cleaning in counts.iter_rows():
             tally = self.tallies[column]
             if word is not None:
                 tally.missing[word] += count
                 continue
             tally.kinds[name] += count
             tally.examples.setdefault(name, example)
-            tally.dressed |= dressed
+            tally.needs_cleaning |= needs_cleaning

@@ -13,14 +13,14 @@ from typing import Any
 import polars as pl
 
 from fourfold.data.files import limits, s3
-from fourfold.data.files.convert import AMBIGUOUS, Decimals, conversions
-from fourfold.data.files.formats import blame
-from fourfold.data.files.journal import Journal
-from fourfold.data.files.kinds import Census
-from fourfold.data.files.partitions import STRETCH_ROWS, digest, present
-from fourfold.data.files.parts import Part, Stored, check_columns
+from fourfold.data.files.convert import AMBIGUOUS, DecimalHints, conversions
+from fourfold.data.files.formats import naming_errors
+from fourfold.data.files.kinds import TableProfile
+from fourfold.data.files.partitions import PARTITION_ROWS, require_unchanged, sha256_of
+from fourfold.data.files.paths import DataFile, LocalFile, check_columns
+from fourfold.data.files.reading_log import ReadingLog
 from fourfold.data.files.spread import Spread
-from fourfold.data.files.table import Found
+from fourfold.data.files.table import ParsedTable
 from fourfold.errors import InputError, quote
 
 _FETCHED_ROWS = 250_000
@@ -34,10 +34,10 @@ class _Footer:
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _ParquetPartition:
     """A stretch of one file."""
 
-    part: Stored
+    part: DataFile
     start: int
     rows: int
     folders: Mapping[str, Any]
@@ -52,54 +52,54 @@ class _Rows:
         for rows, block in self._stored(own):
             yield rows, block.with_columns(given).select(pl.selectors.by_name(columns)).select(typed)
 
-    def vet(self, columns: Sequence[str], rows: int) -> None:
-        if isinstance(self.part, Part) and rows > 0:
+    def validate(self, columns: Sequence[str], rows: int) -> None:
+        if isinstance(self.part, LocalFile) and rows > 0:
             own = [name for name in columns if name not in self.folders]
-            with self.blame():
-                _vet_pages(present(self.part), own, self.start, self.start + min(rows, self.rows))
+            with self.naming_errors():
+                _vet_pages(require_unchanged(self.part), own, self.start, self.start + min(rows, self.rows))
 
     def _stored(self, columns: list[str]) -> Iterator[tuple[int, pl.LazyFrame]]:
         if not columns:
             yield self.rows, pl.LazyFrame(height=self.rows)
-        elif isinstance(self.part, Part):
-            self.vet(columns, self.rows)
-            yield self.rows, _scan([present(self.part)]).slice(self.start, self.rows)
+        elif isinstance(self.part, LocalFile):
+            self.validate(columns, self.rows)
+            yield self.rows, _scan([require_unchanged(self.part)]).slice(self.start, self.rows)
         else:
-            with s3.opened(self.part) as file:
+            with s3.open_object(self.part) as file:
                 for batch in _fetch(file, columns, self.start, self.start + self.rows):
                     yield len(batch), pl.DataFrame(batch).lazy()
 
-    def blame(self) -> AbstractContextManager[None]:
-        return _blame(self.part)
+    def naming_errors(self) -> AbstractContextManager[None]:
+        return _naming_errors(self.part)
 
 
-def read_parquet(parts: Sequence[Stored], name: str, journal: Journal, each: Spread, here: bool) -> Found:
+def read_parquet(parts: Sequence[DataFile], name: str, log: ReadingLog, each: Spread, here: bool) -> ParsedTable:
     """`here` asks for one scan of all the files, which are then on this machine, and leaves their hashing out."""
-    journal.fact("format", "Parquet")
+    log.fact("format", "Parquet")
     decode = here and sum(part.size or 0 for part in parts) <= limits.CHECKED_PARQUET_BYTES
     footers = each(partial(_describe, decode=decode, hashed=not here), parts)
     if not sum(footer.rows for footer in footers):
         raise InputError(f"{name} has no rows; export it again with its data")
-    if isinstance(parts[0], s3.Object):
-        journal.fact("hashed", "each object's ETag and Parquet footer")
-    check_alike(parts, [footer.schema for footer in footers])
-    partitions = partition_values(parts, name, journal)
+    if isinstance(parts[0], s3.S3Object):
+        log.fact("hashed", "each object's ETag and Parquet footer")
+    check_schemas(parts, [footer.schema for footer in footers])
+    folder_columns = typed_folder_values(parts, name, log)
     scans = []
-    for (schema, _), run in groupby(range(len(parts)), key=lambda n: (footers[n].schema, parts[n].partition)):
+    for (schema, _), run in groupby(range(len(parts)), key=lambda n: (footers[n].schema, parts[n].folder_values)):
         members = list(run)
-        values = [pl.lit(c[members[0]], c.dtype).alias(c.name) for c in partitions if c.name not in schema]
-        files = [part for n in members if isinstance(part := parts[n], Part)]
+        values = [pl.lit(c[members[0]], c.dtype).alias(c.name) for c in folder_columns if c.name not in schema]
+        files = [part for n in members if isinstance(part := parts[n], LocalFile)]
         scans.append((_scan(files) if here else pl.LazyFrame(schema=schema)).with_columns(values))
     whole = scans[0] if len(scans) == 1 else pl.concat(scans, how="diagonal_relaxed")
-    schema, stretches = whole.collect_schema(), []
+    schema, partitions = whole.collect_schema(), []
     for n, (part, footer) in enumerate(zip(parts, footers, strict=True)):
-        folders = {column.name: column[n] for column in partitions if column.name not in footer.schema}
-        for start in range(0, footer.rows, STRETCH_ROWS):
-            stretches.append(_Rows(part, start, min(STRETCH_ROWS, footer.rows - start), folders, schema))
-    return Found(schema.names(), whole if here else None, stretches, [footer.digest for footer in footers])
+        folders = {column.name: column[n] for column in folder_columns if column.name not in footer.schema}
+        for start in range(0, footer.rows, PARTITION_ROWS):
+            partitions.append(_ParquetPartition(part, start, min(PARTITION_ROWS, footer.rows - start), folders, schema))
+    return ParsedTable(schema.names(), whole if here else None, partitions, [footer.digest for footer in footers])
 
 
-def _scan(parts: Sequence[Part]) -> pl.LazyFrame:
+def _scan(parts: Sequence[LocalFile]) -> pl.LazyFrame:
     return pl.scan_parquet([part.path for part in parts], glob=False, hive_partitioning=False)
 
 
@@ -121,8 +121,8 @@ def _fetch(file: Any, columns: list[str], start: int, stop: int) -> Iterator[Any
 
 
 @contextmanager
-def _blame(part: Stored) -> Iterator[None]:
-    with blame(part.name):
+def _naming_errors(part: DataFile) -> Iterator[None]:
+    with naming_errors(part.name):
         try:
             yield
         except (InputError, PermissionError):
@@ -131,11 +131,11 @@ def _blame(part: Stored) -> Iterator[None]:
             raise InputError(f"{part.name} is damaged or incomplete Parquet; copy or export it again") from error
 
 
-def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
-    with _blame(part):
-        if isinstance(part, s3.Object):
+def _describe(part: DataFile, decode: bool, hashed: bool) -> _Footer:
+    with _naming_errors(part):
+        if isinstance(part, s3.S3Object):
             return _describe_object(part)
-        scan = _scan([present(part)])
+        scan = _scan([require_unchanged(part)])
         schema = scan.collect_schema()
         limits.check_width(part.name, len(schema))
         rows = scan.select(pl.len()).collect().item()
@@ -144,10 +144,10 @@ def _describe(part: Stored, decode: bool, hashed: bool) -> _Footer:
             # Where the decoder panics, the batches just stop.
             if sum(batch.height for batch in scan.collect_batches()) != rows:
                 raise ValueError("fewer rows than the footer says")
-        return _Footer(schema, rows, digest(part) if hashed else "")
+        return _Footer(schema, rows, sha256_of(part) if hashed else "")
 
 
-def _vet_pages(part: Part, columns: Sequence[str], start: int, stop: int) -> None:
+def _vet_pages(part: LocalFile, columns: Sequence[str], start: int, stop: int) -> None:
     """Have Arrow decode these columns in the row groups of these rows, once, before Polars does.
 
     Polars believes a page's sizes, and ends the process if they are absurd. Arrow raises an OSError.
@@ -177,11 +177,11 @@ def _vetted(path: Path, size: int, modified: int) -> set[tuple[int, str]]:
     return set()
 
 
-def _describe_object(part: s3.Object) -> _Footer:
+def _describe_object(part: s3.S3Object) -> _Footer:
     """The store has hashed the bytes already, so they are not all downloaded for that."""
     import pyarrow.parquet
 
-    with s3.opened(part) as file:
+    with s3.open_object(part) as file:
         stored = pyarrow.parquet.ParquetFile(file)
         limits.check_width(part.name, len(stored.schema_arrow))
         size = stored.metadata.serialized_size
@@ -190,11 +190,11 @@ def _describe_object(part: s3.Object) -> _Footer:
         return _Footer(schema, stored.metadata.num_rows, hashlib.sha256(marks).hexdigest())
 
 
-def check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
+def check_schemas(parts: Sequence[DataFile], schemas: list[pl.Schema]) -> None:
     """A column that is all null in one part has no type there, and takes that of the others."""
-    seen: dict[str, tuple[Stored, pl.DataType]] = {}
+    seen: dict[str, tuple[DataFile, pl.DataType]] = {}
     for part, schema in zip(parts, schemas, strict=True):
-        check_columns(part, [*schema, *part.partition], parts[0], [*schemas[0], *parts[0].partition])
+        check_columns(part, [*schema, *part.folder_values], parts[0], [*schemas[0], *parts[0].folder_values])
         for column, dtype in schema.items():
             if dtype == pl.Null:
                 continue
@@ -207,10 +207,10 @@ def check_alike(parts: Sequence[Stored], schemas: list[pl.Schema]) -> None:
             )
 
 
-def partition_values(parts: Sequence[Stored], name: str, journal: Journal) -> pl.DataFrame:
+def typed_folder_values(parts: Sequence[DataFile], name: str, log: ReadingLog) -> pl.DataFrame:
     """A row of typed key=value folder values for each part."""
-    keys = list(dict.fromkeys(key for part in parts for key in part.partition))
-    cells = pl.DataFrame([pl.Series(key, [p.partition.get(key) for p in parts], pl.String) for key in keys])
-    census = Census(missing=())
-    census.add(cells)
-    return cells.select(conversions(keys, census, Decimals(".", frozenset(AMBIGUOUS)), name, journal))
+    keys = list(dict.fromkeys(key for part in parts for key in part.folder_values))
+    cells = pl.DataFrame([pl.Series(key, [p.folder_values.get(key) for p in parts], pl.String) for key in keys])
+    profile = TableProfile(missing=())
+    profile.add(cells)
+    return cells.select(conversions(keys, profile, DecimalHints(".", frozenset(AMBIGUOUS)), name, log))

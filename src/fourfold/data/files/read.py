@@ -6,12 +6,12 @@ from pathlib import Path
 
 from fourfold.data.files import limits
 from fourfold.data.files.cells import read_cells
-from fourfold.data.files.formats import blame, detect_format, starts_as_zip
-from fourfold.data.files.journal import Journal
+from fourfold.data.files.formats import detect_format, naming_errors, starts_as_zip
 from fourfold.data.files.parquet import read_parquet
-from fourfold.data.files.partitions import fetched, hashing, joint_digest
-from fourfold.data.files.parts import Part, Stored, find_parts
-from fourfold.data.files.spread import Spread, in_threads, in_turn
+from fourfold.data.files.partitions import combined_digest, hash_in_background, local_copy
+from fourfold.data.files.paths import DataFile, LocalFile, find_parts
+from fourfold.data.files.reading_log import ReadingLog
+from fourfold.data.files.spread import Spread, map_in_threads, map_serially
 from fourfold.data.files.table import FileTable, ReadOptions
 from fourfold.data.files.typed import ENCODED, READERS, read_typed
 from fourfold.errors import InputError, quote
@@ -32,51 +32,51 @@ _PEEK = 128 * 1024
 
 def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: Spread | None = None) -> FileTable:  # noqa: B008
     """Read a file, folder, glob or S3 address, in any of the formats. Raises only InputError."""
-    journal = Journal()
-    with blame(quote(path, 200)):
-        parts = find_parts(path, journal)
-        files = [part for part in parts if isinstance(part, Part)]
+    log = ReadingLog()
+    with naming_errors(quote(path, 200)):
+        parts = find_parts(path, log)
+        files = [part for part in parts if isinstance(part, LocalFile)]
         title = Path(path).name or Path(path).resolve().name
         title = title.encode(errors="replace").decode()  # a name in another encoding could not be stored
         name = parts[0].name if len(parts) == 1 else quote(title, 120)
-        kind = _shared_format(parts, in_turn if files else spread or in_threads)
+        kind = _shared_format(parts, map_serially if files else spread or map_in_threads)
         if len(parts) > 1:
-            journal.fact("files", f"{len(parts):,}")
+            log.fact("files", f"{len(parts):,}")
         if kind == "Excel" or kind in READERS or _gains_nothing(files, kind):
             spread = None
         here = bool(files) and spread is None
-        with hashing(files if here else []) as digests:
+        with hash_in_background(files if here else []) as digests:
             if kind == "Parquet":
-                found = read_parquet(parts, name, journal, spread or (in_turn if here else in_threads), here)
+                found = read_parquet(parts, name, log, spread or (map_serially if here else map_in_threads), here)
             elif kind in READERS:
-                found = read_typed(parts, kind, name, options, journal)
+                found = read_typed(parts, kind, name, options, log)
             else:
-                found = read_cells(parts, kind, name, options, journal, spread)
-            _note_unused(options, journal)
+                found = read_cells(parts, kind, name, options, log, spread)
+            _note_unused(options, log)
             # Once Polars is imported, Ctrl-C does not break a wait that has no end.
             while not digests.done():
                 wait([digests], timeout=0.2)
-            reading = journal.reading(title, joint_digest(parts, digests.result() or found.digests))
-    return FileTable(found.frame, reading, found.headerless, found.columns, found.stretches, found.value_labels)
+            reading = log.reading(title, combined_digest(parts, digests.result() or found.digests))
+    return FileTable(found.frame, reading, found.headerless, found.columns, found.partitions, found.value_labels)
 
 
-def _gains_nothing(files: Sequence[Part], kind: str) -> bool:
+def _gains_nothing(files: Sequence[LocalFile], kind: str) -> bool:
     """From a cluster, whose workers then need not see the file. Text cannot be split, since cells may span lines."""
     return len(files) == 1 and (kind != "Parquet" or files[0].path.stat().st_size <= limits.HELD_BYTES)
 
 
-def _format(stored: Stored) -> str:
-    with blame(stored.name):
-        with fetched(stored, _PEEK) as part:
+def _format(stored: DataFile) -> str:
+    with naming_errors(stored.name):
+        with local_copy(stored, _PEEK) as part:
             if not starts_as_zip(part):
                 return detect_format(part)
         # A zip lists what it holds at its end.
-        with fetched(stored) as part:
+        with local_copy(stored) as part:
             return detect_format(part)
 
 
-def _shared_format(parts: Sequence[Stored], each: Spread) -> str:
-    examples: dict[str, Stored] = {}
+def _shared_format(parts: Sequence[DataFile], each: Spread) -> str:
+    examples: dict[str, DataFile] = {}
     for part, kind in zip(parts, each(_format, parts), strict=True):
         examples.setdefault(kind, part)
     if len(examples) > 1:
@@ -85,8 +85,8 @@ def _shared_format(parts: Sequence[Stored], each: Spread) -> str:
     return next(iter(examples))
 
 
-def _note_unused(options: ReadOptions, journal: Journal) -> None:
-    formats = journal.facts["format"]
+def _note_unused(options: ReadOptions, log: ReadingLog) -> None:
+    formats = log.facts["format"]
     for flag, value in vars(options).items():
         if value is not None and not any(flag in FLAGS[kind] for kind in formats):
-            journal.note(f"--{flag.replace('_', '-')} does not apply to {formats[0]} and was not used.")
+            log.note(f"--{flag.replace('_', '-')} does not apply to {formats[0]} and was not used.")

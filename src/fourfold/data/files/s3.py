@@ -29,14 +29,14 @@ _FIXES = {
 
 
 @dataclass(frozen=True)
-class Object:
+class S3Object:
     """One file of a table. See `Part`."""
 
     key: str
     """With its bucket."""
     size: int
     name: str
-    partition: dict[str, str | None] = field(default_factory=dict)
+    folder_values: dict[str, str | None] = field(default_factory=dict)
 
 
 def key_of(address: str) -> str:
@@ -51,7 +51,7 @@ def sizes_under(key: str, shown: str) -> dict[str, int]:
     """By key: that of the object itself, or else those of all the objects below it."""
     from pyarrow import fs
 
-    with explained(shown):
+    with explaining_errors(shown):
         store = _store(key)
         try:
             found = store.get_file_info(fs.FileSelector(key, recursive=True))
@@ -69,16 +69,16 @@ def sizes_under(key: str, shown: str) -> dict[str, int]:
 
 
 @contextmanager
-def opened(stored: Object) -> Iterator[Any]:
+def open_object(stored: S3Object) -> Iterator[Any]:
     """A file whose every read is a request for that range."""
-    with explained(stored.name), _store(stored.key).open_input_file(stored.key) as file:
+    with explaining_errors(stored.name), _store(stored.key).open_input_file(stored.key) as file:
         if file.size() != stored.size:
             raise InputError(f"{stored.name} changed while it was being read; audit it when it is complete")
         yield file
 
 
 @contextmanager
-def explained(name: str) -> Iterator[None]:
+def explaining_errors(name: str) -> Iterator[None]:
     """Errors of the store get their fix. Those about what an object holds pass through."""
     try:
         yield

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 
 from fourfold.data.files.kinds import is_number
-from fourfold.data.files.records import SPACES, Record, split_records
 from fourfold.data.files.table import ReadOptions
+from fourfold.data.files.tokenizer import SPACES, RawRow, split_records
 from fourfold.errors import InputError, quote
 
 ONE_COLUMN = "\x1f"
@@ -47,15 +47,15 @@ def _given(spelling: str) -> str:
     return mark
 
 
-def _split(head: list[str], separator: str) -> list[Record]:
+def _split(head: list[str], separator: str) -> list[RawRow]:
     return [r for r in split_records(iter(head), separator) if r.cells != [""]]
 
 
-def _first_width(records: list[Record]) -> int:
+def _first_width(records: list[RawRow]) -> int:
     return len(records[0].cells) if records else 0
 
 
-def _fit(records: list[Record]) -> tuple[float, float]:
+def _fit(records: list[RawRow]) -> tuple[float, float]:
     """The share of lines that agree on a width over one, then the share of their cells that look whole."""
     lines = Counter[int]()
     for record in records:
@@ -68,11 +68,11 @@ def _fit(records: list[Record]) -> tuple[float, float]:
     return lines[width] / lines.total(), whole / max(len(cells), 1)
 
 
-def _has_numbers(records: list[Record]) -> bool:
+def _has_numbers(records: list[RawRow]) -> bool:
     return any(is_number(cell) for record in records if len(record.cells) > 1 for cell in record.cells)
 
 
-def _is_one_column_of_numbers(head: list[str], records: list[Record]) -> bool:
+def _is_one_column_of_numbers(head: list[str], records: list[RawRow]) -> bool:
     """A single name above 0,5 and 0,25 is a header, not a title above two columns."""
     rest = [line.strip() for line in head[1:] if line.strip()]
     return (

@@ -19,7 +19,7 @@ from fourfold.errors import InputError, brief
 
 
 @dataclass(frozen=True)
-class _Stored:
+class _SpilledBlock:
     """One block in the file, as Arrow."""
 
     offset: int
@@ -34,7 +34,7 @@ class Spool:
         self._held: list[pl.DataFrame] = []
         self._bytes = self._cells = 0.0
         self._file: IO[bytes] | None = None
-        self._stored: list[_Stored] = []
+        self._stored: list[_SpilledBlock] = []
         self._lock = threading.Lock()
 
     def add(self, block: pl.DataFrame) -> None:
@@ -78,7 +78,7 @@ class Spool:
                 weakref.finalize(self, self._file.close)
             for block in self._held:
                 data = block.write_ipc(None, compression="lz4").getvalue()
-                self._stored.append(_Stored(self._file.tell(), len(data), block.height, block.columns))
+                self._stored.append(_SpilledBlock(self._file.tell(), len(data), block.height, block.columns))
                 self._file.write(data)
             self._file.flush()
         except OSError as error:
@@ -88,7 +88,7 @@ class Spool:
             ) from error
         self._held.clear()
 
-    def _load(self, stored: _Stored, columns: list[str]) -> pl.DataFrame:
+    def _load(self, stored: _SpilledBlock, columns: list[str]) -> pl.DataFrame:
         """Unpacks only these columns. JSON Lines may lack some of them in a block."""
         assert self._file
         with self._lock:

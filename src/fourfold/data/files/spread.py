@@ -15,11 +15,11 @@ class Spread(Protocol):
     def __call__(self, work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]: ...
 
 
-def in_turn(work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]:
+def map_serially(work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]:
     return [work(piece) for piece in pieces]
 
 
-def in_threads(work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]:
+def map_in_threads(work: Callable[[P], R], pieces: Sequence[P], /) -> list[R]:
     """For work that mostly waits for the network."""
     pool = ThreadPoolExecutor(_THREADS)
     try:

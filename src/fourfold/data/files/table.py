@@ -6,7 +6,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.data.files.partitions import Stretch
+from fourfold.data.files.partitions import Partition
 from fourfold.record.reading import Reading
 
 ValueLabels = Mapping[str, dict[Any, str]]
@@ -36,18 +36,18 @@ class FileTable:
     headerless: bool = False
     """No header was found and none was given, so the columns are column_1, column_2 and so on."""
     columns: Sequence[str] = ()
-    stretches: Sequence[Stretch] = ()
+    partitions: Sequence[Partition] = ()
     """The same rows, unless they were copied as they were read."""
     value_labels: ValueLabels = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
-class Found:
+class ParsedTable:
     """What the reader of one format makes of the parts. See `FileTable`."""
 
     columns: Sequence[str]
     frame: pl.LazyFrame | None
-    stretches: Sequence[Stretch]
+    partitions: Sequence[Partition]
     digests: Sequence[str]
     """Of each part, if it is not on this machine or was read by a worker."""
     headerless: bool = False
@@ -55,7 +55,7 @@ class Found:
 
 
 @dataclass(frozen=True)
-class Cells:
+class CellBlocks:
     """One file's data rows, as blocks of stripped text that have yet to be typed."""
 
     blocks: Iterator[pl.DataFrame]

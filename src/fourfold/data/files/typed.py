@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from fourfold.data.files import limits
-from fourfold.data.files.formats import blame
-from fourfold.data.files.journal import Journal
-from fourfold.data.files.parquet import check_alike, partition_values
-from fourfold.data.files.partitions import digest, fetched
-from fourfold.data.files.parts import Part, Stored
-from fourfold.data.files.table import Found, ReadOptions, ValueLabels
+from fourfold.data.files.formats import naming_errors
+from fourfold.data.files.parquet import check_schemas, typed_folder_values
+from fourfold.data.files.partitions import local_copy, sha256_of
+from fourfold.data.files.paths import DataFile, LocalFile
+from fourfold.data.files.reading_log import ReadingLog
+from fourfold.data.files.table import ParsedTable, ReadOptions, ValueLabels
 from fourfold.errors import InputError, brief
 
 _TRANSPORT_RECORD = 80
@@ -25,21 +25,21 @@ class _Loaded(NamedTuple):
     value_labels: ValueLabels
 
 
-def read_typed(parts: Sequence[Stored], kind: str, name: str, options: ReadOptions, journal: Journal) -> Found:
+def read_typed(parts: Sequence[DataFile], kind: str, name: str, options: ReadOptions, log: ReadingLog) -> ParsedTable:
     """Return the parts as one table. A column with value labels holds its codes."""
-    journal.fact("format", kind)
+    log.fact("format", kind)
     loaded, digests = [], []
     for stored in parts:
-        with blame(stored.name), fetched(stored) as part:
+        with naming_errors(stored.name), local_copy(stored) as part:
             loaded.append(_load(part, kind, options))
-            digests.append("" if isinstance(stored, Part) else digest(part))
+            digests.append("" if isinstance(stored, LocalFile) else sha256_of(part))
         if loaded[-1].value_labels != loaded[0].value_labels:
             raise InputError(
                 f"{stored.name} has other value labels than {parts[0].name}, so their codes may differ; "
                 "name one file, or join them in the program that wrote them"
             )
-    check_alike(parts, [frame.schema for frame, _ in loaded])
-    folders = partition_values(parts, name, journal)
+    check_schemas(parts, [frame.schema for frame, _ in loaded])
+    folders = typed_folder_values(parts, name, log)
     frames = [
         frame.with_columns(pl.lit(c[place], c.dtype).alias(c.name) for c in folders if c.name not in frame.columns)
         for place, (frame, _) in enumerate(loaded)
@@ -47,10 +47,10 @@ def read_typed(parts: Sequence[Stored], kind: str, name: str, options: ReadOptio
     whole = pl.concat(frames, how="diagonal_relaxed")
     if not whole.height:
         raise InputError(f"{name} has no rows; export it again with its data")
-    return Found(whole.columns, whole.lazy(), [], digests, value_labels=loaded[0].value_labels)
+    return ParsedTable(whole.columns, whole.lazy(), [], digests, value_labels=loaded[0].value_labels)
 
 
-def _load(part: Part, kind: str, options: ReadOptions) -> _Loaded:
+def _load(part: LocalFile, kind: str, options: ReadOptions) -> _Loaded:
     try:
         loaded = READERS[kind](part, options.encoding)
     except (InputError, PermissionError):
@@ -62,7 +62,7 @@ def _load(part: Part, kind: str, options: ReadOptions) -> _Loaded:
     return loaded
 
 
-def _feather(part: Part, encoding: str | None) -> _Loaded:
+def _feather(part: LocalFile, encoding: str | None) -> _Loaded:
     import pyarrow.feather
 
     table = pyarrow.feather.read_table(part.path)
@@ -71,7 +71,7 @@ def _feather(part: Part, encoding: str | None) -> _Loaded:
     return _Loaded(pl.DataFrame(table), {})
 
 
-def _stata(part: Part, encoding: str | None) -> _Loaded:
+def _stata(part: LocalFile, encoding: str | None) -> _Loaded:
     import pandas as pd
 
     reader: Any = pd.read_stata(part.path, iterator=True, convert_categoricals=False)
@@ -83,25 +83,25 @@ def _stata(part: Part, encoding: str | None) -> _Loaded:
     return _from_statistics(frame, {column: label_sets[own] for column, own in set_of if own in label_sets})
 
 
-def _spss(part: Part, encoding: str | None) -> _Loaded:
+def _spss(part: LocalFile, encoding: str | None) -> _Loaded:
     frame, about = _pyreadstat(part).read_sav(part.path, encoding=encoding)
     return _from_statistics(frame, about.variable_value_labels)
 
 
-def _sas(part: Part, encoding: str | None) -> _Loaded:
+def _sas(part: LocalFile, encoding: str | None) -> _Loaded:
     import pandas as pd
 
     return _from_statistics(pd.read_sas(part.path, format="sas7bdat", encoding=encoding or "infer"), {})
 
 
-def _sas_transport(part: Part, encoding: str | None) -> _Loaded:
+def _sas_transport(part: LocalFile, encoding: str | None) -> _Loaded:
     if part.path.stat().st_size % _TRANSPORT_RECORD:
         raise InputError(f"{part.name} is an incomplete SAS transport file; copy or export it again")
     # pandas reads these too, but takes 0 for 5e-79, and drops last rows that end in blanks.
     return _from_statistics(_pyreadstat(part).read_xport(part.path, encoding=encoding)[0], {})
 
 
-def _pyreadstat(part: Part) -> Any:
+def _pyreadstat(part: LocalFile) -> Any:
     try:
         return import_module("pyreadstat")
     except ModuleNotFoundError:
@@ -128,7 +128,7 @@ def _from_statistics(frame: Any, value_labels: dict[str, dict[Any, str]]) -> _Lo
     return _Loaded(pl.DataFrame(columns), labels)
 
 
-READERS: dict[str, Callable[[Part, str | None], _Loaded]] = {
+READERS: dict[str, Callable[[LocalFile, str | None], _Loaded]] = {
     "Feather": _feather,
     "Stata": _stata,
     "SPSS": _spss,

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.data.sources.summaries import Counts, Span, Summary
+from fourfold.data.sources.summaries import CountSummary, RangeSummary, Summary
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.record.reading import Reading
@@ -88,17 +88,17 @@ class Source(ABC):
 
     def span(self, columns: Sequence[str], value: nw.Expr) -> tuple[Any, Any]:
         """The lowest and the highest; None where all are missing."""
-        low, high, _ = self.summarise(columns, Span(value)).row(0)
+        low, high, _ = self.summarise(columns, RangeSummary(value)).row(0)
         return low, high
 
     def count(self, columns: Sequence[str], keys: Mapping[str, nw.Expr], sums: Mapping[str, nw.Expr]) -> pl.DataFrame:
         """For each combination of the keys, the number of `rows` and each of the sums."""
-        totals = self.summarise(columns, Counts(keys, sums))
+        totals = self.summarise(columns, CountSummary(keys, sums))
         # Threads add in no fixed order; dropping the last digits makes a run repeat.
         return totals.with_columns(pl.col(*sums).round_sig_figs(12) if sums else []).sort(*keys)
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         """A lazy table can turn out to be damaged long after it was opened."""
         try:
             yield
@@ -107,7 +107,7 @@ class Source(ABC):
         except (Exception, pl.exceptions.PanicException) as error:
             raise InputError(f"cannot read {self.reading.name} ({brief(error)}); export it again") from error
 
-    def _complete(self, answer: pl.DataFrame) -> pl.DataFrame:
+    def _check_row_count(self, answer: pl.DataFrame) -> pl.DataFrame:
         if (rows := answer["rows"].sum()) != self.height:
             raise InputError(
                 f"{self.reading.name} had {self.height:,} rows, and now has {rows:,}; audit a copy that does not change"
@@ -115,7 +115,7 @@ class Source(ABC):
         return answer
 
 
-def bounded(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+def check_cell_count(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     if counts.height > MAX_CELLS:
         raise InputError(
             f"{listing(dict.fromkeys(columns))} take over {MAX_CELLS:,} values between them, too many to count; "
@@ -124,14 +124,14 @@ def bounded(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
     return counts
 
 
-def literal(name: str) -> str:
+def escape_name(name: str) -> str:
     """Polars would take these names for patterns. Padding stops that, and `find` sees through it."""
     return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
-def own_names(names: Sequence[object]) -> list[str]:
+def column_names(names: Sequence[object]) -> list[str]:
     """Of a frame that lets them be of any type, or repeat."""
-    columns = [literal(str(name)) for name in names]
+    columns = [escape_name(str(name)) for name in names]
     if len(set(columns)) < len(columns):
         repeated = {name for name in columns if columns.count(name) > 1}
         raise InputError(f"the frame has several columns named {listing(sorted(repeated))}; rename them")
@@ -145,7 +145,7 @@ def split_rows(rows: Ints, heights: Sequence[int]) -> list[Ints]:
     return [rows[edges[n] : edges[n + 1]] - starts[n] for n in range(len(heights))]
 
 
-def picked(frame: pl.LazyFrame, rows: Ints) -> pl.DataFrame:
+def take_rows(frame: pl.LazyFrame, rows: Ints) -> pl.DataFrame:
     """The rows at these sorted positions. The scan streams, and stops at the last of them."""
     first, last = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
     frame = frame.slice(first, last + 1 - first)

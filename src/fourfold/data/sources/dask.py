@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.data.sources.base import Source, bounded, own_names, split_rows
+from fourfold.data.sources.base import Source, check_cell_count, column_names, split_rows
 from fourfold.data.sources.frames import from_pandas
-from fourfold.data.sources.parted import in_waves
+from fourfold.data.sources.partitioned import summarise_in_waves
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.data.values import plain
 from fourfold.errors import ClusterError, InputError, brief
@@ -18,7 +18,7 @@ from fourfold.stats.arrays import Ints
 
 class DaskSource(Source):
     def __init__(self, frame: Any) -> None:
-        super().__init__(Reading(name="a Dask frame"), own_names(frame.columns), "pandas")
+        super().__init__(Reading(name="a Dask frame"), column_names(frame.columns), "pandas")
         self._frame, self._labels = frame, dict(zip(self.columns, frame.columns, strict=True))
         self._heads: dict[str, pl.Series] = {}
         surveys = self._each(self.columns, _survey, dict.fromkeys(range(frame.npartitions), ()))
@@ -36,7 +36,7 @@ class DaskSource(Source):
             return self._each(columns, _summarise, dict.fromkeys(parts, (summary,)))
 
         filled = [part for part, rows in enumerate(self._heights) if rows]
-        return self._complete(in_waves(ask, filled, summary, columns))
+        return self._check_row_count(summarise_in_waves(ask, filled, summary, columns))
 
     def head(self, column: str) -> pl.Series:
         if column not in self._heads:
@@ -123,7 +123,7 @@ def _survey(part: Any) -> tuple[int, dict[str, str]]:
 
 
 def _summarise(part: Any, summary: Summary) -> pl.DataFrame:
-    return bounded(collect(summary.of(_converted(part))), part.columns)
+    return check_cell_count(collect(summary.of(_converted(part))), part.columns)
 
 
 def _take(part: Any, rows: Ints, digests: Mapping[str, str]) -> Any:

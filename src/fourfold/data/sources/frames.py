@@ -10,9 +10,9 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.data.files.partitions import Stretch
-from fourfold.data.files.spread import in_threads, in_turn
-from fourfold.data.sources.base import HEAD, FrameKind, Source, literal, own_names, picked
+from fourfold.data.files.partitions import Partition
+from fourfold.data.files.spread import map_in_threads, map_serially
+from fourfold.data.sources.base import HEAD, FrameKind, Source, column_names, escape_name, take_rows
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.data.values import text
 from fourfold.errors import InputError
@@ -35,7 +35,7 @@ class _InOneEngine(Source):
         return int(self._collect(nw.from_native(self._lazy(first)).lazy().select(rows=nw.len()), first).item())
 
     def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
-        with self._reading():
+        with self._explaining_errors():
             return collect(frame)
 
 
@@ -43,41 +43,47 @@ class PolarsSource(_InOneEngine):
     """`stretches` are the same rows file by file, where the frame scans files."""
 
     def __init__(
-        self, frame: pl.DataFrame | pl.LazyFrame, reading: Reading, kind: FrameKind, stretches: Sequence[Stretch] = ()
+        self,
+        frame: pl.DataFrame | pl.LazyFrame,
+        reading: Reading,
+        kind: FrameKind,
+        partitions: Sequence[Partition] = (),
     ) -> None:
         self.reading = reading
-        with self._reading():
+        with self._explaining_errors():
             self._names = frame.collect_schema().names()
-        super().__init__(reading, [literal(name) for name in self._names], kind)
-        self._frame = frame.rename({name: literal(name) for name in self._names if name != literal(name)})
+        super().__init__(reading, [escape_name(name) for name in self._names], kind)
+        self._frame = frame.rename({name: escape_name(name) for name in self._names if name != escape_name(name)})
         self._places = {name: place for place, name in enumerate(self.columns)}
-        self._stretches = stretches
+        self._partitions = partitions
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         return self._frame.lazy().select(pl.nth([self._places[name] for name in dict.fromkeys(columns)]))
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
-        self._vet(columns, self.height)
-        return self._complete(super().summarise(columns, summary))
+        self._validate(columns, self.height)
+        return self._check_row_count(super().summarise(columns, summary))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         frame = self._lazy(columns)
-        self._vet(columns, int(rows.max(initial=-1)) + 1)
-        with self._naming_damage(columns), self._reading():
-            return picked(frame, rows)
+        self._validate(columns, int(rows.max(initial=-1)) + 1)
+        with self._naming_damage(columns), self._explaining_errors():
+            return take_rows(frame, rows)
 
     def head(self, column: str) -> pl.Series:
-        self._vet([column], HEAD)
+        self._validate([column], HEAD)
         return super().head(column)
 
-    def _vet(self, columns: Sequence[str], rows: int) -> None:
+    def _validate(self, columns: Sequence[str], rows: int) -> None:
         names = self._stored_names(columns)
-        starts = accumulate((stretch.rows for stretch in self._stretches), initial=0)
+        starts = accumulate((partition.rows for partition in self._partitions), initial=0)
         reached = [
-            (stretch, rows - start) for stretch, start in zip(self._stretches, starts, strict=False) if start < rows
+            (partition, rows - start)
+            for partition, start in zip(self._partitions, starts, strict=False)
+            if start < rows
         ]
-        spread = in_threads if len(reached) > 1 else in_turn
-        spread(lambda own: own[0].vet(names, own[1]), reached)
+        spread = map_in_threads if len(reached) > 1 else map_serially
+        spread(lambda own: own[0].validate(names, own[1]), reached)
 
     def _stored_names(self, columns: Sequence[str]) -> list[str]:
         return [self._names[self._places[name]] for name in dict.fromkeys(columns)]
@@ -93,9 +99,9 @@ class PolarsSource(_InOneEngine):
             yield
         except InputError:
             names = self._stored_names(columns)
-            for stretch in self._stretches:
-                with stretch.blame():
-                    for _, block in stretch.blocks(names):
+            for partition in self._partitions:
+                with partition.naming_errors():
+                    for _, block in partition.blocks(names):
                         block.select(pl.all().hash().max()).collect(engine="streaming")
             raise
 
@@ -104,7 +110,7 @@ class PandasSource(_InOneEngine):
     """Converts only the columns that are asked for, and keeps the originals for the model."""
 
     def __init__(self, frame: Any, reading: Reading) -> None:
-        super().__init__(reading, own_names(frame.columns), "pandas")
+        super().__init__(reading, column_names(frame.columns), "pandas")
         self._frame = frame
         self._places = {name: place for place, name in enumerate(self.columns)}
         self._converted: dict[str, pl.Series] = {}
@@ -123,7 +129,7 @@ class PandasSource(_InOneEngine):
 
 class DuckDBSource(_InOneEngine):
     def __init__(self, relation: Any, reading: Reading) -> None:
-        super().__init__(reading, own_names(relation.columns), "pandas")
+        super().__init__(reading, column_names(relation.columns), "pandas")
         self._relation = relation
         self._stored = dict(zip(self.columns, relation.columns, strict=True))
 
@@ -139,7 +145,7 @@ class DuckDBSource(_InOneEngine):
         import pyarrow
 
         parts, start = [], 0
-        with self._reading():
+        with self._explaining_errors():
             for batch in pyarrow.RecordBatchReader.from_stream(self._lazy(columns)):
                 first, last = np.searchsorted(rows, [start, start + len(batch)])
                 parts.append(pl.DataFrame(batch.take(rows[first:last] - start)))

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.sources import base
-from fourfold.data.sources.base import Source, bounded, own_names, split_rows
+from fourfold.data.sources.base import Source, check_cell_count, column_names, split_rows
 from fourfold.data.sources.summaries import Summary
 from fourfold.errors import InputError, brief, quote
 from fourfold.record.reading import Reading
@@ -27,10 +27,10 @@ class SparkSource(Source):
     def __init__(self, frame: Any) -> None:
         from pyspark.sql import functions
 
-        super().__init__(Reading(name="a Spark frame"), own_names(frame.columns), "pandas")
+        super().__init__(Reading(name="a Spark frame"), column_names(frame.columns), "pandas")
         self._places = {name: f"c{place}" for place, name in enumerate(self.columns)}
         self._heads: dict[str, pl.Series] = {}
-        with self._reading():
+        with self._explaining_errors():
             # Cached, since a shuffle orders its rows anew each time, and a row must keep its number.
             numbered = frame.toDF(*self._places.values()).withColumn(_ID, functions.monotonically_increasing_id())
             self._frame = numbered.persist()
@@ -51,10 +51,10 @@ class SparkSource(Source):
         names = list(dict.fromkeys(columns))
         if odd := next((name for name in names if re.search("[.`]", name)), None):
             raise InputError(f"Spark takes the column name {quote(odd)} for a path; rename it with withColumnRenamed")
-        with self._reading():
+        with self._explaining_errors():
             frame = self._frame.select(*(self._places[name] for name in names)).toDF(*names)
             answer = _fetch(summary.of(frame).to_native().limit(base.MAX_CELLS + 1))
-        return self._complete(summary.merge([bounded(answer, names)]))
+        return self._check_row_count(summary.merge([check_cell_count(answer, names)]))
 
     def head(self, column: str) -> pl.Series:
         if column not in self._heads:
@@ -65,7 +65,7 @@ class SparkSource(Source):
         names = list(dict.fromkeys(columns))
         within = split_rows(rows, [height for _, height, _ in self._parts])
         ids = np.concatenate([own + (part[0] << _ROW_BITS) for part, own in zip(self._parts, within, strict=True)])
-        with self._reading():
+        with self._explaining_errors():
             frame = self._frame.select(_ID, *(self._places[name] for name in names))
             frame = frame.where(frame[_ID].between(*((int(ids[0]), int(ids[-1])) if len(ids) else (0, -1))))
             if len(rows) and len(rows) <= rows[-1] - rows[0]:
@@ -77,7 +77,7 @@ class SparkSource(Source):
         return taken
 
     @contextmanager
-    def _reading(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         """Spark's errors run to hundreds of lines, one of which may name a file."""
         try:
             yield

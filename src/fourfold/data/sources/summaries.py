@@ -9,7 +9,7 @@ import polars as pl
 
 
 @dataclass(frozen=True)
-class Counts:
+class CountSummary:
     """For each combination of the keys, the number of `rows` and each of the sums."""
 
     keys: Mapping[str, nw.Expr]
@@ -28,7 +28,7 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Span:
+class RangeSummary:
     """One row: the `low` and `high` of a value, and the number of `rows` looked at."""
 
     value: nw.Expr
@@ -43,7 +43,7 @@ class Span:
         return together.select(pl.min("low"), pl.max("high"), pl.col("rows").cast(pl.Int64).sum())
 
 
-Summary = Counts | Span
+Summary = CountSummary | RangeSummary
 
 
 def _derive(native: Any, derived: Sequence[nw.Expr]) -> nw.LazyFrame[Any]:

@@ -8,7 +8,7 @@ import pytest
 from fourfold.data.cuts import need_numbers
 from fourfold.data.files import ReadOptions, limits
 from fourfold.data.source import open_source
-from fourfold.data.sources import base, parted
+from fourfold.data.sources import base, partitioned
 from fourfold.errors import InputError
 
 BY_SEX = (["sex"], {"sex": nw.col("sex")}, {})
@@ -41,7 +41,7 @@ def test_workers_need_not_see_one_small_file(log, tmp_path, workers):
 
 
 def test_only_counts_come_back_in_waves(log, saved, workers, monkeypatch):
-    monkeypatch.setattr(parted, "_MIN_BATCHES", 1)
+    monkeypatch.setattr(partitioned, "_MIN_BATCHES", 1)
     counts = opened(saved("parquet"), workers).count(*BY_SEX)
     assert counts.rows() == log.group_by("sex").len().sort("sex").rows()
     assert workers.most_rows <= 2 * len(counts)

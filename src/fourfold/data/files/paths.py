@@ -12,7 +12,7 @@ from typing import TypeVar
 from urllib.parse import unquote
 
 from fourfold.data.files import limits, s3
-from fourfold.data.files.journal import Journal
+from fourfold.data.files.reading_log import ReadingLog
 from fourfold.errors import InputError, listing, quote, suggest
 
 URL = re.compile(r"[a-z][a-z0-9+.-]+:/", re.IGNORECASE)  # one slash, since Path drops the second
@@ -31,42 +31,42 @@ Named = TypeVar("Named", bound=PurePath)
 
 
 @dataclass(frozen=True)
-class Part:
+class LocalFile:
     """One file of a table."""
 
     path: Path
     name: str
     """For messages: quoted, and relative to the folder that the user named."""
-    partition: dict[str, str | None] = field(default_factory=dict)
+    folder_values: dict[str, str | None] = field(default_factory=dict)
     """The values that its key=value folders give to all its rows."""
     size: int | None = None
     """In bytes, when it was found."""
 
 
-Stored = Part | s3.Object
+DataFile = LocalFile | s3.S3Object
 
 
-def find_parts(path: str | Path, journal: Journal) -> Sequence[Stored]:
+def find_parts(path: str | Path, log: ReadingLog) -> Sequence[DataFile]:
     text = os.fspath(path)
     if not text:
         raise InputError("the data's path is empty; name a file, a folder or a glob")
     if s3.ADDRESS.match(text):
-        return _objects(text, journal)
+        return _objects(text, log)
     given = Path(os.path.expanduser(text))  # noqa: PTH111, as Path's raises on an unknown user
     if given.is_file():
-        return [Part(given.absolute(), quote(given.name, 120), size=given.stat().st_size)]
+        return [LocalFile(given.absolute(), quote(given.name, 120), size=given.stat().st_size)]
     if given.is_dir():
-        return _parts(given, _in_folder(given, journal))
+        return _parts(given, _in_folder(given, log))
     if given.exists():
         raise InputError(f"{quote(text, 200)} is a pipe or device; save the data to a file and name that")
     if URL.match(text):
         raise InputError("the data's path is a URL, and only s3:// is read; download the file first")
     if WILDCARD.search(given.name) or (WILDCARD.search(text) and not given.parent.is_dir()):
-        return _parts(*_matching(given, journal))
+        return _parts(*_matching(given, log))
     raise InputError(f"{quote(text, 200)} not found; {_hint(given)}")
 
 
-def check_columns(part: Stored, names: Sequence[str], first: Stored, expected: Sequence[str]) -> None:
+def check_columns(part: DataFile, names: Sequence[str], first: DataFile, expected: Sequence[str]) -> None:
     """Parts may order their columns differently, but must have the same ones."""
     differences = {"lacks": set(expected) - set(names), "adds": set(names) - set(expected)}
     if found := [f"{verb} {listing(sorted(columns), 4)}" for verb, columns in differences.items() if columns]:
@@ -76,21 +76,21 @@ def check_columns(part: Stored, names: Sequence[str], first: Stored, expected: S
         )
 
 
-def _in_folder(folder: Path, journal: Journal) -> list[Path]:
+def _in_folder(folder: Path, log: ReadingLog) -> list[Path]:
     if (folder / "_delta_log").is_dir():
         raise _delta(folder)
-    return _tables(_bounded(_walk(folder), folder), folder, journal)
+    return _tables(_bounded(_walk(folder), folder), folder, log)
 
 
 def _delta(folder: object) -> InputError:
     return InputError(f"{quote(folder, 200)} is a Delta table, whose files include deleted rows; export it as Parquet")
 
 
-def _tables(files: list[Named], folder: object, journal: Journal) -> list[Named]:
+def _tables(files: list[Named], folder: object, log: ReadingLog) -> list[Named]:
     for names in TABLE_NAMES:
         if tables := [file for file in files if names.fullmatch(file.name)]:
             if others := sorted(file.name for file in set(files) - set(tables)):
-                journal.note(f"Files that are not named like tables were passed over: {listing(others)}.")
+                log.note(f"Files that are not named like tables were passed over: {listing(others)}.")
             return tables
     raise InputError(f"the folder {quote(folder, 200)} holds no CSV, Parquet, Excel or other table; name a data file")
 
@@ -104,7 +104,7 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
             yield from _walk(entry, above | {real}) if entry.is_dir() else [entry]
 
 
-def _matching(pattern: Path, journal: Journal) -> tuple[Path, list[Path]]:
+def _matching(pattern: Path, log: ReadingLog) -> tuple[Path, list[Path]]:
     root = next((folder for folder in pattern.parents if folder.is_dir()), Path())
     rest = str(pattern.relative_to(root))
     found = (root / name for name in glob.iglob(rest, root_dir=root, recursive=True))  # noqa: PTH207
@@ -115,13 +115,13 @@ def _matching(pattern: Path, journal: Journal) -> tuple[Path, list[Path]]:
         if not match.is_dir():
             files.add(match)
         elif "**" not in rest:
-            files.update(_in_folder(match, journal))
+            files.update(_in_folder(match, log))
     if not files:
         raise InputError(f"no file matches {quote(pattern, 200)}; {_hint(pattern)}")
     return root, list(files)
 
 
-def _objects(address: str, journal: Journal) -> list[s3.Object]:
+def _objects(address: str, log: ReadingLog) -> list[s3.S3Object]:
     """By the rules for a folder or a glob on disk."""
     key, shown = s3.key_of(address), quote(address, 200)
     steps = key.split("/")
@@ -129,7 +129,7 @@ def _objects(address: str, journal: Journal) -> list[s3.Object]:
     root = "/".join(steps[:fixed])
     sizes = s3.sizes_under(root, shown)
     if key in sizes:
-        return [s3.Object(key, sizes[key], quote(steps[-1], 120))]
+        return [s3.S3Object(key, sizes[key], quote(steps[-1], 120))]
     keys = {PurePosixPath(own[len(root) + 1 :]): own for own in sizes if own != root}
     if any("_delta_log" in path.parts for path in keys):
         raise _delta(address)
@@ -137,11 +137,11 @@ def _objects(address: str, journal: Journal) -> list[s3.Object]:
     pattern = steps[fixed:]
     found = [path for path in seen if _matches(path.parts, pattern)]
     if "**" not in pattern and (below := [path for path in seen if _matches(path.parts, [*pattern, "**", "*"])]):
-        found += _tables(below, address, journal)
+        found += _tables(below, address, log)
     if not found:
         raise InputError(f"no table found at {shown}; check the address")
     found = sorted(_bounded(iter(found), address), key=_natural_order)
-    return [s3.Object(keys[path], sizes[keys[path]], quote(path, 120), _partition(path)) for path in found]
+    return [s3.S3Object(keys[path], sizes[keys[path]], quote(path, 120), _partition(path)) for path in found]
 
 
 def _matches(steps: Sequence[str], pattern: Sequence[str]) -> bool:
@@ -159,14 +159,14 @@ def _bounded(paths: Iterator[Named], source: object) -> list[Named]:
     return found
 
 
-def _parts(root: Path, files: list[Path]) -> list[Part]:
+def _parts(root: Path, files: list[Path]) -> list[LocalFile]:
     parts = []
     for file in sorted(files, key=_natural_order):
         relative = file.relative_to(root)
         name = quote(relative.as_posix(), 120)
         if not file.is_file():
             raise InputError(f"{name} is a broken link or not a plain file; restore or remove it")
-        parts.append(Part(file.absolute(), name, _partition(relative), file.stat().st_size))
+        parts.append(LocalFile(file.absolute(), name, _partition(relative), file.stat().st_size))
     return parts
 
 

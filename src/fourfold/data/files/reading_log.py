@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from fourfold.record.reading import LeftOut, Reading
 
-SHOWN = 5
+MAX_LISTED = 5
 
 
 def joined(items: Sequence[str], total: int = 0) -> str:
@@ -20,7 +20,7 @@ def counted(count: int, noun: str) -> str:
 
 
 @dataclass
-class Journal:
+class ReadingLog:
     """Nothing written here may quote a data cell, since a redacted report still shows it."""
 
     part: str | None = None
@@ -43,7 +43,7 @@ class Journal:
         """Record lines that are not rows. Given a count, the first few lines are enough."""
         if lines:
             self.counts[reason] += count or len(lines)
-            room = SHOWN - len(self.places[reason])
+            room = MAX_LISTED - len(self.places[reason])
             self.places[reason] += [f"{n} of {self.part}" if self.part else str(n) for n in lines[:room]]
 
     def reading(self, name: str, sha256: str) -> Reading:
@@ -55,5 +55,5 @@ class Journal:
             )
             for reason, count in self.counts.items()
         ]
-        how = {key: joined(values[:SHOWN], len(values)) for key, values in self.facts.items()}
+        how = {key: joined(values[:MAX_LISTED], len(values)) for key, values in self.facts.items()}
         return Reading(name=name, sha256=sha256, how=how, notes=self.notes, left_out=left_out)

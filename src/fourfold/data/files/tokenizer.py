@@ -17,7 +17,7 @@ QUOTED = re.compile(r'[^"]*+(?:""[^"]*+)*+')
 
 
 @dataclass(frozen=True)
-class Record:
+class RawRow:
     """One row as written."""
 
     line: int
@@ -31,14 +31,14 @@ class Record:
         return [cell for cell in self.cells if cell]
 
 
-def split_records(lines: Iterator[str], separator: str, number: int = 1) -> Iterator[Record]:
+def split_records(lines: Iterator[str], separator: str, number: int = 1) -> Iterator[RawRow]:
     """Takes from `lines` only what the records asked for so far need. `number` is that of the first."""
     for line in lines:
         if '"' in line:
             cells, span = _split_quoted(line, lines, separator)
         else:
             cells, span = line.split(None if separator == SPACES else separator) or [""], 1
-        yield Record(number, [cell.strip() for cell in cells], span)
+        yield RawRow(number, [cell.strip() for cell in cells], span)
         number += span
 
 

@@ -12,9 +12,9 @@ import polars as pl
 from fourfold.data.files import limits
 from fourfold.data.files.formats import open_text
 from fourfold.data.files.header import BLANK
-from fourfold.data.files.journal import Journal
-from fourfold.data.files.parts import Part
-from fourfold.data.files.table import Cells
+from fourfold.data.files.paths import LocalFile
+from fourfold.data.files.reading_log import ReadingLog
+from fourfold.data.files.table import CellBlocks
 from fourfold.errors import InputError, quote
 
 START = re.compile(r'\s*(\{\s*("(?:[^"\\]|\\.)*"\s*:|\})|\[\s*\{\s*")')
@@ -26,21 +26,21 @@ HALF = re.compile("[\ud800-\udfff]")
 _DOCUMENT_BLOCK = 50_000
 
 
-def is_json(part: Part, encoding: str) -> bool:
+def is_json(part: LocalFile, encoding: str) -> bool:
     with open_text(part, encoding) as text:
         return bool(START.match(text.read(4096)) or SUFFIXES & {s.lower() for s in part.path.suffixes[-2:]})
 
 
-def read_json(part: Part, encoding: str, journal: Journal) -> Cells:
+def read_json(part: LocalFile, encoding: str, log: ReadingLog) -> CellBlocks:
     if not _is_one_document(part, encoding):
-        journal.fact("format", "JSON Lines")
-        return Cells(_blocks(part, encoding, journal))
-    journal.fact("format", "JSON")
-    journal.unit = "item"
-    return Cells(_document_blocks(part, encoding, journal))
+        log.fact("format", "JSON Lines")
+        return CellBlocks(_blocks(part, encoding, log))
+    log.fact("format", "JSON")
+    log.unit = "item"
+    return CellBlocks(_document_blocks(part, encoding, log))
 
 
-def _is_one_document(part: Part, encoding: str) -> bool:
+def _is_one_document(part: LocalFile, encoding: str) -> bool:
     """Return whether the file is an array, an object spread over lines, or one line in a file named .json."""
     with open_text(part, encoding) as text:
         first, *rest = [*islice((line.strip() for line in text if line.strip()), 2)] or [""]
@@ -48,7 +48,7 @@ def _is_one_document(part: Part, encoding: str) -> bool:
     return first.startswith("[") or first.endswith(("{", "[")) or is_lone
 
 
-def _document_blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:
+def _document_blocks(part: LocalFile, encoding: str, log: ReadingLog) -> Iterator[pl.DataFrame]:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(fields := dict(pairs)) < len(pairs):
             [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
@@ -77,9 +77,9 @@ def _document_blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl
             if not isinstance(row, dict):
                 raise InputError(f"item {number} of {part.name} is not a JSON object; save each row as one, with names")
             if row:
-                cells.append(_mended({key: _text(value) for key, value in row.items()}, journal))
+                cells.append(_mended({key: _text(value) for key, value in row.items()}, log))
             else:
-                journal.leave_out(BLANK, [number])
+                log.leave_out(BLANK, [number])
         yield _frame(cells, part).select(pl.all().str.strip_chars())
 
 
@@ -107,7 +107,7 @@ def _is_matrix(rows: Any, names: Any) -> bool:
     return all(isinstance(row, list) and len(row) == len(set(map(str, names))) == len(names) for row in rows)
 
 
-def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFrame]:
+def _blocks(part: LocalFile, encoding: str, log: ReadingLog) -> Iterator[pl.DataFrame]:
     line = 1
     with open_text(part, encoding) as text:
         # Parsed JSON is many times the size of its text, hence the smaller blocks.
@@ -115,7 +115,7 @@ def _blocks(part: Part, encoding: str, journal: Journal) -> Iterator[pl.DataFram
             lines = block.removesuffix("\n").split("\n")
             frame = _parse_flat(block, lines)
             if frame is None:
-                frame = _parse_each(lines, line, part, journal)
+                frame = _parse_each(lines, line, part, log)
             limits.check_width(part.name, frame.width)
             yield frame.select(pl.all().cast(pl.String).str.strip_chars())
             line += len(lines)
@@ -140,7 +140,7 @@ def _parse_flat(block: str, lines: list[str]) -> pl.DataFrame | None:
     return frame if frame.height == len(lines) and values == sum(frame.count().row(0)) else None
 
 
-def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> pl.DataFrame:
+def _parse_each(lines: list[str], first: int, part: LocalFile, log: ReadingLog) -> pl.DataFrame:
     rows, pairs = [], list[tuple[str, Any]]()
 
     def remember(own: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -151,7 +151,7 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
     decoder = json.JSONDecoder(object_pairs_hook=remember)
     for number, line in enumerate(lines, first):
         if not line.strip():
-            journal.leave_out(BLANK, [number])
+            log.leave_out(BLANK, [number])
             continue
         try:
             row = decoder.decode(line)
@@ -166,13 +166,13 @@ def _parse_each(lines: list[str], first: int, part: Part, journal: Journal) -> p
             raise InputError(f"line {number} of {part.name} has the key {quote(twice)} twice; keep one of them")
         if row:
             cells = {key: _text(value) for key, value in row.items()}
-            rows.append(_mended(cells, journal) if "\\ud" in line or "\\uD" in line else cells)
+            rows.append(_mended(cells, log) if "\\ud" in line or "\\uD" in line else cells)
         else:
-            journal.leave_out(BLANK, [number])
+            log.leave_out(BLANK, [number])
     return _frame(rows, part)
 
 
-def _frame(rows: list[dict[str, str | None]], part: Part) -> pl.DataFrame:
+def _frame(rows: list[dict[str, str | None]], part: LocalFile) -> pl.DataFrame:
     names = dict.fromkeys(key for row in rows for key in row)
     limits.check_width(part.name, len(names))
     if len(rows) * len(names) > limits.MAX_JSON_CELLS:
@@ -182,10 +182,10 @@ def _frame(rows: list[dict[str, str | None]], part: Part) -> pl.DataFrame:
     return pl.DataFrame({name: pl.Series(name, [row.get(name) for row in rows], pl.String) for name in names})
 
 
-def _mended(cells: dict[str, str | None], journal: Journal) -> dict[str, str | None]:
+def _mended(cells: dict[str, str | None], log: ReadingLog) -> dict[str, str | None]:
     mended = {HALF.sub("\ufffd", key): cell and HALF.sub("\ufffd", cell) for key, cell in cells.items()}
     if mended != cells:
-        journal.note("Halves of characters, as where a text was cut inside an emoji, were read as \ufffd.")
+        log.note("Halves of characters, as where a text was cut inside an emoji, were read as \ufffd.")
     return mended
 
 
