@@ -114,9 +114,13 @@ def test_lines_that_share_no_keys_are_refused(read, monkeypatch):
 
 
 def test_short_lines_under_a_wide_header_are_never_padded_all_at_once(read, monkeypatch):
-    monkeypatch.delattr(pl, "read_csv")
+    frames, read_csv = [], pl.read_csv
+    monkeypatch.setattr(
+        pl, "read_csv", lambda *args, **options: frames.append(read_csv(*args, **options)) or frames[-1]
+    )
     cells, reading = read(WIDE + "\n" * 5_000 + "2," * 299 + "2\n")
     assert cells["c299"] == [1] * 210 + [2]
+    assert max(frame.height for frame in frames) < 250
     assert [(own.count, own.where) for own in reading.left_out] == [
         (5_000, "lines 212, 213, 214, 215, 216 and 4,995 more")
     ]

@@ -95,12 +95,43 @@ def test_code_pages(cells, encoding, words):
     assert cells(text.encode(encoding), encoding=encoding)["word"] == words
 
 
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1252", ["España", "niño", "sí"]),
+        ("cp1252", ["Søren", "Århus", "Næstved"]),
+        ("cp1252", ["£100", "£250"]),
+        ("cp1252", ["Hyvä", "Jyväskylä", "ääni"]),
+        ("cp1250", ["Wrocław", "Elbląg", "Częstochowa"]),
+        ("cp1251", ["Москва", "женщина", "мужчина"]),
+        ("utf-8", ["é 語", "★☆→", "£100"]),
+        ("utf-16", ["😀😀", "東京都"]),
+        ("utf-16-be", ["😀😀", "東京都"]),
+    ],
+)
+def test_a_few_accents_in_a_long_and_wide_table(cells, encoding, words):
+    text = "id;word;remark\n" + "".join(f"{n};{word};{'plain text ' * 20}\n" for n, word in enumerate(words * 500))
+    assert cells(text.encode(encoding))["word"] == words * 500
+
+
 def test_an_accent_far_into_the_file_decides_the_encoding(cells):
     assert cells(b"a,b\n" + b"x,1\n" * 300_000 + b"caf\xe9,2\n")["a"][-1] == "café"
 
 
 def test_damaged_utf8_is_not_read_as_a_code_page(refusal):
     assert "line 5" in refusal(CLEAN.encode() + b"X\xff,1,2\n")
+
+
+def test_utf16_that_was_cut_short_is_refused_with_advice_that_finds_the_line(refusal):
+    cut = CLEAN.encode("utf-16")[:-3]
+    assert "--encoding" in refusal(cut)
+    assert "line 4" in refusal(cut, encoding="utf-16")
+
+
+@pytest.mark.parametrize(("flag", "mark"), [("spaces", "  "), ("::", "::"), ("tab", "\t")])
+def test_a_quoted_cell_keeps_any_separator(cells, flag, mark):
+    text = f'text{mark}n\n"a{mark}b\nc d"{mark}1\n5"{mark}2\n'
+    assert cells(text, separator=flag) == {"text": [f"a{mark}b\nc d", '5"'], "n": [1, 2]}
 
 
 def test_quotes(cells):
@@ -175,6 +206,9 @@ def test_columns_replace_a_header(read, text):
     [
         (CLEAN + "Al,1\nCy,2,3\n", {}, 'line 5 of "people.csv" has 2 fields'),
         (CLEAN + "Al,1,2,3\n", {}, 'line 5 of "people.csv" has 4 fields'),
+        (CLEAN + "Al,1,2,,,x\n", {}, 'line 5 of "people.csv" has 6 fields'),
+        (CLEAN + "Al,1,2" + "," * 200 + "x\n", {}, 'line 5 of "people.csv" has 203 fields'),
+        ('id,"name\n1,a\n2,b\n', {}, 'line 1 of "people.csv" has a quote that is not closed'),
         (CLEAN + "Al,1", {}, "line 5"),
         (CLEAN + "Al", {}, "line 5"),
         ("a,b,c\n1,2\n3,4\n5,6\n", {}, "line 2"),

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from fourfold.data.files.header import BLANK, TableLayout
+from fourfold.data.files.header import TableLayout
 from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
-from fourfold.data.files.reading_log import MAX_LISTED, ReadingLog, counted
+from fourfold.data.files.reading_log import BLANK, MAX_LISTED, ReadingLog, counted
+from fourfold.data.files.tokenizer import FIELDS, LINE
 from fourfold.data.files.totals import TOTAL, is_sure_total
 from fourfold.errors import InputError
 
-LINE, FIELDS, AFTER_BLANK = "line", "fields", "after_blank"
+AFTER_BLANK = "after_blank"
 MAX_FOOTER_ROWS = 30
 _LABELLED_COLUMNS = 3
 """A row of subtotals is labelled in one of the first few columns."""
@@ -31,11 +32,6 @@ class _FooterRow:
     cells: list[str]
     fields: int
     after_blank: bool
-
-
-def cell_columns(width: int) -> list[str]:
-    """Blocks name their cells by position, so that no header can clash with LINE or FIELDS."""
-    return [str(position) for position in range(width)]
 
 
 def clean_rows(

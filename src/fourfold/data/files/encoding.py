@@ -1,59 +1,113 @@
-"""Which encoding a text file is in, judged from all of it."""
+"""Turning a file's bytes into text. charset-normalizer finds the encoding, unless --encoding names it."""
 
 import codecs
+import io
+import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
+from contextlib import contextmanager, suppress
+from typing import BinaryIO, cast
 
-from fourfold.data.files import limits
-from fourfold.data.files.formats import open_bytes
+from charset_normalizer import from_bytes
+
+from fourfold.data.files.formats import open_bytes, read_within_limits
 from fourfold.data.files.paths import LocalFile
 from fourfold.data.files.reading_log import ReadingLog
 from fourfold.errors import InputError, quote
 
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",  # before UTF-16's, which it starts with
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-    codecs.BOM_UTF8: "utf-8",
-}
-CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
-NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
+_UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
+_PRIORS = {"utf_8": math.inf, "cp1252": 0.25}
+"""What is taken off an encoding's chaos, which is the library's measure of how garbled a reading looks.
+
+Other encodings are hardly ever valid UTF-8, and a few Western accents look as tidy in most other code pages.
+"""
+_NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 """Python's codecs for names and escapes, which can give halves of characters."""
-CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
-_JSON = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
-NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[a-zA-Z][\xa1-\xac\xaf-\xb3\xb6\xb8-\xbf×÷][a-z]|\ufffd")
-"""Other code pages, read as Windows-1252, give runs of accents, or symbols inside words."""
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_INSIDE_ASCII_RUN = re.compile(rb"(?<=[\0-\x7f]{16})(?:[\0-\x7f]{4}(?=[\0-\x7f]{16}))++")
+_START_BYTES = 4096
+_SAMPLE_BYTES = 32_768
 
 
 def detect_encoding(part: LocalFile, given: str | None, log: ReadingLog) -> str:
-    """A codec that decodes the whole file, so that parsing never has to start again."""
-    with open_bytes(part) as file:
-        start = file.read(4096)
-    declared = _codec(given) if given else _marked(start)
-    encoding = declared or "utf-8"
-    sample = start.decode(encoding, "replace") if not given else ""
-    if len(CONTROL.findall(sample)) > max(2, len(sample) / 25):
-        raise InputError(f"{part.name} is binary, not a table; give a CSV, Parquet, Excel or JSON Lines file")
-    offset = _first_fault(part, encoding)
-    if offset is not None and not declared and (page := _code_page(part)):
-        encoding, offset = page, _first_fault(part, page)
-        log.note(f"The text is not UTF-8 and was read as {_label(page)}; if letters look wrong, give --encoding.")
-    if offset is not None:
-        raise InputError(
-            f"line {_line_at(part, encoding, offset)} of {part.name} is not valid {_label(encoding)}; "
-            "name the encoding with --encoding, or save the file as UTF-8"
-        )
+    """Return the name of the file's codec. This first pass over the bytes also enforces the limits on size."""
+    sample = _sample(part)
+    encoding = _given_codec(given) if given else _likeliest_codec(part, sample)
+    if not given and encoding in _CODE_PAGES:
+        log.note(f"The text is not UTF-8 and was read as {_label(encoding)}; if letters look wrong, give --encoding.")
     log.fact("encoding", _label(encoding))
     return encoding
 
 
-def _codec(given: str) -> str:
+@contextmanager
+def open_text(part: LocalFile, encoding: str) -> Iterator[io.TextIOWrapper]:
+    """Open the text after any byte-order mark, with every kind of line end as a line feed.
+
+    Bytes that do not decode raise an InputError that names their line.
+    """
+    try:
+        with _decoded(part, encoding, "strict") as text:
+            if text.read(1) != "\ufeff":
+                text.seek(0)
+            yield text
+    except UnicodeError as error:
+        raise InputError(
+            f"line {_first_invalid_line(part, encoding)} of {part.name} is not valid {_label(encoding)}; "
+            "name the encoding with --encoding, or save the file as UTF-8"
+        ) from error
+
+
+def _sample(part: LocalFile) -> bytes:
+    """Return the file's first accents with a little of their context, since the library looks at a few kilobytes.
+
+    Bytes are dropped four at a time, which keeps UTF-16 and UTF-32 in step.
+    """
+    sample = b""
+    for chunk in read_within_limits(part):
+        if len(sample) <= _SAMPLE_BYTES:
+            sample += chunk[: 32 + len(chunk) % 4] if chunk.isascii() else _INSIDE_ASCII_RUN.sub(b"", chunk)
+    if len(sample) <= _SAMPLE_BYTES:
+        return sample
+    # A byte below "0", such as a space or a line end, ends a character.
+    return sample[: next((end for end in range(_SAMPLE_BYTES, 0, -4) if sample[end - 1] < ord("0")), None)]
+
+
+def _likeliest_codec(part: LocalFile, sample: bytes) -> str:
+    with open_bytes(part) as file:
+        start = file.read(_START_BYTES)
+    matches = from_bytes(sample, threshold=math.inf, cp_isolation=_UNICODE + _CODE_PAGES, preemptive_behaviour=False)
+    scores = {
+        name: match.chaos - _PRIORS.get(name, 0)
+        for match in matches
+        for name in match.could_be_from_charset
+        if _is_text(start.decode(name, "replace"))
+    }
+    if not scores:
+        raise InputError(
+            f"{part.name} is binary, or damaged text; give a CSV, Parquet, Excel or JSON Lines file, "
+            "or name its encoding with --encoding to find the damaged line"
+        )
+    best = min(scores, key=scores.__getitem__)
+    # A code page would garble every accent of damaged UTF-8. As UTF-8, it is refused at the damaged line.
+    return "utf-8" if best in _CODE_PAGES and _is_mostly_utf8(sample) else codecs.lookup(best).name
+
+
+def _is_text(start: str) -> bool:
+    """Return whether a reading has some ASCII, as every table does, and few control characters."""
+    has_ascii = len(start) < 2 or any(map(str.isascii, start))
+    return has_ascii and len(_CONTROL.findall(start)) <= max(2, len(start) / 25)
+
+
+def _is_mostly_utf8(sample: bytes) -> bool:
+    accents = [run.decode("utf-8", "replace") for run in re.findall(rb"[\x80-\xff]+", sample)]
+    return sample.startswith(codecs.BOM_UTF8) or 2 * sum("\ufffd" not in run for run in accents) >= len(accents)
+
+
+def _given_codec(given: str) -> str:
     with suppress(LookupError, ValueError):
-        "a".encode(given)  # also refuses codecs that are not for text, such as zlib
-        if (name := codecs.lookup(given).name) not in NOT_FOR_FILES:
+        "a".encode(given)  # This also refuses codecs that are not for text, such as zlib.
+        if (name := codecs.lookup(given).name) not in _NOT_FOR_FILES:
             return name
     raise InputError(f"--encoding {quote(given)} is unknown; try utf-8, utf-16 or windows-1252")
 
@@ -62,76 +116,16 @@ def _label(encoding: str) -> str:
     return re.sub(r"^CP(?=125)", "Windows-", encoding.upper()).removesuffix("-LE").removesuffix("-BE")
 
 
-def _marked(start: bytes) -> str | None:
-    for mark, encoding in MARKS.items():
-        if start.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each digit, separator and line end.
-    even, odd = start[::2].count(0), start[1::2].count(0)
-    if max(even, odd) > max(len(start) / 8, 10 * min(even, odd), 2):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return None
+def _decoded(part: LocalFile, encoding: str, errors: str) -> io.TextIOWrapper:
+    return io.TextIOWrapper(cast(BinaryIO, open_bytes(part)), encoding, errors)
 
 
-def _chunks(part: LocalFile) -> Iterator[bytes]:
-    """The file's bytes. This is the first pass over them, so it enforces the limits."""
-    most = max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * part.path.stat().st_size)
-    total = unbroken = 0
-    longest = limits.MAX_LINE
-    with open_bytes(part) as file:
-        while chunk := file.read(limits.MB):
-            if not total and _JSON.match(chunk):
-                longest = limits.MAX_JSON_DOCUMENT
-            total += len(chunk)
-            unbroken = 0 if b"\n" in chunk or b"\r" in chunk else unbroken + len(chunk)
-            if unbroken >= longest:
-                raise InputError(
-                    f"{part.name} has a line of over {longest // limits.MB} MB; save it with one row on each line"
-                )
-            if total > most:
-                raise InputError(
-                    f"{part.name} unpacks to over {limits.MAX_GZIP_RATIO} times its size; "
-                    "if it is a real table, unpack it first"
-                )
-            yield chunk
-
-
-def _first_fault(part: LocalFile, encoding: str) -> int | None:
-    """The offset of the first byte that does not decode."""
-    decoder, read = codecs.getincrementaldecoder(encoding)(), 0
-    try:
-        for chunk in _chunks(part):
-            read += len(chunk)
-            decoder.decode(chunk)
-        decoder.decode(b"", final=True)
-    except UnicodeDecodeError as error:
-        return read - len(error.object) + error.start
-    except UnicodeError:  # UTF-16 was asked for, and there is no byte-order mark
-        return 0
-    return None
-
-
-def _line_at(part: LocalFile, encoding: str, offset: int) -> int:
-    line = 1
-    for chunk in _chunks(part):
-        line += chunk[:offset].decode(encoding, "replace").count("\n")
-        if (offset := offset - len(chunk)) <= 0:
-            break
-    return line
-
-
-def _code_page(part: LocalFile) -> str | None:
-    """The likeliest code page, or None for UTF-8 with some damage, which a code page would garble."""
-    foreign = (chunk for chunk in _chunks(part) if not chunk.isascii())
-    lines = list(islice((line for c in foreign for line in c.splitlines() if not line.isascii()), 2_000))
-    if 2 * sum("\ufffd" not in line.decode("utf-8", "replace") for line in lines) >= len(lines):
-        return None
-    # Detectors often mistake a few Western accents for another script, so the commonest page goes first.
-    odd = sum(bool(NOT_WESTERN.search(line.decode("cp1252", "replace"))) for line in lines)
-    if odd <= len(lines) / 10:
-        return "cp1252"
-    from charset_normalizer import from_bytes
-
-    words = b" ".join(re.findall(rb"[\x40-\xff]+", b" ".join(lines)[: limits.MB]))
-    best = from_bytes(b" ".join(w for w in words.split() if not w.isascii()), cp_isolation=CODE_PAGES).best()
-    return best.encoding if best else None
+def _first_invalid_line(part: LocalFile, encoding: str) -> int:
+    """Return the first line that changes when bytes that do not decode are dropped."""
+    number = 1
+    # UTF-16 with no byte-order mark raises whatever the handler, and is wrong from line 1.
+    with _decoded(part, encoding, "replace") as marked, _decoded(part, encoding, "ignore") as dropped:  # noqa: SIM117
+        with suppress(UnicodeError):
+            while (line := marked.readline()) and line == dropped.readline():
+                number += 1
+    return number

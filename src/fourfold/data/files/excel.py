@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from fourfold.data.files.body import FIELDS, LINE, cell_columns, clean_rows
+from fourfold.data.files.body import clean_rows
 from fourfold.data.files.header import SAMPLE_ROWS, find_layout
 from fourfold.data.files.paths import LocalFile
 from fourfold.data.files.reading_log import ReadingLog
 from fourfold.data.files.table import CellBlocks, ReadOptions
-from fourfold.data.files.tokenizer import RawRow
+from fourfold.data.files.tokenizer import FIELDS, LINE, RawRow, cell_columns
 from fourfold.data.files.workbook import check_size
 from fourfold.errors import InputError, listing, quote, suggest
 

@@ -8,10 +8,11 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import PurePosixPath
-from typing import BinaryIO, cast
+from typing import cast
 
 import polars as pl
 
+from fourfold.data.files import limits
 from fourfold.data.files.paths import MARKER, TABLE_NAMES, LocalFile
 from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, listing
@@ -44,6 +45,7 @@ REFUSED = {
     rb"(?i)\s*<(!doctype|html|\?xml|table)": "a web page or XML; download or export the table as CSV",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the data with git lfs pull",
 }
+_JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
 def starts_as_zip(part: LocalFile) -> bool:
@@ -92,12 +94,28 @@ def _only_table(archive: zipfile.ZipFile, part: LocalFile) -> zipfile.ZipInfo:
     return member
 
 
-def open_text(part: LocalFile, encoding: str) -> io.TextIOWrapper:
-    """The text after any byte-order mark, with every kind of line end as a line feed."""
-    text = io.TextIOWrapper(cast(BinaryIO, open_bytes(part)), encoding)
-    if text.read(1) != "\ufeff":
-        text.seek(0)
-    return text
+def read_within_limits(part: LocalFile) -> Iterator[bytes]:
+    """Yield the file's unpacked bytes. Raise an InputError if a line is too long, or the file unpacks to too much."""
+    max_bytes = max(limits.GZIP_ALLOWANCE, limits.MAX_GZIP_RATIO * part.path.stat().st_size)
+    max_line = limits.MAX_LINE
+    total_bytes = 0
+    line_bytes = 0
+    with open_bytes(part) as file:
+        while chunk := file.read(limits.MB):
+            if not total_bytes and _JSON_START.match(chunk):
+                max_line = limits.MAX_JSON_DOCUMENT
+            total_bytes += len(chunk)
+            line_bytes = 0 if b"\n" in chunk or b"\r" in chunk else line_bytes + len(chunk)
+            if line_bytes >= max_line:
+                raise InputError(
+                    f"{part.name} has a line of over {max_line // limits.MB} MB; save it with one row on each line"
+                )
+            if total_bytes > max_bytes:
+                raise InputError(
+                    f"{part.name} unpacks to over {limits.MAX_GZIP_RATIO} times its size; "
+                    "if it is a real table, unpack it first"
+                )
+            yield chunk
 
 
 def detect_format(part: LocalFile) -> str:

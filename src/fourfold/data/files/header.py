@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from fourfold.data.files import limits
 from fourfold.data.files.header_evidence import RowKind, classify_row, is_second_header, spellings
 from fourfold.data.files.kinds import MISSING_IN_NUMBERS, is_value
-from fourfold.data.files.reading_log import ReadingLog, counted
+from fourfold.data.files.reading_log import BLANK, ReadingLog, counted
 from fourfold.data.files.table import ReadOptions
 from fourfold.data.files.tokenizer import RawRow
 from fourfold.errors import InputError, listing, quote
@@ -16,7 +16,6 @@ from fourfold.errors import InputError, listing, quote
 SAMPLE_ROWS = 200
 MAX_TITLE_ROWS = 50
 MAX_DETAIL_ROWS = 10
-BLANK = "blank"
 DETAIL = re.compile(r".*:|#.*")  # how a line of export details starts
 CAPTION = re.compile(r"[^\W\d][^:]{0,30}:( |$)")  # "Run by:", with or without the rest
 RULE = re.compile(r"[-–—=:+ ]+")  # under the header in Markdown and in the output of database shells

@@ -26,7 +26,6 @@ TABLE_NAMES = (
     re.compile(r"(?!readme|licen[cs]e)(.*\.(txt|data?|json|arrow)|part-[^.]*|\d+_\d+)(\.gz)?", re.IGNORECASE),
 )
 """Names of the second kind are often notes, so they count only in a folder with none of the first."""
-HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 Named = TypeVar("Named", bound=PurePath)
 
 
@@ -141,7 +140,7 @@ def _objects(address: str, log: ReadingLog) -> list[s3.S3Object]:
     if not found:
         raise InputError(f"no table found at {shown}; check the address")
     found = sorted(_bounded(iter(found), address), key=_natural_order)
-    return [s3.S3Object(keys[path], sizes[keys[path]], quote(path, 120), _partition(path)) for path in found]
+    return [s3.S3Object(keys[path], sizes[keys[path]], quote(path, 120), _folder_values(path)) for path in found]
 
 
 def _matches(steps: Sequence[str], pattern: Sequence[str]) -> bool:
@@ -166,13 +165,22 @@ def _parts(root: Path, files: list[Path]) -> list[LocalFile]:
         name = quote(relative.as_posix(), 120)
         if not file.is_file():
             raise InputError(f"{name} is a broken link or not a plain file; restore or remove it")
-        parts.append(LocalFile(file.absolute(), name, _partition(relative), file.stat().st_size))
+        parts.append(LocalFile(file.absolute(), name, _folder_values(relative), file.stat().st_size))
     return parts
 
 
-def _partition(relative: PurePath) -> dict[str, str | None]:
-    pairs = (step.split("=", 1) for step in relative.parent.parts if "=" in step[1:])
-    return {unquote(key): None if value == HIVE_NULL else unquote(value) for key, value in pairs}
+def _folder_values(relative: PurePath) -> dict[str, str | None]:
+    """Return the values that a file's key=value folders give to its rows, as Arrow decodes them."""
+    folders = [folder for folder in relative.parent.parts if "=" in folder[1:]]
+    if not folders:
+        return {}
+    # This imports pandas, which takes a second.
+    import pyarrow.dataset
+
+    keys = list(dict.fromkeys(unquote(folder.partition("=")[0]) for folder in folders))
+    partitioning = pyarrow.dataset.HivePartitioning(pyarrow.schema([(key, pyarrow.string()) for key in keys]))
+    values = pyarrow.dataset.get_partition_keys(partitioning.parse("/".join([*folders, "file"])))
+    return {key: values.get(key) for key in keys}
 
 
 def _natural_order(file: PurePath) -> tuple[str, PurePath]:

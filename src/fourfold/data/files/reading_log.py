@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from fourfold.record.reading import LeftOut, Reading
 
 MAX_LISTED = 5
+"""How many lines are listed by number for each reason to leave lines out."""
+BLANK = "blank"
 
 
 def joined(items: Sequence[str], total: int = 0) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from fourfold.data.files.kinds import is_number
 from fourfold.data.files.table import ReadOptions
-from fourfold.data.files.tokenizer import SPACES, RawRow, split_records
+from fourfold.data.files.tokenizer import SPACES, DelimitedText, RawRow
 from fourfold.errors import InputError, quote
 
 ONE_COLUMN = "\x1f"
@@ -36,7 +36,7 @@ def detect_separator(head: list[str], options: ReadOptions) -> str:
     # Rows that disagree with the first line are ragged, and that error says more than one odd column would.
     if best and (fits[best][0] > 0.25 and _has_numbers(splits[best])):
         return best
-    return next((mark for mark, records in splits.items() if _first_width(records) > 1), ONE_COLUMN)
+    return next((mark for mark, records in splits.items() if _first_width(records) != 1), ONE_COLUMN)
 
 
 def _given(spelling: str) -> str:
@@ -48,11 +48,11 @@ def _given(spelling: str) -> str:
 
 
 def _split(head: list[str], separator: str) -> list[RawRow]:
-    return [r for r in split_records(iter(head), separator) if r.cells != [""]]
+    return [row for row in DelimitedText("".join(head), separator).raw_rows() if row.cells != [""]]
 
 
 def _first_width(records: list[RawRow]) -> int:
-    return len(records[0].cells) if records else 0
+    return len(records[0].cells) if records else 1
 
 
 def _fit(records: list[RawRow]) -> tuple[float, float]:
