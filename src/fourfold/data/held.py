@@ -14,10 +14,11 @@ from fourfold.data.files import limits
 from fourfold.errors import InputError, brief, listing, quote
 from fourfold.stats.arrays import Ints
 
-TEXT, LABEL = "text", "label"
-"""The columns of data that came without names."""
+TEXT = "text"
+LABEL = "label"
+"""The names of the columns of data that came without any."""
 MAX_SPARSE_CELLS = 200_000_000
-"""Rows times columns. The checks work on a dense matrix."""
+"""The limit on rows times columns, since the checks work on a dense matrix."""
 Form = Literal["array", "sparse", "tensor"]
 
 
@@ -26,27 +27,27 @@ class HeldTable:
     """A table in memory, with any columns that were given beside it."""
 
     frame: Any
-    """A pandas, Polars or Arrow frame."""
+    """The table itself: a pandas, Polars or Arrow frame."""
     name: str
     beside: Mapping[str, Any] = field(default_factory=dict)
-    """pandas series, row for row with the frame. They are no inputs of a model unless it names them."""
+    """The further columns, as pandas series row for row with the frame. A model takes only those that it names."""
     form: Form | None = None
     """What the frame was made from, if a model's function is to be handed the same."""
     sparse: Any = None
     """The sparse matrix that the frame was made from."""
     indexed: bool = False
-    """The frame's index is the user's own."""
+    """Whether the frame's index is the user's own."""
     roles: Mapping[str, str] = field(default_factory=dict)
     """The column of each role that the data's own shape shows, by the role's setting."""
     class_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """For the columns that number their classes from 0."""
+    """The names of the classes, for the columns that number theirs from 0."""
     named: Sequence[str] = ()
-    """Those of them that the audit reads by their names. A model is still handed their numbers."""
+    """Those of these columns that the audit reads by class name. A model is still handed their numbers."""
 
     @property
     def columns(self) -> list[Any]:
-        own = self.frame.column_names if nw.dependencies.is_pyarrow_table(self.frame) else self.frame.columns
-        return [*own, *self.beside]
+        in_frame = self.frame.column_names if nw.dependencies.is_pyarrow_table(self.frame) else self.frame.columns
+        return [*in_frame, *self.beside]
 
     def column(self, label: Any) -> Any:
         """Return a column as a pandas series with no index."""
@@ -72,9 +73,9 @@ def hold(data: Any, role: str, names: Sequence[str] | None = None) -> HeldTable 
         return HeldTable(data, "a Polars frame")
     if nw.dependencies.is_pyarrow_table(data):
         return HeldTable(data, "an Arrow table")
-    if _is(data, "datasets", "DatasetDict") or _is(data, "datasets", "IterableDatasetDict"):
+    if _is_instance(data, "datasets", "DatasetDict") or _is_instance(data, "datasets", "IterableDatasetDict"):
         raise InputError(f'{role} holds the splits {listing(data)}; give one of them, such as data["{list(data)[-1]}"]')
-    if _is(data, "datasets", "Dataset") or _is(data, "datasets", "IterableDataset"):
+    if _is_instance(data, "datasets", "Dataset") or _is_instance(data, "datasets", "IterableDataset"):
         return _from_hugging_face(data)
     if is_torch_data(data):
         return _from_items(torch_items(data), "a torch data set", role, names)
@@ -86,23 +87,27 @@ def hold(data: Any, role: str, names: Sequence[str] | None = None) -> HeldTable 
         return _from_items(data, "a list", role, names)
     if isinstance(data, pd.Series) and data.name is not None and not _holds_texts(data):
         return HeldTable(data.to_frame(), "a pandas series", indexed=True)
-    if isinstance(data, list | pd.Series | pl.Series | np.ndarray) or _is_sparse(data) or hasattr(data, "detach"):
+    if isinstance(data, list | pd.Series | pl.Series | np.ndarray) or _is_sparse(data) or _is_tensor(data):
         return _from_array(data, role, names)
     return None
 
 
 def is_torch_data(data: Any) -> bool:
-    return _is(data, "torch.utils.data", "Dataset") or _is(data, "torch.utils.data", "DataLoader")
+    return _is_instance(data, "torch.utils.data", "Dataset") or _is_instance(data, "torch.utils.data", "DataLoader")
 
 
 def as_numpy(values: Any) -> Any:
     """Return a tensor as an array, and anything else as it is."""
-    return values.detach().cpu().numpy() if hasattr(values, "detach") else values
+    return values.detach().cpu().numpy() if _is_tensor(values) else values
 
 
-def _is(data: Any, module: str, name: str) -> bool:
-    # Data can only be a library's if that has been imported, which takes seconds.
+def _is_instance(data: Any, module: str, name: str) -> bool:
+    """Return whether the data is of a library's class, without importing the library, which takes seconds."""
     return isinstance(data, getattr(sys.modules.get(module), name, ()))
+
+
+def _is_tensor(data: Any) -> bool:
+    return hasattr(data, "detach")
 
 
 def _is_sparse(data: Any) -> bool:
@@ -114,9 +119,10 @@ def _holds_texts(values: Any) -> bool:
 
 
 def _from_array(data: Any, role: str, names: Sequence[str] | None) -> HeldTable:
+    """Return the table of an array, a tensor, a sparse matrix or a list of rows or texts."""
     if _is_sparse(data):
         return _from_sparse(data.tocsr(), role, names)
-    form: Form = "tensor" if hasattr(data, "detach") else "array"
+    form: Form = "tensor" if _is_tensor(data) else "array"
     try:
         array = np.asarray(as_numpy(data), object if _is_mixed(data) else None)
     except ValueError:
@@ -158,7 +164,7 @@ def _column_names(width: int, role: str, names: Sequence[str] | None) -> list[st
     """Return the given names, or else those that scikit-learn makes up."""
     if names is not None and len(names) != width:
         raise InputError(f"columns gives {len(names):,} names, but {role} has {width:,} columns; give one for each")
-    return [f"x{place}" for place in range(width)] if names is None else list(names)
+    return [f"x{index}" for index in range(width)] if names is None else list(names)
 
 
 def _from_columns(columns: Mapping[Any, Any], role: str) -> HeldTable:
@@ -174,7 +180,9 @@ def _from_columns(columns: Mapping[Any, Any], role: str) -> HeldTable:
 
 def _from_hugging_face(data: Any) -> HeldTable:
     frame = data.to_pandas() if hasattr(data, "__len__") else pd.DataFrame(list(data.with_format(None)))
-    class_names = {name: kind.names for name, kind in (data.features or {}).items() if hasattr(kind, "int2str")}
+    class_names = {
+        name: feature.names for name, feature in (data.features or {}).items() if hasattr(feature, "int2str")
+    }
     for name in class_names:
         # A row that nobody has labelled is marked -1.
         if (frame[name] < 0).any():
@@ -204,14 +212,14 @@ def torch_items(data: Any) -> Iterable[Any]:
     dataset = data.dataset if isinstance(data, DataLoader) else data
     if isinstance(dataset, IterableDataset):
         return (example for example in dataset)
-    places: Iterable[Any] = range(len(dataset))
+    indices: Iterable[Any] = range(len(dataset))
     if isinstance(data, DataLoader):
         sampler = getattr(data.batch_sampler, "sampler", data.batch_sampler or data.sampler)
         if hasattr(sampler, "indices"):
-            places = sampler.indices
+            indices = sampler.indices
         elif not isinstance(sampler, RandomSampler | WeightedRandomSampler):
-            places = sorted({int(place) for drawn in sampler for place in np.ravel(drawn)})
-    return (dataset[int(place)] for place in places)
+            indices = sorted({int(index) for drawn in sampler for index in np.ravel(drawn)})
+    return (dataset[int(index)] for index in indices)
 
 
 def _from_items(items: Iterable[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
@@ -219,30 +227,39 @@ def _from_items(items: Iterable[Any], name: str, role: str, names: Sequence[str]
     examples = list(items)
     if not examples:
         raise InputError(f"{name} ({role}) has no rows; give at least one")
+    if isinstance(examples[0], Mapping):
+        return _from_dicts(examples, name, role, names)
+    if isinstance(examples[0], tuple | list):
+        return _from_tuples(examples, name, role, names)
+    return _with_inputs([_cell(example) for example in examples], _is_tensor(examples[0]), {}, name, role, names)
+
+
+def _from_dicts(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
+    """Return a column for each key. If there are no texts and one key holds vectors, those are the model's inputs."""
+    keys = dict.fromkeys(key for example in examples for key in example)
+    fields = {key: [_cell(example.get(key)) for example in examples] for key in keys}
+    vectors = [key for key, cells in fields.items() if np.ndim(cells[0]) > 0]
+    has_texts = any(isinstance(cells[0], str) and " " in cells[0] for cells in fields.values())
+    if "input_ids" in fields and not has_texts:
+        raise _tokenized_error(name, role)
+    if len(vectors) != 1 or has_texts:
+        return HeldTable(pd.DataFrame(fields), name)
+    inputs = fields.pop(vectors[0])
+    return _with_inputs(inputs, _is_tensor(examples[0][vectors[0]]), fields, name, role, names)
+
+
+def _from_tuples(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
     first = examples[0]
-    if isinstance(first, Mapping):
-        keys = dict.fromkeys(key for example in examples for key in example)
-        fields = {key: [_cell(example.get(key)) for example in examples] for key in keys}
-        vectors = [key for key, cells in fields.items() if np.ndim(cells[0]) > 0]
-        has_texts = any(isinstance(cells[0], str) and " " in cells[0] for cells in fields.values())
-        if "input_ids" in fields and not has_texts:
-            raise _tokenized(name, role)
-        if len(vectors) != 1 or has_texts:
-            return HeldTable(pd.DataFrame(fields), name)
-        is_tensor = hasattr(first[vectors[0]], "detach")
-        return _with_inputs(fields.pop(vectors[0]), is_tensor, fields, name, role, names)
-    if not isinstance(first, tuple | list):
-        return _with_inputs([_cell(example) for example in examples], hasattr(first, "detach"), {}, name, role, names)
-    parts = [[_cell(cell) for cell in part] for part in zip(*examples, strict=True)]
+    fields = [[_cell(cell) for cell in cells] for cells in zip(*examples, strict=True)]
     if isinstance(first[0], Mapping):
         if "input_ids" in first[0]:
-            raise _tokenized(name, role)
+            raise _tokenized_error(name, role)
         raise InputError(f"each example of {name} ({role}) starts with a dict; give the rows as a pandas frame")
     # Data sets of texts often give the label first.
     if len(first) == 2 and isinstance(first[1], str) and np.ndim(first[0]) == 0 and not isinstance(first[0], str):
-        parts.reverse()
-    others = {LABEL if place == 1 else f"item_{place}": part for place, part in enumerate(parts) if place}
-    table = _with_inputs(parts[0], hasattr(first[0], "detach"), others, name, role, names)
+        fields.reverse()
+    others = {LABEL if position == 1 else f"item_{position}": cells for position, cells in enumerate(fields[1:], 1)}
+    table = _with_inputs(fields[0], _is_tensor(first[0]), others, name, role, names)
     return replace(table, roles={**table.roles, "label": LABEL}) if others else table
 
 
@@ -254,6 +271,7 @@ def _with_inputs(
     role: str,
     names: Sequence[str] | None,
 ) -> HeldTable:
+    """Return the table of these inputs, with the examples' other fields as columns beside it."""
     table = _from_array(inputs, role, names)
     for key, cells in others.items():
         if np.ndim(cells[0]) > 0:
@@ -271,5 +289,5 @@ def _cell(value: Any) -> Any:
     return value.item() if isinstance(value, np.ndarray) and value.size == 1 else value
 
 
-def _tokenized(name: str, role: str) -> InputError:
+def _tokenized_error(name: str, role: str) -> InputError:
     return InputError(f"{name} ({role}) holds tokens, and the checks change words; give the texts themselves")

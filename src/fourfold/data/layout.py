@@ -1,4 +1,4 @@
-"""Writing down a frame's dtypes, and building such a frame again from cells that JSON held."""
+"""Recording a frame's dtypes, and building such a frame again from cells that were stored as JSON."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from fourfold.errors import InputError, brief, quote
 from fourfold.record.base import Scalar
 from fourfold.record.rows import Column, Frame
 
-_PANDAS = re.compile(
+_PANDAS_DTYPE = re.compile(
     r"(u?int(8|16|32|64)|(half)?float(16|32|64)?|double|bool(ean)?|object|str|(large_)?string|date32\[day\]"
     r"|period\[[\w-]+\]|timedelta64\[[mun]?s\]"
     r"|(datetime64|timestamp)\[[mun]?s(, (tz=)?\w[\w/+:-]*)?\])(\[pyarrow\])?",
@@ -21,33 +21,33 @@ _PANDAS = re.compile(
 _INTERVALS = re.compile(r"interval\[(int64|float64), (left|right|both|neither)\]")
 _SPARSE = re.compile(r"Sparse\[\w+, [\w.]+\]")
 _WRITTEN_AS_TEXT = re.compile("interval|period|datetime|timedelta")
-_POLARS = re.compile(r"U?Int(8|16|32|64)|Float(32|64)|Boolean|String|Categorical|Date|Null")
+_POLARS_DTYPE = re.compile(r"U?Int(8|16|32|64)|Float(32|64)|Boolean|String|Categorical|Date|Null")
 _DATETIME = re.compile(r"Datetime\(time_unit='([mun]s)', time_zone=(?:None|'(\w[\w/+:-]*)')\)")
 _DECIMAL = re.compile(r"Decimal\(precision=(\d+), scale=(\d+)\)")
 
 
 def describe(frame: Any) -> list[Column]:
-    """Of a pandas or Polars frame."""
+    """Return the name and dtype of each column of a pandas or Polars frame."""
     if isinstance(frame, pl.DataFrame):
-        return [
-            Column(name=column.name, dtype="Enum", categories=column.dtype.categories.to_list())
-            if isinstance(column.dtype, pl.Enum)
-            else Column(
-                name=column.name, dtype=str(column.dtype), nan=column.dtype.is_float() and not column.has_nulls()
-            )
-            for column in frame
-        ]
-    columns = []
-    for name, column in frame.items():
-        fields: dict[str, Any] = {"name": name if type(name) is int else str(name), "dtype": str(column.dtype)}
-        if column.dtype.name == "category":
-            fields |= {"categories": list(map(_scalar, column.cat.categories)), "ordered": bool(column.cat.ordered)}
-            if _WRITTEN_AS_TEXT.match(inner := str(column.cat.categories.dtype)):
-                fields["dtype"] = f"category[{inner}]"
-        elif column.dtype.name == "object" and len(gaps := column[column.isna()]):
-            fields["nan"] = gaps.iloc[0] is not None
-        columns.append(Column(**fields))
-    return columns
+        return [_describe_polars(column) for column in frame]
+    return [_describe_pandas(name, column) for name, column in frame.items()]
+
+
+def _describe_polars(column: pl.Series) -> Column:
+    if isinstance(column.dtype, pl.Enum):
+        return Column(name=column.name, dtype="Enum", categories=column.dtype.categories.to_list())
+    return Column(name=column.name, dtype=str(column.dtype), nan=column.dtype.is_float() and not column.has_nulls())
+
+
+def _describe_pandas(name: Any, column: Any) -> Column:
+    fields: dict[str, Any] = {"name": name if type(name) is int else str(name), "dtype": str(column.dtype)}
+    if column.dtype.name == "category":
+        fields |= {"categories": list(map(_scalar, column.cat.categories)), "ordered": bool(column.cat.ordered)}
+        if _WRITTEN_AS_TEXT.match(category_dtype := str(column.cat.categories.dtype)):
+            fields["dtype"] = f"category[{category_dtype}]"
+    elif column.dtype.name == "object" and len(missing := column[column.isna()]):
+        fields["nan"] = missing.iloc[0] is not None
+    return Column(**fields)
 
 
 def _scalar(value: Any) -> Scalar:
@@ -56,12 +56,13 @@ def _scalar(value: Any) -> Scalar:
 
 
 def rebuild(frame: Frame, rows: Sequence[Mapping[str, Scalar]]) -> Any:
-    """The rows, which go by column name, in the recorded kind of frame."""
-    built = {}
+    """Return the rows, which go by column name, in the recorded kind of frame and with the recorded dtypes."""
+    build_series = _pandas_series if frame.kind == "pandas" else _polars_series
+    columns = {}
     for column in frame.columns:
         try:
             cells = [row[str(column.name)] for row in rows]
-            built[column.name] = (_pandas if frame.kind == "pandas" else _polars)(column, cells)
+            columns[column.name] = build_series(column, cells)
         except (KeyError, ValueError, TypeError, OverflowError, pl.exceptions.PolarsError) as error:
             raise InputError(
                 f"cannot restore column {quote(column.name)} as {quote(column.dtype)} from the record "
@@ -70,22 +71,20 @@ def rebuild(frame: Frame, rows: Sequence[Mapping[str, Scalar]]) -> Any:
     if frame.kind == "pandas":
         import pandas as pd
 
-        return pd.DataFrame(built)
-    table = pl.DataFrame(list(built.values()))
+        return pd.DataFrame(columns)
+    table = pl.DataFrame(list(columns.values()))
     return table.to_arrow() if frame.kind == "arrow" else table
 
 
-def _pandas(column: Column, cells: list[Scalar]) -> Any:
+def _pandas_series(column: Column, cells: list[Scalar]) -> Any:
     import pandas as pd
 
     if column.categories is not None:
-        exact = {value: code for code, value in enumerate(column.categories)}
-        alike = {key(value): code for value, code in exact.items()}
-        codes = [-1 if cell is None else exact[cell] if cell in exact else alike[key(cell)] for cell in cells]
+        codes = _category_codes(column.categories, cells)
         categories = pd.Index(column.categories)
         if column.dtype != "category":
-            inner = Column(name=column.name, dtype=column.dtype.removeprefix("category[").removesuffix("]"))
-            categories = pd.Index(_pandas(inner, list(column.categories)))
+            category_column = Column(name=column.name, dtype=column.dtype.removeprefix("category[").removesuffix("]"))
+            categories = pd.Index(_pandas_series(category_column, list(column.categories)))
         return pd.Series(pd.Categorical.from_codes(codes, categories, column.ordered))
     if interval := _INTERVALS.fullmatch(column.dtype):
         closed: Any = interval[2]
@@ -93,7 +92,7 @@ def _pandas(column: Column, cells: list[Scalar]) -> Any:
         return pd.Series(pd.arrays.IntervalArray.from_tuples(ends, closed)).astype(cast(Any, column.dtype))
     if _SPARSE.fullmatch(column.dtype):
         return pd.Series([np.nan if cell is None else cell for cell in cells]).astype(cast(Any, column.dtype))
-    if not _PANDAS.fullmatch(column.dtype):
+    if not _PANDAS_DTYPE.fullmatch(column.dtype):
         raise ValueError("unknown dtype")
     dtype: Any = column.dtype
     if dtype.startswith(("date", "timestamp")):
@@ -103,19 +102,28 @@ def _pandas(column: Column, cells: list[Scalar]) -> Any:
     return pd.Series([np.nan if cell is None and column.nan else cell for cell in cells], dtype=column.dtype)
 
 
-def _polars(column: Column, cells: list[Any]) -> pl.Series:
+def _category_codes(categories: Sequence[Scalar], cells: list[Scalar]) -> list[int]:
+    """Return each cell's position among the categories, by its value or else its key, and -1 for a missing one."""
+    by_value = {value: code for code, value in enumerate(categories)}
+    by_key = {key(value): code for value, code in by_value.items()}
+    by_value[None] = -1
+    return [by_value[cell] if cell in by_value else by_key[key(cell)] for cell in cells]
+
+
+def _polars_series(column: Column, cells: list[Any]) -> pl.Series:
     name = str(column.name)
     if column.categories is not None:
         return pl.Series(name, cells, pl.Enum(list(map(str, column.categories))))
-    if moment := _DATETIME.fullmatch(column.dtype):
-        unit: Any = moment[1]
-        return pl.Series(name, cells, pl.String).str.to_datetime(time_unit=unit, time_zone=moment[2])
+    if datetime := _DATETIME.fullmatch(column.dtype):
+        unit: Any = datetime[1]
+        return pl.Series(name, cells, pl.String).str.to_datetime(time_unit=unit, time_zone=datetime[2])
     if decimal := _DECIMAL.fullmatch(column.dtype):
         return pl.Series(name, cells, pl.Float64).cast(pl.Decimal(int(decimal[1]), int(decimal[2])))
-    if not _POLARS.fullmatch(column.dtype):
+    if not _POLARS_DTYPE.fullmatch(column.dtype):
         raise ValueError("unknown dtype")
     if column.dtype.startswith("Float"):
-        cells = [float(cell) if cell is not None else np.nan if column.nan else None for cell in cells]
+        missing = np.nan if column.nan else None
+        cells = [missing if cell is None else float(cell) for cell in cells]
     if column.dtype == "Date":
         return pl.Series(name, cells, pl.String).str.to_date()
     return pl.Series(name, cells, getattr(pl, column.dtype))

@@ -22,7 +22,10 @@ def _is_readable(source: Source, name: str) -> bool:
 def where_readable(
     take: Callable[[list[str]], T], source: Source, names: Sequence[str], notes: list[str]
 ) -> tuple[T, list[str]]:
-    """A column with no role, of a type that cannot be fetched (DuckDB's INTERVAL), should not end the audit."""
+    """Return `take` of the columns that can be read, and their names. The others are left out with a note.
+
+    A column with no role, of a type that cannot be fetched (DuckDB's INTERVAL), should not end the audit.
+    """
     try:
         return take(list(names)), list(names)
     except InputError:
@@ -32,6 +35,6 @@ def where_readable(
         readable = [name for name in names if _is_readable(source, name)]
         if len(readable) == len(names):
             raise
-    unread = listing(name for name in names if name not in readable)
-    notes.append(f"These columns of {source.reading.name} could not be read, and were left out: {unread}.")
+    unreadable = listing(name for name in names if name not in readable)
+    notes.append(f"These columns of {source.reading.name} could not be read, and were left out: {unreadable}.")
     return take(readable), readable

@@ -1,4 +1,4 @@
-"""The door for files and frames. Behind it, rows are only ever counted or picked by number.
+"""Opening a file or a frame as a `Source`, whose rows are only ever counted or picked by number.
 
 Counting is a Narwhals expression that runs where the data lives, so no table is loaded whole.
 """
@@ -12,12 +12,11 @@ import narwhals as nw
 import polars as pl
 
 from fourfold.data.files import read_table
-from fourfold.data.files.spread import Spread, map_in_threads
+from fourfold.data.files.partitions import Spread, map_in_threads
 from fourfold.data.files.table import ReadOptions
 from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
-from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas
-from fourfold.data.sources.held import open_held
+from fourfold.data.sources.frames import DuckDBSource, PandasSource, PolarsSource, from_pandas, open_held
 from fourfold.data.sources.labelled import LabelledSource
 from fourfold.data.sources.partitioned import PartitionedSource
 from fourfold.data.sources.spark import SparkSource
@@ -27,9 +26,14 @@ from fourfold.record.reading import Reading
 
 __all__ = ["HEAD", "FrameKind", "PolarsSource", "Source", "Spread", "from_pandas", "open_source"]
 
+_FINGERPRINT_ROWS = 500
+
 
 def open_source(data: object, options: ReadOptions, role: str = "the data", spread: Spread | None = None) -> Source:
-    """With a `spread`, files are read by its workers. Dask and Spark frames are always left to their own."""
+    """Return the source of a path or a frame. Raise an InputError if it has no rows.
+
+    With a `spread`, files are read by its workers. Dask and Spark frames are always left to their own.
+    """
     source = _open_file(fspath(data), options, spread) if isinstance(data, str | PathLike) else _open_frame(data, role)
     if not source.columns or not source.height:
         raise InputError(f"{source.reading.name} ({role}) has no rows; give a table with at least one")
@@ -45,7 +49,9 @@ def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source
         source = LabelledSource(table.frame.collect(), table.value_labels, table.reading)
     else:
         source = PolarsSource(table.frame, table.reading, "pandas", table.partitions)
-    source.from_file, source.fully_hashed, source.headerless = True, True, table.headerless
+    source.from_file = True
+    source.fully_hashed = True
+    source.headerless = table.headerless
     return source
 
 
@@ -80,8 +86,11 @@ def _open_frame(data: Any, role: str) -> Source:
 
 
 def _fingerprint(frame: Any, columns: Sequence[str]) -> str:
-    step = max(len(frame) // 500, 1)
-    spaced = frame.iloc[::step].to_numpy(object).tolist() if hasattr(frame, "iloc") else None
-    rows = spaced if spaced is not None else pl.DataFrame(frame).gather_every(step).rows()
+    """Return a hash of the frame's size, its columns and some evenly spaced rows."""
+    step = max(len(frame) // _FINGERPRINT_ROWS, 1)
+    if hasattr(frame, "iloc"):
+        rows = frame.iloc[::step].to_numpy(object).tolist()
+    else:
+        rows = pl.DataFrame(frame).gather_every(step).rows()
     cells = [[text(cell) for cell in row] for row in rows]
     return hashlib.sha256(ascii([len(frame), columns, cells]).encode()).hexdigest()

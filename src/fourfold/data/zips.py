@@ -1,11 +1,14 @@
-"""Opening a zip that a person made."""
+"""Opening a zip that a person made, whatever system they made it on."""
 
 import zipfile
 from pathlib import Path
 
 
 def open_zip(path: Path) -> zipfile.ZipFile:
-    """macOS writes names in UTF-8 without saying so, and the standard would read them as code page 437."""
+    """Open a zip, reading its names as UTF-8 where they are.
+
+    macOS writes names in UTF-8 without saying so, and the standard would read them as code page 437.
+    """
     try:
         return zipfile.ZipFile(path, metadata_encoding="utf-8")
     except UnicodeDecodeError:

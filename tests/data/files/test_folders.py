@@ -46,6 +46,19 @@ def test_partition_folders_give_columns(folder, suffix, content):
     assert rows(root) == rows(root / f"**/*.{suffix}") == [(7, 2023, "San José"), (7, 2024, None)]
 
 
+def test_a_partition_key_may_start_with_an_underscore(folder):
+    assert rows(folder({"_batch=1/0.csv": "a\n7\n", "_batch=2/0.csv": "a\n8\n"})) == [(7, 1), (8, 2)]
+
+
+def test_links_neither_repeat_nor_lose_rows(folder):
+    root = folder({"1.csv": "a\n7\n"})
+    (root / "loop").symlink_to(root)
+    assert rows(root) == [(7,)]
+    (root / "2.csv").symlink_to(root / "gone")
+    with pytest.raises(InputError, match=r'"2\.csv" is a broken link'):
+        read_table(root)
+
+
 def test_parquet_parts_may_differ_in_order_and_width(folder):
     root = folder({"1.parquet": {"a": [1], "b": [None]}, "2.parquet": {"b": ["x"], "a": [2.5]}})
     assert rows(root) == [(1.0, None), (2.5, "x")]

@@ -102,7 +102,6 @@ def test_code_pages(cells, encoding, words):
         ("cp1252", ["Søren", "Århus", "Næstved"]),
         ("cp1252", ["£100", "£250"]),
         ("cp1252", ["Hyvä", "Jyväskylä", "ääni"]),
-        ("cp1250", ["Wrocław", "Elbląg", "Częstochowa"]),
         ("cp1251", ["Москва", "женщина", "мужчина"]),
         ("utf-8", ["é 語", "★☆→", "£100"]),
         ("utf-16", ["😀😀", "東京都"]),

@@ -53,7 +53,7 @@ def workers():
 def small_sizes(monkeypatch):
     """So that a file is split, and a rank is found by narrowing."""
     monkeypatch.setattr(parquet, "PARTITION_ROWS", 200)
-    monkeypatch.setattr(parquet, "_FETCHED_ROWS", 70)
+    monkeypatch.setattr(parquet, "_BATCH_ROWS", 70)
     monkeypatch.setattr(cuts, "_MAX_DIRECT_ROWS", 50)
     monkeypatch.setattr(cuts, "_BINS", 8)
 

@@ -17,7 +17,7 @@ from fourfold.errors import InputError, quote
 
 _UNICODE = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _CODE_PAGES = [f"cp{page}" for page in (*range(1250, 1258), 874, 932, 949, 950)] + ["gb18030"]
-_PRIORS = {"utf_8": math.inf, "cp1252": 0.25}
+_PRIORS = {"utf_8": math.inf, "cp1252": 0.1}
 """What is taken off an encoding's chaos, which is the library's measure of how garbled a reading looks.
 
 Other encodings are hardly ever valid UTF-8, and a few Western accents look as tidy in most other code pages.

@@ -1,4 +1,4 @@
-"""What a file is, by its first bytes rather than its name."""
+"""Telling a file's format from its first bytes, not its name, and unpacking gzip and zip."""
 
 import gzip
 import io
@@ -13,12 +13,12 @@ from typing import cast
 import polars as pl
 
 from fourfold.data.files import limits
-from fourfold.data.files.paths import MARKER, TABLE_NAMES, LocalFile
+from fourfold.data.files.paths import LocalFile, is_hidden, named_like_tables
 from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, listing
 
 GZIP = b"\x1f\x8b"
-ZIP = b"PK\x03\x04"
+_ZIP = b"PK\x03\x04"
 SIGNATURES = {
     "Parquet": rb"PAR1[\x00-\x1f]",
     "Excel": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
@@ -28,7 +28,7 @@ SIGNATURES = {
     "SAS": rb"\0{12}\xc2\xea\x81\x60",
     "SAS transport": rb"HEADER RECORD\*{7}LIB",
 }
-SUFFIXES = {
+_SUFFIXES = {
     **dict.fromkeys([".parquet", ".pq"], "Parquet"),
     **dict.fromkeys([".xlsx", ".xlsm"], "Excel"),
     **dict.fromkeys([".sav", ".zsav"], "SPSS"),
@@ -36,7 +36,7 @@ SUFFIXES = {
     ".sas7bdat": "SAS",
     ".xpt": "SAS transport",
 }
-REFUSED = {
+_REFUSED = {
     rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!\x1a|\x1f\x8b|(?s:.{257})ustar[\0 ]": (
         "an archive of a kind that is not read; unpack it first"
     ),
@@ -49,12 +49,12 @@ _JSON_START = re.compile(rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"')
 
 
 def starts_as_zip(part: LocalFile) -> bool:
-    return _start(part) == ZIP
+    return _magic_bytes(part) == _ZIP
 
 
 def compression(part: LocalFile) -> str | None:
     """Return "gzip" or "zip" for a packed file. A workbook is a zip too, and does not count as one."""
-    if _start(part).startswith(GZIP):
+    if _magic_bytes(part).startswith(GZIP):
         return "gzip"
     if not (starts_as_zip(part) and zipfile.is_zipfile(part.path)):
         return None
@@ -72,24 +72,24 @@ def open_bytes(part: LocalFile) -> io.BufferedIOBase:
     return gzip.GzipFile(part.path) if packed else part.path.open("rb")
 
 
-def _start(part: LocalFile) -> bytes:
+def _magic_bytes(part: LocalFile) -> bytes:
     with part.path.open("rb") as file:
-        return file.read(len(ZIP))
+        return file.read(len(_ZIP))
 
 
 def _only_table(archive: zipfile.ZipFile, part: LocalFile) -> zipfile.ZipInfo:
     files = {
         PurePosixPath(member.filename): member
         for member in archive.infolist()
-        if not (member.is_dir() or any(map(MARKER.fullmatch, PurePosixPath(member.filename).parts)))
+        if not (member.is_dir() or is_hidden(PurePosixPath(member.filename)))
     }
-    named = ([path for path in files if names.fullmatch(path.name)] for names in TABLE_NAMES)
-    tables = next(filter(None, named), list(files))
+    tables = named_like_tables(files) or list(files)
     if len(tables) != 1:
         raise InputError(f"{part.name} holds {listing(tables, 3) or 'no files'}, and not one table; unpack it first")
     member = files[tables[0]]
+    is_encrypted = member.flag_bits & 1
     # zipfile unpacks the other kinds without a bound, whatever size they declare.
-    if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+    if is_encrypted or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise InputError(f"{part.name} has a password or is packed in an unusual way; unpack it first")
     return member
 
@@ -119,27 +119,27 @@ def read_within_limits(part: LocalFile) -> Iterator[bytes]:
 
 
 def detect_format(part: LocalFile) -> str:
-    """Return a key of SIGNATURES, or "text"."""
+    """Return a key of SIGNATURES, or "text". Raise an InputError for a file that is known not to be readable."""
     with open_bytes(part) as file:
         start = file.read(512)
     if not start:
         raise InputError(f"{part.name} is empty; export it again")
-    for kind, signature in SIGNATURES.items():
+    for file_format, signature in SIGNATURES.items():
         if re.match(signature, start):
             if packed := compression(part):
-                raise InputError(f"{part.name} is a {packed}ped {kind} file; unpack it first")
-            return kind
-    for signature, problem in REFUSED.items():
+                raise InputError(f"{part.name} is a {packed}ped {file_format} file; unpack it first")
+            return file_format
+    for signature, problem in _REFUSED.items():
         if re.match(signature, start):
             raise InputError(f"{part.name} is {problem}")
-    if named := SUFFIXES.get(part.path.suffix.lower()):
-        raise InputError(f"{part.name} is damaged or is not {named}; export it again, or correct its name")
+    if claimed_format := _SUFFIXES.get(part.path.suffix.lower()):
+        raise InputError(f"{part.name} is damaged or is not {claimed_format}; export it again, or correct its name")
     return "text"
 
 
 @contextmanager
 def naming_errors(name: str) -> Iterator[None]:
-    """Whatever goes wrong while reading becomes one line that names the file."""
+    """Turn whatever goes wrong while reading into an InputError of one line that names the file."""
     try:
         yield
     except InputError:

@@ -1,4 +1,4 @@
-"""What kinds of cell each column holds, counted over the whole table."""
+"""Counting the kinds of cell, such as whole numbers or text, that each column of a table holds."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,15 +13,20 @@ MISSING_IN_NUMBERS = MISSING | {"None", "Null", "na", "n.a.", "N.A.", "NAN", "-n
 """Among text, these further words may well be categories."""
 
 GROUPING = "[ \u00a0\u2009\u202f'’]"
-_SIGN, _LEAD, _POWER = "[-+−]?", "[1-9][0-9]{0,2}", "(?:[eE][-+]?[0-9]+)"
+"""The marks between thousands that are never decimal marks."""
+_SIGN = "[-+−]?"
+_LEAD = "[1-9][0-9]{0,2}"
+_POWER = "(?:[eE][-+]?[0-9]+)"
 _SPACED = f"{_LEAD}(?:{GROUPING}[0-9]{{3}})+"
 
 
 def _grouped(mark: str) -> str:
+    """Return the pattern of a whole number with this mark between its thousands."""
     return f"{_LEAD}(?:[{mark}][0-9]{{3}})+"
 
 
 def _fraction(mark: str, group: str) -> str:
+    """Return the pattern of a number with this decimal mark, and perhaps the mark `group` between its thousands."""
     whole = f"(?:[0-9]+|{_SPACED}|{_grouped(group)})"
     return f"{_SIGN}(?:{whole}[{mark}][0-9]{'*' if mark == '.' else '+'}|[{mark}][0-9]+){_POWER}?"
 
@@ -45,8 +50,8 @@ KINDS = NUMBERS | {
 """The first pattern that matches names a cell's kind. The other kinds are missing, huge and text."""
 
 _NUMBER = re.compile("|".join(NUMBERS.values()))
-_DATED = r"[0-9]{1,4}[-/.:][0-9]{1,2}(?:[-/.:][0-9][-+0-9:.TZ ]*)"
-_VALUE = re.compile(f"{_NUMBER.pattern}|{KINDS['amount']}|{KINDS['boolean']}|{_DATED}")
+_DATE = r"[0-9]{1,4}[-/.:][0-9]{1,2}(?:[-/.:][0-9][-+0-9:.TZ ]*)"
+_VALUE = re.compile(f"{_NUMBER.pattern}|{KINDS['amount']}|{KINDS['boolean']}|{_DATE}")
 _FIRST_ROWS = 1_000
 
 
@@ -55,50 +60,68 @@ def is_number(cell: str) -> bool:
 
 
 def is_value(cell: str) -> bool:
-    """A number, amount, date or truth value: something that a column is seldom named."""
+    """Return whether a cell is a number, amount, date or truth value, which a column is seldom named."""
     return bool(_VALUE.fullmatch(cell))
 
 
 @dataclass
 class ColumnProfile:
-    """One column's cells, empty ones apart."""
+    """The counts of one column's filled cells."""
 
     kinds: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
+    """The first cell of each kind."""
     missing: Counter[str] = field(default_factory=Counter)
-    """By the word, for those that may mean missing."""
+    """The count of each word that may mean missing."""
     needs_cleaning: bool = False
-    """Some number has marks that a cast does not take."""
+    """Whether some number has marks that a cast does not take."""
+
+    @property
+    def usual_kind(self) -> str:
+        return max(self.kinds, key=self.kinds.__getitem__, default="")
 
 
 class TableProfile:
-    """Tallies blocks of text cells as they pass."""
+    """The profile of each column, gathered from blocks of text cells as they pass."""
 
     def __init__(self, missing: Sequence[str] | None) -> None:
-        self.given = missing is not None
-        self.words = sorted(MISSING_IN_NUMBERS if missing is None else {word.strip() for word in missing} - {""})
-        self.tallies: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
+        self.has_given_words = missing is not None
+        self.missing_words = sorted(
+            MISSING_IN_NUMBERS if missing is None else {word.strip() for word in missing} - {""}
+        )
+        self.columns: dict[str, ColumnProfile] = defaultdict(ColumnProfile)
 
     def add(self, block: pl.DataFrame) -> None:
+        """Count a block's cells."""
         if not block.height or not block.width:
             return
-        if any(name not in self.tallies for name in block.columns):
-            longest = max(block.columns, key=len)  # so that no column has either of the two new names
+        if any(name not in self.columns for name in block.columns):
+            longest = max(block.columns, key=len)  # No column can then have either of the two new names.
             self._classify(block.head(_FIRST_ROWS).unpivot(variable_name=f"a{longest}", value_name=f"b{longest}"))
-            self.tallies |= {name: self.tallies[name] for name in block.columns}
+            self.columns |= {name: self.columns[name] for name in block.columns}
             block = block.slice(_FIRST_ROWS)
         if block.height:
-            self._add_unusual(block)
+            self._add_by_usual_kind(block)
 
-    def _add_unusual(self, block: pl.DataFrame) -> None:
-        """Patterns are slow, so cells that a quick test puts in their column's usual kind skip them."""
-        usual = [max(t.kinds, key=t.kinds.__getitem__, default="") for t in map(self.tallies.get, block.columns) if t]
-        tests = [self._is_surely(kind, pl.nth(n)).alias(str(n)) for n, kind in enumerate(usual)]
-        sure = block.select(tests)
+    def merge(self, other: "TableProfile") -> None:
+        """Add the counts of the table's next part."""
+        for name, added in other.columns.items():
+            column = self.columns[name]
+            column.kinds.update(added.kinds)
+            column.missing.update(added.missing)
+            column.examples = added.examples | column.examples
+            column.needs_cleaning |= added.needs_cleaning
+
+    def _add_by_usual_kind(self, block: pl.DataFrame) -> None:
+        """Count a block. Patterns are slow, so cells that a quick test puts in their column's usual kind skip them."""
+        usual_kinds = [self.columns[name].usual_kind for name in block.columns]
+        are_usual = block.select(
+            self._is_surely(kind, pl.nth(position)).alias(str(position)) for position, kind in enumerate(usual_kinds)
+        )
         rest = []
-        for cells, kind, mask in zip(block, usual, sure, strict=True):
+        for cells, kind, mask in zip(block, usual_kinds, are_usual, strict=True):
             if count := int(mask.sum()):
-                self.tallies[cells.name].kinds[kind] += count
+                self.columns[cells.name].kinds[kind] += count
             if count + cells.null_count() < len(cells):
                 unusual = cells.filter(~mask).alias("cell").to_frame()
                 rest.append(unusual.select(pl.lit(cells.name).alias("column"), "cell"))
@@ -106,48 +129,49 @@ class TableProfile:
             self._classify(pl.concat(rest))
 
     def _is_surely(self, kind: str, cell: pl.Expr) -> pl.Expr:
+        """Return a quick test that only cells of this kind pass, though not all of them."""
         number = cell.cast(pl.Float64, strict=False)
-        plain = ~cell.is_between(pl.lit("00"), pl.lit("0:"), closed="left")  # no leading zero
+        is_plain = ~cell.is_between(pl.lit("00"), pl.lit("0:"), closed="left")  # It has no leading zero.
         tests = {
-            "whole": cell.cast(pl.Int64, strict=False).is_not_null() & plain,
-            "1.5": number.is_finite() & plain,
+            "whole": cell.cast(pl.Int64, strict=False).is_not_null() & is_plain,
+            "1.5": number.is_finite() & is_plain,
             "1,5": cell.str.contains("^-?(?:0|[1-9][0-9]*),[0-9]+$"),
             "boolean": cell.is_in(["true", "false", "True", "False", "TRUE", "FALSE"]),
             "text": number.is_null() & (cell != ""),
         }
         test = tests.get(kind, cell.is_null() & cell.is_not_null())
-        if self.given or kind == "text":
-            test &= ~cell.is_in(self.words)
+        if self.has_given_words or kind == "text":
+            test &= ~cell.is_in(self.missing_words)
         return test.fill_null(False)
 
     def _classify(self, cells: pl.DataFrame) -> None:
-        """Count a long frame of column names and cells."""
+        """Count a long frame of column names and cells, by the patterns of the kinds."""
         cells.columns = ["column", "cell"]
         cell = pl.col("cell")
         digits = cell.str.replace_all("[^-0-9]", "")
         kind = pl.coalesce(
-            pl.when(cell.is_in(self.words)).then(pl.lit("missing")),
-            *(pl.when(cell.str.contains(f"^(?:{p})$")).then(pl.lit(name)) for name, p in KINDS.items()),
+            pl.when(cell.is_in(self.missing_words)).then(pl.lit("missing")),
+            *(pl.when(cell.str.contains(f"^(?:{pattern})$")).then(pl.lit(name)) for name, pattern in KINDS.items()),
             pl.lit("text"),
         )
-        huge = pl.col("kind").is_in(["whole", "1,234,567", "1.234.567"])
-        huge &= digits.cast(pl.Int64, strict=False).is_null()
+        is_huge = pl.col("kind").is_in(["whole", "1,234,567", "1.234.567"])
+        is_huge &= digits.cast(pl.Int64, strict=False).is_null()
         counts = (
             cells.lazy()
             .filter(cell != "")
             .group_by("column", "cell", maintain_order=True)
             .len()
             .with_columns(kind=kind)
-            .with_columns(kind=pl.when(huge).then(pl.lit("huge")).otherwise("kind"))
+            .with_columns(kind=pl.when(is_huge).then(pl.lit("huge")).otherwise("kind"))
             .group_by("column", "kind", word=pl.when(pl.col("kind") == "missing").then(cell), maintain_order=True)
             .agg(pl.sum("len"), cell.first(), needs_cleaning=cell.cast(pl.Float64, strict=False).is_null().any())
             .collect(engine="in-memory")
         )
-        for column, name, word, count, example, needs_cleaning in counts.iter_rows():
-            tally = self.tallies[column]
+        for name, cell_kind, word, count, example, needs_cleaning in counts.iter_rows():
+            column = self.columns[name]
             if word is not None:
-                tally.missing[word] += count
+                column.missing[word] += count
                 continue
-            tally.kinds[name] += count
-            tally.examples.setdefault(name, example)
-            tally.needs_cleaning |= needs_cleaning
+            column.kinds[cell_kind] += count
+            column.examples.setdefault(cell_kind, example)
+            column.needs_cleaning |= needs_cleaning

@@ -13,9 +13,11 @@ from typing import Any
 
 from fourfold.errors import ClusterError, InputError, brief, quote
 
-ADDRESS = re.compile(r"s3:/+", re.IGNORECASE)  # one slash will do, since Path drops the second
+ADDRESS = re.compile(r"s3:/+", re.IGNORECASE)  # One slash will do, since Path drops the second.
 _BUCKET = re.compile(r"[\w.-]+", re.ASCII)
-_CONNECT_SECONDS, _SILENT_SECONDS, _ATTEMPTS = 5, 30, 3
+_CONNECT_SECONDS = 5
+_REQUEST_SECONDS = 30
+_ATTEMPTS = 3
 _FIXES = {
     "NO_SUCH_BUCKET|Bucket .* not found": (
         "is in a bucket that does not exist; check its name, and AWS_ENDPOINT_URL if it is set"
@@ -30,60 +32,62 @@ _FIXES = {
 
 @dataclass(frozen=True)
 class S3Object:
-    """One file of a table. See `Part`."""
+    """One file of a table, in S3. The fields that it shares with `LocalFile` mean the same."""
 
     key: str
-    """With its bucket."""
+    """The bucket and the path within it."""
     size: int
     name: str
     folder_values: dict[str, str | None] = field(default_factory=dict)
 
 
 def key_of(address: str) -> str:
+    """Return the bucket and path of an s3:// address."""
     key = ADDRESS.sub("", address, count=1).rstrip("/")
     if not _BUCKET.fullmatch(key.partition("/")[0]):
-        # Not quoted, as it may hold a secret.
+        # The address is not quoted, as it may hold a secret.
         raise InputError("an S3 address is s3://BUCKET/PATH; put credentials in the environment, not in the address")
     return key
 
 
-def sizes_under(key: str, shown: str) -> dict[str, int]:
-    """By key: that of the object itself, or else those of all the objects below it."""
+def sizes_under(key: str, name: str) -> dict[str, int]:
+    """Return the size of the object with this key, or else those of all the objects below it, by key."""
     from pyarrow import fs
 
-    with explaining_errors(shown):
-        store = _store(key)
+    with explaining_errors(name):
+        file_system = _file_system(key)
         try:
-            found = store.get_file_info(fs.FileSelector(key, recursive=True))
+            entries = file_system.get_file_info(fs.FileSelector(key, recursive=True))
         except FileNotFoundError:
-            found = []
+            entries = []
         except OSError as error:
             # One object may be readable where its bucket may not be listed.
             if "ACCESS_DENIED" not in str(error):
                 raise
-            if "/" not in key or not (found := [store.get_file_info(key)])[0].is_file:
+            entries = [file_system.get_file_info(key)] if "/" in key else []
+            if not any(entry.is_file for entry in entries):
                 raise
-        if not found and "/" in key:
-            found = [store.get_file_info(key)]
-        return {entry.path: entry.size for entry in found if entry.is_file}
+        if not entries and "/" in key:
+            entries = [file_system.get_file_info(key)]
+        return {entry.path: entry.size for entry in entries if entry.is_file}
 
 
 @contextmanager
-def open_object(stored: S3Object) -> Iterator[Any]:
-    """A file whose every read is a request for that range."""
-    with explaining_errors(stored.name), _store(stored.key).open_input_file(stored.key) as file:
-        if file.size() != stored.size:
-            raise InputError(f"{stored.name} changed while it was being read; audit it when it is complete")
+def open_object(part: S3Object) -> Iterator[Any]:
+    """Yield the object as a file whose every read is a request for that range."""
+    with explaining_errors(part.name), _file_system(part.key).open_input_file(part.key) as file:
+        if file.size() != part.size:
+            raise InputError(f"{part.name} changed while it was being read; audit it when it is complete")
         yield file
 
 
 @contextmanager
 def explaining_errors(name: str) -> Iterator[None]:
-    """Errors of the store get their fix. Those about what an object holds pass through."""
+    """Turn the store's errors into ones that name the fix. Those about what an object holds pass through."""
     try:
         yield
     except OSError as error:
-        if fix := next((fix for signs, fix in _FIXES.items() if re.search(signs, str(error))), None):
+        if fix := next((fix for pattern, fix in _FIXES.items() if re.search(pattern, str(error))), None):
             raise ClusterError(f"{name} {fix}") from error
         if isinstance(error, FileNotFoundError):
             raise InputError(f"{name} not found; check the address") from error
@@ -92,25 +96,25 @@ def explaining_errors(name: str) -> Iterator[None]:
         raise
 
 
-def _store(key: str) -> Any:
+def _file_system(key: str) -> Any:
     settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
     return _connect(key.partition("/")[0], settings)
 
 
 @lru_cache(maxsize=8)
 def _connect(bucket: str, settings: frozenset[tuple[str, str]]) -> Any:
-    """Anew when the settings change, as in a notebook after a refusal."""
+    """Return the bucket's file system. It is made anew when the settings change, as in a notebook after a refusal."""
     from pyarrow import fs
 
-    given = dict(settings)
-    endpoint = given.get("AWS_ENDPOINT_URL_S3") or given.get("AWS_ENDPOINT_URL") or None
-    region = given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION")
+    environment = dict(settings)
+    endpoint = environment.get("AWS_ENDPOINT_URL_S3") or environment.get("AWS_ENDPOINT_URL") or None
+    region = environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION")
     if endpoint and not re.match("https?://", endpoint):
         raise InputError(f"AWS_ENDPOINT_URL is {quote(endpoint)}; start it with https:// or http://")
     return fs.S3FileSystem(
         endpoint_override=endpoint,
         region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
         connect_timeout=_CONNECT_SECONDS,
-        request_timeout=_SILENT_SECONDS,
+        request_timeout=_REQUEST_SECONDS,
         retry_strategy=fs.AwsStandardS3RetryStrategy(_ATTEMPTS),
     )

@@ -1,4 +1,4 @@
-"""What a file reader takes and returns."""
+"""The options that a file reader takes, and the tables that it returns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ ValueLabels = Mapping[str, dict[Any, str]]
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The user's word on how to read a file. What is left as None is detected."""
+    """The user's settings for reading a file. Whatever is None is detected."""
 
     columns: Sequence[str] | None = None
     header_row: int | None = None
@@ -31,25 +31,25 @@ class FileTable:
     """A typed table that can be scanned any number of times, in the file's row order."""
 
     frame: pl.LazyFrame | None
-    """None where the rows stay with a cluster or in S3, and only `stretches` read them."""
+    """The rows, or None where they stay with a cluster or in S3 and only `partitions` can read them."""
     reading: Reading
     headerless: bool = False
     """No header was found and none was given, so the columns are column_1, column_2 and so on."""
     columns: Sequence[str] = ()
     partitions: Sequence[Partition] = ()
-    """The same rows, unless they were copied as they were read."""
+    """The same rows by partition. There are none if the rows were copied as they were read."""
     value_labels: ValueLabels = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class ParsedTable:
-    """What the reader of one format makes of the parts. See `FileTable`."""
+    """What the reader of one format returns. The fields mean what they do in `FileTable`."""
 
     columns: Sequence[str]
     frame: pl.LazyFrame | None
     partitions: Sequence[Partition]
     digests: Sequence[str]
-    """Of each part, if it is not on this machine or was read by a worker."""
+    """The hash of each part that is not on this machine or was read by a worker."""
     headerless: bool = False
     value_labels: ValueLabels = field(default_factory=dict)
 
@@ -60,7 +60,7 @@ class CellBlocks:
 
     blocks: Iterator[pl.DataFrame]
     names: Sequence[str] = ()
-    """Those known before the first block; JSON Lines has none."""
+    """The columns that are known before the first block. JSON Lines has none."""
     unnamed: frozenset[str] = frozenset()
     """The names made up for gaps in the header."""
     headerless: bool = False

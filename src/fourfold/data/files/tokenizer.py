@@ -19,7 +19,7 @@ SPACES = " "
 LINE = "line"
 FIELDS = "fields"
 """The columns that a block has after its cells: each row's first line, and its number of fields."""
-BATCH_CELLS = 500_000
+_BATCH_CELLS = 500_000
 _MAX_TRAILING_SEPARATORS = 100
 _UNIT_SEPARATOR = "\x1f"
 """What Polars is given in the place of a separator that is not one byte."""
@@ -138,7 +138,7 @@ class DelimitedText:
 
     def _batch_rows(self, width: int) -> int:
         """Return how many rows to read at once. Full rows have a byte for each cell, so they are one batch."""
-        return (2 * len(self._data) + BATCH_CELLS) // width
+        return (2 * len(self._data) + _BATCH_CELLS) // width
 
     def _bytes_of(self, row: int | np.integer) -> bytes:
         return self._data[self._offsets[row] : self._offsets[row + 1]]

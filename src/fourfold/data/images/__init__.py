@@ -4,6 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 Pixels = NDArray[np.float32]
-"""RGB in [0, 1]: one image (height, width, 3), or a block of them (n, height, width, 3)."""
+"""RGB values in [0, 1], of one image (height, width, 3) or of a batch (n, height, width, 3)."""
 Shape = tuple[int, int]
-"""Height and width."""
+"""An image's height and width."""

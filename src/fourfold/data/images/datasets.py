@@ -1,4 +1,4 @@
-"""Images in a torch Dataset or DataLoader, or in a Hugging Face Dataset, as a dict of columns."""
+"""Reading the images of a torch Dataset or DataLoader, or of a Hugging Face Dataset, as a dict of columns."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,20 +17,24 @@ _ARRAY_FEATURES = ("Array2D", "Array3D")
 
 @dataclass(frozen=True)
 class ImageColumns:
+    """A data set's examples by column, and which column holds their labels."""
+
     columns: dict[str, Any]
     label: str | None
     class_names: Sequence[str] = ()
-    """Of the labels 0, 1 and so on."""
+    """The names of the labels 0, 1 and so on."""
 
 
 def is_image_dataset(data: Any) -> bool:
+    """Return whether this is a torch or Hugging Face data set whose examples hold an image."""
     if _is_hugging_face(data) and data.features:
-        return any(type(kind).__name__ in ("Image", *_ARRAY_FEATURES) for kind in data.features.values())
+        return any(type(feature).__name__ in ("Image", *_ARRAY_FEATURES) for feature in data.features.values())
     if not (_is_hugging_face(data) or is_torch_data(data)):
         return False
     first = next(iter(data if _is_hugging_face(data) else torch_items(data)), None)
-    parts = first.values() if isinstance(first, Mapping) else first if isinstance(first, tuple | list) else [first]
-    return any(map(is_picture, parts))
+    if isinstance(first, Mapping):
+        return any(map(is_picture, first.values()))
+    return any(map(is_picture, first)) if isinstance(first, tuple | list) else is_picture(first)
 
 
 def image_columns(data: Any, role: str, image: str | None, label: str | None, mask: str | None) -> ImageColumns:
@@ -49,12 +53,12 @@ def image_columns(data: Any, role: str, image: str | None, label: str | None, ma
     columns = {name: [_cell(example.get(name)) for example in examples] for name in examples[0]}
     label = label or next((name for name in _LABELS if name in columns and not is_picture(columns[name][0])), None)
 
-    numbered = {name: kind.names for name, kind in _features(data).items() if hasattr(kind, "int2str")}
-    for name, names in numbered.items():
+    class_names = {name: feature.names for name, feature in _features(data).items() if hasattr(feature, "int2str")}
+    for name, names in class_names.items():
         # A row that nobody has labelled is marked -1.
-        spelled = range(len(names)) if name == label else names
-        columns[name] = [None if code is None or code < 0 else spelled[code] for code in columns[name]]
-    return ImageColumns(columns, label, numbered.get(label or "") or _folder_classes(data))
+        values = range(len(names)) if name == label else names
+        columns[name] = [None if code is None or code < 0 else values[code] for code in columns[name]]
+    return ImageColumns(columns, label, class_names.get(label or "") or _folder_classes(data))
 
 
 def _is_hugging_face(data: Any) -> bool:
@@ -69,16 +73,18 @@ def _hugging_face_examples(data: Any) -> list[dict[str, Any]]:
     """Return the rows as they are stored, so that image files stay encoded and no transform for a model is applied."""
     from datasets import Image
 
-    kinds = {name: type(kind).__name__ for name, kind in _features(data).items()}
+    feature_types = {name: type(feature).__name__ for name, feature in _features(data).items()}
     data = data.with_format(None)
     # A stream's paths may lead anywhere, so it decodes its own images.
-    encoded = [name for name, kind in kinds.items() if kind == "Image" and hasattr(data, "__len__")]
+    encoded = [name for name, feature in feature_types.items() if feature == "Image" and hasattr(data, "__len__")]
     for name in encoded:
         data = data.cast_column(name, Image(decode=False))
     examples = list(data)
     for row, example in enumerate(examples):
         example |= {name: _file(example[name] or {}, row) for name in encoded}
-        example |= {name: np.asarray(example[name]) for name, kind in kinds.items() if kind in _ARRAY_FEATURES}
+        example |= {
+            name: np.asarray(example[name]) for name, feature in feature_types.items() if feature in _ARRAY_FEATURES
+        }
     return examples
 
 
@@ -90,13 +96,13 @@ def _file(stored: Mapping[str, Any], row: int) -> ImageFile:
 def _fields(item: Any, role: str, image: str | None, label: str | None, mask: str | None) -> dict[str, Any]:
     if isinstance(item, Mapping):
         return dict(item)
-    parts = list(item) if isinstance(item, tuple | list) else [item]
-    names = [image or "image", label or "label", *(f"field_{place}" for place in range(2, len(parts)))]
-    if len(parts) > 1 and is_picture(parts[1]):
+    fields = list(item) if isinstance(item, tuple | list) else [item]
+    names = [image or "image", label or "label", *(f"field_{position}" for position in range(2, len(fields)))]
+    if len(fields) > 1 and is_picture(fields[1]):
         if mask is None:
             raise InputError(f'{role} pairs each image with another; if those are its masks, add mask="mask"')
         names[1] = mask
-    return dict(zip(names, parts, strict=False))
+    return dict(zip(names, fields, strict=False))
 
 
 def _folder_classes(data: Any) -> Sequence[str]:

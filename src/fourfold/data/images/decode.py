@@ -1,4 +1,4 @@
-"""A reference to one image or mask, and reading it."""
+"""References to single images and masks, and decoding, converting and resizing them."""
 
 import hashlib
 import warnings
@@ -20,48 +20,56 @@ MAX_PIXELS = 64_000_000
 _MAX_BYTES = 512 * 2**20
 # Pillow knows more, but hands some of those to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-_ORIENTATION, _SIDEWAYS = 0x0112, (5, 6, 7, 8)
-MISSING, DAMAGED, TOO_LARGE = "is missing", "is truncated or unreadable", "is too large to open"
+_EXIF_ORIENTATION = 0x0112
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+MISSING = "is missing"
+DAMAGED = "is truncated or unreadable"
+TOO_LARGE = "is too large to open"
 
 
 class BadImage(InputError):
+    """One image cannot be used. `problem` completes a sentence about it, as MISSING does."""
+
     def __init__(self, name: str, problem: str) -> None:
         super().__init__(f"image {quote(name)} {problem}")
-        self.name, self.problem = name, problem
+        self.name = name
+        self.problem = problem
 
 
 class Reference(Protocol):
-    """Each method raises BadImage where the image cannot be used."""
+    """An image or mask that is read only when it is wanted. Each method raises BadImage if it cannot be used."""
 
     @property
     def name(self) -> str: ...
 
     def size(self) -> Shape:
-        """Upright, and without reading the pixels."""
+        """Return the upright size, without reading the pixels."""
 
     def read(self) -> Any:
-        """Upright RGB (height, width, 3): bytes, or floats in [0, 1] where bytes would lose something."""
+        """Return upright RGB (height, width, 3): bytes, or floats in [0, 1] where bytes would lose something."""
 
     def mask(self) -> Ints:
-        """Class numbers (height, width)."""
+        """Return the class numbers (height, width)."""
 
     def digest(self) -> str:
-        """The same for copies of one file, and for equal arrays."""
+        """Return a hash that is the same for copies of one file, and for equal arrays."""
 
 
 @dataclass(frozen=True, slots=True)
 class ImageFile:
+    """A `Reference` to an encoded image: a file, a member of a zip, or bytes."""
+
     name: str
-    """As the table has it."""
+    """The name as the table has it."""
     place: Path | zipfile.ZipInfo | bytes | None = field(repr=False)
-    """Or the file's contents. None where it was not found."""
+    """Where the file is, or its contents, or None if it was not found."""
     archive: zipfile.ZipFile | None = None
 
     def size(self) -> Shape:
         with self._opened() as image:
             width, height = image.size
             # Pillow has already turned a TIFF's size.
-            sideways = image.format != "TIFF" and image.getexif().get(_ORIENTATION) in _SIDEWAYS
+            sideways = image.format != "TIFF" and image.getexif().get(_EXIF_ORIENTATION) in _SIDEWAYS_ORIENTATIONS
             return (width, height) if sideways else (height, width)
 
     def read(self) -> Any:
@@ -70,7 +78,7 @@ class ImageFile:
 
     def mask(self) -> Ints:
         with self._opened() as image:
-            return whole_numbers(np.asarray(_upright(image)), self.name)
+            return as_class_numbers(np.asarray(_upright(image)), self.name)
 
     def digest(self) -> str:
         with self._opened(), self._stream() as stream:
@@ -118,6 +126,7 @@ def _upright(image: Any) -> Any:
 
 
 def from_pillow(image: Any, name: str) -> Any:
+    """Return a Pillow image as an RGB array: bytes, or floats in [0, 1] where bytes would lose something."""
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion would clip everything above 255 to white.
         grey = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535)
@@ -130,7 +139,7 @@ def from_pillow(image: Any, name: str) -> Any:
 
 
 def as_rgb(image: Any) -> Any:
-    """From one to four channels, which come last. What is transparent is laid over white."""
+    """Return RGB from one to four channels, which come last. What is transparent is laid over white."""
     if image.shape[-1] in (2, 4):
         image = as_floats(image)
         image = image[..., :-1] * image[..., -1:] + (1 - image[..., -1:])
@@ -145,25 +154,32 @@ def as_bytes(image: Any) -> Any:
     return image if image.dtype == np.uint8 else np.rint(np.clip(image, 0, 1) * 255).astype(np.uint8)
 
 
-def whole_numbers(mask: Any, name: str) -> Ints:
-    """A palette's indices are the classes. Grey saved as colour is taken, and true colours are not."""
-    if mask.ndim == 3 and not (mask[..., : 1 if mask.shape[2] == 2 else 3] == mask[..., :1]).all():
-        raise BadImage(name, "holds colours where class numbers belong")
-    mask = mask[..., 0] if mask.ndim == 3 else mask
+def as_class_numbers(mask: Any, name: str) -> Ints:
+    """Return a mask's class numbers. A palette's indices and grey saved as colour are taken; true colours are not."""
+    if mask.ndim == 3:
+        colour_channels = 1 if mask.shape[2] == 2 else 3
+        if not (mask[..., :colour_channels] == mask[..., :1]).all():
+            raise BadImage(name, "holds colours where class numbers belong")
+        mask = mask[..., 0]
     if mask.dtype.kind == "f" and not (np.isfinite(mask).all() and (mask == np.rint(mask)).all()):
         raise BadImage(name, "holds fractions where class numbers belong")
     return np.asarray(mask != 0 if mask.dtype == bool else mask, np.int64)
 
 
 def resized(image: Any, shape: Shape, crop: bool = False) -> Any:
-    """Stretched to the shape, or with `crop` cut to its proportions about the centre. The dtype is kept."""
+    """Return the image stretched to the shape, or with `crop` cut to its proportions about the centre.
+
+    The dtype is kept.
+    """
     if image.shape[:2] == shape:
         return image
     from PIL import Image, ImageOps
 
     def fit(array: Any) -> Any:
-        picture, size, smooth = Image.fromarray(array), (shape[1], shape[0]), Image.Resampling.BICUBIC
-        return np.asarray(ImageOps.fit(picture, size, smooth) if crop else picture.resize(size, smooth))
+        picture = Image.fromarray(array)
+        size = (shape[1], shape[0])
+        bicubic = Image.Resampling.BICUBIC
+        return np.asarray(ImageOps.fit(picture, size, bicubic) if crop else picture.resize(size, bicubic))
 
     if image.dtype == np.uint8:
         return fit(image)

@@ -1,4 +1,4 @@
-"""From the names in a table to files in a folder or a zip."""
+"""Finding the files that a table names, in a folder or a zip."""
 
 import os
 import posixpath
@@ -11,17 +11,21 @@ from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, quote
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
-_ENDINGS = ("", *SUFFIXES, *(suffix.upper() for suffix in SUFFIXES))
+_OPTIONAL_SUFFIXES = ("", *SUFFIXES, *(suffix.upper() for suffix in SUFFIXES))
 _FENCE: list[Path] = []
+"""The folders outside which no image may be read. There is no such limit while this is empty."""
 
 
 def confine(*folders: Path) -> None:
-    """From now on, in this process, a name that leads out of these folders is refused. It is for strangers' tables."""
+    """Refuse from now on, in this process, any name that leads out of these folders. It is for strangers' tables."""
     _FENCE[:] = [folder.resolve() for folder in folders]
 
 
 class ImageStore:
-    """A name may lack its extension. In a zip it may also lack its leading folders, if only one file then fits."""
+    """The images of a folder or a zip, by name.
+
+    A name may lack its extension. In a zip it may also lack its leading folders, if only one file then fits.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -35,7 +39,7 @@ class ImageStore:
             self._archive = open_zip(root)
         except Exception as error:
             raise InputError(f"cannot read {root.name} as a zip ({brief(error)}); give a folder or a zip") from error
-        members = {_plain(member.filename): member for member in self._archive.infolist()}
+        members = {_normalized(member.filename): member for member in self._archive.infolist()}
         members = {name: member for name, member in members.items() if is_image(name)}
         for name, member in members.items():
             parts = name.split("/")
@@ -44,41 +48,41 @@ class ImageStore:
         self._members |= members
 
     def find(self, name: str | None) -> ImageFile:
-        """A file that is not there is still a reference, which fails when it is read."""
+        """Return a reference to the named file. One that is not there fails only when it is read."""
         written = (name or "").strip().replace("\\", "/")
         if _FENCE and self._archive is None:
-            place = Path(os.path.abspath(self.root / written))  # noqa: PTH100  (it must not look at the disk)
-            if not any(folder in place.parents for folder in _FENCE) and written:
-                raise InputError(f"the path of {quote(place.name)} leaves the upload; name images from within the zip")
-        for ending in _ENDINGS if written else ():
+            target = Path(os.path.abspath(self.root / written))  # noqa: PTH100  (it must not look at the disk)
+            if not any(folder in target.parents for folder in _FENCE) and written:
+                raise InputError(f"the path of {quote(target.name)} leaves the upload; name images from within the zip")
+        for suffix in _OPTIONAL_SUFFIXES if written else ():
             if self._archive is None:
-                if os.path.isfile(path := self.root / f"{written}{ending}"):  # noqa: PTH113  (never raises)
+                if os.path.isfile(path := self.root / f"{written}{suffix}"):  # noqa: PTH113  (never raises)
                     return ImageFile(written, path)
-            elif member := self._members.get(posixpath.normpath(_plain(written)) + ending):
+            elif member := self._members.get(posixpath.normpath(_normalized(written)) + suffix):
                 return ImageFile(written, member, self._archive)
         return ImageFile(written, None)
 
 
-def _plain(name: str) -> str:
-    """macOS keeps a letter apart from its accent, and PowerShell puts backslashes in a zip."""
+def _normalized(name: str) -> str:
+    """Return a name in one form. macOS keeps a letter apart from its accent, and PowerShell zips backslashes."""
     return normalize("NFC", name).replace("\\", "/")
 
 
 def is_image(path: str) -> bool:
-    """By its name. What macOS and editors leave beside images is hidden, and is none."""
+    """Return whether a path is named like an image, and is not a hidden file such as macOS and editors leave."""
     parts = path.split("/")
     hidden = any(part.startswith((".", "__MACOSX")) and part != "." for part in parts)
     return path.lower().endswith(SUFFIXES) and not hidden
 
 
 def store_beside(folder: Path, names: list[str | None]) -> ImageStore:
-    """The folder itself, unless it holds none of these names and one zip in it does."""
-    own = ImageStore(folder)
-    if any(own.find(name).place for name in names):
-        return own
+    """Return the store of the folder itself, unless it holds none of these names and one zip in it does."""
+    folder_store = ImageStore(folder)
+    if any(folder_store.find(name).place for name in names):
+        return folder_store
     zips = [ImageStore(path) for path in sorted(folder.glob("*.zip")) if zipfile.is_zipfile(path)]
-    holding = [shelf for shelf in zips if any(shelf.find(name).place for name in names)]
+    holding = [store for store in zips if any(store.find(name).place for name in names)]
     if len(holding) > 1:
-        both = " and ".join(shelf.root.name for shelf in holding[:2])
+        both = " and ".join(store.root.name for store in holding[:2])
         raise InputError(f"the images are in both {both}; choose one with --image-root")
-    return holding[0] if holding else own
+    return holding[0] if holding else folder_store

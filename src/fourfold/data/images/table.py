@@ -1,4 +1,4 @@
-"""Every way of giving images, as one: a table with a column that leads to them."""
+"""Opening images, however they are given, as a table with a column that leads to them."""
 
 import hashlib
 import os
@@ -22,13 +22,16 @@ from fourfold.record.pixels import PixelFormat
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints, Items, as_objects
 
-IMAGE, LABEL = "image", "label"
-"""The columns of data that came without any."""
+IMAGE = "image"
+LABEL = "label"
+"""The names of the columns of data that came without any."""
+_HASHED_CELLS = 500
+_HASHED_IMAGES = 50
 
 
 @dataclass(frozen=True)
 class ImageFinder:
-    """From the cells of one column to their images. It holds no table, so it can be sent to a worker."""
+    """The lookup from the cells of one column to their images. It holds no table, so it can be sent to a worker."""
 
     images: ImageArray | Sequence[ImageFile] | ImageStore
 
@@ -39,7 +42,7 @@ class ImageFinder:
         return ArrayImage(self.images, row) if isinstance(self.images, ImageArray) else self.images[row]
 
     def digest(self, cell: Any) -> str | None:
-        """Return what is the same for copies of one image, or None if it cannot be read."""
+        """Return a hash that is the same for copies of one image, or None if it cannot be read."""
         try:
             return self.find(cell).digest()
         except BadImage:
@@ -48,6 +51,8 @@ class ImageFinder:
 
 @dataclass(frozen=True)
 class ImageTable:
+    """A table, and the way from its cells to images."""
+
     source: Source
     image: str
     """The column of images."""
@@ -56,23 +61,23 @@ class ImageTable:
     root: Path | None = None
     """Where the files are, if that is known."""
     beside: Path = Path()
-    """Where to look otherwise."""
+    """The folder to look in otherwise."""
     held: Mapping[str, ImageArray | Sequence[ImageFile]] = field(default_factory=dict)
     """The columns of images that are in memory. The table holds only their row numbers."""
 
     @cached_property
-    def shelf(self) -> ImageStore:
+    def _store(self) -> ImageStore:
         if self.root:
             return ImageStore(self.root)
         return store_beside(self.beside, [text(name) for name in self.source.head(self.image)[:100]])
 
     def references(self, rows: Ints, column: str | None = None) -> Items:
-        """A `Reference` for each of these sorted rows: to its image, or to the mask in another column."""
+        """Return a `Reference` for each of these sorted rows: to its image, or to the mask in another column."""
         column = self.image if column is None else self.source.find(column, "--mask")
         return as_objects(map(self.finder(column).find, self.source.take(rows, [column])[column]))
 
-    def finder(self, column: str) -> "ImageFinder":
-        return ImageFinder(self.held.get(column) or self.shelf)
+    def finder(self, column: str) -> ImageFinder:
+        return ImageFinder(self.held.get(column) or self._store)
 
 
 def open_images(
@@ -85,15 +90,20 @@ def open_images(
     mask: str | None = None,
     pixels: PixelFormat | None = None,
 ) -> ImageTable:
-    """A table of names, a folder of classes, an .npz, a dict of columns or an array. The last five are --options."""
+    """Return the images of a table of names, a folder of classes, an .npz, a dict of columns or an array.
+
+    The last five arguments are the user's settings, such as --image.
+    """
     root = root and root.expanduser()
     if isinstance(data, str | os.PathLike):
         path = Path(data).expanduser()
         if path.suffix.lower() == ".npz":
             return _from_columns(_read_npz(path), path.name, role, image, mask, pixels)
-        if os.path.isdir(path) and not any(next(path.rglob(kind), None) for kind in _tables(image)):  # noqa: PTH112
+        is_folder = os.path.isdir(path)  # noqa: PTH112
+        # With --image, a folder may be a table in parts.
+        if is_folder and not (image and _has_table_files(path)):
             return _from_folder(path, role, image or IMAGE, label or LABEL)
-        source, beside = open_source(data, options, role), path if os.path.isdir(path) else path.parent  # noqa: PTH112
+        beside = path if is_folder else path.parent
     elif isinstance(data, Mapping):
         return _from_columns(data, "a dict of columns", role, image, mask, pixels, root)
     elif not hasattr(data, "columns") and as_images(data) is not None:
@@ -101,20 +111,21 @@ def open_images(
     elif hasattr(data, "iloc") and any(as_images(column) is not None for _, column in data.items()):
         return _from_columns(dict(data.items()), "a pandas frame", role, image, mask, pixels, root)
     else:
-        source, beside = open_source(data, options, role), Path()
+        beside = Path()
+    source = open_source(data, options, role)
     if image is None:
         raise InputError(f"say which column of {source.reading.name} ({role}) names the images, with --image")
     return ImageTable(source, source.find(image, "--image"), root=root, beside=beside)
 
 
-def _tables(image: str | None) -> tuple[str, ...]:
-    """With --image, a folder may be a table in parts."""
-    return ("*.csv", "*.parquet") if image else ()
+def _has_table_files(folder: Path) -> bool:
+    return any(next(folder.rglob(pattern), None) for pattern in ("*.csv", "*.parquet"))
 
 
 def _from_folder(folder: Path, role: str, image: str, label: str) -> ImageTable:
-    names = sorted(path.relative_to(folder).as_posix() for own in folder.glob("*/") for path in own.rglob("*"))
-    if not (names := list(filter(is_image, names))):
+    paths = (path for class_folder in folder.glob("*/") for path in class_folder.rglob("*"))
+    names = sorted(filter(is_image, (path.relative_to(folder).as_posix() for path in paths)))
+    if not names:
         raise InputError(f"{folder} ({role}) holds no images in subfolders; give it one subfolder for each class")
     loose = sum(is_image(path.name) for path in folder.iterdir())
     reading = Reading(
@@ -147,26 +158,24 @@ def _from_columns(
     pixels: PixelFormat | None,
     root: Path | None = None,
 ) -> ImageTable:
+    """Return the table of columns in memory. A column of images is held beside it, and replaced by row numbers."""
     held: dict[str, ImageArray | Sequence[ImageFile]] = {}
     columns = {}
     digest = hashlib.sha256()
-    for column, values in ((str(column), values) for column, values in given.items()):
+    for key, values in given.items():
+        column = str(key)
         are_files = isinstance(values, list) and bool(values) and isinstance(values[0], ImageFile)
-        if (images := values if are_files else as_images(values, masks=column == mask)) is None:
+        images = values if are_files else as_images(values, masks=column == mask)
+        if images is None:
             columns[column] = _series(values, column, name)
-            digest.update(ascii(columns[column].gather_every(len(columns[column]) // 500 + 1).to_list()).encode())
+            hashed_cells = columns[column].gather_every(len(columns[column]) // _HASHED_CELLS + 1)
+            digest.update(ascii(hashed_cells.to_list()).encode())
             continue
         held[column] = images if are_files else ImageArray(images, name, pixels)
         columns[column] = pl.int_range(1, len(images) + 1, eager=True).cast(pl.String)
-        for row in range(0, len(images), len(images) // 50 + 1):
-            digest.update(
-                ascii(images[row].place).encode() if are_files else np.ascontiguousarray(images[row]).tobytes()
-            )
-    if len(lengths := {len(values): column for column, values in columns.items()}) > 1:
-        sizes = " and ".join(f"{quote(column)} has {count:,}" for count, column in lengths.items())
-        raise InputError(f"the columns of {name} ({role}) differ in length: {sizes}; give one value for each image")
-    if not any(lengths):
-        raise InputError(f"{name} ({role}) has no rows; give at least one image")
+        for hashed in images[:: len(images) // _HASHED_IMAGES + 1]:
+            digest.update(ascii(hashed.place).encode() if are_files else np.ascontiguousarray(hashed).tobytes())
+    _check_lengths(columns, name, role)
     source = PolarsSource(pl.DataFrame(columns), Reading(name=name, sha256=digest.hexdigest()), "pandas")
     candidates = [column for column in held if column != mask]
     if image is None and len(candidates) != 1:
@@ -176,6 +185,15 @@ def _from_columns(
     if isinstance(array := held.get(image), ImageArray):
         source.reading = source.reading.model_copy(update={"how": array.describe()})
     return ImageTable(source, image, root=root, held=held)
+
+
+def _check_lengths(columns: Mapping[str, pl.Series], name: str, role: str) -> None:
+    column_by_length = {len(values): column for column, values in columns.items()}
+    if len(column_by_length) > 1:
+        sizes = " and ".join(f"{quote(column)} has {count:,}" for count, column in column_by_length.items())
+        raise InputError(f"the columns of {name} ({role}) differ in length: {sizes}; give one value for each image")
+    if not any(column_by_length):
+        raise InputError(f"{name} ({role}) has no rows; give at least one image")
 
 
 def _series(values: Any, column: str, name: str) -> pl.Series:

@@ -1,1 +1,1 @@
-"""One class for each place where a table may live. `fourfold.data.source` is the door to them."""
+"""One class of `Source` for each place where a table may live. `fourfold.data.source` opens the right one."""

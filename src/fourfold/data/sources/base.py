@@ -1,4 +1,4 @@
-"""A table whose rows are only ever counted or picked by number, so that none is loaded whole."""
+"""The base class of tables, whose rows are only ever counted or picked by number, so that none is loaded whole."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -23,7 +23,7 @@ FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
 """How many rows `head` looks at: enough to see what a column is like before counting all of it."""
 MAX_CELLS = 5_000_000
-"""In a count table that comes from elsewhere. Counting by something like an ID would bring every row here."""
+"""The limit for a count table that comes from elsewhere. Counting by an ID would bring every row here."""
 
 
 class Source(ABC):
@@ -37,23 +37,23 @@ class Source(ABC):
         self.from_file = False
         self.headerless = False
         self.fully_hashed = False
-        """A change to any cell would change `reading.sha256`."""
+        """Whether a change to any cell would change `reading.sha256`."""
         self.held: HeldTable | None = None
         """What the table was made from, if that was an array or came with columns beside it."""
 
     @abstractmethod
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
-        """Where the rows are. The summary needs only these columns."""
+        """Return the summary, computed where the rows are. It needs only these columns."""
 
     @abstractmethod
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
-        """The rows at these sorted positions."""
+        """Return the rows at these sorted positions."""
 
     @abstractmethod
     def _height(self) -> int: ...
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        """The same as the caller would have them: a pandas frame, or for other kinds a Polars one."""
+        """Return those rows as a model is handed them: a pandas frame, or for other kinds a Polars one."""
         frame = self.take(rows, columns)
         return _as_read_by_pandas(frame) if self.kind == "pandas" else frame
 
@@ -69,7 +69,7 @@ class Source(ABC):
         return columns
 
     def find(self, name: str, option: str) -> str:
-        """The column that the user means, whatever its case or padding."""
+        """Return the column that the user means, whatever its case or padding. Raise an InputError if there is none."""
         matches = self._by_key.get(key(name), [])
         if name in matches:
             return name
@@ -84,22 +84,23 @@ class Source(ABC):
         raise InputError(f"column {quote(name)} ({option}) not found in {self.reading.name}; {fix}")
 
     def head(self, column: str) -> pl.Series:
+        """Return the first HEAD values of a column."""
         return self.take(np.arange(min(HEAD, self.height)), [column]).to_series()
 
     def span(self, columns: Sequence[str], value: nw.Expr) -> tuple[Any, Any]:
-        """The lowest and the highest; None where all are missing."""
+        """Return the lowest and the highest value, which are None where all are missing."""
         low, high, _ = self.summarise(columns, RangeSummary(value)).row(0)
         return low, high
 
     def count(self, columns: Sequence[str], keys: Mapping[str, nw.Expr], sums: Mapping[str, nw.Expr]) -> pl.DataFrame:
-        """For each combination of the keys, the number of `rows` and each of the sums."""
+        """Return, for each combination of the keys, the number of `rows` and each of the sums."""
         totals = self.summarise(columns, CountSummary(keys, sums))
         # Threads add in no fixed order; dropping the last digits makes a run repeat.
         return totals.with_columns(pl.col(*sums).round_sig_figs(12) if sums else []).sort(*keys)
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
-        """A lazy table can turn out to be damaged long after it was opened."""
+        """Turn any error into an InputError, since a lazy table can prove damaged long after it was opened."""
         try:
             yield
         except InputError:
@@ -107,15 +108,17 @@ class Source(ABC):
         except (Exception, pl.exceptions.PanicException) as error:
             raise InputError(f"cannot read {self.reading.name} ({brief(error)}); export it again") from error
 
-    def _check_row_count(self, answer: pl.DataFrame) -> pl.DataFrame:
-        if (rows := answer["rows"].sum()) != self.height:
+    def _check_row_count(self, result: pl.DataFrame) -> pl.DataFrame:
+        """Return a summary's result. Raise an InputError if it did not see as many rows as the table had."""
+        if (rows := result["rows"].sum()) != self.height:
             raise InputError(
                 f"{self.reading.name} had {self.height:,} rows, and now has {rows:,}; audit a copy that does not change"
             )
-        return answer
+        return result
 
 
 def check_cell_count(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """Return the count table. Raise an InputError if it is too large."""
     if counts.height > MAX_CELLS:
         raise InputError(
             f"{listing(dict.fromkeys(columns))} take over {MAX_CELLS:,} values between them, too many to count; "
@@ -125,12 +128,12 @@ def check_cell_count(counts: pl.DataFrame, columns: Sequence[str]) -> pl.DataFra
 
 
 def escape_name(name: str) -> str:
-    """Polars would take these names for patterns. Padding stops that, and `find` sees through it."""
+    """Return a column's name, padded if Polars would take it for a pattern. `Source.find` ignores the padding."""
     return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def column_names(names: Sequence[object]) -> list[str]:
-    """Of a frame that lets them be of any type, or repeat."""
+    """Return the names of a frame that lets them be of any type, as text. Raise an InputError if some repeat."""
     columns = [escape_name(str(name)) for name in names]
     if len(set(columns)) < len(columns):
         repeated = {name for name in columns if columns.count(name) > 1}
@@ -139,15 +142,16 @@ def column_names(names: Sequence[object]) -> list[str]:
 
 
 def split_rows(rows: Ints, heights: Sequence[int]) -> list[Ints]:
-    """Sorted positions in a table, as positions in each of its parts."""
+    """Return sorted positions in a table as positions in each of its parts, which have these heights."""
     starts = np.cumsum([0, *heights])
     edges = np.searchsorted(rows, starts)
-    return [rows[edges[n] : edges[n + 1]] - starts[n] for n in range(len(heights))]
+    return [rows[edges[part] : edges[part + 1]] - starts[part] for part in range(len(heights))]
 
 
 def take_rows(frame: pl.LazyFrame, rows: Ints) -> pl.DataFrame:
-    """The rows at these sorted positions. The scan streams, and stops at the last of them."""
-    first, last = (int(rows.min()), int(rows.max())) if len(rows) else (0, -1)
+    """Return the rows at these sorted positions. The scan streams, and stops at the last of them."""
+    first = int(rows.min()) if len(rows) else 0
+    last = int(rows.max(initial=-1))
     frame = frame.slice(first, last + 1 - first)
     if len(rows) <= last - first:
         wanted = pl.Series(rows - first, dtype=pl.get_index_type()).implode()
@@ -156,7 +160,7 @@ def take_rows(frame: pl.LazyFrame, rows: Ints) -> pl.DataFrame:
 
 
 def _as_read_by_pandas(frame: pl.DataFrame) -> Any:
-    """With NaN for a missing cell, never None: scikit-learn tells the two apart."""
+    """Return a pandas frame with NaN for a missing cell, never None, since scikit-learn tells the two apart."""
     native = frame.with_columns(pl.selectors.decimal().cast(pl.Float64)).to_pandas()
     for name in native.columns[native.dtypes == np.dtype(object)]:
         native[name] = native[name].where(native[name].notna(), np.nan)

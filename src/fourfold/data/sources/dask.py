@@ -17,14 +17,19 @@ from fourfold.stats.arrays import Ints
 
 
 class DaskSource(Source):
+    """A Dask frame, which is computed again for each pass."""
+
     def __init__(self, frame: Any) -> None:
         super().__init__(Reading(name="a Dask frame"), column_names(frame.columns), "pandas")
-        self._frame, self._labels = frame, dict(zip(self.columns, frame.columns, strict=True))
+        self._frame = frame
+        self._labels = dict(zip(self.columns, frame.columns, strict=True))
         self._heads: dict[str, pl.Series] = {}
-        surveys = self._each(self.columns, _survey, dict.fromkeys(range(frame.npartitions), ()))
-        self._heights = [rows for rows, _ in surveys]
-        self._digests = [digests for _, digests in surveys]
-        sha256 = hashlib.sha256(ascii(surveys).encode()).hexdigest()
+        descriptions = self._map_partitions(
+            self.columns, _height_and_digests, dict.fromkeys(range(frame.npartitions), ())
+        )
+        self._heights = [rows for rows, _ in descriptions]
+        self._digests = [digests for _, digests in descriptions]
+        sha256 = hashlib.sha256(ascii(descriptions).encode()).hexdigest()
         self.reading = Reading(name="a Dask frame", sha256=sha256, how={"partitions": f"{frame.npartitions:,}"})
         self.fully_hashed = True
 
@@ -32,11 +37,11 @@ class DaskSource(Source):
         return sum(self._heights)
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
-        def ask(parts: Sequence[int]) -> list[pl.DataFrame]:
-            return self._each(columns, _summarise, dict.fromkeys(parts, (summary,)))
+        def summarise_partitions(indices: Sequence[int]) -> list[pl.DataFrame]:
+            return self._map_partitions(columns, _summarise, dict.fromkeys(indices, (summary,)))
 
-        filled = [part for part, rows in enumerate(self._heights) if rows]
-        return self._check_row_count(summarise_in_waves(ask, filled, summary, columns))
+        filled = [index for index, rows in enumerate(self._heights) if rows]
+        return self._check_row_count(summarise_in_waves(summarise_partitions, filled, summary, columns))
 
     def head(self, column: str) -> pl.Series:
         if column not in self._heads:
@@ -44,7 +49,7 @@ class DaskSource(Source):
         return self._heads[column]
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
-        return _converted(self._take(rows, columns))
+        return _to_polars(self._take(rows, columns))
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
         return self._take(rows, columns)[list(columns)].set_axis([self._labels[name] for name in columns], axis=1)
@@ -52,84 +57,101 @@ class DaskSource(Source):
     def _take(self, rows: Ints, columns: Sequence[str]) -> Any:
         import pandas as pd
 
-        asked = {n: (own, self._digests[n]) for n, own in enumerate(split_rows(rows, self._heights)) if len(own)}
-        taken = self._each(columns, _take, asked or {0: (rows, self._digests[0])})
+        arguments_by_index = {
+            index: (positions, self._digests[index])
+            for index, positions in enumerate(split_rows(rows, self._heights))
+            if len(positions)
+        }
+        taken = self._map_partitions(columns, _take, arguments_by_index or {0: (rows, self._digests[0])})
         # Partitions with different categories are joined as objects.
         categorical = [name for name, dtype in taken[0].dtypes.items() if dtype == "category"]
         return pd.concat(taken, ignore_index=True).astype(dict.fromkeys(categorical, "category"))
 
-    def _each(
-        self, columns: Sequence[str], work: Callable[..., Any], asked: Mapping[int, tuple[Any, ...]]
+    def _map_partitions(
+        self, columns: Sequence[str], work: Callable[..., Any], arguments_by_index: Mapping[int, tuple[Any, ...]]
     ) -> list[Any]:
-        """Calls `work` with each of these partitions, and the arguments for it."""
+        """Return the result of `work` on each of these partitions, called with the arguments for it."""
         import dask
 
         names = list(dict.fromkeys(columns))
         # A full optimisation would join partitions, and differently for each choice of columns.
-        parts = self._frame[[self._labels[name] for name in names]].simplify().to_delayed(optimize_graph=False)
-        tasks = {n: dask.delayed(_Call(work, names, given), pure=False)(parts[n]) for n, given in asked.items()}
+        partitions = self._frame[[self._labels[name] for name in names]].simplify().to_delayed(optimize_graph=False)
+        tasks = {
+            index: dask.delayed(_PartitionCall(work, names, arguments), pure=False)(partitions[index])
+            for index, arguments in arguments_by_index.items()
+        }
         try:
             return list(dask.compute(*tasks.values()))
         except InputError:
             raise
         except Exception as error:
-            raise _damage(list(tasks.items()), len(parts), error) from error
+            raise _partition_error(list(tasks.items()), len(partitions), error) from error
 
 
-class _Call:
-    """Opaque to Dask, which would otherwise take its arguments apart."""
+class _PartitionCall:
+    """A function of one partition that is opaque to Dask, which would otherwise take its arguments apart."""
 
     def __init__(self, work: Callable[..., Any], names: list[str], arguments: tuple[Any, ...]) -> None:
-        self._work, self._names, self._arguments = work, names, arguments
+        self._work = work
+        self._names = names
+        self._arguments = arguments
 
-    def __call__(self, part: Any) -> Any:
-        return self._work(part.set_axis(self._names, axis=1), *self._arguments)
+    def __call__(self, partition: Any) -> Any:
+        return self._work(partition.set_axis(self._names, axis=1), *self._arguments)
 
 
-def _damage(tasks: list[tuple[int, Any]], total: int, error: Exception) -> InputError:
-    """Dask does not say which partition failed, so the first that does is found by halving."""
+def _partition_error(tasks: list[tuple[int, Any]], total: int, error: Exception) -> InputError:
+    """Return an error that names the first partition to fail. Dask does not say which, so it is found by bisection."""
     import dask
 
     while len(tasks) > 1:
-        first, second = tasks[: len(tasks) // 2], tasks[len(tasks) // 2 :]
+        middle = len(tasks) // 2
         try:
-            dask.compute(*(task for _, task in first))
-            tasks = second
+            dask.compute(*(task for _, task in tasks[:middle]))
+            tasks = tasks[middle:]
         except ClusterError:
             raise
         except Exception:
-            tasks = first
+            tasks = tasks[:middle]
+    [(index, task)] = tasks
     where = "the Dask frame"
     try:
-        tasks[0][1].compute()
+        task.compute()
     except ClusterError:
         raise
-    except Exception as own:
-        where, error = f"partition {tasks[0][0]} (from 0 to {total - 1}) of {where}", own
+    except Exception as task_error:
+        where = f"partition {index} (from 0 to {total - 1}) of {where}"
+        error = task_error
     return InputError(f"{where} cannot be computed ({brief(error)}); mend it, or the file that it is read from")
 
 
-def _converted(part: Any) -> pl.DataFrame:
-    frame = pl.DataFrame([from_pandas(column).alias(name) for name, column in part.items()])
+def _to_polars(partition: Any) -> pl.DataFrame:
+    frame = pl.DataFrame([from_pandas(column).alias(name) for name, column in partition.items()])
     return frame.with_columns(pl.selectors.categorical().cast(pl.String))
 
 
-def _digests(part: Any) -> dict[str, str]:
-    return {c.name: hashlib.sha256(plain(c).hash().to_numpy().tobytes()).hexdigest() for c in _converted(part)}
+def _digests(partition: Any) -> dict[str, str]:
+    return {
+        column.name: hashlib.sha256(plain(column).hash().to_numpy().tobytes()).hexdigest()
+        for column in _to_polars(partition)
+    }
 
 
-def _survey(part: Any) -> tuple[int, dict[str, str]]:
-    return len(part), _digests(part)
+def _height_and_digests(partition: Any) -> tuple[int, dict[str, str]]:
+    return len(partition), _digests(partition)
 
 
-def _summarise(part: Any, summary: Summary) -> pl.DataFrame:
-    return check_cell_count(collect(summary.of(_converted(part))), part.columns)
+def _summarise(partition: Any, summary: Summary) -> pl.DataFrame:
+    return check_cell_count(collect(summary.of(_to_polars(partition))), partition.columns)
 
 
-def _take(part: Any, rows: Ints, digests: Mapping[str, str]) -> Any:
-    """Columns are fetched at different times, and would not belong together if the rows moved in between."""
-    if not _digests(part).items() <= digests.items():
+def _take(partition: Any, rows: Ints, digests: Mapping[str, str]) -> Any:
+    """Return these rows of a partition. Raise an InputError if its columns have changed since they were hashed.
+
+    Columns are fetched at different times, and would not belong together if the rows moved in between.
+    """
+    if not _digests(partition).items() <= digests.items():
         raise InputError(
             "the Dask frame gives other rows, or another order, each time it is computed; audit frame.persist()"
         )
-    return part.iloc[rows]
+    return partition.iloc[rows]

@@ -1,17 +1,16 @@
-"""Tables that one engine in this process counts."""
+"""Tables that one engine in this process counts: Polars, pandas and DuckDB frames, and arrays held in memory."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import accumulate
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.data.files.partitions import Partition
-from fourfold.data.files.spread import map_in_threads, map_serially
+from fourfold.data.files.partitions import Partition, map_in_threads, map_serially
 from fourfold.data.sources.base import HEAD, FrameKind, Source, column_names, escape_name, take_rows
 from fourfold.data.sources.summaries import Summary, collect
 from fourfold.data.values import text
@@ -19,8 +18,13 @@ from fourfold.errors import InputError
 from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
 
+if TYPE_CHECKING:
+    from fourfold.data.held import HeldTable
 
-class _InOneEngine(Source):
+
+class _InProcessSource(Source):
+    """A source whose summaries are one query over a lazy frame."""
+
     @abstractmethod
     def _lazy(self, columns: Sequence[str]) -> Any: ...
 
@@ -39,8 +43,8 @@ class _InOneEngine(Source):
             return collect(frame)
 
 
-class PolarsSource(_InOneEngine):
-    """`stretches` are the same rows file by file, where the frame scans files."""
+class PolarsSource(_InProcessSource):
+    """A Polars frame. Where it scans files, `partitions` are the same rows file by file."""
 
     def __init__(
         self,
@@ -54,11 +58,11 @@ class PolarsSource(_InOneEngine):
             self._names = frame.collect_schema().names()
         super().__init__(reading, [escape_name(name) for name in self._names], kind)
         self._frame = frame.rename({name: escape_name(name) for name in self._names if name != escape_name(name)})
-        self._places = {name: place for place, name in enumerate(self.columns)}
+        self._positions = {name: position for position, name in enumerate(self.columns)}
         self._partitions = partitions
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
-        return self._frame.lazy().select(pl.nth([self._places[name] for name in dict.fromkeys(columns)]))
+        return self._frame.lazy().select(pl.nth([self._positions[name] for name in dict.fromkeys(columns)]))
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
         self._validate(columns, self.height)
@@ -67,7 +71,7 @@ class PolarsSource(_InOneEngine):
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         frame = self._lazy(columns)
         self._validate(columns, int(rows.max(initial=-1)) + 1)
-        with self._naming_damage(columns), self._explaining_errors():
+        with self._naming_damaged_file(columns), self._explaining_errors():
             return take_rows(frame, rows)
 
     def head(self, column: str) -> pl.Series:
@@ -75,6 +79,7 @@ class PolarsSource(_InOneEngine):
         return super().head(column)
 
     def _validate(self, columns: Sequence[str], rows: int) -> None:
+        """Raise an InputError if these columns of the first `rows` have damage that a scan would not survive."""
         names = self._stored_names(columns)
         starts = accumulate((partition.rows for partition in self._partitions), initial=0)
         reached = [
@@ -82,19 +87,24 @@ class PolarsSource(_InOneEngine):
             for partition, start in zip(self._partitions, starts, strict=False)
             if start < rows
         ]
-        spread = map_in_threads if len(reached) > 1 else map_serially
-        spread(lambda own: own[0].validate(names, own[1]), reached)
+
+        def validate(piece: tuple[Partition, int]) -> None:
+            partition, rows_reached = piece
+            partition.validate(names, rows_reached)
+
+        map_partitions = map_in_threads if len(reached) > 1 else map_serially
+        map_partitions(validate, reached)
 
     def _stored_names(self, columns: Sequence[str]) -> list[str]:
-        return [self._names[self._places[name]] for name in dict.fromkeys(columns)]
+        return [self._names[self._positions[name]] for name in dict.fromkeys(columns)]
 
     def _collect(self, frame: nw.LazyFrame[Any], columns: Sequence[str]) -> pl.DataFrame:
-        with self._naming_damage(columns):
+        with self._naming_damaged_file(columns):
             return super()._collect(frame, columns)
 
     @contextmanager
-    def _naming_damage(self, columns: Sequence[str]) -> Iterator[None]:
-        """A scan of many files does not say which one failed, so they are then read one by one."""
+    def _naming_damaged_file(self, columns: Sequence[str]) -> Iterator[None]:
+        """On an error, read the files one by one, since a scan of many does not say which one failed."""
         try:
             yield
         except InputError:
@@ -106,28 +116,30 @@ class PolarsSource(_InOneEngine):
             raise
 
 
-class PandasSource(_InOneEngine):
-    """Converts only the columns that are asked for, and keeps the originals for the model."""
+class PandasSource(_InProcessSource):
+    """A pandas frame. Only the columns that are asked for are converted, and the model is handed the originals."""
 
     def __init__(self, frame: Any, reading: Reading) -> None:
         super().__init__(reading, column_names(frame.columns), "pandas")
         self._frame = frame
-        self._places = {name: place for place, name in enumerate(self.columns)}
+        self._positions = {name: position for position, name in enumerate(self.columns)}
         self._converted: dict[str, pl.Series] = {}
 
     def _lazy(self, columns: Sequence[str]) -> pl.LazyFrame:
         for name in set(columns) - set(self._converted):
-            self._converted[name] = from_pandas(self._frame.iloc[:, self._places[name]]).alias(name)
+            self._converted[name] = from_pandas(self._frame.iloc[:, self._positions[name]]).alias(name)
         return pl.LazyFrame([self._converted[name] for name in dict.fromkeys(columns)])
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         return self._lazy(columns).collect()[rows]
 
     def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
-        return self._frame.iloc[rows, [self._places[name] for name in columns]].reset_index(drop=True)
+        return self._frame.iloc[rows, [self._positions[name] for name in columns]].reset_index(drop=True)
 
 
-class DuckDBSource(_InOneEngine):
+class DuckDBSource(_InProcessSource):
+    """A DuckDB relation, which DuckDB itself counts."""
+
     def __init__(self, relation: Any, reading: Reading) -> None:
         super().__init__(reading, column_names(relation.columns), "pandas")
         self._relation = relation
@@ -144,7 +156,8 @@ class DuckDBSource(_InOneEngine):
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         import pyarrow
 
-        parts, start = [], 0
+        parts = []
+        start = 0
         with self._explaining_errors():
             for batch in pyarrow.RecordBatchReader.from_stream(self._lazy(columns)):
                 first, last = np.searchsorted(rows, [start, start + len(batch)])
@@ -172,3 +185,42 @@ def from_pandas(column: Any) -> pl.Series:
             return pl.Series(array)
     cells = zip(column.astype(object), column.isna(), strict=True)
     return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)
+
+
+def open_held(table: "HeldTable") -> tuple[Source, Any]:
+    """Return the table's source, and the frame of all its columns."""
+    reading = Reading(name=table.name)
+    source: Source
+    if hasattr(table.frame, "iloc"):
+        joined = _join_columns(table)
+        source = _JoinedPandasSource(joined, table.frame, reading)
+    else:
+        beside = [from_pandas(values).alias(name) for name, values in table.beside.items()]
+        joined = pl.DataFrame(table.frame).hstack(beside)
+        source = PolarsSource(joined, reading, "polars" if isinstance(table.frame, pl.DataFrame) else "arrow")
+    source.held = table
+    return source, joined
+
+
+def _join_columns(table: "HeldTable") -> Any:
+    """Return the pandas frame with its classes named, and with the columns that were given beside it."""
+    import pandas as pd
+
+    original = table.frame.reset_index(drop=True)
+    flat = original.set_axis(original.columns.to_flat_index(), axis=1)
+    flat = flat.assign(**{name: flat[name].map(dict(enumerate(table.class_names[name]))) for name in table.named})
+    return pd.concat([flat, *(values.rename(name) for name, values in table.beside.items())], axis=1)
+
+
+class _JoinedPandasSource(PandasSource):
+    """A frame that hands a model its own columns as they were before others were joined or groups were named."""
+
+    def __init__(self, joined: Any, original: Any, reading: Reading) -> None:
+        super().__init__(joined, reading)
+        self._original = original
+
+    def take_native(self, rows: Ints, columns: Sequence[str]) -> Any:
+        positions = [self._positions[name] for name in columns]
+        if max(positions) < self._original.shape[1]:
+            return self._original.iloc[rows, positions].reset_index(drop=True)
+        return super().take_native(rows, columns)

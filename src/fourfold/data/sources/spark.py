@@ -24,37 +24,42 @@ _FILE = re.compile(r"(?:reading|footer for|malformed records are detected in) fi
 
 
 class SparkSource(Source):
+    """A Spark frame, cached with an id for each row."""
+
     def __init__(self, frame: Any) -> None:
         from pyspark.sql import functions
 
         super().__init__(Reading(name="a Spark frame"), column_names(frame.columns), "pandas")
-        self._places = {name: f"c{place}" for place, name in enumerate(self.columns)}
+        self._aliases = {name: f"c{position}" for position, name in enumerate(self.columns)}
         self._heads: dict[str, pl.Series] = {}
         with self._explaining_errors():
-            # Cached, since a shuffle orders its rows anew each time, and a row must keep its number.
-            numbered = frame.toDF(*self._places.values()).withColumn(_ID, functions.monotonically_increasing_id())
+            # It is cached, since a shuffle orders its rows anew each time, and a row must keep its number.
+            numbered = frame.toDF(*self._aliases.values()).withColumn(_ID, functions.monotonically_increasing_id())
             self._frame = numbered.persist()
             weakref.finalize(self, _release, self._frame).atexit = False
             # Maps cannot be hashed. The others' text tells a null from its neighbour's value.
-            cells = (f"coalesce(cast({place} as string), chr(0))" for place in self._places.values())
+            cells = (f"coalesce(cast({alias} as string), chr(0))" for alias in self._aliases.values())
             digest = functions.expr(f"bit_xor(xxhash64({', '.join([_ID, *cells])}))")
-            parts = self._frame.groupBy(functions.shiftright(_ID, _ROW_BITS)).agg(functions.count(_ID), digest)
-            self._parts = sorted(tuple(row) for row in parts.collect())
-        sha256 = hashlib.sha256(ascii([self.columns, self._parts]).encode()).hexdigest()
-        self.reading = Reading(name="a Spark frame", sha256=sha256, how={"partitions": f"{len(self._parts):,}"})
+            partitions = self._frame.groupBy(functions.shiftright(_ID, _ROW_BITS)).agg(functions.count(_ID), digest)
+            self._partitions = sorted(tuple(row) for row in partitions.collect())
+            """The number, height and hash of each partition."""
+        sha256 = hashlib.sha256(ascii([self.columns, self._partitions]).encode()).hexdigest()
+        self.reading = Reading(name="a Spark frame", sha256=sha256, how={"partitions": f"{len(self._partitions):,}"})
         self.fully_hashed = True
 
     def _height(self) -> int:
-        return sum(rows for _, rows, _ in self._parts)
+        return sum(rows for _, rows, _ in self._partitions)
 
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
         names = list(dict.fromkeys(columns))
-        if odd := next((name for name in names if re.search("[.`]", name)), None):
-            raise InputError(f"Spark takes the column name {quote(odd)} for a path; rename it with withColumnRenamed")
+        if dotted := next((name for name in names if re.search("[.`]", name)), None):
+            raise InputError(
+                f"Spark takes the column name {quote(dotted)} for a path; rename it with withColumnRenamed"
+            )
         with self._explaining_errors():
-            frame = self._frame.select(*(self._places[name] for name in names)).toDF(*names)
-            answer = _fetch(summary.of(frame).to_native().limit(base.MAX_CELLS + 1))
-        return self._check_row_count(summary.merge([check_cell_count(answer, names)]))
+            frame = self._frame.select(*(self._aliases[name] for name in names)).toDF(*names)
+            result = _fetch(summary.of(frame).to_native().limit(base.MAX_CELLS + 1))
+        return self._check_row_count(summary.merge([check_cell_count(result, names)]))
 
     def head(self, column: str) -> pl.Series:
         if column not in self._heads:
@@ -63,13 +68,17 @@ class SparkSource(Source):
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         names = list(dict.fromkeys(columns))
-        within = split_rows(rows, [height for _, height, _ in self._parts])
-        ids = np.concatenate([own + (part[0] << _ROW_BITS) for part, own in zip(self._parts, within, strict=True)])
+        by_partition = split_rows(rows, [height for _, height, _ in self._partitions])
+        first_ids = [number << _ROW_BITS for number, _, _ in self._partitions]
+        ids = np.concatenate(
+            [first_id + positions for first_id, positions in zip(first_ids, by_partition, strict=True)]
+        )
+        first, last = (int(ids[0]), int(ids[-1])) if len(ids) else (0, -1)
         with self._explaining_errors():
-            frame = self._frame.select(_ID, *(self._places[name] for name in names))
-            frame = frame.where(frame[_ID].between(*((int(ids[0]), int(ids[-1])) if len(ids) else (0, -1))))
+            frame = self._frame.select(_ID, *(self._aliases[name] for name in names))
+            frame = frame.where(frame[_ID].between(first, last))
             if len(rows) and len(rows) <= rows[-1] - rows[0]:
-                frame = frame.join(_listed(frame.sparkSession, ids).hint("broadcast"), _ID, "left_semi")
+                frame = frame.join(_id_frame(frame.sparkSession, ids).hint("broadcast"), _ID, "left_semi")
             taken = _fetch(frame).sort(_ID).drop(_ID)
         if taken.height != len(rows):
             raise InputError("the Spark frame changed while it was being read; audit a copy that does not change")
@@ -78,7 +87,7 @@ class SparkSource(Source):
 
     @contextmanager
     def _explaining_errors(self) -> Iterator[None]:
-        """Spark's errors run to hundreds of lines, one of which may name a file."""
+        """Turn Spark's errors into one line. They run to hundreds, one of which may name a file."""
         try:
             yield
         except Exception as error:
@@ -88,7 +97,7 @@ class SparkSource(Source):
             raise InputError(f"Spark cannot compute the frame ({brief(error)}); see its log") from error
 
 
-def _listed(session: Any, ids: Ints) -> Any:
+def _id_frame(session: Any, ids: Ints) -> Any:
     import pyarrow
 
     return session.createDataFrame(pyarrow.table({_ID: ids}))
@@ -99,5 +108,5 @@ def _fetch(frame: Any) -> pl.DataFrame:
 
 
 def _release(frame: Any) -> None:
-    with suppress(Exception):  # the session may have ended
+    with suppress(Exception):  # The session may have ended.
         frame.unpersist()

@@ -1,4 +1,4 @@
-"""All that is ever asked of a whole table. The answers for its parts merge into that for the whole."""
+"""The two summaries that are ever computed over a whole table. Those of its parts merge into that of the whole."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,36 +10,40 @@ import polars as pl
 
 @dataclass(frozen=True)
 class CountSummary:
-    """For each combination of the keys, the number of `rows` and each of the sums."""
+    """A table with, for each combination of the keys, the number of `rows` and each of the sums."""
 
     keys: Mapping[str, nw.Expr]
     sums: Mapping[str, nw.Expr]
     derived: Sequence[nw.Expr] = ()
-    """Columns to replace first."""
+    """The columns to replace before summarising."""
 
     def of(self, frame: Any) -> nw.LazyFrame[Any]:
+        """Return the query that summarises a native frame."""
         cells = _derive(frame, self.derived).select(**self.keys, **self.sums)
         return cells.group_by(*self.keys).agg(nw.len().alias("rows"), *(nw.col(name).sum() for name in self.sums))
 
-    def merge(self, answers: Sequence[pl.DataFrame]) -> pl.DataFrame:
+    def merge(self, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Return the summary of a table from those of its parts."""
         # Polars counts in 32 bits, which a part stays within and a log may not.
-        together = pl.concat(answers, how="vertical_relaxed").cast({"rows": pl.Int64})
-        return together.group_by(*self.keys).sum() if len(answers) > 1 else together
+        together = pl.concat(results, how="vertical_relaxed").cast({"rows": pl.Int64})
+        return together.group_by(*self.keys).sum() if len(results) > 1 else together
 
 
 @dataclass(frozen=True)
 class RangeSummary:
-    """One row: the `low` and `high` of a value, and the number of `rows` looked at."""
+    """A table of one row: the `low` and `high` of a value, and the number of `rows` looked at."""
 
     value: nw.Expr
     derived: Sequence[nw.Expr] = ()
 
     def of(self, frame: Any) -> nw.LazyFrame[Any]:
+        """Return the query that summarises a native frame."""
         values = _derive(frame, self.derived).select(value=self.value)
         return values.select(low=nw.col("value").min(), high=nw.col("value").max(), rows=nw.len())
 
-    def merge(self, answers: Sequence[pl.DataFrame]) -> pl.DataFrame:
-        together = pl.concat(answers, how="vertical_relaxed")
+    def merge(self, results: Sequence[pl.DataFrame]) -> pl.DataFrame:
+        """Return the summary of a table from those of its parts."""
+        together = pl.concat(results, how="vertical_relaxed")
         return together.select(pl.min("low"), pl.max("high"), pl.col("rows").cast(pl.Int64).sum())
 
 
@@ -52,6 +56,7 @@ def _derive(native: Any, derived: Sequence[nw.Expr]) -> nw.LazyFrame[Any]:
 
 
 def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:
+    """Run a query and return its result as a Polars frame. Polars' own queries stream."""
     native = frame.to_native()
     if isinstance(native, pl.LazyFrame):
         return native.collect(engine="streaming")
