@@ -98,6 +98,12 @@ def test_json_values_are_not_coerced(cells, values, expected):
     assert cells("".join(json.dumps({"a": value}) + "\n" for value in values), "rows.jsonl")["a"] == expected
 
 
+def test_a_key_that_the_first_row_lacks_keeps_its_place(cells):
+    rows = [{"a": 1, "c": 3}, {"a": 1, "b": 2, "c": 3}]
+    assert list(cells("\n".join(map(json.dumps, rows)), "rows.jsonl")) == ["a", "b", "c"]
+    assert list(cells(json.dumps(rows), "rows.json")) == ["a", "b", "c"]
+
+
 def test_a_bad_json_line_is_named(refusal):
     assert "line 3" in refusal('{"a": 1}\n\n{"a": \n{"a": 2}\n', "rows.jsonl")
 

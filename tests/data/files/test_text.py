@@ -121,6 +121,11 @@ def test_damaged_utf8_is_not_read_as_a_code_page(refusal):
     assert "line 5" in refusal(CLEAN.encode() + b"X\xff,1,2\n")
 
 
+def test_utf16_that_lost_a_byte_is_not_read_as_other_letters(refusal):
+    whole = CLEAN.encode("utf-16")
+    assert "damaged text" in refusal(whole[:45] + whole[46:] + b"\0")
+
+
 def test_utf16_that_was_cut_short_is_refused_with_advice_that_finds_the_line(refusal):
     cut = CLEAN.encode("utf-16")[:-3]
     assert "--encoding" in refusal(cut)

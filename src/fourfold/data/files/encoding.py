@@ -25,6 +25,8 @@ Other encodings are hardly ever valid UTF-8, and a few Western accents look as t
 _NOT_FOR_FILES = {"idna", "punycode", "unicode-escape", "raw-unicode-escape", "utf-7"}
 """Python's codecs for names and escapes, which can give halves of characters."""
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19\x1c-\x1e]")
+_SHIFTED_LINE_END = re.compile("[\u0a00\u0d00]")
+"""What the line ends of UTF-16 become in the wrong byte order, or after a lost byte."""
 _INSIDE_ASCII_RUN = re.compile(rb"(?<=[\0-\x7f]{16})(?:[\0-\x7f]{4}(?=[\0-\x7f]{16}))++")
 _START_BYTES = 4096
 _SAMPLE_BYTES = 32_768
@@ -94,9 +96,10 @@ def _likeliest_codec(part: LocalFile, sample: bytes) -> str:
 
 
 def _is_text(start: str) -> bool:
-    """Return whether a reading has some ASCII, as every table does, and few control characters."""
+    """Return whether a reading has some ASCII, as every table does, few control characters, and no shifted bytes."""
     has_ascii = len(start) < 2 or any(map(str.isascii, start))
-    return has_ascii and len(_CONTROL.findall(start)) <= max(2, len(start) / 25)
+    has_few_controls = len(_CONTROL.findall(start)) <= max(2, len(start) / 25)
+    return has_ascii and has_few_controls and not _SHIFTED_LINE_END.search(start)
 
 
 def _is_mostly_utf8(sample: bytes) -> bool:

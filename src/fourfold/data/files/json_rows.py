@@ -156,7 +156,8 @@ def _to_frame(
     """Return the objects as stripped text cells. Empty objects are left out, and logged by their numbers."""
     log.leave_out(BLANK, [number for number, row in enumerate(rows, first_number) if not row])
     rows = [_without_surrogates(row, log) if has_surrogates else row for row in rows if row]
-    names = dict.fromkeys(chain.from_iterable(rows))
+    # The fullest row sets the order, so that a key which the first row lacks does not move to the end.
+    names = dict.fromkeys(chain(max(rows, key=len, default={}), *rows))
     limits.check_width(part.name, len(names))
     if len(rows) * len(names) > limits.MAX_JSON_CELLS:
         raise InputError(
