@@ -157,7 +157,8 @@ def _to_frame(
     log.leave_out(BLANK, [number for number, row in enumerate(rows, first_number) if not row])
     rows = [_without_surrogates(row, log) if has_surrogates else row for row in rows if row]
     # The fullest row sets the order, so that a key which the first row lacks does not move to the end.
-    names = dict.fromkeys(chain(max(rows, key=len, default={}), *rows))
+    fullest = max(rows, key=len) if rows else {}
+    names = dict.fromkeys(chain(fullest, *rows))
     limits.check_width(part.name, len(names))
     if len(rows) * len(names) > limits.MAX_JSON_CELLS:
         raise InputError(
