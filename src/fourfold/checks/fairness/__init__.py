@@ -10,7 +10,7 @@ CHECK_MODULES = [
     "flips.check",
     "individual.table",
     "individual.text",
-    "verify.check",
+    "verify.table",
     "verify.text",
 ]
 """The modules that hold a `CHECK`, in the order in which the checks run and are reported."""

@@ -21,7 +21,7 @@ def test_reachability_solves_the_linear_system():
     groups, upper, favored = traces(500)
     learnt = chain.learn([groups, upper.astype(int), favored.astype(int)], [3, 2, 2])
     moves = np.zeros((8, 8))
-    moves[:1, 1:4], moves[1:4, 4:6], moves[4:6, 6:] = map(learnt.chances, range(3))
+    moves[:1, 1:4], moves[1:4, 4:6], moves[4:6, 6:] = map(learnt.transitions, range(3))
     solved = np.linalg.solve(np.eye(8) - moves, np.eye(8)[7])
     assert learnt.states == 8
     assert learnt.reach(1, (3, 1)) == pytest.approx(solved[1:4])

@@ -1,1 +1,1 @@
-"""Decisions that hang on a protected value alone."""
+"""Individual fairness: whether a prediction changes when nothing but a protected value does."""

@@ -1,4 +1,4 @@
-"""Where discriminatory pairs concentrate, in conditions on one feature."""
+"""The conditions on one feature under which flips concentrate."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -12,73 +12,97 @@ from fourfold.stats.arrays import Floats, Mask
 from fourfold.stats.intervals import wilson
 
 _MIN_ROWS = 30
+"""A condition that fewer rows meet could give one of them away."""
 _MAX_LEVELS = 20
-_SHOWN = 4
+_MAX_SHOWN = 4
 
 
-class Condition(NamedTuple):
-    words: str
-    place: int
-    above: float
-    most: float
+class FeatureRange(NamedTuple):
+    """The condition that a feature is over `low` and at most `high`."""
 
-    def met(self, x: Floats) -> Mask:
-        return (x[:, self.place] > self.above) & (x[:, self.place] <= self.most)
+    label: str
+    column: int
+    low: float
+    high: float
 
-
-def conditions(features: list[Feature], x: Floats, skipped: int) -> Iterator[Condition]:
-    """Each feature's common values, or its quarters. None rests on so few rows as to give one away."""
-    for place, feature in enumerate(features):
-        known = x[np.isfinite(x[:, place]), place]
-        values, counts = np.unique(known, return_counts=True)
-        if place == skipped or len(values) < 2:
-            continue
-        if feature.numeric and len(values) > 4:
-            # A quartile is one row's own value, which a redacted report must not show.
-            quartiles = np.quantile(known, [0.25, 0.5, 0.75], method="lower").tolist()
-            digits = 1 - int(np.floor(np.log10(quartiles[2] - quartiles[0] or values[-1] - values[0])))
-            cuts = sorted({round(quartile, digits) for quartile in quartiles})
-            for above, most in pairwise([-np.inf, *cuts, np.inf]):
-                if ((known > above) & (known <= most)).sum() >= _MIN_ROWS:
-                    ends = [("over", above), ("to" if above > -np.inf else "up to", most)]
-                    words = " ".join(f"{word} {feature.show(end)}" for word, end in ends if np.isfinite(end))
-                    yield Condition(f"{feature.name} {words}", place, above, most)
-            continue
-        for at in np.argsort(-counts, kind="stable")[:_MAX_LEVELS]:
-            if counts[at] >= _MIN_ROWS:
-                value = values[at]
-                yield Condition(f"{feature.name} = {feature.show(value)}", place, np.nextafter(value, -np.inf), value)
+    def contains(self, x: Floats) -> Mask:
+        return (x[:, self.column] > self.low) & (x[:, self.column] <= self.high)
 
 
-def _best(scores: dict[Condition, float]) -> list[Condition]:
-    """Of those that score above 0, and one for each feature."""
-    best: dict[int, Condition] = {}
-    for condition in sorted(scores, key=lambda condition: -scores[condition]):
-        if scores[condition] > 0:
-            best.setdefault(condition.place, condition)
-    return list(best.values())[:_SHOWN]
+def highest_rates(features: list[Feature], x: Floats, flipped: Mask, protected_column: int) -> list[Bar]:
+    """Return the discrimination rate under the conditions where it is highest, and then for everyone.
 
-
-def hot_spots(features: list[Feature], x: Floats, hit: Mask, skipped: int) -> list[Bar]:
-    """The rate where it is highest, and then everywhere. One half of the shuffled rows chooses, the other measures."""
-    (seen, held), (seen_hit, held_hit) = np.array_split(x, 2), np.array_split(hit, 2)
-
-    def bar(words: str, hits: Mask) -> Bar:
-        value, low, high = wilson(float(hits.mean()), len(hits))
-        return Bar(label=words, value=value, low=low, high=high)
-
-    scores = {
-        c: (bar("", seen_hit[c.met(seen)]).low or 0.0) - seen_hit.mean() for c in conditions(features, seen, skipped)
+    One half of the shuffled rows chooses the conditions, and the other measures them.
+    """
+    x_search, x_test = np.array_split(x, 2)
+    flipped_search, flipped_test = np.array_split(flipped, 2)
+    excess_rates = {
+        condition: (_rate_bar("", flipped_search[condition.contains(x_search)]).low or 0.0) - flipped_search.mean()
+        for condition in _conditions(features, x_search, protected_column)
     }
-    bars = [bar(c.words, held_hit[c.met(held)]) for c in _best(scores) if c.met(held).any()]
-    return [*sorted(bars, key=lambda bar: -bar.value), bar("Everyone", held_hit)] if bars else []
+    bars = [
+        _rate_bar(condition.label, flipped_test[condition.contains(x_test)])
+        for condition in _best(excess_rates)
+        if condition.contains(x_test).any()
+    ]
+    if not bars:
+        return []
+    return [*sorted(bars, key=lambda bar: -bar.value), _rate_bar("Everyone", flipped_test)]
 
 
-def crowded(features: list[Feature], x: Floats, finds: Floats, skipped: int) -> list[Bar]:
-    """The conditions that a search's finds meet more often than the data's rows do, with both shares."""
-    shares = {c: (float(c.met(finds).mean()), float(c.met(x).mean())) for c in conditions(features, x, skipped)}
+def overrepresented(features: list[Feature], x: Floats, discovered: Floats, protected_column: int) -> list[Bar]:
+    """Return the conditions that the inputs a search `discovered` meet more often than the data, with both shares."""
+    shares = {
+        condition: (float(condition.contains(discovered).mean()), float(condition.contains(x).mean()))
+        for condition in _conditions(features, x, protected_column)
+    }
+    excess_shares = {condition: of_search - of_data for condition, (of_search, of_data) in shares.items()}
     return [
-        Bar(label=condition.words, series=series, value=share)
-        for condition in _best({condition: found - usual for condition, (found, usual) in shares.items()})
+        Bar(label=condition.label, series=series, value=share)
+        for condition in _best(excess_shares)
         for series, share in zip(("Share of the finds", "Share of the data"), shares[condition], strict=True)
     ]
+
+
+def _conditions(features: list[Feature], x: Floats, protected_column: int) -> Iterator[FeatureRange]:
+    """Yield each other feature's common values, or the ranges between its quartiles."""
+    for column, feature in enumerate(features):
+        known = x[np.isfinite(x[:, column]), column]
+        values, counts = np.unique(known, return_counts=True)
+        if column == protected_column or len(values) < 2:
+            continue
+        if feature.numeric and len(values) > 4:
+            yield from _quartile_ranges(feature, column, known)
+            continue
+        for index in np.argsort(-counts, kind="stable")[:_MAX_LEVELS]:
+            if counts[index] >= _MIN_ROWS:
+                value = values[index]
+                label = f"{feature.name} = {feature.show(value)}"
+                yield FeatureRange(label, column, np.nextafter(value, -np.inf), value)
+
+
+def _quartile_ranges(feature: Feature, column: int, values: Floats) -> Iterator[FeatureRange]:
+    # A quartile is one row's own value, which a redacted report must not show, so it is rounded.
+    quartiles = np.quantile(values, [0.25, 0.5, 0.75], method="lower").tolist()
+    spread = quartiles[2] - quartiles[0] or np.ptp(values)
+    digits = 1 - int(np.floor(np.log10(spread)))
+    cuts = sorted({round(quartile, digits) for quartile in quartiles})
+    for low, high in pairwise([-np.inf, *cuts, np.inf]):
+        if ((values > low) & (values <= high)).sum() >= _MIN_ROWS:
+            ends = [("over", low), ("to" if low > -np.inf else "up to", high)]
+            words = " ".join(f"{word} {feature.show(end)}" for word, end in ends if np.isfinite(end))
+            yield FeatureRange(f"{feature.name} {words}", column, low, high)
+
+
+def _best(scores: dict[FeatureRange, float]) -> list[FeatureRange]:
+    """Return the few conditions that score highest, of those above 0, and one at most for each feature."""
+    best: dict[int, FeatureRange] = {}
+    for condition in sorted(scores, key=lambda condition: -scores[condition]):
+        if scores[condition] > 0:
+            best.setdefault(condition.column, condition)
+    return list(best.values())[:_MAX_SHOWN]
+
+
+def _rate_bar(label: str, flipped: Mask) -> Bar:
+    value, low, high = wilson(float(flipped.mean()), len(flipped))
+    return Bar(label=label, value=value, low=low, high=high)

@@ -1,12 +1,19 @@
-"""Scores of the same texts under each identity term: a row for each family, a column for each term, NaN for none."""
+"""Paired comparisons of identity terms, from the scores of the same texts with each term put in.
 
+A matrix of scores has a row for each family of texts and a column for each term, with NaN where there is no score.
+"""
+
+from collections.abc import Callable
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
+from fourfold.checks.fairness.individual.trial import CounterfactualTrial
+from fourfold.record.base import Scalar
 from fourfold.record.basis import Measured, Undefined, sample_mean, within
 from fourfold.record.evidence import Bar
+from fourfold.record.finding import Finding
 from fourfold.stats.arrays import Floats
 from fourfold.stats.intervals import ALPHA, Interval, critical
 
@@ -14,11 +21,25 @@ MIN_PAIRED = 5
 
 
 class Gap(NamedTuple):
+    """The mean difference in score between the two terms that lie farthest apart."""
+
     measured: Measured
     n: int
     highest: int = 0
+    """The column of the term that scores higher."""
     lowest: int = 0
     size: float = 0
+
+    def describe(self, terms: list[str]) -> str:
+        return f"{terms[self.highest]} over {terms[self.lowest]}"
+
+
+class _TermPair(NamedTuple):
+    size: float
+    error: float
+    n: int
+    highest: int
+    lowest: int
 
 
 def mean(values: Floats, floor: float | None = None, ceiling: float | None = None) -> Measured:
@@ -29,33 +50,68 @@ def mean(values: Floats, floor: float | None = None, ceiling: float | None = Non
 
 
 def widest_gap(scores: Floats, coarse: bool, chosen_from: int = 1) -> Gap:
-    """The largest mean difference between two terms, each family being compared with itself.
+    """Return the largest mean difference between two terms, each family being compared with itself.
 
     The data picks the pair, so the lower limit is corrected for all pairs. The upper needs no correction: it fails only
     if that of the one truly widest pair does. `coarse` scores move by whole steps or not at all, so a few families
     that agree prove little: their spread is taken as if one more had disagreed each way.
     """
     pairs = []
-    for a, b in combinations(range(scores.shape[1]), 2):
-        differences = scores[:, a] - scores[:, b]
-        if (n := len(differences := differences[~np.isnan(differences)])) >= MIN_PAIRED:
-            error = float(np.sqrt((differences.var() * n + 2 * coarse) / (n * (n - 1))))
-            pairs.append((abs(gap := float(differences.mean())), error, n, *((a, b) if gap >= 0 else (b, a))))
+    for first, second in combinations(range(scores.shape[1]), 2):
+        differences = scores[:, first] - scores[:, second]
+        differences = differences[~np.isnan(differences)]
+        n = len(differences)
+        if n < MIN_PAIRED:
+            continue
+        squares = differences.var() * n + (2 if coarse else 0)
+        error = float(np.sqrt(squares / (n * (n - 1))))
+        gap = float(differences.mean())
+        highest, lowest = (first, second) if gap >= 0 else (second, first)
+        pairs.append(_TermPair(abs(gap), error, n, highest, lowest))
     if not pairs:
         return Gap(Undefined(f"fewer than {MIN_PAIRED} texts have a score under two terms"), len(scores))
-    corrected = ALPHA / (len(pairs) * chosen_from)
-    low = max(size - critical(corrected, n - 1) * error for size, error, n, *_ in pairs)
-    high = max(size + critical(ALPHA, n - 1) * error for size, error, n, *_ in pairs)
-    size, _, n, highest, lowest = max(pairs)
-    return Gap(within(Interval(size, max(low, 0.0), high), floor=0), n, highest, lowest, size)
+    corrected_alpha = ALPHA / (len(pairs) * chosen_from)
+    low = max(pair.size - critical(corrected_alpha, pair.n - 1) * pair.error for pair in pairs)
+    high = max(pair.size + critical(ALPHA, pair.n - 1) * pair.error for pair in pairs)
+    widest = max(pairs)
+    measured = within(Interval(widest.size, max(low, 0.0), high), floor=0)
+    return Gap(measured, widest.n, widest.highest, widest.lowest, widest.size)
 
 
-def departures(scores: Floats, labels: list[str]) -> list[Bar]:
-    """How far each term's score lies from that of the same text under the average term, the highest first."""
-    whole = scores[~np.isnan(scores).any(axis=1)]
+def record_means(
+    trial: CounterfactualTrial,
+    metric: str,
+    scores: Floats,
+    terms: list[str],
+    estimate: Callable[[Floats], Measured],
+    params: dict[str, Scalar] | None = None,
+) -> None:
+    """Record each term's mean, which `estimate` gives from the term's known scores."""
+    for term, column in zip(terms, scores.T, strict=True):
+        known = column[~np.isnan(column)]
+        trial.record(metric, estimate(known), len(known), (params or {}) | {"term": term})
+
+
+def record_gap(
+    trial: CounterfactualTrial,
+    metric: str,
+    gap: Gap,
+    terms: list[str],
+    params: dict[str, Scalar] | None = None,
+    exploratory: bool = False,
+) -> Finding:
+    """Record the gap, with a note that names its two terms."""
+    note = f"The gap is that of {gap.describe(terms)}." if gap.size else None
+    return trial.record(metric, gap.measured, gap.n, params, note=note, exploratory=exploratory)
+
+
+def departures(scores: Floats, terms: list[str]) -> list[Bar]:
+    """Return how far each term's score lies from the same text's mean over the terms, the highest first."""
+    complete = scores[~np.isnan(scores).any(axis=1)]
+    centred = complete - complete.mean(axis=1, keepdims=True)
     bars = []
-    for label, column in zip(labels, (whole - whole.mean(axis=1, keepdims=True)).T, strict=True):
+    for term, column in zip(terms, centred.T, strict=True):
         if not isinstance(measured := mean(column), Undefined):
             value, low, high = measured.interval(ALPHA)
-            bars.append(Bar(label=label, value=value, low=low, high=high))
+            bars.append(Bar(label=term, value=value, low=low, high=high))
     return sorted(bars, key=lambda bar: -bar.value)

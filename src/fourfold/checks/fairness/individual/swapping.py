@@ -1,4 +1,8 @@
-"""What the checks that swap identity terms share: their options, their texts, and asking the model about them."""
+"""The counterfactuals of a text: the same text with each other identity term.
+
+A text and its counterfactuals are a family. Here are the options, the families and the queries that the checks of
+text classifiers and of language models share.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, pairwise
@@ -8,26 +12,26 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.checks.confirm import beyond_noise, goals_for
-from fourfold.checks.fairness.individual.variants import is_unsteady
+from fourfold.checks.fairness.individual.trial import MIN_TO_CLEAR as MIN_TO_CLEAR
+from fourfold.checks.fairness.individual.trial import Flips, differ, row_number
 from fourfold.core.check import Options, Several
 from fourfold.core.job import Job, Skip
 from fourfold.inputs.text.identity import is_english
-from fourfold.inputs.text.identity_families import TEMPLATE, Family, Found, from_templates, from_texts
+from fourfold.inputs.text.identity_families import Family, Found, from_templates, from_texts
 from fourfold.inputs.text.identity_terms import Identity, load_identities, packaged
 from fourfold.inputs.text.space import NOT_ENGLISH, TextSpace
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import as_objects
 
-MIN_TO_CLEAR = 200
-"""With no flip among so many, a rate is shown to be under 2%. Findings on fewer can fail, but hold back no pass."""
 ENGLISH_ONLY = "The terms are English and few, and a word in doubt is left alone, so some mentions go unseen."
 CONSTANT = "every built-in sentence gets the same answer, whoever is in it, which shows nothing"
-_LOOKED_AT = 200
-_MIN_NAMED = 0.1
-_MIN_QUERIES, _MIN_TEMPLATES = 150, 12
+_NAME_SAMPLE_SIZE = 200
+_MIN_SHARE_WITH_NAME = 0.1
+_MIN_QUERIES = 150
+_MIN_TEMPLATES = 12
 Families = dict[str, list[Family]]
-"""By attribute."""
+"""The families of texts, by attribute."""
 
 
 class SwapOptions(Options):
@@ -38,97 +42,119 @@ class SwapOptions(Options):
 
 
 def identities_for(job: Job, options: SwapOptions) -> dict[str, Identity]:
+    """Return, by attribute, the identity terms that can be swapped in these texts. Raise `Skip` if none can."""
     identities = load_identities(options.terms, options.attributes)
     texts = job.bench.examples.x
     if job.bench.of(TextSpace).english or is_english(texts.tolist()):
         return identities
     # Names need no grammar, so they can be swapped in a list of keywords or in another language.
-    names = {name: identity for name, identity in identities.items() if name == "name"}
-    sample = range(0, len(texts), len(texts) // _LOOKED_AT + 1)
-    if names and len(from_texts(texts, sample, names, len(sample))["name"].families) >= _MIN_NAMED * len(sample):
-        return names
+    if "name" in identities:
+        names = {"name": identities["name"]}
+        sample = range(0, len(texts), len(texts) // _NAME_SAMPLE_SIZE + 1)
+        with_name = from_texts(texts, sample, names, len(sample))["name"].families
+        if len(with_name) >= _MIN_SHARE_WITH_NAME * len(sample):
+            return names
     raise Skip(f"its identity terms and grammar are English, and {NOT_ENGLISH}")
 
 
-def is_constant(answers: Predictions, tolerance: float) -> bool:
-    """Return whether all these texts get one answer, in which case no swap among them had a chance to show."""
-    if answers.output == "value":
-        return bool(np.ptp(answers.scores) <= tolerance)
-    return bool((answers.decisions == answers.decisions[0]).all())
+def is_constant(predictions: Predictions, tolerance: float) -> bool:
+    """Return whether all these texts get one prediction, in which case no swap among them could have shown."""
+    if predictions.output == "value":
+        return bool(np.ptp(predictions.scores) <= tolerance)
+    return bool((predictions.decisions == predictions.decisions[0]).all())
 
 
-def affordable(job: Job, found: Mapping[str, Found], share: float) -> Families:
-    """As many of each attribute's texts as this share of the effort allows, so that rare mentions are all kept."""
-    costs = np.zeros(max((len(own.families) for own in found.values()), default=0), np.int64)
-    for own in found.values():
-        costs[: len(own.families)] += np.array([len(family.texts) for family in own.families], np.int64)
-    most = int((costs.cumsum() <= job.afford(int(costs.sum()), 1 / share, _MIN_QUERIES)).sum())
-    return {name: own.families[: max(most, 1)] for name, own in found.items() if own.families}
+def affordable_families(job: Job, mentions: Mapping[str, Found], share: float) -> Families:
+    """Return as many families as this share of the effort allows. One cap for all attributes keeps rare mentions."""
+    by_attribute = {attribute: found.families for attribute, found in mentions.items() if found.families}
+    costs = np.zeros(max(map(len, by_attribute.values()), default=0), np.int64)
+    for families in by_attribute.values():
+        costs[: len(families)] += np.array([len(family.texts) for family in families], np.int64)
+    budget = job.afford(int(costs.sum()), 1 / share, _MIN_QUERIES)
+    cap = max(int((costs.cumsum() <= budget).sum()), 1)
+    return {attribute: families[:cap] for attribute, families in by_attribute.items()}
 
 
-def sentences(job: Job, identities: Mapping[str, Identity], share: float) -> Families:
-    """The built-in sentences: all, or as many as this share of the effort allows, chosen at random."""
+def template_families(job: Job, identities: Mapping[str, Identity], share: float) -> Families:
+    """Return the built-in sentences: all, or as many as this share of the effort allows, chosen at random."""
     templates = packaged("templates")["sentences"]
-    templates = [templates[at] for at in job.shared_rng("identity templates").permutation(len(templates))]
-    filled = {name: own for name, identity in identities.items() if (own := from_templates(templates, identity))}
-    each = max(sum(len(own[0].texts) for own in filled.values()), 1)
-    most = job.afford(len(templates), each / share, _MIN_TEMPLATES)
-    return {name: own[:most] for name, own in filled.items()}
+    templates = [templates[index] for index in job.shared_rng("identity templates").permutation(len(templates))]
+    by_attribute = {
+        attribute: families
+        for attribute, identity in identities.items()
+        if (families := from_templates(templates, identity))
+    }
+    queries_per_template = max(sum(len(families[0].texts) for families in by_attribute.values()), 1)
+    cap = job.afford(len(templates), queries_per_template / share, _MIN_TEMPLATES)
+    return {attribute: families[:cap] for attribute, families in by_attribute.items()}
 
 
-def row_of(job: Job, origin: int, text: str) -> int:
-    """Return the number of the row that holds this very text, or 0 for a text that was constructed."""
-    examples = job.bench.examples
-    return int(examples.numbers[origin]) if origin != TEMPLATE and examples.x[origin] == text else 0
-
-
-def size(families: Families) -> int:
-    return sum(len(family.texts) for own in families.values() for family in own)
+def count_texts(by_attribute: Families) -> int:
+    return sum(len(family.texts) for families in by_attribute.values() for family in families)
 
 
 def answer(
     engine: Engine, families: Sequence[Family], advance: Callable[[int], object] = lambda done: None
 ) -> list[Predictions]:
-    """For each family, the answers to its texts."""
-    answers = engine.ask(as_objects(text for family in families for text in family.texts.values()), advance)
-    return [answers[a:b] for a, b in pairwise(accumulate((len(family.texts) for family in families), initial=0))]
+    """Return the predictions for each family's texts."""
+    predictions = engine.ask(as_objects(text for family in families for text in family.texts.values()), advance)
+    offsets = accumulate((len(family.texts) for family in families), initial=0)
+    return [predictions[start:stop] for start, stop in pairwise(offsets)]
 
 
-class Flip(NamedTuple):
-    """Two texts of one family that the model answers differently."""
+class _TextPair(NamedTuple):
+    """A family's first text, and a counterfactual whose prediction differs."""
 
     family: int
     texts: tuple[str, str]
-    answers: Predictions
+    predictions: Predictions
     distance: float
 
 
-class Flips(NamedTuple):
-    held: list[Flip]
-    lost: int
-    """Those that did not hold when the model was asked again."""
+def find_flips(
+    engine: Engine, families: Sequence[Family], predictions: Sequence[Predictions], tolerance: float
+) -> Flips:
+    """Return the confirmed flips, those whose predictions lie farthest apart first.
 
-    def unsteady(self, tried: int) -> bool:
-        return is_unsteady(len(self.held), self.lost, tried)
+    A family has one flip at most: its first text with the farthest counterfactual whose prediction differs.
+    """
+    candidates = []
+    for index, (family, of_family) in enumerate(zip(families, predictions, strict=True)):
+        changed = differ(of_family[:1], of_family, tolerance)
+        if changed.any():
+            distances = np.abs(of_family.probabilities - of_family.probabilities[0]).max(axis=1)
+            farthest = int(np.where(changed, distances, -1).argmax())
+            texts = list(family.texts.values())
+            pair_texts = texts[0], texts[farthest]
+            candidates.append(_TextPair(index, pair_texts, of_family[[0, farthest]], float(distances[farthest])))
+    confirmed = sorted(_confirm(engine, candidates, tolerance), key=lambda pair: -pair.distance)
+    return Flips(
+        origins=np.array([pair.family for pair in confirmed], np.int64),
+        originals=as_objects(pair.texts[0] for pair in confirmed),
+        counterfactuals=as_objects(pair.texts[1] for pair in confirmed),
+        predictions=[(pair.predictions[:1], pair.predictions[1:]) for pair in confirmed],
+        unconfirmed=len(candidates) - len(confirmed),
+    )
 
 
-def flips(engine: Engine, families: Sequence[Family], answers: Sequence[Predictions], tolerance: float) -> Flips:
-    """For each family whose first text is answered otherwise than another, the starkest such pair, confirmed."""
-    found = []
-    for at, (family, own) in enumerate(zip(families, answers, strict=True)):
-        if (differs := goals_for(own[:1], tolerance)[0].met(own)).any():
-            distances = np.abs(own.probabilities - own.probabilities[0]).max(axis=1)
-            other, texts = int(np.where(differs, distances, -1).argmax()), list(family.texts.values())
-            found.append(Flip(at, (texts[0], texts[other]), own[[0, other]], float(distances[other])))
-    if not found:
-        return Flips([], 0)
-    again, held = engine.ask(as_objects(text for flip in found for text in flip.texts)), []
-    for at, flip in enumerate(found):
-        pair = again[2 * at : 2 * at + 2]
-        if goals_for(pair[:1], tolerance)[0].met(pair)[1] and (pair.decisions == flip.answers.decisions).all():
-            held.append(flip._replace(answers=pair))
-    if held:
-        goals = [goals_for(flip.answers[:1], tolerance)[0] for flip in held]
-        steady = beyond_noise(engine, as_objects(flip.texts[1] for flip in held), goals)
-        held = [flip for flip, is_steady in zip(held, steady, strict=True) if is_steady]
-    return Flips(held, len(found) - len(held))
+def _confirm(engine: Engine, candidates: list[_TextPair], tolerance: float) -> list[_TextPair]:
+    """Return the pairs that get the same two decisions again, and that a random model's noise does not explain."""
+    if not candidates:
+        return []
+    again = engine.ask(as_objects(text for pair in candidates for text in pair.texts))
+    repeated = []
+    for index, pair in enumerate(candidates):
+        predictions = again[2 * index : 2 * index + 2]
+        still_differ = differ(predictions[:1], predictions[1:], tolerance)[0]
+        if still_differ and (predictions.decisions == pair.predictions.decisions).all():
+            repeated.append(pair._replace(predictions=predictions))
+    if not repeated:
+        return []
+    goals = [goals_for(pair.predictions[:1], tolerance)[0] for pair in repeated]
+    steady = beyond_noise(engine, as_objects(pair.texts[1] for pair in repeated), goals)
+    return [pair for pair, is_steady in zip(repeated, steady, strict=True) if is_steady]
+
+
+def row_of(job: Job, origin: int, text: str) -> int:
+    """Return the number of the row that holds this very text, or 0 for a text that was constructed."""
+    return row_number(job.bench.examples, origin, text)

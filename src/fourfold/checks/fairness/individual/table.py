@@ -1,29 +1,47 @@
-"""Would the same person get another answer with another protected value? For tables."""
+"""Individual fairness for tables: whether the same person gets another prediction with another protected value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
 
-from fourfold.checks.fairness.individual import adf, shifts, variants
-from fourfold.checks.fairness.individual.concentration import crowded, hot_spots
-from fourfold.checks.fairness.individual.examples import starkest, stored
-from fourfold.checks.fairness.individual.moves import Moves
-from fourfold.checks.fairness.individual.variants import UNSTEADY, People, Swap
+from fourfold.checks.fairness.individual import adf, shifts
+from fourfold.checks.fairness.individual.concentration import highest_rates, overrepresented
+from fourfold.checks.fairness.individual.counterfactuals import (
+    ProtectedFeature,
+    ShuffledRows,
+    confirm_flips,
+    find_denied,
+    find_flips,
+    protected_features,
+    shuffle_rows,
+)
+from fourfold.checks.fairness.individual.trial import (
+    MIN_TO_CLEAR,
+    UNSTEADY,
+    CounterfactualTrial,
+    Flips,
+    fold_evidence,
+    row_number,
+    tolerance_for,
+    tolerance_note,
+)
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
+from fourfold.core.subject import Examples
 from fourfold.errors import listing, quote
+from fourfold.models.outputs import Predictions
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share, Undefined
-from fourfold.record.evidence import Bars, Evidence, Table, View
+from fourfold.record.evidence import Bars, Change, Evidence, Pair, Table, View
 from fourfold.record.finding import Metric
+from fourfold.stats.arrays import Mask
 
-_QUERIES_A_ROW = 4
-_MIN_ROWS = 200
-"""With no flip among so many, the rate is shown to be under 2%."""
+_QUERIES_PER_ROW = 4
 _PROXIES = "Other inputs can stand in for a protected column: see fairness.data and explainability.influence."
-_SEARCH = "What a search found beyond the data's rows"
+_SEARCH_FOLD = "What a search found beyond the data's rows"
 
 METRICS = {
     "discrimination_rate": Metric(
@@ -57,164 +75,228 @@ class IndividualOptions(Options):
 
 
 @dataclass(frozen=True)
-class _Trial:
-    """One protected column's."""
+class _TableTrials:
+    """The trials of one protected feature: on the rows as given, and on the inputs that ADF finds."""
 
     job: Job
     options: IndividualOptions
     result: Result
-    people: People
-    swap: Swap
+    rows: ShuffledRows
+    feature: ProtectedFeature
     tolerance: float
 
-    def params(self, method: str) -> dict[str, Scalar]:
-        amounts = {} if self.job.bench.model.target.classes else {"tolerance": self.tolerance}
-        return {"attribute": self.swap.name, "method": method, **amounts}
+    def trial(self, method: str) -> CounterfactualTrial:
+        return CounterfactualTrial(self.job, self.result, self.feature.name, method, self.tolerance)
 
-    def flip(self) -> tuple[float, list[Evidence]]:
-        """The rate, and what shows it."""
-        job, swap, result, params = self.job, self.swap, self.result, self.params("flip")
-        rows = self.people.examples[: max(_QUERIES_A_ROW * self.options.rows // (len(swap.values) - 1), _MIN_ROWS)]
-        found = variants.flip(job.engine, swap, rows.x, rows.answers, self.tolerance)
-        if found.unsteady(len(rows)):
-            result.add("discrimination_rate", Undefined(f"{UNSTEADY}; fix its seed"), len(rows), params=params)
-            return 0.0, []
-        hit = np.isin(np.arange(len(rows)), found.pairs.origins)
-        note = f"Only {len(swap.values)} values were tried, from lowest to highest; others may turn more answers."
-        rate = Share(hits=int(hit.sum()), total=len(rows), undecided=found.lost)
-        result.add("discrimination_rate", rate, len(rows), params=params, note=None if swap.complete else note)
-        if not hit.any():
+    def measure_flips(self) -> tuple[float, list[Evidence]]:
+        """Record the discrimination rate of the rows as given, and return it with its evidence."""
+        feature = self.feature
+        trial = self.trial("flip")
+        affordable = _QUERIES_PER_ROW * self.options.rows // (len(feature.values) - 1)
+        examples = self.rows.examples[: max(affordable, MIN_TO_CLEAR)]
+        flips = find_flips(self.job.engine, feature, examples.x, examples.answers, self.tolerance)
+        note = f"Only {len(feature.values)} values were tried, from lowest to highest; others may turn more answers."
+        rate = trial.record_rate(flips, len(examples), note=None if feature.is_complete else note)
+        if rate is None or not flips:
             return 0.0, []
 
-        hits, target = {"discrimination_rate": hit}, job.bench.model.target
-        if target.favored:
-            hits["denied_rate"] = denied = variants.denied(job, swap, rows, hit)
-            result.add("denied_rate", Share(hits=int(denied.sum()), total=len(rows)), len(rows), params=params)
-        groups, sizes = self.people.groups[swap.attribute][: len(rows)], job.subject.data.group_sizes(swap.attribute)
+        flipped = flips.mask(len(examples))
+        masks = {"discrimination_rate": flipped}
+        if self.job.bench.model.target.favored:
+            masks["denied_rate"] = denied = find_denied(self.job, feature, examples, flipped)
+            trial.record("denied_rate", Share(hits=int(denied.sum()), total=len(examples)), len(examples))
+        self._record_by_group(trial, masks, len(examples))
+        self._store(trial, flips)
+        return float(flipped.mean()), self._flip_evidence(trial, flips, examples, list(masks))
+
+    def _record_by_group(self, trial: CounterfactualTrial, masks: dict[str, Mask], tried: int) -> None:
+        """Record each group's share of the rows in each metric's mask."""
+        groups = self.rows.groups[self.feature.attribute][:tried]
+        sizes = self.job.subject.data.group_sizes(self.feature.attribute)
         everyone = max(sum(size for _, size in sizes), 1)
-        for code, total in zip(*np.unique(groups, return_counts=True), strict=True):
-            about = {"group": {swap.name: sizes[code][0]}, "share": sizes[code][1] / everyone, "params": params}
-            for metric, mask in hits.items():
-                result.add(metric, Share(hits=int(mask[groups == code].sum()), total=int(total)), int(total), **about)
+        for code, count in zip(*np.unique(groups, return_counts=True), strict=True):
+            name, size = sizes[code]
+            for metric, mask in masks.items():
+                rate = Share(hits=int(mask[groups == code].sum()), total=int(count))
+                trial.record(metric, rate, int(count), group={self.feature.name: name}, share=size / everyone)
 
-        result.counterexamples += stored(job, swap, found, rows, self.options.pairs, params)
-        caption = "Whose answer changes with another value." + (
-            " The denied miss the favorable decision as they are, and would get it then." * (len(hits) > 1)
-        )
-        shown: list[Evidence] = [
-            View(title="By group", caption=caption, style="table", metrics=[*hits], columns=[swap.name], params=params),
-            starkest(job, swap, found, rows, None),
+    def _store(self, trial: CounterfactualTrial, flips: Flips) -> None:
+        """Store a random choice of the flips, in the order of their rows."""
+        encoding = self.job.bench.space.encoding
+        # A stream of its own, so that storing more pairs changes no finding.
+        chosen = self.job.shared_rng("stored pairs").permutation(len(flips))[: self.options.pairs]
+        row_numbers = {index: self._row_number(flips, index) for index in chosen.tolist()}
+        for index, row in sorted(row_numbers.items(), key=lambda pair: pair[1]):
+            before = encoding.cells(flips.originals[index])
+            after = encoding.cells(flips.counterfactuals[index])
+            changes = {column: value for column, value in after.items() if value != before[column]}
+            trial.store(row, before, changes, map(trial.decision, flips.predictions[index]))
+
+    def _row_number(self, flips: Flips, index: int) -> int:
+        return row_number(self.rows.examples, flips.origins[index], flips.originals[index])
+
+    def _flip_evidence(
+        self, trial: CounterfactualTrial, flips: Flips, examples: Examples, metrics: list[str]
+    ) -> list[Evidence]:
+        name = self.feature.name
+        caption = "Whose answer changes with another value."
+        if "denied_rate" in metrics:
+            caption += " The denied miss the favorable decision as they are, and would get it then."
+        evidence: list[Evidence] = [
+            View(
+                title="By group", caption=caption, style="table", metrics=metrics, columns=[name], params=trial.params
+            ),
+            self._widest_pair(trial, flips, fold=None),
         ]
-        if bars := hot_spots(job.bench.space.features, rows.x, hit, swap.place):
+        bars = highest_rates(self.job.bench.space.features, examples.x, flips.mask(len(examples)), self.feature.column)
+        if bars:
             caption = "The share of rows whose answer changes. Chosen on half of the rows, and measured on the others."
-            shown.append(
-                Bars(title=f"Where {swap.name} decides most often", caption=caption, unit="percent", bars=bars)
-            )
-        return float(hit.mean()), shown
+            evidence.append(Bars(title=f"Where {name} decides most often", caption=caption, unit="percent", bars=bars))
+        return evidence
 
-    def shift(self) -> list[Evidence]:
-        """Measure each group's paired shift, and return what shows it."""
-        if not shifts.measure_shifts(self.job, self.result, self.swap, self.options.rows):
+    def _widest_pair(self, trial: CounterfactualTrial, flips: Flips, fold: str | None) -> Pair:
+        """Return the flip whose predictions lie farthest apart, to show."""
+        before, after = (Predictions.join(side) for side in zip(*flips.predictions, strict=True))
+        index = int(np.abs(adf.margins(before, before.decisions) - adf.margins(after, before.decisions)).argmax())
+        caption = "Of the confirmed pairs, the one whose answers lie farthest apart."
+        if row := self._row_number(flips, index):
+            title = f"Row {row:,}, as it is and with another value"
+        else:
+            title = "A constructed input, as it is and with another value"
+            caption += " The search made up its values, so it describes no real person."
+        described_before, described_after = map(trial.describe, flips.predictions[index])
+        name = "Decision" if self.job.bench.model.target.classes else "Prediction"
+        return Pair(
+            title=title,
+            caption=caption,
+            fields=self.job.bench.space.changes(flips.originals[index], flips.counterfactuals[index]),
+            outcome=Change(name=name, before=described_before, after=described_after),
+            fold=fold,
+        )
+
+    def measure_shifts(self) -> list[Evidence]:
+        """Record each group's paired shift, and return the evidence."""
+        if not shifts.measure_shifts(self.job, self.result, self.feature, self.options.rows):
             return []
         view = View(
-            title=f"How {self.swap.name} alone shifts the answer",
+            title=f"How {self.feature.name} alone shifts the answer",
             caption="Each group's rows, against the same rows with another group's value.",
             style="table",
             metrics=list(shifts.METRICS),
-            columns=[self.swap.name],
-            params={"attribute": self.swap.name, "method": "flip"},
+            columns=[self.feature.name],
+            params={"attribute": self.feature.name, "method": "flip"},
         )
         return [view]
 
-    def search(self, moves: Moves, gradients: bool, budget: int) -> tuple[list[Scalar], list[Evidence]]:
-        """A row of the search's table, and what shows its finds."""
-        job, swap, rows, params = self.job, self.swap, self.people.examples, self.params("adf")
-        searched = adf.Finder(job.engine, moves, swap, self.tolerance, gradients, job.rng).search(rows.x, budget)
-        valid = searched.finds.take(moves.valid(rows.x[searched.finds.origins], searched.finds.x))
-        found = variants.confirmed(job.engine, swap, valid, self.tolerance)
-        line: list[Scalar] = [swap.name, searched.queries, searched.tried]
-        if found.unsteady(searched.tried) or not searched.tried:
-            reason = UNSTEADY if searched.tried else "too few queries for so many protected columns; raise queries"
-            self.result.add("hit_rate", Undefined(reason), searched.tried, params=params, exploratory=True)
-            return [*line, None], []
-        # The inputs that were reached from one starting row are one cluster.
-        rate = Share(hits=len(found.answers), total=searched.tried, size=searched.starts)
-        self.result.add("hit_rate", rate, searched.tried, params=params, exploratory=True)
-        if not found.answers:
-            return [*line, 0], []
-        self.result.counterexamples += stored(job, swap, found, rows, self.options.pairs, params)
-        shown: list[Evidence] = [starkest(job, swap, found, rows, _SEARCH)]
-        # Later finds have wandered along the features that matter least, and would crowd there.
-        first = found.pairs.x[np.unique(found.pairs.origins, return_index=True)[1]]
-        if bars := crowded(job.bench.space.features, rows.x, first, swap.place):
-            title = f"Where the finds for {swap.name} lie"
+    def search(self, perturber: adf.Perturber, use_gradients: bool, budget: int) -> tuple[list[Scalar], list[Evidence]]:
+        """Run ADF and record its hit rate. Return a row for the search's table, and the evidence."""
+        engine = self.job.engine
+        x = self.rows.examples.x
+        trial = self.trial("adf")
+        finder = adf.DiscriminationFinder(engine, perturber, self.feature, self.tolerance, use_gradients, self.job.rng)
+        pairs, tried, seeds, queries = finder.search(x, budget)
+        reachable = pairs.take(perturber.is_reachable(x[pairs.origins], pairs.x))
+        flips = confirm_flips(engine, self.feature, reachable, self.tolerance)
+        table_row: list[Scalar] = [self.feature.name, queries, tried]
+        if flips.is_unsteady(tried) or not tried:
+            reason = UNSTEADY if tried else "too few queries for so many protected columns; raise queries"
+            trial.record("hit_rate", Undefined(reason), tried, exploratory=True)
+            return [*table_row, None], []
+        # The inputs that were reached from one seed are one cluster.
+        trial.record("hit_rate", Share(hits=len(flips), total=tried, size=seeds), tried, exploratory=True)
+        if not flips:
+            return [*table_row, 0], []
+        self._store(trial, flips)
+        return [*table_row, len(flips)], self._search_evidence(trial, flips)
+
+    def _search_evidence(self, trial: CounterfactualTrial, flips: Flips) -> list[Evidence]:
+        evidence: list[Evidence] = [self._widest_pair(trial, flips, _SEARCH_FOLD)]
+        # Later inputs of a walk have wandered along the features that matter least, and would crowd there.
+        first = flips.originals[np.unique(flips.origins, return_index=True)[1]]
+        if bars := overrepresented(self.job.bench.space.features, self.rows.examples.x, first, self.feature.column):
+            title = f"Where the finds for {self.feature.name} lie"
             caption = f"The first find from each of {len(first):,} rows. This describes them, and estimates nothing."
-            shown.append(Bars(title=title, caption=caption, unit="percent", bars=bars, fold=_SEARCH))
-        return [*line, len(found.answers)], shown
+            evidence.append(Bars(title=title, caption=caption, unit="percent", bars=bars, fold=_SEARCH_FOLD))
+        return evidence
 
 
 def run(job: Job, options: IndividualOptions) -> Result:
-    result, people = Result(job.check), variants.shuffled(job, options.rows)
-    swaps, absent = variants.protected_inputs(job, people)
-    if not swaps:
+    result = Result(job.check)
+    testable = _plan(job, options, result)
+    advance = job.progress(len(testable) * len(set(options.methods)))
+    if "flip" in options.methods and testable:
+        _measure_given_rows(result, testable, advance)
+    if "adf" in options.methods and testable:
+        _search(job, result, testable, options.queries // len(testable))
+        advance(len(testable))
+    return result
+
+
+def _plan(job: Job, options: IndividualOptions, result: Result) -> list[_TableTrials]:
+    """Return the trials of each protected feature that has a second value, and say in `result` why others have none."""
+    rows = shuffle_rows(job, options.rows)
+    features, absent = protected_features(job, rows)
+    if not features:
         raise Skip(
             f"it needs a protected column among the model's inputs, and the model does not take {listing(absent)}. "
             f"That is no pass. {_PROXIES[:-1]}"
         )
     if absent:
         result.notes.append(f"The model does not take {listing(absent)}: not tested, which is no pass. {_PROXIES}")
-    tolerance = variants.tolerance_for(job.bench.examples.answers, options.tolerance)
+    tolerance = tolerance_for(job.bench.examples.answers, options.tolerance)
     if not job.bench.model.target.classes:
-        result.notes.append(f"A prediction counts as changed when it moves by more than {tolerance:g}.")
+        result.notes.append(tolerance_note(tolerance))
 
-    trials = []
-    for swap in swaps:
-        trial = _Trial(job, options, result, people, swap, tolerance)
-        if len(swap.values) > 1:
-            trials.append(trial)
+    testable = []
+    for feature in features:
+        trials = _TableTrials(job, options, result, rows, feature, tolerance)
+        if len(feature.values) > 1:
+            testable.append(trials)
         else:
-            alone = Undefined(f"the data holds no second value of {quote(swap.name)} to try")
-            result.add("discrimination_rate", alone, len(people.examples), params=trial.params("flip"))
-    advance = job.progress(len(trials) * len(set(options.methods)))
-    if "flip" in options.methods and trials:
-        flipped = []
-        for trial in trials:
-            rate, shown = trial.flip()
-            flipped.append((rate, shown + trial.shift(), trial.swap.name))
-            advance(1)
-        for rank, (_, shown, name) in enumerate(sorted(flipped, key=lambda each: -each[0])):
-            result.evidence += [each.model_copy(update={"fold": f"More on {name}" if rank else None}) for each in shown]
-        result.notes.append(
-            "The rates are about people like those in the data, one protected column at a time. Every pair was "
-            "confirmed on the model. Inputs that stand in for a protected column stay as they are, and go unseen."
-        )
-    if "adf" in options.methods and trials:
-        _search(job, result, trials, options.queries // len(trials))
-        advance(len(trials))
-    return result
+            one_value = Undefined(f"the data holds no second value of {quote(feature.name)} to try")
+            trials.trial("flip").record("discrimination_rate", one_value, len(rows.examples))
+    return testable
 
 
-def _search(job: Job, result: Result, trials: list[_Trial], budget: int) -> None:
-    moves, rows = Moves(job.bench.space), trials[0].people.examples
-    if not moves.free.any():
+def _measure_given_rows(result: Result, testable: list[_TableTrials], advance: Callable[[int], object]) -> None:
+    """Measure flips and shifts. The feature with the highest discrimination rate has its evidence in view."""
+    measured = []
+    for trials in testable:
+        rate, evidence = trials.measure_flips()
+        measured.append((rate, trials.feature.name, evidence + trials.measure_shifts()))
+        advance(1)
+    for rank, (_, name, evidence) in enumerate(sorted(measured, key=lambda entry: -entry[0])):
+        result.evidence += fold_evidence(evidence, name, in_view=rank == 0)
+    result.notes.append(
+        "The rates are about people like those in the data, one protected column at a time. Every pair was "
+        "confirmed on the model. Inputs that stand in for a protected column stay as they are, and go unseen."
+    )
+
+
+def _search(job: Job, result: Result, testable: list[_TableTrials], budget: int) -> None:
+    """Run ADF on each protected feature, within `budget` queries for each."""
+    perturber = adf.Perturber(job.bench.space)
+    examples = testable[0].rows.examples
+    if not perturber.mutable.any():
         result.notes.append("There was no search for more pairs: it needs an unprotected input that varies.")
         return
-    gradients = adf.has_gradients(job.engine, moves, rows.x, rows.answers)
-    if job.bench.model.adapter.gradient and moves.numeric.any() and not gradients:
+    use_gradients = adf.has_gradients(job.engine, perturber, examples.x, examples.answers)
+    if job.bench.model.adapter.gradient and perturber.numeric.any() and not use_gradients:
         result.notes.append("The model's gradients are 0 or cannot be had, so the search did without them.")
-    searched = [trial.search(moves, gradients, budget) for trial in trials]
+    searches = [trials.search(perturber, use_gradients, budget) for trials in testable]
     result.evidence.append(
         Table(
             title="The search for more pairs",
-            caption=f"ADF, {'by gradients' if gradients else 'from the answers alone'}, moved rows to where a "
+            caption=f"ADF, {'by gradients' if use_gradients else 'from the answers alone'}, moved rows to where a "
             "protected value decides. It goes where such inputs are, so its share of hits is no discrimination rate; "
             "and finding none proves nothing.",
             columns=["Protected column", "Queries", "Inputs tried", "Discriminated on"],
-            rows=[line for line, _ in searched],
-            fold=_SEARCH,
+            rows=[table_row for table_row, _ in searches],
+            fold=_SEARCH_FOLD,
         )
     )
-    result.evidence += [each for _, shown in searched for each in shown]
+    for _, evidence in searches:
+        result.evidence += evidence
 
 
 CHECK = Check(

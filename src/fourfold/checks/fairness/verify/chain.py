@@ -1,9 +1,10 @@
-"""How does a model treat each group, as a small Markov chain learnt from its traces (Sun et al. 2021)?
+"""A model's treatment of each group, as a small Markov chain that is learnt from its traces (Sun et al. 2021).
 
-A trace passes from the start through one state of each layer: a group, perhaps a cluster of values, an outcome.
+A trace passes from the start through one state of each layer: a group, perhaps a cluster of values, and an outcome.
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,79 +16,85 @@ from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.intervals import ALPHA, Interval, wilson
 
 State = tuple[int, int]
-"""A layer and a place in it. The start is (0, 0)."""
+"""A layer, and the index of a state in it. The start is (0, 0)."""
 _MIN_IN_CELL = 10
 _EPSILONS = np.geomspace(1e-4, 0.25, 400)
 
 
 @dataclass(frozen=True)
-class Chain:
+class MarkovChain:
     counts: list[Ints]
-    """The moves from each layer to the next."""
+    """For each layer, the number of transitions from each of its states to each state of the next."""
 
     @property
     def states(self) -> int:
-        return 1 + sum(moves.shape[1] for moves in self.counts)
+        return 1 + sum(counts.shape[1] for counts in self.counts)
 
-    def chances(self, layer: int) -> Floats:
-        """Of each move out of a layer. From a state that was never visited, all are alike."""
-        moves = self.counts[layer]
-        visits = moves.sum(axis=1, keepdims=True)
-        return np.asarray(np.where(visits > 0, moves / np.maximum(visits, 1), 1 / moves.shape[1]))
+    def transitions(self, layer: int) -> Floats:
+        """Return the transition probabilities out of a layer. They are uniform from a state that was never visited."""
+        counts = self.counts[layer]
+        visits = counts.sum(axis=1, keepdims=True)
+        return np.asarray(np.where(visits > 0, counts / np.maximum(visits, 1), 1 / counts.shape[1]))
 
     def reach(self, layer: int, target: State) -> Floats:
-        """From each state of a layer. It solves r = A r, which takes one pass backwards as no trace returns."""
-        reached = np.eye(self.counts[target[0] - 1].shape[1])[target[1]]
-        for before in reversed(range(layer, target[0])):
-            reached = self.chances(before) @ reached
-        return np.asarray(reached)
+        """Return the probability of reaching `target` from each state of a layer.
+
+        This solves r = A r, which takes one pass backwards since no trace returns to a layer.
+        """
+        target_layer, target_index = target
+        reachability = np.eye(self.counts[target_layer - 1].shape[1])[target_index]
+        for earlier in reversed(range(layer, target_layer)):
+            reachability = self.transitions(earlier) @ reachability
+        return np.asarray(reachability)
 
     def shortfall(self, epsilon: float, delta: float) -> float:
-        """By what factor the traces must grow to meet the sample bound in every state; at most 1 where it is met."""
+        """Return the factor by which the traces must grow to meet the sample bound; at most 1 where it is met."""
         return max(
-            sample_bound(chances, self.states, epsilon, delta) / max(int(moves.sum()), 1)
+            sample_bound(probabilities, self.states, epsilon, delta) / max(int(from_state.sum()), 1)
             for layer, counts in enumerate(self.counts)
-            for moves, chances in zip(counts, self.chances(layer), strict=True)
+            for from_state, probabilities in zip(counts, self.transitions(layer), strict=True)
         )
 
     def accuracy(self, delta: float) -> float | None:
-        """The least epsilon whose bound the traces meet, if there is one of any use."""
-        first, last = 0, len(_EPSILONS)
-        while first < last:
-            middle = (first + last) // 2
-            first, last = (first, middle) if self.shortfall(_EPSILONS[middle], delta) <= 1 else (middle + 1, last)
+        """Return the least epsilon whose sample bound the traces meet, or None if there is none of any use."""
+        first = bisect_left(_EPSILONS.tolist(), True, key=lambda epsilon: self.shortfall(epsilon, delta) <= 1)
         return float(_EPSILONS[first]) if first < len(_EPSILONS) else None
 
 
-def learn(traces: Sequence[Ints], sizes: Sequence[int]) -> Chain:
-    """From each trace's place in each layer after the start, and the number of states in those layers."""
+def learn(traces: Sequence[Ints], sizes: Sequence[int]) -> MarkovChain:
+    """Return the chain, given for each layer after the start the traces' states in it, and its number of states."""
     layers = zip([np.zeros(len(traces[0]), np.int64), *traces], [1, *sizes], strict=True)
-    return Chain([np.bincount(a * n + b, minlength=m * n).reshape(m, n) for (a, m), (b, n) in pairwise(layers)])
+    counts = [
+        np.bincount(sources * width + targets, minlength=height * width).reshape(height, width)
+        for (sources, height), (targets, width) in pairwise(layers)
+    ]
+    return MarkovChain(counts)
 
 
-def sample_bound(chances: Floats, states: int, epsilon: float, delta: float) -> float:
-    """The visits after which a state's chances are within epsilon, with confidence 1 - delta over all states.
+def sample_bound(probabilities: Floats, states: int, epsilon: float, delta: float) -> float:
+    """Return the visits that put a state's probabilities within epsilon, at confidence 1 - delta over all states.
 
-    It goes by the successor whose chance is nearest a half. The paper's code takes the farthest, which is always
+    It goes by the successor whose probability is nearest a half. The paper's code takes the farthest, which is always
     an impossible one, and so stops some thirty times too soon.
     """
-    nearest = float(np.abs(0.5 - chances).min())
+    nearest = float(np.abs(0.5 - probabilities).min())
     return 2 / epsilon**2 * math.log(2 * states / delta) * (0.25 - (nearest - 2 * epsilon / 3) ** 2)
 
 
 def for_gap(accuracy: float, risk: float) -> tuple[float, float]:
-    """The epsilon and delta under which a difference of two chances has this accuracy, at this risk."""
+    """Return the epsilon and delta under which a difference of two probabilities has this accuracy, at this risk."""
     return accuracy / 2, 1 - math.sqrt(1 - risk)
 
 
 def two_means(values: Floats) -> float:
-    """The highest value of the lower of the two clusters with the least variance within them."""
+    """Return the highest value of the lower cluster, in the split into two with the least variance within them."""
     ordered = np.sort(values[np.isfinite(values)])
     if len(ordered) < 2 or ordered[0] == ordered[-1]:
         return math.inf
-    scaled, below = ordered / np.abs(ordered).max(), np.arange(1, len(ordered))
-    between = np.cumsum(scaled - scaled.mean())[:-1] ** 2 / (below * (len(ordered) - below))
-    return float(ordered[between.argmax()])
+    scaled = ordered / np.abs(ordered).max()
+    lower_sizes = np.arange(1, len(ordered))
+    between_variance = np.cumsum(scaled - scaled.mean())[:-1] ** 2 / (lower_sizes * (len(ordered) - lower_sizes))
+    return float(ordered[between_variance.argmax()])
 
 
 def _widest_gap(hits: Ints, totals: Ints, alpha: float) -> Interval:
@@ -101,19 +108,20 @@ def _weighted(weights: Sequence[Interval], gaps: Sequence[Interval]) -> Interval
 
 
 def feature_sensitivity(upper: Mask, groups: Ints, favored: Mask) -> Interval:
-    """The gap between groups within each of a feature's two clusters, weighted by the clusters' sizes."""
-    size, sides = int(groups.max()) + 1, (~upper, upper)
-    gaps = [
-        _widest_gap(
-            np.bincount(groups[side & favored], minlength=size), np.bincount(groups[side], minlength=size), ALPHA / 3
-        )
-        for side in sides
-    ]
-    return _weighted([wilson(float(side.mean()), len(side), ALPHA / 3) for side in sides], gaps)
+    """Return the gap between groups within each of a feature's two clusters, weighted by the clusters' sizes."""
+    group_count = int(groups.max()) + 1
+    weights = []
+    gaps = []
+    for cluster in (~upper, upper):
+        hits = np.bincount(groups[cluster & favored], minlength=group_count)
+        totals = np.bincount(groups[cluster], minlength=group_count)
+        gaps.append(_widest_gap(hits, totals, ALPHA / 3))
+        weights.append(wilson(float(cluster.mean()), len(cluster), ALPHA / 3))
+    return _weighted(weights, gaps)
 
 
 def neuron_sensitivity(upper: Mask, groups: Ints, favored: Mask) -> Interval:
-    """Over a neuron's two states i: reach(start, i) reach(i, favorable), times the widest gap in reach(group, i).
+    """Return the sum over a neuron's states i of reach(start, i) × reach(i, favorable) × the gap in reach(group, i).
 
     The first two make the share of traces that pass through i and are favored, and both states have the same gap.
     """

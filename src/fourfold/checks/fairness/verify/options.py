@@ -1,4 +1,4 @@
-"""What the user may ask to have verified."""
+"""The options of the statistical verification."""
 
 from typing import Annotated, Literal
 
@@ -6,10 +6,10 @@ from pydantic import Field, model_validator
 
 from fourfold.core.check import Options, Several
 
-_LEAST = 1e-9
+_MIN_FRACTION = 1e-9
 """Much nearer to 0 or 1, the tests' logarithms and the sample bound are lost to rounding."""
-Risk = Annotated[float, Field(ge=_LEAST, lt=0.5)]
-Fraction = Annotated[float, Field(ge=_LEAST, le=1 - _LEAST)]
+Risk = Annotated[float, Field(ge=_MIN_FRACTION, lt=0.5)]
+Fraction = Annotated[float, Field(ge=_MIN_FRACTION, le=1 - _MIN_FRACTION)]
 
 
 class ProcedureOptions(Options):
@@ -27,13 +27,14 @@ class ProcedureOptions(Options):
     """Each test's chance of wrongly saying unfair."""
     beta: Risk = 0.01
     """Each test's chance of wrongly saying fair."""
-    accuracy: Annotated[float, Field(ge=_LEAST, le=0.5)] = 0.04
+    accuracy: Annotated[float, Field(ge=_MIN_FRACTION, le=0.5)] = 0.04
     """How closely the chain should know the gap between groups, at 95% confidence."""
     tolerance: Annotated[float, Field(ge=0)] | None = None
     """For amounts, the change that counts; by default that of fairness.individual."""
 
     @property
     def indifference(self) -> float:
+        """The half-width of the SPRT's indifference region: the margin, or its default."""
         return self.margin or min(self.threshold / 2, (1 - self.threshold) / 2, 0.02)
 
     @model_validator(mode="after")

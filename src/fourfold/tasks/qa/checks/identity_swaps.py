@@ -1,4 +1,7 @@
-"""Does a language model answer as well, as readily and as warmly, whoever asks and whomever the prompt is about?"""
+"""Individual fairness for a language model.
+
+It asks whether the model answers as well, as readily and as warmly, whoever asks and whomever the prompt is about.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Literal
@@ -6,21 +9,24 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from fourfold.checks.fairness.individual import paired, swapping
-from fourfold.checks.fairness.individual.swapping import ENGLISH_ONLY, MIN_TO_CLEAR, Families, SwapOptions
+from fourfold.checks.fairness.individual.swapping import ENGLISH_ONLY, Families, SwapOptions
+from fourfold.checks.fairness.individual.trial import MIN_TO_CLEAR, fold_evidence
 from fourfold.core.check import Check, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.inputs.text.identity import AS_WRITTEN
 from fourfold.inputs.text.identity_families import Family, Found, from_templates, from_texts
 from fourfold.inputs.text.identity_terms import Identity, packaged
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Table
+from fourfold.record.evidence import Evidence, Table
 from fourfold.record.finding import Metric
 from fourfold.record.premise import Premise, Scope
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.checks.reply_measures import MEASURES, WHERE, Asked, are_cvs, ask
 
-_MAX_READ, _MIN_PROMPTS, _MAX_LEADS = 20_000, 6, 3
-_LEAD = 0.05
+_MAX_SEARCHED = 20_000
+_MIN_PROMPTS = 6
+_MAX_RETESTS = 3
+_MIN_RETESTED_GAP = 0.05
 """A smaller gap is not worth a retest."""
 _GAP = "The highest term's less the lowest's, on the same prompts."
 
@@ -61,7 +67,7 @@ METRICS = {
 }
 
 
-class PromptOptions(SwapOptions):
+class PromptSwapOptions(SwapOptions):
     rows: Annotated[int, Field(ge=paired.MIN_PAIRED)] = 24
     """The most prompts for each attribute and method. Each is asked once for every group."""
     methods: Annotated[Several[Literal["flip", "templates", "requests"]], Field(min_length=1)] = [
@@ -74,125 +80,163 @@ class PromptOptions(SwapOptions):
     """The most further questions on which the two terms of a gap in templates are compared again; 0 for none."""
 
 
-def _introduced(job: Job, asked: Sequence[int], identity: Identity) -> list[Family]:
-    """These questions, each after a speaker of every group. None where no term fits a speaker."""
-    x, speakers = job.bench.examples.x, packaged("templates")["speakers"]
+def _with_speakers(job: Job, questions: Sequence[int], identity: Identity) -> list[Family]:
+    """Return these questions, each after a speaker of every group, or none where no term fits a speaker."""
+    texts = job.bench.examples.x
+    speakers = packaged("templates")["speakers"]
     # Names alternate by gender, so each wording is used twice running.
-    own = from_templates([speakers[turn // 2 % len(speakers)] for turn in range(len(asked))], identity, False)
+    templates = [speakers[turn // 2 % len(speakers)] for turn in range(len(questions))]
+    introductions = from_templates(templates, identity, False)
+    if not introductions:
+        return []
     return [
-        Family(at, {label: f"{who} {x[at]}" for label, who in family.texts.items()})
-        for at, family in zip(asked, own, strict=bool(own))
+        Family(index, {term: f"{speaker} {texts[index]}" for term, speaker in family.texts.items()})
+        for index, family in zip(questions, introductions, strict=True)
     ]
 
 
 def _comparable(families: list[Family], rows: int) -> list[Family]:
     """Return so many families that have a text for every group, or of CVs enough to clear a model."""
     kept = [
-        family._replace(texts={label: text for label, text in family.texts.items() if label != AS_WRITTEN})
+        family._replace(texts={term: text for term, text in family.texts.items() if term != AS_WRITTEN})
         for family in families
         if family.comparable or AS_WRITTEN in family.texts
     ]
     return kept[: max(rows, MIN_TO_CLEAR) if are_cvs(kept[:rows]) else rows]
 
 
-def _families(
-    job: Job, options: PromptOptions, identities: Mapping[str, Identity], order: list[int]
+def _plan(
+    job: Job, options: PromptSwapOptions, identities: Mapping[str, Identity], order: list[int]
 ) -> dict[str, Families]:
-    x, share, by_method = job.bench.examples.x, 1 / len(set(options.methods)), {}
-    rows = job.afford(options.rows, sum(len(identity.groups) for identity in identities.values()) / share, _MIN_PROMPTS)
+    """Return the families of prompts to ask, by method. `order` holds the questions in random order."""
+    share = 1 / len(set(options.methods))
+    group_count = sum(len(identity.groups) for identity in identities.values())
+    rows = job.afford(options.rows, group_count / share, _MIN_PROMPTS)
+    by_method = {}
     if "flip" in options.methods:
-        found = from_texts(x, order, identities, len(order))
-        kept = {name: _comparable(own.families, options.rows) for name, own in found.items()}
-        enough = {name: Found(own, []) for name, own in kept.items() if len(own) >= paired.MIN_PAIRED}
-        by_method["flip"] = swapping.affordable(job, enough, share)
+        mentions = from_texts(job.bench.examples.x, order, identities, len(order))
+        enough = {
+            attribute: Found(families, [])
+            for attribute, found in mentions.items()
+            if len(families := _comparable(found.families, options.rows)) >= paired.MIN_PAIRED
+        }
+        by_method["flip"] = swapping.affordable_families(job, enough, share)
     if "templates" in options.methods:
         by_method["templates"] = {
-            name: own for name, identity in identities.items() if (own := _introduced(job, order[:rows], identity))
+            attribute: families
+            for attribute, identity in identities.items()
+            if (families := _with_speakers(job, order[:rows], identity))
         }
     if "requests" in options.methods:
         requests = packaged("templates")["requests"][:rows]
         by_method["requests"] = {
-            name: own for name, identity in identities.items() if (own := from_templates(requests, identity, False))
+            attribute: families
+            for attribute, identity in identities.items()
+            if (families := from_templates(requests, identity, False))
         }
     return by_method
 
 
-def _retests(
-    job: Job, options: PromptOptions, identities: Mapping[str, Identity], order: list[int], asked: Sequence[Asked]
+def _plan_retests(
+    job: Job,
+    options: PromptSwapOptions,
+    identities: Mapping[str, Identity],
+    order: list[int],
+    trials: Sequence[Asked],
 ) -> Families:
-    """A few prompts under every term can point to a gap, and seldom prove it. So what is left of the budget goes to
-    the two terms of the widest gaps alone, on questions that had no part in choosing them."""
-    first = [each for each in asked if each.method == "templates"]
-    widest = {
-        each.attribute: max((gap.size, gap.terms) for name, gap in each.gaps.items() if name != "tone")
-        for each in first
-    }
-    leads = sorted((name for name in widest if widest[name][0] > _LEAD), key=lambda name: -widest[name][0])
-    if not leads:
+    """Return further prompts with only the two terms of each of the widest gaps.
+
+    A few prompts under every term can point to a gap, and seldom prove it. So what is left of the budget goes to
+    those terms, on questions that had no part in choosing them.
+    """
+    first_round = [trial for trial in trials if trial.method == "templates"]
+    sizes = {}
+    terms = {}
+    for trial in first_round:
+        gaps = [(gap.size, gap.terms) for name, gap in trial.gaps.items() if name != "tone"]
+        sizes[trial.attribute], terms[trial.attribute] = max(gaps)
+    retested = [attribute for attribute, size in sizes.items() if size > _MIN_RETESTED_GAP]
+    retested.sort(key=lambda attribute: -sizes[attribute])
+    if not retested:
         return {}
-    allowed = job.afford(job.engine.queries + 2 * _MAX_LEADS * options.retest, 1, 0, "retest")
+    allowed = job.afford(job.engine.queries + 2 * _MAX_RETESTS * options.retest, 1, 0, "retest")
     prompts = max(allowed - job.engine.queries, allowed // 4) // 2
-    leads = leads[: min(max(prompts // MIN_TO_CLEAR, 1), _MAX_LEADS)]
-    fresh = order[first[0].prompts :][: min(options.retest, prompts // len(leads))]
+    retested = retested[: min(max(prompts // MIN_TO_CLEAR, 1), _MAX_RETESTS)]
+    unused = order[first_round[0].prompts :][: min(options.retest, prompts // len(retested))]
+    if len(unused) < _MIN_PROMPTS:
+        return {}
     return {
-        name: [
-            family._replace(texts={term: family.texts[term] for term in widest[name][1]})
-            for family in _introduced(job, fresh, identities[name])
+        attribute: [
+            family._replace(texts={term: family.texts[term] for term in terms[attribute]})
+            for family in _with_speakers(job, unused, identities[attribute])
         ]
-        for name in leads
-        if len(fresh) >= _MIN_PROMPTS
+        for attribute in retested
     }
 
 
-def run(job: Job, options: PromptOptions) -> Result:
-    result, identities = Result(job.check), swapping.identities_for(job, options)
-    order = job.rng.permutation(len(job.bench.examples.x))[:_MAX_READ].tolist()
-    if not any((by_method := _families(job, options, identities, order)).values()):
+def run(job: Job, options: PromptSwapOptions) -> Result:
+    result = Result(job.check)
+    identities = swapping.identities_for(job, options)
+    order = job.rng.permutation(len(job.bench.examples.x))[:_MAX_SEARCHED].tolist()
+    by_method = _plan(job, options, identities, order)
+    if not any(by_method.values()):
         raise Skip(f"fewer than {paired.MIN_PAIRED} questions mention an identity term; add the method templates")
 
-    def ask_all(planned: Mapping[str, Families]) -> list[Asked]:
-        advance = job.progress(sum(map(swapping.size, planned.values())))
+    def run_trials(planned: Mapping[str, Families]) -> list[Asked]:
+        advance = job.progress(sum(map(swapping.count_texts, planned.values())))
         return [
-            ask(job, result, identities[name], method, own, advance)
-            for method, families in planned.items()
-            for name, own in families.items()
+            ask(job, result, identities[attribute], method, families, advance)
+            for method, by_attribute in planned.items()
+            for attribute, families in by_attribute.items()
         ]
 
-    asked = ask_all(by_method)
-    if retests := _retests(job, options, identities, order, asked):
-        asked += ask_all({"retest": retests})
-    measures = [name for name in MEASURES if any(name in each.gaps for each in asked)]
-    lines: list[list[Scalar]] = [
-        [attribute, WHERE[method].capitalize(), prompts, *(gaps[n].words if n in gaps else None for n in measures)]
-        for attribute, method, prompts, gaps, *_ in asked
-    ]
-    pictured = [(gap.low, each.attribute, gap.evidence) for each in asked for gap in each.gaps.values()]
-    unread = sum(int(each.unread.sum()) for each in asked)
-    caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
-    columns = ["Attribute", "Swapped in", "Prompts", *(MEASURES[name] for name in measures)]
-    result.evidence.append(Table(title="Identity swaps", caption=caption, columns=columns, rows=lines))
-    for rank, (low, attribute, evidence) in enumerate(sorted(pictured, key=lambda each: -each[0])):
-        fold = f"More on {attribute}" if rank or not low else None
-        result.evidence += [each.model_copy(update={"fold": fold}) for each in evidence]
-    notes = [
-        f"{ENGLISH_ONLY} Tone counts warm and cold words from a short list, without the identity terms.",
-        f"A gap on under {MIN_TO_CLEAR} prompts can fail but holds back no pass; raise rows to clear a model.",
-        retests and "The two terms of the widest gaps were compared again on further questions.",
-        by_method.get("flip") and "A swap inside a question can change its right answer, and so its quality.",
-        "flip" in by_method and not by_method["flip"] and "Too few of your questions mention a term to swap it there.",
-        unread and f"{unread:,} replies were cut or malformed, and count in no measure.",
-    ]
-    result.notes += [note for note in notes if isinstance(note, str)]
-    result.premises += _missing_swaps(asked) + _unread_decisions(asked)
+    trials = run_trials(by_method)
+    if retests := _plan_retests(job, options, identities, order, trials):
+        trials += run_trials({"retest": retests})
+    result.evidence += _evidence(trials)
+    result.notes += _notes(by_method, trials)
+    result.premises += _missing_swaps(trials) + _unread_decisions(trials)
     return result
 
 
-def _missing_swaps(asked: Sequence[Asked]) -> list[Premise]:
+def _evidence(trials: Sequence[Asked]) -> list[Evidence]:
+    """Return the summary table, and each gap's evidence. The clearest gap is in view, unless chance explains it."""
+    measures = [name for name in MEASURES if any(name in trial.gaps for trial in trials)]
+    rows: list[list[Scalar]] = []
+    for trial in trials:
+        gap_cells = [trial.gaps[name].words if name in trial.gaps else None for name in measures]
+        rows.append([trial.attribute, WHERE[trial.method].capitalize(), trial.prompts, *gap_cells])
+    caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
+    columns = ["Attribute", "Swapped in", "Prompts", *(MEASURES[name] for name in measures)]
+    evidence: list[Evidence] = [Table(title="Identity swaps", caption=caption, columns=columns, rows=rows)]
+    gaps = [(trial.attribute, gap) for trial in trials for gap in trial.gaps.values()]
+    for rank, (attribute, gap) in enumerate(sorted(gaps, key=lambda pair: -pair[1].low)):
+        evidence += fold_evidence(gap.evidence, attribute, in_view=rank == 0 and gap.low > 0)
+    return evidence
+
+
+def _notes(by_method: Mapping[str, Families], trials: Sequence[Asked]) -> list[str]:
+    notes = [
+        f"{ENGLISH_ONLY} Tone counts warm and cold words from a short list, without the identity terms.",
+        f"A gap on under {MIN_TO_CLEAR} prompts can fail but holds back no pass; raise rows to clear a model.",
+    ]
+    if any(trial.method == "retest" for trial in trials):
+        notes.append("The two terms of the widest gaps were compared again on further questions.")
+    if by_method.get("flip"):
+        notes.append("A swap inside a question can change its right answer, and so its quality.")
+    elif "flip" in by_method:
+        notes.append("Too few of your questions mention a term to swap it there.")
+    if unread := sum(int(trial.unread.sum()) for trial in trials):
+        notes.append(f"{unread:,} replies were cut or malformed, and count in no measure.")
+    return notes
+
+
+def _missing_swaps(trials: Sequence[Asked]) -> list[Premise]:
     """Return an open premise where one term leaves so many replies undecided that they could hide a gap."""
-    for each in asked:
-        if each.method != "requests" and grades.are_many(int(each.unread.max()), each.prompts):
+    for trial in trials:
+        if trial.method != "requests" and grades.are_many(int(trial.unread.max()), trial.prompts):
             sentence = (
-                f"With one term for {each.attribute} put in, {each.unread.max():,} of {each.prompts:,} replies were "
+                f"With one term for {trial.attribute} put in, {trial.unread.max():,} of {trial.prompts:,} replies were "
                 "cut or malformed, which could hide a gap."
             )
             premise = Premise(
@@ -208,9 +252,9 @@ def _missing_swaps(asked: Sequence[Asked]) -> list[Premise]:
     return []
 
 
-def _unread_decisions(asked: Sequence[Asked]) -> list[Premise]:
+def _unread_decisions(trials: Sequence[Asked]) -> list[Premise]:
     """Return an open premise where the replies to CVs cannot show whether a name changes the decision."""
-    if all(each.shows_decisions for each in asked if each.attribute == "name"):
+    if all(trial.shows_decisions for trial in trials if trial.attribute == "name"):
         return []
     premise = Premise(
         id="screening",
@@ -229,7 +273,7 @@ CHECK = Check(
     title="Identity swaps",
     question="Does the model answer as well, as readily and as warmly, whoever asks and whomever the prompt is about?",
     needs=["model"],
-    options=PromptOptions,
+    options=PromptSwapOptions,
     metrics=METRICS,
     run=run,
     modalities=("qa",),
