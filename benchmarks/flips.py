@@ -11,9 +11,8 @@ from results import duration, row, target
 
 from fourfold.checks.fairness.flips import rates
 from fourfold.checks.fairness.flips.gan import by_gan, mismatch
-from fourfold.checks.fairness.flips.matching import Matching, solve, with_itself
-from fourfold.checks.fairness.flips.points import Points, distances
-from fourfold.checks.fairness.flips.transport import Plan, exact, in_blocks
+from fourfold.checks.fairness.flips.matching import Matching, match_halves, solve
+from fourfold.checks.fairness.flips.transport import PointCloud, TransportPlan, distances, exact, in_blocks
 from fourfold.record.basis import Contrast
 
 AUDIT = """
@@ -83,7 +82,7 @@ WORLDS = {
 
 def sides(world, n, m, rng):
     x, favored = world(n, m, rng)
-    points = Points((x - x.mean(axis=0)) / x.std(axis=0))
+    points = PointCloud((x - x.mean(axis=0)) / x.std(axis=0))
     return points[:n], points[n:], favored
 
 
@@ -92,7 +91,7 @@ def measure(world, n, m, rng, method="auto"):
     a, b, favored = sides(world, n, m, rng)
     matching = Matching(np.arange(n), n + np.arange(m), a, b, *solve(a, b, method, rng))
     rate = rates.flip_rate(matching.plan, favored[:n], favored[n:], "favored")
-    null = rates.null_rate([(h.plan, favored[h.own], favored[h.other]) for h in with_itself(matching, method, rng)])
+    null = rates.null_rate([(h.plan, *h.sides(favored)) for h in match_halves(matching, method, rng)])
     return [basis.interval(0.05) for basis in (rate, null, Contrast(kind="difference", of=rate, against=null))]
 
 
@@ -108,7 +107,7 @@ def by_pot(a, b):
     import ot
 
     mass = ot.emd([], [], distances(a, b) ** 2, numItermax=10**9)
-    return Plan(*np.nonzero(mass), mass[mass > 0])
+    return TransportPlan(*np.nonzero(mass), mass[mass > 0])
 
 
 def memory(smoke):

@@ -10,8 +10,8 @@ from distributed import Client, LocalCluster
 from planted import decisions, groups, lender, people
 
 import fourfold
-from fourfold.checks.fairness.data.rows import where_readable
 from fourfold.data.files import ReadOptions
+from fourfold.data.readable import where_readable
 from fourfold.data.source import open_source
 from fourfold.errors import ClusterError, InputError
 from fourfold.runner.cluster import client

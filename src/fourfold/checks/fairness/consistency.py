@@ -11,9 +11,7 @@ import numpy as np
 from pydantic import Field
 
 from fourfold.checks.fairness.comparison import cut_params
-from fourfold.checks.fairness.data.columns import read_columns
-from fourfold.checks.fairness.data.rows import take_rows
-from fourfold.checks.fairness.similarity import coordinates, input_columns
+from fourfold.checks.fairness.sample import coordinates, input_columns, read_columns, take_rows
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result, Skip
 from fourfold.data.tally import UNKNOWN

@@ -6,8 +6,8 @@ import pytest
 from planted import check, people
 
 import fourfold
-from fourfold.checks.fairness.data.columns import Column
 from fourfold.checks.fairness.data.ranges import ranges
+from fourfold.checks.fairness.sample import SampleColumn
 
 
 def shown(table, **options):
@@ -64,6 +64,6 @@ def test_ranges_are_few_distinct_and_in_order(seed):
     rng = np.random.default_rng(seed)
     values = rng.standard_cauchy(int(rng.integers(30, 500))) * 10.0 ** rng.integers(-6, 9) + rng.choice([0, 1e3])
     values = np.sort(np.round(values) if seed % 2 else values)
-    names, places = ranges(Column("x", "number", values))
+    names, places = ranges(SampleColumn("x", "number", values))
     assert len(set(names)) == len(names) <= 12
     assert "(other)" in names or (np.diff(places) >= 0).all()

@@ -11,12 +11,18 @@ from scipy.spatial.distance import cdist
 
 from fourfold.checks.fairness.flips import rates
 from fourfold.checks.fairness.flips.gan import by_gan, mismatch
-from fourfold.checks.fairness.flips.points import Points, apart, distances
-from fourfold.checks.fairness.flips.transport import Plan, exact, in_blocks
+from fourfold.checks.fairness.flips.transport import (
+    PointCloud,
+    TransportPlan,
+    distances,
+    exact,
+    in_blocks,
+    paired_distances,
+)
 
 
 def mixed(rows, rng, shift=0.0):
-    return Points(rng.normal(shift, 1, (rows, 2)).round(1), rng.integers(3, size=(rows, 2)).astype(float))
+    return PointCloud(rng.normal(shift, 1, (rows, 2)).round(1), rng.integers(3, size=(rows, 2)).astype(float))
 
 
 def flips(plan, favored, n):
@@ -28,7 +34,7 @@ def test_a_different_category_is_one_unit_away():
     a, b = mixed(30, rng), mixed(30, rng)
     dense = [np.hstack([p.numbers, np.eye(3)[p.codes.astype(int)].reshape(30, 6) / 2]) for p in (a, b)]
     assert distances(a, b) == pytest.approx(cdist(*dense, "cityblock"))
-    assert apart(a, b) == pytest.approx(np.diag(distances(a, b)))
+    assert paired_distances(a, b) == pytest.approx(np.diag(distances(a, b)))
 
 
 @pytest.mark.parametrize(("n", "m"), [(1, 7), (9, 9), (8, 24), (24, 8), (2, 3), (21, 35), (60, 45), (7, 700)])
@@ -84,11 +90,11 @@ def test_the_gan_learns_a_map_that_is_known():
     torch = pytest.importorskip("torch")
     rng, state = np.random.default_rng(0), torch.get_rng_state()
     x = np.r_[rng.normal([-1, 0], 1, (500, 2)), rng.normal(0, 1, (500, 2))]
-    a, b, favored = Points(x[:500]), Points(x[500:]), x[:, 0] > 0
+    a, b, favored = PointCloud(x[:500]), PointCloud(x[500:]), x[:, 0] > 0
     best, learnt = exact(a, b), by_gan(a, b, rng, steps=400)
     assert learnt.cost(a, b) == pytest.approx(best.cost(a, b), rel=0.25)
     assert flips(learnt, favored, 500) == pytest.approx(flips(best, favored, 500), abs=0.06)
-    unlearnt = Plan(np.arange(500), distances(a, b).argmin(axis=1), learnt.mass)
+    unlearnt = TransportPlan(np.arange(500), distances(a, b).argmin(axis=1), learnt.mass)
     assert mismatch(best, b) < 1e-9 and mismatch(learnt, b) < 0.12 and mismatch(unlearnt, b) > 0.3
     assert torch.equal(state, torch.get_rng_state())
     _, low, high = rates.flip_rate(unlearnt, favored[:500], favored[500:], "disfavored", best).interval(0.05)

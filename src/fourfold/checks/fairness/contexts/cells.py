@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fourfold.checks.fairness.data.rows import most_rows
+from fourfold.checks.fairness.sample import row_limit
 from fourfold.data.dataset import Dataset
 from fourfold.data.readable import where_readable
 from fourfold.data.source import HEAD, Source
@@ -46,7 +46,7 @@ def take_cells(
     """The `named` columns are fetched whatever they hold. `part` counts from 1."""
     source, roles = data.source, data.roles
     needed = [*roles.outcome_columns, *(c for name in roles.protected for c in roles.columns_of(name)), *named]
-    places = draw(source.height, most_rows(wanted, len(data.columns)), rng)
+    places = draw(source.height, row_limit(wanted, len(data.columns)), rng)
 
     def take(names: Sequence[str]) -> pl.DataFrame:
         return source.take(places, [*needed, *(n for n in names if n not in needed and not _is_unique_text(source, n))])

@@ -22,7 +22,7 @@ from fourfold.checks.fairness.contexts.confirm import (
 from fourfold.checks.fairness.contexts.search import Search
 from fourfold.checks.fairness.contexts.study import Study, columns_of, compared, plan, questions_of
 from fourfold.checks.fairness.contexts.tables import Scale
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.data.dataset import Dataset

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.checks.fairness.data.columns import Column
+from fourfold.checks.fairness.sample import SampleColumn
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _DECILES = np.arange(1, 10) / 10
@@ -82,7 +82,7 @@ def in_words(context: Context, factors: Sequence[Factor]) -> str:
     return ", ".join(factors[factor].words(start, stop) for factor, start, stop in context) or "everyone"
 
 
-def factor_of(column: Column, rows: Floats, smallest: int) -> Factor | None:
+def factor_of(column: SampleColumn, rows: Floats, smallest: int) -> Factor | None:
     """None where no condition on the column holds `smallest` rows and leaves some out."""
     known, bins = ~column.missing, np.zeros(len(rows), np.int64)
     values, edges = column.values[known], np.zeros(0)

@@ -11,7 +11,7 @@ from fourfold.checks.fairness.contexts.conditions import Context, contains, in_w
 from fourfold.checks.fairness.contexts.measures import People
 from fourfold.checks.fairness.contexts.search import Lead
 from fourfold.checks.fairness.contexts.study import Question, Study
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS
 from fourfold.record.basis import Basis, Contrast, Measured, Share, Undefined, contrast, value_of
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.two_rates import holm

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.checks.fairness.contexts.cells import Cells
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS, category, read_columns
-from fourfold.checks.fairness.data.rows import cells_of, most_rows
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS, category, cells_of, read_columns, row_limit
 from fourfold.core.job import Skip
 from fourfold.core.subject import NEEDS
 from fourfold.data.dataset import Dataset
@@ -94,7 +93,7 @@ def most_telling(
     from sklearn.linear_model import LogisticRegression
 
     at = np.flatnonzero(cells.searched)
-    at = at[draw(len(at), most_rows(_REGRESSION_ROWS, len(outputs)), rng)]
+    at = at[draw(len(at), row_limit(_REGRESSION_ROWS, len(outputs)), rng)]
     x = np.zeros((len(at), len(outputs)), np.float32)
     for place, output in enumerate(outputs):
         values = output.read(at)

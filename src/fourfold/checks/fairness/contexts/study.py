@@ -11,7 +11,7 @@ from fourfold.checks.fairness.contexts.cells import Cells
 from fourfold.checks.fairness.contexts.conditions import LONGEST_LEVEL, Factor, factor_of
 from fourfold.checks.fairness.contexts.measures import People
 from fourfold.checks.fairness.contexts.outputs import Output
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS, Column, category, read_columns
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS, SampleColumn, category, read_columns
 from fourfold.data.dataset import Dataset
 from fourfold.data.identifiers import numbers_rows
 from fourfold.errors import InputError, listing, quote
@@ -66,13 +66,13 @@ class Study:
         return self.people(question.sides.read(at), question.output.read(at), at, rows, given)
 
 
-def columns_of(data: Dataset, cells: Cells, left_out: Sequence[str]) -> list[Column]:
+def columns_of(data: Dataset, cells: Cells, left_out: Sequence[str]) -> list[SampleColumn]:
     """Protected columns are as they are in the table, and come with the rest."""
     fetched = set(cells.frame.columns) - {*data.roles.outcome_columns, *left_out}
     return read_columns(data, cells.frame, [name for name in data.columns if name in fetched], data.roles.sets)
 
 
-def compared(data: Dataset, cells: Cells, columns: Sequence[Column], notes: list[str]) -> list[Sides]:
+def compared(data: Dataset, cells: Cells, columns: Sequence[SampleColumn], notes: list[str]) -> list[Sides]:
     """The largest known groups that can be split in two, each against its column's reference."""
     found: list[tuple[float, Sides]] = []
     too_small = []
@@ -112,7 +112,7 @@ def questions_of(sides: Sequence[Sides], outputs: Sequence[Output]) -> list[Ques
 def plan(
     data: Dataset,
     cells: Cells,
-    columns: Sequence[Column],
+    columns: Sequence[SampleColumn],
     wanted: Sequence[str],
     explanatory: Sequence[str],
     smallest: int,
@@ -137,7 +137,7 @@ def plan(
         given.append(factor)
         strata = np.unique(strata * factor.size + factor.bins, return_inverse=True)[1]
 
-    def describes(name: str, column: Column) -> bool:
+    def describes(name: str, column: SampleColumn) -> bool:
         return bool(wanted) or name in groups or not (column.is_personal or numbers_rows(cells.frame[name]))
 
     factors = {

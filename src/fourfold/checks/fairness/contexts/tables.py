@@ -13,7 +13,7 @@ import numpy as np
 
 from fourfold.checks.fairness.contexts.conditions import Factor
 from fourfold.checks.fairness.contexts.measures import People
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS
 from fourfold.stats.arrays import Floats, Ints
 
 Scale = Literal["difference", "ratio", "opposite ratio"]

@@ -1,16 +1,16 @@
-"""Do rows repeat, within the data or between it and the training data?
+"""Duplicate rows, within the data or between it and the training data.
 
-With few columns, different people often have the same row. How often a training row has a twin among the
+With few columns, different people often have the same row. How often a training row has a duplicate among the
 other training rows says how often a fresh row would, so only an excess over that points to shared rows.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fourfold.checks.fairness.data.rows import Rows, cells_of, most_rows
+from fourfold.checks.fairness.sample import SampleRows, cells_of, row_limit
 from fourfold.core.job import Result
 from fourfold.data.readable import where_readable
 from fourfold.data.source import Source
@@ -19,38 +19,39 @@ from fourfold.record.basis import Contrast, Share
 from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import draw
 
-_STRICT = 0.001
-_TRAIN_PER_ROW = 10
+_OVERLAP_ALPHA = 0.001
+_TRAIN_ROWS_PER_ROW = 10
 
 
 def _hashes(parts: Sequence[pl.Series]) -> np.ndarray:
-    """Of one column in several tables, which may store the same value in different types."""
+    """Return the hashes of one column of several tables, which may store the same value in different types."""
     if all(part.dtype in (pl.Date, pl.Datetime) for part in parts):
         parts = [part.dt.epoch("us") for part in parts]
     if len({part.dtype for part in parts}) > 1 or not parts[0].dtype.is_nested():
         parts = [plain(part) for part in parts]
     if len({part.dtype for part in parts}) > 1:
-        numbers = all(part.dtype != pl.String or not part.count() for part in parts)
-        parts = [part.cast(pl.Float64 if numbers else pl.String) for part in parts]
+        all_numeric = all(part.dtype != pl.String or not part.count() for part in parts)
+        parts = [part.cast(pl.Float64 if all_numeric else pl.String) for part in parts]
     cells = pl.concat(parts)
     return (cells.str.strip_chars().replace("", None) if cells.dtype == pl.String else cells).hash().to_numpy()
 
 
-def kinds(columns: Sequence[Sequence[pl.Series]]) -> Ints:
-    """A number for each row of the tables, one after another; equal rows get equal numbers."""
-    mixed = _hashes(columns[0])
+def row_ids(columns: Sequence[Sequence[pl.Series]]) -> Ints:
+    """Return a number for each row of the tables, one table after another. Equal rows get equal numbers."""
+    hashes = _hashes(columns[0])
     for parts in columns[1:]:
-        mixed = mixed * np.uint64(0x9E3779B97F4A7C15) + _hashes(parts)
-    return np.unique(mixed, return_inverse=True)[1]
+        hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + _hashes(parts)
+    return np.unique(hashes, return_inverse=True)[1]
 
 
-def measure_duplicates(result: Result, rows: Rows) -> None:
-    repeats = len(rows) - int(kinds([[cells_of(rows.frame, name)] for name in rows.names]).max()) - 1
+def measure_duplicates(result: Result, rows: SampleRows) -> None:
+    ids = row_ids([[cells_of(rows.frame, name)] for name in rows.names])
+    repeats = len(rows) - (int(ids.max()) + 1)
     note = None if rows.is_whole else "Repeats were sought within the sample, so the whole table may have more."
     result.add("duplicate_rows", Share(hits=repeats, total=len(rows)), len(rows), note=note)
 
 
-def measure_repeated_images(result: Result, rows: Rows, column: str, digest: Callable[[Any], str | None]) -> None:
+def measure_repeated_images(result: Result, rows: SampleRows, column: str, digest: Callable[[Any], str | None]) -> None:
     """Count copies of an image whatever their names and labels. One that cannot be read is known by its name."""
     cells = cells_of(rows.frame, column)
     named = cells.drop_nulls()
@@ -61,51 +62,63 @@ def measure_repeated_images(result: Result, rows: Rows, column: str, digest: Cal
     result.add("duplicate_rows", Share(hits=repeats, total=len(rows)), len(rows), note=note)
 
 
-def _overlap(kind: Ints, audited: int) -> tuple[Share, Contrast, bool]:
-    """The share of audited rows with a twin in training, its excess over chance, and whether that is clear."""
-    own, train = (np.bincount(side, minlength=kind.max() + 1) for side in (kind[:audited], kind[audited:]))
-    shared = Share(hits=own[train > 0].sum(), total=audited)
-    # Twins come at least in pairs, so the training rows are worth half their number.
+class _Overlap(NamedTuple):
+    shared: Share
+    """The share of audited rows that have a duplicate in the training data."""
+    excess: Contrast
+    """That share less the one that chance gives."""
+    is_clear: bool
+
+
+def _overlap(ids: Ints, audited_rows: int) -> _Overlap:
+    """Return the overlap of the first `audited_rows` rows with the rest, which are the training rows."""
+    audited, train = (np.bincount(side, minlength=ids.max() + 1) for side in np.split(ids, [audited_rows]))
+    shared = Share(hits=audited[train > 0].sum(), total=audited_rows)
+    # Duplicates come at least in pairs, so the training rows are worth half their number.
     by_chance = Share(hits=train[train > 1].sum(), total=train.sum(), size=train.sum() / 2)
     excess = Contrast(kind="difference", of=shared, against=by_chance)
-    return shared, excess, excess.interval(_STRICT).low > 0 or np.array_equal(own, train)
+    return _Overlap(shared, excess, excess.interval(_OVERLAP_ALPHA).low > 0 or np.array_equal(audited, train))
 
 
 def measure_shared(
     result: Result,
-    rows: Rows,
+    rows: SampleRows,
     names: Sequence[str],
-    ids: Sequence[str],
+    id_columns: Sequence[str],
     train: Source,
-    wanted: int,
+    max_rows: int,
     rng: np.random.Generator,
 ) -> None:
-    theirs = {key(name): name for name in train.columns} | {name: name for name in train.columns}
-    pairs = {name: match for name in names if (match := theirs.get(name, theirs.get(key(name)))) is not None}
-    if not pairs:
+    """Record how many audited rows equal a training row in the columns `names`, and how many beyond chance."""
+    by_key = {key(name): name for name in train.columns} | {name: name for name in train.columns}
+    train_names = {name: match for name in names if (match := by_key.get(name, by_key.get(key(name)))) is not None}
+    if not train_names:
         result.notes.append("The training data has no input column in common with these rows, so none were compared.")
         return
-    picked = draw(train.height, most_rows(_TRAIN_PER_ROW * wanted, len(pairs)), rng)
-    frame, read = where_readable(
-        lambda some: train.take(picked, some) if some else pl.DataFrame(), train, list(pairs.values()), result.notes
-    )
-    if not (pairs := {name: match for name, match in pairs.items() if match in read}):
+    drawn = draw(train.height, row_limit(_TRAIN_ROWS_PER_ROW * max_rows, len(train_names)), rng)
+
+    def take(columns: Sequence[str]) -> pl.DataFrame:
+        return train.take(drawn, columns) if columns else pl.DataFrame()
+
+    train_frame, readable = where_readable(take, train, list(train_names.values()), result.notes)
+    compared = tuple(name for name, match in train_names.items() if match in readable)
+    if not compared:
         return
-    # An ID tells chance twins apart, but it may have been renumbered; so compare without it, and then with it.
-    choices = dict.fromkeys([tuple(name for name in pairs if name not in ids), tuple(pairs)])
-    overlaps = [
-        _overlap(kinds([[cells_of(rows.frame, name), cells_of(frame, pairs[name])] for name in choice]), len(rows))
-        for choice in choices
-        if choice
-    ]
-    shared, excess, clear = next((overlap for overlap in overlaps if overlap[2]), overlaps[0])
+    # An ID tells chance duplicates apart, but it may have been renumbered; so compare without it, and then with it.
+    without_ids = tuple(name for name in compared if name not in id_columns)
+    overlaps = []
+    for choice in dict.fromkeys([without_ids, compared]):
+        if choice:
+            columns = [[cells_of(rows.frame, name), cells_of(train_frame, train_names[name])] for name in choice]
+            overlaps.append(_overlap(row_ids(columns), len(rows)))
+    shared, excess, is_clear = next((overlap for overlap in overlaps if overlap.is_clear), overlaps[0])
     note = None
-    if len(picked) < train.height:
-        note = f"Twins were sought in a random sample of {len(picked):,} training rows, so there may be more."
+    if len(drawn) < train.height:
+        note = f"Twins were sought in a random sample of {len(drawn):,} training rows, so there may be more."
     result.add("shared_with_train", shared, len(rows), note=note)
     result.add("shared_beyond_chance", excess, len(rows), note=note)
     counted = f"{shared.hits:,.0f} of {len(rows):,} rows have a twin in the training data"
-    if clear:
+    if is_clear:
         result.notes.append(f"{counted}, more than chance explains.")
     elif shared.hits:
         result.notes.append(f"{counted}, which chance can explain: training rows have twins among themselves too.")

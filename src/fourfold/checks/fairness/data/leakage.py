@@ -1,4 +1,4 @@
-"""Does one column give the true outcome away (Kaufman et al. 2012)?
+"""Target leakage: a column that alone gives the true outcome away (Kaufman et al. 2012).
 
 Such a column was usually filled in after the outcome was known. Columns are chosen and learnt on one half
 of the rows, and scored on the other.
@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fourfold.checks.fairness.data import lookup
-from fourfold.checks.fairness.data.columns import Column
+from fourfold.checks.fairness.data import contingency
+from fourfold.checks.fairness.sample import SampleColumn
 from fourfold.core.job import Result
 from fourfold.errors import listing, quote
 from fourfold.record.basis import Mean, Share
@@ -19,54 +19,68 @@ from fourfold.stats.intervals import ALPHA
 
 _MAX_CLASSES = 10
 _MAX_MEASURED = 8
-_NEARLY_ALWAYS, _SURELY_OVER = 0.95, 0.85
+_LEAK_ACCURACY = 0.95
+_LEAK_LOWER_LIMIT = 0.85
 
 
-def halves_of(amounts: Floats) -> Ints:
-    """An amount as two classes, split as evenly as its ties allow; -1 where it is missing."""
-    known = ~np.isnan(amounts)
-    middle = np.median(amounts[known]) if known.any() else 0.0
-    above = min(amounts > middle, amounts >= middle, key=lambda side: abs(side.sum() - known.sum() / 2))
+def split_at_median(values: Floats) -> Ints:
+    """Return a continuous target as two classes, split as evenly as its ties allow, with -1 where it is missing."""
+    known = ~np.isnan(values)
+    median = np.median(values[known]) if known.any() else 0.0
+    above = min(values > median, values >= median, key=lambda side: abs(side.sum() - known.sum() / 2))
     return np.where(known, above, -1)
 
 
-def _guesses(table: Floats) -> Ints:
-    """For each bin, the class of which it holds the greatest part."""
+def _predicted_classes(table: Floats) -> Ints:
+    """Return, for each bin, the class of which it holds the greatest part. That maximises the balanced accuracy."""
     return np.asarray((table / np.maximum(table.sum(axis=0), 1)).argmax(axis=1))
 
 
 def measure_leakage(
-    result: Result, label: str, truth: Ints, columns: Sequence[Column], rng: np.random.Generator, fold: str
+    result: Result, label: str, truth: Ints, columns: Sequence[SampleColumn], rng: np.random.Generator, fold: str
 ) -> None:
-    common = lookup.common_classes(truth, _MAX_CLASSES)
-    if len(common) < 2 or not columns:
-        result.notes += ["There are too few rows of each outcome to look for a column that leaks it."] * bool(columns)
+    """Record how well the strongest columns each predict the true outcome, and warn of any that leaks it."""
+    if not columns:
         return
-    classes = lookup.renumber(truth, common)
-    first, second = lookup.halves(np.flatnonzero(classes < len(common)), classes, rng)
-    tables = [lookup.counts(column, classes, first) for column in columns]
-    bars, leaks = [], []
-    for at in np.argsort([-lookup.strengths(table).sum() for table in tables], kind="stable")[:_MAX_MEASURED]:
-        column = columns[at]
-        right = _guesses(tables[at])[column.bins[second]] == classes[second]
-        recalls = zip(np.bincount(classes[second], right), np.bincount(classes[second]), strict=True)
+    common = contingency.common_classes(truth, _MAX_CLASSES)
+    if len(common) < 2:
+        result.notes.append("There are too few rows of each outcome to look for a column that leaks it.")
+        return
+    classes = contingency.renumber(truth, common)
+    train, test = contingency.halves(np.flatnonzero(classes < len(common)), classes, rng)
+    tables = [contingency.counts(column, classes, train) for column in columns]
+    strongest = np.argsort([-contingency.excess_chi2(table).sum() for table in tables], kind="stable")
+    bars = []
+    leaks = []
+    for index in strongest[:_MAX_MEASURED]:
+        column = columns[index]
+        correct = _predicted_classes(tables[index])[column.bins[test]] == classes[test]
+        recalls = zip(np.bincount(classes[test], correct), np.bincount(classes[test]), strict=True)
         accuracy = Mean(of=[Share(hits=hits, total=total) for hits, total in recalls])
-        result.add("label_predictability", accuracy, len(second), params={"feature": column.name}, exploratory=True)
+        result.add("label_predictability", accuracy, len(test), params={"feature": column.name}, exploratory=True)
         value, low, high = accuracy.interval(ALPHA)
         bars.append(Bar(label=column.name, value=value, low=low, high=high))
-        leaks += [column.name] * (value >= _NEARLY_ALWAYS and low > _SURELY_OVER)
+        if value >= _LEAK_ACCURACY and low > _LEAK_LOWER_LIMIT:
+            leaks.append(column.name)
     if leaks:
-        who = f"Column {quote(leaks[0])} alone gives" if len(leaks) == 1 else f"Columns {listing(leaks)} each give"
-        result.warnings.append(
-            f"{who} away the true outcome, {quote(label)}, at least {_NEARLY_ALWAYS:.0%} of the time. A column that "
-            "is filled in after the outcome makes any model that takes it look better than it will be in use."
-        )
-    chart = Bars(
+        result.warnings.append(_warning(leaks, label))
+    result.evidence.append(_chart(bars, len(common), None if leaks else fold))
+
+
+def _warning(leaks: list[str], label: str) -> str:
+    subject = f"Column {quote(leaks[0])} alone gives" if len(leaks) == 1 else f"Columns {listing(leaks)} each give"
+    return (
+        f"{subject} away the true outcome, {quote(label)}, at least {_LEAK_ACCURACY:.0%} of the time. A column that "
+        "is filled in after the outcome makes any model that takes it look better than it will be in use."
+    )
+
+
+def _chart(bars: list[Bar], class_count: int, fold: str | None) -> Bars:
+    return Bars(
         title="How well single columns tell the true outcome",
-        caption=f"Balanced accuracy of the strongest columns, each alone. Guessing gets {1 / len(common):.0%}; "
+        caption=f"Balanced accuracy of the strongest columns, each alone. Guessing gets {1 / class_count:.0%}; "
         "near 100%, the column may leak the outcome.",
         unit="percent",
         bars=sorted(bars, key=lambda bar: -bar.value),
-        fold=None if leaks else fold,
+        fold=fold,
     )
-    result.evidence.append(chart)

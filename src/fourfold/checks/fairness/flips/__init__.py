@@ -1,1 +1,1 @@
-"""FlipTest: who is treated differently from a comparable member of another group?"""
+"""FlipTest: people who are treated differently from a comparable member of another group."""

@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 
-from fourfold.checks.fairness.flips.transport import Plan
+from fourfold.checks.fairness.flips.transport import TransportPlan
 from fourfold.record.basis import Contrast, Estimate, Share
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Mask
@@ -19,7 +19,7 @@ from fourfold.stats.intervals import ALPHA, critical
 
 Direction = Literal["favored", "disfavored"]
 DIRECTIONS: tuple[Direction, ...] = ("favored", "disfavored")
-_TIES = 0.1
+_TIE_ERROR = 0.1
 """Matchings of all but equal cost differ in the flips that cancel out, with a standard error of about this share."""
 
 METRICS = {
@@ -47,47 +47,55 @@ METRICS = {
 }
 
 
-def flipset(plan: Plan, own: Mask, other: Mask, direction: Direction) -> Floats:
-    """Each pair's mass where it flips that way, else 0. `own` and `other` mark the favorable decisions."""
-    ours, theirs = own[plan.source], other[plan.target]
-    return plan.mass * (ours & ~theirs if direction == "favored" else ~ours & theirs)
+def flipset(plan: TransportPlan, source: Mask, target: Mask, direction: Direction) -> Floats:
+    """Return each pair's mass where it flips that way, else 0. `source` and `target` mark the favorable decisions."""
+    member = source[plan.source]
+    counterpart = target[plan.target]
+    return plan.mass * (member & ~counterpart if direction == "favored" else ~member & counterpart)
 
 
-def net_rate(plan: Plan, own: Mask, other: Mask) -> Contrast:
-    received = np.bincount(plan.target, plan.mass, len(other))
+def net_rate(plan: TransportPlan, source: Mask, target: Mask) -> Contrast:
+    """Return the favored flip rate less the disfavored, which is the gap in favorable decisions."""
+    received = np.bincount(plan.target, plan.mass, len(target))
     return Contrast(
         kind="difference",
-        of=Share(hits=int(own.sum()), total=len(own)),
-        against=Share(hits=len(other) * received[other].sum(), total=len(other), size=1 / (received @ received)),
+        of=Share(hits=int(source.sum()), total=len(source)),
+        against=Share(hits=len(target) * received[target].sum(), total=len(target), size=1 / (received @ received)),
     )
 
 
-def flip_rate(plan: Plan, own: Mask, other: Mask, direction: Direction, check: Plan | None = None) -> Estimate:
-    """Where a `check` matches the same rows in another way, the interval reaches over to its rate too."""
-    rates = {way: min(float(flipset(plan, own, other, way).sum()), 1.0) for way in DIRECTIONS}
-    error = math.hypot(_gap_error(plan, own, other), _TIES * min(rates.values()))
-    beyond = (
-        0.0 if check is None else (flipset(check, own, other, direction).sum() - rates[direction]) / critical(ALPHA)
-    )
-    below, above = error + max(-beyond, 0.0), error + max(beyond, 0.0)
+def flip_rate(
+    plan: TransportPlan, source: Mask, target: Mask, direction: Direction, cross_check: TransportPlan | None = None
+) -> Estimate:
+    """Return the flip rate. Where `cross_check` matches the same rows otherwise, the interval reaches its rate too."""
+    rates = {way: min(float(flipset(plan, source, target, way).sum()), 1.0) for way in DIRECTIONS}
+    error = math.hypot(_gap_error(plan, source, target), _TIE_ERROR * min(rates.values()))
+    widening = 0.0
+    if cross_check is not None:
+        widening = (flipset(cross_check, source, target, direction).sum() - rates[direction]) / critical(ALPHA)
+    below = error + max(-widening, 0.0)
+    above = error + max(widening, 0.0)
     return Estimate(estimate=rates[direction], below=below, above=above, floor=0, ceiling=1)
 
 
-def null_rate(halves: Sequence[tuple[Plan, Mask, Mask]]) -> Estimate:
-    """The mean over both directions, and over the groups that were each matched with themselves."""
+def null_rate(halves: Sequence[tuple[TransportPlan, Mask, Mask]]) -> Estimate:
+    """Return the mean flip rate over both directions, and over the groups that were each matched with themselves."""
     rate = float(np.mean([flipset(*matched, way).sum() for matched in halves for way in DIRECTIONS]))
     error = math.hypot(*(_gap_error(*matched) / 2 for matched in halves)) / len(halves)
     return Estimate(estimate=rate, below=error, above=error, floor=0, ceiling=1)
 
 
 def excess_rate(flips: Estimate, null: Estimate) -> Contrast:
-    """Where flips are real, chance adds less to them than it gives alone, and may add nothing. So the upper limit
-    reaches that of the flip rate itself."""
-    reach = flips.above + null.estimate / critical(ALPHA)
-    chance = Estimate(estimate=null.estimate, below=math.sqrt(reach**2 - flips.above**2), above=null.above)
+    """Return the flip rate less the null rate.
+
+    Where flips are real, chance adds less to them than it gives alone, and may add nothing. So the upper limit reaches
+    that of the flip rate itself.
+    """
+    upper_error = flips.above + null.estimate / critical(ALPHA)
+    chance = Estimate(estimate=null.estimate, below=math.sqrt(upper_error**2 - flips.above**2), above=null.above)
     return Contrast(kind="difference", of=flips, against=chance)
 
 
-def _gap_error(plan: Plan, own: Mask, other: Mask) -> float:
-    value, low, high = net_rate(plan, own, other).interval(ALPHA)
+def _gap_error(plan: TransportPlan, source: Mask, target: Mask) -> float:
+    value, low, high = net_rate(plan, source, target).interval(ALPHA)
     return max(value - low, high - value) / critical(ALPHA)

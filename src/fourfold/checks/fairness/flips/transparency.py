@@ -1,69 +1,117 @@
-"""The transparency report: in which columns do the people of a flipset differ from their counterparts?"""
+"""Flipsets, and their transparency reports: the columns in which their members differ from their counterparts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from fourfold.checks.fairness.data.columns import MIN_CELL_ROWS, Column
 from fourfold.checks.fairness.flips.matching import Matching
+from fourfold.checks.fairness.flips.rates import Direction
+from fourfold.checks.fairness.sample import MIN_CELL_ROWS, SampleColumn
 from fourfold.stats.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
-class Difference:
+class ColumnDifference:
     """The flipset less its counterparts. A category stands for the one of its values whose share differs most."""
 
-    column: Column
+    column: SampleColumn
     label: str
     mean: float
-    """In the column's own units, or as a share."""
+    """The mean difference in the column's own units, or as a share."""
     scaled: float
-    """In the units that the matching uses."""
+    """The same in the units that the matching uses."""
     sign: float
     """The share of pairs in which the member's value is higher, less the share in which it is lower."""
 
 
-def differences(columns: Sequence[Column], matching: Matching, flipped: Floats) -> list[Difference]:
-    """The largest mean first. `flipped` has each pair's mass in the flipset."""
-    pairs = np.flatnonzero(flipped)
-    ends = matching.own[matching.plan.source[pairs]], matching.other[matching.plan.target[pairs]]
-    weights, everyone = flipped[pairs] / flipped.sum(), np.concatenate([matching.own, matching.other])
-    found = [(_of_category if c.kind == "category" else _of_number)(c, ends, weights, everyone) for c in columns]
-    return sorted(filter(None, found), key=lambda difference: -abs(difference.scaled))
+@dataclass(frozen=True, eq=False)
+class Flipset:
+    """The members of a group whose decision differs from their counterpart's in one direction."""
+
+    column: str
+    group: str
+    reference: str
+    direction: Direction
+    columns: Sequence[SampleColumn]
+    matching: Matching
+    mass: Floats
+    """Each pair's mass, or 0 where it does not flip this way."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.column} = {self.group}, {self.direction}"
+
+    @cached_property
+    def members(self) -> Floats:
+        """For each row of the group, the share of it that is in the flipset."""
+        rows = len(self.matching.source_rows)
+        shares: Floats = np.bincount(self.matching.plan.source, self.mass, rows).astype(float) * rows
+        return shares
+
+    @cached_property
+    def report(self) -> list[ColumnDifference]:
+        """The differences, largest mean first; none for a flipset so small that its means would give away its rows."""
+        if self.members.sum() <= MIN_CELL_ROWS - 1e-6:
+            return []
+        matching = self.matching
+        flipped = np.flatnonzero(self.mass)
+        members = matching.source_rows[matching.plan.source[flipped]]
+        counterparts = matching.target_rows[matching.plan.target[flipped]]
+        weights = self.mass[flipped] / self.mass.sum()
+        everyone = np.concatenate([matching.source_rows, matching.target_rows])
+        differences = []
+        for column in self.columns:
+            compare = _category_difference if column.kind == "category" else _number_difference
+            if difference := compare(column, members, counterparts, weights, everyone):
+                differences.append(difference)
+        return sorted(differences, key=lambda difference: -abs(difference.scaled))
 
 
-def levels_of(column: Column, everyone: Ints) -> tuple[Ints, list[str]]:
-    """Each row's value as a place among the names. Those that could point to a person count as one."""
-    known = column.values[everyone]
-    counts = np.bincount(known[~np.isnan(known)].astype(np.int64), minlength=len(column.levels))
+def showable_levels(column: SampleColumn, everyone: Ints) -> tuple[Ints, list[str]]:
+    """Return each row's code, and the codes' names. Levels that could point to a person share one code."""
+    values = column.values[everyone]
+    counts = np.bincount(values[~np.isnan(values)].astype(np.int64), minlength=len(column.levels))
     common = np.flatnonzero((counts >= MIN_CELL_ROWS) & (not column.is_personal))
-    places = np.full(len(column.levels) + 1, len(common))
-    places[common], places[-1] = np.arange(len(common)), len(common) + 1
-    codes = places[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
+    code_of_level = np.full(len(column.levels) + 1, len(common))
+    code_of_level[common] = np.arange(len(common))
+    code_of_level[-1] = len(common) + 1
+    codes = code_of_level[np.nan_to_num(column.values, nan=-1).astype(np.int64)]
     return codes, [*(column.levels[level] for level in common.tolist()), "(rare values)", "(missing)"]
 
 
-def _of_category(column: Column, ends: tuple[Ints, Ints], weights: Floats, everyone: Ints) -> Difference | None:
-    codes, names = levels_of(column, everyone)
+def _category_difference(
+    column: SampleColumn, members: Ints, counterparts: Ints, weights: Floats, everyone: Ints
+) -> ColumnDifference | None:
+    codes, names = showable_levels(column, everyone)
     if np.ptp(codes[everyone]) == 0:
         return None
-    ours, theirs = (np.bincount(codes[rows], weights, len(names)) for rows in ends)
+    member_shares = np.bincount(codes[members], weights, len(names))
+    gaps = member_shares - np.bincount(codes[counterparts], weights, len(names))
     # Of two values that differ equally, name the one that the flipset has.
-    level = np.argmax(np.abs(ours - theirs) + 1e-9 * ours)
-    gap = float(ours[level] - theirs[level])
-    return Difference(column, f"{column.name} = {names[level]}", gap, gap, gap)
+    level = np.argmax(np.abs(gaps) + 1e-9 * member_shares)
+    gap = float(gaps[level])
+    return ColumnDifference(column, f"{column.name} = {names[level]}", gap, gap, gap)
 
 
-def _of_number(column: Column, ends: tuple[Ints, Ints], weights: Floats, everyone: Ints) -> Difference | None:
+def _number_difference(
+    column: SampleColumn, members: Ints, counterparts: Ints, weights: Floats, everyone: Ints
+) -> ColumnDifference | None:
+    """Return the difference in the column's values or in its share of missing ones, whichever is larger."""
     values = np.where(np.abs(column.values) < 1e100, column.values, np.nan)
-    known = values[everyone][~np.isnan(values[everyone])]
-    gaps = values[ends[0]] - values[ends[1]]
-    absent = float(weights[np.isnan(values[ends[0]])].sum() - weights[np.isnan(values[ends[1]])].sum())
-    found = [Difference(column, f"{column.name} = (missing)", absent, absent, absent)] * (len(known) < len(everyone))
-    if (both := ~np.isnan(gaps)).sum() >= MIN_CELL_ROWS and np.ptp(known) > 0:
-        mean, sign = (float(np.average(x, weights=weights[both])) for x in (gaps[both], np.sign(gaps[both])))
+    missing = np.isnan(values)
+    known = values[everyone][~missing[everyone]]
+    gaps = values[members] - values[counterparts]
+    both_known = ~np.isnan(gaps)
+    differences = []
+    if both_known.sum() >= MIN_CELL_ROWS and np.ptp(known) > 0:
+        mean = float(np.average(gaps[both_known], weights=weights[both_known]))
+        sign = float(np.average(np.sign(gaps[both_known]), weights=weights[both_known]))
         spread = np.ptp(known) if len(np.unique(known)) == 2 else known.std()
         label = f"{column.name} (months)" if column.kind == "date" else column.name
-        found.insert(0, Difference(column, label, mean, float(mean / (spread or 1.0)), sign))
-    return max(found, key=lambda difference: abs(difference.scaled), default=None)
+        differences.append(ColumnDifference(column, label, mean, float(mean / (spread or 1.0)), sign))
+    if len(known) < len(everyone):
+        gap = float(weights[missing[members]].sum() - weights[missing[counterparts]].sum())
+        differences.append(ColumnDifference(column, f"{column.name} = (missing)", gap, gap, gap))
+    return max(differences, key=lambda difference: abs(difference.scaled), default=None)
