@@ -15,6 +15,7 @@ from fourfold.core.registry import registry
 from fourfold.core.settings import option_fields
 from fourfold.record.storage import to_json
 from fourfold.runner.config import resolve_settings
+from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import plan
 from fuzzing.damage import NUMBERS, WORDS, anything, refusal_allowed, spoil_bytes, spoil_tree
 
@@ -100,4 +101,4 @@ def options(rng, folder):
         settings = resolve_settings(
             given | {"only": check.id, "effort": "quick"} | flags.read({"options": [text]}), None
         )
-        plan(settings) if spoilt else finish(settings)
+        plan(settings, modality_of(settings)) if spoilt else finish(settings)
