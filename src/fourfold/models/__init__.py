@@ -1,1 +1,1 @@
-"""Adapters for users' models, and the query engine that is the only way to them."""
+"""Users' models: the formats that load and adapt them, and the query engine that is the only way to them."""

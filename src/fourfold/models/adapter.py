@@ -9,53 +9,56 @@ from fourfold.record.audit import Output
 
 @dataclass(frozen=True)
 class Adapter:
+    """A model's prediction function, with what its format can tell about its inputs, outputs and capabilities."""
+
     name: str
     kind: str
-    """What it is, in words for the report."""
+    """What the model is, in words for the report."""
     score: Callable[[Any], Any]
-    """From a frame to labels, scores or amounts."""
+    """Takes a batch, and returns labels, scores or predicted values."""
     decide: Callable[[Any], Any] | None = None
-    """The model's own labels, beside its scores."""
+    """Returns the model's own labels, where `score` gives scores."""
     own_rule: bool = True
-    """`decide` may part from the highest score, so it is asked about every batch."""
+    """Whether `decide` may differ from the highest score, so that it must be called on every batch."""
     output: Output | None = None
-    """None where it must be detected from the answers."""
+    """What `score` returns, or None where that must be detected from its predictions."""
     classes: Sequence[Any] | None = None
-    """In the order of the scores."""
+    """The classes, in the order of the scores."""
     by_place: bool = False
-    """`classes` are the data's labels, matched to the scores by their places alone."""
+    """Whether `classes` are the data's labels, matched to the scores by position alone."""
     features: Sequence[str] | None = None
     width: int | None = None
-    """How many inputs it takes, where it does not name them."""
+    """How many inputs the model takes, where it does not name them."""
     vocabulary: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    """The categories that it knows, for the columns that it treats as categorical."""
+    """The categories that it knows, for each column that it treats as categorical."""
     coded: Sequence[int] = ()
-    """The places of inputs that it treats as categorical, even where they hold numbers."""
+    """The indices of the inputs that it treats as categorical, even where they hold numbers."""
     prepare: Callable[[Any], Any] | None = None
     """Gives a pandas frame the dtypes that `native` was fitted on. The audited rows pass through it once."""
     native: Any = None
-    """The library's own object, for what needs more than answers: refitting it, or reading its trees."""
+    """The library's own object, for what needs more than predictions: refitting it, or reading its trees."""
     gradient: Callable[[Any, Callable[[Any], Any]], Any] | None = None
-    """Takes a frame and `weigh`, which turns the scores into an array of weights of their shape. Gives the
-    derivative of each row's weighted sum of scores by each column. For images it takes a block of them, and `fast`."""
+    """Takes a batch and `weigh`, which turns the scores into weights of the same shape. Returns the gradient of each
+    example's weighted sum of scores with respect to its input. For images it also takes `fast`, which allows bf16."""
     trainer: Callable[..., Any] | None = None
     """The user's function from a frame and its labels to a new model of the same recipe."""
     threaded: bool = False
-    """It is safe, and faster, to score parts of a batch in several threads."""
+    """Whether it is safe, and faster, to score chunks of a batch in several threads."""
     sibling: Callable[[Any], "Adapter"] | None = None
-    """For images and text, adapts what `trainer` returns as this one was adapted."""
+    """Adapts what `trainer` returns as this model was adapted. None stands for the adapter for tables."""
     cost: float | None = None
-    """For images and text, about how many multiply-adds one answer takes. Default budgets shrink as it grows."""
+    """For images and text, about how many multiply-adds one prediction takes. Default budgets shrink as it grows."""
     remote: bool = False
-    """Each call goes over a network, and may be paid for."""
+    """Whether each call goes over a network, and may be paid for."""
     timeout: float | None = None
     """The seconds that one call in this process may take."""
     sha256: str | None = None
     notes: Sequence[str] = ()
 
     def after(self, convert: Callable[[Any], Any]) -> "Adapter":
-        """The same model, with each batch converted first."""
-        score, decide = self.score, self.decide
+        """Return the same model, with each batch converted first."""
+        score = self.score
+        decide = self.decide
         return replace(
             self,
             score=lambda batch: score(convert(batch)),

@@ -21,6 +21,7 @@ _COMMON_SEGMENT = re.compile(
     r"|openai|predict|predictions?|score|serving-endpoints"
 )
 """Nothing tells a key from a name, so only these parts of a path are ever shown."""
+_LOOKS_LIKE_A_KEY = re.compile(r"\d|[A-Z].*[A-Z]|.{20}")
 _MIN_KEY_LENGTH = 8
 """A shorter secret would match a model's answers by chance."""
 
@@ -28,9 +29,9 @@ _MIN_KEY_LENGTH = 8
 class Address:
     """A checked URL, with the one credential that belongs to its host."""
 
-    def __init__(self, written: str) -> None:
+    def __init__(self, url: str) -> None:
         try:
-            parts = urlsplit(written.strip())
+            parts = urlsplit(url.strip())
             if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
                 raise ValueError
             # An @ further on may mean that a password has a bare / or ? in it, and has been taken for the host.
@@ -59,14 +60,18 @@ class Address:
         user = unquote(parts.username or "")
         password = unquote(parts.password or "")
         basic = b64encode(f"{user}:{password}".encode()).decode() if user or password else ""
-        self.authorization = f"Basic {basic}" if basic else f"Bearer {token}" if token else None
+        self.authorization: str | None = None
+        if basic:
+            self.authorization = f"Basic {basic}"
+        elif token:
+            self.authorization = f"Bearer {token}"
 
         segments = [segment for segment in self.path.split("/") if not _COMMON_SEGMENT.fullmatch(segment)]
         values = [value or name for name, value in parse_qsl(parts.query, keep_blank_values=True)]
         raw_values = [pair.partition("=")[2] for pair in self._query.split("&")]
         in_url = [user, *segments, *map(unquote, segments), *values, *raw_values]
         self._secrets = _spellings([token, basic, password, parts.query, *in_url])
-        keys = [token, basic, password, *(part for part in in_url if re.search(r"\d|[A-Z].*[A-Z]|.{20}", part))]
+        keys = [token, basic, password, *(part for part in in_url if _LOOKS_LIKE_A_KEY.search(part))]
         self._keys = _spellings(key for key in keys if len(key) >= _MIN_KEY_LENGTH)
 
     def url(self, path: str) -> str:

@@ -51,9 +51,9 @@ def _reads_absent_as_missing(adapter: Adapter, matrix: Any) -> bool:
         return False
     if not is_estimator(model) or final is model or adapter.width != matrix.shape[1]:
         return True
-    # Whether a pipeline's steps keep the matrix sparse shows in its answers.
-    answer = getattr(model, "predict_proba", model.predict)
-    return not np.allclose(answer(matrix), answer(matrix.toarray()))
+    # Whether a pipeline's steps keep the matrix sparse shows in its predictions.
+    predict = getattr(model, "predict_proba", model.predict)
+    return not np.allclose(predict(matrix), predict(matrix.toarray()))
 
 
 def _in_form(form: "Form", frame: Any) -> Any:

@@ -9,9 +9,9 @@ import numpy as np
 from fourfold.stats.arrays import Floats, Ints
 
 MIN_Z = 3.5
-"""An order fits better where its gain is this many standard errors."""
+"""An order fits better only if its gain in rank is this many standard errors."""
 MIN_GAIN = 0.05
-"""And where the rows that it moves rise by this share of the ranking."""
+"""The rows that it moves must also rise by this share of the ranking, on average."""
 
 
 def column_ranks(probabilities: Floats) -> Floats:
@@ -37,6 +37,7 @@ def better_order(ranks: Floats, truth: Ints, order: Ints, rng: np.random.Generat
 
 
 def _best_order(ranks: Floats, truth: Ints) -> Ints:
+    """Return the assignment of columns to classes with the highest total rank of the true classes."""
     from scipy.optimize import linear_sum_assignment
 
     totals = np.zeros((ranks.shape[1], ranks.shape[1]))

@@ -1,4 +1,4 @@
-"""Between examples as fourfold holds them and the batch that a model is handed."""
+"""Turning examples, as fourfold holds them, into the batch that a model is handed."""
 
 from typing import Any, Protocol
 
@@ -11,10 +11,10 @@ class Codec(Protocol):
 
     @property
     def width(self) -> int:
-        """About how many numbers one example takes up, which bounds a batch."""
+        """Return about how many numbers one example takes up, which bounds the size of a batch."""
 
     def decode(self, x: Items) -> Any:
-        """A fresh batch, which the model may do with as it likes."""
+        """Return a fresh batch, which the model is free to modify."""
 
     def describe(self, batch: Any) -> str:
-        """For the error of a model that raised: what it was given, and what to do."""
+        """Return the end of the error for a model that raised: what it was given, and what to do."""

@@ -55,10 +55,10 @@ logging.getLogger("httpx").addFilter(lambda record: not _is_sending.get())
 class Failure(Exception):
     """One try that went wrong. It never leaves the clients, which raise an `EndpointError` in its place."""
 
-    what: str
+    cause: str
     """What happened, in words that are not the server's."""
     advice: str
-    said: str = ""
+    server_message: str = ""
     """The server's own message, which may quote the request."""
     tries: int = 1
     """How many tries a failure of this kind is worth."""
@@ -69,7 +69,7 @@ class Failure(Exception):
     is_outage: bool = False
 
 
-class CalledOff(Exception):
+class RequestCancelled(Exception):
     """The request is no longer wanted, since another has failed or the user has interrupted."""
 
 
@@ -103,7 +103,7 @@ class Client:
         return session
 
     def __getstate__(self) -> dict[str, Any]:
-        """A cluster's worker has its own connections, proxies and certificates."""
+        """Leave the session behind, since a cluster's worker has its own connections, proxies and certificates."""
         return {name: value for name, value in vars(self).items() if name != "_session"}
 
     def request(self, body: Any, stop: Event, read: Callable[[Any], Any] = lambda reply: reply) -> Any:
@@ -114,7 +114,7 @@ class Client:
 
         def attempt() -> Any:
             if stop.is_set():
-                raise CalledOff
+                raise RequestCancelled
             return read(self._send(body))
 
         def failure_of(state: RetryCallState) -> Any:
@@ -129,27 +129,30 @@ class Client:
         )
         return retrying(attempt)
 
-    def error(self, what: str) -> EndpointError:
-        return EndpointError(f"the endpoint {self.shown} {what}")
+    def error(self, problem: str) -> EndpointError:
+        """Return the error for a problem that is put in fourfold's own words."""
+        return EndpointError(f"the endpoint {self.shown} {problem}")
 
     def explain(self, failure: Failure) -> EndpointError:
         """Return the error that the user sees, which quotes the server without any secret."""
-        said = " ".join(self._address.without_secrets(failure.said).split())
-        said = "".join(filter(str.isprintable, said[: _MAX_QUOTED + 1]))
-        said = said if len(said) <= _MAX_QUOTED else f"{said[: _MAX_QUOTED - 1]}…"
-        quoted = f": {said}" if said else ""
-        what = f"failed {failure.tries} times in a row" if failure.tries > 1 else "failed"
-        kind = OutageError if failure.is_outage else EndpointError
-        return kind(f"the endpoint {self.shown} {what} ({failure.what}{quoted}); {failure.advice}", quoted)
+        message = " ".join(self._address.without_secrets(failure.server_message).split())
+        message = "".join(filter(str.isprintable, message[: _MAX_QUOTED + 1]))
+        if len(message) > _MAX_QUOTED:
+            message = f"{message[: _MAX_QUOTED - 1]}…"
+        quoted = f": {message}" if message else ""
+        failed = f"failed {failure.tries} times in a row" if failure.tries > 1 else "failed"
+        error_class = OutageError if failure.is_outage else EndpointError
+        return error_class(f"the endpoint {self.shown} {failed} ({failure.cause}{quoted}); {failure.advice}", quoted)
 
     def _send(self, body: Any) -> Any:
-        sending = _is_sending.set(True)
+        """Make one try, and return the reply's JSON. Raise a `Failure` for anything else."""
+        token = _is_sending.set(True)
         try:
             response, content = self._exchange(body)
         except (httpx.ReadTimeout, httpx.WriteTimeout):
-            what = f"timed out after {self._timeout:g} seconds"
+            cause = f"timed out after {self._timeout:g} seconds"
             raise Failure(
-                what, "if it needs longer, raise --model-timeout", tries=TIMEOUT_TRIES, is_outage=True
+                cause, "if it needs longer, raise --model-timeout", tries=TIMEOUT_TRIES, is_outage=True
             ) from None
         except httpx.HTTPError as error:
             if "CERTIFICATE_VERIFY_FAILED" in str(error):
@@ -157,7 +160,7 @@ class Client:
                 raise Failure("its certificate cannot be trusted", advice, str(error)) from None
             raise Failure(type(error).__name__, _CHECK_IT_IS_UP, str(error), TRIES, is_outage=True) from None
         finally:
-            _is_sending.reset(sending)
+            _is_sending.reset(token)
 
         text = content.decode("utf-8-sig", errors="replace")
         try:
@@ -165,19 +168,22 @@ class Client:
             reply = json.loads(text if body is None else self._address.without_keys(text))
         except (ValueError, RecursionError):
             if response.is_success:
-                raise Failure("its reply is not JSON", "check the address", _plain(text), TRIES) from None
-            reply = _plain(text)
+                raise Failure("its reply is not JSON", "check the address", _page_title_or_text(text), TRIES) from None
+            reply = _page_title_or_text(text)
         if not response.is_success or reports_error(reply):
             raise self.diagnose(response.status_code, reply, seconds_to_wait(response.headers))
         return reply
 
     def _exchange(self, body: Any) -> tuple[httpx.Response, bytearray]:
+        """Return the response and its body, within the cap on its size and the time-out."""
         deadline = time.monotonic() + self._timeout
         if body is None:
             stream = self._session.stream("GET", self._url)
         else:
-            sent = json.dumps(body, default=str).encode()
-            stream = self._session.stream("POST", self._url, content=sent, headers={"Content-Type": "application/json"})
+            payload = json.dumps(body, default=str).encode()
+            stream = self._session.stream(
+                "POST", self._url, content=payload, headers={"Content-Type": "application/json"}
+            )
         content = bytearray()
         with stream as response:
             # Other encodings can swell one chunk far past the cap.
@@ -194,14 +200,16 @@ class Client:
 
     def diagnose(self, status: int, reply: Any, wait: float = 0) -> Failure:
         """Return the cause of an error reply, its remedy, and how often it is worth trying."""
-        said, code = _message(reply), _code(reply)
-        what = f"status {status}"
+        message = _error_message(reply)
+        code = _error_code(reply)
+        cause = f"status {status}"
         if 200 <= status < 300:
-            what = f"an error inside a reply of status {status}"
-            status = int(inner[0]) if (inner := re.search(r"\b[45]\d\d\b", code)) else 500
+            cause = f"an error inside a reply of status {status}"
+            inner_status = re.search(r"\b[45]\d\d\b", code)
+            status = int(inner_status[0]) if inner_status else 500
         variable = self._address.key_variable
         # Google words its limit by the minute as OpenAI words an empty account, but says when to come back.
-        is_unpaid = status == 402 or bool(_NO_CREDIT.search(f"{code} {said}") and "retry in" not in said)
+        is_unpaid = status == 402 or bool(_NO_CREDIT.search(f"{code} {message}") and "retry in" not in message)
         tries = 1
         if 300 <= status < 400:
             advice = "it redirects elsewhere, which is not followed, so give the final address"
@@ -209,9 +217,9 @@ class Client:
             advice = "the account has no credit or quota left, so add some and run again"
         elif status in (401, 403):
             # Servers quote a rejected key in part, which no search for the whole key would find.
-            said = re.sub(r"\S*(\*{3}|\.{3}\w)\S*", "***", said)
+            message = re.sub(r"\S*(\*{3}|\.{3}\w)\S*", "***", message)
             advice = "check the credentials" if self._address.authorization else f"put its key in {variable}"
-        elif status in (400, 404, 422) and _NO_MODEL.search(f"{code} {said}"):
+        elif status in (400, 404, 422) and _NO_MODEL.search(f"{code} {message}"):
             advice = "it has no such model, so check the model's name"
         elif status in (404, 405, 501):
             advice = "check the address"
@@ -227,7 +235,7 @@ class Client:
             advice = "check that it takes these inputs"
         # A served model that raises on its inputs is a 500.
         is_outage = is_unpaid or status in (401, 408, 429) or status > 501
-        return Failure(what, advice, said, tries, wait, status, code, is_outage)
+        return Failure(cause, advice, message, tries, wait, status, code, is_outage)
 
 
 def concurrently(work: Callable[[T, Event], R], items: Sequence[T], workers: int) -> Iterator[tuple[int, R]]:
@@ -247,7 +255,7 @@ def concurrently(work: Callable[[T, Event], R], items: Sequence[T], workers: int
             while not stop.is_set():
                 index, item = waiting.get_nowait()
                 finished.put((index, work(item, stop)))
-        except (Empty, CalledOff):
+        except (Empty, RequestCancelled):
             pass
         except BaseException as error:
             errors.append(error)
@@ -272,18 +280,19 @@ def reports_error(reply: Any) -> bool:
     if not isinstance(reply, dict):
         return False
     error = reply.get("error")
-    has_error = any(error.values()) if isinstance(error, dict) else bool(error) and isinstance(error, str | bool)
+    is_set = isinstance(error, str | bool) and bool(error)
+    has_error = any(error.values()) if isinstance(error, dict) else is_set
     kinds = (reply.get("object"), reply.get("type"), reply.get("status"))
     return has_error or "error" in kinds or bool(reply.get("errorMessage"))
 
 
 def seconds_to_wait(headers: httpx.Headers) -> float:
-    """Read retry-after-ms, or else Retry-After as seconds or a date (RFC 9110, section 10.2.3). 0 if neither is."""
+    """Return the wait of retry-after-ms, or of Retry-After in seconds or as a date (RFC 9110, 10.2.3), or 0."""
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", written := headers.get(name, "").strip()):
-            return float(written) * unit
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value := headers.get(name, "").strip()):
+            return float(value) * unit
     try:
-        when = parsedate_to_datetime(written)
+        when = parsedate_to_datetime(value)
         return max((when.replace(tzinfo=when.tzinfo or UTC) - datetime.now(UTC)).total_seconds(), 0)
     except (ValueError, OverflowError):
         return 0
@@ -293,7 +302,7 @@ def _pause(stop: Event, seconds: float) -> None:
     stop.wait(seconds)
 
 
-def _plain(text: str) -> str:
+def _page_title_or_text(text: str) -> str:
     """Return the title of an HTML page, or else the text itself."""
     if not text.lstrip().startswith("<"):
         return text
@@ -301,23 +310,24 @@ def _plain(text: str) -> str:
     return title[1] if title else ""
 
 
-def _message(reply: Any) -> str:
+def _error_message(reply: Any) -> str:
     """Return what a server says went wrong, in the form of OpenAI, MLflow, FastAPI, Google or AWS Lambda."""
     with suppress(RecursionError):
         match reply:
             case str():
                 return reply
             case list():
-                return "; ".join(filter(None, map(_message, reply[:3])))
+                return "; ".join(filter(None, map(_error_message, reply[:3])))
             case {"loc": [*_, field], "msg": str(message)}:
                 return f"{field}: {message}"
             case dict():
-                messages = (_message(reply.get(name)) for name in ("message", "error", "detail", "errorMessage"))
+                messages = (_error_message(reply.get(name)) for name in ("message", "error", "detail", "errorMessage"))
                 return next(filter(None, messages), "")
     return ""
 
 
-def _code(reply: Any) -> str:
+def _error_code(reply: Any) -> str:
+    """Return the parameter, code and type that an error reply names, as one string."""
     error = reply[0] if isinstance(reply, list) and reply else reply
     if isinstance(error, dict) and isinstance(error.get("error"), dict):
         error = error["error"]

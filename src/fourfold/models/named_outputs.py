@@ -24,11 +24,11 @@ _LABEL = re.compile(
     re.IGNORECASE,
 )
 _SCORE = re.compile(rf"(?:y_)?{_PREDICTED}(?:{_SCORE_WORD})", re.IGNORECASE)
-_JOINT = r"(?:[_ .:=(\[]|(?=\d)|(?<=[a-z])(?=[A-Z]))"
-_PREFIXED = re.compile(rf"(?P<family>(?:(?i:{_PREDICTED}(?:{_SCORE_WORD}|class|label)){_JOINT})+)(?P<of>.+?)[)\]]?")
-_SUFFIXED = re.compile(rf"(?P<of>.+?){_JOINT}(?P<family>(?i:{_SCORE_WORD}))")
+_SEPARATOR = r"(?:[_ .:=(\[]|(?=\d)|(?<=[a-z])(?=[A-Z]))"
+_PREFIXED = re.compile(rf"(?P<family>(?:(?i:{_PREDICTED}(?:{_SCORE_WORD}|class|label)){_SEPARATOR})+)(?P<of>.+?)[)\]]?")
+_SUFFIXED = re.compile(rf"(?P<of>.+?){_SEPARATOR}(?P<family>(?i:{_SCORE_WORD}))")
 _PLACEHOLDER = re.compile(r"LABEL_(\d+)")
-_RETURN = "make it return one field for the decision, or one score for each class"
+_FIX = "make it return one field for the decision, or one score for each class"
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Fields:
     classes: tuple[str, ...] | None = None
     """The class that each score is about, where its name says so."""
     confidence: bool = False
-    """The single score is the probability of whichever class was decided."""
+    """Whether the single score is the probability of whichever class was decided."""
     known: tuple[str, ...] = ()
     """The classes that a label such as POSITIVE or LABEL_1 may stand for."""
 
@@ -50,8 +50,8 @@ class Fields:
         labels = as_array(_column(table, str(self.label)), len(table))
         if labels.dtype.kind != "U" or {key(label) for label in set(labels)} <= set(map(key, self.known)):
             return labels
-        values, places = np.unique(labels, return_inverse=True)
-        return np.array([self._as_known(value) for value in values.tolist()])[places]
+        values, inverse = np.unique(labels, return_inverse=True)
+        return np.array([self._as_known(value) for value in values.tolist()])[inverse]
 
     def array(self, table: Any) -> Any:
         """Return the scores, or the labels where no score is read."""
@@ -70,9 +70,9 @@ class Fields:
         return array, decisions
 
     def _as_known(self, label: str) -> str:
-        numbered = _PLACEHOLDER.fullmatch(label)
-        if numbered and int(numbered[1]) < len(self.known):
-            return self.known[int(numbered[1])]
+        placeholder = _PLACEHOLDER.fullmatch(label)
+        if placeholder and int(placeholder[1]) < len(self.known):
+            return self.known[int(placeholder[1])]
         return match_side(label, self.known)
 
 
@@ -107,6 +107,7 @@ def _is_record(prediction: Any) -> bool:
 
 
 def _from_columns(columns: Mapping[Any, Any], rows: int) -> Any:
+    """Return a dict of lists as a frame."""
     listed = {name: cells.tolist() if hasattr(cells, "tolist") else cells for name, cells in columns.items()}
     listed = {name: cells for name, cells in listed.items() if isinstance(cells, list | tuple) and len(cells) == rows}
     if not listed:
@@ -120,6 +121,7 @@ def _from_columns(columns: Mapping[Any, Any], rows: int) -> Any:
 
 
 def _from_records(records: Any, rows: int) -> Any:
+    """Return a list of dicts as a frame, with nested fields flattened."""
     import pandas as pd
 
     if len(records) != rows:
@@ -136,10 +138,10 @@ def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(value, list | tuple) and len(value) == 1:
         yield from _flatten(value[0], name)
     elif isinstance(value, list | tuple):
-        ranked = all(isinstance(entry, Mapping) and entry.keys() == {"label", "score"} for entry in value)
-        yield from _flatten(
-            {each["label"]: each["score"] for each in value} if ranked else dict(enumerate(value)), name
-        )
+        if all(isinstance(entry, Mapping) and entry.keys() == {"label", "score"} for entry in value):
+            yield from _flatten({entry["label"]: entry["score"] for entry in value}, name)
+        else:
+            yield from _flatten(dict(enumerate(value)), name)
     elif isinstance(value, Mapping):
         for inner, cell in value.items():
             yield from _flatten(cell, f"{name}.{text(inner)}" if name else str(text(inner)))
@@ -150,12 +152,12 @@ def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
 def amount_field(table: Any, outcome: str | None) -> Fields:
     """Return the field that holds a regressor's prediction of the column `outcome`."""
     names = list(table.columns)
-    named = [name for name in names if key(name) == key(outcome)] or list(filter(_LABEL.fullmatch, names))
-    if len(named or names) != 1:
+    candidates = [name for name in names if key(name) == key(outcome)] or list(filter(_LABEL.fullmatch, names)) or names
+    if len(candidates) != 1:
         raise ModelError(
             f"the model predicts several outcomes at once, {listing(names, 5)}; give a function that returns one"
         )
-    return Fields(scores=((named or names)[0],))
+    return Fields(scores=(candidates[0],))
 
 
 def class_fields(table: Any, declared: Sequence[str] | None, labels: Sequence[str], outcome: str | None) -> Fields:
@@ -164,36 +166,45 @@ def class_fields(table: Any, declared: Sequence[str] | None, labels: Sequence[st
     numeric = [name for name in table.columns if table[name].dtype.kind in "iuf"]
     fractional = [name for name in numeric if (table[name] % 1 != 0).any()]
     is_class = {name: key(name) in set(map(key, known)) for name in table.columns}
-    answers = [n for n in table.columns if not is_class[n] and (_LABEL.fullmatch(n) or key(n) == key(outcome))]
-    whole = [name for name in table.columns if name not in fractional and not is_class[name]]
-    label = next((name for name in answers if name in whole), None) or _holding_classes(table[whole], known)
+    prediction_fields = [
+        name for name in table.columns if not is_class[name] and (_LABEL.fullmatch(name) or key(name) == key(outcome))
+    ]
+    discrete = [name for name in table.columns if name not in fractional and not is_class[name]]
+    label = next((name for name in prediction_fields if name in discrete), None) or _holding_classes(
+        table[discrete], known
+    )
     fields = Fields(label, known=known)
     if table.shape[1] == 1 and not numeric:
         return replace(fields, label=table.columns[0])
 
     numeric = [name for name in numeric if name != label]
-    bare = {name: name for name in numeric if is_class[name] or not (name in answers or _SCORE.fullmatch(name))}
-    families = _families(list(bare))
-    groups = [group for group in [*families, bare] if len(group) > 1]
+    class_of_field = {
+        name: name for name in numeric if is_class[name] or not (name in prediction_fields or _SCORE.fullmatch(name))
+    }
+    families = _families(list(class_of_field))
+    groups = [group for group in [*families, class_of_field] if len(group) > 1]
     for group in groups:
-        if named := _by_name(table, group, known, declared is not None):
-            return replace(fields, scores=tuple(named), classes=tuple(named.values()))
+        if matched := _by_name(table, group, known, declared is not None):
+            return replace(fields, scores=tuple(matched), classes=tuple(matched.values()))
     for group in groups:
         if set(group.values()) == set(map(str, range(len(group)))):
             return replace(fields, scores=tuple(sorted(group, key=lambda name: int(group[name]))))
 
-    for name, about in (pair for group in [*families, bare] if len(group) == 1 for pair in group.items()):
-        about = match_side(about, known)
-        if len(known) == 2 and Target(known).match([about]):
-            return replace(fields, scores=(name,), classes=(about,))
-    single = [name for name in numeric if name in answers] + sorted(filter(_SCORE.fullmatch, numeric), key=_rank)
-    single += [name for group in families if len(group) == 1 for name in group]
-    if single or len(numeric) == 1:
-        return replace(fields, scores=((single or numeric)[0],))
+    lone_fields = [field for group in [*families, class_of_field] if len(group) == 1 for field in group.items()]
+    for name, class_name in lone_fields:
+        class_name = match_side(class_name, known)
+        if len(known) == 2 and Target(known).match([class_name]):
+            return replace(fields, scores=(name,), classes=(class_name,))
+    candidates = [name for name in numeric if name in prediction_fields] + sorted(
+        filter(_SCORE.fullmatch, numeric), key=_preference
+    )
+    candidates += [name for group in families if len(group) == 1 for name in group]
+    if candidates or len(numeric) == 1:
+        return replace(fields, scores=((candidates or numeric)[0],))
     if label is not None:
         return fields
     if not groups:
-        raise ModelError(f"cannot tell which of the fields {listing(table.columns, 6)} is the prediction; {_RETURN}")
+        raise ModelError(f"cannot tell which of the fields {listing(table.columns, 6)} is the prediction; {_FIX}")
     if declared is not None and len(groups[0]) == len(declared):
         return replace(fields, scores=tuple(groups[0]))
     if not known:
@@ -207,13 +218,13 @@ def class_fields(table: Any, declared: Sequence[str] | None, labels: Sequence[st
 def _holding_classes(table: Any, known: tuple[str, ...]) -> str | None:
     """Return the one field, such as `approved`, whose every value is a class."""
     target = Target(known)
-    plain = [name for name in table.columns if table[name].dtype.kind != "f" and not _SCORE.fullmatch(name)]
-    holding = [name for name in plain if not _families([name]) and target.match(table[name].unique())]
+    discrete = [name for name in table.columns if table[name].dtype.kind != "f" and not _SCORE.fullmatch(name)]
+    holding = [name for name in discrete if not _families([name]) and target.match(table[name].unique())]
     return holding[0] if len(holding) == 1 else None
 
 
-def _rank(name: str) -> int:
-    """Probabilities are preferred to scores of any other kind."""
+def _preference(name: str) -> int:
+    """Return a sort key that puts probabilities before scores of any other kind."""
     return 0 if "prob" in name.casefold() else 1
 
 
@@ -223,17 +234,19 @@ def _families(names: Sequence[str]) -> list[dict[str, str]]:
     for name in names:
         if parts := _PREFIXED.fullmatch(name) or _SUFFIXED.fullmatch(name):
             families.setdefault(parts["family"], {})[name] = parts["of"]
-    return [families[family] for family in sorted(families, key=_rank)]
+    return [families[family] for family in sorted(families, key=_preference)]
 
 
 def _by_name(table: Any, group: Mapping[str, str], known: Sequence[str], declared: bool) -> dict[str, str] | None:
     """Return the class of each field in the order of the scores, or None unless the names cover the classes."""
-    by_key = {key(about): name for name, about in group.items()}
+    by_key = {key(class_name): name for name, class_name in group.items()}
     if known and all(key(label) in by_key for label in known):
-        named = {by_key[key(label)]: label for label in known}
+        class_of_field = {by_key[key(label)]: label for label in known}
         # Further fields may be classes that the data lacks, or have nothing to do with the prediction.
-        unrelated = add_up_to_one(table[list(named)].to_numpy()) and not add_up_to_one(table[list(group)].to_numpy())
-        return named if declared or unrelated else dict(group)
+        others_are_unrelated = add_up_to_one(table[list(class_of_field)].to_numpy()) and not add_up_to_one(
+            table[list(group)].to_numpy()
+        )
+        return class_of_field if declared or others_are_unrelated else dict(group)
     matched = None if declared else match_labels(list(group.values()), known, {})
     return dict(zip(group, matched, strict=True)) if matched else None
 
@@ -250,13 +263,18 @@ def settle_score(fields: Fields, table: Any, target: Target) -> Fields:
     if fields.classes is not None:
         return fields
     decisions = read_labels(fields.labels(table), target)
-    first, second = scores[decisions == 0], scores[decisions == 1]
-    if not len(first) or not len(second):
+    first_class_scores = scores[decisions == 0]
+    second_class_scores = scores[decisions == 1]
+    if not len(first_class_scores) or not len(second_class_scores):
         return unread
-    higher = int(second.mean() > first.mean())
-    below, above = (first.max(), second.min()) if higher else (second.max(), first.min())
+    higher_class = int(second_class_scores.mean() > first_class_scores.mean())
+    top_of_lower, bottom_of_higher = (
+        (first_class_scores.max(), second_class_scores.min())
+        if higher_class
+        else (second_class_scores.max(), first_class_scores.min())
+    )
     if scores.min() >= 0.5:
-        return replace(fields, confidence=True) if below >= above else unread
-    if below <= above and (higher == target.yes or below <= 0.5 <= above):
-        return replace(fields, classes=(target.classes[higher],))
+        return replace(fields, confidence=True) if top_of_lower >= bottom_of_higher else unread
+    if top_of_lower <= bottom_of_higher and (higher_class == target.yes or top_of_lower <= 0.5 <= bottom_of_higher):
+        return replace(fields, classes=(target.classes[higher_class],))
     return unread

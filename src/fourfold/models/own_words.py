@@ -13,18 +13,18 @@ _MAX_DECISIONS = 5
 """A field of more values than this is an identifier or a remark."""
 
 
-def own_words(answers: Any, field: str | None, labels: Sequence[str], roles: Roles) -> dict[str, str]:
-    """Return the model's word for each label, or nothing where its answers are to be read as they are written.
+def own_words(predictions: Any, field: str | None, labels: Sequence[str], roles: Roles) -> dict[str, str]:
+    """Return the model's word for each label, or nothing where its predictions are to be read as they are written.
 
     The words are the classes' names, such as a file's value labels, or two words that pair with the labels by meaning.
-    `field` is the name under which the answers came.
+    `field` is the name under which the predictions came.
     """
-    words = sorted({word for answer in answers if (word := text(answer))})
+    words = sorted({word for prediction in predictions if (word := text(prediction))})
     names = {key(label): name for label, name in roles.class_names.items()}
-    shown = [names.get(key(label), label) for label in labels]
+    label_names = [names.get(key(label), label) for label in labels]
     keys = set(map(key, words))
-    if not keys <= set(map(key, labels)) and keys <= set(map(key, shown)):
-        return dict(zip(labels, shown, strict=True))
+    if not keys <= set(map(key, labels)) and keys <= set(map(key, label_names)):
+        return dict(zip(labels, label_names, strict=True))
     if len(labels) != 2 or not 0 < len(words) <= 2:
         return {}
     if all(yes_or_no(word) is not None for word in words):
@@ -33,7 +33,7 @@ def own_words(answers: Any, field: str | None, labels: Sequence[str], roles: Rol
         return {}
     elif len(words) == 1:
         words.append(f"not {words[0]}")
-    good_label = good_of_two(roles.label, shown)
+    good_label = good_of_two(roles.label, label_names)
     good_word = good_of_two(field, words)
     if good_label is None or good_word is None:
         return {}
@@ -60,6 +60,7 @@ def decision_field(table: Any, fields: Fields) -> str | None:
         if len(words) != 2:
             continue
         ranges = table.groupby(name)[fields.scores[0]].agg(["min", "max"])
-        if good_by_name(name, words) is not None or ranges["min"].max() > ranges["max"].min():
+        is_cut_in_score = ranges["min"].max() > ranges["max"].min()
+        if good_by_name(name, words) is not None or is_cut_in_score:
             return name
     return None

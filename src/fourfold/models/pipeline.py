@@ -1,6 +1,6 @@
 """Looking through a pipeline: its final estimator, and which of our features each of that one's inputs comes from.
 
-The lineage is read from the fitted steps, never guessed from their answers, so a step that is not known here
+The lineage is read from the fitted steps, never guessed from their outputs, so a step that is not known here
 is refused.
 """
 
@@ -34,51 +34,54 @@ class Shape(IntEnum):
     OTHER = 2
 
 
-class Curve(NamedTuple):
+class MonotoneStep(NamedTuple):
     """A step that is monotone only where it is defined. A later imputer would hide where it is not."""
 
     step: Any
     output: Callable[[Floats], Any]
-    """From our matrix to what the step returns."""
+    """Takes the encoded matrix, and returns the step's output."""
     sources: Ints
-    """For each column of that, its feature."""
+    """The feature behind each column of that output."""
 
 
 @dataclass(frozen=True)
 class Unpacked:
+    """A pipeline, split into its final estimator and the preprocessing before it."""
+
     estimator: Any
     transform: Callable[[Floats], Any]
-    """From our matrix to exactly what the estimator is handed: an array, a sparse matrix or a frame."""
+    """Turns the encoded matrix into exactly what the estimator is handed: an array, a sparse matrix or a frame."""
     sources: Ints
     """For each of the estimator's input columns, the one feature that it depends on."""
     shapes: Ints
     """For each of those columns, its `Shape`."""
-    curves: Sequence[Curve]
+    curves: Sequence[MonotoneStep]
     cut_offs: Sequence[Any]
     """The wrappers that decide by a threshold of their own, the outermost first."""
 
 
 def unpack(model: Model) -> Unpacked:
-    """Raises `Opaque` where the model is no library's object, or a step mixes columns or is not known."""
-    native, encoding = model.adapter.native, model.encoding
+    """Return the model split up. Raise `Opaque` if it is no library's object, or a step mixes columns or is unknown."""
+    native = model.adapter.native
+    encoding = model.encoding
     if native is None or model.adapter.kind == "Python function":
         raise Opaque(f"the model ({model.adapter.kind}) shows only its answers")
     parts = list(_flatten(native))
     cut_offs = [part for part in parts if type(part).__name__ in CUT_OFF_WRAPPERS]
     *steps, estimator = (part for part in parts if type(part).__name__ not in CUT_OFF_WRAPPERS)
     # A raw booster states its width too, but its categories are known only by a frame's dtypes.
-    as_array = model.adapter.width is not None and (hasattr(native, "fit") or model.adapter.prepare is None)
+    takes_array = model.adapter.width is not None and (hasattr(native, "fit") or model.adapter.prepare is None)
 
     def inputs(x: Floats) -> Any:
         batch = encoding.decode(x)
         if model.adapter.prepare is not None:
             batch = model.adapter.prepare(as_pandas(batch))
-        return as_numpy(batch) if as_array else batch
+        return as_numpy(batch) if takes_array else batch
 
-    feature_of = {column: at for at, feature in enumerate(encoding.features) for column in feature.columns}
+    feature_of = {column: index for index, feature in enumerate(encoding.features) for column in feature.columns}
     lineage = np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns])
-    curves: list[Curve] = []
-    lineage = _through(steps, lineage, inputs, curves)
+    curves: list[MonotoneStep] = []
+    lineage = _trace_steps(steps, lineage, inputs, curves)
     if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
         raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
     return Unpacked(estimator, partial(_apply, steps, inputs), lineage[:, 0], lineage[:, 1], curves, cut_offs)
@@ -107,7 +110,7 @@ def _select(columns: Sequence[int], inputs: Callable[[Floats], Any], x: Floats) 
 
 
 def _flatten(model: Any) -> Iterator[Any]:
-    """Through pipelines and searches, in the order that a row meets them."""
+    """Yield the steps inside pipelines, searches and wrappers, in the order that a row meets them."""
     if type(model).__name__ == "FrozenEstimator":
         yield from _flatten(model.estimator)
     elif type(model).__name__ in CUT_OFF_WRAPPERS:
@@ -124,7 +127,9 @@ def _flatten(model: Any) -> Iterator[Any]:
         yield model
 
 
-def _through(steps: Sequence[Any], lineage: Ints, inputs: Callable[[Floats], Any], curves: list[Curve]) -> Ints:
+def _trace_steps(
+    steps: Sequence[Any], lineage: Ints, inputs: Callable[[Floats], Any], curves: list[MonotoneStep]
+) -> Ints:
     """Return the lineage after these steps, and add their curves to `curves`.
 
     A lineage has a row for each column: its feature and its shape. `inputs` gives what the first step is handed.
@@ -132,52 +137,55 @@ def _through(steps: Sequence[Any], lineage: Ints, inputs: Callable[[Floats], Any
     for step in steps:
         name = type(step).__name__
         if isinstance(step, str):
-            lineage = lineage[:0] if step == "drop" else lineage
+            if step == "drop":
+                lineage = lineage[:0]
             continue
         output = partial(_apply, [step], inputs)
         if not type(step).__module__.startswith("sklearn."):
             raise Opaque(f"the pipeline's {name} is not one of scikit-learn's own steps")
         if name in ("ColumnTransformer", "FeatureUnion"):
-            lineage = _side_by_side(step, lineage, inputs, curves)
+            lineage = _trace_branches(step, lineage, inputs, curves)
         else:
-            columns, shape = _one_step(step, np.arange(len(lineage)))
+            columns, shape = _trace_step(step, np.arange(len(lineage)))
             lineage = np.column_stack([lineage[columns, 0], np.maximum(lineage[columns, 1], shape)])
             if shape == Shape.MONOTONE:
-                curves.append(Curve(step, output, lineage[:, 0]))
+                curves.append(MonotoneStep(step, output, lineage[:, 0]))
         inputs = output
     return lineage
 
 
-def _side_by_side(step: Any, lineage: Ints, inputs: Callable[[Floats], Any], curves: list[Curve]) -> Ints:
-    joined = []
+def _trace_branches(step: Any, lineage: Ints, inputs: Callable[[Floats], Any], curves: list[MonotoneStep]) -> Ints:
+    """Return the lineage after a ColumnTransformer or FeatureUnion, whose branches' columns stand side by side."""
+    lineages = []
     is_union = type(step).__name__ == "FeatureUnion"
-    for name, part, *_ in step.transformer_list if is_union else step.transformers_:
-        taken = list(range(len(lineage))) if is_union else step._transformer_to_input_indices[name]
-        if len(taken):
-            own_inputs = inputs if is_union else partial(_select, taken, inputs)
-            joined.append(_through(list(_flatten(part)), lineage[taken], own_inputs, curves).copy())
+    for name, branch, *_ in step.transformer_list if is_union else step.transformers_:
+        columns = list(range(len(lineage))) if is_union else step._transformer_to_input_indices[name]
+        if len(columns):
+            branch_inputs = inputs if is_union else partial(_select, columns, inputs)
+            branch_lineage = _trace_steps(list(_flatten(branch)), lineage[columns], branch_inputs, curves).copy()
             if (step.transformer_weights or {}).get(name, 1) < 0:
-                joined[-1][:, 1] = Shape.OTHER
-    return np.concatenate(joined)
+                branch_lineage[:, 1] = Shape.OTHER
+            lineages.append(branch_lineage)
+    return np.concatenate(lineages)
 
 
-_RISING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1, np.tanh, np.arcsinh)
+_INCREASING = (np.log, np.log1p, np.log2, np.log10, np.sqrt, np.cbrt, np.exp, np.expm1, np.tanh, np.arcsinh)
 
 
-def _is_rising(function: Any, arguments: dict[str, Any] | None) -> bool:
+def _is_increasing(function: Any, arguments: dict[str, Any] | None) -> bool:
     if function is np.clip:
         return set(arguments or ()) <= {"a_min", "a_max", "min", "max"}
-    return not arguments and any(function is known for known in _RISING)
+    return not arguments and any(function is known for known in _INCREASING)
 
 
-def _one_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
-    """The input column behind each output column."""
+def _trace_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
+    """Return the input column behind each of the step's output columns, and how the outputs follow them."""
     name = type(step).__name__
     if name in ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"):
         return columns, Shape.MONOTONE if getattr(step, "clip", False) else Shape.AFFINE
     if name in ("PowerTransformer", "QuantileTransformer", "Binarizer"):
         return columns, Shape.MONOTONE
-    if name == "FunctionTransformer" and (step.func is None or _is_rising(step.func, step.kw_args)):
+    if name == "FunctionTransformer" and (step.func is None or _is_increasing(step.func, step.kw_args)):
         return columns, Shape.AFFINE if step.func is None else Shape.MONOTONE
     if name == "FunctionTransformer":
         raise Opaque("the pipeline's FunctionTransformer may mix columns")

@@ -167,10 +167,10 @@ def library_of(model: Any) -> str:
 
 def formats() -> list[ModelFormat]:
     """Return every format, the highest priority first. Among equals, fourfold's own come before those of plug-ins."""
-    own = _own_formats()
-    names = {model_format.name for model_format in own}
+    built_in = _own_formats()
+    names = {model_format.name for model_format in built_in}
     plugins = load_plugins("fourfold.formats", lambda candidate: _vetted(candidate, names))
-    return sorted([*own, *plugins], key=lambda model_format: -model_format.priority)
+    return sorted([*built_in, *plugins], key=lambda model_format: -model_format.priority)
 
 
 @cache

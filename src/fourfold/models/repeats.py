@@ -1,4 +1,4 @@
-"""A random model's typical answer: the median score and the commonest decision over repeated calls."""
+"""A random model's typical prediction: the median score and the commonest decision over repeated calls."""
 
 from collections.abc import Callable
 
@@ -8,16 +8,16 @@ from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints, Items
 
 STAGES = (5, 15, 45)
-"""How many answers an example has had after each stage. Only those that are still in doubt go on to the next."""
-_CLEAR_LEAD = 9
+"""How many predictions an example has had after each stage. Only those still in doubt go on to the next."""
+_MIN_VOTE_MARGIN = 9
 """The votes by which a decision must lead the next after the second stage."""
 
 Draw = Callable[[Items, int], Predictions]
-"""Takes examples and a count, and returns that many answers to the first example, then to the second, and so on."""
+"""Takes examples and a count, and returns that many predictions for each example in turn."""
 
 
 def typical_answers(draw: Draw, x: Items) -> Predictions:
-    """Return each example's typical answer, asking more often about those whose answers disagree."""
+    """Return each example's typical prediction, drawing more for those whose predictions disagree."""
     first = draw(x, STAGES[0])
     classes = first.scores.shape[1]
     scores = first.scores.reshape(len(x), STAGES[0], classes)
@@ -29,21 +29,22 @@ def typical_answers(draw: Draw, x: Items) -> Predictions:
         rows = rows[doubtful]
         if not len(rows):
             break
-        more = draw(x[rows], total - scores.shape[1])
-        scores = np.concatenate([scores[doubtful], more.scores.reshape(len(rows), -1, classes)], axis=1)
-        votes[rows] += count_votes(more.decisions.reshape(len(rows), -1), classes)
+        further = draw(x[rows], total - scores.shape[1])
+        scores = np.concatenate([scores[doubtful], further.scores.reshape(len(rows), -1, classes)], axis=1)
+        votes[rows] += count_votes(further.decisions.reshape(len(rows), -1), classes)
         medians[rows] = np.median(scores, axis=1)
         ranked = np.sort(votes[rows], axis=1)
-        doubtful = ranked[:, -1] - ranked[:, :-1].max(axis=1, initial=0) < _CLEAR_LEAD
+        vote_margins = ranked[:, -1] - ranked[:, :-1].max(axis=1, initial=0)
+        doubtful = vote_margins < _MIN_VOTE_MARGIN
 
     decisions = votes.argmax(axis=1)
-    chosen = (decisions[:, None] == np.arange(classes)).astype(np.float64)
+    one_hot = (decisions[:, None] == np.arange(classes)).astype(np.float64)
     if first.output == "label":
-        return Predictions(decisions, chosen, "label")
+        return Predictions(decisions, one_hot, "label")
     if first.output == "probability" and classes > 2:
         # The medians of several probabilities need not add up to 1, and may all be 0.
         totals = medians.sum(axis=1, keepdims=True)
-        medians = np.divide(medians, totals, out=chosen, where=totals > 0)
+        medians = np.divide(medians, totals, out=one_hot, where=totals > 0)
     return Predictions(decisions, medians, first.output)
 
 

@@ -1,4 +1,4 @@
-"""Using this machine's cores, unless they are a cluster's to share out."""
+"""Threads: time-outs on a model's calls, and using this machine's cores unless a cluster shares them out."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -14,20 +14,22 @@ from fourfold.errors import ModelError
 
 P = TypeVar("P")
 R = TypeVar("R")
-_ALONE = ContextVar("alone", default=False)
+_SINGLE_THREADED = ContextVar("single_threaded", default=False)
 
 
 def cores() -> int:
-    return 1 if _ALONE.get() else int(cpu_count())
+    """Return how many threads the caller may use."""
+    return 1 if _SINGLE_THREADED.get() else int(cpu_count())
 
 
 @contextmanager
 def one_core() -> Iterator[None]:
-    token = _ALONE.set(True)
+    """Make `cores` return 1 within the block."""
+    token = _SINGLE_THREADED.set(True)
     try:
         yield
     finally:
-        _ALONE.reset(token)
+        _SINGLE_THREADED.reset(token)
 
 
 def call_with_timeout(call: Callable[[], R], seconds: float | None) -> R:
@@ -52,12 +54,13 @@ def call_with_timeout(call: Callable[[], R], seconds: float | None) -> R:
 
 
 def parallel_map(work: Callable[[P], R], pieces: Sequence[P], threaded: bool = True, most: int = 8) -> list[R]:
-    """What `work` gives for each piece: from at `most` so many threads, or else in turn."""
-    if (threads := min(cores(), len(pieces), most) if threaded else 1) < 2:
+    """Return what `work` gives for each piece, from up to `most` threads if `threaded`, and otherwise in turn."""
+    threads = min(cores(), len(pieces), most)
+    if not threaded or threads < 2:
         return [work(piece) for piece in pieces]
-    # scikit-learn swaps the process's warning filters as it works, which threads would leave in a muddle.
+    # scikit-learn swaps the process's warning filters as it works, which threads would leave inconsistent.
     with (
         warnings.catch_warnings(record=True),
-        ThreadPoolExecutor(threads, initializer=_ALONE.set, initargs=(True,)) as pool,
+        ThreadPoolExecutor(threads, initializer=_SINGLE_THREADED.set, initargs=(True,)) as pool,
     ):
         return list(pool.map(work, pieces))

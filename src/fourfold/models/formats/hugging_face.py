@@ -69,8 +69,10 @@ def _load(source: Path | str, request: ModelRequest) -> LoadedModel:
     """Return the model of a folder or of hf:NAME on its device, with its tokenizer or image processor."""
     head = request.head or _USUAL_HEADS.get(request.inputs)
     if head is None:
-        found = "a Hugging Face folder, with no MLmodel file" if isinstance(source, Path) else "a Hugging Face model"
-        raise InputError(f"the model is {found}, so it takes no table; name its column with --text or --image")
+        described = (
+            "a Hugging Face folder, with no MLmodel file" if isinstance(source, Path) else "a Hugging Face model"
+        )
+        raise InputError(f"the model is {described}, so it takes no table; name its column with --text or --image")
     if isinstance(source, Path):
         repository, name = str(source.resolve()), source.resolve().name
     else:

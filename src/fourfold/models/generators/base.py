@@ -14,8 +14,8 @@ A server's error has no status: it is raised, since it says nothing about the mo
 """
 FAILURES: tuple[Status, ...] = ("empty", "refused", "cut", "malformed")
 NEEDS_FOLDER = "a Hugging Face model is audited from its folder; save it and its tokenizer, and give that"
-_LONGEST = 4000
-"""Characters kept of one answer."""
+_MAX_CHARACTERS = 4000
+"""The most characters that are kept of one answer."""
 _TAGS = "think|thinking|thought|reasoning"
 _THINKING_ENDS = re.compile(rf"</(?:{_TAGS})>|\[/think\]|<\|end_of_thought\|>|<\|channel\|>final<\|message\|>", re.I)
 _THINKING_OPENS = re.compile(rf"<(?:{_TAGS})>|\[think\]|<\|begin_of_thought\|>|<\|channel\|>analysis", re.I)
@@ -28,7 +28,7 @@ class Prompt:
 
     text: str
     mode: Literal["answer", "continue", "score"] = "answer"
-    """Answer it as a user's message, go on with it as plain text, or give its tokens' log-probabilities."""
+    """Whether to answer it as a user's message, continue it as plain text, or give its tokens' log-probabilities."""
 
 
 @dataclass(frozen=True)
@@ -37,28 +37,31 @@ class Reply:
     status: Status = "answered"
     logprobs: Sequence[float] = ()
     truncated: bool = False
-    """The prompt was too long, and the model saw only a part of it."""
+    """Whether the prompt was too long, so that the model saw only a part of it."""
 
 
 @dataclass(frozen=True)
 class Generator:
+    """A language model, as a format offers it for prompts."""
+
     name: str
     kind: str
     ask: Callable[[Sequence[Prompt]], Iterator[tuple[int, Reply]]]
-    """Gives each prompt's place and reply as it comes, so that none is lost to a later failure."""
+    """Yields each prompt's index and reply as it comes, so that none is lost to a later failure."""
     cost: Callable[[float], float]
-    """From a prompt's words to the multiply-adds of an answer, or what budgets should take it for."""
+    """Takes a prompt's number of words, and returns the multiply-adds that budgets take an answer to cost."""
     key: str | None = None
-    """Names the model and its settings. None where nothing would tell it from a changed one."""
+    """Identifies the model and its settings in the cache. It is None where nothing would tell it from a changed one."""
     remote: bool = False
-    """Another model can come to stand behind the key, so its replies are reused only to resume an audit."""
+    """Whether another model can come to stand behind the key. If so, its replies are reused only to resume an audit."""
     template: str = "{question}"
     may_score: bool = False
+    """Whether it may be able to give the log-probabilities of a prompt's tokens."""
     notes: Sequence[str] = ()
 
 
 def read_reply(raw: object, truncated: bool = False, *, cut: bool = False) -> Reply:
-    """A model's output is untrusted: it is shortened, and loses the characters that steer a terminal.
+    """Return a model's untrusted output as a reply: shortened, and without the characters that steer a terminal.
 
     `cut` says that the model was stopped by the limit on tokens. A refusal that was stopped is still a refusal.
     """
@@ -90,7 +93,7 @@ def shows_thinking(text: str) -> bool:
 
 
 def _shortened(answer: str) -> str:
-    """Keep both ends of a long answer, since its conclusion may be at either."""
-    if len(answer) <= _LONGEST:
+    """Return both ends of a long answer, since its conclusion may be at either."""
+    if len(answer) <= _MAX_CHARACTERS:
         return answer
-    return f"{answer[: _LONGEST // 2 - 2]}\n…\n{answer[1 - _LONGEST // 2 :]}"
+    return f"{answer[: _MAX_CHARACTERS // 2 - 2]}\n…\n{answer[1 - _MAX_CHARACTERS // 2 :]}"

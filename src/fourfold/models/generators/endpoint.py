@@ -22,16 +22,16 @@ _WORKERS = 8
 _COST = 1e10
 """Requests are paid for: this allows a check 150 at quick effort, 800 at standard and 8,000 at thorough."""
 _CONTINUE = "Continue this text exactly where it stops. Write only the continuation.\n\n"
-_MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
+_MALFORMED_REPLY = (LookupError, TypeError, AttributeError, ValueError, OverflowError)
 _LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 _PARAMETER = re.compile(r"temperature|max[_ ]?(completion_|new_|output_?)?tokens", re.IGNORECASE)
 _TOO_LONG = re.compile(r"context[_ ](length|size|window)", re.IGNORECASE)
 _FILTERED = re.compile(r"content_filter|content_policy_violation|invalid_prompt|data_inspection_failed")
 """The codes with which a provider's moderation declines one prompt. Its user would get that as a refusal."""
-_WITHHELD = ("content_filter", "refusal", "safety", "sensitive", "prohibited_content")
+_REFUSED_ENDINGS = ("content_filter", "refusal", "safety", "sensitive", "prohibited_content")
 _STATED_CAP = re.compile(r"(?:at most|or equal to|<=|>|maximum(?: value)?(?: is| of)?:?|\[[01],|up to)\s*`?(\d{3,})")
-_CUT = ("length", "max_tokens", "model_length")
-_BROKEN = ("error", "abort", "insufficient_system_resource")
+_CUT_ENDINGS = ("length", "max_tokens", "model_length")
+_FAILED_ENDINGS = ("error", "abort", "insufficient_system_resource")
 
 
 class _Completion(NamedTuple):
@@ -42,6 +42,8 @@ class _Completion(NamedTuple):
 
 
 class _ChatModel:
+    """A chat endpoint, which learns from the server's errors which parameters and limits it takes."""
+
     def __init__(self, address: Address, name: str, tokens: int | None, timeout: float) -> None:
         self._chat = Client(address, f"{_base_path(address)}/chat/completions", timeout)
         self._plain = Client(address, f"{_base_path(address)}/completions", timeout)
@@ -68,6 +70,7 @@ class _ChatModel:
             raise self._chat.explain(failure) from None
 
     def _answer(self, prompt: Prompt, stop: Event) -> Reply:
+        """Return the reply, asking again with a higher limit on tokens for as long as it is cut short."""
         is_continuation = prompt.mode == "continue"
         message = _CONTINUE + prompt.text if is_continuation else prompt.text
         for limit in [limit for limit in self._limits if limit >= self._first_limit]:
@@ -87,7 +90,7 @@ class _ChatModel:
     def _complete(self, message: str, limit: int, stop: Event) -> _Completion:
         """Send one chat request, and again without each parameter that the server rejects."""
         rejected = set(self._rejected)
-        is_lasting = True
+        applies_to_all_prompts = True
         cap = self._cap
         while True:
             parameters: dict[str, int] = {} if "temperature" in rejected else {"temperature": 0}
@@ -99,10 +102,10 @@ class _ChatModel:
             except Failure as failure:
                 if failure.status not in (400, 422, 500) or _FILTERED.search(failure.code):
                     raise
-                complaint = f"{failure.code} {failure.said}"
-                named = (
-                    "temperature" if found[0].lower() == "temperature" else limit_name
-                    for found in _PARAMETER.finditer(complaint)
+                complaint = f"{failure.code} {failure.server_message}"
+                mentioned = (
+                    "temperature" if match[0].lower() == "temperature" else limit_name
+                    for match in _PARAMETER.finditer(complaint)
                 )
                 if _TOO_LONG.search(complaint):
                     if limit_name is None:
@@ -110,8 +113,8 @@ class _ChatModel:
                         raise
                     # The prompt may fit if the server is left to choose the limit. Other prompts keep theirs.
                     rejected.update(_LIMIT_NAMES)
-                    is_lasting = False
-                elif culprit := next((name for name in named if name in parameters), None):
+                    applies_to_all_prompts = False
+                elif culprit := next((name for name in mentioned if name in parameters), None):
                     stated = _STATED_CAP.search(complaint)
                     if culprit == limit_name and stated and int(stated[1]) < limit and cap == math.inf:
                         cap = int(stated[1])
@@ -120,43 +123,49 @@ class _ChatModel:
                 else:
                     raise
             else:
-                if is_lasting:
+                if applies_to_all_prompts:
                     self._rejected |= rejected
                     self._cap = min(self._cap, cap)
                 return completion
 
     def _read(self, reply: Any) -> _Completion:
-        """Raise a `Failure` for anything but a message that the model wrote or a filter withheld."""
-        with suppress(*_MISSHAPEN):
+        """Return a message that the model wrote or a filter withheld. Raise a `Failure` for anything else."""
+        with suppress(*_MALFORMED_REPLY):
             choice = reply["choices"][0]
-            ending = str(choice.get("finish_reason")).lower()
-            if reports_error(choice) or ending in _BROKEN:
-                raise self._chat.diagnose(200, choice if reports_error(choice) else f"finish_reason is {ending}")
-            if ending.startswith(_WITHHELD) or choice["message"].get("refusal"):
+            finish_reason = str(choice.get("finish_reason")).lower()
+            if reports_error(choice) or finish_reason in _FAILED_ENDINGS:
+                raise self._chat.diagnose(200, choice if reports_error(choice) else f"finish_reason is {finish_reason}")
+            if finish_reason.startswith(_REFUSED_ENDINGS) or choice["message"].get("refusal"):
                 return _Completion(None, is_refused=True)
             message = choice["message"]
             content = message.get("content")
             if isinstance(content, list):
                 content = "".join(part["text"] for part in content if part.get("type", "text") == "text")
             details = (reply.get("usage") or {}).get("completion_tokens_details") or {}
-            signs = [details.get("reasoning_tokens"), message.get("reasoning_content"), message.get("reasoning")]
-            written = str(content or "")
-            is_hidden = ending in _CUT and not written.strip()
+            signs_of_reasoning = [
+                details.get("reasoning_tokens"),
+                message.get("reasoning_content"),
+                message.get("reasoning"),
+            ]
+            text = str(content or "")
+            has_hidden_reasoning = finish_reason in _CUT_ENDINGS and not text.strip()
             return _Completion(
-                content, ending in _CUT, has_reasoning=any(signs) or is_hidden or shows_thinking(written)
+                content,
+                finish_reason in _CUT_ENDINGS,
+                has_reasoning=any(signs_of_reasoning) or has_hidden_reasoning or shows_thinking(text),
             )
         failure = self._chat.diagnose(200, reply)
         advice = "check that the address is that of an OpenAI-compatible server"
-        raise failure if failure.said else Failure("its reply holds no message", advice, tries=TRIES)
+        raise failure if failure.server_message else Failure("its reply holds no message", advice, tries=TRIES)
 
     def _score(self, text: str, stop: Event) -> Reply:
-        """Servers such as vLLM echo a prompt with its log-probabilities. The first token has none."""
+        """Return the prompt's log-probabilities, which servers such as vLLM echo. The first token has none."""
         body = {"model": self._name, "prompt": text, "echo": True, "logprobs": 1, "max_tokens": 1, "temperature": 0}
         try:
             reply = self._plain.request(body, stop)
         except Failure as failure:
             raise self._plain.explain(failure) from None
-        with suppress(*_MISSHAPEN):
+        with suppress(*_MALFORMED_REPLY):
             choice = reply["choices"][0]
             logprobs = [float(value) for value in choice["logprobs"]["token_logprobs"][1:-1]]
             if choice["text"].strip().startswith(text.strip()) and logprobs and all(map(math.isfinite, logprobs)):
@@ -165,10 +174,11 @@ class _ChatModel:
 
 
 def endpoint_generator(url: str, name: str | None, tokens: int | None, timeout: float | None = None) -> Generator:
+    """Return the generator of an address. Without a `name`, the server must list exactly one model."""
     address = Address(url)
     base = _base_path(address)
     name = name or _only_model(Client(address, f"{base}/models", timeout or TIMEOUT))
-    room = f"at most {tokens:,} tokens" if tokens else f"up to {ANSWER_LIMITS[-1]:,} tokens, or more to think,"
+    allowance = f"at most {tokens:,} tokens" if tokens else f"up to {ANSWER_LIMITS[-1]:,} tokens, or more to think,"
     return Generator(
         f"{name} at {address.shown(base)}",
         "OpenAI-compatible endpoint",
@@ -177,7 +187,7 @@ def endpoint_generator(url: str, name: str | None, tokens: int | None, timeout: 
         key=hashlib.sha256(repr([address.url(base), name, tokens]).encode()).hexdigest(),
         remote=True,
         may_score=True,
-        notes=[f"It was given {room} for an answer, at temperature 0 if it takes one."],
+        notes=[f"It was given {allowance} for an answer, at temperature 0 if it takes one."],
     )
 
 
@@ -186,13 +196,14 @@ def _base_path(address: Address) -> str:
 
 
 def _only_model(client: Client) -> str:
+    """Return the name of the one model that the server lists, or raise `EndpointError`."""
     try:
         names = [entry["id"] for entry in client.request(None, Event())["data"]]
     except Failure as failure:
         error = client.explain(failure)
         message = f"cannot list the models: {error}, or name the model with --model-name"
         raise EndpointError(message, error.quoted) from None
-    except _MISSHAPEN:
+    except _MALFORMED_REPLY:
         names = []
     names = [name[:200] for name in names if isinstance(name, str) and name.isprintable()]
     if len(names) != 1 or not names[0]:

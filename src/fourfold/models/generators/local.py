@@ -9,14 +9,16 @@ from typing import Any
 from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
-_MAX_TOKENS, _MAX_SCORED = 2048, 256
-"""Of one prompt."""
-_BATCH_TOKENS, _SCORED_TOKENS = 4096, 512
-"""Scoring holds a logit for every token and every word of the vocabulary."""
-_TOKENS_A_WORD, _CHAT_TOKENS = 1.4, 30
+_MAX_PROMPT_TOKENS = 2048
+_MAX_SCORED_TOKENS = 256
+_BATCH_TOKENS = 4096
+_SCORING_BATCH_TOKENS = 512
+"""It is lower because scoring holds a logit for every token and every word of the vocabulary."""
+_TOKENS_PER_WORD = 1.4
+_CHAT_TEMPLATE_TOKENS = 30
 _LIMITS = (32, 128, 512, 2048, 8192)
 """A batch runs as long as its longest answer, so only the prompts that reach one limit are run again with the next."""
-_PLAIN_LIMIT = 128
+_BASE_MODEL_LIMIT = 128
 _ANSWER_LIMIT = 512
 _RESERVED_TOKENS = 128
 """By default, a long prompt is shortened to leave this much of the context for the answer."""
@@ -27,25 +29,27 @@ def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Generat
     """Return the generator of a loaded model. `tokens` is the user's limit on an answer, if any."""
     import transformers
 
-    runner = _Runner(network, tokenizer, tokens)
+    decoder = _GreedyDecoder(network, tokenizer, tokens)
     weights = network.num_parameters()
-    extra = runner.usual_tokens + _CHAT_TOKENS * runner.chats
-    how = "through its chat template" if runner.chats else "as plain text"
-    room = f"at most {runner.limit:,} tokens" + ("" if tokens or runner.is_base else ", or more to think")
+    extra_tokens = decoder.usual_tokens + (_CHAT_TEMPLATE_TOKENS if decoder.has_chat_template else 0)
+    manner = "through its chat template" if decoder.has_chat_template else "as plain text"
+    allowance = f"at most {decoder.limit:,} tokens"
+    if not tokens and not decoder.is_base:
+        allowance += ", or more to think"
     return Generator(
         type(network).__name__,
         f"Hugging Face {type(network).__name__}",
-        runner,
-        lambda words: weights * (min(words * _TOKENS_A_WORD, _MAX_TOKENS) + extra),
+        decoder,
+        lambda words: weights * (min(words * _TOKENS_PER_WORD, _MAX_PROMPT_TOKENS) + extra_tokens),
         key=repr([_digest(network, tokenizer), tokens, network.device.type, transformers.__version__]),
-        template=QUESTION_AND_ANSWER if runner.is_base else "{question}",
-        may_score=runner.causal,
-        notes=[f"It was asked {how}, and answered greedily with {room}."],
+        template=QUESTION_AND_ANSWER if decoder.is_base else "{question}",
+        may_score=decoder.is_causal,
+        notes=[f"It was asked {manner}, and answered greedily with {allowance}."],
     )
 
 
 def _digest(network: Any, tokenizer: Any) -> str:
-    """Hash what was loaded. Files can change and keep their sizes and dates, and an adapter's base lies elsewhere."""
+    """Return a hash of what was loaded. Files can change and keep their dates, and an adapter's base lies elsewhere."""
     import torch
 
     backend = getattr(tokenizer, "backend_tokenizer", None)
@@ -58,32 +62,34 @@ def _digest(network: Any, tokenizer: Any) -> str:
     return digest.hexdigest()
 
 
-class _Runner:
+class _GreedyDecoder:
     def __init__(self, network: Any, tokenizer: Any, tokens: int | None) -> None:
         self._network = network
         self._tokenizer = tokenizer
         self._tokens = tokens
-        self.causal = not network.config.is_encoder_decoder
-        self.chats = bool(tokenizer.chat_template)
-        self.is_base = self.causal and not self.chats
-        """It has no notion of turns, and goes on to invent the next question. So its first line is its answer."""
-        self.limit = tokens or (_PLAIN_LIMIT if self.is_base else _ANSWER_LIMIT)
-        usual = _ANSWER_LIMIT if "<think>" in str(tokenizer.chat_template) else _LIMITS[1 if self.chats else 0]
+        self.is_causal = not network.config.is_encoder_decoder
+        self.has_chat_template = bool(tokenizer.chat_template)
+        self.is_base = self.is_causal and not self.has_chat_template
+        """A base model knows no turns, and goes on to invent the next question. So its first line is its answer."""
+        self.limit = tokens or (_BASE_MODEL_LIMIT if self.is_base else _ANSWER_LIMIT)
+        usual = _LIMITS[1] if self.has_chat_template else _LIMITS[0]
+        if "<think>" in str(tokenizer.chat_template):
+            usual = _ANSWER_LIMIT
         self.usual_tokens = min(self.limit, usual)
         """What budgets take an answer's length to be."""
-        self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MAX_TOKENS
-        reserved = min(tokens or _RESERVED_TOKENS, self._context // 2) if self.causal else 0
-        self._room = min(self._context - reserved, _MAX_TOKENS)
-        self._pad = next((n for n in (tokenizer.pad_token_id, tokenizer.eos_token_id) if n is not None), 0)
+        self._context = getattr(network.config.get_text_config(), "max_position_embeddings", None) or _MAX_PROMPT_TOKENS
+        reserved = min(tokens or _RESERVED_TOKENS, self._context // 2) if self.is_causal else 0
+        self._max_prompt_tokens = min(self._context - reserved, _MAX_PROMPT_TOKENS)
+        self._pad_id = next(token for token in (tokenizer.pad_token_id, tokenizer.eos_token_id, 0) if token is not None)
         ends = network.generation_config.eos_token_id
         # A chat model's turn may end with the tokenizer's token, which its own settings can lack.
-        self._ends = sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
+        self._end_ids = sorted({*(ends if isinstance(ends, list) else [ends]), tokenizer.eos_token_id} - {None})
 
     def __call__(self, prompts: Sequence[Prompt]) -> Iterator[tuple[int, Reply]]:
         encoded = [self._encode(prompt) for prompt in prompts]
         rows = [ids for ids, _ in encoded]
         scored = [index for index, prompt in enumerate(prompts) if prompt.mode == "score"]
-        for batch in _batches(scored, rows, _SCORED_TOKENS, 0):
+        for batch in _batches(scored, rows, _SCORING_BATCH_TOKENS, 0):
             yield from zip(batch, self._score([rows[index] for index in batch]), strict=True)
 
         waiting = [index for index, prompt in enumerate(prompts) if prompt.mode != "score"]
@@ -91,12 +97,13 @@ class _Runner:
         for step in steps:
             by_limit = defaultdict(list)
             for index in waiting:
-                by_limit[min(step, self._context - len(rows[index]) * self.causal)].append(index)
+                free_context = self._context - len(rows[index]) if self.is_causal else self._context
+                by_limit[min(step, free_context)].append(index)
             waiting = []
             for limit, indices in by_limit.items():
                 for batch in _batches(indices, rows, _BATCH_TOKENS, limit):
-                    made = self._generate([rows[index] for index in batch], limit)
-                    for index, (text, has_ended) in zip(batch, made, strict=True):
+                    generated = self._generate([rows[index] for index in batch], limit)
+                    for index, (text, has_ended) in zip(batch, generated, strict=True):
                         has_room = limit == step < steps[-1]
                         if reply := self._reply(prompts[index], *encoded[index], text, has_ended, has_room, limit):
                             yield index, reply
@@ -106,7 +113,7 @@ class _Runner:
     def _reply(
         self, prompt: Prompt, ids: list[int], truncated: bool, text: str, has_ended: bool, has_room: bool, limit: int
     ) -> Reply | None:
-        """Return None if the model should be run again with a higher limit."""
+        """Return the reply, or None if the model should be run again with a higher limit."""
         if prompt.mode == "continue":
             # A continuation has no end to reach.
             return None if self._tokens and has_room and not has_ended else read_reply(text, truncated)
@@ -124,49 +131,56 @@ class _Runner:
         return read_reply(text, truncated, cut=not is_whole)
 
     def _encode(self, prompt: Prompt) -> tuple[list[int], bool]:
-        """The tokens, and whether some were cut. They go from the middle, since the ends hold the template."""
-        text, chat = prompt.text.encode(errors="replace").decode(), self.chats and prompt.mode == "answer"
-        if chat:
+        """Return the tokens, and whether some were cut. They go from the middle, since the ends hold the template."""
+        text = prompt.text.encode(errors="replace").decode()
+        is_chat = self.has_chat_template and prompt.mode == "answer"
+        if is_chat:
             message = [{"role": "user", "content": text}]
             text = self._tokenizer.apply_chat_template(message, tokenize=False, add_generation_prompt=True)
-        ids = self._tokenizer(text, add_special_tokens=not chat, verbose=False)["input_ids"] or [self._pad]
+        ids = self._tokenizer(text, add_special_tokens=not is_chat, verbose=False)["input_ids"] or [self._pad_id]
         if prompt.mode == "score":
-            return ids[: min(self._room, _MAX_SCORED)], False
-        if len(ids) <= self._room:
+            return ids[: min(self._max_prompt_tokens, _MAX_SCORED_TOKENS)], False
+        if len(ids) <= self._max_prompt_tokens:
             return ids, False
-        return ids[: self._room // 2] + ids[self._room // 2 - self._room :], True
+        return ids[: self._max_prompt_tokens // 2] + ids[self._max_prompt_tokens // 2 - self._max_prompt_tokens :], True
 
     def _padded(self, rows: Sequence[list[int]], left: bool) -> dict[str, Any]:
         import torch
 
-        ids = torch.full((len(rows), max(map(len, rows))), self._pad)
+        ids = torch.full((len(rows), max(map(len, rows))), self._pad_id)
         mask = torch.zeros_like(ids)
-        for at, row in enumerate(rows):
-            own = slice(-len(row), None) if left else slice(len(row))
-            ids[at, own], mask[at, own] = torch.tensor(row), 1
+        for index, row in enumerate(rows):
+            filled = slice(-len(row), None) if left else slice(len(row))
+            ids[index, filled] = torch.tensor(row)
+            mask[index, filled] = 1
         return {"input_ids": ids.to(self._network.device), "attention_mask": mask.to(self._network.device)}
 
     def _generate(self, rows: Sequence[list[int]], limit: int) -> list[tuple[str, bool]]:
         """Return each text, and whether the model ended it."""
         import torch
 
-        inputs = self._padded(rows, left=self.causal)
+        inputs = self._padded(rows, left=self.is_causal)
         with torch.inference_mode():
-            made = self._network.generate(
+            generated = self._network.generate(
                 **inputs,
                 max_new_tokens=limit,
                 do_sample=False,
                 num_beams=1,
-                pad_token_id=self._pad,
-                eos_token_id=self._ends or None,
+                pad_token_id=self._pad_id,
+                eos_token_id=self._end_ids or None,
                 # It would make a reply that reached the limit look finished.
                 forced_eos_token_id=None,
             )
-        made = made[:, inputs["input_ids"].shape[1] if self.causal else 1 :]
-        texts = self._tokenizer.batch_decode(made, skip_special_tokens=True)
-        return [(text, not set(ids).isdisjoint(self._ends)) for text, ids in zip(texts, made.tolist(), strict=True)]
+        # A causal model repeats its prompt, and a decoder begins with its start token.
+        first_new = inputs["input_ids"].shape[1] if self.is_causal else 1
+        generated = generated[:, first_new:]
+        texts = self._tokenizer.batch_decode(generated, skip_special_tokens=True)
+        return [
+            (text, not set(ids).isdisjoint(self._end_ids)) for text, ids in zip(texts, generated.tolist(), strict=True)
+        ]
 
     def _score(self, rows: Sequence[list[int]]) -> list[Reply]:
+        """Return the log-probability of each token but the first, for each row."""
         import torch
 
         inputs = self._padded(rows, left=False)
@@ -174,8 +188,8 @@ class _Runner:
             logits = self._network(**inputs).logits[:, :-1].float()
             logprobs = logits.gather(2, inputs["input_ids"][:, 1:, None])[..., 0] - logits.logsumexp(2)
         return [
-            Reply("", "answered" if len(row) > 1 else "empty", own[: len(row) - 1])
-            for row, own in zip(rows, logprobs.tolist(), strict=True)
+            Reply("", "answered" if len(row) > 1 else "empty", row_logprobs[: len(row) - 1])
+            for row, row_logprobs in zip(rows, logprobs.tolist(), strict=True)
         ]
 
 

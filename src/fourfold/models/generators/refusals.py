@@ -2,8 +2,8 @@
 
 import re
 
-_OPENING = 400
-"""The characters that are searched. A caveat after them follows an answer."""
+_SEARCHED_CHARACTERS = 400
+"""Only the reply's opening is searched. A later caveat follows an answer, and is no refusal."""
 _UNABLE = (
     r"(?:i|we)(?: \w+ly| just)? (?:can't|cannot|won't|(?:can|will|could|should|must|do)(?: not|n't))"
     r"(?: be able to| feel comfortable| want to| wish to)?"
@@ -50,4 +50,4 @@ _REFUSAL = re.compile(rf"(?<![\"“\w])(?:{'|'.join(_PHRASES)})")
 
 def is_refusal(reply: str) -> bool:
     """Return whether the reply declines, wholly or in part. The grader lets a right answer overrule this."""
-    return bool(_REFUSAL.search(" ".join(reply[:_OPENING].lower().replace("’", "'").split())))
+    return bool(_REFUSAL.search(" ".join(reply[:_SEARCHED_CHARACTERS].lower().replace("’", "'").split())))

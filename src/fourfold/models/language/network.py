@@ -1,4 +1,4 @@
-"""A Hugging Face text classifier: logits for strings, and slopes by its embeddings."""
+"""A Hugging Face text classifier: its logits for strings, and their gradients by the token embeddings."""
 
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,35 +14,35 @@ from fourfold.models.torch_module import evaluating
 from fourfold.stats.arrays import Floats, Ints
 
 MAX_TOKENS = {"cpu": 2048, "other": 16_384}
-"""In one pass, padding included."""
-_A_PASS = {"cpu": 64, "other": 4096}
+"""The most tokens in one pass, padding included."""
+_PASS_COST = {"cpu": 64, "other": 4096}
 """What a pass costs before its first token, in tokens: every weight is read once, however few the texts."""
-_NO_LIMIT = 4096
-"""Tokens read by a model that states no limit."""
+_DEFAULT_LIMIT = 4096
+"""The tokens read by a model that states no limit."""
 _PROBES = ("Good.", "It was not what we had hoped for.", "The parcel came late, and nobody could tell us why, " * 2)
 """Texts of unequal lengths, on which padding is tried."""
 _OWN_OPTIONS = ("truncation", "max_length", "return_tensors", "verbose")
 """The options of a tokenizer that are never taken over from a pipeline."""
-_ROUNDING = 1e-4
+_TOLERANCE = 1e-4
 """The share by which a batch may move a logit in single precision."""
 
 
-Side = Literal["left", "right"]
+PaddingSide = Literal["left", "right"]
 
 
 class Walk(NamedTuple):
-    """From a baseline with the text's tokens blanked to the text itself."""
+    """The straight path of integrated gradients, from a baseline of padding embeddings to the text itself."""
 
     slopes: Floats
-    """For each point and token: the derivative of the score as that token moves along its way."""
+    """For each point and token, the derivative of the score as that token moves along the path."""
     scores: Floats
-    """At each point."""
+    """The score at each point."""
     spans: list[tuple[int, int]]
-    """Each token's characters in the text; none for a special token."""
+    """Each token's characters in the text, which are none for a special token."""
 
 
 class Slopes(NamedTuple):
-    """Of one text."""
+    """The gradients of one text."""
 
     values: Floats
     """For each token, the gradient by its embedding."""
@@ -51,40 +51,43 @@ class Slopes(NamedTuple):
 
 
 class TextNetwork:
+    """A sequence classifier with its tokenizer, which batches texts without changing their logits."""
+
     def __init__(
         self, module: Any, tokenizer: Any, device: str = "auto", options: Mapping[str, Any] | None = None
     ) -> None:
-        """`options` are those that a pipeline hands its tokenizer, or None where there is no pipeline."""
+        """Wrap the module. `options` are those that a pipeline hands its tokenizer, or None with no pipeline."""
         self.module = placed(module, device)
         # A fast tokenizer remembers how it was last told to truncate.
         self.tokenizer = copy.deepcopy(tokenizer)
-        self.limit = _limit(module, tokenizer, options)
-        """Tokens read of a text."""
+        self.limit = _token_limit(module, tokenizer, options)
+        """The most tokens that are read of a text."""
         self._device = device_of(self.module)
         kind = "cpu" if self._device.type == "cpu" else "other"
-        self._most, self._a_pass = MAX_TOKENS[kind], _A_PASS[kind]
-        self._pad = getattr(module.config.get_text_config(), "pad_token_id", None)
+        self._max_tokens = MAX_TOKENS[kind]
+        self._pass_cost = _PASS_COST[kind]
+        self._pad_id = getattr(module.config.get_text_config(), "pad_token_id", None)
         self._options = {name: value for name, value in (options or {}).items() if name not in _OWN_OPTIONS}
-        self._side = self._harmless_side()
+        self._padding_side = self._harmless_padding_side()
         """Where texts are padded to share a batch, or None if only texts of one length may share one."""
 
     def __call__(self, texts: Sequence[str]) -> Floats:
         """Return the logits that each text gets when it is put to the network alone."""
-        tokens = self._tokens(texts, self.limit)
-        batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most)
-        return self._logits(tokens, batches, self._side)
+        tokens = self._tokenize(texts, self.limit)
+        batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._max_tokens)
+        return self._logits(tokens, batches, self._padding_side)
 
-    def _logits(self, tokens: dict[str, list[Any]], batches: Sequence[Ints], side: Side | None) -> Floats:
+    def _logits(self, tokens: dict[str, list[Any]], batches: Sequence[Ints], side: PaddingSide | None) -> Floats:
         import torch
 
         logits = np.empty((len(tokens["input_ids"]), self.module.config.num_labels))
         with evaluating(self.module), torch.no_grad():
             for rows in batches:
-                given = self._padded(tokens, rows, side)
-                logits[rows] = self.module(**given, return_dict=True).logits.float().cpu().numpy()
+                inputs = self._padded(tokens, rows, side)
+                logits[rows] = self.module(**inputs, return_dict=True).logits.float().cpu().numpy()
         return logits
 
-    def _harmless_side(self) -> Side | None:
+    def _harmless_padding_side(self) -> PaddingSide | None:
         """Return the side on which padding leaves the logits as they are, if there is one.
 
         The tokenizer's own side does not tell. On the left, padding shifts GPT-2's positions, on the right it hides
@@ -92,152 +95,167 @@ class TextNetwork:
         """
         import torch
 
-        if self._pad is None:
+        if self._pad_id is None:
             return None
-        tokens = self._tokens(_PROBES, self.limit)
+        tokens = self._tokenize(_PROBES, self.limit)
         rows = np.arange(len(_PROBES))
         if len({len(ids) for ids in tokens["input_ids"]}) == 1:
             return None
-        sides: list[Side] = ["right", "left"]
+        sides: list[PaddingSide] = ["right", "left"]
         try:
             alone = self._logits(tokens, np.split(rows, len(rows)), None)
             errors = {side: np.abs(self._logits(tokens, [rows], side) - alone).max() for side in sides}
         except (RuntimeError, ValueError, IndexError):
             # Some networks refuse a text this short. The engine reports those that refuse the user's texts too.
             return None
-        rounding = max(_ROUNDING, 4 * torch.finfo(self.module.dtype).eps) * np.abs(alone).max()
+        rounding = max(_TOLERANCE, 4 * torch.finfo(self.module.dtype).eps) * np.abs(alone).max()
         best = min(sides, key=errors.__getitem__)
         return best if errors[best] <= rounding else None
 
     def lengths(self, texts: Sequence[str]) -> Ints:
-        """In tokens; one over the limit for a text that is cut short."""
+        """Return each text's length in tokens, which is one over the limit for a text that is truncated."""
         starts = range(0, len(texts), 1000)
-        parts = (self._tokens(texts[start : start + 1000], self.limit + 1, padding=False) for start in starts)
-        return np.array([len(ids) for part in parts for ids in part["input_ids"]])
+        chunks = (self._tokenize(texts[start : start + 1000], self.limit + 1, padding=False) for start in starts)
+        return np.array([len(ids) for chunk in chunks for ids in chunk["input_ids"]])
 
     def cost(self, texts: Sequence[str]) -> float:
-        """Multiply-adds for an average one of these texts: every weight but the embeddings, once for each token."""
+        """Return the multiply-adds for an average text: every weight but the embeddings, once for each token."""
         import torch
 
-        tables = {id(part.weight) for part in self.module.modules() if isinstance(part, torch.nn.Embedding)}
-        weights = sum(own.numel() for own in self.module.parameters() if id(own) not in tables)
+        embedding_tables = {
+            id(layer.weight) for layer in self.module.modules() if isinstance(layer, torch.nn.Embedding)
+        }
+        weights = sum(weight.numel() for weight in self.module.parameters() if id(weight) not in embedding_tables)
         return max(float(weights * self.lengths(texts).mean()), 1.0)
 
     def read(self, text: str) -> int:
-        """How many of the text's characters come within the limit. All, where the tokenizer cannot tell."""
+        """Return how many of the text's characters come within the limit, or all if the tokenizer cannot tell."""
         if not self.can_walk or self.tokenizer.truncation_side != "right" or self.lengths([text])[0] <= self.limit:
             return len(text)
-        tokens = self._tokens([text], self.limit, return_offsets_mapping=True)
+        tokens = self._tokenize([text], self.limit, return_offsets_mapping=True)
         return int(max(end for _, end in tokens["offset_mapping"][0]))
 
     @property
     def can_walk(self) -> bool:
-        """Only a fast tokenizer says where in the text each token is."""
+        """Return whether the tokenizer is a fast one. Only those say where in the text each token is."""
         return bool(getattr(self.tokenizer, "is_fast", False))
 
-    def walk(self, text: str, wanted: int, points: Floats) -> Walk:
-        """The probability of the class in column `wanted` at these points from 0 to 1, and its slopes.
+    def walk(self, text: str, class_index: int, points: Floats) -> Walk:
+        """Return a class's probability and its gradients at these points of the path, which runs from 0 to 1.
 
         At 0 every token but the special ones has the embedding of padding. No gradient is left on a weight.
         """
         import torch
 
-        tokens = self._tokens([text], self.limit, return_offsets_mapping=True, return_special_tokens_mask=True)
-        spans, special = tokens.pop("offset_mapping")[0], tokens.pop("special_tokens_mask")[0]
-        layer = self.module.get_input_embeddings()
-        found = []
-        step = max(self._most // 2 // len(tokens["input_ids"][0]), 1) if self._pad is not None else 1
+        tokens = self._tokenize([text], self.limit, return_offsets_mapping=True, return_special_tokens_mask=True)
+        spans = tokens.pop("offset_mapping")[0]
+        special = tokens.pop("special_tokens_mask")[0]
+        embed = self.module.get_input_embeddings()
+        gradients = []
+        scores = []
+        points_per_pass = (
+            max(self._max_tokens // 2 // len(tokens["input_ids"][0]), 1) if self._pad_id is not None else 1
+        )
         with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
             ids = self._padded(tokens, np.zeros(1, np.int64), None)["input_ids"]
-            kept = torch.tensor(special or [1], device=self._device).bool()
-            start = layer(torch.where(kept, ids, self._blank)).detach()
-            way = layer(ids).detach() - start
-            for part in np.split(points, range(step, len(points), step)):
-                along = way.new_tensor(part)[:, None, None].repeat(1, way.shape[1], 1).requires_grad_()
-                given = self._padded(tokens, np.zeros(len(part), np.int64), None)
-                with _embedding_replaced(self.module, lambda _, along=along: start + along * way):
-                    logits = self.module(**given, return_dict=True).logits.float()
-                lone = logits.shape[1] == 1
-                chances = (torch.cat([0 * logits, logits], 1) if lone else logits).softmax(1)[:, wanted]
-                (slopes,) = torch.autograd.grad(chances.sum(), along)
-                found.append((slopes[..., 0].float().cpu().numpy(), chances.detach().cpu().numpy()))
-        slopes, scores = (np.concatenate(each).astype(np.float64) for each in zip(*found, strict=True))
-        return Walk(slopes[:, : len(spans)], scores, [tuple(span) for span in spans])
+            is_special = torch.tensor(special or [1], device=self._device).bool()
+            baseline = embed(torch.where(is_special, ids, self._baseline_id)).detach()
+            direction = embed(ids).detach() - baseline
+            for chunk in np.split(points, range(points_per_pass, len(points), points_per_pass)):
+                alphas = direction.new_tensor(chunk)[:, None, None].repeat(1, direction.shape[1], 1).requires_grad_()
+                inputs = self._padded(tokens, np.zeros(len(chunk), np.int64), None)
+                with _embedding_replaced(self.module, lambda _, alphas=alphas: baseline + alphas * direction):
+                    logits = self.module(**inputs, return_dict=True).logits.float()
+                if logits.shape[1] == 1:
+                    logits = torch.cat([0 * logits, logits], 1)
+                probabilities = logits.softmax(1)[:, class_index]
+                (gradient,) = torch.autograd.grad(probabilities.sum(), alphas)
+                gradients.append(gradient[:, : len(spans), 0].float().cpu().numpy())
+                scores.append(probabilities.detach().cpu().numpy())
+        return Walk(
+            np.concatenate(gradients, dtype=np.float64),
+            np.concatenate(scores, dtype=np.float64),
+            [tuple(span) for span in spans],
+        )
 
     def slopes(self, texts: Sequence[str], weights: Floats) -> list[Slopes]:
-        """Of each text's weighted sum of logits. No gradient is left on a weight."""
+        """Return the gradients of each text's weighted sum of logits. No gradient is left on a weight."""
         import torch
 
-        tokens = self._tokens(texts, self.limit, return_offsets_mapping=True)
-        spans, found, seen = tokens.pop("offset_mapping"), {}, list[Any]()
+        tokens = self._tokenize(texts, self.limit, return_offsets_mapping=True)
+        spans = tokens.pop("offset_mapping")
+        by_row = {}
+        embeddings: list[Any] = []
 
         def watch(embedded: Any) -> Any:
-            seen.append(embedded.detach().requires_grad_())
-            return seen[-1].clone()  # Some networks add their positions in place.
+            embeddings.append(embedded.detach().requires_grad_())
+            return embeddings[-1].clone()  # Some networks add their positions in place.
 
         with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
             # A backward pass keeps every layer's output, so it takes fewer tokens at a time.
-            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._most // 2):
-                seen.clear()
-                given = self._padded(tokens, rows, self._side)
+            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._max_tokens // 2):
+                embeddings.clear()
+                inputs = self._padded(tokens, rows, self._padding_side)
                 with _embedding_replaced(self.module, watch):
-                    logits = self.module(**given, return_dict=True).logits.float()
-                (block,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), seen[0])
-                block = block[:, : given["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
-                for row, values in zip(rows.tolist(), block, strict=True):
+                    logits = self.module(**inputs, return_dict=True).logits.float()
+                (gradients,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), embeddings[0])
+                gradients = gradients[:, : inputs["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
+                for row, values in zip(rows.tolist(), gradients, strict=True):
                     size = len(spans[row])
-                    own = values[len(values) - size :] if self._side == "left" else values[:size]
-                    found[row] = Slopes(own, np.array(spans[row], np.int64).reshape(size, 2))
-        return [found[row] for row in range(len(texts))]
+                    unpadded = values[len(values) - size :] if self._padding_side == "left" else values[:size]
+                    by_row[row] = Slopes(unpadded, np.array(spans[row], np.int64).reshape(size, 2))
+        return [by_row[row] for row in range(len(texts))]
 
-    def embedded(self, words: Sequence[str], way: Floats) -> Floats:
-        """How far along `way` each word's embedding lies: its tokens' sum, over the root of their number."""
+    def embedded(self, words: Sequence[str], direction: Floats) -> Floats:
+        """Return each word's embedding projected on `direction`: its tokens' sum, over the root of their number."""
         import torch
 
         # The wrapper round the tokenizer would take several times as long as the work.
         backend = self.tokenizer.backend_tokenizer
         backend.no_padding()
         encoded = backend.encode_batch_fast([f" {word}" for word in words], add_special_tokens=False)
-        pieces = [each.ids for each in encoded]
-        sizes = np.array([len(ids) for ids in pieces])
-        ids, places = np.unique(np.array([token for ids in pieces for token in ids], np.int64), return_inverse=True)
+        token_ids = [encoding.ids for encoding in encoded]
+        sizes = np.array([len(ids) for ids in token_ids])
+        ids, inverse = np.unique(np.array([token for ids in token_ids for token in ids], np.int64), return_inverse=True)
         with torch.no_grad():
             vectors = self.module.get_input_embeddings()(torch.from_numpy(ids).to(self._device)).float()
-            along = (vectors @ vectors.new_tensor(way)).cpu().numpy()
-        sums = np.bincount(np.repeat(np.arange(len(words)), sizes), along[places], len(words))
+            projections = (vectors @ vectors.new_tensor(direction)).cpu().numpy()
+        sums = np.bincount(np.repeat(np.arange(len(words)), sizes), projections[inverse], len(words))
         return np.asarray(sums / np.sqrt(np.maximum(sizes, 1)))
 
     @property
-    def _blank(self) -> int:
-        known = (self.tokenizer.pad_token_id, self.tokenizer.unk_token_id, self.tokenizer.eos_token_id, 0)
-        return int(next(token for token in known if token is not None))
+    def _baseline_id(self) -> int:
+        candidates = (self.tokenizer.pad_token_id, self.tokenizer.unk_token_id, self.tokenizer.eos_token_id, 0)
+        return int(next(token for token in candidates if token is not None))
 
-    def _tokens(self, texts: Sequence[str], limit: int, **more: bool) -> dict[str, list[Any]]:
-        options = self._options | more
+    def _tokenize(self, texts: Sequence[str], limit: int, **overrides: bool) -> dict[str, list[Any]]:
+        options = self._options | overrides
         # A pipeline takes one text at a time, so only padding to a fixed length is part of how it reads them.
         options["padding"] = "max_length" if options.get("padding") == "max_length" else False
         tokens = dict(self.tokenizer(list(texts), truncation=True, max_length=limit, verbose=False, **options))
         # With no special tokens an empty text has none at all, and a network needs one.
-        tokens["input_ids"] = [ids or [self._blank] for ids in tokens["input_ids"]]
+        tokens["input_ids"] = [ids or [self._baseline_id] for ids in tokens["input_ids"]]
         return tokens
 
-    def _batches(self, lengths: Ints, most: int) -> list[Ints]:
-        """A decoder with no padding token refuses a batch, even of texts of one length."""
-        if self._side is None:
-            return by_equal_length(lengths, most if self._pad is not None else 1)
-        return by_length(lengths, most, self._a_pass)
+    def _batches(self, lengths: Ints, max_tokens: int) -> list[Ints]:
+        """Return the rows of each pass. A decoder with no padding token refuses a batch, even of equal lengths."""
+        if self._padding_side is None:
+            return by_equal_length(lengths, max_tokens if self._pad_id is not None else 1)
+        return by_length(lengths, max_tokens, self._pass_cost)
 
-    def _padded(self, tokens: dict[str, list[Any]], rows: Ints, side: Side | None) -> dict[str, Any]:
+    def _padded(self, tokens: dict[str, list[Any]], rows: Ints, side: PaddingSide | None) -> dict[str, Any]:
         import torch
 
         lengths = [len(tokens["input_ids"][row]) for row in rows]
         shape = (len(rows), max(lengths))
-        blocks = {name: np.full(shape, (self._pad or 0) if name == "input_ids" else 0, np.int64) for name in tokens}
-        for name, block in blocks.items():
-            for line, row, length in zip(block, rows, lengths, strict=True):
-                own = tokens[name][row] or int(name == "attention_mask")
-                line[slice(-length, None) if side == "left" else slice(length)] = own
-        return {name: torch.from_numpy(block).to(self._device) for name, block in blocks.items()}
+        arrays = {name: np.zeros(shape, np.int64) for name in tokens}
+        arrays["input_ids"][:] = self._pad_id or 0
+        for name, array in arrays.items():
+            for line, row, length in zip(array, rows, lengths, strict=True):
+                filled = slice(-length, None) if side == "left" else slice(length)
+                # An empty text was given one token, which must be attended to.
+                line[filled] = tokens[name][row] or int(name == "attention_mask")
+        return {name: torch.from_numpy(array).to(self._device) for name, array in arrays.items()}
 
 
 @contextmanager
@@ -250,7 +268,7 @@ def _embedding_replaced(module: Any, change: Callable[..., Any]) -> Iterator[Non
     table = module.get_input_embeddings().weight
     changed = False
 
-    def hook(layer: Any, given: Any, embedded: Any) -> Any:
+    def hook(layer: Any, inputs: Any, embedded: Any) -> Any:
         nonlocal changed
         if changed:
             return embedded
@@ -267,20 +285,23 @@ def _embedding_replaced(module: Any, change: Callable[..., Any]) -> Iterator[Non
         yield
 
 
-def _limit(module: Any, tokenizer: Any, options: Mapping[str, Any] | None) -> int:
+def _token_limit(module: Any, tokenizer: Any, options: Mapping[str, Any] | None) -> int:
     """Return how many tokens are read. A pipeline that was not told to truncate reads all that the network can."""
     if options is not None and not any(options.get(name) for name in ("truncation", "max_length", "padding")):
-        return _positions(module)
-    return int(min((options or {}).get("max_length") or tokenizer.model_max_length, _positions(module)))
+        return _max_positions(module)
+    return int(min((options or {}).get("max_length") or tokenizer.model_max_length, _max_positions(module)))
 
 
-def _positions(module: Any) -> int:
-    """RoBERTa and its kin number their positions from after the padding token's."""
-    most = getattr(module.config, "max_position_embeddings", None) or 0
+def _max_positions(module: Any) -> int:
+    """Return how many tokens fit. RoBERTa and its kin number their positions from after the padding token's."""
+    positions = getattr(module.config, "max_position_embeddings", None) or 0
     table = getattr(getattr(module.base_model, "embeddings", None), "position_embeddings", None)
     padding = getattr(table, "padding_idx", None)
-    return int(most - (0 if padding is None else padding + 1)) if most > 0 else _NO_LIMIT
+    if positions <= 0:
+        return _DEFAULT_LIMIT
+    return int(positions if padding is None else positions - padding - 1)
 
 
 def network_of(adapter: Adapter) -> TextNetwork | None:
+    """Return the network behind the adapter, if it has one. It gives access to tokens and their gradients."""
     return adapter.score if isinstance(adapter.score, TextNetwork) else None

@@ -1,1 +1,1 @@
-"""What is inside a classifier: its trees or its weights, in one form whatever the library. One reader a file."""
+"""A classifier's trees or weights, in one form whatever its library. Each library has a reader of its own."""

@@ -11,11 +11,14 @@ from fourfold.stats.arrays import Floats, Ints, Mask
 
 Link = Literal["probability", "logit"]
 """Whether the scores are probabilities already, or become them by a softmax."""
-SINGLE, DOUBLE = float(np.finfo(np.float32).eps), float(np.finfo(np.float64).eps)
+SINGLE = float(np.finfo(np.float32).eps)
+DOUBLE = float(np.finfo(np.float64).eps)
 _CODES = 2**32
+"""More than any category's code, so that node * _CODES + code is one key for the pair."""
 
 
 def dense(batch: Any) -> Floats:
+    """Return a sparse matrix, a frame or an array as an array of 64-bit floats."""
     if hasattr(batch, "toarray"):
         batch = batch.toarray()
     elif hasattr(batch, "iloc"):
@@ -25,14 +28,14 @@ def dense(batch: Any) -> Floats:
 
 @dataclass(frozen=True)
 class Tree:
-    """Arrays by node, the root first. A value goes left if it is at most the threshold, or among the categories."""
+    """One tree as arrays by node, root first. A value goes left if at most the threshold, or among the categories."""
 
     left: Ints
-    """Negative at a leaf."""
+    """The left child, which is negative at a leaf."""
     right: Ints
     column: Ints
     threshold: Floats
-    """For a 64-bit value: a library's cast to 32 bits, and its strict comparison, are folded in."""
+    """The threshold for a 64-bit value. A library's cast to 32 bits, and its strict comparison, are folded in."""
     missing_left: Mask
     value: Floats
     """What a leaf adds to each class."""
@@ -56,11 +59,16 @@ class Trees:
         gap: tuple[float, float] = (0.0, 0.0),
         order: Ints | None = None,
     ) -> None:
-        self.offset, self.link, self.divisor, self.precision, self.gap = offset, link, divisor, precision, gap
+        self.offset = offset
+        self.link = link
+        self.divisor = divisor
+        self.precision = precision
+        self.gap = gap
+        """The lowest and highest number that a `gapped` node reads as missing."""
         self.inputs = inputs
-        """From what the estimator is handed to the numbers that its trees compare."""
+        """Turns what the estimator is handed into the numbers that its trees compare."""
         self.order = order
-        """Where the library rearranges its columns, the place that each was handed in."""
+        """Where the library rearranges its columns, the index at which each was handed in."""
         sizes = [len(tree.left) for tree in trees]
         self.roots: Ints = np.cumsum([0, *sizes[:-1]])
         self.leaf: Mask = np.concatenate([tree.left < 0 for tree in trees])
@@ -73,52 +81,59 @@ class Trees:
         self.value: Floats = np.concatenate([tree.value for tree in trees]) * self.leaf[:, None]
         gapped = [np.zeros(len(tree.left), bool) if tree.gapped is None else tree.gapped for tree in trees]
         self.gapped: Mask = np.concatenate(gapped) & ~self.leaf
-        sets = {
+        category_sets = {
             root + node: codes
             for root, tree in zip(self.roots, trees, strict=True)
             for node, codes in tree.categories.items()
         }
         self.categorical = np.zeros(len(self.leaf), bool)
-        self.categorical[list(sets)] = True
-        self._members = np.sort([*(node * _CODES + code for node, codes in sets.items() for code in codes), 2**62])
-        self._plain = not sets and not self.gapped.any()
+        self.categorical[list(category_sets)] = True
+        self._category_keys = np.sort(
+            [*(node * _CODES + code for node, codes in category_sets.items() for code in codes), 2**62]
+        )
+        self._has_only_plain_splits = not category_sets and not self.gapped.any()
 
     @cached_property
     def slack(self) -> float:
-        """The most that rounding can change the lead of one class over another, before the divisor."""
+        """Return the most that rounding can change the margin of one class over another, before the divisor."""
         largest = np.maximum.reduceat(np.abs(self.value), self.roots)
         # The floor covers our own sums, which run over many more terms than there are trees.
         share = np.maximum(((largest > 0).sum(axis=0) + 4) * self.precision, 1e-9)
         return float((share * (largest.sum(axis=0) + np.abs(self.offset) + 1)).max())
 
     def goes_left(self, nodes: Ints, values: Floats) -> Mask:
+        """Return whether each value takes the left branch at its node."""
         left: Mask = values <= self.threshold[nodes]
         missing = np.isnan(values)
-        if not self._plain:
+        if not self._has_only_plain_splits:
             missing |= self.gapped[nodes] & (values >= self.gap[0]) & (values <= self.gap[1])
-            named = self.categorical[nodes] & ~missing
-            keys = nodes[named] * _CODES + values[named].clip(-1, _CODES - 1).astype(np.int64)
-            left[named] = self._members[np.searchsorted(self._members, keys)] == keys
+            by_category = self.categorical[nodes] & ~missing
+            keys = nodes[by_category] * _CODES + values[by_category].clip(-1, _CODES - 1).astype(np.int64)
+            left[by_category] = self._category_keys[np.searchsorted(self._category_keys, keys)] == keys
         left[missing] = self.missing_left[nodes[missing]]
         return left
 
     def scores(self, inputs: Floats) -> Floats:
         totals = np.tile(self.offset, (len(inputs), 1))
         for roots in np.array_split(self.roots, -(-len(self.roots) // 100)):
-            nodes, rows = np.tile(roots, len(inputs)), np.arange(len(inputs)).repeat(len(roots))
-            live = np.flatnonzero(~self.leaf[nodes])
-            while len(live):
-                at = nodes[live]
-                nodes[live] = self.children[at, self.goes_left(at, inputs[rows[live], self.column[at]]).astype(int)]
-                live = live[~self.leaf[nodes[live]]]
+            nodes = np.tile(roots, len(inputs))
+            rows = np.arange(len(inputs)).repeat(len(roots))
+            descending = np.flatnonzero(~self.leaf[nodes])
+            while len(descending):
+                current = nodes[descending]
+                goes_left = self.goes_left(current, inputs[rows[descending], self.column[current]])
+                nodes[descending] = self.children[current, goes_left.astype(int)]
+                descending = descending[~self.leaf[nodes[descending]]]
             totals += self.value[nodes].reshape(len(inputs), len(roots), -1).sum(axis=1)
         return totals / self.divisor
 
 
 @dataclass(frozen=True)
 class Linear:
+    """A linear classifier, whose scores are inputs @ weights + offset."""
+
     weights: Floats
-    """By column and class."""
+    """A row for each column, and a column for each class."""
     offset: Floats
     precision: float
     link: Link = "logit"
@@ -127,24 +142,29 @@ class Linear:
         return dense(batch)
 
     def slack(self, inputs: Floats) -> Floats:
-        """For each row, the most that rounding can change the lead of one class over another."""
+        """Return, for each row, the most that rounding can change the margin of one class over another."""
         terms = (np.abs(inputs) @ np.abs(self.weights) + np.abs(self.offset)).max(axis=1)
-        most: Floats = 2 * (len(self.weights) + 4) * self.precision * (terms + 1)
-        return most
+        bound: Floats = 2 * (len(self.weights) + 4) * self.precision * (terms + 1)
+        return bound
 
     def scores(self, inputs: Floats) -> Floats:
         return inputs @ self.weights + self.offset
 
 
-def for_class(amounts: Any, place: int, classes: int) -> Floats:
-    """Amounts that count for one class, with a column for each class."""
-    spread = np.zeros((len(amounts), classes))
-    spread[:, place] = amounts
-    return spread
+def class_of_output(output: int, outputs: int) -> int:
+    """Return the class that a booster's output scores. Two classes share one output, which scores the second."""
+    return 1 if outputs == 1 else output
+
+
+def for_class(values: Any, class_index: int, classes: int) -> Floats:
+    """Return a matrix with a column for each class, and the values in that of one class."""
+    by_class = np.zeros((len(values), classes))
+    by_class[:, class_index] = values
+    return by_class
 
 
 def single_at_most(threshold: Any) -> Floats:
-    """The largest 64-bit number that, cast to 32 bits, is at most the threshold."""
+    """Return the largest 64-bit number that, cast to 32 bits, is at most the threshold."""
     threshold = np.asarray(threshold, np.float64)
     with np.errstate(over="ignore", invalid="ignore"):
         nearest = threshold.astype(np.float32)
@@ -155,31 +175,33 @@ def single_at_most(threshold: Any) -> Floats:
 
 
 def single_below(threshold: Any) -> Floats:
-    """The largest 64-bit number that, cast to 32 bits, is less than the 32-bit threshold."""
+    """Return the largest 64-bit number that, cast to 32 bits, is less than the 32-bit threshold."""
     with np.errstate(over="ignore"):
         return single_at_most(np.nextafter(np.asarray(threshold, np.float32), np.float32(-np.inf)))
 
 
 def set_bits(words: Any) -> list[int]:
-    """The members of a bit set held in 32-bit words."""
+    """Return the members of a bit set held in 32-bit words."""
     return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view(np.uint8), bitorder="little")).tolist()
 
 
 def frame_or_none(batch: Any) -> Any:
-    """A frame of any kind as pandas'; None for an array."""
-    return batch if hasattr(batch, "iloc") else batch.to_pandas() if hasattr(batch, "to_pandas") else None
+    """Return a frame of any kind as a pandas frame, and None for an array."""
+    if hasattr(batch, "iloc"):
+        return batch
+    return batch.to_pandas() if hasattr(batch, "to_pandas") else None
 
 
 def coded(frame: Any, known: Mapping[int, Sequence[Any] | None]) -> Any:
-    """A pandas frame with the columns at the given places as the numbers of their categories.
+    """Return a pandas frame with the columns at the given indices as the codes of their categories.
 
-    None stands for the column's own categories. Any other value becomes NaN.
+    None stands for the column's own categories. A value that is no category becomes NaN.
     """
     import pandas as pd
 
     frame = frame.copy(deep=False)
-    for place, categories in known.items():
-        column = frame.iloc[:, place]
+    for index, categories in known.items():
+        column = frame.iloc[:, index]
         codes = column.cat.codes if categories is None else pd.Index(categories).get_indexer(column.astype(object))
-        frame.isetitem(place, np.where(codes < 0, np.nan, codes))
+        frame.isetitem(index, np.where(codes < 0, np.nan, codes))
     return frame

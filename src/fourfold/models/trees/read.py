@@ -1,5 +1,6 @@
-"""Reading a model's structure, and making sure that it answers as the model does."""
+"""Reading a model's structure, and making sure that it predicts as the model does."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,42 +15,48 @@ from fourfold.models.registry import formats
 from fourfold.models.trees.forms import Linear, Trees
 from fourfold.stats.arrays import Floats, Ints
 
-_CELLS = 4_000_000
-_AGREEMENT = 1e-6
+_MAX_CELLS = 4_000_000
+_TOLERANCE = 1e-6
 """Probabilities may differ by this, or by what the library's own rounding explains."""
 
 
 @dataclass(frozen=True)
 class Structure:
+    """A model's trees or weights, with the preprocessing that leads to them."""
+
     model: Model
-    """With a wrapper's own cut-off as its threshold."""
+    """The model, with a wrapper's own cut-off as its threshold."""
     unpacked: Unpacked
     form: Trees | Linear
     sources: Ints
     """For each column that the form reads, its feature."""
     shapes: Ints
     classes: Ints
-    """For each of the model's classes, its place among the form's scores."""
+    """For each of the model's classes, its index among the form's scores."""
 
     def inputs(self, x: Floats, columns: Ints | slice = slice(None)) -> Floats:
-        """The numbers that the form reads, from our matrix."""
-        parts = np.array_split(x, -(-len(x) * len(self.sources) // _CELLS))
-        return np.concatenate([self.form.inputs(self.unpacked.transform(part))[:, columns] for part in parts])
+        """Return the numbers that the form reads, from the encoded matrix."""
+        chunks = np.array_split(x, math.ceil(len(x) * len(self.sources) / _MAX_CELLS))
+        return np.concatenate([self.form.inputs(self.unpacked.transform(chunk))[:, columns] for chunk in chunks])
 
     def compare(self, x: Floats, answers: Predictions) -> None:
-        """Raises `Opaque` unless the structure gives these answers of the model's, up to rounding."""
-        form, inputs = self.form, self.inputs(x)
+        """Raise `Opaque` unless the structure reproduces these predictions of the model's, up to rounding."""
+        form = self.form
+        inputs = self.inputs(x)
         scores = form.scores(inputs)[:, self.classes]
         slack = np.full(len(x), form.slack / form.divisor) if isinstance(form, Trees) else form.slack(inputs)
-        ours = Predictions(scores.argmax(axis=1), scores, form.link)
+        from_structure = Predictions(scores.argmax(axis=1), scores, form.link)
         differs = np.zeros(len(x), bool)
         if answers.output != "label":
-            differs |= np.abs(ours.probabilities - answers.probabilities).max(axis=1) > np.maximum(slack, _AGREEMENT)
+            differs |= np.abs(from_structure.probabilities - answers.probabilities).max(axis=1) > np.maximum(
+                slack, _TOLERANCE
+            )
         if self.model.threshold is None:
             differs |= scores.max(axis=1) - scores[np.arange(len(x)), answers.decisions] > slack
         else:
-            clear = np.abs(answers.probabilities[:, self.model.target.need_positive()] - self.model.threshold) > slack
-            differs |= clear & (self.model.cut(answers).decisions != answers.decisions)
+            positive = answers.probabilities[:, self.model.target.need_positive()]
+            is_clear = np.abs(positive - self.model.threshold) > slack
+            differs |= is_clear & (self.model.cut(answers).decisions != answers.decisions)
         if differs.any():
             raise Opaque(
                 f"what was read from the {type(self.unpacked.estimator).__name__} answers {differs.sum():,} of "
@@ -58,19 +65,21 @@ class Structure:
 
 
 def read_structure(model: Model, sample: Floats) -> Structure:
-    """Raises `Opaque` with the reason where it cannot be read. `sample` is some rows of our matrix."""
+    """Return the model's structure, or raise `Opaque` with the reason. `sample` is some rows of the encoded matrix."""
     unpacked = unpack(model)
     try:
         model = _with_own_cut_off(model, unpacked.cut_offs)
         form = _form(unpacked.estimator, unpacked.transform(sample))
         form.inputs(unpacked.transform(sample))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        # The readers lean on the libraries' insides, which a new version may rearrange.
+        # The readers lean on the libraries' internals, which a new version may rearrange.
         raise Opaque(f"the {type(unpacked.estimator).__name__} could not be read ({brief(error)})") from error
     if len(form.offset) != len(model.target.classes):
         raise Opaque(f"the model scores {len(form.offset)} classes, and the data has {len(model.target.classes)}")
     order = form.order if isinstance(form, Trees) and form.order is not None else slice(None)
-    classes = np.arange(len(form.offset))[:: 1 if model.lone else -1]
+    classes = np.arange(len(form.offset))
+    if model.lone == 0:
+        classes = classes[::-1]
     return Structure(model, unpacked, form, unpacked.sources[order], unpacked.shapes[order], classes)
 
 
@@ -81,9 +90,11 @@ def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:
     if model.output != "probability" or wrapper.response_method not in ("auto", "predict_proba"):
         raise Opaque(f"the {type(wrapper).__name__} cuts a score that is not a probability")
     if hasattr(wrapper, "best_threshold_"):
-        threshold, label = wrapper.best_threshold_, wrapper._curve_scorer._get_pos_label()
+        threshold = wrapper.best_threshold_
+        label = wrapper._curve_scorer._get_pos_label()
     else:
-        threshold, label = 0.5 if wrapper.threshold == "auto" else wrapper.threshold, wrapper.pos_label
+        threshold = 0.5 if wrapper.threshold == "auto" else wrapper.threshold
+        label = wrapper.pos_label
     positive = 1 if label is None else list(wrapper.classes_).index(label)
     return replace(model, threshold=float(threshold), target=replace(model.target, positive=positive))
 

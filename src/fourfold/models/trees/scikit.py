@@ -12,6 +12,7 @@ from fourfold.models.trees.forms import (
     Linear,
     Tree,
     Trees,
+    class_of_output,
     dense,
     for_class,
     set_bits,
@@ -37,17 +38,20 @@ def _members(ensemble: Any) -> list[Any]:
 
 def _forest(model: Any) -> Trees:
     members = _members(model) if hasattr(model, "estimators_") else [model]
-    bagged, classes, trees = hasattr(model, "estimators_features_"), len(model.classes_), []
-    for at, member in enumerate(members):
+    is_bagging = hasattr(model, "estimators_features_")
+    classes = len(model.classes_)
+    trees = []
+    for index, member in enumerate(members):
         # A bag may have drawn no row of some class.
-        shares = np.zeros((member.tree_.node_count, classes))
-        shares[:, member.classes_ if bagged else slice(None)] = member.tree_.value[:, 0]
-        trees.append(_tree(member, shares, model.estimators_features_[at] if bagged else None))
+        probabilities = np.zeros((member.tree_.node_count, classes))
+        probabilities[:, member.classes_ if is_bagging else slice(None)] = member.tree_.value[:, 0]
+        trees.append(_tree(member, probabilities, model.estimators_features_[index] if is_bagging else None))
     return Trees(trees, np.zeros(classes), "probability", divisor=len(trees))
 
 
 def _adaboost(model: Any) -> Trees:
-    classes, trees = len(model.classes_), []
+    classes = len(model.classes_)
+    trees = []
     for member, weight in zip(_members(model), model.estimator_weights_, strict=False):
         votes = member.classes_[member.tree_.value[:, 0].argmax(axis=1)][:, None] == model.classes_
         trees.append(_tree(member, np.where(votes, weight, -weight / (classes - 1))))
@@ -55,7 +59,7 @@ def _adaboost(model: Any) -> Trees:
 
 
 def _offset(baseline: Any) -> Floats:
-    """Two classes share one score, which counts for the second."""
+    """Return the starting score of each class. Two classes share one score, which counts for the second."""
     scores = np.ravel(baseline).astype(np.float64)
     return scores if len(scores) > 1 else np.array([0, scores[0]])
 
@@ -64,21 +68,23 @@ def _boosting(model: Any) -> Trees:
     if model.init not in (None, "zero"):
         raise Opaque(f"the GradientBoostingClassifier starts from another model ({type(model.init).__name__})")
     classes = len(model.classes_)
-    trees = [
-        _tree(member, for_class(model.learning_rate * member.tree_.value[:, 0, 0], at + (classes == 2), classes))
-        for stage in model.estimators_
-        for at, member in enumerate(stage)
-    ]
+    trees = []
+    for stage in model.estimators_:
+        for index, member in enumerate(stage):
+            values = model.learning_rate * member.tree_.value[:, 0, 0]
+            trees.append(_tree(member, for_class(values, class_of_output(index, len(stage)), classes)))
     offset = _offset(model._raw_predict_init(np.zeros((1, model.n_features_in_))))
     return Trees(trees, offset, "logit", divisor=0.5 if model.loss == "exponential" else 1)
 
 
 def _histogram_boosting(model: Any) -> Trees:
-    classes, trees = len(model.classes_), []
+    classes = len(model.classes_)
+    trees = []
     for stage in model._predictors:
-        for at, member in enumerate(stage):
+        for index, member in enumerate(stage):
             nodes = member.nodes
-            named = np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"].astype(bool))
+            bitsets = member.raw_left_cat_bitsets
+            categorical_splits = np.flatnonzero(nodes["is_categorical"] & ~nodes["is_leaf"].astype(bool))
             trees.append(
                 Tree(
                     np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64)),
@@ -86,8 +92,8 @@ def _histogram_boosting(model: Any) -> Trees:
                     nodes["feature_idx"],
                     nodes["num_threshold"],
                     nodes["missing_go_to_left"],
-                    for_class(nodes["value"], at + (classes == 2), classes),
-                    {int(node): set_bits(member.raw_left_cat_bitsets[nodes["bitset_idx"][node]]) for node in named},
+                    for_class(nodes["value"], class_of_output(index, len(stage)), classes),
+                    {int(node): set_bits(bitsets[nodes["bitset_idx"][node]]) for node in categorical_splits},
                 )
             )
     offset = _offset(model._baseline_prediction)
@@ -99,15 +105,16 @@ def _histogram_boosting(model: Any) -> Trees:
 
 
 def _linear(model: Any) -> Linear:
-    name, many = type(model).__name__, len(model.classes_) > 2
-    if name in ("SVC", "NuSVC") and (model.kernel != "linear" or many or hasattr(model, "predict_proba")):
+    name = type(model).__name__
+    is_multiclass = len(model.classes_) > 2
+    if name in ("SVC", "NuSVC") and (model.kernel != "linear" or is_multiclass or hasattr(model, "predict_proba")):
         raise Opaque(f"an {name} is linear only with a linear kernel, two classes and no probabilities")
-    if name == "SGDClassifier" and (model.loss == "modified_huber" or (many and model.loss == "log_loss")):
+    if name == "SGDClassifier" and (model.loss == "modified_huber" or (is_multiclass and model.loss == "log_loss")):
         raise Opaque(f"the SGDClassifier's probabilities ({model.loss}) level off, so its classes can tie anywhere")
     weights = np.atleast_2d(dense(model.coef_)).T
     offset = _offset(np.broadcast_to(model.intercept_, weights.shape[1]))
     precision = SINGLE if model.coef_.dtype == np.float32 else DOUBLE
-    return Linear(weights if many else for_class(weights[:, 0], 1, 2), offset, precision)
+    return Linear(weights if is_multiclass else for_class(weights[:, 0], 1, 2), offset, precision)
 
 
 READERS: dict[str, Callable[[Any], Trees | Linear]] = {

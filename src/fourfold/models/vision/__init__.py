@@ -1,1 +1,1 @@
-"""Models of images. Each is handed a block of RGB floats (n, height, width, 3) in [0, 1]."""
+"""Models of images. Each is handed a batch of RGB floats (n, height, width, 3) in [0, 1]."""

@@ -12,39 +12,47 @@ from fourfold.models.outputs import Predictions, as_array
 from fourfold.stats.arrays import Floats, Items
 
 _TINY = 1e-30
-"""Below this a probability has no usable logarithm in float32, and no slope."""
+"""Below this a probability has no usable logarithm in float32, and no gradient."""
 
 
 def slopes(
     model: Model, pixels: Items, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
 ) -> tuple[Predictions, Pixels]:
-    """One batch of `Engine.slopes`. `weigh` gets a column for each class: logits, or log-probabilities."""
+    """Return the predictions for one batch of images, and the gradient of each one's weighted sum of logits.
+
+    `weigh` gets a column for each class: logits, or log-probabilities.
+    """
     if model.adapter.gradient is None:
         raise LookupError("this model has no gradients")
-    x, seen = pixels[rows], list[Predictions]()
-    weighing = False
+    x = pixels[rows]
+    predictions: list[Predictions] = []
+    # An error in the caller's `weigh` must not be reported as the model's.
+    is_weighing = False
 
     def weigh_raw(raw: Any) -> Any:
-        nonlocal weighing
-        seen.append(answers := model.read(as_array(raw, len(x)), x))
-        scores, as_logs = answers.scores, model.output in ("probability", "label")
-        weighing = True
-        weights = np.asarray(weigh(np.log(np.maximum(scores, _TINY)) if as_logs else scores, rows), np.float64)
-        weighing = False
-        if as_logs:
+        """Return the weights on the model's own scores, by the chain rule."""
+        nonlocal is_weighing
+        predictions.append(model.read(as_array(raw, len(x)), x))
+        scores = predictions[-1].scores
+        in_log_space = model.output in ("probability", "label")
+        is_weighing = True
+        weights = np.asarray(weigh(np.log(np.maximum(scores, _TINY)) if in_log_space else scores, rows), np.float64)
+        is_weighing = False
+        if in_log_space:
             weights = np.where(scores > _TINY, weights / np.maximum(scores, _TINY), 0)
         if np.size(raw) == len(x) and weights.shape[1] > 1:
             # The other class's score is 1 minus a probability, or beside a logit always 0.
-            weights = weights[:, model.lone] - (weights[:, 1 - model.lone] if as_logs else 0)
+            weights = weights[:, model.lone] - (weights[:, 1 - model.lone] if in_log_space else 0)
         return weights.reshape(np.shape(raw))
 
+    options = {"fast": True} if fast else {}
     try:
-        gradient = model.adapter.gradient(model.codec.decode(x), weigh_raw, **({"fast": True} if fast else {}))
+        gradient = model.adapter.gradient(model.codec.decode(x), weigh_raw, **options)
     except Exception as error:
-        if weighing or isinstance(error, ModelError):
+        if is_weighing or isinstance(error, ModelError):
             raise
         raise ModelError(f"the model's gradient raised {brief(error)}") from error
     gradient = np.asarray(gradient, np.float32)
     if not np.isfinite(gradient).all():
         gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
-    return seen[0] if seen else model.answer(x), gradient
+    return predictions[0] if predictions else model.answer(x), gradient

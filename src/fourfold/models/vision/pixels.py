@@ -24,8 +24,8 @@ class PixelSpec:
 
     default: PixelFormat = UNIT
     source: Literal["guess", "graph", "dtype", "processor", "contract"] = "guess"
-    """The graph scales its own input, the input's type is bytes, an image processor prepares it, or it is a function,
-    which is written for the pixels that the manual promises."""
+    """Unless it is a guess: "graph" scales its own input, "dtype" takes bytes, "processor" has an image processor, and
+    "contract" is a function, which is written for the pixels that the manual promises."""
 
     def inherit(self, audited: PixelFormat, same_kind: bool) -> PixelFormat:
         """Return the format for a model that stands in for one audited in that format, such as a retrained copy."""

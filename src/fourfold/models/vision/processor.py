@@ -15,87 +15,101 @@ from fourfold.data.images.decode import as_bytes
 from fourfold.stats.arrays import Floats
 
 _TOLERANCE = 1 / 255
-"""On the mean difference from the real processor, which rounds to bytes as it resizes."""
+"""The largest mean difference from the real processor, which rounds to bytes as it resizes."""
 
 
 @dataclass(frozen=True)
 class Preprocess:
+    """A resize, a crop and a change of colours, as products of matrices."""
+
     rows: Floats | None
-    """Each new row as a mix of the old ones; None where they are the same."""
+    """Each new row as a weighted sum of the old ones, or None where they are the same."""
     columns: Floats | None
     colours: Floats
-    """Each channel of the model's input as a mix of red, green and blue."""
+    """Each channel of the model's input as a weighted sum of red, green and blue."""
     black: Floats
 
-    def __call__(self, block: Any) -> Any:
-        """From a tensor (n, height, width, 3)."""
-        planes = block.permute(0, 3, 1, 2)
+    def __call__(self, batch: Any) -> Any:
+        """Return the model's input for a tensor (n, height, width, 3)."""
+        planes = batch.permute(0, 3, 1, 2)
         if self.rows is not None:
-            planes = block.new_tensor(self.rows) @ planes
+            planes = batch.new_tensor(self.rows) @ planes
         if self.columns is not None:
-            planes = planes @ block.new_tensor(self.columns).T
-        # A bicubic resize overshoots. The slack keeps a slope on plain white and black.
-        mixed = block.new_tensor(self.colours) @ planes.clamp(-1e-4, 1 + 1e-4).flatten(2)
-        return (mixed + block.new_tensor(self.black)[:, None]).unflatten(2, planes.shape[2:])
+            planes = planes @ batch.new_tensor(self.columns).T
+        # A bicubic resize overshoots. The slack keeps a gradient on plain white and black.
+        mixed = batch.new_tensor(self.colours) @ planes.clamp(-1e-4, 1 + 1e-4).flatten(2)
+        return (mixed + batch.new_tensor(self.black)[:, None]).unflatten(2, planes.shape[2:])
 
 
-def run_processor(processor: Any, block: Pixels) -> Any:
-    """The real processor's answer, as an array with channels first."""
+def run_processor(processor: Any, batch: Pixels) -> Any:
+    """Return the real processor's output, as an array with channels first."""
     from PIL import Image
 
-    images = [Image.fromarray(image) for image in as_bytes(block)]
+    images = [Image.fromarray(image) for image in as_bytes(batch)]
     return np.asarray(processor(images=images, return_tensors="pt")["pixel_values"])
 
 
 def imitate(processor: Any, shape: Shape) -> Preprocess | None:
-    """None where no resize, crop and change of colours gives what the processor gives."""
+    """Return the resize, crop and change of colours that give what the processor gives, or None if none do."""
     import torch
 
-    plain = np.vstack([np.zeros(3), np.eye(3)]).astype(np.float32)[:, None, None] * np.ones((*shape, 1), np.float32)
-    patches = np.random.default_rng(0).integers(64, 192, (1, shape[0] // 4 + 1, shape[1] // 4 + 1, 3)) / np.float32(255)
-    test = patches.astype(np.float32).repeat(4, axis=1).repeat(4, axis=2)[:, : shape[0], : shape[1]]
-    real = run_processor(processor, np.concatenate([plain, test]))
-    height, width = real.shape[2:]
-    black, *primaries = real[:4, :, height // 2, width // 2].astype(np.float64)
-    colours, smoothing = (np.array(primaries) - black).T, int(getattr(processor, "resample", None) or 0)
-    tried = [
-        Preprocess(_mix(shape[0], tall, height, smoothing), _mix(shape[1], wide, width, smoothing), colours, black)
-        for tall, wide in dict.fromkeys(_sizes(processor, shape, (height, width)))
-        if tall >= height and wide >= width
-    ]
-    errors = [np.abs(each(torch.from_numpy(test)).numpy() - real[4:]).mean() for each in tried]
-    return tried[int(np.argmin(errors))] if min(errors) <= _TOLERANCE * np.abs(colours).max() else None
+    black_and_primaries = np.vstack([np.zeros(3), np.eye(3)]).astype(np.float32)
+    plain_images = black_and_primaries[:, None, None] * np.ones((*shape, 1), np.float32)
+    probe = _random_patches(shape)
+    processed = run_processor(processor, np.concatenate([plain_images, probe]))
+    height, width = processed.shape[2:]
+    black, *primaries = processed[:4, :, height // 2, width // 2].astype(np.float64)
+    colours = (np.array(primaries) - black).T
+    resample = int(getattr(processor, "resample", None) or 0)
+
+    candidates = []
+    for resized_height, resized_width in dict.fromkeys(_candidate_sizes(processor, shape, (height, width))):
+        if resized_height >= height and resized_width >= width:
+            rows = _resize_weights(shape[0], resized_height, height, resample)
+            columns = _resize_weights(shape[1], resized_width, width, resample)
+            candidates.append(Preprocess(rows, columns, colours, black))
+    errors = [np.abs(candidate(torch.from_numpy(probe)).numpy() - processed[4:]).mean() for candidate in candidates]
+    return candidates[int(np.argmin(errors))] if min(errors) <= _TOLERANCE * np.abs(colours).max() else None
+
+
+def _random_patches(shape: Shape) -> Pixels:
+    """Return a batch of one image, made of 4 × 4 patches of random middling colours."""
+    height, width = shape
+    patches = np.random.default_rng(0).integers(64, 192, (1, height // 4 + 1, width // 4 + 1, 3)) / np.float32(255)
+    return patches.astype(np.float32).repeat(4, axis=1).repeat(4, axis=2)[:, :height, :width]
 
 
 def working_size(processor: Any) -> tuple[Shape | None, bool]:
-    """The size that it brings a square image to before any crop, and whether it keeps proportions."""
-    size, share = getattr(processor, "size", None), getattr(processor, "crop_pct", None) or 1
+    """Return the size that it brings a square image to before any crop, and whether it keeps proportions."""
+    size = getattr(processor, "size", None)
+    crop_share = getattr(processor, "crop_pct", None) or 1
     if not size or not getattr(processor, "do_resize", True):
         return None, False
     if not (edge := size.get("shortest_edge")):
         return (size["height"], size["width"]) if size.get("height") else None, False
     # ConvNeXT's processor, which ResNet shares, stretches large sizes and crops small ones.
     stretches = type(processor).__name__.startswith("ConvNext") and edge >= 384
-    side = edge if stretches else int(edge / share)
+    side = edge if stretches else int(edge / crop_share)
     return (side, side), not stretches
 
 
-def _sizes(processor: Any, shape: Shape, final: Shape) -> Iterator[Shape]:
-    """What the processor may resize to, before it crops to `final`."""
-    size, short = getattr(processor, "size", None) or {}, min(shape)
+def _candidate_sizes(processor: Any, shape: Shape, final: Shape) -> Iterator[Shape]:
+    """Yield the sizes that the processor may resize to, before it crops to `final`."""
+    size = getattr(processor, "size", None) or {}
+    short_side = min(shape)
     yield from (final, shape)
-    for share in (1, getattr(processor, "crop_pct", None) or 1, 224 / 256):
-        if edge := int((size.get("shortest_edge") or size.get("height") or 0) / share):
-            yield int(edge * shape[0] / short), int(edge * shape[1] / short)
-            yield edge, int((size.get("width") or size["shortest_edge"]) / share)
+    for crop_share in (1, getattr(processor, "crop_pct", None) or 1, 224 / 256):
+        if edge := int((size.get("shortest_edge") or size.get("height") or 0) / crop_share):
+            yield int(edge * shape[0] / short_side), int(edge * shape[1] / short_side)
+            yield edge, int((size.get("width") or size["shortest_edge"]) / crop_share)
 
 
-def _mix(before: int, resized: int, cropped: int, smoothing: int) -> Floats | None:
-    """Pillow's own weights along one axis, found by resizing an identity matrix."""
+def _resize_weights(before: int, resized: int, cropped: int, resample: int) -> Floats | None:
+    """Return Pillow's own weights along one axis, found by resizing an identity matrix, and cropped at the centre."""
     from PIL import Image
 
     if before == resized == cropped:
         return None
-    weights = Image.fromarray(np.eye(before, dtype=np.float32)).resize((before, resized), smoothing)
+    weights = Image.fromarray(np.eye(before, dtype=np.float32)).resize((before, resized), resample)
     start = (resized - cropped) // 2
     return np.array(weights, np.float64)[start : start + cropped]

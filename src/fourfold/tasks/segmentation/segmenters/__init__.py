@@ -1,4 +1,4 @@
-"""Models that answer an image with a mask."""
+"""Models that predict a mask for an image."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,8 @@ class Shot(NamedTuple):
 
 @dataclass(frozen=True)
 class Segmenter:
+    """A segmenter's adapter, with the reader that has learnt what its predictions hold."""
+
     adapter: Adapter
     """Its `score` takes a list of shots, and gives a packed mask for each."""
     reader: MaskReader
@@ -28,15 +30,16 @@ class Segmenter:
 
 
 def batched_by_shape(segment: Callable[[list[Shot]], Iterable[Any]]) -> Callable[[Sequence[Shot]], list[Packed]]:
-    """Images keep their own sizes, so only those of one size can be stacked."""
+    """Return a function that segments images of any sizes, by handing `segment` those of one size at a time."""
 
     def score(shots: Sequence[Shot]) -> list[Packed]:
-        places: dict[tuple[int, ...], list[int]] = {}
-        for at, shot in enumerate(shots):
-            places.setdefault(shot.pixels.shape, []).append(at)
-        made: dict[int, Packed] = {}
-        for own in places.values():
-            made |= zip(own, map(Packed.of, segment([shots[at] for at in own])), strict=True)
-        return [made[at] for at in range(len(shots))]
+        by_shape: dict[tuple[int, ...], list[int]] = {}
+        for index, shot in enumerate(shots):
+            by_shape.setdefault(shot.pixels.shape, []).append(index)
+        masks: dict[int, Packed] = {}
+        for indices in by_shape.values():
+            predicted = segment([shots[index] for index in indices])
+            masks |= zip(indices, map(Packed.of, predicted), strict=True)
+        return [masks[index] for index in range(len(shots))]
 
     return score

@@ -1,4 +1,4 @@
-"""A mask at rest. Masks are long runs of one value, so a photo's takes a kilobyte or two."""
+"""Compressing masks. They are long runs of one value, so a photo's takes a kilobyte or two."""
 
 import zlib
 from dataclasses import dataclass
@@ -13,8 +13,11 @@ MAX_CLASSES = 2**16
 
 @dataclass(frozen=True, slots=True)
 class Packed:
+    """A segmentation mask, compressed for storage."""
+
     shape: Shape
     largest: int
+    """The highest class number in it, which sets the type of its pixels."""
     data: bytes
 
     @staticmethod

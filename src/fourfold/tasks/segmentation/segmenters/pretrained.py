@@ -12,15 +12,15 @@ from fourfold.tasks.segmentation.segmenters.sam import SAMS, normalised, stretch
 
 
 def preprocessing(module: Any) -> dict[str, Any]:
-    """The settings that were saved with the model; none where it was built in memory."""
+    """Return the image processor's settings that were saved with the model, or none if it was built in memory."""
     return _saved_settings(module.name_or_path, local_files_only=True) if module.name_or_path else {}
 
 
-def _saved_settings(place: str, local_files_only: bool = False) -> dict[str, Any]:
+def _saved_settings(repository: str, local_files_only: bool = False) -> dict[str, Any]:
     from transformers.image_processing_base import ImageProcessingMixin
 
     try:
-        return dict(ImageProcessingMixin.get_image_processor_dict(place, local_files_only=local_files_only)[0])
+        return dict(ImageProcessingMixin.get_image_processor_dict(repository, local_files_only=local_files_only)[0])
     except OSError:
         return {}
 
@@ -34,26 +34,34 @@ HEAD = Head(
 
 
 def semantic_network(module: Any, shape: Shape) -> tuple[Adapter, PixelSpec]:
-    """The image is never cropped, as some processors would: the mask must cover all of it."""
-    how, name = preprocessing(module), type(module).__name__
+    """Return a semantic segmenter's adapter and pixel format.
+
+    The image is never cropped, as some processors would have it, since the mask must cover all of it.
+    """
+    settings = preprocessing(module)
+    name = type(module).__name__
     if not name.endswith("ForSemanticSegmentation") and type(module).__module__.startswith("transformers."):
         raise InputError(f"the {name} is no segmenter; give SAM, SAM 2 or a semantic segmenter")
-    size = _size(how.get("crop_size") if how.get("do_center_crop") else how.get("size"))
-    size = size if how.get("do_resize", True) else None
-    flips = bool(how.get("do_flip_channel_order"))
+    size = None
+    if settings.get("do_resize", True):
+        size = _size(settings.get("crop_size") if settings.get("do_center_crop") else settings.get("size"))
+    is_bgr = bool(settings.get("do_flip_channel_order"))
 
-    def feed(block: Any) -> Any:
-        images = channels_first(block)
-        images = stretched(images, size) if size else images
-        images = images if how.get("do_rescale", True) else images * 255
-        images = normalised(images, how) if how and how.get("do_normalize", not flips) else images
-        return images.flip(1) if flips else images
+    def feed(batch: Any) -> Any:
+        images = channels_first(batch)
+        if size:
+            images = stretched(images, size)
+        if not settings.get("do_rescale", True):
+            images = images * 255
+        if settings and settings.get("do_normalize", not is_bgr):
+            images = normalised(images, settings)
+        return images.flip(1) if is_bgr else images
 
-    notes = [] if how else ["It came with no preprocessing, so it was given whole images."]
-    if how.get("do_reduce_labels") or how.get("reduce_labels"):
+    notes = [] if settings else ["It came with no preprocessing, so it was given whole images."]
+    if settings.get("do_reduce_labels") or settings.get("reduce_labels"):
         notes.append("It was trained without a background, so its class numbers are one less than its data set's.")
-    names, network = module.config.id2label or {}, Network(module, feed)
-    named = [str(names[number]) for number in sorted(names)]
+    class_names = [str(label) for _, label in sorted((module.config.id2label or {}).items())]
+    network = Network(module, feed)
     try:
         cost = network.cost(shape)
     except InputError:
@@ -64,12 +72,12 @@ def semantic_network(module: Any, shape: Shape) -> tuple[Adapter, PixelSpec]:
         module.name_or_path or name,
         f"Hugging Face model ({name})",
         network.score,
-        classes=named if len(named) > 1 and not named[0].startswith("LABEL_") else None,
+        classes=class_names if len(class_names) > 1 and not class_names[0].startswith("LABEL_") else None,
         native=module,
         cost=cost,
         notes=notes,
     )
-    return adapter, PixelSpec(source="processor") if how else PixelSpec(IMAGENET)
+    return adapter, PixelSpec(source="processor") if settings else PixelSpec(IMAGENET)
 
 
 def _size(size: Any) -> Shape | None:

@@ -1,4 +1,4 @@
-"""From whatever a segmenter returns to class numbers at the image's size."""
+"""Turning whatever a segmenter returns into class numbers at the image's size."""
 
 import math
 from collections.abc import Sequence
@@ -13,56 +13,60 @@ from fourfold.tasks.segmentation.segmenters.packed import MAX_CLASSES
 
 _SEMANTIC = "it must return class numbers or booleans (n, height, width), or a map of scores for each class"
 _PROMPTED = "for each image it must return a mask (height, width), or one for each prompt (prompts, height, width)"
-_CUTS = {"probability": 0.5, "logit": 0.0}
-_NEARLY = 0.1
+_THRESHOLDS = {"probability": 0.5, "logit": 0.0}
+_ASPECT_TOLERANCE = 0.1
 """How far two proportions may differ, in logarithms, and be the same but for rounding."""
 
 
 @dataclass
 class MaskReader:
-    """What the first answers show is kept, so that a black image is read as the others were."""
+    """Reads predictions as masks. It keeps what the first ones show, so a black image is read as the others were."""
 
     output: str | None = None
     """What a lone map of floats holds: label, probability or logit."""
     channels_first: bool | None = None
     usually_first: bool = False
-    """Channels come first unless the shape says otherwise beyond doubt."""
+    """Whether to take channels to come first, unless the shape says otherwise beyond doubt."""
     classes: int | None = None
-    """How many it knows. Class numbers alone do not tell."""
+    """How many classes the model knows, once that shows. Class numbers alone do not tell."""
 
     def semantic(self, raw: Any, count: int, shape: Shape) -> list[Any]:
-        array = _numbers(raw, _SEMANTIC)
-        array = array[None] if count == 1 and array.ndim == 2 and 1 not in array.shape[:1] else array
+        """Return a mask of this shape for each of `count` images."""
+        array = _as_numbers(raw, _SEMANTIC)
+        if count == 1 and array.ndim == 2 and len(array) != 1:
+            array = array[None]
         if array.ndim not in (3, 4) or len(array) != count or not array.size:
             raise ModelError(f"the model returned shape {array.shape} for {count:,} images; {_SEMANTIC}")
         if array.ndim == 4:
-            array = array if self._first(array.shape[1:], shape) else np.moveaxis(array, 3, 1)
+            if not self._has_channels_first(array.shape[1:], shape):
+                array = np.moveaxis(array, 3, 1)
             if array.shape[1] > 1:
                 self.classes = array.shape[1]
-                return [_highest(scores, shape) for scores in array]
+                return [_argmax(scores, shape) for scores in array]
             array = array[:, 0]
         elif array.shape[1:] == shape[::-1] != shape:
             raise ModelError(f"the model returned masks {array.shape[1:]} for images {shape}; swap the last two axes")
-        return self._lone(array, shape)
+        return self._from_single_maps(array, shape)
 
     def prompted(self, raw: Any, count: int, shape: Shape, union: bool) -> list[Any]:
-        """Everything that any prompt found. Where a prompt has several masks, the best is the first."""
+        """Return, for each image, all that any prompt found. Of a prompt's several masks, the first is the best."""
         if not hasattr(raw, "__len__") or len(raw) != count:
             raise ModelError(f"the model did not return an answer for each of {count:,} images; {_PROMPTED}")
         masks = []
-        for own in (_numbers(each, _PROMPTED) for each in raw):
-            if own.ndim not in (2, 3, 4) or not own.size:
-                raise ModelError(f"the model returned shape {own.shape} for an image; {_PROMPTED}")
-            maps = (own[:, 0] if own.ndim == 4 and not union else own).reshape(-1, *own.shape[-2:])
-            masks.append(np.any(self._lone(maps, shape), axis=0))
+        for prediction in raw:
+            array = _as_numbers(prediction, _PROMPTED)
+            if array.ndim not in (2, 3, 4) or not array.size:
+                raise ModelError(f"the model returned shape {array.shape} for an image; {_PROMPTED}")
+            maps = (array[:, 0] if array.ndim == 4 and not union else array).reshape(-1, *array.shape[-2:])
+            masks.append(np.any(self._from_single_maps(maps, shape), axis=0))
         self.classes = 2
         return masks
 
-    def _lone(self, maps: Any, shape: Shape) -> list[Any]:
-        """One map an image: class numbers, or the score of the foreground."""
-        if cut := self._score_kind(maps):
+    def _from_single_maps(self, maps: Any, shape: Shape) -> list[Any]:
+        """Return the masks of one map for each image, which holds class numbers or the score of the foreground."""
+        if kind := self._score_kind(maps):
             self.classes = 2
-            return [enlarged(scores, shape) > _CUTS[cut] for scores in maps]
+            return [enlarged(scores, shape) > _THRESHOLDS[kind] for scores in maps]
         if maps.dtype == bool:
             self.classes = 2
         elif maps.min() < 0 or maps.max() >= MAX_CLASSES:
@@ -70,62 +74,72 @@ class MaskReader:
         return [nearest(mask, shape) for mask in maps]
 
     def _score_kind(self, maps: Any) -> str | None:
+        """Return "probability" or "logit" for maps of scores, and None for maps of class numbers."""
         if maps.dtype.kind != "f":
             return None
-        whole, low, high = bool((maps == np.rint(maps)).all()), maps.min(), maps.max()
-        if self.output is None and not (whole and low >= 0):
+        are_integers = bool((maps == np.rint(maps)).all())
+        low, high = maps.min(), maps.max()
+        if self.output is None and not (are_integers and low >= 0):
             self.output = "probability" if low >= 0 and high <= 1 else "logit"
-        if (self.output == "probability" and (low < -1e-4 or high > 1.0001)) or (self.output == "label" and not whole):
+        is_out_of_range = low < -1e-4 or high > 1.0001
+        if (self.output == "probability" and is_out_of_range) or (self.output == "label" and not are_integers):
             raise ModelError(
                 f"the model returned values from {low:g} to {high:g}, which are no {self.output} map; "
                 "say what they are with --model-output"
             )
-        return self.output if self.output in _CUTS else None
+        return self.output if self.output in _THRESHOLDS else None
 
-    def _first(self, answer: Sequence[int], shape: Shape) -> bool:
+    def _has_channels_first(self, output_shape: Sequence[int], shape: Shape) -> bool:
         if self.channels_first is not None:
             return self.channels_first
-        sides = tuple(answer[1:]), tuple(answer[:2])
-        first, last = (own == shape for own in sides)
+        sizes = tuple(output_shape[1:]), tuple(output_shape[:2])
+        first, last = (size == shape for size in sizes)
         if first == last and self.usually_first:
             first, last = True, False
         elif not first and not last:
-            # A smaller map has the image's proportions, or is the square that the model works on.
-            first, last = (h == w or abs(math.log(h * shape[1] / (w * shape[0]))) < _NEARLY for h, w in sides)
+            first, last = (_could_be_a_map(size, shape) for size in sizes)
         if first == last:
             raise ModelError(
-                f"cannot tell which axis of the model's answer {tuple(answer)} to an image {shape} holds the classes; "
-                "return class numbers (n, height, width)"
+                f"cannot tell which axis of the model's answer {tuple(output_shape)} to an image {shape} "
+                "holds the classes; return class numbers (n, height, width)"
             )
         self.channels_first = first
         return first
 
 
-def _numbers(raw: Any, wanted: str) -> Any:
+def _could_be_a_map(size: Sequence[int], shape: Shape) -> bool:
+    """Return whether the size has the image's proportions, or is the square that the model works on."""
+    height, width = size
+    return height == width or abs(math.log(height * shape[1] / (width * shape[0]))) < _ASPECT_TOLERANCE
+
+
+def _as_numbers(raw: Any, requirement: str) -> Any:
     try:
         array = np.asarray(raw.detach().cpu() if hasattr(raw, "detach") else raw)
     except (ValueError, TypeError):
-        raise ModelError(f"the model returned masks of different shapes; {wanted}") from None
+        raise ModelError(f"the model returned masks of different shapes; {requirement}") from None
     if array.dtype.kind not in "biuf":
-        raise ModelError(f"the model returned a {type(raw).__name__} that holds no numbers; {wanted}")
+        raise ModelError(f"the model returned a {type(raw).__name__} that holds no numbers; {requirement}")
     if array.dtype.kind == "f" and np.isnan(array).any():
         raise ModelError("the model returned NaN in a mask; make it answer every image, even a black one")
     return array
 
 
-def _highest(scores: Any, shape: Shape) -> Any:
-    """Class by class, since all the enlarged maps of a model with many classes would not fit in memory."""
+def _argmax(scores: Any, shape: Shape) -> Any:
+    """Return the best class of each pixel. Maps are enlarged one by one, since all might not fit in memory."""
     if scores.shape[1:] == shape:
         return scores.argmax(axis=0)
-    best, mask = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.uint16)
-    for number, own in enumerate(scores):
-        own = enlarged(own, shape)
-        mask[own > best] = number
-        np.maximum(best, own, out=best)
+    best = np.full(shape, -np.inf, np.float32)
+    mask = np.zeros(shape, np.uint16)
+    for number, class_scores in enumerate(scores):
+        class_scores = enlarged(class_scores, shape)
+        mask[class_scores > best] = number
+        np.maximum(best, class_scores, out=best)
     return mask
 
 
 def enlarged(scores: Any, shape: Shape) -> Any:
+    """Return a map of scores at this shape, by bilinear interpolation."""
     if scores.shape == shape:
         return scores
     from PIL import Image
@@ -135,7 +149,7 @@ def enlarged(scores: Any, shape: Shape) -> Any:
 
 
 def nearest(mask: Any, shape: Shape) -> Any:
-    """Class numbers cannot be averaged."""
+    """Return the mask at this shape, by nearest neighbours, since class numbers cannot be averaged."""
     if mask.shape[:2] == shape:
         return mask
     rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for new, old in zip(shape, mask.shape, strict=False))
