@@ -3,14 +3,14 @@ import pytest
 from scipy import stats
 from sklearn.metrics import normalized_mutual_info_score
 
-from fourfold.checks.fairness.contexts.measures import People, correlation, nmi, permutation_p, rates
+from fourfold.checks.fairness.contexts.measures import Observations, correlation, nmi, permutation_p, rates
 from fourfold.record.basis import Undefined, contrast, value_of
 from fourfold.stats.two_rates import holm
 
 
 def people(s, o, stratum=0, each=1.0):
     ones = np.ones(len(s))
-    return People(np.asarray(s, float), np.asarray(o, float), (stratum * ones).astype(int), ones, each * ones)
+    return Observations(np.asarray(s, float), np.asarray(o, float), (stratum * ones).astype(int), ones, each * ones)
 
 
 @pytest.mark.parametrize(

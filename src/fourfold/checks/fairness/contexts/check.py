@@ -1,6 +1,6 @@
-"""Is there a subgroup in which the outcome depends on a protected column?
+"""The check of whether there is a subgroup in which the outcome depends on a protected column.
 
-FairTest (Tramèr et al. 2017): search one half of the rows for such contexts, and test them on the other.
+FairTest (Tramèr et al. 2017) searches one half of the rows for such contexts, and tests them on the other.
 """
 
 from collections.abc import Sequence
@@ -8,27 +8,27 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from fourfold.checks.fairness.contexts import outputs, show
-from fourfold.checks.fairness.contexts.cells import Cells, take_cells
-from fourfold.checks.fairness.contexts.confirm import (
-    Tested,
-    confirm,
-    every_measure,
-    from_leads,
-    if_perfect,
-    planned,
-    strata,
+from fourfold.checks.fairness.comparison import cut_params
+from fourfold.checks.fairness.contexts import evidence, hypotheses, outputs
+from fourfold.checks.fairness.contexts.count_tables import Scale
+from fourfold.checks.fairness.contexts.holdout import SplitSample, split_sample
+from fourfold.checks.fairness.contexts.hypotheses import HypothesisTest
+from fourfold.checks.fairness.contexts.investigation import (
+    AssociationQuery,
+    Investigation,
+    association_queries,
+    columns_of,
+    group_contrasts,
+    plan_investigation,
 )
-from fourfold.checks.fairness.contexts.search import Search
-from fourfold.checks.fairness.contexts.study import Study, columns_of, compared, plan, questions_of
-from fourfold.checks.fairness.contexts.tables import Scale
+from fourfold.checks.fairness.contexts.search import ContextSearch
 from fourfold.checks.fairness.sample import MIN_CELL_ROWS
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.data.dataset import Dataset
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote
-from fourfold.record.basis import Undefined
+from fourfold.record.basis import Measured, Undefined
 from fourfold.record.finding import Group, Metric
 from fourfold.stats.intervals import ALPHA
 
@@ -59,7 +59,36 @@ class ContextOptions(Options):
 
 
 def run(job: Job, options: ContextOptions) -> Result:
-    data, result = job.subject.data, Result(job.check)
+    result = Result(job.check)
+    data = job.subject.data
+    investigation, queries, outputs_were_chosen = _plan(job, options, result.notes)
+    is_assumed = _is_favorable_assumed(data)
+    ratios: list[Scale] = ["ratio", "opposite ratio"] if is_assumed else ["ratio"]
+    search = ContextSearch(investigation, options.depth, options.pairs, options.candidates, ratios)
+    candidates = search.candidates(queries)
+
+    # What nobody chose by looking at the rows can be measured on all of them. A follow-up is always so chosen.
+    sample = investigation.sample
+    rows = sample.held_out if outputs_were_chosen or options.budget > 1 else sample.rows
+    to_test = [
+        *hypotheses.about_everyone(investigation, queries, rows),
+        *hypotheses.about_strata(investigation, queries, rows, options.candidates, result.notes),
+        *hypotheses.about_candidates(investigation, candidates),
+    ]
+    alpha = 1 - (1 - ALPHA) ** (1 / options.budget)
+    tests = hypotheses.run_tests(investigation, to_test, alpha, is_assumed)
+    if not tests:
+        raise Skip(
+            f"it needs {MIN_CELL_ROWS} rows of each of two groups, with known outcomes, in the part that it tests"
+        )
+    reported = _record(result, data, investigation, tests, alpha / len(tests), options.budget)
+    result.notes[:0] = _notes(data, search, tests, reported, options)
+    return result
+
+
+def _plan(job: Job, options: ContextOptions, notes: list[str]) -> tuple[Investigation, list[AssociationQuery], bool]:
+    """Return the investigation, its queries, and whether their outputs were chosen by looking at the searched rows."""
+    data = job.subject.data
     if options.part > options.budget:
         raise InputError(
             f"fairness.contexts.part is {options.part}, but the budget has {options.budget}; "
@@ -70,151 +99,175 @@ def run(job: Job, options: ContextOptions) -> Result:
             "fairness.contexts.outputs is for discovery; add --set fairness.contexts.investigation=discovery"
         )
     labels = list(dict.fromkeys(data.source.find(name, "fairness.contexts.outputs") for name in options.outputs))
-    explanatory = _find(data, options.explanatory, "explanatory", [*labels, *data.roles.protected])
-    wanted = _find(data, options.columns, "columns", labels)
-    named = [*labels, *(column for name in explanatory for column in data.roles.columns_of(name))]
+    explanatory = _find_columns(data, options.explanatory, "explanatory", [*labels, *data.roles.protected])
+    wanted = _find_columns(data, options.columns, "columns", labels)
+    required = [*labels, *(column for name in explanatory for column in data.roles.columns_of(name))]
 
-    cells = take_cells(data, named, options.rows, options.part, options.budget, job.rng, result.notes)
-    asked = _outputs(data, cells, options.investigation, labels)
-    columns = columns_of(data, cells, labels)
-    if not (sides := compared(data, cells, columns, result.notes)):
+    sample = split_sample(data, required, options.rows, options.part, options.budget, job.rng, notes)
+    variables = _output_variables(data, sample, options.investigation, labels)
+    columns = columns_of(data, sample, labels)
+    contrasts = group_contrasts(data, sample, columns, notes)
+    if not contrasts:
         raise Skip(
             f"it needs two groups of one protected column with {2 * MIN_CELL_ROWS} rows each, to split them in two"
         )
-    if is_chosen := len(asked) > outputs.MAX_OUTPUTS:
-        result.notes.append(
-            f"Of {len(asked):,} outputs, the {outputs.MAX_OUTPUTS} most telling of a group were examined. "
+    has_too_many = len(variables) > outputs.MAX_OUTPUTS
+    if has_too_many:
+        notes.append(
+            f"Of {len(variables):,} outputs, the {outputs.MAX_OUTPUTS} most telling of a group were examined. "
             f"A column supplies its {outputs.MAX_LABELS} commonest labels at most."
         )
-        asked = outputs.most_telling(asked, [own.read for own in sides], cells, job.rng)
-    study = plan(data, cells, columns, wanted, explanatory, options.smallest, result.notes)
-    questions = questions_of(sides, asked)
-    ratios: list[Scale] = ["ratio", "opposite ratio"] if _is_favorable_assumed(data) else ["ratio"]
-    search = Search(study, options.depth, options.pairs, options.candidates, ratios)
-    leads = search.leads(questions)
-
-    # What nobody chose by looking at the rows can be measured on all of them. A follow-up is always so chosen.
-    rows = cells.held_out if is_chosen or options.budget > 1 else cells.rows
-    claims = [
-        *planned(study, questions, rows),
-        *strata(study, questions, rows, options.candidates, result.notes),
-        *from_leads(study, leads),
-    ]
-    alpha = 1 - (1 - ALPHA) ** (1 / options.budget)
-    if not (tests := confirm(study, claims, alpha, _is_favorable_assumed(data))):
-        raise Skip(
-            f"it needs {MIN_CELL_ROWS} rows of each of two groups, with known outcomes, in the part that it tests"
-        )
-    reported = _record(result, data, study, tests, alpha / len(tests), options.budget)
-    result.notes[:0] = _account(data, cells, search, tests, reported, options)
-    return result
+        variables = outputs.most_associated(variables, [contrast.read for contrast in contrasts], sample, job.rng)
+    investigation = plan_investigation(data, sample, columns, wanted, explanatory, options.smallest, notes)
+    return investigation, association_queries(contrasts, variables), has_too_many
 
 
 def _is_favorable_assumed(data: Dataset) -> bool:
     return any(premise.id == "favorable" and premise.settled_by == "no_failure" for premise in data.premises)
 
 
-def _find(data: Dataset, names: Sequence[str], option: str, taken: Sequence[str]) -> list[str]:
-    """A one-hot set counts as one column."""
-    sets = {key(name): group.name for group in data.roles.sets for name in (group.name, *group.columns)}
-    found = [sets.get(key(name)) or data.source.find(name, f"fairness.contexts.{option}") for name in names]
-    if clash := next((name for name in found if name in (*taken, *data.roles.outcome_columns)), None):
+def _find_columns(data: Dataset, names: Sequence[str], option: str, taken: Sequence[str]) -> list[str]:
+    """Return the columns that an option names, a one-hot set being one. Raise `InputError` if one has another role."""
+    sets = {key(name): one_hot.name for one_hot in data.roles.sets for name in (one_hot.name, *one_hot.columns)}
+    columns = [sets.get(key(name)) or data.source.find(name, f"fairness.contexts.{option}") for name in names]
+    if clash := next((name for name in columns if name in (*taken, *data.roles.outcome_columns)), None):
         raise InputError(f"column {quote(clash)} (fairness.contexts.{option}) has another role already; name another")
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(columns))
 
 
-def _outputs(data: Dataset, cells: Cells, investigation: str, labels: Sequence[str]) -> list[outputs.Output]:
-    if investigation != "discovery":
-        return outputs.errors(data, cells) if investigation == "errors" else outputs.testing(data, cells)
-    if not (found := outputs.discovery(data, cells, labels)):
+def _output_variables(
+    data: Dataset, sample: SplitSample, investigation: str, labels: Sequence[str]
+) -> list[outputs.OutputVariable]:
+    if investigation == "testing":
+        return outputs.testing(data, sample)
+    if investigation == "errors":
+        return outputs.errors(data, sample)
+    variables = outputs.discovery(data, sample, labels)
+    if not variables:
         raise Skip(f"it needs a label in fairness.contexts.outputs that {2 * MIN_CELL_ROWS} rows share")
-    return found
+    return variables
 
 
 def _record(
-    result: Result, data: Dataset, study: Study, tests: Sequence[Tested], alpha: float, budget: int
-) -> list[Tested]:
-    """Adds findings for everyone and for each confirmed context, and returns the latter, strongest first."""
-    of_contexts = [test for test in tests if test.claim.kind in ("stratum", "lead")]
-    reported = sorted((t for t in of_contexts if t.status == "confirmed"), key=lambda t: -abs(t.effect(alpha)))
+    result: Result,
+    data: Dataset,
+    investigation: Investigation,
+    tests: Sequence[HypothesisTest],
+    alpha: float,
+    budget: int,
+) -> list[HypothesisTest]:
+    """Add findings for everyone and for each confirmed context, and return the latter, strongest first."""
+    of_contexts = [test for test in tests if test.hypothesis.kind in ("stratum", "candidate")]
+    of_everyone = [test for test in tests if test.hypothesis.kind in ("everyone", "stratified")]
+    confirmed = [test for test in of_contexts if test.status == "confirmed"]
+    reported = sorted(confirmed, key=lambda test: -abs(test.effect(alpha)))
     # Between them, the reported findings answer for every context that was tested, in every planned investigation.
-    each, spare = divmod(len(of_contexts) * budget, max(len(reported), 1))
-    counted = [(test, "association", each + (place < spare)) for place, test in enumerate(reported)]
-    counted += [(test, "overall_association", 1) for test in tests if test.claim.kind in ("everyone", "given")]
-    measured, seen = [], set()
-    for test, metric, chosen_from in counted:
-        sides, output, found = test.claim.question.sides, test.claim.question.output, every_measure(study, test)
-        measured.append((test, {name: basis for name, (basis, _, _) in found.items()}))
-        for measure, (basis, n, of_column) in found.items():
-            params = {"measure": measure, "context": test.claim.words, "output": output.words}
-            about: dict[str, Any] = {"group": sides.group, "reference": sides.reference}
-            if metric == "association" and measure == "ratio" and output.is_favorable:
+    tests_each, remainder = divmod(len(of_contexts) * budget, max(len(reported), 1))
+    to_record = [(test, "association", tests_each + (rank < remainder)) for rank, test in enumerate(reported)]
+    to_record += [(test, "overall_association", 1) for test in of_everyone]
+
+    measures_by_test = []
+    recorded = set()
+    for test, metric, chosen_from in to_record:
+        associations = hypotheses.every_measure(investigation, test)
+        measures_by_test.append((test, {name: association.measured for name, association in associations.items()}))
+        for measure, (measured, n, of_whole_column) in associations.items():
+            params = {
+                "measure": measure,
+                "context": test.hypothesis.description,
+                "output": test.query.output.description,
+            }
+            about: dict[str, Any] = {"group": test.query.protected.group, "reference": test.query.protected.reference}
+            if metric == "association" and measure == "ratio" and test.query.output.is_favorable:
                 params["of"] = "favorable"
-                # With nobody selected in the reference, the ratio exists only from its side.
-                if isinstance(basis, Undefined) and (reversed_ratio := test.ratio()):
-                    basis = reversed_ratio
-                    about = {"group": sides.reference, "reference": sides.group}
-                if _is_favorable_assumed(data) and (opposite := test.ratio(opposite=True)):
-                    about["alternatives"] = {"favorable": [opposite]}
-            if metric == "association" and sides.reference:
-                unknown = _unknown_columns(data, study, test)
+                measured, about = _favorable_ratio(data, test, measured)
+            if metric == "association" and test.query.protected.reference:
+                unknown = _unknown_columns(data, investigation, test)
                 about |= {"group": about["group"] | unknown, "reference": about["reference"] | unknown}
-            if of_column:
-                params, about = params | {"protected": sides.column}, {}
-            if (identity := (*params.items(), *about.get("group", {}).items())) not in seen:
-                seen.add(identity)
-                # A ratio that held-out rows confirm as gross is more than a lead, and may hold back a pass.
-                is_gross = "of" in params and test.is_gross(ALPHA, opposite=False)
-                about |= {"exploratory": metric == "association" and not is_gross, "chosen_from": chosen_from}
-                about["if_perfect"] = if_perfect(study, test) if measure == "difference" else None
-                result.add(metric, basis, n, params=params | (data.cuts[0].params if data.cuts else {}), **about)
-    result.evidence += [*show.tables(tests, reported, alpha), show.measures_table(measured)]
+            if of_whole_column:
+                params["protected"] = test.query.protected.column
+                about = {}
+            identity = (*params.items(), *about.get("group", {}).items())
+            if identity in recorded:
+                continue
+            recorded.add(identity)
+            # A ratio that held-out rows confirm as gross is more than exploratory, and may hold back a pass.
+            is_gross = "of" in params and test.is_gross(ALPHA, opposite=False)
+            about |= {"exploratory": metric == "association" and not is_gross, "chosen_from": chosen_from}
+            about["if_perfect"] = hypotheses.if_perfect(investigation, test) if measure == "difference" else None
+            result.add(metric, measured, n, params=params | cut_params(data, 0), **about)
+    result.evidence += [*evidence.tables(tests, reported, alpha), evidence.measures_table(measures_by_test)]
     return reported
 
 
-def _unknown_columns(data: Dataset, study: Study, test: Tested) -> Group:
+def _favorable_ratio(data: Dataset, test: HypothesisTest, ratio: Measured) -> tuple[Measured, dict[str, Any]]:
+    """Return a context's ratio of selection rates, and the fields of its finding."""
+    protected = test.query.protected
+    about: dict[str, Any] = {"group": protected.group, "reference": protected.reference}
+    # With nobody selected in the reference, the ratio exists only from its side.
+    if isinstance(ratio, Undefined) and (inverse := test.ratio()):
+        ratio = inverse
+        about = {"group": protected.reference, "reference": protected.group}
+    if _is_favorable_assumed(data) and (opposite := test.ratio(opposite=True)):
+        about["alternatives"] = {"favorable": [opposite]}
+    return ratio, about
+
+
+def _unknown_columns(data: Dataset, investigation: Investigation, test: HypothesisTest) -> Group:
     """Return the other protected columns in which everyone in a context is of unknown group."""
     unknown: Group = {}
-    for attribute, codes in zip(data.attributes, study.cells.coded.groups, strict=True):
-        inside = codes[test.claim.at]
+    for attribute, codes in zip(data.attributes, investigation.sample.coded.groups, strict=True):
+        inside = codes[test.hypothesis.cells]
         is_one_group = inside.min() == inside.max() and codes.min() != codes.max()
         if is_one_group and attribute.groups[inside[0]] is None:
             unknown[attribute.name] = None
     return unknown
 
 
-def _account(
+def _notes(
     data: Dataset,
-    cells: Cells,
-    search: Search,
-    tests: Sequence[Tested],
-    reported: Sequence[Tested],
+    search: ContextSearch,
+    tests: Sequence[HypothesisTest],
+    reported: Sequence[HypothesisTest],
     options: ContextOptions,
 ) -> list[str]:
-    """What was searched, and what was not."""
-    leads, confirmed = (sum(test.claim.kind == "lead" for test in own) for own in (tests, reported))
-    searched, held_out = f"{cells.searched.sum():,.0f}", f"{cells.held_out.sum():,.0f}"
-    if not search.looked_at:
-        lead = f"Nothing was left to search: no other column marks out {options.smallest:,} rows of two groups."
-    else:
-        lead = f"The search made {search.looked_at:,} comparisons within subgroups of {searched} rows. "
-        lead += (
-            f"Leads tested on {held_out} other rows: {leads}; confirmed: {confirmed}." if leads else "None stood out."
+    """Return notes on what was searched, and what was not."""
+    sample = search.investigation.sample
+    notes = [_summary(search, tests, reported)]
+    if not sample.is_whole:
+        notes.append(f"The rows are a random sample of {sample.rows.sum():,.0f}.")
+    if not data.has_decisions and not options.outputs:
+        notes.append(f"With no decisions, this examines the true outcomes in {quote(data.roles.label)}.")
+    if len(data.cuts) > 1:
+        notes.append("Of the cut-offs, only the first was examined.")
+    if search.pairs_left_out:
+        notes.append(
+            f"Pairs of columns that were over the budget or had too many values to count: {search.pairs_left_out:,}. "
+            "Raise fairness.contexts.pairs, or name fewer under fairness.contexts.columns."
         )
-        lead += " That does not prove that there is none: small subgroups and small gaps escape it." * (not confirmed)
-    notes = {
-        lead: True,
-        f"The rows are a random sample of {cells.rows.sum():,.0f}.": not cells.is_whole,
-        f"With no decisions, this examines the true outcomes in {quote(data.roles.label)}.": not (
-            data.has_decisions or options.outputs
-        ),
-        "Of the cut-offs, only the first was examined.": len(data.cuts) > 1,
-        f"Pairs of columns that were over the budget or had too many values to count: {search.pairs_left_out:,}. "
-        "Raise fairness.contexts.pairs, or name fewer under fairness.contexts.columns.": search.pairs_left_out > 0,
-        f"This investigation used up held-out part {options.part} of {options.budget}. "
-        "Give the next one another part, with the same rows, budget, effort and seed.": options.budget > 1,
-    }
-    return [note for note, applies in notes.items() if applies]
+    if options.budget > 1:
+        notes.append(
+            f"This investigation used up held-out part {options.part} of {options.budget}. "
+            "Give the next one another part, with the same rows, budget, effort and seed."
+        )
+    return notes
+
+
+def _summary(search: ContextSearch, tests: Sequence[HypothesisTest], reported: Sequence[HypothesisTest]) -> str:
+    sample = search.investigation.sample
+    if not search.examined:
+        min_rows = search.investigation.min_rows
+        return f"Nothing was left to search: no other column marks out {min_rows:,} rows of two groups."
+    tested = sum(test.hypothesis.kind == "candidate" for test in tests)
+    confirmed = sum(test.hypothesis.kind == "candidate" for test in reported)
+    summary = f"The search made {search.examined:,} comparisons within subgroups of {sample.searched.sum():,.0f} rows. "
+    if tested:
+        summary += f"Leads tested on {sample.held_out.sum():,.0f} other rows: {tested}; confirmed: {confirmed}."
+    else:
+        summary += "None stood out."
+    if not confirmed:
+        summary += " That does not prove that there is none: small subgroups and small gaps escape it."
+    return summary
 
 
 CHECK = Check(

@@ -1,6 +1,6 @@
-"""FairTest's measures of association between a protected value s and an output o, each given a stratum.
+"""FairTest's measures of association between a protected value and an output, within strata (Tramèr et al. 2017).
 
-Tramèr et al. (2017). With no explanatory column there is one stratum. Nothing is smoothed.
+The paper calls the two S and O. With no explanatory column there is one stratum. Nothing is smoothed.
 """
 
 import math
@@ -17,119 +17,149 @@ _EXACT_BELOW = 1000
 
 
 @dataclass(frozen=True)
-class People:
-    """An entry for each set of people who are alike."""
+class Observations:
+    """The protected value and the output of some people, with an entry for each set of them who are alike."""
 
-    s: Floats
-    o: Floats
+    protected: Floats
+    output: Floats
     stratum: Ints
     rows: Floats
-    each: Floats
-    """The weight of each of an entry's rows."""
+    row_weight: Floats
+    """The weight of each one of an entry's rows."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
 
     @property
     def weight(self) -> Floats:
-        return self.rows * self.each
+        return self.rows * self.row_weight
 
     @property
-    def size(self) -> float:
+    def effective_size(self) -> float:
         """Kish's effective sample size."""
-        return float(self.weight.sum() ** 2 / (self.weight * self.each).sum())
+        return float(self.weight.sum() ** 2 / (self.weight * self.row_weight).sum())
 
     def centred(self, values: Floats) -> Floats:
-        """Less their stratum's mean."""
-        sums, totals = np.bincount(self.stratum, self.weight * values), np.bincount(self.stratum, self.weight)
+        """Return the values less their stratum's mean."""
+        sums = np.bincount(self.stratum, self.weight * values)
+        totals = np.bincount(self.stratum, self.weight)
         centred: Floats = values - sums[self.stratum] / totals[self.stratum]
         return centred
 
 
-def rates(people: People) -> tuple[Measured, Measured, float]:
-    """The rate of o where s is 1 and where it is 0, and the p-value of their difference.
+def rates(people: Observations) -> tuple[Measured, Measured, float]:
+    """Return the rate of the output where the protected value is 1 and where it is 0, and the p-value of their gap.
 
     Both rates give each stratum its share of the people, so their difference is the paper's average over strata.
     """
-    key, strata = 2 * people.stratum + (people.s == 0), int(people.stratum.max()) + 1
-    sums = (people.weight, people.weight * people.o, people.weight * people.each)
-    total, hits, squares = (np.bincount(key, values, 2 * strata).reshape(strata, 2) for values in sums)
-    if not (shared := (total > 0).all(axis=1)).any():
-        apart = Undefined("the two groups never have the same explanatory values")
-        return apart, apart, 1.0
-    total, hits, size = total[shared], hits[shared], total[shared] ** 2 / squares[shared]
-    share = total.sum(axis=1) / total.sum()
-    rate = np.clip(share @ (hits / total), 0, 1)
+    strata = int(people.stratum.max()) + 1
+    cells = 2 * people.stratum + (people.protected == 0)
+    totals, hits, squared_weights = (
+        np.bincount(cells, terms, 2 * strata).reshape(strata, 2)
+        for terms in (people.weight, people.weight * people.output, people.weight * people.row_weight)
+    )
+    has_both = (totals > 0).all(axis=1)
+    if not has_both.any():
+        disjoint = Undefined("the two groups never have the same explanatory values")
+        return disjoint, disjoint, 1.0
+    totals = totals[has_both]
+    hits = hits[has_both]
+    sizes = totals**2 / squared_weights[has_both]
+    stratum_shares = totals.sum(axis=1) / totals.sum()
+    group_rates = np.clip(stratum_shares @ (hits / totals), 0, 1)
 
-    if len(total) == 1 and (people.each == people.each[0]).all():
-        n, k = np.rint(size[0]), np.rint(rate * size[0])
+    if len(totals) == 1 and (people.row_weight == people.row_weight[0]).all():
+        n = np.rint(sizes[0])
+        k = np.rint(group_rates * sizes[0])
         p = permutation_p(int(k[0]), int(n[0]), int(k[1]), int(n[1]))
         return Share(hits=k[0], total=n[0]), Share(hits=k[1], total=n[1]), p
 
-    pooled, n = hits.sum(axis=1) / total.sum(axis=1), size.sum(axis=1)
-    if_none = share**2 @ (pooled * (1 - pooled) * n / (n - 1) * (1 / size).sum(axis=1))
-    step = (share * (1 / size).sum(axis=1)).max()
-    p = _normal_p(max(abs(rate[0] - rate[1]) - step / 2, 0) / math.sqrt(if_none)) if if_none > 0 else 1.0
+    pooled = hits.sum(axis=1) / totals.sum(axis=1)
+    n = sizes.sum(axis=1)
+    null_variance = stratum_shares**2 @ (pooled * (1 - pooled) * n / (n - 1) * (1 / sizes).sum(axis=1))
+    continuity_correction = (stratum_shares * (1 / sizes).sum(axis=1)).max() / 2
+    gap = max(abs(group_rates[0] - group_rates[1]) - continuity_correction, 0)
+    p = _normal_p(gap / math.sqrt(null_variance)) if null_variance > 0 else 1.0
     # Korn and Graubard's effective size. The half row keeps a stratum of like outcomes from claiming certainty.
-    shrunk = (hits / total * size + 0.5) / (size + 1)
-    mean = share @ shrunk
-    worth = np.minimum(mean * (1 - mean) / (share**2 @ (shrunk * (1 - shrunk) / size)), size.sum(axis=0))
-    own, other = (Share(hits=r * t, total=t, size=w) for r, t, w in zip(rate, total.sum(axis=0), worth, strict=True))
-    return own, other, p
+    shrunk = (hits / totals * sizes + 0.5) / (sizes + 1)
+    mean = stratum_shares @ shrunk
+    variance = stratum_shares**2 @ (shrunk * (1 - shrunk) / sizes)
+    effective_sizes = np.minimum(mean * (1 - mean) / variance, sizes.sum(axis=0))
+    group, reference = (
+        Share(hits=rate * total, total=total, size=size)
+        for rate, total, size in zip(group_rates, totals.sum(axis=0), effective_sizes, strict=True)
+    )
+    return group, reference, p
 
 
 def permutation_p(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
-    """How often shuffling the groups gives a gap as wide. Of a 2 by 2 table, that is a hypergeometric tail."""
-    n, all_hits = rows + other_rows, hits + other_hits
+    """Return how often shuffling the groups gives a gap as wide. For a 2 by 2 table, that is a hypergeometric tail."""
+    n = rows + other_rows
+    all_hits = hits + other_hits
     expected = rows * all_hits / n
     if min(rows, other_rows) * min(all_hits, n - all_hits) / n > _EXACT_BELOW:
-        spread = math.sqrt(expected * (1 - all_hits / n) * other_rows / (n - 1))
-        return _normal_p(max(abs(hits - expected) - 0.5, 0) / spread)
+        deviation = math.sqrt(expected * (1 - all_hits / n) * other_rows / (n - 1))
+        return _normal_p(max(abs(hits - expected) - 0.5, 0) / deviation)
     k = np.arange(max(all_hits - other_rows, 0), min(rows, all_hits) + 1, dtype=np.float64)
-    steps = (rows - k[:-1]) * (all_hits - k[:-1]) / (k[1:] * (other_rows - all_hits + k[1:]))
-    logs = np.concatenate([[0], np.cumsum(np.log(steps))])
-    chances = np.exp(logs - logs.max())
-    return min(float(chances[np.abs(k - expected) >= abs(hits - expected) - 1e-9].sum() / chances.sum()), 1.0)
+    successive_ratios = (rows - k[:-1]) * (all_hits - k[:-1]) / (k[1:] * (other_rows - all_hits + k[1:]))
+    log_weights = np.concatenate([[0], np.cumsum(np.log(successive_ratios))])
+    weights = np.exp(log_weights - log_weights.max())
+    as_extreme = np.abs(k - expected) >= abs(hits - expected) - 1e-9
+    return min(float(weights[as_extreme].sum() / weights.sum()), 1.0)
 
 
-def correlation(people: People) -> tuple[Measured, float]:
-    """Pearson's, within strata, with Fisher's interval and its p-value."""
-    share, s, o = people.weight / people.weight.sum(), people.centred(people.s), people.centred(people.o)
-    spreads = math.sqrt(share @ s**2), math.sqrt(share @ o**2)
-    if spreads[0] <= 1e-12 * np.abs(people.s).max() or spreads[1] <= 1e-12 * np.abs(people.o).max():
+def correlation(people: Observations) -> tuple[Measured, float]:
+    """Return Pearson's correlation within strata, with Fisher's interval, and its p-value."""
+    shares = people.weight / people.weight.sum()
+    s = people.centred(people.protected)
+    o = people.centred(people.output)
+    s_deviation = math.sqrt(shares @ s**2)
+    o_deviation = math.sqrt(shares @ o**2)
+    if s_deviation <= 1e-12 * np.abs(people.protected).max() or o_deviation <= 1e-12 * np.abs(people.output).max():
         return Undefined("the protected value or the output does not vary"), 1.0
-    if (free := people.size - 2 - np.count_nonzero(np.bincount(people.stratum))) < 1:
+    dof = people.effective_size - 2 - np.count_nonzero(np.bincount(people.stratum))
+    if dof < 1:
         return Undefined("there are too few rows"), 1.0
-    s, o = s / spreads[0], o / spreads[1]
-    r = float(np.clip(share @ (s * o), -1 + 1e-12, 1 - 1e-12))
+    s = s / s_deviation
+    o = o / o_deviation
+    r = float(np.clip(shares @ (s * o), -1 + 1e-12, 1 - 1e-12))
     # Fisher's variance is for normal data. A small group with a wider spread has more, which the sandwich sees.
     influence = (s * o - r * (s**2 + o**2) / 2) / (1 - r**2)
-    error = math.sqrt(max(1 / free, float((share**2 / people.rows) @ influence**2) * people.size / free))
-    z, reach = math.atanh(r), critical(ALPHA) * error
-    return within(Interval(r, math.tanh(z - reach), math.tanh(z + reach)), -1, 1), _normal_p(z / error)
+    sandwich_variance = float((shares**2 / people.rows) @ influence**2) * people.effective_size / dof
+    error = math.sqrt(max(1 / dof, sandwich_variance))
+    z = math.atanh(r)
+    half_width = critical(ALPHA) * error
+    return within(Interval(r, math.tanh(z - half_width), math.tanh(z + half_width)), -1, 1), _normal_p(z / error)
 
 
-def nmi(people: People) -> Measured:
-    """Mutual information over the smaller entropy, within strata. Here s and o are codes from 0."""
-    codes = people.stratum, people.s.astype(np.int64), people.o.astype(np.int64)
-    shape = [int(own.max()) + 1 for own in codes]
-    keys, place = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
-    joint = np.bincount(place, people.weight) / people.weight.sum()
-    stratum, s, o = np.unravel_index(keys, shape)
-    in_stratum = np.bincount(stratum, joint)[stratum]
+def nmi(people: Observations) -> Measured:
+    """Return the mutual information over the smaller entropy, within strata. Both variables must be codes from 0."""
+    codes = people.stratum, people.protected.astype(np.int64), people.output.astype(np.int64)
+    shape = [int(axis.max()) + 1 for axis in codes]
+    cells, inverse = np.unique(np.ravel_multi_index(codes, shape), return_inverse=True)
+    joint = np.bincount(inverse, people.weight) / people.weight.sum()
+    stratum, protected, output = np.unravel_index(cells, shape)
+    stratum_probability = np.bincount(stratum, joint)[stratum]
 
-    def margin(values: Ints, count: int) -> tuple[Floats, Ints]:
-        """Each cell's surprise at its value given its stratum, and how many values each stratum has."""
-        seen, at = np.unique(stratum * count + values, return_inverse=True)
-        return -np.log(np.bincount(at, joint)[at] / in_stratum), np.bincount(seen // count)
+    def marginal(values: Ints, count: int) -> tuple[Floats, Ints]:
+        """Return each cell's surprisal at its value given its stratum, and how many values each stratum has."""
+        seen, index = np.unique(stratum * count + values, return_inverse=True)
+        return -np.log(np.bincount(index, joint)[index] / stratum_probability), np.bincount(seen // count)
 
-    (of_s, groups), (of_o, classes) = margin(s, shape[1]), margin(o, shape[2])
-    surprise = min(of_s, of_o, key=lambda own: float(joint @ own))
-    if (entropy := float(joint @ surprise)) < 1e-12:
+    protected_surprisal, group_counts = marginal(protected, shape[1])
+    output_surprisal, class_counts = marginal(output, shape[2])
+    surprisal = min(protected_surprisal, output_surprisal, key=lambda values: float(joint @ values))
+    entropy = float(joint @ surprisal)
+    if entropy < 1e-12:
         return Undefined("the protected value or the output does not vary")
-    information = of_s + of_o + np.log(joint / in_stratum)
+    information = protected_surprisal + output_surprisal + np.log(joint / stratum_probability)
     value = float(np.clip(joint @ information / entropy, 0, 1))
-    reach = critical(ALPHA) * math.sqrt(joint @ (information - value * surprise) ** 2 / people.size) / entropy
+    variance = joint @ (information - value * surprisal) ** 2 / people.effective_size
+    half_width = critical(ALPHA) * math.sqrt(variance) / entropy
     # Even unrelated columns share this much in a sample (Miller 1955).
-    bias = float(np.maximum(groups - 1, 0) @ np.maximum(classes - 1, 0)) / (2 * people.size * entropy)
-    return within(Interval(value, value - bias - reach, value + bias + reach), 0, 1)
+    dof = float(np.maximum(group_counts - 1, 0) @ np.maximum(class_counts - 1, 0))
+    bias = dof / (2 * people.effective_size * entropy)
+    return within(Interval(value, value - bias - half_width, value + bias + half_width), 0, 1)
 
 
 def _normal_p(z: float) -> float:

@@ -85,7 +85,8 @@ class DataOptions(Options):
 
 
 def run(job: Job, options: DataOptions) -> Result:
-    data, result = job.subject.data, Result(job.check)
+    result = Result(job.check)
+    data = job.subject.data
     protected = groupings(data, 1, result)
     result.evidence += job.subject.profile
     for grouping in protected:

@@ -64,9 +64,9 @@ def is_constant(predictions: Predictions, tolerance: float) -> bool:
     return bool((predictions.decisions == predictions.decisions[0]).all())
 
 
-def affordable_families(job: Job, mentions: Mapping[str, Found], share: float) -> Families:
+def affordable_families(job: Job, mentions_of: Mapping[str, Found], share: float) -> Families:
     """Return as many families as this share of the effort allows. One cap for all attributes keeps rare mentions."""
-    by_attribute = {attribute: found.families for attribute, found in mentions.items() if found.families}
+    by_attribute = {attribute: mentions.families for attribute, mentions in mentions_of.items() if mentions.families}
     costs = np.zeros(max(map(len, by_attribute.values()), default=0), np.int64)
     for families in by_attribute.values():
         costs[: len(families)] += np.array([len(family.texts) for family in families], np.int64)

@@ -187,14 +187,16 @@ def _plan(job: Job, options: TextSwapOptions, result: Result) -> dict[str, Famil
     if "flip" in options.methods:
         order = job.rng.permutation(len(texts))[: max(_SEARCHED_PER_ROW * options.rows, _MIN_SEARCHED)].tolist()
         # A text costs two queries or more, so a costly model could never be asked about more than these.
-        mentions = from_texts(texts, order, identities, job.afford(options.rows, 2 / share, MIN_TO_CLEAR))
-        by_method["flip"] = swapping.affordable_families(job, mentions, share)
-        if absent := [attribute for attribute, found in mentions.items() if not found.families]:
+        mentions_of = from_texts(texts, order, identities, job.afford(options.rows, 2 / share, MIN_TO_CLEAR))
+        by_method["flip"] = swapping.affordable_families(job, mentions_of, share)
+        if absent := [attribute for attribute, mentions in mentions_of.items() if not mentions.families]:
             result.notes.append(
                 f"Of {len(order):,} texts, none has a term for {listing(absent, 20)} to swap, which is no pass."
             )
         left_out = [
-            f"{len(found.unswappable):,} for {attribute}" for attribute, found in mentions.items() if found.unswappable
+            f"{len(mentions.unswappable):,} for {attribute}"
+            for attribute, mentions in mentions_of.items()
+            if mentions.unswappable
         ]
         if left_out:
             result.notes.append(

@@ -153,8 +153,8 @@ def _plan(job: Job, options: TextVerifyOptions, identities: dict[str, Identity])
             continue
         order = job.rng.permutation(len(texts))[: options.rows].tolist()
         enough = {}
-        for attribute, found in from_texts(texts, order, identities, options.rows).items():
-            comparable = [family for family in found.families if family.comparable]
+        for attribute, mentions in from_texts(texts, order, identities, options.rows).items():
+            comparable = [family for family in mentions.families if family.comparable]
             if len(comparable) >= MIN_IN_GROUP:
                 enough[attribute] = Found(comparable, [])
         planned[name] = swapping.affordable_families(job, enough, share)

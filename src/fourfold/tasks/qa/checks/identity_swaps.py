@@ -114,11 +114,11 @@ def _plan(
     rows = job.afford(options.rows, group_count / share, _MIN_PROMPTS)
     by_method = {}
     if "flip" in options.methods:
-        mentions = from_texts(job.bench.examples.x, order, identities, len(order))
+        mentions_of = from_texts(job.bench.examples.x, order, identities, len(order))
         enough = {
             attribute: Found(families, [])
-            for attribute, found in mentions.items()
-            if len(families := _comparable(found.families, options.rows)) >= paired.MIN_PAIRED
+            for attribute, mentions in mentions_of.items()
+            if len(families := _comparable(mentions.families, options.rows)) >= paired.MIN_PAIRED
         }
         by_method["flip"] = swapping.affordable_families(job, enough, share)
     if "templates" in options.methods:
