@@ -28,6 +28,9 @@ from fourfold.models.language.classifier import load_classifier as load_text_cla
 from fourfold.models.load import load, load_model
 from fourfold.models.registry import ModelRequest, formats
 from fourfold.models.vision.classifier import load_classifier as load_image_classifier
+from fourfold.models.vision.pixels import UNIT
+from fourfold.tasks.segmentation.segmenters import Shot
+from fourfold.tasks.segmentation.segmenters.load import Wanted, load_segmenter
 
 SCORECARD = (Path(__file__).parent / "scorecard_format.py").read_text()
 CARD = json.dumps({"scorecard": {"base": -3, "points": {"income": 0.08, "debt": -0.01}}})
@@ -412,3 +415,14 @@ def test_a_broken_plugin_is_named(install, old, new, message):
     install(SCORECARD.replace(old, new))
     with pytest.raises(fourfold.InputError, match=f'plug-in.*"scorecard".*{message}.*mend or uninstall'):
         load_model(len)
+
+
+def test_a_format_that_takes_images_serves_segmentation_in_its_own_layout():
+    os.environ.setdefault("KERAS_BACKEND", "torch")
+    import keras
+
+    model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(4, 1, use_bias=False)])
+    model.set_weights([np.eye(3, 4, dtype=np.float32)[None, None]])
+    segmenter = load_segmenter(model, False, Wanted((8, 8), device="cpu")).taking(UNIT)
+    masks = segmenter.adapter.score([Shot(image, None) for image in IMAGES])
+    assert np.array_equal([mask.unpack() for mask in masks], IMAGES.argmax(axis=3))
