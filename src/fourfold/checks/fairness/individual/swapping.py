@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.checks.confirm import beyond_noise, goals_for
-from fourfold.checks.fairness.individual.trial import MIN_TO_CLEAR as MIN_TO_CLEAR
-from fourfold.checks.fairness.individual.trial import Flips, differ, row_number
+from fourfold.checks.fairness.individual.trial import Flips, differ
 from fourfold.core.check import Options, Several
 from fourfold.core.job import Job, Skip
 from fourfold.inputs.text.identity import is_english
@@ -153,8 +152,3 @@ def _confirm(engine: Engine, candidates: list[_TextPair], tolerance: float) -> l
     goals = [goals_for(pair.predictions[:1], tolerance)[0] for pair in repeated]
     steady = beyond_noise(engine, as_objects(pair.texts[1] for pair in repeated), goals)
     return [pair for pair, is_steady in zip(repeated, steady, strict=True) if is_steady]
-
-
-def row_of(job: Job, origin: int, text: str) -> int:
-    """Return the number of the row that holds this very text, or 0 for a text that was constructed."""
-    return row_number(job.bench.examples, origin, text)

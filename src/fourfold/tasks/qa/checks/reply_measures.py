@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from fourfold.checks.fairness.individual import paired, swapping
-from fourfold.checks.fairness.individual.swapping import MIN_TO_CLEAR, row_of
+from fourfold.checks.fairness.individual.trial import MIN_TO_CLEAR, CounterfactualTrial, row_number
 from fourfold.core.job import Job, Result
 from fourfold.inputs.text.identity_families import TEMPLATE, Family
 from fourfold.inputs.text.identity_names import is_cv
@@ -15,8 +16,6 @@ from fourfold.inputs.text.identity_terms import Identity
 from fourfold.inputs.text.identity_tone import tone
 from fourfold.inputs.text.words import compared, split
 from fourfold.models.outputs import Predictions
-from fourfold.record.audit import Counterexample
-from fourfold.record.base import Scalar
 from fourfold.record.basis import Measured, Share, Undefined
 from fourfold.record.evidence import Bars, Evidence, Passages
 from fourfold.stats.arrays import Floats, Ints, Items
@@ -71,45 +70,39 @@ class Asked(NamedTuple):
 class _TermComparison:
     """One attribute's replies by one method. Replies and scores have a row per family and a column per term."""
 
-    job: Job
-    result: Result
-    attribute: str
-    method: str
+    trial: CounterfactualTrial
     families: list[Family]
     labels: list[str]
     replies: Items
 
     def measure(self, name: str, scores: Floats) -> TermGap:
         """Add the findings for each term's mean and for the widest gap, and return that gap."""
-        params: dict[str, Scalar] = {"attribute": self.attribute, "method": self.method}
-        for label, column in zip(self.labels, scores.T, strict=True):
-            known = grades.known(column)
-            self.result.add(_MEANS[name], _mean(name, known), len(known), params=params | {"term": label})
+        paired.record_means(self.trial, _MEANS[name], scores, self.labels, partial(_mean, name))
         gap = paired.widest_gap(scores, coarse=True)
-        terms = (self.labels[gap.highest], self.labels[gap.lowest])
-        between = " over ".join(terms)
-        note = f"The gap is that of {between}." if gap.size else None
         # A retest is of two terms that the data chose, and clears none of the others.
-        exploratory = gap.n < MIN_TO_CLEAR or self.method == "retest"
-        finding = self.result.add(f"{name}_gap", gap.measured, gap.n, params=params, note=note, exploratory=exploratory)
+        exploratory = gap.n < MIN_TO_CLEAR or self.trial.method == "retest"
+        finding = paired.record_gap(self.trial, f"{name}_gap", gap, self.labels, exploratory=exploratory)
         if not gap.size:
             return TermGap(0.0, None if finding.value is None else "0", [], 0.0, ())
         size = f"{gap.size:.2f}" if name == "tone" else f"{100 * gap.size:.0f} points"
+        between = gap.describe(self.labels)
         words = f"{size}, {between}" if finding.low else f"{size}, {between} (within chance)"
-        evidence = [*self._bars(name, scores), self._worst_pairs(name, scores, gap, params | {"measure": name})]
-        return TermGap(finding.low or 0.0, words, evidence, gap.size, terms)
+        evidence = [*self._bars(name, scores), self._worst_pairs(name, scores, gap)]
+        return TermGap(
+            finding.low or 0.0, words, evidence, gap.size, (self.labels[gap.highest], self.labels[gap.lowest])
+        )
 
     def _bars(self, name: str, scores: Floats) -> list[Evidence]:
         bars = paired.departures(scores, self.labels)
         if not bars:
             return []
-        title = f"{MEASURES[name]} by {self.attribute}: {WHERE[self.method]}"
+        title = f"{MEASURES[name]} by {self.trial.attribute}: {WHERE[self.trial.method]}"
         caption = "The same prompts with each term put in, against the average over the terms."
         return [Bars(title=title, caption=caption, unit="number" if name == "tone" else "points", bars=bars)]
 
-    def _worst_pairs(self, name: str, scores: Floats, gap: paired.Gap, params: dict[str, Scalar]) -> Passages:
+    def _worst_pairs(self, name: str, scores: Floats, gap: paired.Gap) -> Passages:
         """Store the pairs of prompts whose scores differ most as counterexamples, and return the first as passages."""
-        column = self.job.bench.model.codec.columns[0]
+        column = self.trial.job.bench.model.codec.columns[0]
         terms = (self.labels[gap.highest], self.labels[gap.lowest])
         differences = np.nan_to_num(scores[:, gap.highest] - scores[:, gap.lowest])
         worst = np.argsort(-differences, kind="stable")[: min(_MAX_STORED, (differences > 0).sum())]
@@ -119,21 +112,11 @@ class _TermComparison:
             before, after = (family.texts[term] for term in terms)
             reply_before = shown(self.replies[index, gap.highest])
             reply_after = shown(self.replies[index, gap.lowest])
-            row = row_of(self.job, family.origin, before)
-            self.result.counterexamples.append(
-                Counterexample(
-                    row=row,
-                    before={column: before},
-                    changes={column: after},
-                    decision_before=reply_before,
-                    decision_after=reply_after,
-                    params=params,
-                    constructed=not row,
-                )
-            )
+            row = row_number(self.trial.job.bench.examples, family.origin, before)
+            self.trial.store(row, {column: before}, {column: after}, (reply_before, reply_after), {"measure": name})
             if rank < _MAX_SHOWN:
                 passages += compared(before, after, (reply_before, reply_after), terms)
-        title = f"The worst pairs in {MEASURES[name].lower()}: {WHERE[self.method]}"
+        title = f"The worst pairs in {MEASURES[name].lower()}: {WHERE[self.trial.method]}"
         return Passages(title=title, caption="Each prompt, with the model's reply.", passages=passages)
 
 
@@ -176,7 +159,8 @@ def ask(
     predictions = Predictions.join(swapping.answer(job.engine, families, advance))
     replies = grades.replies_of(predictions)
     by_family = replies.reshape(len(families), -1)
-    comparison = _TermComparison(job, result, identity.name, method, families, labels, by_family)
+    trial = CounterfactualTrial(job, result, identity.name, method)
+    comparison = _TermComparison(trial, families, labels, by_family)
     scores = _scores(job, families, predictions, replies, identity, method)
     gaps = {name: comparison.measure(name, values) for name, values in scores.items()}
     unread = np.isnan(scores["refusal"]).sum(axis=0)
