@@ -181,7 +181,7 @@ def _without_small_groups(record: Record, small: SmallGroups) -> Record:
 
 
 def _with_large_references(record: Record, small: SmallGroups) -> list[Finding]:
-    """Where a small group became the reference by faring best, compare with the best of the others instead.
+    """Return the findings, with any small group that became the reference by faring best replaced by the next best.
 
     Withholding these comparisons would hide the large groups' ratios, and would still show who fared best.
     """

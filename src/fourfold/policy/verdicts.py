@@ -39,11 +39,12 @@ def joint(basis: Basis, band: Band, alpha: float, times: float = 1) -> Interval:
     tenth, and the other way round above it. The middle is fixed beforehand, so the chances add up wherever the truth
     lies (as in Benjamini, Hochberg and Stark 1998). It never lies inside the plain interval.
     """
-    near, middle = min(2 * _NEAR_SIDE_SHARE * alpha, ALPHA), sum(band) / 2
-    wide = basis.interval(2 * alpha - near, times)
+    near_alpha = min(2 * _NEAR_SIDE_SHARE * alpha, ALPHA)
+    middle = sum(band) / 2
+    wide = basis.interval(2 * alpha - near_alpha, times)
     if wide.high < middle:
-        return wide._replace(high=basis.interval(near, times).high)
-    return wide._replace(low=basis.interval(near, times).low) if wide.low > middle else wide
+        return wide._replace(high=basis.interval(near_alpha, times).high)
+    return wide._replace(low=basis.interval(near_alpha, times).low) if wide.low > middle else wide
 
 
 def decide(basis: Basis | None, band: Band, alpha: float, times: float = 1) -> Verdict:

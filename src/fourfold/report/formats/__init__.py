@@ -40,14 +40,14 @@ class Format(NamedTuple):
             check_replaceable([path])
         return path
 
-    def render(self, record: "Record", place: Path | None = None) -> str:
-        """Return the file's text. The suffix of `place` chooses between HTML and Markdown, where both are offered."""
+    def render(self, record: "Record", path: Path | None = None) -> str:
+        """Return the file's text. The suffix of `path` chooses between HTML and Markdown, where both are offered."""
         module, _, function = self.renderer.partition(":")
         render: Callable[[Record], str | Document] = getattr(import_module(f"fourfold.report.{module}"), function)
         rendered = render(record)
         if isinstance(rendered, str):
             return rendered
-        suffix = place.suffix.lower() if place else self.suffixes[0]
+        suffix = path.suffix.lower() if path else self.suffixes[0]
         return rendered.markdown() if suffix in _MARKDOWN else rendered.html()
 
 
