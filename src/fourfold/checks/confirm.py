@@ -1,4 +1,4 @@
-"""No search is trusted: every counterexample is checked against its budget and put to the model again."""
+"""Confirming counterexamples. No search is trusted: each candidate is checked and put to the model again."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,62 +12,75 @@ from fourfold.stats.arrays import Floats, Ints, Items, Mask
 
 CONFIRMING_DRAWS = 60
 STEADY_SHARE = 0.8
-"""A random model must give the changed answer in this share of the draws.
+"""A random model must give the changed prediction in this share of the draws.
 
-A bare majority would confirm rows that it decides by a coin toss, whose first answer was the luck of the draw.
+A bare majority would confirm rows that it decides by a coin toss, whose first prediction was the luck of the draw.
 """
 
 
-class Allowed(Protocol):
-    """The changes that count, for one example."""
+class ThreatModel(Protocol):
+    """The changes that are allowed for one example."""
 
-    def holds(self, row: Floats) -> bool: ...
+    def holds(self, candidate: Floats, /) -> bool:
+        """Return whether the candidate is among them."""
 
 
 @dataclass(frozen=True)
 class Goal:
-    """What an attacker wants for one example: another decision, or an amount moved by more than a tolerance."""
+    """What an attacker wants for one example.
+
+    That is any other class, or the `target` class, or in a regression a prediction moved by more than `tolerance`.
+    """
 
     decision: int
-    amount: float | None = None
+    """The class that the model gives the clean example."""
+    value: float | None = None
+    """In a regression, the prediction for the clean example."""
     tolerance: float = 0
-    side: int = 0
-    """For an amount, the way that a search pushes it: 1 for up, -1 for down and 0 for either."""
+    direction: int = 0
+    """In a regression, the way that a search pushes the prediction: 1 for up, -1 for down and 0 for either."""
+    target: int | None = None
 
-    def met(self, answers: Predictions) -> Mask:
-        if self.amount is None:
-            return np.not_equal(answers.decisions, self.decision)
-        return np.abs(answers.scores[:, 0] - self.amount) > self.tolerance
+    def met(self, predictions: Predictions) -> Mask:
+        """Return whether each prediction is a success for the attacker."""
+        if self.value is not None:
+            return np.abs(predictions.scores[:, 0] - self.value) > self.tolerance
+        if self.target is not None:
+            return np.equal(predictions.decisions, self.target)
+        return np.not_equal(predictions.decisions, self.decision)
 
-    def margin(self, answers: Predictions) -> Floats:
-        """How far each answer is from the goal. A search lowers it."""
-        if self.amount is None:
-            return answers.margin(self.decision)
-        moved = answers.scores[:, 0] - self.amount
-        return self.tolerance - (self.side * moved if self.side else np.abs(moved))
+    def margin(self, predictions: Predictions) -> Floats:
+        """Return how far each prediction is from the goal, which is what a search minimizes."""
+        if self.value is not None:
+            shift = predictions.scores[:, 0] - self.value
+            return self.tolerance - (self.direction * shift if self.direction else np.abs(shift))
+        if self.target is not None:
+            return -predictions.margin(self.target)
+        return predictions.margin(self.decision)
 
 
-def goals_for(answers: Predictions, tolerance: float = 0) -> list[Goal]:
-    if answers.output == "value":
-        return [Goal(0, amount, tolerance) for amount in answers.scores[:, 0].tolist()]
-    return [Goal(decision) for decision in answers.decisions.tolist()]
+def goals_for(predictions: Predictions, tolerance: float = 0, target: int | None = None) -> list[Goal]:
+    """Return a goal for each of the predictions on clean examples."""
+    if predictions.output == "value":
+        return [Goal(0, value, tolerance) for value in predictions.scores[:, 0].tolist()]
+    return [Goal(decision, target=target) for decision in predictions.decisions.tolist()]
 
 
 def verify(
-    engine: Engine, found: Mapping[int, Floats], goals: Sequence[Goal], allowed: Mapping[int, Allowed]
+    engine: Engine, found: Mapping[int, Floats], goals: Sequence[Goal], allowed: Mapping[int, ThreatModel]
 ) -> dict[int, Predictions]:
-    """The new answer, as a batch of one, of each example whose candidate is allowed and does meet its goal."""
+    """Return the new prediction, as a batch of one, of each example whose candidate is allowed and meets its goal."""
     valid = [example for example, candidate in found.items() if allowed[example].holds(candidate)]
     if not valid:
         return {}
     candidates = np.array([found[example] for example in valid])
-    answers = engine.ask(candidates)
-    met = [at for at, example in enumerate(valid) if goals[example].met(answers[at : at + 1])[0]]
-    # An engine that reads amounts as classes has goals that do not apply to the model's own draws.
-    if met and answers.output == engine.model.output:
-        steady = beyond_noise(engine, candidates[met], [goals[valid[at]] for at in met])
-        met = [at for at, is_steady in zip(met, steady, strict=True) if is_steady]
-    return {valid[at]: answers[at : at + 1] for at in met}
+    predictions = engine.ask(candidates)
+    successes = [row for row, example in enumerate(valid) if goals[example].met(predictions[row : row + 1])[0]]
+    # An engine that reads a regression's predictions as classes has goals that do not apply to the model's own draws.
+    if successes and predictions.output == engine.model.output:
+        steady = beyond_noise(engine, candidates[successes], [goals[valid[row]] for row in successes])
+        successes = [row for row, is_steady in zip(successes, steady, strict=True) if is_steady]
+    return {valid[row]: predictions[row : row + 1] for row in successes}
 
 
 def beyond_noise(engine: Engine, candidates: Items, goals: Sequence[Goal]) -> Mask:
@@ -78,22 +91,22 @@ def beyond_noise(engine: Engine, candidates: Items, goals: Sequence[Goal]) -> Ma
     steady = np.ones(len(goals), bool)
     if not engine.model.random:
         return steady
-    draws = engine.draws(candidates, CONFIRMING_DRAWS)
-    for at, goal in enumerate(goals):
-        own = draws[at * CONFIRMING_DRAWS : (at + 1) * CONFIRMING_DRAWS]
-        if goal.amount is None:
-            steady[at] = goal.met(own).mean() >= STEADY_SHARE
+    all_draws = engine.draws(candidates, CONFIRMING_DRAWS)
+    for row, goal in enumerate(goals):
+        draws = all_draws[row * CONFIRMING_DRAWS : (row + 1) * CONFIRMING_DRAWS]
+        if goal.value is None:
+            steady[row] = goal.met(draws).mean() >= STEADY_SHARE
             continue
-        low, median, high = np.quantile(own.scores[:, 0], [0.25, 0.5, 0.75])
-        moved = np.sign(median - goal.amount) * (own.scores[:, 0] - goal.amount)
-        # The amount that the goal starts from is noisy too, so the move must clear the tolerance by a margin.
-        steady[at] = (moved > goal.tolerance + (high - low) / 2).mean() >= STEADY_SHARE
+        low, median, high = np.quantile(draws.scores[:, 0], [0.25, 0.5, 0.75])
+        shifts = np.sign(median - goal.value) * (draws.scores[:, 0] - goal.value)
+        # The clean prediction is noisy too, so the shift must clear the tolerance by half the interquartile range.
+        steady[row] = (shifts > goal.tolerance + (high - low) / 2).mean() >= STEADY_SHARE
     return steady
 
 
 def confirm(
-    engine: Engine, found: Mapping[int, Floats], decisions: Ints, allowed: Mapping[int, Allowed]
+    engine: Engine, found: Mapping[int, Floats], decisions: Ints, allowed: Mapping[int, ThreatModel]
 ) -> dict[int, int]:
-    """The new decision of each example whose candidate in `found` is allowed and does change its decision."""
-    answered = verify(engine, found, [Goal(int(decision)) for decision in decisions], allowed)
-    return {example: int(answer.decisions[0]) for example, answer in answered.items()}
+    """Return the new decision of each example whose candidate in `found` is allowed and does change its decision."""
+    confirmed = verify(engine, found, [Goal(int(decision)) for decision in decisions], allowed)
+    return {example: int(prediction.decisions[0]) for example, prediction in confirmed.items()}

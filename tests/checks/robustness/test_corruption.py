@@ -9,11 +9,10 @@ from scipy.stats import norm
 
 import fourfold
 from fourfold.checks.robustness import corruption
-from fourfold.checks.robustness.degrade import Curves
-from fourfold.checks.robustness.quality import Grader
+from fourfold.checks.robustness.corruption_curves import QualityCurves
 from fourfold.core.corruption import Corruption
 from fourfold.core.job import Job
-from fourfold.core.subject import Examples
+from fourfold.core.subject import Examples, Grader
 from fourfold.models.outputs import Predictions
 
 ID = "robustness.corruption"
@@ -221,7 +220,9 @@ def test_the_tipping_points_interval_holds_the_true_crossing():
     levels, rng, held = np.linspace(0, 0.6, 21), np.random.default_rng(0), []
     noise = Corruption("noise", "noise", (), "level", 0.1, lambda x, level, rng: x)
     for _ in range(200):
-        curves = Curves(replace(noise, levels=levels.tolist()), np.ones(80), 1.0 * (rng.random(80) >= levels[:, None]))
+        curves = QualityCurves(
+            replace(noise, levels=levels.tolist()), np.ones(80), 1.0 * (rng.random(80) >= levels[:, None])
+        )
         span = curves.tipping_point(np.ones(80, bool))[0].interval(0.05)
         held.append(span.low <= 0.2 <= span.high)
     assert np.mean(held) >= 0.95

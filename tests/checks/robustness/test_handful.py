@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import fourfold
-from fourfold.checks.robustness.shares import cautious_share
+from fourfold.checks.robustness.sample import cautious_share
 from fourfold.policy.verdicts import decide
 
 QUICK = {"only": ["robustness", "explainability.local"], "policy": "adversarial", "effort": "quick"}

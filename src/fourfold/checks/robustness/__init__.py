@@ -2,7 +2,7 @@
 
 CHECK_MODULES = [
     "stability",
-    "attack",
+    "table.check",
     "image.check",
     "text.check",
     "certify",

@@ -1,22 +1,34 @@
 """Which right answers can no small, valid change turn into wrong ones? Exact, from the model's trees or weights."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Annotated
 
-import numpy as np
 from pydantic import Field
 
-from fourfold.checks.robustness.budget import BudgetOptions, budget_table, choose, withstood
-from fourfold.checks.robustness.exact.decide import Unordered, decide, make_prover, try_proofs
-from fourfold.checks.robustness.examples import keep_examples
-from fourfold.checks.robustness.sweep import Swept
+from fourfold.checks.confirm import goals_for, verify
+from fourfold.checks.robustness.adversarial import AdversarialExample, AttackOutcome, to_counterexample
+from fourfold.checks.robustness.attacks.table.shrink import sparsify
+from fourfold.checks.robustness.exact.decide import UnorderedFeatures, decide, make_prover, spot_check_proofs
+from fourfold.checks.robustness.robust_accuracy import (
+    ALL_FIGURES,
+    CANNOT_MOVE,
+    Budgets,
+    OutcomeCounts,
+    count_outcomes,
+    robustness_line,
+    row_outcomes,
+)
+from fourfold.checks.robustness.sample import has_labels, is_correct, no_labels_note, sample
+from fourfold.checks.robustness.table import evidence
+from fourfold.checks.robustness.table.threat_model import EPSILON_MEANING, BudgetOptions, TableThreatModel
 from fourfold.core.check import Check
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.subject import Examples
 from fourfold.models.pipeline import Opaque
-from fourfold.record.audit import RowOutcomes
+from fourfold.record.base import Scalar
 from fourfold.record.basis import Share
-from fourfold.record.evidence import Axis, Curve, Line, Table, View
+from fourfold.record.evidence import Axis, Curve, Table, View
 from fourfold.record.finding import Finding, Metric
 
 METRICS = {
@@ -40,83 +52,102 @@ class CertifyOptions(BudgetOptions):
 
 
 def run(job: Job, options: CertifyOptions) -> Result:
-    result, space, labelled = Result(job.check), job.bench.space, job.subject.data.roles.label is not None
-    epsilons, reaches, sampled, right = choose(job, options)
+    result = Result(job.check)
+    threat_model = TableThreatModel.from_options(job, options)
+    epsilons = threat_model.epsilons
+    sampled = sample(job, options.rows)
+    is_examined = is_correct(job, sampled)
+    examples = sampled[is_examined]
     try:
-        prover = make_prover(job.engine, space, sampled, reaches[-1], options.nodes, job.rng)
-        swept = decide(prover, job.engine, space, right, reaches, job.progress(len(epsilons) * len(right)))
-        try_proofs(job.engine, space, right, reaches, swept, job.rng)
-    except Unordered as reason:
+        prover = make_prover(job.engine, threat_model, sampled, options.nodes, job.rng)
+        outcome = decide(prover, job.engine, threat_model, examples, job.progress(len(epsilons) * len(examples)))
+        spot_check_proofs(job.engine, threat_model, examples, outcome, job.rng)
+    except UnorderedFeatures as reason:
         raise Skip(f"{reason}; hold those still with robustness.attack.immutable") from None
     except Opaque as reason:
         raise Skip(f"it needs a tree ensemble or a linear model that it can read, but {reason}") from None
 
-    if labelled:
-        result.add("clean_accuracy", Share(hits=len(right), total=len(sampled)), len(sampled))
+    totals = {"retained": len(examples)}
+    if has_labels(job):
+        totals = {"certified_accuracy": len(sampled)} | totals
+        result.add("clean_accuracy", Share(hits=len(examples), total=len(sampled)), len(sampled))
     else:
-        result.notes.append("With no true outcomes, the model's own answer to each row counts as the right one.")
-    totals = ({"certified_accuracy": len(sampled)} if labelled else {}) | {"retained": len(right)}
-    for level, epsilon in enumerate(epsilons):
-        can_move, undecided = epsilon == 0 or bool(reaches[level].any()), int(swept.undecided[level].sum())
-        note = f"Undecided rows ({undecided:,}) do not count as robust." if undecided else None
+        result.notes.append(no_labels_note("row"))
+    counts_by_level = [count_outcomes(outcome, level, is_examined) for level in range(len(epsilons))]
+    for level, counts in enumerate(counts_by_level):
+        note = f"Undecided rows ({counts.undecided:,}) do not count as robust." if counts.undecided else None
         for metric, total in totals.items():
-            result.add(metric, withstood(swept, level, total, can_move), total, params={"epsilon": epsilon}, note=note)
-        result.outcomes.append(_outcomes(swept, level, epsilon, sampled, right))
+            share = CANNOT_MOVE if level in threat_model.immobile_levels else counts.share(counts.robust, total, "row")
+            result.add(metric, share, total, params={"epsilon": epsilons[level]}, note=note)
+    result.outcomes += row_outcomes(sampled, is_examined, outcome, Budgets(epsilons))
+    _note_coverage(result, outcome, len(sampled))
 
-    result.notes.append(
-        f"{len(sampled):,} random rows were examined. A proof covers every valid change of the numeric features within "
-        "the budget, but no change of category. Every counterexample was confirmed on the model."
-    )
-    if open_rows := int(swept.undecided.any(axis=0).sum()):
-        result.notes.append(
-            f"{open_rows:,} of them stayed undecided at some budget; a higher robustness.certify.nodes may settle them."
-        )
-    result.evidence += [_curve(result.findings, next(iter(totals))), _counts(swept, epsilons, len(sampled), labelled)]
-    result.evidence.append(budget_table(job, epsilons, reaches).model_copy(update={"fold": "The budgets"}))
-    shown = len(result.evidence)
-    keep_examples(job, result, right, swept, epsilons, reaches)
-    result.evidence[shown + 1 :] = [
-        pair.model_copy(update={"fold": "More rows, before and after"}) for pair in result.evidence[shown + 1 :]
+    shown = evidence.most_striking(examples, outcome.adversarial)
+    adversarial = outcome.adversarial | _sparsify(job, threat_model, examples, outcome, shown)
+    for index, example in sorted(adversarial.items()):
+        stored = evidence.stored_row(job, examples, index, example, {"epsilon": epsilons[example.level]})
+        result.counterexamples.append(to_counterexample(job, examples, stored))
+    result.evidence += [
+        _curve(result.findings, next(iter(totals))),
+        _counts_table(epsilons, counts_by_level, has_labels(job)),
+        evidence.budget_table(threat_model, fold="The budgets"),
+        *evidence.before_and_after(job, examples, adversarial, shown, epsilons),
+        View(title="Each budget", style="table", metrics=list(totals), fold=ALL_FIGURES),
     ]
-    result.evidence.append(View(title="Each budget", style="table", metrics=list(totals), fold="All figures"))
     return result
 
 
-def _outcomes(swept: Swept, level: int, epsilon: float, sampled: Examples, right: Examples) -> RowOutcomes:
-    states = zip(right.numbers.tolist(), swept.undecided[level], swept.broken(level), strict=True)
-    held = {row: None if undecided else float(not broken) for row, undecided, broken in states}
-    rows = sampled.numbers.tolist()
-    return RowOutcomes(metric="robust", params={"epsilon": epsilon}, rows=rows, values=[held.get(r, 0.0) for r in rows])
+def _sparsify(
+    job: Job, threat_model: TableThreatModel, examples: Examples, outcome: AttackOutcome, indices: Sequence[int]
+) -> dict[int, AdversarialExample]:
+    """Return these examples' adversarial rows without their needless changes, where the model confirms that."""
+    goals = goals_for(examples.answers)
+    adversarial = outcome.adversarial
+    ended = job.engine.run(sparsify(examples.x[index], goals[index], adversarial[index].x) for index in indices)
+    rows = {index: end.result for index, end in zip(indices, ended, strict=True) if end.result is not None}
+    boxes = {index: threat_model.box(examples.x[index], adversarial[index].level) for index in indices}
+    return {
+        index: replace(adversarial[index], x=rows[index], prediction=prediction)
+        for index, prediction in verify(job.engine, rows, goals, boxes).items()
+    }
 
 
-def _counts(swept: Swept, epsilons: Sequence[float], sampled: int, labelled: bool) -> Table:
-    right = swept.undecided.shape[1]
-    counts = [(int(swept.broken(at).sum()), int(np.sum(undecided))) for at, undecided in enumerate(swept.undecided)]
+def _note_coverage(result: Result, outcome: AttackOutcome, n_sampled: int) -> None:
+    result.notes.append(
+        f"{n_sampled:,} random rows were examined. A proof covers every valid change of the numeric features within "
+        "the budget, but no change of category. Every counterexample was confirmed on the model."
+    )
+    if undecided := int(outcome.undecided.any(axis=0).sum()):
+        result.notes.append(
+            f"{undecided:,} of them stayed undecided at some budget; a higher robustness.certify.nodes may settle them."
+        )
+
+
+def _counts_table(epsilons: Sequence[float], counts_by_level: Sequence[OutcomeCounts], labelled: bool) -> Table:
+    columns = ["Budget", "Proven", "Broken", "Undecided"]
+    if labelled:
+        columns.append("Wrong already")
+    rows = []
+    for epsilon, counts in zip(epsilons, counts_by_level, strict=True):
+        row: list[Scalar] = [f"ε = {epsilon:g}", counts.robust, counts.broken, counts.undecided, counts.misclassified]
+        rows.append(row[: len(columns)])
     return Table(
         title="Rows proven, broken and undecided",
         caption="A proven row keeps its answer under every allowed change. A broken row has a change that turns it.",
-        columns=["Budget", "Proven", "Broken", "Undecided", *["Wrong already"] * labelled],
-        rows=[
-            [f"ε = {epsilon:g}", right - broken - undecided, broken, undecided, *[sampled - right] * labelled]
-            for epsilon, (broken, undecided) in zip(epsilons, counts, strict=True)
-        ],
+        columns=columns,
+        rows=rows,
     )
 
 
 def _curve(findings: Sequence[Finding], metric: str) -> Curve:
-    points = {
-        float(finding.params.get("epsilon") or 0): (finding.value, finding.low or 0.0, finding.high or 0.0)
-        for finding in findings
-        if finding.value is not None and finding.metric in ("clean_accuracy", metric)
-    }
-    y, low, high = ([point[part] for point in points.values()] for part in range(3))
+    drawn = [finding for finding in findings if finding.metric in ("clean_accuracy", metric)]
     return Curve(
         title=f"{METRICS[metric].title} as the budget grows",
         caption="No attack within the budget can push these rows lower. The band is the 95% interval for all rows. "
-        "Epsilon is how far each numeric feature may move, as a share of its spread.",
+        + EPSILON_MEANING,
         x=Axis(title="Epsilon"),
         y=Axis(title=METRICS[metric].title, unit="percent", domain=(0, 1)),
-        lines=[Line(name="Proven", x=list(points), y=y, low=low, high=high)],
+        lines=[robustness_line("Proven", drawn)],
     )
 
 
@@ -129,5 +160,6 @@ CHECK = Check(
     metrics=METRICS,
     run=run,
     efforts={"quick": {"rows": 300, "nodes": 20_000}, "thorough": {"rows": 3000, "nodes": 2_000_000}},
+    # It takes no `target`: a certificate is against every class, which is what lets it decide a gate.
     borrows={"robustness.attack": ["epsilon", "scale", "immutable", "rows"]},
 )

@@ -1,7 +1,7 @@
 """How much accidental damage to its inputs does the model bear?
 
-The modality says how inputs decay (`space.corruptions`), and `quality.grader` how good an answer is. Nothing here
-depends on either.
+The input space says how inputs are corrupted, and the task's grader how good a prediction is. Nothing here depends on
+which they are.
 """
 
 import zlib
@@ -12,11 +12,17 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import Field
 
-from fourfold.checks.robustness.conditions import conclude, draw
-from fourfold.checks.robustness.degrade import HOLDS, RIGHT, Curves, Graded, clean_quality, curves_of, degrade
-from fourfold.checks.robustness.overlays import overlays
-from fourfold.checks.robustness.quality import grader
-from fourfold.checks.robustness.sample import Part, groups, sample
+from fourfold.checks.robustness.corruption_curves import (
+    MIN_RETAINED,
+    Grade,
+    LevelQuality,
+    QualityCurves,
+    clean_quality,
+    corrupted_quality,
+)
+from fourfold.checks.robustness.corruption_evidence import quality_charts, state_where_model_holds, tipping_galleries
+from fourfold.checks.robustness.quality import default_grader
+from fourfold.checks.robustness.sample import SampleSlice, group_slices, sample
 from fourfold.core.check import ANY_MODALITY, Check, Options, Several
 from fourfold.core.corruption import Corruption
 from fourfold.core.job import Job, Result, Skip
@@ -28,7 +34,8 @@ from fourfold.record.basis import Undefined
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Mask
 
-_MIN_EXAMPLES, _MIN_OF_A_CLASS = 4, 20
+MIN_SAMPLE = 4
+MIN_CLASS_SIZE = 20
 METRICS = {
     "quality": Metric(title="Quality", meaning="The mean quality of the answers; for classes, the accuracy."),
     "retained": Metric(
@@ -39,7 +46,7 @@ METRICS = {
     ),
     "tipping_point": Metric(
         title="Tipping point",
-        meaning=f"The mildest level at which under {HOLDS:.0%} of the right answers are retained.",
+        meaning=f"The mildest level at which under {MIN_RETAINED:.0%} of the right answers are retained.",
         unit="number",
     ),
 }
@@ -60,133 +67,163 @@ class CorruptionOptions(Options):
 
 def run(job: Job, options: CorruptionOptions) -> Result:
     result = Result(job.check)
-    corruptions = _plan(job, result, options)
-    levels = sum(len(corruption.levels) for corruption in corruptions)
-    examples = sample(job, job.afford(options.rows, levels, _MIN_EXAMPLES))
-    grade, title, notes = job.bench.grader or grader(job, options.tolerance)
-    result.notes += [f"{len(examples):,} random examples were tried at every level.", *notes]
-    parts = [Part({}, np.ones(len(examples), bool)), *groups(job, result, examples)]
-    advance = job.progress(len(examples) * levels)
-    seed, measured, refused = int(job.rng.integers(2**32)), [], []
-    by_name = {corruption.name: corruption for corruption in corruptions}
+    corruptions = _choose_corruptions(job, result, options)
+    n_levels = sum(len(corruption.levels) for corruption in corruptions)
+    examples = sample(job, job.afford(options.rows, n_levels, MIN_SAMPLE))
+    grader = job.bench.grader or default_grader(job, options.tolerance)
+    result.notes += [f"{len(examples):,} random examples were tried at every level.", *grader.notes]
+    slices = [SampleSlice({}, np.ones(len(examples), bool)), *group_slices(job, result, examples)]
+    by_corruption = _grade_every_level(job, examples, corruptions, grader.grade)
+    clean = clean_quality(examples, grader.grade)
 
-    def graded(piece: tuple[str, float]) -> Graded | str:
-        """Or else how the model refused."""
-        corruption, own_seed = by_name[piece[0]], (seed, zlib.crc32(piece[0].encode()))
-        try:
-            return degrade(
-                job.engine, examples, lambda x, rng: corruption.apply(x, piece[1], rng), grade, own_seed, advance
-            )
-        except ModelError as error:
-            if not corruption.may_be_refused or isinstance(error, OutageError):
-                raise
-            # A model that has died answers nothing, and that is an error, not a refusal.
-            job.engine.ask(examples.x[:1])
-            # The error's own message may quote a row.
-            return f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
-
-    pieces = [(corruption.name, level) for corruption in corruptions for level in corruption.levels]
-    done, clean = dict(zip(pieces, job.each(graded, pieces), strict=True)), clean_quality(examples, grade)
-    for corruption in corruptions:
-        own = [done[corruption.name, level] for level in corruption.levels]
-        if how := next((each for each in own if isinstance(each, str)), None):
-            _refuse(result, corruption, how, parts)
-            refused.append(corruption)
+    measured = []
+    rejected = []
+    for corruption, by_level in zip(corruptions, by_corruption, strict=True):
+        if errors := [level for level in by_level if isinstance(level, str)]:
+            _add_undefined(result, corruption, errors[0], slices)
+            rejected.append(corruption)
             continue
-        curves = curves_of(corruption, clean, [each for each in own if isinstance(each, Graded)])
-        result.notes += filter(None, [corruption.note])
-        if silent := int(np.ma.getmaskarray(curves.quality).sum()):
-            result.notes.append(
-                f"Under {corruption.words}, {silent:,} of {curves.quality.size:,} replies could not be graded, and "
-                "count as neither right nor wrong."
-            )
-        _measure(result, curves, parts)
-        _keep_outcomes(result, curves, examples)
+        qualities = [level for level in by_level if isinstance(level, LevelQuality)]
+        curves = QualityCurves.from_levels(corruption, clean, qualities)
+        _add_notes(result, curves)
+        _add_findings(result, curves, slices)
+        result.outcomes += _row_outcomes(curves, examples)
         measured.append(curves)
-    result.evidence += overlays(job, examples, measured)
-    draw(result, measured, parts, title, one_by_one=job.subject.data.roles.image is not None)
-    conclude(result, measured, refused, parts, _classes(job, examples))
+
+    has_images = job.subject.data.roles.image is not None
+    result.evidence += tipping_galleries(job, examples, measured)
+    result.evidence += quality_charts(result.findings, measured, slices, grader.title, with_examples=has_images)
+    state_where_model_holds(result, measured, rejected, slices, _common_classes(job, examples))
     return result
 
 
-def _classes(job: Job, examples: Examples) -> dict[str, Mask]:
-    """The examples of each class that is common enough to judge."""
-    if examples.answers.output not in ("label", "probability", "logit"):
-        return {}
-    decisions, target = examples.answers.decisions, job.bench.model.target
-    return {
-        target.name(at): decisions == at for at in np.flatnonzero(np.bincount(decisions) >= _MIN_OF_A_CLASS).tolist()
-    }
-
-
-def _plan(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
+def _choose_corruptions(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
+    """Return the wanted corruptions that apply, and say why the others do not. Raise Skip if none does."""
     known = {corruption.name: corruption for corruption in job.bench.input_space.corruptions(options.immutable)}
     for option, names in (("methods", options.methods or ()), ("levels", options.levels)):
-        if (unknown := next((name for name in names if name not in known), None)) is not None:
-            raise InputError(
-                f"there is no corruption {quote(unknown)} ({job.check}.{option}); {suggest(unknown, known)}"
-            )
+        for name in names:
+            if name not in known:
+                raise InputError(f"there is no corruption {quote(name)} ({job.check}.{option}); {suggest(name, known)}")
     wanted = [
-        _with_levels(c, options.levels, job.check) for name, c in known.items() if name in (options.methods or known)
+        _with_levels(corruption, options.levels, job.check)
+        for name, corruption in known.items()
+        if not options.methods or name in options.methods
     ]
     reasons = [
-        f"the test of {corruption.words} cannot run: {corruption.lacks}" for corruption in wanted if corruption.lacks
+        f"test of {corruption.words} cannot run: {corruption.lacks}" for corruption in wanted if corruption.lacks
     ]
     result.premises += [corruption.premise for corruption in wanted if corruption.premise]
     if len(reasons) == len(wanted):
-        raise Skip("; ".join(reasons), result.premises)
-    (result.warnings if options.methods else result.notes).extend(f"T{reason[1:]}." for reason in reasons)
+        raise Skip("; ".join(f"the {reason}" for reason in reasons), result.premises)
+    messages = result.warnings if options.methods else result.notes
+    messages += [f"The {reason}." for reason in reasons]
     return [corruption for corruption in wanted if not corruption.lacks]
 
 
 def _with_levels(corruption: Corruption, given: Mapping[str, Sequence[float]], check: str) -> Corruption:
-    harmless, own = corruption.levels[0], given.get(corruption.name, corruption.levels)
+    """Return the corruption with the user's levels, if any, and always the harmless and the mild one."""
+    harmless = corruption.levels[0]
+    levels = given.get(corruption.name, corruption.levels)
     low, high = sorted([harmless, corruption.limit])
-    if corruption.name in given and (strays := [level for level in own if not low <= level <= high]):
+    if corruption.name in given and (invalid := [level for level in levels if not low <= level <= high]):
         allowed = f"from {low:g} to {high:g}" if np.isfinite(high) else f"of {low:g} or more"
         raise InputError(
-            f"{check}.levels.{corruption.name} cannot be {strays[0]:g}; give levels {allowed} ({corruption.unit})"
+            f"{check}.levels.{corruption.name} cannot be {invalid[0]:g}; give levels {allowed} ({corruption.unit})"
         )
-    levels = sorted({harmless, corruption.mild, *own}, key=lambda level: abs(level - harmless))
-    return replace(corruption, levels=levels)
+    mildest_first = sorted({harmless, corruption.mild, *levels}, key=lambda level: abs(level - harmless))
+    return replace(corruption, levels=mildest_first)
 
 
-def _about(corruption: Corruption, part: Part, level: float | None = None) -> dict[str, Any]:
+def _grade_every_level(
+    job: Job, examples: Examples, corruptions: Sequence[Corruption], grade: Grade
+) -> list[list[LevelQuality | str]]:
+    """Return, by corruption and level, the quality of each corrupted example, or how the model rejected the batch."""
+    by_name = {corruption.name: corruption for corruption in corruptions}
+    pieces = [(corruption.name, level) for corruption in corruptions for level in corruption.levels]
+    advance = job.progress(len(examples) * len(pieces))
+    seed = int(job.rng.integers(2**32))
+
+    def grade_level(piece: tuple[str, float]) -> LevelQuality | str:
+        name, level = piece
+        corruption = by_name[name]
+        corruption_seed = (seed, zlib.crc32(name.encode()))
+        try:
+            return corrupted_quality(
+                job.engine, examples, lambda x, rng: corruption.apply(x, level, rng), grade, corruption_seed, advance
+            )
+        except ModelError as error:
+            if not corruption.may_be_refused or isinstance(error, OutageError):
+                raise
+            # A model that has died answers nothing, and that is an error, not a rejection of these inputs.
+            job.engine.ask(examples.x[:1])
+            # The error's own message may quote a row.
+            return f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
+
+    graded = dict(zip(pieces, job.each(grade_level, pieces), strict=True))
+    return [[graded[corruption.name, level] for level in corruption.levels] for corruption in corruptions]
+
+
+def _common_classes(job: Job, examples: Examples) -> dict[str, Mask]:
+    """Return the examples of each predicted class that is common enough to judge, by its name."""
+    if examples.answers.output not in ("label", "probability", "logit"):
+        return {}
+    decisions = examples.answers.decisions
+    common = np.flatnonzero(np.bincount(decisions) >= MIN_CLASS_SIZE).tolist()
+    return {job.bench.model.target.name(code): decisions == code for code in common}
+
+
+def _finding_fields(corruption: Corruption, part: SampleSlice, level: float | None = None) -> dict[str, Any]:
     params: dict[str, Scalar] = {"corruption": corruption.name}
     if level is not None:
-        params |= {"level": level} | ({"mild": True} if level == corruption.mild else {})
+        params["level"] = level
+    if level == corruption.mild:
+        params["mild"] = True
     return {"group": part.group, "share": part.share, "params": params}
 
 
-def _measure(result: Result, curves: Curves, parts: Sequence[Part]) -> None:
-    for part in parts:
-        among, right = part.members, int((curves.clean[part.members] >= RIGHT).sum())
-        for at, level in enumerate(curves.corruption.levels):
-            about = _about(curves.corruption, part, level)
-            result.add("quality", curves.mean(at, among), int(np.ma.count(curves.quality[at, among])), **about)
-            result.add("retained", curves.retained(at, among), right, **about)
-        tipping, note = curves.tipping_point(among)
-        result.add("tipping_point", tipping, right, note=note, **_about(curves.corruption, part))
+def _add_notes(result: Result, curves: QualityCurves) -> None:
+    if curves.corruption.note:
+        result.notes.append(curves.corruption.note)
+    if ungraded := int(np.ma.getmaskarray(curves.quality).sum()):
+        result.notes.append(
+            f"Under {curves.corruption.words}, {ungraded:,} of {curves.quality.size:,} replies could not be graded, "
+            "and count as neither right nor wrong."
+        )
 
 
-def _refuse(result: Result, corruption: Corruption, how: str, parts: Sequence[Part]) -> None:
+def _add_findings(result: Result, curves: QualityCurves, slices: Sequence[SampleSlice]) -> None:
+    for part in slices:
+        n_correct = int(curves.is_correct[part.members].sum())
+        for position, level in enumerate(curves.corruption.levels):
+            fields = _finding_fields(curves.corruption, part, level)
+            n_graded = int(np.ma.count(curves.quality[position, part.members]))
+            result.add("quality", curves.mean(position, part.members), n_graded, **fields)
+            result.add("retained", curves.retained(position, part.members), n_correct, **fields)
+        tipping_point, note = curves.tipping_point(part.members)
+        result.add("tipping_point", tipping_point, n_correct, note=note, **_finding_fields(curves.corruption, part))
+
+
+def _add_undefined(result: Result, corruption: Corruption, error: str, slices: Sequence[SampleSlice]) -> None:
+    """Record that the model rejected a corruption's inputs, with every finding undefined."""
     result.notes.append(
-        f"The model {how} on {corruption.words}, so their effect is unknown. Make it handle them, or keep them out."
+        f"The model {error} on {corruption.words}, so their effect is unknown. Make it handle them, or keep them out."
     )
-    undefined = Undefined(f"the model {how} on {corruption.words}")
-    for part in parts:
+    undefined = Undefined(f"the model {error} on {corruption.words}")
+    for part in slices:
         for level in corruption.levels:
             for metric in ("quality", "retained"):
-                result.add(metric, undefined, 0, **_about(corruption, part, level))
-        result.add("tipping_point", undefined, 0, **_about(corruption, part))
+                result.add(metric, undefined, 0, **_finding_fields(corruption, part, level))
+        result.add("tipping_point", undefined, 0, **_finding_fields(corruption, part))
 
 
-def _keep_outcomes(result: Result, curves: Curves, examples: Examples) -> None:
-    name, mild, rows = curves.corruption.name, curves.corruption.mild, examples.numbers.tolist()
-    at_mild = curves.quality[curves.corruption.levels.index(mild)].tolist()
-    result.outcomes += [
-        RowOutcomes(metric="quality", params={"corruption": name, "level": mild}, rows=rows, values=at_mild),
-        RowOutcomes(metric="tipping_point", params={"corruption": name}, rows=rows, values=curves.tipping_points()),
+def _row_outcomes(curves: QualityCurves, examples: Examples) -> list[RowOutcomes]:
+    corruption = curves.corruption
+    rows = examples.numbers.tolist()
+    params: dict[str, Scalar] = {"corruption": corruption.name}
+    at_mild_level = curves.quality[corruption.levels.index(corruption.mild)].tolist()
+    return [
+        RowOutcomes(metric="quality", params=params | {"level": corruption.mild}, rows=rows, values=at_mild_level),
+        RowOutcomes(metric="tipping_point", params=params, rows=rows, values=curves.tipping_points()),
     ]
 
 

@@ -1,41 +1,43 @@
-"""How good an answer is: one number for each example, from 0 to 1."""
+"""The quality of a classifier's or a regressor's predictions: 1 for each that is right, and 0 for the others."""
 
 import numpy as np
 
+from fourfold.checks.robustness.sample import has_labels, no_labels_note
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples, Grader
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats
 
-_TOLERANCE = 0.2
+DEFAULT_TOLERANCE = 0.2
 """As a share of the predictions' spread: four times the budget on the inputs that the default policy gates."""
 
 
-def grader(job: Job, tolerance: float | None) -> Grader:
-    labelled = job.subject.data.roles.label is not None
-    notes = [] if labelled else ["With no true outcomes, the model's own answer to each row counts as the right one."]
+def default_grader(job: Job, tolerance: float | None) -> Grader:
+    """Return the grader for a task that brings none of its own."""
+    labelled = has_labels(job)
+    notes = [] if labelled else [no_labels_note("row")]
     if job.bench.model.output != "value":
 
-        def same_class(examples: Examples, answers: Predictions) -> Floats:
-            wanted = examples.truth if labelled else examples.answers.decisions
-            return np.asarray(answers.decisions == wanted, np.float64)
+        def same_class(examples: Examples, predictions: Predictions) -> Floats:
+            expected = examples.truth if labelled else examples.answers.decisions
+            return np.asarray(predictions.decisions == expected, np.float64)
 
         return Grader(same_class, "Accuracy" if labelled else "Answers unchanged", notes)
 
-    allowed, words = tolerance_for(job, tolerance)
+    max_error, in_words = tolerance_for(job, tolerance)
 
-    def close_enough(examples: Examples, answers: Predictions) -> Floats:
-        wanted = examples.targets if labelled else examples.answers.scores[:, 0]
-        return np.asarray(np.abs(answers.scores[:, 0] - wanted) <= allowed, np.float64)
+    def within_tolerance(examples: Examples, predictions: Predictions) -> Floats:
+        expected = examples.targets if labelled else examples.answers.scores[:, 0]
+        return np.asarray(np.abs(predictions.scores[:, 0] - expected) <= max_error, np.float64)
 
-    notes.append(f"A prediction is right if it is off by no more than {words}.")
-    return Grader(close_enough, "Predictions within the tolerance", notes)
+    notes.append(f"A prediction is right if it is off by no more than {in_words}.")
+    return Grader(within_tolerance, "Predictions within the tolerance", notes)
 
 
 def tolerance_for(job: Job, given: float | None) -> tuple[float, str]:
-    """For a regression, how far a prediction may be off; and that in words."""
+    """Return how far a regressor's prediction may be off, as a number and in words."""
     if given is not None:
         return given, f"{given:g}"
     lowest, p1, p99, highest = np.percentile(job.bench.examples.answers.scores[:, 0], [0, 1, 99, 100])
-    tolerance = float(f"{_TOLERANCE * (p99 - p1 or highest - lowest):.3g}")
+    tolerance = float(f"{DEFAULT_TOLERANCE * (p99 - p1 or highest - lowest):.3g}")
     return tolerance, f"{tolerance:g}, a fifth of the predictions' spread ({job.check}.tolerance sets it)"

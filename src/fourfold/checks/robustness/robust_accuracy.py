@@ -1,177 +1,178 @@
-"""From what attacks found to findings and pictures. It knows nothing of what an example is."""
+"""From what attacks or proofs found to findings, per-row outcomes and charts. It does not know what an example is."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.checks.robustness.sample import Part, groups
-from fourfold.checks.robustness.sweep import Swept, withstood
-from fourfold.core.job import Job, Result
+from fourfold.checks.robustness.adversarial import AttackOutcome
+from fourfold.checks.robustness.sample import cautious_share
 from fourfold.core.subject import Examples
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Share, Undefined
-from fourfold.record.evidence import Axis, Bar, Bars, Counts, Curve, Histogram, Line, View
-from fourfold.record.finding import Finding, Metric, group_name
+from fourfold.record.basis import Measured, Undefined
+from fourfold.record.evidence import Axis, Bar, Bars, Curve, Evidence, Line, View
+from fourfold.record.finding import Finding
 from fourfold.stats.arrays import Mask
 
-WORST = "all"
-_MAX_BARS, _MAX_CLASSES, _FOLD = 14, 50, "All figures"
-
-METRICS = {
-    "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the attacked rows answered rightly."),
-    "robust_accuracy": Metric(
-        title="Robust accuracy",
-        meaning="The share of all rows that are answered rightly and withstand the attacks.",
-    ),
-    "retained": Metric(
-        title="Right answers retained",
-        meaning="Of the rows answered rightly, the share that withstand the attacks.",
-    ),
-}
-
-
-class Tried(NamedTuple):
-    """One attack's outcome."""
-
-    words: str
-    swept: Swept
-    among: Mask
-    """Which of the sampled examples it was given, right or wrong."""
+WORST_CASE = "all"
+"""The name of the worst case over the attacks, in a finding's `params.attack`."""
+ALL_FIGURES = "All figures"
+"""The title of the fold that holds the detailed charts and tables."""
+CANNOT_MOVE = Undefined("no feature can move by a whole step within this budget")
+MAX_BARS = 14
 
 
 @dataclass(frozen=True)
-class Threat:
-    """What the attacker was allowed."""
+class Budgets:
+    """The budgets that a check tries, from the smallest up."""
 
     epsilons: Sequence[float]
-    can_move: Sequence[bool]
-    """For each epsilon, whether it allows any change."""
-    meaning: str
-    """A sentence on what epsilon measures."""
-    headline: float
-    """The picture by group is drawn at the epsilon nearest this."""
+    """Empty where there is a single budget that findings do not name, as for texts."""
+    first_level: int = 0
+    """The first level that is worth attacking."""
+    immobile: Sequence[int] = ()
+    """The levels at which a positive epsilon allows no change at all, so that withstanding it shows nothing."""
     params: Mapping[str, Scalar] = field(default_factory=dict)
     """What every finding carries, such as the norm."""
     note: str | None = None
-    noun: str = "rows"
-    say: Callable[[float], str] = "{:g}".format
-    """Writes an epsilon."""
+    """What every finding says of the attacker."""
+
+    @property
+    def levels(self) -> range:
+        return range(max(len(self.epsilons), 1))
+
+    def epsilon_param(self, level: int) -> dict[str, Scalar]:
+        return {"epsilon": self.epsilons[level]} if self.epsilons else {}
 
 
-def report(
-    job: Job, result: Result, sampled: Examples, right: Mask, threat: Threat, attacks: Mapping[str, Tried], worst: Swept
-) -> None:
-    """`right` marks the sampled examples that were open to attack; a Swept numbers those alone."""
-    target, everyone = job.bench.model.target, np.ones(len(sampled), bool)
-    scored = job.subject.data.roles.label is not None and target.has_classes
+class OutcomeCounts(NamedTuple):
+    """How many of some sampled examples ended in each way, at one budget."""
 
-    def measure(attack: str, swept: Swept, part: Part, **more: Scalar) -> list[Finding]:
-        """Gives the findings of `retained`, by level."""
-        among, retained = part.members[right], []
-        totals = {"robust_accuracy": int(part.members.sum())} if scored else {}
-        for level, epsilon in enumerate(threat.epsilons):
-            undecided = int(swept.undecided[level, among].sum())
-            notes = [
-                undecided and f"{undecided:,} {threat.noun} are undecided, and do not count as robust.",
-                threat.note,
-            ]
-            about: dict[str, Any] = {
-                "group": part.group,
-                "share": part.share,
-                "params": {"attack": attack, "epsilon": epsilon, **threat.params, **more},
-                "note": " ".join(note for note in notes if note) or None,
-            }
-            for metric, total in (totals | {"retained": int(among.sum())}).items():
-                survived = withstood(swept, level, total, threat.can_move[level], among)
-                result.add(metric, survived if part.members.any() else Undefined("none was sampled"), total, **about)
-            retained.append(result.findings[-1])
-        return retained
+    broken: int
+    robust: int
+    misclassified: int
+    """These were not attacked."""
+    undecided: int
 
-    if scored:
-        result.add("clean_accuracy", Share(hits=int(right.sum()), total=len(sampled)), len(sampled))
-    whole = measure(WORST, worst, Part({}, everyone))
-    alone = {tried.words: measure(name, tried.swept, Part({}, tried.among)) for name, tried in attacks.items()}
-    result.evidence.append(_curve(result.findings, "robust_accuracy" if scored else "retained", threat))
+    @property
+    def attacked(self) -> int:
+        return self.broken + self.robust + self.undecided
 
-    parts = {group_name(part.group): measure(WORST, worst, part) for part in groups(job, result, sampled)}
-    classes, sizes = np.unique(own := sampled.truth if scored else sampled.answers.decisions, return_counts=True)
-    if len(classes) > _MAX_CLASSES:
-        result.notes.append(f"Of the classes, the {_MAX_CLASSES} commonest are measured on their own.")
-    for code in np.sort(classes[np.argsort(-sizes, kind="stable")[:_MAX_CLASSES]]) if target.classes else ():
-        of_class = measure(WORST, worst, Part({}, own == code), **{"class": target.classes[code]})
-        parts[f"class {target.name(code)}"] = of_class
+    @property
+    def total(self) -> int:
+        return self.attacked + self.misclassified
 
-    level = min(range(len(whole)), key=lambda at: (round(abs(threat.epsilons[at] - threat.headline), 12), -at))
-    if parts:
-        result.evidence += _bars("Who is easiest to attack", {"everyone": whole} | parts, level, threat, None)
-    result.evidence += _bars("Each attack on its own", {"worst case": whole} | alone, level, threat, _FOLD)
-    metrics = ["robust_accuracy", "retained"]
-    result.evidence += [
-        View(title="By attack", style="table", metrics=metrics, params={"epsilon": e, **threat.params}, fold=_FOLD)
-        for e in threat.epsilons
-    ]
-    for level, epsilon in enumerate(threat.epsilons):
-        held = np.zeros(len(sampled))
-        held[right] = np.where(worst.undecided[level] | (not threat.can_move[level]), np.nan, ~worst.broken(level))
-        values = [None if np.isnan(value) else value for value in held.tolist()]
-        result.outcomes.append(
-            RowOutcomes(metric="robust", params={"epsilon": epsilon}, rows=sampled.numbers.tolist(), values=values)
-        )
+    def share(self, hits: int, total: int, noun: str) -> Measured:
+        """Return the share of hits. The undecided examples raise only the upper limit of its interval."""
+        if not total:
+            return Undefined(f"the model answers none of the {noun}s rightly")
+        return cautious_share(hits, total, self.undecided)
 
 
-def report_flips(result: Result, attacked: Examples, sizes: Mapping[int, float], threat: Threat) -> None:
-    """Each attacked example's smallest flip found, in epsilon's units; null where none was."""
-    values = [sizes.get(at) for at in range(len(attacked))]
-    result.outcomes.append(RowOutcomes(metric="smallest_flip", rows=attacked.numbers.tolist(), values=values))
-    if sizes and (most := threat.epsilons[-1]):
-        counts, edges = np.histogram(np.minimum(list(sizes.values()), most), 20, (0, most))
-        result.evidence.append(
-            Histogram(
-                title="The smallest flip found",
-                caption=f"For the {len(sizes):,} rows that fell. The true smallest may be smaller. {threat.meaning}",
-                x=Axis(title="Epsilon"),
-                edges=edges.tolist(),
-                series=[Counts(name="Rows that fell", counts=counts.tolist())],
-                fold=_FOLD,
-            )
-        )
-
-
-def _curve(findings: Sequence[Finding], metric: str, threat: Threat) -> Curve:
-    points = [
-        (float(finding.params.get("epsilon") or 0), finding.value, finding.low, finding.high)
-        for finding in findings
-        if finding.value is not None
-        and (
-            (finding.metric == "clean_accuracy" and threat.epsilons[0] > 0)
-            or (finding.metric == metric and finding.has({"attack": WORST}))
-        )
-    ]
-    x, y, low, high = ([point[part] or 0.0 for point in points] for part in range(4))
-    return Curve(
-        title=f"{METRICS[metric].title} as the attacker's budget grows",
-        caption=f"The worst case over the attacks, with its 95% interval. {threat.meaning}",
-        x=Axis(title="Epsilon"),
-        y=Axis(title=METRICS[metric].title, unit="percent", domain=(0, 1)),
-        lines=[Line(name="Under attack", x=x, y=y, low=low, high=high)],
+def count_outcomes(outcome: AttackOutcome, level: int, is_attacked: Mask, members: Mask | None = None) -> OutcomeCounts:
+    """Count the outcomes of the sampled examples, or of `members` alone. Both masks cover the whole sample."""
+    members = np.ones_like(is_attacked) if members is None else members
+    broken = outcome.broken(level)[members[is_attacked]]
+    undecided = outcome.undecided[level, members[is_attacked]]
+    return OutcomeCounts(
+        broken=int(broken.sum()),
+        robust=int((~broken & ~undecided).sum()),
+        misclassified=int((members & ~is_attacked).sum()),
+        undecided=int(undecided.sum()),
     )
 
 
-def _bars(
-    title: str, retained: Mapping[str, Sequence[Finding]], level: int, threat: Threat, fold: str | None
+def row_outcomes(sampled: Examples, is_attacked: Mask, outcome: AttackOutcome, budgets: Budgets) -> list[RowOutcomes]:
+    """Return, for each budget, 1 for each robust example, 0 if it is broken or misclassified, and None if undecided."""
+    by_level = []
+    for level in budgets.levels:
+        is_unknown = outcome.undecided[level] | (level in budgets.immobile)
+        robust = np.zeros(len(sampled))
+        robust[is_attacked] = np.where(is_unknown, np.nan, ~outcome.broken(level))
+        values = [None if np.isnan(value) else value for value in robust.tolist()]
+        params = budgets.epsilon_param(level)
+        by_level.append(RowOutcomes(metric="robust", params=params, rows=sampled.numbers.tolist(), values=values))
+    return by_level
+
+
+class RetainedFindings(NamedTuple):
+    """The findings of `retained`, each list by level."""
+
+    worst_case: list[Finding]
+    by_attack: dict[str, list[Finding]]
+    """Each attack on its own, by its title."""
+    by_slice: dict[str, list[Finding]]
+    """The worst case for each protected group and each class, by its name in the report."""
+
+
+def robustness_line(name: str, findings: Sequence[Finding]) -> Line:
+    """Return the defined findings against their epsilon, with intervals. The clean accuracy stands at 0."""
+    by_epsilon = {float(f.params.get("epsilon") or 0): f for f in findings if f.value is not None}
+    return Line(
+        name=name,
+        x=list(by_epsilon),
+        y=[finding.value or 0.0 for finding in by_epsilon.values()],
+        low=[finding.low or 0.0 for finding in by_epsilon.values()],
+        high=[finding.high or 0.0 for finding in by_epsilon.values()],
+    )
+
+
+def accuracy_findings(findings: Sequence[Finding], attack: str) -> list[Finding]:
+    """Return an attack's overall `robust_accuracy` at each budget, or its `retained` where there are no labels."""
+    metric = "robust_accuracy" if any(finding.metric == "clean_accuracy" for finding in findings) else "retained"
+    overall = [finding for finding in findings if not finding.group and "class" not in finding.params]
+    return [finding for finding in overall if finding.metric == metric and finding.has({"attack": attack})]
+
+
+def worst_case_curve(findings: Sequence[Finding], epsilon_meaning: str) -> Curve:
+    clean = [finding for finding in findings if finding.metric == "clean_accuracy"]
+    title = "Robust accuracy" if clean else "Right answers retained"
+    return Curve(
+        title=f"{title} as the attacker's budget grows",
+        caption=f"The worst case over the attacks, with its 95% interval. {epsilon_meaning}",
+        x=Axis(title="Epsilon"),
+        y=Axis(title=title, unit="percent", domain=(0, 1)),
+        lines=[robustness_line("Under attack", [*clean, *accuracy_findings(findings, WORST_CASE)])],
+    )
+
+
+def retained_bars(
+    title: str, retained: Mapping[str, Sequence[Finding]], level: int = 0, epsilon: str = "", fold: str | None = None
 ) -> list[Bars]:
-    defined = {label: each[level] for label, each in retained.items() if each[level].value is not None}
-    largest = sorted(defined, key=lambda label: -defined[label].n)[:_MAX_BARS]
+    """Return a chart of the findings at one level, or none if all are undefined. `epsilon` is that level in words."""
+    defined = {label: by_level[level] for label, by_level in retained.items() if by_level[level].value is not None}
+    if not defined:
+        return []
+    largest = sorted(defined, key=lambda label: -defined[label].n)[:MAX_BARS]
     bars = [
-        Bar(label=f"{label} ({found.n:,})", value=found.value or 0, low=found.low, high=found.high)
-        for label, found in defined.items()
+        Bar(label=f"{label} ({finding.n:,})", value=finding.value or 0, low=finding.low, high=finding.high)
+        for label, finding in defined.items()
         if label in largest
     ]
-    if not bars:
-        return []
-    epsilon, cut = threat.say(threat.epsilons[level]), " These are the largest." * (len(bars) < len(defined))
-    caption = f"Of the right answers (in brackets), the share retained at ε = {epsilon}, with 95% intervals.{cut}"
+    at_epsilon = f" at ε = {epsilon}" if epsilon else ""
+    caption = f"Of the right answers (in brackets), the share retained{at_epsilon}, with 95% intervals."
+    if len(bars) < len(defined):
+        caption += " These are the largest."
     return [Bars(title=title, caption=caption, unit="percent", bars=bars, fold=fold)]
+
+
+def nearest_level(epsilons: Sequence[float], epsilon: float) -> int:
+    """Return the level whose epsilon is nearest this one. A tie goes to the larger, as it does in a policy."""
+    return min(range(len(epsilons)), key=lambda level: (round(abs(epsilons[level] - epsilon), 12), -level))
+
+
+def breakdowns(retained: RetainedFindings, budgets: Budgets, level: int, epsilon: str) -> list[Evidence]:
+    """Return charts by group and by attack at one level, and a table by attack at every level."""
+    evidence: list[Evidence] = []
+    if retained.by_slice:
+        by_slice = {"everyone": retained.worst_case} | retained.by_slice
+        evidence += retained_bars("Who is easiest to attack", by_slice, level, epsilon)
+    by_attack = {"worst case": retained.worst_case} | retained.by_attack
+    evidence += retained_bars("Each attack on its own", by_attack, level, epsilon, ALL_FIGURES)
+    for each_level in budgets.levels:
+        params = {**budgets.epsilon_param(each_level), **budgets.params}
+        metrics = ["robust_accuracy", "retained"]
+        evidence.append(View(title="By attack", style="table", metrics=metrics, params=params, fold=ALL_FIGURES))
+    return evidence

@@ -1,4 +1,4 @@
-"""The examples that the robustness checks try, and the groups that they belong to."""
+"""The examples that the robustness checks try, the groups that they belong to, and shares of them."""
 
 from typing import NamedTuple
 
@@ -7,39 +7,68 @@ import numpy as np
 from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples
 from fourfold.errors import quote
+from fourfold.record.basis import Share
 from fourfold.record.finding import Group
 from fourfold.stats.arrays import Mask
+from fourfold.stats.sampling import MIN_EXAMPLES
 
-_MAX_GROUPS = 50
+MAX_GROUPS = 50
 
 
-class Part(NamedTuple):
+class SampleSlice(NamedTuple):
+    """Some of the sampled examples: those of one protected group, or, with no group, any others."""
+
     group: Group
     members: Mask
     share: float | None = None
-    """Of all the data's rows."""
+    """The group's share of all the data's rows."""
+
+
+def has_labels(job: Job) -> bool:
+    return job.subject.data.roles.label is not None
+
+
+def no_labels_note(noun: str) -> str:
+    return f"With no true outcomes, the model's own answer to each {noun} counts as the right one."
 
 
 def sample(job: Job, rows: int) -> Examples:
-    """Every robustness check draws the same rows, and a smaller sample lies within a larger one."""
+    """Return random examples. Every robustness check draws the same, and a smaller sample lies within a larger one."""
     examples = job.bench.examples
     pool = np.flatnonzero(examples.truth >= 0) if job.subject.data.roles.label else np.arange(len(examples))
     return examples[pool[np.sort(job.shared_rng("robustness").permutation(len(pool))[:rows])]]
 
 
-def groups(job: Job, result: Result, sampled: Examples) -> list[Part]:
-    """Each protected column's groups, with their members among the sampled examples."""
-    data, parts = job.subject.data, []
+def is_correct(job: Job, sampled: Examples) -> Mask:
+    """Return which examples the model classifies correctly: all of them without labels, and in a regression."""
+    if not has_labels(job):
+        return np.ones(len(sampled), bool)
+    return np.equal(sampled.answers.decisions, sampled.truth)
+
+
+def group_slices(job: Job, result: Result, sampled: Examples) -> list[SampleSlice]:
+    """Return each protected column's largest groups, with their members among the sampled examples."""
+    data = job.subject.data
     if not data.attributes:
         return []
     everyone = data.sample(data.source.height, job.shared_rng("robustness.groups"))
-    places = np.searchsorted(everyone.numbers, sampled.numbers)
+    sampled_rows = np.searchsorted(everyone.numbers, sampled.numbers)
+    slices = []
     for attribute, codes in zip(data.attributes, everyone.coded.groups, strict=True):
         sizes = np.bincount(codes, minlength=len(attribute.groups))
-        if len(sizes) > _MAX_GROUPS:
-            result.notes.append(f"Of the groups of {quote(attribute.name)}, the {_MAX_GROUPS} largest are measured.")
-        parts += [
-            Part({attribute.name: attribute.groups[code]}, codes[places] == code, float(sizes[code] / len(codes)))
-            for code in np.sort(np.argsort(-sizes, kind="stable")[:_MAX_GROUPS])
-        ]
-    return parts
+        if len(sizes) > MAX_GROUPS:
+            result.notes.append(f"Of the groups of {quote(attribute.name)}, the {MAX_GROUPS} largest are measured.")
+        for code in np.sort(np.argsort(-sizes, kind="stable")[:MAX_GROUPS]):
+            group = {attribute.name: attribute.groups[code]}
+            slices.append(SampleSlice(group, codes[sampled_rows] == code, float(sizes[code] / len(codes))))
+    return slices
+
+
+def cautious_share(hits: int, total: int, undecided: int = 0) -> Share:
+    """Return the share, with an interval too wide to pass or fail where there is only a handful of examples.
+
+    A handful is seldom a random sample, and Wilson's interval would fail a model on two. Each then counts as a tenth
+    of an example, so that the handful counts as less than one and the interval spans at least 19% to 81%.
+    """
+    size = total / MIN_EXAMPLES if total < MIN_EXAMPLES else None
+    return Share(hits=hits, total=total, size=size, undecided=undecided)

@@ -3,7 +3,7 @@
 An attack counts the decisions that a small change turns, which mostly counts the rows near the cut-off. This check
 measures how far the score itself moves, in units of the mean difference between two people's scores. That ratio is
 also the number of decisions that the change turns over the number that swapping two people would turn, each summed
-over every possible cut-off. So it means the same for probabilities, for amounts and for a model that gives only labels.
+over every possible cut-off. So it means the same for a classifier, a regressor and a model that gives only labels.
 """
 
 from typing import Annotated, Literal
@@ -27,7 +27,7 @@ MAX_SPREAD = 4
 """A column's spread is at most this many mean differences, as a normal column's is. A long tail would inflate it."""
 DIRECTIONS = 4
 DIRECTIONS_FOR_LABELS = 16
-TIMES_ROWS_FOR_LABELS = 3
+ROW_FACTOR_FOR_LABELS = 3
 """A label seldom changes, so it takes more moves and more rows to measure how often."""
 FEATURES_PER_ROW = 4
 POINTS_PER_SLIDE = 16
@@ -65,12 +65,12 @@ class StabilityOptions(Options):
 def run(job: Job, options: StabilityOptions) -> Result:
     space = job.bench.space
     spread = _spread(job, options)
-    shift_reach = space.reach(spread, SHIFT_EPSILON)
-    slide_reach = space.reach(spread, SLIDE_EPSILON)
-    if not slide_reach.any():
+    shift_radius = space.reach(spread, SHIFT_EPSILON)
+    slide_radius = space.reach(spread, SLIDE_EPSILON)
+    if not slide_radius.any():
         raise Skip("it needs a numeric input that has many values and is neither protected nor immutable")
-    needs_more = job.bench.model.output == "label" and "rows" not in job.given
-    rows = sample(job, options.rows * TIMES_ROWS_FOR_LABELS if needs_more else options.rows).x
+    needs_more_rows = job.bench.model.output == "label" and "rows" not in job.given
+    rows = sample(job, options.rows * ROW_FACTOR_FOR_LABELS if needs_more_rows else options.rows).x
     if not len(rows):
         raise Skip("it needs a row with a known outcome")
     scores = job.bench.examples.answers.probabilities
@@ -78,22 +78,22 @@ def run(job: Job, options: StabilityOptions) -> Result:
 
     queries_per_row = FEATURES_PER_ROW * (POINTS_PER_SLIDE + 1)
     cells_per_row = queries_per_row * max(rows.shape[1], scores.shape[1])
-    chunks = [rows[places] for places in batches(np.arange(len(rows)), max(MAX_CELLS // cells_per_row, 1))]
+    chunks = [rows[indices] for indices in batches(np.arange(len(rows)), max(MAX_CELLS // cells_per_row, 1))]
     advance = job.progress(len(rows))
     shifts = []
     slides = []
     for chunk in chunks:
-        shifts.append(_shifts(job, chunk, shift_reach))
-        slides.append(_backtracking(job, chunk, slide_reach))
+        shifts.append(_shifts(job, chunk, shift_radius))
+        slides.append(_backtracking(job, chunk, slide_radius))
         advance(len(chunk))
     by_feature = np.concatenate(slides)
 
     noise = _noise(job, rows)
-    if shift_reach.any():
+    if shift_radius.any():
         result.add("score_shift", relative_movement(np.concatenate(shifts), scores, noise / 2), len(rows))
     else:
         result.notes.append("No feature can move by a whole step within a measuring error, so there is no score shift.")
-    slide_noise = noise / 2 * POINTS_PER_SLIDE * np.count_nonzero(slide_reach)
+    slide_noise = noise / 2 * POINTS_PER_SLIDE * np.count_nonzero(slide_radius)
     result.add("backtracking", relative_movement(by_feature.sum(axis=1), scores, slide_noise), len(rows))
     result.notes.append(
         f"{len(rows):,} random rows were tried. For the shift, every numeric feature moves at random by up to "
@@ -121,7 +121,7 @@ def mean_differences(values: Floats) -> Floats:
 def relative_movement(movements: Floats, scores: Floats, noise: float = 0) -> Measured:
     """Return the mean of the rows' movements over the mean difference between the scores of two audited rows.
 
-    `scores` has a line for each audited row and a column for each class, and distances are summed over the classes.
+    `scores` has a row for each audited row and a column for each class, and distances are summed over the classes.
     `noise` is the movement that a random model would show if no input changed. It lowers the interval's lower end.
     """
     count = len(movements)
@@ -134,9 +134,9 @@ def relative_movement(movements: Floats, scores: Floats, noise: float = 0) -> Me
     ratio = float(movements.mean()) / unit
     # Large movements may be too rare for the sample to hold one, so the variance allows for one more. Its size is
     # that of a difference between two people, weighted by size: for labels, one changed decision.
-    unseen = 2 * float((scores / unit).std(axis=0).sum()) ** 2
-    movement_variance = (movements / unit).var(ddof=1) / count + (unseen / count) ** 2
-    # A mean over pairs has four times the variance of the mean of its rows' own means (Hoeffding 1948).
+    unseen_movement = 2 * float((scores / unit).std(axis=0).sum()) ** 2
+    movement_variance = (movements / unit).var(ddof=1) / count + (unseen_movement / count) ** 2
+    # A mean over pairs is a U-statistic, with four times the variance of its rows' own means (Hoeffding 1948).
     unit_variance = 4 * (differences / unit).var() / len(scores)
     error = float(np.sqrt(movement_variance + ratio**2 * unit_variance))
     return Estimate(estimate=ratio, below=error + noise / unit, above=error, dof=count - 1, floor=0)
@@ -157,43 +157,43 @@ def _spread(job: Job, options: StabilityOptions) -> Floats:
 
 
 def _noise(job: Job, rows: Floats) -> float:
-    """Return the mean distance between two answers to one row, which is 0 unless the model is random."""
+    """Return the mean distance between two predictions for one row, which is 0 unless the model is random."""
     if not job.bench.model.random:
         return 0.0
-    answers = np.stack([job.engine.ask(rows).probabilities for _ in range(REPEATS)])
-    return float(np.abs(np.diff(answers, axis=0)).sum(axis=-1).mean())
+    repeats = np.stack([job.engine.ask(rows).probabilities for _ in range(REPEATS)])
+    return float(np.abs(np.diff(repeats, axis=0)).sum(axis=-1).mean())
 
 
-def _scores(job: Job, rows: Floats, reach: Floats, moves: Floats) -> Floats:
-    """Return the scores of the valid rows nearest to `rows + moves * reach`. The last axis is that of the classes."""
-    moved = job.bench.space.box(rows, reach).snap(rows + moves * reach)
-    answers = job.engine.ask(moved.reshape(-1, rows.shape[1]))
-    return answers.probabilities.reshape(*moved.shape[:-1], -1)
+def _scores(job: Job, rows: Floats, radius: Floats, moves: Floats) -> Floats:
+    """Return the scores of the valid rows nearest to `rows + moves * radius`. The last axis is that of the classes."""
+    moved = job.bench.space.box(rows, radius).snap(rows + moves * radius)
+    predictions = job.engine.ask(moved.reshape(-1, rows.shape[1]))
+    return predictions.probabilities.reshape(*moved.shape[:-1], -1)
 
 
-def _shifts(job: Job, rows: Floats, reach: Floats) -> Floats:
+def _shifts(job: Job, rows: Floats, radius: Floats) -> Floats:
     """Return, for each row, half the mean distance between its scores after a random move and after the opposite."""
     directions = DIRECTIONS_FOR_LABELS if job.bench.model.output == "label" else DIRECTIONS
     moves = job.rng.uniform(-1, 1, (directions, *rows.shape))
-    forward, backward = _scores(job, rows, reach, np.stack([moves, -moves]))
+    forward, backward = _scores(job, rows, radius, np.stack([moves, -moves]))
     shifts: Floats = np.abs(forward - backward).sum(axis=-1).mean(axis=0) / 2
     return shifts
 
 
-def _backtracking(job: Job, rows: Floats, reach: Floats) -> Floats:
+def _backtracking(job: Job, rows: Floats, radius: Floats) -> Floats:
     """Return, by row and feature, how far the score moves and comes back while that feature slides.
 
     Each row slides a few random features, which are weighted up to stand for all that can move.
     """
     count, width = rows.shape
-    movable = np.flatnonzero(reach)
+    movable = np.flatnonzero(radius)
     chosen: Ints = job.rng.permuted(np.tile(movable, (count, 1)), axis=1)[:, :FEATURES_PER_ROW].T
     # Random stops cannot fall in step with a model's pattern, as a grid could. The row itself is one more stop.
     stops = job.rng.uniform(-1, 1, (POINTS_PER_SLIDE + 1, *chosen.shape))
     stops[0] = 0
     stops.sort(axis=0)
     slides = chosen[..., None] == np.arange(width)
-    steps = np.diff(_scores(job, rows, reach, stops[..., None] * slides), axis=0)
+    steps = np.diff(_scores(job, rows, radius, stops[..., None] * slides), axis=0)
     rises = np.maximum(steps, 0).sum(axis=0)
     falls = np.maximum(-steps, 0).sum(axis=0)
     undone = np.minimum(rises, falls).sum(axis=-1)

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import fourfold
-from fourfold.checks.robustness.image import search, store
-from fourfold.checks.robustness.image.gradient import checkpoints
+from fourfold.checks.robustness.attacks.image.gradient import apgd_checkpoints
+from fourfold.checks.robustness.image import cascade, evidence
 from fourfold.core.job import ALLOWANCE
 from fourfold.inputs.image.store import decode_image
 from fourfold.models.vision import network
@@ -193,7 +193,7 @@ def test_without_gradients_or_scores_what_applies_runs():
     scores = attack(images, labels, black_box(model), epsilon=0.01, queries=400)
     assert {finding["params"].get("attack") for finding in scores["findings"]} == {None, "all", "noise", "square"}
     assert robust(scores) == pytest.approx((flips["linf"] > 0.01).mean(), abs=0.05)
-    assert "gives no gradients" in scores["notes"][0]
+    assert "FGSM cannot run: it needs the model's gradients" in scores["notes"][0]
     decisions = attack(images, labels, lambda block: black_box(model)(block).argmax(axis=1), epsilon=0.01)
     assert found(decisions)[0]["basis"]["hits"] == 0 < found(decisions)[0]["basis"]["undecided"]
     assert "baseline" in decisions["warnings"][0]
@@ -201,7 +201,7 @@ def test_without_gradients_or_scores_what_applies_runs():
 
 def test_counterexamples_replay_exactly_and_keep_to_their_room(monkeypatch):
     images, labels, model = digits()
-    monkeypatch.setattr(store, "MAX_BYTES", 12_000)
+    monkeypatch.setattr(evidence, "MAX_BYTES", 12_000)
     run = attack(images, labels, model, {"protected": "side"}, epsilon="24/255", methods="pgd")
     assert 3 < len(run["counterexamples"]) < 20
     assert sum(len(e["before"]["image"] + e["changes"]["image"]) for e in run["counterexamples"]) <= 12_000
@@ -238,7 +238,7 @@ def test_a_heavy_model_keeps_to_the_allowance_and_claims_only_what_was_tried(mon
 
 def test_memory_does_not_grow_with_the_number_of_images(monkeypatch):
     torch.manual_seed(0)
-    model, peaks, sweep = nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 2)), [], search.EpsilonSearch.sweep
+    model, peaks, sweep = nn.Sequential(nn.Flatten(), nn.Linear(3 * 32 * 32, 2)), [], cascade.AttackCascade.run
 
     def watched(*arguments):
         tracemalloc.start()
@@ -247,9 +247,9 @@ def test_memory_does_not_grow_with_the_number_of_images(monkeypatch):
         tracemalloc.stop()
         return swept
 
-    monkeypatch.setattr(search.EpsilonSearch, "sweep", watched)
-    monkeypatch.setattr(search, "_MAX_IMAGES", 16)
-    monkeypatch.setattr(store, "_MAX_KEPT", 2)
+    monkeypatch.setattr(cascade.AttackCascade, "run", watched)
+    monkeypatch.setattr(cascade, "MAX_BLOCK_IMAGES", 16)
+    monkeypatch.setattr(evidence, "MAX_KEPT", 2)
     images = np.random.default_rng(0).random((320, 32, 32, 3), np.float32)
     for count in (64, 320):
         assert robust(attack(images[:count], np.arange(count) % 2, model, epsilon="8/255", methods="pgd")) == 0
@@ -269,4 +269,4 @@ def test_a_bad_epsilon_is_refused(epsilon, said):
 
 
 def test_apgd_checks_its_progress_where_the_paper_does():
-    assert checkpoints(100) == [22, 41, 57, 70, 80, 87, 93, 99]
+    assert apgd_checkpoints(100) == [22, 41, 57, 70, 80, 87, 93, 99]

@@ -5,23 +5,28 @@ import zipfile
 import numpy as np
 import pytest
 
-from fourfold.checks.robustness.text import constraints, ranking
-from fourfold.checks.robustness.text.findings import Outcome, rates, worst_case
-from fourfold.checks.robustness.text.probe import Probe
-from fourfold.checks.robustness.text.recipes import RECIPES, room_for
-from fourfold.checks.robustness.text.search import TextThreatModel, attack
-from fourfold.checks.robustness.text.text import Text
+from fourfold.checks.confirm import goals_for
+from fourfold.checks.robustness.adversarial import AdversarialExample, AttackOutcome
+from fourfold.checks.robustness.attack import AttackRun, worst_case
+from fourfold.checks.robustness.attacks.text import constraints, ranking
+from fourfold.checks.robustness.attacks.text.recipes import ATTACKS
+from fourfold.checks.robustness.attacks.text.scorer import TextScorer
+from fourfold.checks.robustness.attacks.text.search import black_box_search
+from fourfold.checks.robustness.robust_accuracy import OutcomeCounts, count_outcomes
+from fourfold.checks.robustness.text.check import text_rates
+from fourfold.checks.robustness.text.threat_model import AttackedText, TextThreatModel
 from fourfold.errors import InputError
 from fourfold.inputs.text import lexicon, wordnet
 from fourfold.models.outputs import Predictions
 from fourfold.record.basis import value_of
 
 needs_wordnet = pytest.mark.skipif(wordnet.find() is None, reason=f"it needs WordNet; {wordnet.HOW_TO_GET}")
+RECIPES = {attack.name: attack.run for attack in ATTACKS}
 WEIGHTS = {"aa": 0.3, "bb": 0.1, "cc": 0.05, "zz": -0.2}
 
 
 def offered(name, text, keep_meaning=True, seed=0):
-    room = room_for(RECIPES[name], Text(text), keep_meaning, 1, np.random.default_rng(seed))
+    room = RECIPES[name].threat_model(AttackedText(text), keep_meaning, 1, np.random.default_rng(seed))
     return {room.text.lower[at]: words for at, words in room.candidates.items()}
 
 
@@ -42,20 +47,27 @@ def drive(search):
 
 
 def probe(text="bb aa cc"):
-    return Probe(Text(text), additive([text]))
+    return TextScorer(AttackedText(text), *goals_for(additive([text])), additive([text]))
 
 
 def test_the_rates_are_those_that_textattack_reports():
-    found = rates([Outcome("succeeded")] * 76 + [Outcome("failed")] * 16 + [Outcome("skipped")] * 8)
+    found = text_rates(OutcomeCounts(broken=76, robust=16, misclassified=8, undecided=0))
     assert value_of(found["robust_accuracy"][0]) == pytest.approx(0.16)
     assert value_of(found["success_rate"][0]) == pytest.approx(0.8261, abs=5e-5)
 
 
 def test_a_search_cut_short_spoils_a_verdict_but_an_idle_one_does_not():
-    failed, cut, idle = Outcome("failed"), Outcome("undecided", doubt="budget"), Outcome("undecided")
-    assert worst_case([failed, cut]).status == "undecided"
-    assert worst_case([idle, failed]).status == "failed"
-    assert worst_case([cut, Outcome("succeeded", changes={0: "x"})]).status == "succeeded"
+    failed, cut, idle, succeeded = (AttackOutcome.empty(1, 1) for _ in range(4))
+    cut.undecided[:] = idle.untested[:] = True
+    succeeded.add({0: AdversarialExample(0, "x", additive(["x"]), {0: "x"})})
+
+    def worst(*outcomes):
+        runs = [AttackRun(ATTACKS[0], outcome, None) for outcome in outcomes]
+        return count_outcomes(worst_case(runs), 0, np.ones(1, bool))
+
+    assert worst(failed, cut) == worst(idle, idle) == OutcomeCounts(0, 0, 0, undecided=1)
+    assert worst(idle, failed) == OutcomeCounts(broken=0, robust=1, misclassified=0, undecided=0)
+    assert worst(cut, succeeded) == OutcomeCounts(broken=1, robust=0, misclassified=0, undecided=0)
 
 
 @pytest.mark.parametrize("name", ["by_unknown", "by_deletion", "by_head", "by_tail", "by_head_and_tail"])
@@ -71,21 +83,21 @@ def test_weighted_saliency_matches_its_formula():
 
 
 def test_a_good_guess_saves_the_ranking_and_nothing_is_asked_twice():
-    room = TextThreatModel(Text("bb aa cc"), {0: ["x"], 1: ["x"], 2: ["x"]}, 1, [])
-    assert drive(attack(room, probe(), ranking.by_unknown, lambda word: WEIGHTS.get(word, 0))) == (
+    room = TextThreatModel(AttackedText("bb aa cc"), {0: ["x"], 1: ["x"], 2: ["x"]}, 1, [])
+    assert drive(black_box_search(room, probe(), ranking.by_unknown, lambda word: WEIGHTS.get(word, 0))) == (
         {1: "x"},
         ["bb x cc"],
     )
     weak = TextThreatModel(room.text, {0: ["x"], 2: ["x"]}, 2, [])
-    found, asked = drive(attack(weak, probe(), ranking.by_unknown, lambda word: 0))
+    found, asked = drive(black_box_search(weak, probe(), ranking.by_unknown, lambda word: 0))
     assert found is None
     assert len(asked) == len(set(asked))
 
 
 def test_a_swap_of_letters_counts_as_two_edits():
-    text, changes = Text("good film"), {0: "godo", 1: "flm"}
-    assert constraints.edits_within(3)(text, changes)
-    assert not constraints.edits_within(2)(text, changes)
+    text, changes = AttackedText("good film"), {0: "godo", 1: "flm"}
+    assert constraints.max_edit_distance(3)(text, changes)
+    assert not constraints.max_edit_distance(2)(text, changes)
 
 
 @pytest.mark.parametrize("name", RECIPES)

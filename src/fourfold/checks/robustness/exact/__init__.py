@@ -1,1 +1,1 @@
-"""Deciding, exactly, whether any valid row in a box gets another answer from a tree ensemble or a linear model."""
+"""Exact verification: whether any valid row in a box changes the decision of a tree ensemble or a linear model."""

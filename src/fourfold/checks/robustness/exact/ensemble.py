@@ -6,11 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.checks.robustness.exact.cuts import Cuts
-from fourfold.checks.robustness.exact.leaves import gather
-from fourfold.checks.robustness.exact.outcome import Outcome
-from fourfold.checks.robustness.exact.reach import Reached, reach
-from fourfold.checks.robustness.exact.rule import bar, voting_bar
-from fourfold.checks.robustness.exact.search import Work, candidates
+from fourfold.checks.robustness.exact.leaves import gather_leaves
+from fourfold.checks.robustness.exact.prover import ProofResult, flip_margin, voting_flip_margin
+from fourfold.checks.robustness.exact.reach import ReachableLeaves, reachable_leaves
+from fourfold.checks.robustness.exact.search import NodeBudget, search_cells
 from fourfold.inputs.table.space import Box
 from fourfold.models.engine import Engine, Search
 from fourfold.models.trees.forms import Trees
@@ -24,42 +23,54 @@ class EnsembleProver:
     structure: Structure
     trees: Trees
     cuts: Cuts
-    work: Work
+    budget: NodeBudget
     seed: int
 
-    def __call__(self, boxes: Sequence[Box], decisions: Ints) -> Iterator[Outcome]:
-        cuts, inputs = self.cuts, self.structure.inputs(np.array([box.origin for box in boxes]))
+    def __call__(self, boxes: Sequence[Box], decisions: Ints) -> Iterator[ProofResult]:
+        cuts = self.cuts
+        inputs = self.structure.inputs(np.array([box.origin for box in boxes]))
         free = np.array([box.free[cuts.features] for box in boxes])
         start = cuts.cells(np.array([box.low for box in boxes])) * free
         stop = (cuts.cells(np.array([box.high for box in boxes])) + 1) * free
         searches = (
-            self._decide(boxes[at], int(decisions[at]), reached, start[at], np.maximum(stop[at], 1))
-            for at, reached in enumerate(reach(self.trees, cuts, inputs, start, stop))
+            self._prove(boxes[row], int(decisions[row]), reachable, start[row], np.maximum(stop[row], 1))
+            for row, reachable in enumerate(reachable_leaves(self.trees, cuts, inputs, start, stop))
         )
         for ended in self.engine.run(searches):
-            yield ended.result or Outcome()
+            yield ended.result or ProofResult()
 
-    def _decide(self, box: Box, own: int, reached: Reached | None, start: Ints, stop: Ints) -> Search[Outcome]:
-        if reached is None:
-            return Outcome()
-        trees, places, rng = self.trees, self.structure.classes, np.random.default_rng(self.seed)
-        tree, values = np.searchsorted(trees.roots, reached.nodes, side="right") - 1, trees.value[reached.nodes]
-        leads = values[:, places] - values[:, [places[own]]]
-        ahead = trees.offset[places] - trees.offset[places[own]]
-        most = np.maximum.reduceat(leads, np.searchsorted(tree, np.arange(len(trees.roots)))).sum(axis=0) + ahead
-        rounded, proven = bar(self.structure, own, trees.slack), True
-        for rival in np.argsort(-most, kind="stable").tolist():
-            if rival == own or most[rival] < rounded.maybe:
+    def _prove(
+        self, box: Box, decision: int, reachable: ReachableLeaves | None, start: Ints, stop: Ints
+    ) -> Search[ProofResult]:
+        """Search the box's cells against each other class in turn, from the one with the highest bound."""
+        if reachable is None:
+            return ProofResult()
+        trees = self.trees
+        n_trees = len(trees.roots)
+        columns = self.structure.classes
+        rng = np.random.default_rng(self.seed)
+        tree_of_leaf = np.searchsorted(trees.roots, reachable.nodes, side="right") - 1
+        values = trees.value[reachable.nodes]
+        leaf_margins = values[:, columns] - values[:, [columns[decision]]]
+        offsets = trees.offset[columns] - trees.offset[columns[decision]]
+        first_leaves = np.searchsorted(tree_of_leaf, np.arange(n_trees))
+        upper_bounds = np.maximum.reduceat(leaf_margins, first_leaves).sum(axis=0) + offsets
+        rounded = flip_margin(self.structure, decision, trees.slack)
+        proven = True
+        for other in np.argsort(-upper_bounds, kind="stable").tolist():
+            if other == decision or upper_bounds[other] < rounded.possible:
                 continue
-            votes = trees.link == "probability" and voting_bar(self.structure, len(trees.roots), own, rival, values)
-            leaves = gather(tree, leads[:, rival], reached.low, reached.high, start, stop)
-            search = candidates(leaves, (votes or rounded).less(ahead[rival]), rng, self.work)
+            exact = None
+            if trees.link == "probability":
+                exact = voting_flip_margin(self.structure, n_trees, decision, other, values)
+            leaves = gather_leaves(tree_of_leaf, leaf_margins[:, other], reachable.low, reachable.high, start, stop)
+            search = search_cells(leaves, (exact or rounded).minus(offsets[other]), rng, self.budget)
             try:
                 while True:
                     rows = self.cuts.rows(box, next(search))
-                    changed = (yield rows).decisions != own
-                    if changed.any():
-                        return Outcome(row=rows[changed.argmax()])
+                    flipped = (yield rows).decisions != decision
+                    if flipped.any():
+                        return ProofResult(candidate=rows[flipped.argmax()])
             except StopIteration as end:
                 proven &= end.value
-        return Outcome(proven)
+        return ProofResult(proven)

@@ -1,12 +1,11 @@
-"""Certificates for a linear score: against each rival, the worst row is a corner of the box."""
+"""Certificates for a linear model: against each other class, the worst row is a corner of the box."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.checks.robustness.exact.outcome import Outcome
-from fourfold.checks.robustness.exact.rule import bar
+from fourfold.checks.robustness.exact.prover import ProofResult, flip_margin
 from fourfold.inputs.table.space import Box
 from fourfold.models.engine import Engine
 from fourfold.models.trees.forms import SINGLE, Linear
@@ -20,28 +19,34 @@ class LinearProver:
     structure: Structure
     linear: Linear
 
-    def __call__(self, boxes: Sequence[Box], decisions: Ints) -> Iterator[Outcome]:
-        structure, places, every = self.structure, self.structure.classes, np.arange(len(boxes))
-        low, high = np.array([box.low for box in boxes]), np.array([box.high for box in boxes])
-        lowest, highest, weights = structure.inputs(low), structure.inputs(high), self.linear.weights[:, places]
-        belongs = structure.sources[:, None] == np.arange(low.shape[1])
-        slack = self.linear.slack(np.maximum(np.abs(lowest), np.abs(highest)))
+    def __call__(self, boxes: Sequence[Box], decisions: Ints) -> Iterator[ProofResult]:
+        structure = self.structure
+        n_classes = len(structure.classes)
+        weights = self.linear.weights[:, structure.classes]
+        origins = np.array([box.origin for box in boxes])
+        low = np.array([box.low for box in boxes])
+        high = np.array([box.high for box in boxes])
+        low_inputs, high_inputs = structure.inputs(low), structure.inputs(high)
+        feature_of_input = structure.sources[:, None] == np.arange(low.shape[1])
+        slack = self.linear.slack(np.maximum(np.abs(low_inputs), np.abs(high_inputs)))
         if boxes[0].single.any():
             slack *= SINGLE / self.linear.precision
-        bars = np.array([bar(structure, own, 0) for own in range(len(places))])[decisions]
+        possible, certain = np.array([flip_margin(structure, code, 0) for code in range(n_classes)])[decisions].T
+
+        every_row = np.arange(len(boxes))
         proven = np.ones(len(boxes), bool)
-        found: dict[int, Floats] = {}
-        for turn in range(1, len(places)):
-            rivals = (decisions + turn) % len(places)
-            slopes = ((highest - lowest) * (weights[:, rivals] - weights[:, decisions]).T) @ belongs
-            corners = np.where(slopes > 0, high, np.where(slopes < 0, low, [box.origin for box in boxes]))
-            scores = self.linear.scores(structure.inputs(corners))[:, places]
-            leads = scores[every, rivals] - scores[every, decisions]
-            close = np.flatnonzero(leads >= bars[:, 0] - slack)
-            if len(close):
-                changed = self.engine.ask(corners[close]).decisions != decisions[close]
-                found |= {at: corners[at] for at in close[changed] if at not in found}
+        candidates: dict[int, Floats] = {}
+        for offset in range(1, n_classes):
+            others = (decisions + offset) % n_classes
+            effects = ((high_inputs - low_inputs) * (weights[:, others] - weights[:, decisions]).T) @ feature_of_input
+            corners = np.where(effects > 0, high, np.where(effects < 0, low, origins))
+            scores = self.linear.scores(structure.inputs(corners))[:, structure.classes]
+            margins = scores[every_row, others] - scores[every_row, decisions]
+            may_flip = np.flatnonzero(margins >= possible - slack)
+            if len(may_flip):
+                flipped = self.engine.ask(corners[may_flip]).decisions != decisions[may_flip]
+                candidates |= {row: corners[row] for row in may_flip[flipped] if row not in candidates}
                 # Rounding never reverses an order, so with one score a corner that ties and holds is still the worst.
-                proven[close] &= (len(places) == 2) & (leads <= bars[:, 1] + slack)[close]
-        for at in range(len(boxes)):
-            yield Outcome(row=found[at]) if at in found else Outcome(bool(proven[at]))
+                proven[may_flip] &= (n_classes == 2) & (margins <= certain + slack)[may_flip]
+        for row in range(len(boxes)):
+            yield ProofResult(candidate=candidates[row]) if row in candidates else ProofResult(bool(proven[row]))

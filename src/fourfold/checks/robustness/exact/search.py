@@ -1,7 +1,7 @@
-"""Finding a cell where a rival class may win, or proving that there is none, by the cheapest means that settles it.
+"""Finding a cell where another class may win, or proving that there is none, by the cheapest means that settles it.
 
-In turn: the bound from each tree's best leaf; every cell, where they are few; a climb; and branch and bound
-over the features' intervals, with HiGHS for what that leaves.
+In turn: the bound from each tree's best leaf; enumeration, where the cells are few; coordinate ascent; and branch and
+bound over the features' intervals, with HiGHS for what that leaves.
 """
 
 from collections.abc import Generator
@@ -10,101 +10,116 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.checks.robustness.exact.leaves import Leaves
-from fourfold.checks.robustness.exact.program import solve
-from fourfold.checks.robustness.exact.rule import Bar
+from fourfold.checks.robustness.exact.program import solve_milp
+from fourfold.checks.robustness.exact.prover import FlipMargin
 from fourfold.stats.arrays import Ints
 
-Candidates = Generator[Ints, None, bool]
-"""Yields cells to put to the model, by point and axis. Returns whether no other cell can change the decision."""
+CellSearch = Generator[Ints, None, bool]
+"""It yields cells to put to the model, by point and axis, and returns whether no other cell can change the decision."""
 
-MAX_CELLS, CLIMBS = 50_000, 4
-FREE_BRANCHES, MAX_BRANCHES = 50, 5000
-"""Each row has the first number to itself, and may draw up to the second from what all rows share."""
-_MAX_TIES, _HIGHS_NODES, _HIGHS_LEAVES = 5000, 100, 3000
-_NODE = 20_000
+MAX_CELLS = 50_000
+"""A grid of up to this many cells is enumerated."""
+CLIMBS = 4
+"""The random starts of coordinate ascent."""
+FREE_BRANCHES = 50
+"""The branches that each row has to itself."""
+MAX_BRANCHES = 5000
+"""The branches that a row may then draw from the budget that all rows share."""
+MAX_TIES = 5000
+MAX_MILP_NODES = 100
+MAX_MILP_LEAVES = 3000
+BOUNDS_PER_NODE = 20_000
 """A branch over this many leaves times axes costs about as much again as a small one."""
 
 
 @dataclass
-class Work:
+class NodeBudget:
     """The nodes left for hard rows. All draw on it, in a fixed order."""
 
     left: float
 
 
-def candidates(leaves: Leaves, bar: Bar, rng: np.random.Generator, work: Work) -> Candidates:
-    if leaves.bound() < bar.maybe:
+def search_cells(leaves: Leaves, flip: FlipMargin, rng: np.random.Generator, budget: NodeBudget) -> CellSearch:
+    if leaves.bound() < flip.possible:
         return True
-    for _ in range(CLIMBS * (leaves.cells > MAX_CELLS)):
-        cell, gain = leaves.climb(rng.integers(2, size=len(leaves.shape)) * (leaves.shape - 1))
-        if gain > bar.surely:
-            yield leaves.name(cell[:, None])
-            return False
-    parts = [leaves]
-    if (settled := (yield from _branch(parts, bar, FREE_BRANCHES, Work(np.inf)))) is not None:
-        return settled
+    if leaves.n_cells > MAX_CELLS:
+        for _ in range(CLIMBS):
+            corner = rng.integers(2, size=len(leaves.shape)) * (leaves.shape - 1)
+            cell, margin = leaves.coordinate_ascent(corner)
+            if margin > flip.certain:
+                yield leaves.feature_cells(cell[:, None])
+                return False
+    stack = [leaves]
+    if (proven := (yield from _branch_and_bound(stack, flip, FREE_BRANCHES, NodeBudget(np.inf)))) is not None:
+        return proven
     # Branching suits deep trees on few features. Where shallow ones share many, a linear relaxation is far tighter.
-    if (yield from _program(leaves, bar, work, 0)):
+    if (yield from _milp(leaves, flip, budget, max_nodes=0)):
         return True
-    if (settled := (yield from _branch(parts, bar, MAX_BRANCHES, work))) is not None:
-        return settled
-    return (yield from _program(leaves, bar, work, _HIGHS_NODES))
+    if (proven := (yield from _branch_and_bound(stack, flip, MAX_BRANCHES, budget))) is not None:
+        return proven
+    return (yield from _milp(leaves, flip, budget, MAX_MILP_NODES))
 
 
-def _every_cell(leaves: Leaves, bar: Bar) -> Candidates:
-    gains = leaves.grid()
-    sure = gains.max() > bar.surely
-    close = np.array([gains.argmax()]) if sure else np.flatnonzero(gains >= bar.maybe)
-    if len(close):
-        best = close[np.argsort(-gains[close], kind="stable")[:_MAX_TIES]]
-        yield leaves.name(best // leaves.strides[:, None] % leaves.shape[:, None])
-    return not sure and len(close) <= _MAX_TIES
+def _enumerate(leaves: Leaves, flip: FlipMargin) -> CellSearch:
+    margins = leaves.all_margins()
+    surely_flips = margins.max() > flip.certain
+    may_flip = np.array([margins.argmax()]) if surely_flips else np.flatnonzero(margins >= flip.possible)
+    if len(may_flip):
+        best = may_flip[np.argsort(-margins[may_flip], kind="stable")[:MAX_TIES]]
+        yield leaves.feature_cells(best // leaves.strides[:, None] % leaves.shape[:, None])
+    return not surely_flips and len(may_flip) <= MAX_TIES
 
 
-def _branch(parts: list[Leaves], bar: Bar, branches: int, work: Work) -> Generator[Ints, None, bool | None]:
-    """Depth first, and the more promising half first. At the limit it returns None, and `parts` are those left."""
-    while parts:
-        if parts[-1].cells <= MAX_CELLS:
-            if not (yield from _every_cell(parts.pop(), bar)):
+def _branch_and_bound(
+    stack: list[Leaves], flip: FlipMargin, branches: int, budget: NodeBudget
+) -> Generator[Ints, None, bool | None]:
+    """Search depth first, the more promising half first. At a limit, return None and leave the rest on the stack."""
+    while stack:
+        if stack[-1].n_cells <= MAX_CELLS:
+            if not (yield from _enumerate(stack.pop(), flip)):
                 return False
             continue
-        if not branches or work.left <= 0:
+        if not branches or budget.left <= 0:
             return None
-        leaves, branches = parts.pop(), branches - 1
-        work.left -= 1 + leaves.low.size / _NODE
-        axis, cut = _dispute(leaves)
-        start, stop, at = np.zeros_like(leaves.shape), leaves.shape, np.arange(len(leaves.shape)) == axis
-        halves = leaves.within(start, np.where(at, cut, stop)), leaves.within(np.where(at, cut, start), stop)
-        parts += sorted((half for half in halves if half.bound() >= bar.maybe), key=Leaves.bound)
+        leaves = stack.pop()
+        branches -= 1
+        budget.left -= 1 + leaves.low.size / BOUNDS_PER_NODE
+        axis, cut = _branching_cut(leaves)
+        start, stop = np.zeros_like(leaves.shape), leaves.shape
+        is_axis = np.arange(len(leaves.shape)) == axis
+        halves = leaves.within(start, np.where(is_axis, cut, stop)), leaves.within(np.where(is_axis, cut, start), stop)
+        stack += sorted((half for half in halves if half.bound() >= flip.possible), key=Leaves.bound)
     return True
 
 
-def _dispute(leaves: Leaves) -> tuple[int, int]:
-    """The cut that most divides the trees' best leaves, so that the bound falls on both sides of it."""
-    best = np.flatnonzero(leaves.gain == np.maximum.reduceat(leaves.gain, leaves.starts).repeat(leaves.sizes))
-    weight = np.tile(leaves.gain[best], len(leaves.shape))
-    shift, size = np.cumsum(leaves.shape + 1) - leaves.shape - 1, int((leaves.shape + 1).sum())
+def _branching_cut(leaves: Leaves) -> tuple[int, int]:
+    """Return the axis and cut that most divide the trees' best leaves, so that the bound falls on both sides of it."""
+    best = np.flatnonzero(leaves.gain == np.maximum.reduceat(leaves.gain, leaves.tree_starts).repeat(leaves.tree_sizes))
+    total_gain = leaves.gain[best].sum()
+    weights = np.tile(leaves.gain[best], len(leaves.shape))
+    offsets = leaves.axis_offsets
     begun, ended = (
-        np.cumsum(np.bincount((edge[:, best] + shift[:, None]).ravel(), weight, size))
+        np.cumsum(np.bincount((edge[:, best] + offsets[:, None]).ravel(), weights, leaves.n_edges))
         for edge in (leaves.low, leaves.high)
     )
-    before = (np.arange(len(shift)) * leaves.gain[best].sum()).repeat(leaves.shape + 1)
-    below, above = ended - before, before + leaves.gain[best].sum() - np.append(0, begun[:-1])
-    little = 0.01 * leaves.gain.max()
-    score = (below + little) * (above + little)
-    score[shift] = score[shift + leaves.shape] = -1
-    axis = int(np.searchsorted(shift, score.argmax(), side="right") - 1)
-    return axis, int(score.argmax() - shift[axis])
+    of_earlier_axes = (np.arange(len(offsets)) * total_gain).repeat(leaves.shape + 1)
+    gain_below = ended - of_earlier_axes
+    gain_above = of_earlier_axes + total_gain - np.append(0, begun[:-1])
+    smoothing = 0.01 * leaves.gain.max()
+    scores = (gain_below + smoothing) * (gain_above + smoothing)
+    scores[offsets] = scores[offsets + leaves.shape] = -1
+    axis = int(np.searchsorted(offsets, scores.argmax(), side="right") - 1)
+    return axis, int(scores.argmax() - offsets[axis])
 
 
-def _program(leaves: Leaves, bar: Bar, work: Work, nodes: int) -> Candidates:
-    if work.left <= 0 or len(leaves.gain) > _HIGHS_LEAVES:
+def _milp(leaves: Leaves, flip: FlipMargin, budget: NodeBudget, max_nodes: int) -> CellSearch:
+    if budget.left <= 0 or len(leaves.gain) > MAX_MILP_LEAVES:
         return False
-    solved = solve(leaves, bar.maybe, nodes)
-    # By trial, in branches of our own: HiGHS spends long on cutting planes before its first node.
-    work.left -= len(leaves.gain) * (20 + solved.nodes if nodes else 0.2)
-    if solved.cell is not None:
-        cell, gain = leaves.climb(solved.cell)
-        if gain >= bar.maybe:
-            yield leaves.name(cell[:, None])
-    return solved.impossible
+    solution = solve_milp(leaves, flip.possible, max_nodes)
+    # The cost, found by trial, in branches of our own. HiGHS spends long on cutting planes before its first node.
+    budget.left -= len(leaves.gain) * (20 + solution.nodes if max_nodes else 0.2)
+    if solution.cell is not None:
+        cell, margin = leaves.coordinate_ascent(solution.cell)
+        if margin >= flip.possible:
+            yield leaves.feature_cells(cell[:, None])
+    return solution.infeasible

@@ -1,1 +1,1 @@
-"""Adversarial attacks on image classifiers."""
+"""What the attack harness needs for images: the threat model, and how to store and show an example."""

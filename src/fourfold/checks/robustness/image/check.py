@@ -1,34 +1,34 @@
 """Can a change to an image, too small to notice, turn a right answer into a wrong one?"""
 
+from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
-from functools import partial
 from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from fourfold.checks.robustness import robust_accuracy
-from fourfold.checks.robustness.image import explain, store
-from fourfold.checks.robustness.image.attack_batch import Oracle
-from fourfold.checks.robustness.image.ball import Norm
-from fourfold.checks.robustness.image.methods import METHODS, Name
-from fourfold.checks.robustness.image.plan import plan, run_plan
-from fourfold.checks.robustness.image.search import EpsilonSearch
-from fourfold.checks.robustness.robust_accuracy import Threat
-from fourfold.checks.robustness.sample import sample
-from fourfold.core.check import Check, Options, Several
+from fourfold.checks.robustness.adversarial import StoredExample
+from fourfold.checks.robustness.attack import AttackEvaluation, AttackOptions, AttackRun, AttackSuite, attack_check
+from fourfold.checks.robustness.epsilon_search import AttackRunner
+from fourfold.checks.robustness.image import evidence
+from fourfold.checks.robustness.image.batch import ImageAlgorithm
+from fourfold.checks.robustness.image.cascade import AttackCascade
+from fourfold.checks.robustness.image.plan import ATTACKS, AttackName, ImageAttack, make_plan, uses_gradients
+from fourfold.checks.robustness.image.threat_model import Norm
+from fourfold.checks.robustness.robust_accuracy import Budgets, RetainedFindings, breakdowns, nearest_level
+from fourfold.core.check import Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.errors import InputError
-from fourfold.inputs.image.space import ImageSpace
-from fourfold.record.evidence import Curve, Line
 from fourfold.record.finding import Metric
+from fourfold.stats.arrays import Mask
 
 EPSILONS: dict[Norm, list[float]] = {"linf": [steps / 255 for steps in (1, 2, 4, 8, 16)], "l2": [0.25, 0.5, 1, 2, 4]}
-_HEADLINE: dict[Norm, float] = {"linf": 8 / 255, "l2": 0.5}
-_MEANING: dict[Norm, str] = {
-    "linf": "Epsilon is how far each pixel's red, green and blue may move, out of 255 from black to white.",
-    "l2": "Epsilon is the length of the whole change (L2), where 1 is one colour of one pixel going from none to full.",
-}
+HEADLINE_EPSILON: dict[Norm, float] = {"linf": 8 / 255, "l2": 0.5}
+# A share and a number of images beyond what the odd unlucky search explains.
+MIN_MASKED_SHARE = 0.05
+MIN_MASKED_IMAGES = 2
+_TITLES = {attack.name: attack.title for attack in ATTACKS}
+
 METRICS = {
     "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the attacked images answered rightly."),
     "robust_accuracy": Metric(
@@ -52,10 +52,10 @@ def _fraction(value: object) -> object:
 Epsilon = Annotated[float, Field(ge=0), BeforeValidator(_fraction)]
 
 
-class ImageAttackOptions(Options):
+class ImageAttackOptions(AttackOptions):
     rows: Annotated[int, Field(ge=1)] = 500
     """How many images to try; by default, fewer for a heavy model."""
-    methods: Annotated[Several[Name], Field(min_length=1)] | None = None
+    methods: Annotated[Several[AttackName], Field(min_length=1)] | None = None
     """Of noise, fgsm, pgd, apgd, square and deepfool; by default, all that the model and the effort allow."""
     epsilon: Annotated[Several[Epsilon], Field(min_length=1)] | None = None
     """The budgets, with pixels from 0 to 1, as in 8/255; by default 1/255 to 16/255, and in L2 0.25 to 4."""
@@ -67,99 +67,135 @@ class ImageAttackOptions(Options):
     """The most queries of Square for an image and epsilon; by default, fewer for a heavy model."""
 
 
-def run(job: Job, options: ImageAttackOptions) -> Result:
-    space, result, norm = job.bench.of(ImageSpace), Result(job.check), options.norm
-    epsilons = sorted(set(options.epsilon or EPSILONS[norm]))
-    if norm == "linf" and epsilons[-1] > 1:
-        raise InputError(
-            f"{job.check}.epsilon is {epsilons[-1]:g}, but pixels run from 0 to 1; did you mean {epsilons[-1]:g}/255?"
+class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
+    noun = "image"
+
+    def __init__(self, job: Job, options: ImageAttackOptions, result: Result) -> None:
+        super().__init__(job, options, result)
+        epsilons = sorted(set(options.epsilon or EPSILONS[options.norm]))
+        if options.norm == "linf" and epsilons[-1] > 1:
+            largest = f"{epsilons[-1]:g}"
+            raise InputError(
+                f"{job.check}.epsilon is {largest}, but pixels run from 0 to 1; did you mean {largest}/255?"
+            )
+        if not job.bench.model.target.has_classes or len(job.bench.model.target.classes) < 2:
+            raise Skip("it needs a model that tells two or more classes apart")
+        self.budgets = Budgets(epsilons, first_level=1 if epsilons[0] == 0 else 0, params={"norm": options.norm})
+        self._headline_level = nearest_level(epsilons, HEADLINE_EPSILON[options.norm])
+
+    def attacks(self) -> Sequence[ImageAttack]:
+        return ATTACKS
+
+    def sample_size(self, attacks: Sequence[ImageAttack]) -> int:
+        self._plan = make_plan(self.job, attacks, self.options.rows, self.options.steps, self.options.queries)
+        return self._plan.n_images
+
+    def run(self, runner: AttackRunner, attacks: Sequence[ImageAttack]) -> list[AttackRun]:
+        if [attack.name for attack in attacks] == ["noise"]:
+            self.result.warnings.append(
+                "Only uniform noise was tried, which is a baseline and no attack: the images that withstood it are "
+                "undecided in the worst case."
+            )
+        self._cascade = AttackCascade(self.job, runner, self._plan, self.budgets.epsilons, self.options.norm)
+        return self._cascade.run(attacks, self._headline_level)
+
+    def stored_examples(self, evaluation: AttackEvaluation) -> Iterable[StoredExample]:
+        images = evaluation.runner.examples
+        return evidence.stored_images(self.job, images, self._cascade.kept, self.budgets.epsilons, self.options.norm)
+
+    def report(self, evaluation: AttackEvaluation, retained: RetainedFindings) -> None:
+        result = self.result
+        norm = self.options.norm
+        epsilons = self.budgets.epsilons
+        subsamples = {run.attack.name: run.subsample for run in evaluation.runs if run.subsample is not None}
+        if norm == "l2":
+            result.notes.append("The built-in policies score attacks in the L∞ norm only.")
+        self._note_coverage(evaluation, subsamples)
+        self._warn_of_zero_gradients(evaluation)
+        self._warn_of_misleading_gradients(evaluation, subsamples)
+
+        result.evidence += evidence.attack_curves(result.findings, {name: _TITLES[name] for name in subsamples}, norm)
+        if kept := self._cascade.kept:
+            result.evidence.append(evidence.gallery(self.job, evaluation.runner.examples, kept, epsilons, norm))
+        headline = evidence.format_epsilon(epsilons[self._headline_level], norm)
+        result.evidence += breakdowns(retained, self.budgets, self._headline_level, headline)
+        stored = len(result.counterexamples)
+        broken = len(evaluation.worst_case.adversarial)
+        if stored < broken:
+            result.notes.append(f"To keep the record small, {stored:,} of the {broken:,} counterexamples are stored.")
+
+    def _note_coverage(self, evaluation: AttackEvaluation, subsamples: Mapping[str, Mask]) -> None:
+        """Say where the allowance cut an attack short."""
+        result = self.result
+        follow_ups = self._cascade.follow_ups
+        clauses = []
+        for name, count in follow_ups.items():
+            tried = []
+            if count:
+                tried.append(f"{count:,} that cheaper attacks had left")
+            if name in subsamples:
+                tried.append(f"{subsamples[name].sum():,} at random for its own figure")
+            clauses.append(f"{_TITLES[name]} tried {' and '.join(tried) or 'none'}")
+        if clauses and not any(follow_ups.values()) and evaluation.worst_case.broken(0).all():
+            clauses.append("the cheaper attacks had left no image standing")
+        if clauses:
+            result.notes.append(
+                f"To keep within the effort, the costly attacks had fewer images: {'; '.join(clauses)}. An attack has "
+                f"a figure of its own only on a random sample. Those named in {result.check}.methods try every image."
+            )
+        if self._plan.square_is_starved and "square" in self._plan.costs and evaluation.worst_case.undecided.any():
+            result.notes.append(
+                f"For a model this heavy Square had only {self._plan.queries:,} queries an image, so an image that "
+                f"withstood nothing stronger is undecided; raise --effort or set {result.check}.queries."
+            )
+
+    def _warn_of_zero_gradients(self, evaluation: AttackEvaluation) -> None:
+        count = len(evaluation.runner.examples)
+        masked = int(self._cascade.masked.sum())
+        if masked <= MIN_MASKED_SHARE * count:
+            return
+        warning = (
+            f"Masked gradients: the model's gradient was zero for {masked:,} of the {count:,} images attacked, as "
+            "rounding or a saturated softmax makes it. That is no defence: they were attacked through a "
+            "straight-through estimate."
         )
-    planned = plan(job, _applicable(job, result, options), options.rows, options.steps, options.queries)
-    sampled, labelled = sample(job, planned.rows), job.subject.data.roles.label is not None
-    right = sampled.answers.decisions == sampled.truth if labelled else np.ones(len(sampled), bool)
-    if not labelled:
-        result.notes.append("With no true labels, the model's own answer to each image counts as the right one.")
-    if norm == "l2":
-        result.notes.append("The built-in policies score attacks in the L∞ norm only.")
+        undecided = [
+            run.outcome.strict().undecided.any(axis=0)
+            for run in evaluation.runs
+            if uses_gradients(run.attack) and run.subsample is not None and run.subsample.all()
+        ]
+        if undecided and (still_zero := int(np.all(undecided, axis=0).sum())):
+            warning += f" For {still_zero:,} that gave no slope either, which leaves them to Square."
+        self.result.warnings.append(warning)
 
-    images, shelf = sampled[right], store.SmallestExamples(3 * int(np.prod(space.shape)))
-    seed, order = int(job.rng.integers(2**32)), job.rng.permutation(len(sampled))
-    siege = EpsilonSearch(Oracle(job.engine, np.zeros(len(images), bool)), space, images, epsilons, norm, seed, shelf)
-    headline = int(np.abs(np.array(epsilons) - _HEADLINE[norm]).argmin())
-    outcome = run_plan(job, planned, siege, right, order, headline)
-    explain.coverage(result, planned, outcome, len(sampled))
-    explain.masking(result, siege, outcome.tried, right)
-
-    say = partial(_say, norm=norm)
-    threat = Threat(
-        epsilons, [True] * len(epsilons), _MEANING[norm], _HEADLINE[norm], {"norm": norm}, noun="images", say=say
-    )
-    robust_accuracy.report(job, result, sampled, right, threat, outcome.tried, outcome.worst)
-    result.evidence[:1] = _curves(result, "robust_accuracy" if labelled else "retained", list(outcome.tried), norm)
-    if shelf.kept:
-        result.evidence.insert(1, store.gallery(job, images, shelf, epsilons, norm, say))
-        result.counterexamples = store.counterexamples(job, images, shelf, epsilons, norm)
-        if (stored := len(result.counterexamples)) < (fallen := len(outcome.worst.breaks)):
-            result.notes.append(f"To keep the record small, {stored:,} of the {fallen:,} counterexamples are stored.")
-    return result
-
-
-def _applicable(job: Job, result: Result, options: ImageAttackOptions) -> list[Name]:
-    if not job.bench.model.target.has_classes or len(job.bench.model.target.classes) < 2:
-        raise Skip("it needs a model that tells two or more classes apart")
-    wanted = [name for name in METHODS if name in (options.methods or METHODS)]
-    obstacles = {name: why for name in wanted if (why := METHODS[name].obstacle(job.bench.model))}
-    able = [name for name in wanted if name not in obstacles]
-    if obstacles:
-        said = f"{', '.join(METHODS[name].words for name in obstacles)} cannot run: {next(iter(obstacles.values()))}"
-        if not able:
-            raise Skip(f"{said}; leave out {job.check}.methods to run those that can")
-        (result.warnings if options.methods else result.notes).append(f"{said}. A torch module allows them all.")
-    if able == ["noise"]:
-        result.warnings.append(
-            "Only uniform noise was tried, which is a baseline and no attack: the images that withstood it are "
-            "undecided in the worst case."
-        )
-    return able
+    def _warn_of_misleading_gradients(self, evaluation: AttackEvaluation, subsamples: Mapping[str, Mask]) -> None:
+        """Warn where an attack without gradients beats PGD, a sign of masking (Athalye, Carlini and Wagner 2018)."""
+        outcomes = {run.attack.name: run.outcome for run in evaluation.runs if run.subsample is not None}
+        for name in ("square", "noise"):
+            if name not in outcomes or "pgd" not in outcomes:
+                continue
+            indices = evaluation.runner.indices_of(subsamples[name])
+            advantage = max(
+                int(outcomes[name].broken(level)[indices].sum() - outcomes["pgd"].broken(level)[indices].sum())
+                for level in self.budgets.levels
+            )
+            if advantage >= max(MIN_MASKED_IMAGES, MIN_MASKED_SHARE * len(indices)):
+                self.result.warnings.append(
+                    f"Masked gradients: at one budget {_TITLES[name]}, which uses no gradient, broke {advantage:,} "
+                    "more images than PGD. The gradient attacks' own figures flatter this model, and the worst case "
+                    f"may too; raise {self.result.check}.queries to tighten it."
+                )
+                return
 
 
-def _say(epsilon: float, norm: Norm) -> str:
-    return f"{epsilon * 255:.3g}/255" if norm == "linf" else f"{epsilon:g}"
-
-
-def _curves(result: Result, metric: str, attacks: list[str], norm: Norm) -> list[Curve]:
-    """The worst case's curve, with a line added for each attack. L∞ budgets are drawn in 255ths."""
-    curve = result.evidence[0]
-    if not isinstance(curve, Curve) or not curve.lines[0].x:
-        return []
-    worst, scale = curve.lines[0], 255 if norm == "linf" else 1
-    lines = [worst.model_copy(update={"name": "worst case", "x": [x * scale for x in worst.x]})]
-    for attack in attacks:
-        own = [f for f in result.findings if f.metric == metric and f.has({"attack": attack}) and f.value is not None]
-        # Only a figure on all the images starts from their clean accuracy.
-        whole = bool(own) and own[0].n == result.findings[0].n
-        x, y = [float(f.params["epsilon"] or 0) * scale for f in own], [f.value or 0 for f in own]
-        start = whole and len(worst.x) > len(x)
-        name = _TERMS[attack] + ("" if whole or not own else f" ({own[0].n:,} images)")
-        lines += [Line(name=name, x=[0.0] * start + x, y=worst.y[:1] * start + y)] if own else []
-    caption = f"Each attack, and the worst case image by image with its 95% interval. {_MEANING[norm]}"
-    axis = curve.x.model_copy(update={"title": "Epsilon, in 255ths" if norm == "linf" else "Epsilon (L2)"})
-    return [curve.model_copy(update={"lines": lines, "x": axis, "caption": caption})]
-
-
-_TERMS = {robust_accuracy.WORST: "worst case", "linf": "L∞", "l2": "L2"} | {str(n): m.words for n, m in METHODS.items()}
-
-CHECK = Check(
-    id="robustness.attack",
-    title="Adversarial attack",
+CHECK = attack_check(
+    ImageAttackSuite,
+    modality="image",
     question="Can a change to an image, too small to notice, turn a right answer into a wrong one?",
     needs=["model"],
     options=ImageAttackOptions,
     metrics=METRICS,
-    run=run,
-    portable=False,
-    modalities=("image",),
-    terms=_TERMS,
+    terms={"linf": "L∞", "l2": "L2"} | _TITLES,
     efforts={
         "quick": {"rows": 200, "steps": 10, "queries": 300},
         "thorough": {"rows": 2000, "steps": 100, "queries": 5000},

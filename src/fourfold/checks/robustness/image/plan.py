@@ -1,93 +1,97 @@
-"""Sharing the effort's allowance among the attacks, and running them."""
+"""The attacks on images, and how the effort's allowance of forward passes is shared among them."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
-import numpy as np
-
-from fourfold.checks.robustness.image.methods import METHODS, Name, price
-from fourfold.checks.robustness.image.search import EpsilonSearch
-from fourfold.checks.robustness.robust_accuracy import Tried
-from fourfold.checks.robustness.sweep import Swept, worst_case
+from fourfold.checks.robustness.attacks.image.gradient import DEEPFOOL_OTHER_CLASSES, apgd, deepfool, fgsm, pgd
+from fourfold.checks.robustness.attacks.image.square import noise, square
+from fourfold.checks.robustness.epsilon_search import Attack
+from fourfold.checks.robustness.image.batch import ImageAlgorithm
+from fourfold.checks.robustness.image.straight_through import GRADIENT_PASSES
 from fourfold.core.job import ALLOWANCE, Job
-from fourfold.stats.arrays import Ints, Mask
+from fourfold.core.method import needs_gradients, needs_scores
 
-_LEAST_ROWS, _LEAST_QUERIES, _LEAST_COMPARED = 8, 50, 5
-_FAIR_QUERIES = 300
-_CHEAP = 15
+ImageAttack = Attack[ImageAlgorithm]
+AttackName = Literal["noise", "fgsm", "pgd", "apgd", "square", "deepfool"]
+_WHITE_BOX = [needs_scores, needs_gradients]
+ATTACKS: list[ImageAttack] = [
+    Attack("noise", "uniform noise", noise),
+    Attack("fgsm", "FGSM", fgsm, _WHITE_BOX, all_budgets_at_once=True),
+    Attack("pgd", "PGD", pgd, _WHITE_BOX),
+    Attack("apgd", "APGD", apgd, _WHITE_BOX, costly=True),
+    Attack("square", "Square", square, [needs_scores], costly=True),
+    Attack(
+        "deepfool",
+        "DeepFool",
+        deepfool,
+        _WHITE_BOX,
+        all_budgets_at_once=True,
+        costly=True,
+        why_untargeted="it goes to the nearest boundary of any class, and cannot be given a target",
+    ),
+]
+"""They run in this order, the cheapest first. An attack's position also seeds its generator."""
+
+MIN_IMAGES = 8
+MIN_QUERIES = 50
+FAIR_QUERIES = 300
+"""With fewer, withstanding Square shows nothing."""
+CHEAP_PASSES = 15
 """About the passes that noise, FGSM and the confirmations take for an image."""
-_SLACK = 1.5
-"""On its own an attack also pays for its successes, and may fail at more than one budget."""
+TYPICAL_DEEPFOOL_STEPS = 4
+"""About how many it takes, whatever it is allowed."""
 
 
 @dataclass(frozen=True)
-class Plan:
-    rows: int
+class ImageAttackPlan:
+    """How much of each attack the effort allows."""
+
+    n_images: int
     steps: int
     queries: int
-    prices: Mapping[Name, int]
-    everywhere: Sequence[Name]
+    costs: Mapping[str, int]
+    """By attack, about the forward passes that it spends on an image that withstands it."""
+    on_every_image: Sequence[str]
     """The attacks that try every image, whatever that costs."""
-    passes: float
+    max_passes: float
     """What the whole check may spend before the other attacks hold back."""
-    starved: bool
+    square_is_starved: bool
     """The allowance left Square too few queries for a fair try."""
 
 
-class Outcome(NamedTuple):
-    tried: dict[str, Tried]
-    """The attacks that had a random sample of the images to themselves, and so have a figure of their own."""
-    followed: dict[Name, int]
-    """How many images each was given because they had withstood the cheaper ones."""
-    worst: Swept
+def uses_gradients(attack: ImageAttack) -> bool:
+    return needs_gradients in attack.needs
 
 
-def plan(job: Job, names: Sequence[Name], rows: int, steps: int, queries: int) -> Plan:
-    cost, classes = job.bench.model.adapter.cost, len(job.bench.model.target.classes)
-    named, guided = "methods" in job.given, any(METHODS[name].needs == "gradients" for name in names)
-    allowed = job.afford(queries, _LEAST_ROWS, _LEAST_QUERIES, "queries")
-    prices = {name: price(name, steps, allowed, classes) for name in names}
-    everywhere = [name for name in names if named or not guided or not METHODS[name].costly]
-    # On an ordinary network most images fall to PGD long before its last step.
-    each = sum(prices[name] for name in everywhere) if named or not guided else _CHEAP + steps
-    rows = min(job.afford(rows, each, _LEAST_ROWS), len(job.bench.examples))
-    passes = math.inf if cost is None else max(ALLOWANCE[job.effort] / cost, rows * each)
-    return Plan(rows, steps, allowed, prices, everywhere, passes, allowed < min(queries, _FAIR_QUERIES))
+def make_plan(job: Job, attacks: Sequence[ImageAttack], n_images: int, steps: int, queries: int) -> ImageAttackPlan:
+    """Return the plan. Images and queries are cut to what the effort allows, unless the user set their number."""
+    model = job.bench.model
+    affordable_queries = job.afford(queries, MIN_IMAGES, MIN_QUERIES, "queries")
+    costs = {attack.name: _cost(attack, steps, affordable_queries, len(model.target.classes)) for attack in attacks}
+    if "methods" in job.given or not any(map(uses_gradients, attacks)):
+        on_every_image = list(costs)
+        passes_per_image = sum(costs.values())
+    else:
+        on_every_image = [attack.name for attack in attacks if not attack.costly]
+        # On an ordinary network PGD breaks most images long before its last step.
+        passes_per_image = CHEAP_PASSES + steps
+    n_images = min(job.afford(n_images, passes_per_image, MIN_IMAGES), len(job.bench.examples))
+    max_passes = math.inf
+    if model.adapter.cost is not None:
+        max_passes = max(ALLOWANCE[job.effort] / model.adapter.cost, n_images * passes_per_image)
+    is_starved = affordable_queries < min(queries, FAIR_QUERIES)
+    return ImageAttackPlan(n_images, steps, affordable_queries, costs, on_every_image, max_passes, is_starved)
 
 
-def run_plan(job: Job, plan: Plan, siege: EpsilonSearch, right: Mask, order: Ints, headline: int) -> Outcome:
-    """`order` is a random rank for each sampled image, and `right` marks those that the siege holds."""
-    tried: dict[str, Tried] = {}
-    followed: dict[Name, int] = {}
-    sweeps, count = [], len(siege.images)
-    advance = job.progress(count * sum(plan.prices.values()))
-
-    def run(name: Name, places: Ints, only_left: bool) -> Swept:
-        length = plan.steps if METHODS[name].needs == "gradients" else plan.queries
-        swept = siege.sweep(job, name, length, places, only_left, lambda done: advance(done * plan.prices[name]))
-        # Noise, and a search cut this short, can break an image; its surviving them shows nothing.
-        weak = name == "noise" or (name == "square" and plan.starved)
-        untested = np.zeros_like(swept.undecided) if swept.untested is None else swept.untested
-        unchanged = np.arange(len(siege.epsilons))[:, None] < siege.first
-        sweeps.append(replace(swept, untested=(untested | weak) & ~unchanged))
-        for at, found in swept.breaks.items():
-            untested[found.level :, at] = False
-        return replace(swept, undecided=swept.undecided | untested)
-
-    for done, (name, each) in enumerate(plan.prices.items()):
-        until = siege.oracle.passes + (plan.passes - siege.oracle.passes) / (len(plan.prices) - done)
-        among, left = np.ones(len(right), bool), np.zeros(0, np.int64)
-        if name not in plan.everywhere and siege.oracle.passes + _SLACK * each * count > until:
-            # First those that still stand at the budget that is scored.
-            left = np.lexsort((order[right], siege.fell <= headline))
-            left = left[siege.fell[left] > siege.first][: max(int((until - siege.oracle.passes) / each), 0)]
-            run(name, left, only_left=True)
-            followed[name] = len(left)
-            room = min(int((until - siege.oracle.passes) / (_SLACK * each)), count - len(left))
-            among = order < (room if room >= _LEAST_COMPARED else 0)
-        if among.any():
-            tried[name] = Tried(METHODS[name].words, run(name, np.flatnonzero(among[right]), False), among)
-        advance(each * (count - len(left) - int(among[right].sum())))
-    return Outcome(tried, followed, worst_case(sweeps))
+def _cost(attack: ImageAttack, steps: int, queries: int, n_classes: int) -> int:
+    deepfool_step = GRADIENT_PASSES * min(DEEPFOOL_OTHER_CLASSES, n_classes - 1) + 1
+    return {
+        "noise": 1,
+        "fgsm": GRADIENT_PASSES + 4,
+        "pgd": GRADIENT_PASSES * steps,
+        "apgd": GRADIENT_PASSES * steps,
+        "square": queries,
+        "deepfool": deepfool_step * min(steps, TYPICAL_DEEPFOOL_STEPS),
+    }[attack.name]

@@ -1,44 +1,101 @@
-"""Gradients through the layers that hide them: the straight-through estimate of Athalye, Carlini and Wagner (2018).
+"""Image gradients, by the straight-through estimate where a layer masks them (Athalye, Carlini and Wagner 2018).
 
 The model is not edited. While the mode is on, torch's own functions are answered differently, so it reaches any
-module that runs as Python; compiled ones, and casts to integers, stay opaque.
+module that runs as Python. Compiled modules and casts to integers stay opaque.
 """
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-_STEPS = {"round", "floor", "ceil", "trunc", "fix"}
-_WIDEST_LOGITS, _WIDEST_LOGIT = 20, 8
-"""Beyond these spreads a softmax and a sigmoid have too little slope left in float32."""
+import numpy as np
+
+from fourfold.models.engine import Engine
+from fourfold.models.outputs import Predictions
+from fourfold.stats.arrays import Floats, Ints, Items, Mask
+
+GRADIENT_PASSES = 3
+"""What a gradient costs in forward passes: one forward, and twice that backward."""
+LossWeights = Callable[[Floats, Ints], Floats]
+"""From some logits and the rows of the block that they belong to, the loss's derivative by those logits."""
+_ROUNDING_FUNCTIONS = {"round", "floor", "ceil", "trunc", "fix"}
+# Beyond these a softmax and a sigmoid have too little gradient left in float32.
+_MAX_SOFTMAX_SPREAD = 20
+_MAX_SIGMOID_INPUT = 8
 
 
-def see_through() -> AbstractContextManager[Any]:
-    """Rounding keeps its value and has a slope of 1; a saturated softmax or sigmoid is cooled, keeping its order."""
-    return _mode()()
+@dataclass
+class GradientOracle:
+    """It takes gradients, and remembers the images whose gradient is masked."""
+
+    engine: Engine
+    masked: Mask
+    """By attacked image: its own gradient was zero, so it gets the straight-through estimate."""
+    passes: int = 0
+    """What the attacks have spent, in forward passes."""
+
+    def gradient(
+        self, x: Items, indices: Ints, loss: LossWeights, low_precision: bool, expect_nonzero: bool
+    ) -> tuple[Predictions, Items]:
+        """Return the predictions and the loss's gradient. With `expect_nonzero`, zeros mean that it is masked."""
+        masked = self.masked[indices]
+        if masked.any() and not masked.all():
+            halves = [np.flatnonzero(masked), np.flatnonzero(~masked)]
+            results = [
+                self.gradient(x[rows], indices[rows], _on_rows(loss, rows), low_precision, expect_nonzero)
+                for rows in halves
+            ]
+            order = np.argsort(np.concatenate(halves))
+            predictions = Predictions.join([predictions for predictions, _ in results])
+            return predictions[order], np.concatenate([gradient for _, gradient in results])[order]
+
+        self.passes += GRADIENT_PASSES * len(x)
+        # In bf16 a sigmoid is flat much sooner, even a softened one. So only float32 can show a mask, or pass it.
+        low_precision = low_precision and not masked.all()
+        with straight_through() if masked.all() else nullcontext():
+            predictions, gradient = self.engine.slopes(x, _on_rows(loss, np.arange(len(x))), low_precision)
+        if expect_nonzero and not masked.all() and (is_zero := ~gradient.any(axis=(1, 2, 3))).any():
+            self.masked[indices[is_zero]] = not low_precision
+            return self.gradient(x, indices, loss, False, expect_nonzero)
+        return predictions, gradient
+
+
+def _on_rows(loss: LossWeights, rows: Ints) -> Callable[[Floats, Any], Floats]:
+    """Return the loss for a block that holds only these rows."""
+    return lambda logits, positions: loss(logits, rows[positions])
+
+
+def straight_through() -> AbstractContextManager[Any]:
+    """Return a mode in which rounding has a derivative of 1, and a saturated softmax or sigmoid is softened.
+
+    Rounding keeps its value, and softening keeps the order of the scores.
+    """
+    return _straight_through_mode()()
 
 
 @cache
-def _mode() -> Callable[[], AbstractContextManager[Any]]:
+def _straight_through_mode() -> Callable[[], AbstractContextManager[Any]]:
     import torch
     from torch.overrides import TorchFunctionMode
 
-    class SeeThrough(TorchFunctionMode):  # type: ignore[misc]
+    class StraightThroughMode(TorchFunctionMode):  # type: ignore[misc]
         def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-            name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+            name = getattr(func, "__name__", "")
+            kwargs = kwargs or {}
             x = args[0] if args else None
             if not (isinstance(x, torch.Tensor) and x.requires_grad):
                 return func(*args, **kwargs)
-            fixed = x.detach()
-            if name.removesuffix("_") in _STEPS:
-                passed = func(fixed.clone(), *args[1:], **kwargs) + (x - fixed)
-                return x.copy_(passed) if name.endswith("_") else passed
+            detached = x.detach()
+            if name.removesuffix("_") in _ROUNDING_FUNCTIONS:
+                rounded = func(detached.clone(), *args[1:], **kwargs) + (x - detached)
+                return x.copy_(rounded) if name.endswith("_") else rounded
             if name == "softmax" and x.ndim == 2:
-                spread = fixed.amax(1, keepdim=True) - fixed.amin(1, keepdim=True)
-                x = x / (spread / _WIDEST_LOGITS).clamp(min=1)
+                spread = detached.amax(1, keepdim=True) - detached.amin(1, keepdim=True)
+                x = x / (spread / _MAX_SOFTMAX_SPREAD).clamp(min=1)
             elif name == "sigmoid":
-                x = x / (fixed.abs() / _WIDEST_LOGIT).clamp(min=1)
+                x = x / (detached.abs() / _MAX_SIGMOID_INPUT).clamp(min=1)
             return func(x, *args[1:], **kwargs)
 
-    return SeeThrough
+    return StraightThroughMode

@@ -1,1 +1,1 @@
-"""Attacks on text classifiers: four published recipes over shared parts."""
+"""What the attack harness needs for texts: the threat model, and how to store and show an example."""

@@ -1,0 +1,1 @@
+"""Attack algorithms for the rows of a table."""

@@ -1,0 +1,1 @@
+"""Attack algorithms for texts: four published recipes, assembled from shared parts."""

@@ -1,0 +1,144 @@
+"""Running the attacks on images one after another, each starting from what those before it found."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from fourfold.checks.robustness.adversarial import AdversarialExample, AttackOutcome
+from fourfold.checks.robustness.attack import AttackRun
+from fourfold.checks.robustness.epsilon_search import AttackRunner, EpsilonSearch
+from fourfold.checks.robustness.image import evidence
+from fourfold.checks.robustness.image.batch import ImageAttackContext, ImageBatch
+from fourfold.checks.robustness.image.plan import ATTACKS, ImageAttack, ImageAttackPlan
+from fourfold.checks.robustness.image.straight_through import GradientOracle
+from fourfold.checks.robustness.image.threat_model import Norm
+from fourfold.core.job import Job
+from fourfold.inputs.image.space import ImageSpace
+from fourfold.stats.arrays import Ints, Mask
+
+MAX_BLOCK_VALUES = 1_500_000
+MAX_BLOCK_IMAGES = 1024
+MIN_SUBSAMPLE = 5
+SOLO_OVERHEAD = 1.5
+"""On a subsample of its own an attack also pays for its successes, and may fail at more than one budget."""
+
+
+class _BlockResult(NamedTuple):
+    outcome: AttackOutcome
+    masked: Mask
+    passes: int
+
+
+@dataclass
+class AttackCascade:
+    """The attacks on a sample of images, and what they have found so far."""
+
+    job: Job
+    runner: AttackRunner
+    plan: ImageAttackPlan
+    epsilons: Sequence[float]
+    norm: Norm
+    passes: int = 0
+    """The forward passes spent."""
+    follow_ups: dict[str, int] = field(default_factory=dict)
+    """By costly attack, how many images it was given because they had withstood the cheaper ones."""
+    kept: dict[int, tuple[str, AdversarialExample]] = field(default_factory=dict)
+    """For each of the first few images to break, its smallest adversarial example and the attack that found it."""
+
+    def __post_init__(self) -> None:
+        count = len(self.runner.examples)
+        self.space = self.job.bench.of(ImageSpace)
+        self.values_per_image = 3 * self.space.shape[0] * self.space.shape[1]
+        self.masked = np.zeros(count, bool)
+        """Whether each image's gradient is masked."""
+        self.broken_at = np.full(count, self.runner.n_levels)
+        """The first level at which each image is known to break, or one past the last."""
+
+    def run(self, attacks: Sequence[ImageAttack], headline_level: int) -> list[AttackRun]:
+        """Run each attack on every image or, where its part of the allowance is too small, on those that matter most.
+
+        Those are first the images that still stand at `headline_level`, the budget that is scored.
+        """
+        runner = self.runner
+        count = len(runner.examples)
+        advance = self.job.progress(count * sum(self.plan.costs.values()))
+        runs = []
+        for position, attack in enumerate(attacks):
+            cost = self.plan.costs[attack.name]
+            limit = self.passes + (self.plan.max_passes - self.passes) / (len(attacks) - position)
+            is_weak = attack.name == "noise" or (attack.name == "square" and self.plan.square_is_starved)
+            subsample = np.ones(len(runner.sampled), bool)
+            if attack.name not in self.plan.on_every_image and self.passes + SOLO_OVERHEAD * cost * count > limit:
+                by_priority = np.lexsort((runner.ranks[runner.is_attacked], self.broken_at <= headline_level))
+                standing = by_priority[self.broken_at[by_priority] > runner.first_level]
+                standing = standing[: max(int((limit - self.passes) / cost), 0)]
+                runs.append(AttackRun(attack, self._attack(attack, standing, True, advance), None, is_weak))
+                self.follow_ups[attack.name] = len(standing)
+                size = min(int((limit - self.passes) / (SOLO_OVERHEAD * cost)), count - len(standing))
+                subsample = runner.ranks < (size if size >= MIN_SUBSAMPLE else 0)
+            indices = runner.indices_of(subsample)
+            if subsample.any():
+                runs.append(AttackRun(attack, self._attack(attack, indices, False, advance), subsample, is_weak))
+            advance(cost * (count - self.follow_ups.get(attack.name, 0) - len(indices)))
+        return runs
+
+    def _attack(
+        self, attack: ImageAttack, indices: Ints, is_follow_up: bool, advance: Callable[[int], object]
+    ) -> AttackOutcome:
+        """Run one attack, a block of images at a time. A follow-up skips the budgets that already broke an image."""
+        block_size = int(np.clip(MAX_BLOCK_VALUES // self.values_per_image, 1, MAX_BLOCK_IMAGES))
+        attack_number = [known.name for known in ATTACKS].index(attack.name)
+
+        def attack_block(start: int) -> _BlockResult:
+            block = indices[start : start + block_size]
+            oracle = GradientOracle(self.job.engine, self.masked.copy())
+            rng = np.random.default_rng([self.runner.seed, attack_number, is_follow_up, start])
+            context = ImageAttackContext(
+                self.runner, oracle, self.epsilons, self.norm, self.plan.steps, self.plan.queries, rng
+            )
+            outcome = self._search(attack, context, block, is_follow_up)
+            # Only a few examples keep their pixels, so that memory does not grow with the number of images.
+            kept = self._worth_keeping(outcome)
+            for index in outcome.adversarial.keys() - kept:
+                outcome.adversarial[index] = replace(outcome.adversarial[index], x=None)
+            advance(len(block) * self.plan.costs[attack.name])
+            return _BlockResult(outcome, oracle.masked, oracle.passes)
+
+        blocks = self.job.each(attack_block, range(0, max(len(indices), 1), block_size))
+        for outcome, masked, passes in blocks:
+            self.masked |= masked
+            self.passes += passes
+            self.kept |= {index: (attack.name, outcome.adversarial[index]) for index in self._worth_keeping(outcome)}
+            for index, example in outcome.adversarial.items():
+                self.broken_at[index] = min(self.broken_at[index], example.level)
+                outcome.adversarial[index] = replace(example, x=None)
+        return AttackOutcome.merge([block.outcome for block in blocks])
+
+    def _search(
+        self, attack: ImageAttack, context: ImageAttackContext, block: Ints, is_follow_up: bool
+    ) -> AttackOutcome:
+        """Search from the largest budget down.
+
+        Each image starts just below where it is already broken, and so mostly meets one costly failure or none.
+        """
+        start = np.maximum(self.broken_at[block] - 1, self.runner.first_level)
+        search = EpsilonSearch(self.runner, block, start, self.broken_at[block] if is_follow_up else None)
+        clean = self.space.pixels(self.runner.examples.x[block])
+        position_in_block = {index: position for position, index in enumerate(block.tolist())}
+
+        def make_batch(indices: Ints, levels: Ints) -> ImageBatch:
+            earlier = search.outcome.adversarial
+            warm_starts = {row: earlier[index].x for row, index in enumerate(indices.tolist()) if index in earlier}
+            positions = [position_in_block[index] for index in indices.tolist()]
+            return ImageBatch(context, indices, levels, clean[positions], warm_starts)
+
+        return search.run(attack, make_batch)
+
+    def _worth_keeping(self, outcome: AttackOutcome) -> list[int]:
+        """Return the images that broke at a smaller budget than before, and are kept already or find room."""
+        improved = [index for index, example in outcome.adversarial.items() if example.level < self.broken_at[index]]
+        room = evidence.max_kept(self.values_per_image) - len(self.kept)
+        new = [index for index in improved if index not in self.kept][:room]
+        return [index for index in improved if index in self.kept] + new
