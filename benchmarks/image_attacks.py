@@ -25,7 +25,7 @@ CHECK, EPSILON = "robustness.attack", 8 / 255
 
 
 class ResNet(torch.nn.Module):
-    """With its normalisation inside, so that epsilon is in pixels for both."""
+    """ResNet-50 with its normalisation inside, so that epsilon is in pixels for both."""
 
     def __init__(self):
         super().__init__()
@@ -38,7 +38,7 @@ class ResNet(torch.nn.Module):
 
 
 def right_answers(model, count):
-    """The first `count` photos, in a seeded random order, that the model answers rightly."""
+    """Return the first `count` photos, in a seeded random order, that the model answers rightly."""
     folder, images, labels = real("image", "imagenet"), [], []
     with (folder / "labels.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
@@ -60,7 +60,7 @@ def tensor(images):
 
 
 def ours(model, images, labels, steps):
-    """The robust accuracy, and the check's seconds."""
+    """Return the robust accuracy, and the check's seconds."""
     options = {CHECK: {"methods": "pgd", "steps": steps, "epsilon": EPSILON, "rows": len(images)}}
     audit = fourfold.audit(images, label=labels, model=model, only=CHECK, options=options)
     run, findings = done(audit, CHECK)

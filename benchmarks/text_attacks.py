@@ -68,7 +68,10 @@ for name, stock, rows in json.loads((home / "work.json").read_text()):
 
 
 def theirs(model, work):
-    """For each attack, whether stock, and texts, a timing. Its result: successes, attacked, queries, words changed."""
+    """Return a timing of TextAttack for each attack, choice of stock or not, and texts.
+
+    Its result holds the successes, the texts attacked, the queries and the words changed.
+    """
     with tempfile.TemporaryDirectory() as folder:
         home = Path(folder)
         (home / "post_install_check_3").touch()  # Or it downloads when imported.
@@ -84,7 +87,7 @@ def theirs(model, work):
 
 
 def ours(classifier, name, texts):
-    """The same four figures."""
+    """Return the same four figures for fourfold."""
     options = {"methods": name, "constraints": "paper", "rows": len(texts), "queries": 100_000}
     settings = {"text": "sentence", "label": "label", "only": "robustness.attack"}
     audit = fourfold.audit(texts, model=classifier, options={"robustness.attack": options}, **settings)

@@ -196,7 +196,7 @@ def test_opaque_items_with_falling_levels_and_graded_quality_use_the_same_check(
     examples = Examples(photos, np.zeros(100, np.int64), np.zeros(100), np.arange(1, 101), ask(photos))
     bench = SimpleNamespace(
         model=SimpleNamespace(adapter=SimpleNamespace(cost=None)),
-        modality=SimpleNamespace(corruptions=lambda immutable: [darkness]),
+        input_space=SimpleNamespace(corruptions=lambda immutable: [darkness]),
         examples=examples,
         grader=Grader(lambda _, answers: answers.scores[:, 0], "IoU", []),
     )

@@ -88,17 +88,17 @@ def test_rows_reach_a_class_where_the_linear_program_says(target):
 
 def test_images_reach_a_class_where_the_linear_program_says():
     rng = np.random.default_rng(0)
-    images = rng.uniform(0.35, 0.65, (60, 4, 4, 3)).astype(np.float32)
+    images = rng.uniform(0.35, 0.65, (60, 5, 5, 3)).astype(np.float32)
     x = images.transpose(0, 3, 1, 2).reshape(60, -1).astype(float)
-    weights = rng.normal(size=(4, 48))
+    weights = rng.normal(size=(4, 75))
     bias = -weights @ x.mean(axis=0)
     labels = (x @ weights.T + bias).argmax(axis=1)
-    options = {"target": "1", "epsilon": 0.015, "queries": 300}
+    options = {"target": "1", "epsilon": 0.012, "queries": 300}
     record = audit({"image": images, "y": labels}, linear_module(weights, bias), options, image="image", label="y")
 
     attacked = set(np.flatnonzero(labels != 1))
-    exact = reachable(weights, bias, x - 0.015, x + 0.015, 1) & attacked
-    nearly_all = reachable(weights, bias, x - 0.0145, x + 0.0145, 1) & attacked
+    exact = reachable(weights, bias, x - 0.012, x + 0.012, 1) & attacked
+    nearly_all = reachable(weights, bias, x - 0.0115, x + 0.0115, 1) & attacked
     assert 10 < len(exact) < len(attacked) - 10
     tried, broken = broken_rows(record)
     assert tried == attacked and nearly_all <= broken <= exact

@@ -231,6 +231,28 @@ def test_the_networks_twin_is_cleared_by_every_search_and_the_budget_counts_the_
     assert (found["undecided", "all"]["value"], found["queries", "all"]["value"]) == (1, 5)
 
 
+def test_the_gradient_of_a_targeted_attack_points_to_the_target(tokenizer):
+    """Without "excellent" a text goes to class 1, the nearest. Only without "story" does it go to class 2."""
+
+    class Topics(transformers.BertForSequenceClassification):
+        def forward(self, input_ids, attention_mask, **_):
+            logits = (self.get_input_embeddings()(input_ids)[..., :3] * attention_mask[..., None]).sum(1)
+            return transformers.modeling_outputs.SequenceClassifierOutput(logits=logits)
+
+    network = Topics(config(tokenizer, num_labels=3)).eval()
+    with torch.no_grad():
+        table = network.get_input_embeddings().weight.zero_()
+        for word, logits in {"excellent": [2, 0, 0], "story": [0, 0, -9], "[CLS]": [0, 1, 4]}.items():
+            table[tokenizer.vocab[word], :3] = torch.tensor(logits)
+    model = transformers.pipeline("text-classification", model=network, tokenizer=tokenizer, device="cpu")
+    data = REVIEWS[["review"]][REVIEWS.review.str.contains("story was excellent")]
+    for target, keyword in (("1", "excellent"), ("2", "story")):
+        run, found, _ = attacked(model, data, label=None, target=target, **ONE_TYPO)
+        assert (found["success_rate", "all"]["value"], found["queries", "all"]["value"]) == (1, 3)
+        for each in run["counterexamples"]:
+            assert each["decision_after"] == target and keyword not in each["changes"]["review"].split()
+
+
 def test_a_network_without_a_backward_pass_is_attacked_by_its_answers(tokenizer):
     model = bag(tokenizer, BRITTLE)
     model.model.forward = torch.no_grad()(model.model.forward)

@@ -24,7 +24,7 @@ from fourfold.stats.arrays import Floats, Ints, Items
 
 Loss = Callable[[BatchGoal, Floats], Floats]
 """From goals and logits, the derivative by the logits of a loss that the attack ascends."""
-ImageAlgorithm = Callable[["ImageBatch"], None]
+ImageAlgorithm = Callable[["ImageAttackBatch"], None]
 MIN_PROBABILITY = 1e-300
 
 
@@ -43,7 +43,7 @@ class ImageAttackContext:
     rng: np.random.Generator
 
 
-class ImageBatch(AttackBatch[ImageAlgorithm]):
+class ImageAttackBatch(AttackBatch[ImageAlgorithm]):
     """Images, each at a budget of its own. Each method takes a block `x` and the rows of the batch that it holds."""
 
     def __init__(

@@ -10,7 +10,7 @@ from fourfold.checks.robustness.adversarial import AdversarialExample, AttackOut
 from fourfold.checks.robustness.attack import AttackRun
 from fourfold.checks.robustness.epsilon_search import AttackRunner, EpsilonSearch
 from fourfold.checks.robustness.image import evidence
-from fourfold.checks.robustness.image.batch import ImageAttackContext, ImageBatch
+from fourfold.checks.robustness.image.batch import ImageAttackBatch, ImageAttackContext
 from fourfold.checks.robustness.image.plan import ATTACKS, ImageAttack, ImageAttackPlan
 from fourfold.checks.robustness.image.straight_through import GradientOracle
 from fourfold.checks.robustness.image.threat_model import Norm
@@ -128,11 +128,11 @@ class AttackCascade:
         clean = self.space.pixels(self.runner.examples.x[block])
         position_in_block = {index: position for position, index in enumerate(block.tolist())}
 
-        def make_batch(indices: Ints, levels: Ints) -> ImageBatch:
+        def make_batch(indices: Ints, levels: Ints) -> ImageAttackBatch:
             earlier = search.outcome.adversarial
             warm_starts = {row: earlier[index].x for row, index in enumerate(indices.tolist()) if index in earlier}
             positions = [position_in_block[index] for index in indices.tolist()]
-            return ImageBatch(context, indices, levels, clean[positions], warm_starts)
+            return ImageAttackBatch(context, indices, levels, clean[positions], warm_starts)
 
         return search.run(attack, make_batch)
 

@@ -52,7 +52,7 @@ NearestMisses = dict[tuple[int, int], Floats]
 """By an example's index and the goal's direction, the row at which its last search ended."""
 
 
-class TableBatch(AttackBatch[TableAlgorithm]):
+class TableAttackBatch(AttackBatch[TableAlgorithm]):
     """Rows that are all at one budget. Each search goes on from its nearest miss at the budget below."""
 
     def __init__(self, context: TableAttackContext, misses: NearestMisses, indices: Ints, levels: Ints) -> None:

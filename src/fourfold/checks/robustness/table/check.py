@@ -25,7 +25,7 @@ from fourfold.checks.robustness.robust_accuracy import (
     worst_case_curve,
 )
 from fourfold.checks.robustness.table import evidence
-from fourfold.checks.robustness.table.batch import TableAlgorithm, TableAttackContext, TableBatch
+from fourfold.checks.robustness.table.batch import TableAlgorithm, TableAttackBatch, TableAttackContext
 from fourfold.checks.robustness.table.threat_model import EPSILON_MEANING, BudgetOptions, TableThreatModel
 from fourfold.core.check import Several
 from fourfold.core.job import Job, Result
@@ -153,7 +153,7 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
 
         def attack_block(piece: tuple[TableAttack, Ints]) -> AttackOutcome:
             attack, block = piece
-            return EpsilonSearch(runner, block).run(attack, partial(TableBatch, context, {}), advance)
+            return EpsilonSearch(runner, block).run(attack, partial(TableAttackBatch, context, {}), advance)
 
         outcomes: dict[str, list[AttackOutcome]] = {attack.name: [] for attack in attacks}
         for (attack, _), outcome in zip(pieces, self.job.each(attack_block, pieces), strict=True):

@@ -45,7 +45,7 @@ class _ProposedEdits(NamedTuple):
         return self.threat_model.allows(self.edits) and text == self.threat_model.text.edited(self.edits)
 
 
-class TextBatch(AttackBatch[Recipe]):
+class TextAttackBatch(AttackBatch[Recipe]):
     """Texts under one recipe. There is one budget, the share of a text's words that may change."""
 
     def __init__(self, context: TextAttackContext, guide: Guide, indices: Ints, levels: Ints) -> None:

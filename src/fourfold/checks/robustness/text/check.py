@@ -34,7 +34,7 @@ from fourfold.checks.robustness.robust_accuracy import (
 )
 from fourfold.checks.robustness.sample import sample
 from fourfold.checks.robustness.text import evidence
-from fourfold.checks.robustness.text.batch import Guide, TextAttackContext, TextBatch
+from fourfold.checks.robustness.text.batch import Guide, TextAttackBatch, TextAttackContext
 from fourfold.core.check import Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.errors import ModelError
@@ -162,7 +162,7 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
 
         def attack_block(piece: tuple[TextAttack, Ints, Guide]) -> AttackOutcome:
             attack, block, block_guide = piece
-            return EpsilonSearch(runner, block).run(attack, partial(TextBatch, context, block_guide))
+            return EpsilonSearch(runner, block).run(attack, partial(TextAttackBatch, context, block_guide))
 
         outcomes = iter(job.each(attack_block, pieces))
         everyone = np.ones(len(runner.sampled), bool)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from fourfold.checks.robustness.attacks.loss import BatchGoal
-from fourfold.checks.robustness.image.batch import ImageBatch
+from fourfold.checks.robustness.image.batch import ImageAttackBatch
 from fourfold.checks.robustness.image.threat_model import feasible, normalize, norms, per_image, project
 from fourfold.stats.arrays import Floats, Ints, Items
 
@@ -23,7 +23,7 @@ DEEPFOOL_MAX_DISTANCE = 1.5
 """It gives up beyond this many epsilons."""
 
 
-def fgsm(batch: ImageBatch) -> None:
+def fgsm(batch: ImageAttackBatch) -> None:
     """Try x + epsilon · sign(∇ loss) (Goodfellow et al. 2015). One gradient serves every epsilon."""
     _, gradient = batch.gradient(BatchGoal.cross_entropy, batch.clean, batch.active)
     for epsilon in filter(None, batch.context.epsilons):
@@ -33,7 +33,7 @@ def fgsm(batch: ImageBatch) -> None:
             batch.query(batch.project(x + np.float32(epsilon) * batch.steepest_ascent(gradient[rows], x), rows), rows)
 
 
-def pgd(batch: ImageBatch) -> None:
+def pgd(batch: ImageAttackBatch) -> None:
     """From a random start, repeat x ← project(x + alpha · sign(∇ loss)) (Madry et al. 2018).
 
     Alpha shrinks from epsilon to a twentieth of it, so that a weak image breaks at once and a hard one gets fine steps.
@@ -50,7 +50,7 @@ def pgd(batch: ImageBatch) -> None:
     batch.query(iterate[batch.active], batch.active)
 
 
-def apgd(batch: ImageBatch) -> None:
+def apgd(batch: ImageAttackBatch) -> None:
     """Run PGD with momentum. Where progress stalls, halve the step and restart from the best point.
 
     This is Algorithm 1 of Croce and Hein (2020), with the negative margin as the loss.
@@ -112,7 +112,7 @@ def apgd_checkpoints(steps: int) -> list[int]:
     return sorted(checkpoints)
 
 
-def deepfool(batch: ImageBatch) -> None:
+def deepfool(batch: ImageAttackBatch) -> None:
     """Step to the nearest boundary of the linearized model until the class changes (Moosavi-Dezfooli et al. 2016)."""
     x = batch.clean.copy()
     perturbation = np.zeros_like(batch.clean)
@@ -135,7 +135,7 @@ def deepfool(batch: ImageBatch) -> None:
         batch.query(project(x[rows], batch.clean[rows], smaller[rows], batch.norm), rows)
 
 
-def _step_to_boundary(batch: ImageBatch, x: Items, rows: Ints) -> Items:
+def _step_to_boundary(batch: ImageAttackBatch, x: Items, rows: Ints) -> Items:
     """Return the shortest step to any likely class's linearized boundary, which lies at |margin| / |∇ margin|."""
     n_classes = len(batch.runner.engine.model.target.classes)
     nearest = np.full(len(rows), np.inf)

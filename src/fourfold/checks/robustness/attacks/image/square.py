@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fourfold.checks.robustness.image.batch import ImageBatch
+from fourfold.checks.robustness.image.batch import ImageAttackBatch
 from fourfold.checks.robustness.image.threat_model import normalize, norms, per_image
 from fourfold.stats.arrays import Ints, Items
 
@@ -12,11 +12,11 @@ AREA_HALVINGS = np.array([10, 50, 200, 500, 1000, 2000, 4000, 6000, 8000]) / 10_
 """The shares of the run after which the square's area halves."""
 
 
-def noise(batch: ImageBatch) -> None:
+def noise(batch: ImageAttackBatch) -> None:
     batch.query(batch.random_points(), batch.active)
 
 
-def square(batch: ImageBatch) -> None:
+def square(batch: ImageAttackBatch) -> None:
     """Search at random: from vertical stripes, change one square at a time, and keep it if the margin falls."""
     rng = batch.context.rng
     max_queries = batch.context.max_queries
