@@ -16,6 +16,7 @@ from pydantic import ValidationError
 from fourfold.errors import InputError, quote
 from fourfold.record.audit import FORMAT, Record
 from fourfold.record.base import LARGEST
+from fourfold.record.directions import add_format_1_directions
 from fourfold.record.finding import Finding
 from fourfold.record.parsed import dotted, flaw
 from fourfold.record.policy import PILLARS
@@ -26,7 +27,7 @@ _WANTED = "give the audit.json of an audit"
 
 
 def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    """Format 2 only adds fields, and all but these have a default that is true of an earlier audit."""
+    """Return the record in format 2, which only adds fields. The others' defaults are true of an earlier audit."""
     modality = str(fields.get("modality", "table"))
     fields["input_kind"] = {"segmentation": "image", "qa": "text"}.get(modality, modality)
     if isinstance(outcome := fields.get("outcome"), dict):
@@ -34,6 +35,7 @@ def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
         outcome["kind"] = kinds.get(str(outcome.get("task")), "quality")
         if outcome.get("favorable") is not None:
             outcome["favorable_classes"] = [outcome["favorable"]]
+    add_format_1_directions(fields)
     match fields:
         case {"model": {"features": list(features)} as model, "protected": list(protected)}:
             names = [attribute.get("name") for attribute in protected if isinstance(attribute, dict)]

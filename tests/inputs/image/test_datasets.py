@@ -127,7 +127,7 @@ def test_normalized_tensors_are_asked_about_and_then_read_as_pixels(swatches, be
     with pytest.raises(InputError, match="check --pixel-range"):
         audit(normalized, model, pixel_range="-1,1")
     found = bench(normalized, model, pixel_mean=MEAN, pixel_std=STD)
-    assert found.modality.pixels(found.examples.x) == pytest.approx(images / 255, abs=1e-5)
+    assert found.input_space.pixels(found.examples.x) == pytest.approx(images / 255, abs=1e-5)
     assert found.examples.answers.scores == pytest.approx(model(normalized).detach().numpy(), abs=1e-4)
 
 

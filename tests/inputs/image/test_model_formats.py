@@ -102,7 +102,7 @@ def test_onnx_takes_channels_first_or_last(bench, swatches, tmp_path, shape, axe
     scores = bench(swatches[0], path, model_output="logit").examples.answers.scores
     assert scores == pytest.approx(swatches[0].mean(axis=(1, 2)) / 255, abs=1e-5)
     if "h" not in shape:
-        assert bench(swatches[0][:, :6], path, model_output="logit").modality.shape == (8, 12)
+        assert bench(swatches[0][:, :6], path, model_output="logit").input_space.shape == (8, 12)
         with pytest.raises(InputError, match="takes images of 12 × 8"):
             bench(swatches[0], path, image_size=9)
 
