@@ -41,7 +41,9 @@ def test_slopes_are_those_of_the_logits_however_the_model_ends(bench, swatches, 
     found = bench({"x": swatches[0], "y": np.arange(30) % classes}, model, label="y", model_output=kind)
     engine, lead = Engine(found.model, most_cells=7 * 288), np.eye(classes)[1] - np.eye(classes)[0]
     scale = np.arange(30.0)
-    answers, slopes = engine.slopes(found.input_space.pixels(found.examples.x), lambda _, rows: scale[rows, None] * lead)
+    answers, slopes = engine.slopes(
+        found.input_space.pixels(found.examples.x), lambda _, rows: scale[rows, None] * lead
+    )
     along = weights(model)[0] if outputs == 1 else weights(model)[1] - weights(model)[0]
     assert slopes == pytest.approx(scale[:, None, None, None] * along, abs=1e-4)
     assert answers.scores == pytest.approx(found.examples.answers.scores, abs=1e-5)
