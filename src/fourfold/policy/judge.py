@@ -31,6 +31,8 @@ def judge(measurements: Measurements, policy: Policy) -> Record:
     findings = [clip_intervals(finding, metric_of(finding).unit) for finding in findings]
     missing = rules.missing(measurements, policy, matched_rules)
     scored = [finding for finding, indices in zip(findings, matched_rules, strict=True) if is_scored(indices, policy)]
+    # An attack towards one class succeeds less often than one towards any, so its score would flatter the model.
+    scored = [finding for finding in scored if "target" not in finding.params]
     words = Sentences(measurements.model_copy(update={"findings": findings}), policy)
 
     by_pillar = defaultdict(list)

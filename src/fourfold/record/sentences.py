@@ -51,6 +51,8 @@ class Sentences:
         """Return one param in words, such as "ε = 8/255", or nothing for one that is off."""
         if name == "class":
             return self.class_name(str(value))
+        if name == "target":
+            return f"towards {self.class_name(str(value))}"
         if value is None:
             return ""
         if isinstance(value, bool):

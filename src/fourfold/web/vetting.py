@@ -40,7 +40,7 @@ WORDED = {
     "fairness.verify": ("attributes",),
     "privacy.attribute": ("columns",),
     "robustness.stability": ("scale", "immutable"),
-    "robustness.attack": ("scale", "immutable"),
+    "robustness.attack": ("scale", "immutable", "target"),
     "robustness.certify": ("scale", "immutable"),
     "robustness.corruption": ("methods", "levels", "immutable"),
     "robustness.prompts": ("paraphrases", "context", "instructions"),

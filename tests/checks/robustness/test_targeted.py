@@ -84,6 +84,7 @@ def test_rows_reach_a_class_where_the_linear_program_says(target):
         check(record, CHECK)["notes"]
     )
     assert_aimed_at(record, str(target))
+    assert record["scores"]["robustness"] is None
 
 
 def test_images_reach_a_class_where_the_linear_program_says():
