@@ -38,7 +38,7 @@ class Audit:
 
     @property
     def verdict(self) -> Verdict:
-        """One of pass, fail and inconclusive."""
+        """The verdict: pass, fail or inconclusive."""
         return self._record.verdict
 
     @property
@@ -58,17 +58,17 @@ class Audit:
 
     @property
     def scores(self) -> dict[str, float | None]:
-        """0 to 10 for each pillar and overall; None where nothing was scored."""
+        """The score from 0 to 10 of each pillar and overall, or None where nothing was scored."""
         return self._record.scores.model_dump()
 
     @property
     def exit_code(self) -> int:
-        """What the command line ends with: 3 if a check crashed, 1 if the verdict meets `fail_on`, else 0."""
+        """The command line's exit status: 3 if a check crashed, 1 if the verdict meets `fail_on`, and otherwise 0."""
         return self._record.exit_code(self._record.settings.get("fail_on"))
 
     @cached_property
     def findings(self) -> "pl.DataFrame":
-        """A row for each finding, with the columns of findings.csv."""
+        """A Polars frame with a row for each finding, and the columns of findings.csv."""
         import polars as pl
 
         return pl.DataFrame(list(sheet.rows(self._record)), schema=sheet.COLUMNS, orient="row")
@@ -76,38 +76,47 @@ class Audit:
     @cached_property
     def figures(self) -> dict[str, Figure]:
         """Every chart and table of the report by its title, each of which a notebook shows by itself."""
-        record, found = self._record, dict[str, Figure]()
-        for figure in (figure for run in record.checks for figure in figures(record, run, Words(record))):
-            found[f"{figure.title} ({len(found) + 1})" if figure.title in found else figure.title] = figure
-        return found
+        record = self._record
+        words = Words(record)
+        by_title: dict[str, Figure] = {}
+        for check_run in record.checks:
+            for figure in figures(record, check_run, words):
+                title = f"{figure.title} ({len(by_title) + 1})" if figure.title in by_title else figure.title
+                by_title[title] = figure
+        return by_title
 
     def judge(self, policy: str | PathLike[str]) -> "Audit":
-        """The same measurements under another policy: a preset's name, or a TOML file. It needs no data or model."""
+        """Return the same measurements judged by another policy: a preset's name, or a TOML file.
+
+        It needs no data or model.
+        """
         from fourfold.policy.again import judge_saved
         from fourfold.policy.load import load_policy
 
         return Audit(judge_saved(self._record, load_policy(policy)))
 
     def to_dict(self) -> dict[str, Any]:
-        """What audit.json holds."""
+        """Return what audit.json holds."""
         return storage.to_dict(self._record)
 
     def report(
         self, format: FormatName = "html", *, audience: Audience = "full", out: str | PathLike[str] | None = None
     ) -> str:
-        """The text that `fourfold report` makes. It is also written where `out` names a file or a folder."""
-        chosen = choose(format, audience)
-        place = None if out is None else chosen.place(Path(out))
-        text = chosen.render(self._record, place)
-        write_all({place: text} if place else {})
+        """Return the text that `fourfold report` makes, and also write it if `out` names a file or a folder."""
+        report_format = choose(format, audience)
+        path = None if out is None else report_format.place(Path(out))
+        text = report_format.render(self._record, path)
+        if path:
+            write_all({path: text})
         return text
 
     def save(self, folder: str | PathLike[str]) -> Path:
-        """Writes report.html, audit.json and findings.csv, and returns the report's path.
+        """Write report.html, audit.json and findings.csv, and return the report's path.
 
         What an earlier audit left in the folder is removed. A file that fourfold did not write is never overwritten.
         """
-        record, report = self._record, Path(folder) / "report.html"
+        record = self._record
+        report = Path(folder) / "report.html"
         files = {
             report.with_name("audit.json"): storage.to_json(record),
             report.with_name("findings.csv"): sheet.to_csv(record),
@@ -125,7 +134,7 @@ class Audit:
 
 
 def audit(data: Any = None, *, config: str | PathLike[str] | None = None, **options: Any) -> Audit:
-    """Audits a model, or past decisions.
+    """Audit a model, or past decisions, and return the `Audit`.
 
     `data` is a path, a frame, an array, a sparse matrix, or a data set of Hugging Face or torch. The keywords are the
     options of `fourfold audit`, with underscores, and override those in the TOML file `config`:
@@ -150,10 +159,15 @@ def _settings(data: Any, options: dict[str, Any], config: str | PathLike[str] | 
 
 
 def run(settings: Settings) -> Audit:
-    from fourfold.runner.checkpoint import keeping
+    """Run the audit with progress bars and a checkpoint, and save it if the settings name a folder."""
+    from fourfold.runner.checkpoint import open_checkpoint
     from fourfold.runner.run import run_audit
 
-    with _writing(settings, AUDIT_FILES, stale_documents), progress_bars() as progress, keeping(settings) as checkpoint:
+    with (
+        _writing(settings, AUDIT_FILES, stale_documents),
+        progress_bars() as progress,
+        open_checkpoint(settings) as checkpoint,
+    ):
         finished = Audit(run_audit(settings, progress, checkpoint))
         if settings.out:
             progress("Drawing the report", 0)
@@ -164,6 +178,7 @@ def run(settings: Settings) -> Audit:
 def _writing(
     settings: Settings, names: Sequence[str], derived: Callable[[Path], Iterable[Path]]
 ) -> AbstractContextManager[None]:
+    """Return the context in which the output folder's files are replaced, if there is such a folder."""
     if settings.out is None:
         return nullcontext()
     inputs = [settings.data, settings.train, settings.model, settings.policy]
@@ -178,10 +193,10 @@ def mitigate(
     config: str | PathLike[str] | None = None,
     **options: Any,
 ) -> "Mitigation":
-    """Tries remedies for a failed measure on a model of a table, and audits each. The model is left as it is.
+    """Try remedies for a failed metric on a model of a table, and audit each. The model is left as it is.
 
     The options are those of `audit`, of which `model`, `train` and `label` are needed, and `effort` is quick by
-    default. `target` is a gated measure, such as "selection_rate_ratio:sex"; by default the gravest failure.
+    default. `target` is a gated metric, such as "selection_rate_ratio:sex"; by default the gravest failure.
     """
     names = split(methods) if isinstance(methods, str) else list(methods or [])
     return run_mitigation(_settings(data, options, config), target, names)
@@ -195,26 +210,27 @@ def run_mitigation(settings: Settings, target: str | None, methods: list[str]) -
         check_out(settings.out, settings.model)
     with _writing(settings, FILES, earlier_audits), progress_bars() as progress:
         trial = try_remedies(settings, target, methods, progress)
-        finished = Mitigation(trial, {each.name: Audit(each.record) for each in [trial.original, *trial.candidates]})
+        audits = {candidate.name: Audit(candidate.record) for candidate in [trial.original, *trial.candidates]}
+        finished = Mitigation(trial, audits)
         if settings.out:
             finished.save(settings.out)
     return finished
 
 
 def load(path: str | PathLike[str]) -> Audit:
-    """Opens an audit.json, or the folder that holds one. Nothing in it is ever run."""
+    """Open an audit.json, or the folder that holds one. Nothing in it is ever run."""
     return Audit(storage.read_record(Path(path)))
 
 
 def compare(*audits: Audit | str | PathLike[str], policy: str | PathLike[str] | None = None) -> Comparison:
-    """Sets each later audit against the first. Each is an `Audit`, an audit.json or its folder.
+    """Compare each later audit with the first. Each is an `Audit`, an audit.json or its folder.
 
     All are judged by `policy`, or else by the first audit's. Audits of different outcomes raise `InputError`.
     """
     from fourfold.policy.load import load_policy
     from fourfold.remedies.compare.run import compare_records
 
-    records = named([_saved(audit) for audit in audits])
+    records = named([_record_or_path(audit) for audit in audits])
     return Comparison(compare_records(records, None if policy is None else load_policy(policy)))
 
 
@@ -234,18 +250,29 @@ def replay(
     pixel_std: Any = None,
     channel_order: str | None = None,
 ) -> Replay:
-    """Puts an audit's counterexamples to a model again, with no data at hand. The keywords are those of `audit`."""
+    """Run an audit's counterexamples through a model again, with no data. The keywords are those of `audit`."""
     from fourfold.remedies.replay.run import replay_record
 
-    record = storage.read_record(saved) if isinstance(saved := _saved(audit), Path) else saved
-    loading = {"model": model, "model_name": model_name, "device": device, "trust_pickle": trust_pickle}
-    loading["model_timeout"] = model_timeout
-    reading = {"features": features, "classes": classes, "model_output": model_output}
-    pixels = {"pixel_range": pixel_range, "pixel_mean": pixel_mean, "pixel_std": pixel_std}
-    return Replay(record, replay_record(record, loading | reading | pixels | {"channel_order": channel_order}))
+    saved = _record_or_path(audit)
+    record = storage.read_record(saved) if isinstance(saved, Path) else saved
+    options = {
+        "model": model,
+        "model_name": model_name,
+        "device": device,
+        "trust_pickle": trust_pickle,
+        "model_timeout": model_timeout,
+        "features": features,
+        "classes": classes,
+        "model_output": model_output,
+        "pixel_range": pixel_range,
+        "pixel_mean": pixel_mean,
+        "pixel_std": pixel_std,
+        "channel_order": channel_order,
+    }
+    return Replay(record, replay_record(record, options))
 
 
-def _saved(audit: object) -> Record | Path:
+def _record_or_path(audit: object) -> Record | Path:
     if not isinstance(audit, Audit | str | PathLike):
         raise InputError(f"a {type(audit).__name__} is no audit; give each as an Audit, an audit.json or its folder")
     return audit._record if isinstance(audit, Audit) else Path(audit)

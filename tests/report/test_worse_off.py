@@ -71,7 +71,7 @@ def test_compas_with_the_default_reference_has_no_headline_about_a_small_group(c
 def test_the_page_of_a_reference_group_shows_the_failures_in_which_it_fares_worse(compas):
     record = compas_audit(compas)._record
     place = [value for value, _ in record.protected[0].groups].index("African-American")
-    first = [finding for finding, _ in detail(record, "fairness", "group", f"0-{place}").said[:3]]
+    first = [finding for finding, _ in detail(record, "fairness", "group", f"0-{place}").highlights[:3]]
     assert [(finding.verdict, finding.group) for finding in first] == [("fail", {"race": "Caucasian"})] * 3
 
 

@@ -13,7 +13,7 @@ from planted import check, decisions, lender, measured, people
 import fourfold
 from fourfold.errors import InputError
 from fourfold.runner.checkpoint import Checkpoint
-from fourfold.runner.pieces import Done
+from fourfold.runner.pieces import PieceResult
 from fourfold.runner.serialize import from_plain, to_plain
 
 ONLY = ["fairness.groups", "fairness.individual", "robustness.attack", "robustness.corruption"]
@@ -179,10 +179,10 @@ def test_work_of_another_audit_in_the_same_folder_is_not_taken(tmp_path):
     first, second = (Checkpoint(tmp_path, resume=False, redact=False) for _ in range(2))
     first.open({"the data": "a"}, exact=True)
     second.open({"the data": "b"}, exact=True)
-    first.keep_piece("theirs", done := Done(1, 0, 0, 0.0))
-    second.keep_piece("ours", done)
+    first.save_piece("theirs", done := PieceResult(1, 0, 0, 0.0))
+    second.save_piece("ours", done)
     (resumed := Checkpoint(tmp_path, resume=True, redact=False)).open({"the data": "b"}, exact=True)
-    assert (resumed.recall_piece("ours"), resumed.recall_piece("theirs")) == (done, None)
+    assert (resumed.load_piece("ours"), resumed.load_piece("theirs")) == (done, None)
 
 
 def test_resume_needs_a_folder_and_bad_options_leave_none(tmp_path):

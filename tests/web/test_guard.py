@@ -12,7 +12,7 @@ from fourfold.errors import InputError
 from fourfold.web import pages
 from fourfold.web.operator import MB, Operator
 from fourfold.web.refusal import Refusal
-from fourfold.web.service import MAX_LOOKS
+from fourfold.web.service import MAX_INSPECTIONS
 
 TOKEN = "a-token-for-the-tests"
 BEARER = {"Authorization": f"Bearer {TOKEN}"}
@@ -136,19 +136,19 @@ def test_the_limit_is_on_all_the_files_together(tmp_path):
 def test_uploads_that_wait_to_be_read_hold_up_no_page(local, monkeypatch):
     free = Event()
 
-    def slow(function, task, cell):
+    def slow(function, task, sandbox):
         free.wait()
         raise Refusal("it was read")
 
     monkeypatch.setattr("fourfold.web.service.run_in_subprocess", slow)
-    with ThreadPoolExecutor(MAX_LOOKS + 2) as pool:
+    with ThreadPoolExecutor(MAX_INSPECTIONS + 2) as pool:
         try:
-            sent = [pool.submit(post, local, {}, data=("a.zip", b"PK")) for _ in range(MAX_LOOKS + 1)]
+            sent = [pool.submit(post, local, {}, data=("a.zip", b"PK")) for _ in range(MAX_INSPECTIONS + 1)]
             assert next(as_completed(sent, 50)).result().status_code == 429
             assert pool.submit(local.get, AUDITS).result(50).status_code == 200
         finally:
             free.set()
-    assert sum("it was read" in each.result().text for each in sent) == MAX_LOOKS
+    assert sum("it was read" in each.result().text for each in sent) == MAX_INSPECTIONS
 
 
 @pytest.mark.parametrize(

@@ -8,12 +8,12 @@ import pytest
 from serving import until
 
 from fourfold.web import isolation
-from fourfold.web.isolation import Cell, Stopped, run_in_subprocess
+from fourfold.web.isolation import Sandbox, WorkerStopped, run_in_subprocess
 from fourfold.web.refusal import Refusal
 
 
 def run(folder, task, minutes=5, megabytes=1000, arguments=None, **more):
-    return run_in_subprocess(f"worker_tasks:{task}", arguments or {}, Cell(folder, minutes, megabytes, **more))
+    return run_in_subprocess(f"worker_tasks:{task}", arguments or {}, Sandbox(folder, minutes, megabytes, **more))
 
 
 def gone(pid):
@@ -66,16 +66,16 @@ def test_stopping_ends_the_worker_and_its_own_processes(tmp_path):
 
     def stop(progress):
         pids.extend(map(int, progress["stage"].split()))
-        cell.stop.set()
+        sandbox.stop.set()
 
-    cell = Cell(tmp_path, 5, 1000, on_progress=stop)
-    with pytest.raises(Stopped):
-        run_in_subprocess("worker_tasks:linger", {}, cell)
+    sandbox = Sandbox(tmp_path, 5, 1000, on_progress=stop)
+    with pytest.raises(WorkerStopped):
+        run_in_subprocess("worker_tasks:linger", {}, sandbox)
     assert len(pids) == 2 and until(lambda: all(map(gone, pids)), 30)
 
 
 def test_as_on_windows_no_thread_reads_standard_input_while_a_task_imports(tmp_path, monkeypatch):
-    monkeypatch.setattr(isolation, "_HAS_WARDEN", False)
+    monkeypatch.setattr(isolation, "_HAS_WATCHDOG", False)
     assert run(tmp_path, "threads_reading_input") == {"threads": 2, "reading": []}
 
 
@@ -83,9 +83,9 @@ def test_as_on_windows_a_worker_ends_with_its_server(tmp_path):
     code = """
 from pathlib import Path
 from fourfold.web import isolation
-isolation._HAS_WARDEN = False
-cell = isolation.Cell(Path.cwd(), 5, 1000, on_progress=lambda progress: print(progress["stage"], flush=True))
-isolation.run_in_subprocess("worker_tasks:wait", {}, cell)
+isolation._HAS_WATCHDOG = False
+sandbox = isolation.Sandbox(Path.cwd(), 5, 1000, on_progress=lambda progress: print(progress["stage"], flush=True))
+isolation.run_in_subprocess("worker_tasks:wait", {}, sandbox)
 """
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with subprocess.Popen(

@@ -12,7 +12,7 @@ from serving import GROUPS, TABLE, files_in, until
 
 from fourfold.errors import InputError
 from fourfold.web import outputs
-from fourfold.web.isolation import Stopped
+from fourfold.web.isolation import WorkerStopped
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Service
@@ -30,7 +30,7 @@ def go(monkeypatch):
         show({"stage": "Waiting"})
         until(lambda: event.is_set() or stop.is_set())
         if stop.is_set():
-            raise Stopped
+            raise WorkerStopped
         if state.title == "mistake":
             raise Refusal("no such column")
         for name in SAVED if state.title != "bug" else ():
@@ -150,14 +150,16 @@ def test_a_preview_reads_the_upload_in_another_process(service):
 
 @pytest.mark.parametrize("uploaded", [False, True])
 def test_an_uploaded_model_gets_no_network_by_naming_an_embedder(tmp_path, monkeypatch, uploaded):
-    cells = []
-    monkeypatch.setattr("fourfold.web.service.run_in_subprocess", lambda function, task, cell: cells.append(cell) or {})
+    sandboxes = []
+    monkeypatch.setattr(
+        "fourfold.web.service.run_in_subprocess", lambda function, task, sandbox: sandboxes.append(sandbox) or {}
+    )
     with closing(Service(tmp_path, Operator(models=("hf:own/embedder",)))) as service:
         draft = drafted(service)
         if uploaded:
             service.save_upload(draft, "model", "model.onnx", io.BytesIO(b"model"))
         end(service, service.submit(draft, {"embedder": "own/embedder"}).id)
-    assert [cell.named_model for cell in cells] == [not uploaded]
+    assert [sandbox.named_model for sandbox in sandboxes] == [not uploaded]
 
 
 def test_the_config_keeps_two_uploads_of_one_name_apart(service):

@@ -1,4 +1,4 @@
-"""`fourfold compare`."""
+"""The command `fourfold compare`."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,7 +13,7 @@ def compare(
     policy: Annotated[
         str | None, typer.Option(metavar="NAME|FILE", help="Judge all by this; by default, by the first audit's.")
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where to write.")] = Path("fourfold-comparison"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write into.")] = Path("fourfold-comparison"),
     fail_on: Annotated[
         Literal["regression"] | None,
         typer.Option(help="Exit with 1 if something got worse, or a gate of the first audit could not be compared."),
@@ -33,4 +33,4 @@ def compare(
     console = Console(highlight=False)
     summarise(comparison._compared, console)
     console.print(plain(f"Comparison: {page}"), soft_wrap=True)
-    raise typer.Exit(int(bool(fail_on) and comparison.regressed))
+    raise typer.Exit(1 if fail_on and comparison.regressed else 0)

@@ -21,25 +21,30 @@ except InputError:
     _FIELDS = option_fields(own_option_sets())
 _FLAGS = {name: flag for name, field in _FIELDS.items() if (flag := flag_of(field))}
 _TYPES = {"one": str | None, "list": list[str] | None, "pairs": list[str] | None, "switch": bool}
-_RULES = ("largest", "best", "lowest")
+_REFERENCE_RULES = ("largest", "best", "lowest")
 _CUTS = ("threshold", "top")
-"""The settings split these themselves, since a comma in them may be a thousands separator."""
+"""Options that the settings split themselves, since a comma in them may be a thousands separator."""
 _QUOTED_NAME = re.compile(r'\s*"((?:[^"]|"")+)"\s*=(.*)', re.DOTALL)
-_BETWEEN = re.compile(r"(?<![<>!=])=(?!=)")
+_PAIR_SEPARATOR = re.compile(r"(?<![<>!=])=(?!=)")
 """An equals sign that is no part of a comparison, as that of Age >= 62 or <=50K is."""
 
 
 def spell(name: str) -> str:
+    """Return the flag of a setting."""
     return "--set" if name == "options" else f"--{name.replace('_', '-')}"
 
 
 def from_settings(*names: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
-    """Puts these settings, or all `but` some, in the place of a command's **keywords."""
+    """Return a decorator that gives a command the flags of these settings, or of all `but` some, as its **keywords."""
 
     def decorate(command: Command) -> Command:
-        own = [p for p in inspect.signature(command).parameters.values() if p.kind != p.VAR_KEYWORD]
+        declared = [
+            parameter
+            for parameter in inspect.signature(command).parameters.values()
+            if parameter.kind != parameter.VAR_KEYWORD
+        ]
         flags = [_parameter(name) for name in names or _FLAGS if name not in but]
-        command.__signature__ = inspect.Signature([*own, *flags])  # type: ignore[attr-defined]
+        command.__signature__ = inspect.Signature([*declared, *flags])  # type: ignore[attr-defined]
         return command
 
     return decorate
@@ -61,10 +66,11 @@ def _parameter(name: str) -> inspect.Parameter:
 
 
 def read(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The flags that were typed, as the library's keywords."""
+    """Return the flags that were typed, as the library's keywords."""
     keywords = {name: value for name, value in given.items() if value not in (None, False, [])}
     columns = [column for text in keywords.get("protected", []) for column in split(text)]
-    columns += [keywords["label"]] if "label" in keywords else []
+    if "label" in keywords:
+        columns.append(keywords["label"])
     for name, value in keywords.items():
         if _FLAGS[name].takes == "list" and name not in _CUTS:
             keywords[name] = [part for text in value for part in split(text)]
@@ -79,38 +85,38 @@ def _pairs(name: str, text: str, columns: Collection[str]) -> list[tuple[str, An
     parts = [text]
     if name in ("reference", "class_names", "merge"):
         listed = split(text)
-        if len(listed) > 1 and all(_BETWEEN.search(part) for part in listed):
+        if len(listed) > 1 and all(_PAIR_SEPARATOR.search(part) for part in listed):
             parts = listed
     pairs = []
     for part in parts:
-        if (sides := _sides(name, part, columns)) is None:
+        if (sides := _split_pair(name, part, columns)) is None:
             fix = f"write {spell(name)} {_FLAGS[name].metavar}"
-            if name == "reference" and text in _RULES:
+            if name == "reference" and text in _REFERENCE_RULES:
                 fix += f", or --set fairness.groups.reference={text}"
             raise InputError(f"cannot read {spell(name)} {quote(text)}; {fix}")
         left, right = (side.strip() for side in sides)
-        pairs.append((left, _typed(right) if name == "options" else right))
+        pairs.append((left, _parse_value(right) if name == "options" else right))
     return pairs
 
 
-def _sides(name: str, text: str, columns: Collection[str]) -> tuple[str, str] | None:
+def _split_pair(name: str, text: str, columns: Collection[str]) -> tuple[str, str] | None:
     """Return what stands before and after the equals sign that parts a pair, or None if there is none."""
     if quoted := _QUOTED_NAME.fullmatch(text):
         return quoted[1].replace('""', '"'), quoted[2]
     signs = [sign.start() for sign in re.finditer("=", text) if text[: sign.start()].strip()]
-    named = {column.casefold() for column in columns}
-    after_column = [place for place in signs if text[:place].strip().casefold() in named]
-    plain = [place for place in signs if _BETWEEN.match(text, place)]
-    places = after_column[::-1] or plain or signs
-    if not places:
+    folded_columns = {column.casefold() for column in columns}
+    after_column = [position for position in signs if text[:position].strip().casefold() in folded_columns]
+    outside_comparisons = [position for position in signs if _PAIR_SEPARATOR.match(text, position)]
+    positions = after_column[::-1] or outside_comparisons or signs
+    if not positions:
         return None
     # A class may hold the sign itself, and the name that it is given seldom does.
-    place = places[-1] if name == "class_names" else places[0]
-    return text[:place], text[place + 1 :]
+    position = positions[-1] if name == "class_names" else positions[0]
+    return text[:position], text[position + 1 :]
 
 
-def _typed(text: str) -> Any:
-    """As TOML reads it, where it can; otherwise it is a word or a comma list."""
+def _parse_value(text: str) -> Any:
+    """Return the value as TOML reads it where it can, and otherwise as it is: a word or a list with commas."""
     try:
         fields = parse_toml(f"value = {text}")
     except ValueError:

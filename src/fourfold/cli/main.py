@@ -25,8 +25,8 @@ _DEMO_HELP = f"One of {', '.join(name for task in own_tasks() for name in task.d
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-def _version(asked: bool) -> None:
-    if asked:
+def _print_version(is_requested: bool) -> None:
+    if is_requested:
         print(f"fourfold {__version__}")
         raise typer.Exit
 
@@ -34,7 +34,7 @@ def _version(asked: bool) -> None:
 @app.callback()
 def fourfold(
     version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Audit a machine-learning model for fairness, privacy, robustness and explainability.
@@ -108,14 +108,14 @@ def main() -> None:
         # On Windows, Typer would expand even a quoted glob into several arguments, and a $ or ~ in any value.
         app(prog_name="fourfold", windows_expand_args=False)
     except InputError as error:
-        _end(f"error: {error}", 2)
+        _exit_with_error(f"error: {error}", 2)
     except Exception as error:
         # Python would exit with 1, which CI would take for the gate.
-        _end(f"error: fourfold crashed ({brief(error)}); set FOURFOLD_DEBUG=1 to see where", 3)
+        _exit_with_error(f"error: fourfold crashed ({brief(error)}); set FOURFOLD_DEBUG=1 to see where", 3)
 
 
-def _end(message: str, status: int) -> None:
+def _exit_with_error(message: str, status: int) -> None:
     if os.environ.get("FOURFOLD_DEBUG"):
         traceback.print_exc()
-    print("".join(c if c.isprintable() else " " for c in message), file=sys.stderr)
+    print("".join(char if char.isprintable() else " " for char in message), file=sys.stderr)
     sys.exit(status)

@@ -1,13 +1,16 @@
-"""`fourfold mitigate`."""
+"""The command `fourfold mitigate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from fourfold.cli import flags
 from fourfold.core.options import split
 from fourfold.runner.config import resolve_settings
+
+if TYPE_CHECKING:
+    from fourfold.remedies.mitigate.result import Mitigation
 
 _PANEL = "What to mend"
 
@@ -16,7 +19,9 @@ _PANEL = "What to mend"
 def mitigate(
     data: Annotated[
         str | None,
-        typer.Argument(metavar="DATA", help="Held-out rows: half choose, and half report.", show_default=False),
+        typer.Argument(
+            metavar="DATA", help="Held-out rows: half choose the remedy, and half test it.", show_default=False
+        ),
     ] = None,
     target: Annotated[
         str | None,
@@ -42,18 +47,27 @@ def mitigate(
 
     It needs --model, --train and --label. Here --effort is quick by default, and --out is fourfold-mitigation.
     """
+    from fourfold.api import run_mitigation
+
+    settings = resolve_settings({"data": data} | flags.read(given), config, flags.spell)
+    out = settings.out or Path("fourfold-mitigation")
+    names = [name for text in methods or [] for name in split(text)]
+    mitigation = run_mitigation(settings.model_copy(update={"out": out}), target, names)
+    _print_summary(mitigation, out)
+    raise typer.Exit(mitigation.exit_code)
+
+
+def _print_summary(mitigation: "Mitigation", out: Path) -> None:
     from rich.console import Console
 
-    from fourfold.api import run_mitigation
     from fourfold.record.questions import describe
     from fourfold.remedies.mitigate.page import heading
     from fourfold.remedies.mitigate.summary import reading
     from fourfold.report.terminal import plain
 
-    settings = resolve_settings({"data": data} | flags.read(given), config, flags.spell)
-    out, names = settings.out or Path("fourfold-mitigation"), [name for text in methods or [] for name in split(text)]
-    finished = run_mitigation(settings.model_copy(update={"out": out}), target, names)
-    summary, console, errors = finished._summary, Console(highlight=False), Console(stderr=True)
+    summary = mitigation._summary
+    console = Console(highlight=False)
+    errors = Console(stderr=True)
     for warning in summary.warnings:
         errors.print(plain(f"warning: {warning}", "yellow"))
     for premise in summary.questions:
@@ -69,11 +83,10 @@ def mitigate(
         if entry.objection:
             cells.append(f"ruled out: {entry.objection}")
         console.print(plain(f"{mark} {entry.name:<14}{'  '.join(cells)}"), soft_wrap=True)
-    for method, why in summary.skipped.items():
-        console.print(plain(f"  {method} could not be applied: {why}", "dim"))
+    for method, reason in summary.skipped.items():
+        console.print(plain(f"  {method} could not be applied: {reason}", "dim"))
     console.line()
     if summary.model_file:
-        trust = " (a pickle, which needs --trust-pickle)" * summary.model_file.endswith(".pkl")
+        trust = " (a pickle, which needs --trust-pickle)" if summary.model_file.endswith(".pkl") else ""
         console.print(plain(f"Model: {out / summary.model_file}{trust}"), soft_wrap=True)
     console.print(plain(f"Report: {out / 'mitigation.html'}"), soft_wrap=True)
-    raise typer.Exit(finished.exit_code)

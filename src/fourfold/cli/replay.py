@@ -1,12 +1,15 @@
-"""`fourfold replay`."""
+"""The command `fourfold replay`."""
 
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
 from fourfold.cli import flags
+
+if TYPE_CHECKING:
+    from fourfold.remedies.replay.public import Replay
 
 
 @flags.from_settings(
@@ -19,40 +22,49 @@ def replay(
         Literal["holds", "moved"] | None,
         typer.Option(help="Exit with 1 if any still holds; with moved, unless all are mended."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write replay.json, with every answer.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write replay.json, with every prediction.")] = None,
     pairs: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a table's pairs as CSV, to retrain on.")
     ] = None,
     **given: Any,
 ) -> None:
-    """Put an audit's counterexamples to a model again, with no data at hand, and say which still hold."""
-    from rich.console import Console
-    from rich.table import Table
+    """Run an audit's counterexamples through a model again, with no data at hand, and say which still hold."""
 
     from fourfold import api
     from fourfold.remedies.replay.public import check_pairs
     from fourfold.report.folder import replacing
-    from fourfold.report.terminal import plain
 
     audit = api.load(record)
     if pairs:
         check_pairs(audit._record, pairs)
     with replacing(out, ["replay.json"], [record, given["model"]]) if out else nullcontext():
-        done = api.replay(audit, given.pop("model"), **flags.read(given))
-        written = [done.save(out)] if out else []
-    written += [done.save_pairs(pairs)] if pairs else []
+        result = api.replay(audit, given.pop("model"), **flags.read(given))
+        written = [result.save(out)] if out else []
+    if pairs:
+        written.append(result.save_pairs(pairs))
+    _print_summary(result, written)
+    failed = fail_on and (result.counts["holds"] or result.counts[fail_on])
+    raise typer.Exit(1 if failed else 0)
 
-    console, table, counts = Console(highlight=False), Table(box=None, pad_edge=False), done.counts
-    console.print(plain(f"{done._replays.audit}, replayed on {done._replays.model}", "bold"))
+
+def _print_summary(result: "Replay", written: list[Path]) -> None:
+    from rich.console import Console
+    from rich.table import Table
+
+    from fourfold.report.terminal import plain
+
+    console = Console(highlight=False)
+    table = Table(box=None, pad_edge=False)
+    counts = result.counts
+    console.print(plain(f"{result._replays.audit}, replayed on {result._replays.model}", "bold"))
     console.print(
-        plain(done.summary, "red" if counts["holds"] else "yellow" if counts["moved"] else "green"), end="\n\n"
+        plain(result.summary, "red" if counts["holds"] else "yellow" if counts["moved"] else "green"), end="\n\n"
     )
     table.add_column("check")
     for heading in ("still hold", "mended", "moved"):
         table.add_column(heading, justify="right")
-    for check, own in done.by_check.items():
-        table.add_row(plain(check), *(f"{count:,}" for count in own.values()))
+    for check, check_counts in result.by_check.items():
+        table.add_row(plain(check), *(f"{count:,}" for count in check_counts.values()))
     console.print(table)
-    for line in [*done._replays.notes, *(f"Written: {path}" for path in written)]:
+    for line in [*result._replays.notes, *(f"Written: {path}" for path in written)]:
         console.print(plain(line, "dim"), soft_wrap=True)
-    raise typer.Exit(int(bool(fail_on and (counts["holds"] or counts[fail_on]))))

@@ -1,4 +1,4 @@
-"""`fourfold report`: a saved audit, drawn again in any format and under any policy."""
+"""The command `fourfold report`: a saved audit, drawn again in any format and under any policy."""
 
 import sys
 from pathlib import Path
@@ -43,19 +43,26 @@ def report(
     from fourfold.policy import redaction
     from fourfold.report.files import write_all
 
-    chosen, audit = choose(format, audience), load(record)
-    saved = (audit if policy is None else audit.judge(policy))._record
-    saved = (redaction.redact(saved) if redact else saved).model_copy(update={"title": title or saved.title})
+    report_format = choose(format, audience)
+    audit = load(record)
+    if policy is not None:
+        audit = audit.judge(policy)
+    saved = audit._record
+    title = title or saved.title
+    if redact:
+        saved = redaction.redact(saved)
+    saved = saved.model_copy(update={"title": title})
     status = saved.exit_code(fail_on) if fail_on else 0
     if str(out) == "-":
-        sys.stdout.buffer.write(chosen.render(saved).encode(errors="replace"))
+        sys.stdout.buffer.write(report_format.render(saved).encode(errors="replace"))
         raise typer.Exit(status)
-    place = chosen.place(out or (record if record.is_dir() else record.parent))
-    write_all({place: chosen.render(saved, place)})
-    finish(saved, place, status)
+    path = report_format.place(out or (record if record.is_dir() else record.parent))
+    write_all({path: report_format.render(saved, path)})
+    finish(saved, path, status)
 
 
 def finish(record: "Record", written: Path, status: int) -> None:
+    """Print the audit's summary and the report's path, and exit with this status."""
     from rich.console import Console
 
     from fourfold.report import terminal

@@ -1,4 +1,4 @@
-"""Settings from a TOML file, beneath those given directly."""
+"""Reading settings from a TOML file, and overriding them with those given directly."""
 
 import sys
 from collections.abc import Callable, Mapping
@@ -10,39 +10,40 @@ from fourfold.core.settings import Settings, option_fields, options_holding, val
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.written import read_toml
 
-_CLUSTERS = {"scheduler", "workers"}
-"""Either, given directly, takes the place of both."""
+_CLUSTER_OPTIONS = {"scheduler", "workers"}
+"""The two ways to name a cluster. Either, given directly, overrides both in the file."""
 
 
 def resolve_settings(
     given: Mapping[str, Any], config: str | Path | None, spell: Callable[[str], str] = str
 ) -> Settings:
-    filed = {} if config is None else _read_config(Path(config))
+    """Return the validated settings. `spell` gives an option's name as the user wrote it, for messages."""
+    from_file = {} if config is None else _read_config(Path(config))
     known = option_fields()
     direct = {name: value for name, value in given.items() if value is not None or name not in known}
-    if direct.keys() & _CLUSTERS:
-        filed = {name: value for name, value in filed.items() if name not in _CLUSTERS}
-    merged = filed | direct
-    for name in filed.keys() & direct.keys():
-        if isinstance(filed[name], dict) and isinstance(direct[name], dict):
-            merged[name] = filed[name] | direct[name]
+    if direct.keys() & _CLUSTER_OPTIONS:
+        from_file = {name: value for name, value in from_file.items() if name not in _CLUSTER_OPTIONS}
+    merged = from_file | direct
+    for name in from_file.keys() & direct.keys():
+        if isinstance(from_file[name], dict) and isinstance(direct[name], dict):
+            merged[name] = from_file[name] | direct[name]
     if isinstance(merged.get("options"), Mapping):
-        merged["options"] = _by_check(filed.get("options", {}), direct.get("options", {}))
-    return validate(merged, lambda name: f"{name} in {config}" if name in filed.keys() - direct else spell(name))
+        merged["options"] = _options_by_check(from_file.get("options", {}), direct.get("options", {}))
+    return validate(merged, lambda name: f"{name} in {config}" if name in from_file.keys() - direct else spell(name))
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    """Paths in a config, and the module of a python: model, are looked for beside it."""
-    filed: dict[str, Any] = {}
-    for spelt, value in read_toml(path).items():
-        if (name := spelt.replace("-", "_")) in filed:
+    """Return a config file's options. Its paths, and the module of a python: model, are looked for beside it."""
+    from_file: dict[str, Any] = {}
+    for key, value in read_toml(path).items():
+        if (name := key.replace("-", "_")) in from_file:
             raise InputError(f"{path}: {quote(name)} is given twice, with - and with _; keep one")
-        filed[name] = value
+        from_file[name] = value
     known = option_fields()
-    if unknown := next((name for name in filed if name not in known), None):
+    if unknown := next((name for name in from_file if name not in known), None):
         raise InputError(f"{path}: there is no option {quote(unknown)}; {suggest(unknown, known)}")
     for name in ("data", "train", "model", "trainer", "out", "policy", *options_holding("path")):
-        value = filed.get(name)
+        value = from_file.get(name)
         if not isinstance(value, str) or "://" in value or value.startswith("hf:"):
             continue
         if "\0" in value:
@@ -52,12 +53,15 @@ def _read_config(path: Path) -> dict[str, Any]:
         if name in ("model", "trainer") and value.startswith("python:"):
             sys.path.insert(0, str(path.resolve().parent))
         else:
-            filed[name] = str(path.parent / expanduser(value))  # noqa: PTH111 (Path's raises on ~$book.xlsx)
-    return filed
+            from_file[name] = str(path.parent / expanduser(value))  # noqa: PTH111 (Path's raises on ~$book.xlsx)
+    return from_file
 
 
-def _by_check(*layers: Any) -> dict[str, dict[str, Any]]:
-    """Check ids hold a dot, which TOML reads as nesting. Either way of writing them is taken."""
+def _options_by_check(*layers: Any) -> dict[str, dict[str, Any]]:
+    """Return the checks' options by check id, with later layers overriding earlier ones.
+
+    An id holds a dot, which TOML reads as nesting. Both ways of writing it are accepted.
+    """
     options: dict[str, dict[str, Any]] = {}
 
     def visit(path: list[str], value: Any) -> None:
@@ -69,12 +73,12 @@ def _by_check(*layers: Any) -> dict[str, dict[str, Any]]:
             raise InputError(
                 f"cannot read the option {quote('.'.join(path))}; write CHECK.OPTION, such as robustness.attack.epsilon"
             )
-        own = options.setdefault(".".join(path[:2]), {})
+        of_check = options.setdefault(".".join(path[:2]), {})
         if len(path) == 3:
-            own[path[2]] = value
+            of_check[path[2]] = value
         else:
-            before = own.get(path[2])
-            own[path[2]] = (before if isinstance(before, dict) else {}) | {path[3]: value}
+            previous = of_check.get(path[2])
+            of_check[path[2]] = (previous if isinstance(previous, dict) else {}) | {path[3]: value}
 
     for layer in layers:
         visit([], layer)

@@ -1,9 +1,12 @@
 """Digests of all that an audit's findings depend on, by which a resumed audit is known to be the same one."""
 
 import hashlib
+import inspect
 import json
+import sys
 from collections.abc import Sequence
 from pathlib import Path
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -15,44 +18,49 @@ from fourfold.core.subject import Examples, Subject
 from fourfold.data.source import Source
 from fourfold.data.values import plain
 from fourfold.errors import InputError
+from fourfold.models.formats.scikit import is_estimator
 from fourfold.record.policy import Policy
 from fourfold.runner.plan import Step
-from fourfold.runner.recipe import contents, recipe
 from fourfold.version import __version__
 
 _DECIMALS = 5
-"""Of a model's scores. Further ones move with the order in which threads add."""
+"""How many decimals of a model's scores are digested. Further ones move with the order in which threads add."""
 _MAX_CELLS = 100_000_000
-"""Of a training frame that is digested here."""
+"""The size of the largest training frame that is digested whole."""
 _CELLS_AT_ONCE = 10_000_000
 
 
 def fingerprint(settings: Settings, steps: Sequence[Step], policy: Policy, prepared: Prepared) -> dict[str, str]:
-    """By the words for what changed, where one differs. A cause comes before what it would change."""
-    subject, train = prepared.subject, prepared.subject.train
+    """Return a digest of each part of the audit, by the words that name that part if it changes.
+
+    A cause comes before the parts that it would change.
+    """
+    subject = prepared.subject
+    train = prepared.subject.train
     parts: dict[str, list[Any]] = {"the version of fourfold": [__version__]}
     parts |= {f"--{name.replace('_', '-')}": [value] for name, value in settings.stored().items()}
     parts |= {f"an option of {step.check.id}": _options(step, settings) for step in steps}
     parts["the policy"] = [policy.model_dump_json()]
-    parts["--trainer"] = recipe(settings.trainer, subject.bench and subject.bench.model.adapter.trainer)
+    parts["--trainer"] = _recipe(settings.trainer, subject.bench and subject.bench.model.adapter.trainer)
     parts["the data"] = [prepared.source.reading.sha256, prepared.source.height, *_rows(subject)]
     parts["the training data"] = [train.reading.sha256, train.height] if train else []
     if train and not train.fully_hashed and _is_small(train):
-        parts["the training data"] += _cells(train, train.columns)
+        parts["the training data"] += _column_digests(train, train.columns)
     parts["the model"] = []
     if bench := subject.bench:
-        parts["the training data"] += _inputs(bench.train) if bench.train else []
+        if bench.train:
+            parts["the training data"] += _inputs(bench.train)
         source = subject.data.source
         added = [name for name in source.columns if name not in prepared.source.columns]
         graded = source.take(np.arange(source.height), added).select(pl.selectors.float()) if added else pl.DataFrame()
-        answers = [bench.examples.answers.decisions, bench.examples.answers.scores, *graded.to_numpy().T]
-        parts["the model"] = [bench.model.adapter.sha256, *(np.round(own, _DECIMALS) + 0 for own in answers)]
-        parts["the model"] += recipe(settings.model, bench.model.adapter.native)
+        predictions = [bench.examples.answers.decisions, bench.examples.answers.scores, *graded.to_numpy().T]
+        parts["the model"] = [bench.model.adapter.sha256, *(np.round(values, _DECIMALS) + 0 for values in predictions)]
+        parts["the model"] += _recipe(settings.model, bench.model.adapter.native)
     return {name: _digest(values) for name, values in parts.items()}
 
 
 def is_exact(prepared: Prepared) -> bool:
-    """Whether any change to the rows would show. Of most frames that no model answered, only a sample is digested."""
+    """Return whether any change to the rows would show. With no model, most frames are digested only as a sample."""
     if (train := prepared.subject.train) and not (train.fully_hashed or _is_small(train)):
         return False
     return prepared.subject.bench is not None or prepared.source.fully_hashed
@@ -63,8 +71,11 @@ def _is_small(source: Source) -> bool:
 
 
 def _options(step: Step, settings: Settings) -> list[Any]:
-    """One that the user set is not cut for a costly model, so it differs from the same value by default."""
-    files = [contents(value) for _, value in step.options if isinstance(value, Path)]
+    """Return a check's options, which of them the user set, and the files that they name.
+
+    One that the user set is not reduced for a costly model, so it differs from the same value as a default.
+    """
+    files = [_file_contents(value) for _, value in step.options if isinstance(value, Path)]
     return [step.options.model_dump_json(), sorted(settings.options.get(step.check.id, {})), files]
 
 
@@ -72,23 +83,29 @@ def _rows(subject: Subject) -> list[Any]:
     data = subject.data
     if subject.bench is None:
         return [data.tally.rows, data.tally.truth, *data.tally.groups, *data.tally.decided]
-    return [*_cells(data.source, data.columns), *_inputs(subject.bench.examples)]
+    return [*_column_digests(data.source, data.columns), *_inputs(subject.bench.examples)]
 
 
-def _cells(source: Source, names: Sequence[str], most: int = _CELLS_AT_ONCE) -> list[str]:
-    if len(names) > (step := max(most // source.height, 1)):
-        return [own for at in range(0, len(names), step) for own in _cells(source, names[at : at + step])]
+def _column_digests(source: Source, names: Sequence[str], max_cells: int = _CELLS_AT_ONCE) -> list[str]:
+    """Return a digest of each column that can be fetched."""
+    step = max(max_cells // source.height, 1)
+    if len(names) > step:
+        return [
+            digest
+            for start in range(0, len(names), step)
+            for digest in _column_digests(source, names[start : start + step])
+        ]
     try:
         frame = source.take(np.arange(source.height), names)
     except (InputError, pl.exceptions.PolarsError):
         # No check uses a column that cannot be fetched, such as DuckDB's INTERVAL.
-        return _cells(source, names, 0) if len(names) > 1 else []
+        return _column_digests(source, names, 0) if len(names) > 1 else []
     simple = [column for column in frame if not column.dtype.is_nested() and column.dtype != pl.Object]
     return [_digest([plain(column).hash().to_numpy()]) for column in simple]
 
 
 def _inputs(examples: Examples) -> list[Any]:
-    """Images show in the model's answers to them."""
+    """Return the inputs and their labels. Images are left out, since they show in the model's predictions."""
     x = examples.x if examples.x.dtype != object else [item for item in examples.x if isinstance(item, str)]
     return [x, examples.truth, examples.targets]
 
@@ -99,3 +116,46 @@ def _digest(values: Sequence[Any]) -> str:
         is_array = isinstance(value, np.ndarray)
         digest.update(np.ascontiguousarray(value).data if is_array else json.dumps(value, sort_keys=True).encode())
     return digest.hexdigest()
+
+
+def _recipe(given: object, loaded: object) -> list[Any]:
+    """Return what a model or trainer is made of, apart from its weights, as data that is the same in every process.
+
+    Predictions cannot show this: a model that was mended to accept missing values predicts the audited rows as before,
+    and a trainer predicts none of them. `given` is how the user named what was `loaded`.
+    """
+    module = None
+    if isinstance(given, str) and given.startswith("python:"):
+        module = sys.modules.get(given.split(":")[1])
+    return [_file_contents(getattr(module, "__file__", None)), _outline(loaded), _hyperparameters(loaded)]
+
+
+def _file_contents(file: str | Path | None) -> str | None:
+    """Return the file's bytes as hex, or None if it cannot be read."""
+    try:
+        return Path(file).read_bytes().hex() if file and Path(file).is_file() else None
+    except OSError:
+        return None
+
+
+def _hyperparameters(model: Any) -> list[Any]:
+    try:
+        return [[name, _outline(value)] for name, value in model.get_params().items()] if is_estimator(model) else []
+    except Exception:
+        return []
+
+
+def _outline(value: object) -> Any:
+    """Return a description of a value's code or type. It leaves out an object's state, which may change with use."""
+    if isinstance(value, CodeType):
+        return [value.co_code.hex(), value.co_names, [_outline(item) for item in value.co_consts]]
+    if value is None or isinstance(value, str | int | float):
+        return repr(value)
+    if isinstance(value, list | tuple):
+        return [_outline(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(str(_outline(item)) for item in value)
+    if inspect.isfunction(value):
+        return _outline(value.__code__)
+    kind = type(value.__self__ if inspect.ismethod(value) else value)
+    return [kind.__qualname__, [_outline(item) for item in vars(kind).values() if inspect.isfunction(item)]]

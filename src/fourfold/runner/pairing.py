@@ -23,7 +23,8 @@ class Rows:
         self._role = role
         self._index_of = role
         self._may_reorder = index is not None or count is None
-        """An array's rows are in an order of their own, and nothing shows which of two series follows it."""
+        """False for an array: its rows are in an order of their own, and nothing shows which of two series follows it.
+        """
 
     def pair(self, values: Any, setting: str) -> Any:
         """Return one column of values as a pandas series in the order of the rows, with no index."""
@@ -44,21 +45,23 @@ class Rows:
         return series.reset_index(drop=True)
 
     def _aligned(self, series: Any, setting: str) -> Any:
-        own, index = series.index, self.index
-        has_all = own.nlevels == index.nlevels and bool(index.isin(own).all())
+        """Return the series in the order of the rows, or raise InputError if its index leaves that in doubt."""
+        series_index = series.index
+        index = self.index
+        has_all = series_index.nlevels == index.nlevels and bool(index.isin(series_index).all())
         # An index of 0, 1, 2 and so on may label the rows, or may be what pandas gave to values that had none.
-        either_default = _is_default(own) or _is_default(index)
-        if len(own) == len(index) and either_default and not has_all:
+        either_default = _is_default(series_index) or _is_default(index)
+        if len(series_index) == len(index) and either_default and not has_all:
             return series
-        is_subset = len(own) > len(index) and not _is_default(index)
-        if has_all and own.is_unique and self._may_reorder and (is_subset or not either_default):
+        is_subset = len(series_index) > len(index) and not _is_default(index)
+        if has_all and series_index.is_unique and self._may_reorder and (is_subset or not either_default):
             return series.reindex(index)
-        if len(own) != len(index) and not has_all:
+        if len(series_index) != len(index) and not has_all:
             return series
         fix = "give it as .to_numpy() if its values are in the order of the rows"
-        if len(own) != len(index):
+        if len(series_index) != len(index):
             fix = "pick the values of these rows, in their order"
-        elif has_all and own.is_unique:
+        elif has_all and series_index.is_unique:
             fix += (
                 f", or as .loc[rows.index].to_numpy(), with {self._index_of} as rows, if the indexes say which is which"
             )
@@ -71,7 +74,7 @@ def columns_in(values: Any) -> list[tuple[Any, Any]]:
     """Return the name, or None, and the values of each column in a frame, a dict, an index or an array."""
     values = as_numpy(values)
     if isinstance(values, pd.MultiIndex):
-        return [(name, values.get_level_values(place)) for place, name in enumerate(values.names)]
+        return [(name, values.get_level_values(level)) for level, name in enumerate(values.names)]
     if isinstance(values, pd.DataFrame | Mapping):
         return list(values.items())
     if isinstance(values, pl.DataFrame):

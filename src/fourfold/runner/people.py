@@ -24,7 +24,8 @@ MAX_ROWS = 500_000
 MIN_DESIGN_EFFECT = 1.1
 """Rarer repeats make an interval at most 5% too narrow, so they are not asked about."""
 _PILOT_ROWS = 200_000
-_HEAVY = 10
+_MIN_HEAVY_ROWS = 10
+"""A person with this many rows in the pilot sample is always counted."""
 _WINDOWS = 32
 _PREMISE = "independent_rows"
 
@@ -41,29 +42,30 @@ def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
     if data.counts_people:
         sentence = f"Each row stands for as many people as {quote(data.roles.weight)} says."
         return subject, Premise(id=_PREMISE, status="tested", sentence=sentence, setting="weight", stated=True)
-    if given is None and subject.bench is None and (counts := unused_frequency(data.source, data.roles)):
-        return subject, _ask_about_counts(counts)
+    if given is None and subject.bench is None and (count_column := unused_frequency(data.source, data.roles)):
+        return subject, _ask_about_counts(count_column)
     column = repeating_identifier(data) if given is None else _person_column(data, given)
     if column is None:
         sentence = "No column was found to identify people and repeat, so each row is taken to be another person."
         return subject, Premise(id=_PREMISE, status="tested", sentence=sentence, setting="person")
 
     tally, people = _count_people(data, column)
-    found = f"The {data.source.height:,} rows have {_about(data)}{people.count:,} different values of {quote(column)}"
+    about = "about " if data.source.height > MAX_ROWS else ""
+    observation = f"The {data.source.height:,} rows have {about}{people.count:,} different values of {quote(column)}"
     if given is None and people.design_effect < MIN_DESIGN_EFFECT:
-        sentence = f"{found}, so repeats are too few to matter."
+        sentence = f"{observation}, so repeats are too few to matter."
         return subject, Premise(id=_PREMISE, status="immaterial", sentence=sentence, setting="person")
     if people.design_effect > 1:
         clustered = copy(data)
         clustered.tally = replace(tally, people=people)
         subject = replace(subject, data=clustered, one_row_each=_one_row_each(subject, column, seed))
     if given is not None:
-        sentence = f"{found}, and intervals allow for the rows of one person being alike."
+        sentence = f"{observation}, and intervals allow for the rows of one person being alike."
         return subject, Premise(id=_PREMISE, status="given", sentence=sentence, setting="person")
     return subject, Premise(
         id=_PREMISE,
         status="open",
-        sentence=f"{found}. Until that is explained, intervals take the rows of one value to be one person's.",
+        sentence=f"{observation}. Until that is explained, intervals take the rows of one value to be one person's.",
         question=f"Are the rows that share a {quote(column)} about one person?",
         setting="person",
         answer=f"Add --person {quote(column)} if they are, or --person none if every row is another person.",
@@ -82,10 +84,6 @@ def _ask_about_counts(column: str) -> Premise:
     )
 
 
-def _about(data: Dataset) -> str:
-    return "about " if data.source.height > MAX_ROWS else ""
-
-
 def _person_column(data: Dataset, given: str) -> str:
     column = data.source.find(given, "--person")
     if column in (*data.roles.outcome_columns, *data.roles.protected):
@@ -94,6 +92,7 @@ def _person_column(data: Dataset, given: str) -> str:
 
 
 def _count_people(data: Dataset, column: str) -> tuple[Tally, People]:
+    """Return the count table divided by person, and the people in it."""
     sampled = data.source.height > MAX_ROWS
     identifier, heavy = _sample_people(data, column) if sampled else (nw.col(column), None)
     tally, identifiers = data.count_by(column, identifier)
@@ -101,14 +100,15 @@ def _count_people(data: Dataset, column: str) -> tuple[Tally, People]:
     named = person >= 0
     rows = np.bincount(person[named], tally.rows[named]).astype(np.float64)
     if np.count_nonzero(rows) < 2:
-        fault = "holds one value only" if rows.any() else "is empty"
-        raise InputError(f"column {quote(column)} (--person) {fault}; name the column of identifiers, or write none")
-    multiples = np.ones(len(rows))
+        problem = "holds one value only" if rows.any() else "is empty"
+        raise InputError(f"column {quote(column)} (--person) {problem}; name the column of identifiers, or write none")
+    sampling_weights = np.ones(len(rows))
     if heavy is not None:
         is_light = np.ones(len(rows), bool)
-        is_light[person[identifiers.is_in(heavy.cast(identifiers.dtype).implode()).fill_null(False).to_numpy()]] = False
-        multiples[is_light] = (tally.rows.sum() - rows[~is_light].sum()) / max(rows[is_light].sum(), 1)
-    return tally, People(column, person, multiples, rows)
+        is_heavy_entry = identifiers.is_in(heavy.cast(identifiers.dtype).implode()).fill_null(False).to_numpy()
+        is_light[person[is_heavy_entry]] = False
+        sampling_weights[is_light] = (tally.rows.sum() - rows[~is_light].sum()) / max(rows[is_light].sum(), 1)
+    return tally, People(column, person, sampling_weights, rows)
 
 
 def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
@@ -124,13 +124,13 @@ def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
         pilot = pilot.cast(pl.String)
         identifier = identifier.cast(nw.String)
     counts = pilot.rename("value").value_counts()
-    heavy = counts.filter(pl.col("count") >= _HEAVY)["value"].sort()
-    light = counts.filter(pl.col("count") < _HEAVY)["value"].sort()
+    heavy = counts.filter(pl.col("count") >= _MIN_HEAVY_ROWS)["value"].sort()
+    light = counts.filter(pl.col("count") < _MIN_HEAVY_ROWS)["value"].sort()
     chosen = identifier.is_in(heavy.to_list()) if len(heavy) else identifier.is_null()
-    for stretch in np.array_split(np.arange(len(light)), _WINDOWS):
-        if len(stretch):
-            width = max(int(len(stretch) * MAX_ROWS / data.source.height), 1)
-            first = int(stretch[rng.integers(len(stretch) - width + 1)])
+    for window in np.array_split(np.arange(len(light)), _WINDOWS):
+        if len(window):
+            width = max(int(len(window) * MAX_ROWS / data.source.height), 1)
+            first = int(window[rng.integers(len(window) - width + 1)])
             chosen = chosen | ((identifier >= light[first]) & (identifier <= light[first + width - 1]))
     return nw.when(chosen).then(identifier), heavy
 
@@ -144,12 +144,13 @@ def _one_row_each(subject: Subject, column: str, seed: int) -> Subject:
     if bench is not None:
         bench = replace(bench, examples=bench.examples[rows])
         if bench.train is not None and subject.train is not None and column in subject.train.columns:
-            trained = subject.train.take(bench.train.numbers - 1, [column])[column]
-            bench = replace(bench, independent_train=_one_of_each(trained, rng))
+            train_identifiers = subject.train.take(bench.train.numbers - 1, [column])[column]
+            bench = replace(bench, independent_train=_one_of_each(train_identifiers, rng))
     return replace(subject, data=subject.data.subset(rows), bench=bench, train=None)
 
 
 def _one_of_each(identifiers: pl.Series, rng: np.random.Generator) -> Ints:
+    """Return the position of one random row for each identifier, in order."""
     order = rng.permutation(len(identifiers))
     _, first = np.unique(person_codes(identifiers)[order], return_index=True)
     return np.sort(order[first])

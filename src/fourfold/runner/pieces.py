@@ -1,4 +1,4 @@
-"""What stands behind `Job.each`: a check's pieces are recalled from a checkpoint, or done here or on a cluster."""
+"""The executor behind `Job.each`: a check's pieces are loaded from a checkpoint, or run here or on a cluster."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -10,8 +10,8 @@ from fourfold.models.threads import parallel_map
 Advance = Callable[[int], object]
 
 
-class Done(NamedTuple):
-    """A finished piece, with what it cost."""
+class PieceResult(NamedTuple):
+    """The value of a finished piece, with the queries, progress steps and time that it took."""
 
     value: Any
     queries: int
@@ -19,117 +19,143 @@ class Done(NamedTuple):
     seconds: float
 
 
-class Meter:
-    """A check's progress. It counts, so that a piece done elsewhere or earlier can move the bar as it would have."""
+class ProgressMeter:
+    """A check's progress bar. It counts the steps, so that a piece run elsewhere or earlier can move it just as far."""
 
-    def __init__(self, bar: Callable[[int], Advance] = lambda total: lambda done: None) -> None:
-        self._bar, self.advanced = bar, 0
-        self._advance: Advance = lambda done: None
+    def __init__(self, bar: Callable[[int], Advance] = lambda total: lambda steps: None) -> None:
+        self._bar = bar
+        self.advanced = 0
+        self._advance: Advance = lambda steps: None
 
     def start(self, total: int) -> Advance:
         self._advance = self._bar(total)
         return self.advance
 
-    def advance(self, done: int) -> None:
-        self.advanced += done
-        self._advance(done)
+    def advance(self, steps: int) -> None:
+        self.advanced += steps
+        self._advance(steps)
 
 
-class Tools(NamedTuple):
-    """What a piece uses of its check's own. Each process has its own of both."""
+class PieceContext(NamedTuple):
+    """The engine and the progress meter that a check's pieces use. Each process has its own."""
 
     engine: Engine | None
-    meter: Meter
+    meter: ProgressMeter
 
-    def do(self, work: Callable[[Any], Any], piece: Any) -> Done:
-        queries, advanced, start = self.queries, self.meter.advanced, time.perf_counter()
+    def run(self, work: Callable[[Any], Any], piece: Any) -> PieceResult:
+        """Run one piece, and return its value with its cost."""
+        queries = self.queries
+        advanced = self.meter.advanced
+        start = time.perf_counter()
         value = work(piece)
-        return Done(value, self.queries - queries, self.meter.advanced - advanced, time.perf_counter() - start)
+        return PieceResult(value, self.queries - queries, self.meter.advanced - advanced, time.perf_counter() - start)
 
-    def charge(self, done: Done) -> None:
-        """Adds the cost of a piece that others did."""
-        self.meter.advance(done.advanced)
+    def charge(self, result: PieceResult) -> None:
+        """Add the cost of a piece that was run elsewhere or earlier."""
+        self.meter.advance(result.advanced)
         if self.engine:
-            self.engine.queries += done.queries
+            self.engine.queries += result.queries
 
     @property
     def queries(self) -> int:
         return self.engine.queries if self.engine else 0
 
 
-class Elsewhere(Protocol):
+class RemoteRunner(Protocol):
     def __call__(
-        self, work: Callable[[Any], Any], pieces: Sequence[Any], tools: Tools, finished: Callable[[int, Done], None]
+        self,
+        work: Callable[[Any], Any],
+        pieces: Sequence[Any],
+        context: PieceContext,
+        on_result: Callable[[int, PieceResult], None],
     ) -> None:
-        """Has other processes do the pieces, and calls `finished` with each one's place as it ends."""
+        """Run the pieces in other processes, and call `on_result` with each one's index and result as it ends."""
 
 
-class Memory(Protocol):
-    def recall_piece(self, name: str) -> Done | None: ...
+class PieceStore(Protocol):
+    """Where finished pieces are saved."""
 
-    def keep_piece(self, name: str, done: Done) -> None: ...
+    def load_piece(self, name: str) -> PieceResult | None: ...
+
+    def save_piece(self, name: str, result: PieceResult) -> None: ...
 
 
 class Executor:
-    """Hands out one check's pieces. The same audit makes the same calls in the same order, which names them."""
+    """The runner of one check's pieces. The same audit makes the same calls in the same order, which names them."""
 
-    def __init__(self, check: str, tools: Tools, memory: Memory | None, elsewhere: Elsewhere | None) -> None:
-        self._check, self._tools, self._memory, self._elsewhere = check, tools, memory, elsewhere
-        self._calls, self._busy = 0, False
+    def __init__(
+        self, check: str, context: PieceContext, store: PieceStore | None, remote: RemoteRunner | None
+    ) -> None:
+        self._check = check
+        self._context = context
+        self._store = store
+        self._remote = remote
+        self._calls = 0
+        self._busy = False
         self.seconds = 0.0
-        """What to add to the time that passed here: the work done elsewhere or earlier, less the wait for it."""
+        """The time to add to what passed here: the work done elsewhere or earlier, less the wait for it."""
 
     def __call__(self, work: Callable[[Any], Any], pieces: Sequence[Any], threaded: bool) -> list[Any]:
         if self._busy:
             return parallel_map(work, pieces, threaded)
         self._calls += 1
-        names, memory = [f"{self._check}-{self._calls}-{at}" for at in range(len(pieces))], self._memory
-        found = {at: done for at, name in enumerate(names) if memory and (done := memory.recall_piece(name))}
-        left = [at for at in range(len(pieces)) if at not in found]
-        for done in found.values():
-            self._count(done)
+        names = [f"{self._check}-{self._calls}-{index}" for index in range(len(pieces))]
+        store = self._store
+        results: dict[int, PieceResult] = {}
+        for index, name in enumerate(names):
+            if store and (result := store.load_piece(name)):
+                results[index] = result
+        pending = [index for index in range(len(pieces)) if index not in results]
+        for result in results.values():
+            self._charge(result)
 
-        def finished(place: int, done: Done) -> None:
-            found[left[place]] = done
-            if memory:
-                memory.keep_piece(names[left[place]], done)
+        def on_result(position: int, result: PieceResult) -> None:
+            results[pending[position]] = result
+            if store:
+                store.save_piece(names[pending[position]], result)
 
         self._busy = True
         try:
-            self._do(work, [pieces[at] for at in left], threaded, finished)
+            self._run(work, [pieces[index] for index in pending], threaded, on_result)
         finally:
             self._busy = False
-        return [found[at].value for at in range(len(pieces))]
+        return [results[index].value for index in range(len(pieces))]
 
-    def whole(self, work: Callable[[], Any]) -> Any:
-        """The check itself as one piece, where there is somewhere to send it."""
-        if self._elsewhere is None:
+    def run_whole(self, work: Callable[[], Any]) -> Any:
+        """Run a whole check, as one piece on the cluster if there is one."""
+        if self._remote is None:
             return work()
-        found: list[Done] = []
-        self._do(lambda _: work(), [None], False, lambda _, done: found.append(done))
-        return found[0].value
+        results: list[PieceResult] = []
+        self._run(lambda _: work(), [None], False, lambda _, result: results.append(result))
+        return results[0].value
 
-    def _do(
-        self, work: Callable[[Any], Any], pieces: Sequence[Any], threaded: bool, finished: Callable[[int, Done], None]
+    def _run(
+        self,
+        work: Callable[[Any], Any],
+        pieces: Sequence[Any],
+        threaded: bool,
+        on_result: Callable[[int, PieceResult], None],
     ) -> None:
-        if self._elsewhere is None:
-            parallel_map(lambda at: finished(at, self._tools.do(work, pieces[at])), range(len(pieces)), threaded)
+        if self._remote is None:
+            parallel_map(
+                lambda index: on_result(index, self._context.run(work, pieces[index])), range(len(pieces)), threaded
+            )
             return
 
-        def arrived(place: int, done: Done) -> None:
-            self._count(done)
-            finished(place, done)
+        def arrived(position: int, result: PieceResult) -> None:
+            self._charge(result)
+            on_result(position, result)
 
         start = time.perf_counter()
         try:
-            self._elsewhere(work, pieces, self._tools, arrived)
+            self._remote(work, pieces, self._context, arrived)
         finally:
             self.seconds -= time.perf_counter() - start
 
-    def _count(self, done: Done) -> None:
-        self._tools.charge(done)
-        self.seconds += done.seconds
+    def _charge(self, result: PieceResult) -> None:
+        self._context.charge(result)
+        self.seconds += result.seconds
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """In another process, a piece's own pieces are done on the spot."""
-        return Executor, (self._check, self._tools, None, None)
+        """Pickle as a local executor, so that in another process a piece's own pieces are run on the spot."""
+        return Executor, (self._check, self._context, None, None)

@@ -16,6 +16,8 @@ from fourfold.record.written import describe
 
 @dataclass(frozen=True)
 class Step:
+    """One check of an audit, with its validated options."""
+
     check: Check[Any]
     options: Options
     left_out_by: str | None
@@ -23,22 +25,25 @@ class Step:
 
 
 def plan(settings: Settings, modality: Modality) -> list[Step]:
+    """Return a step for each check of the modality, or raise InputError for a wrong name or option."""
     checks = registry(modality.name, modality.input_kind.name)
-    others = {check.id for check in variants()} - checks.keys()
-    if stray := next((name for name in [*settings.options, *settings.only] if name in others), None):
-        raise InputError(f"{stray} does not apply to {modality.title}; leave it out")
+    of_other_modalities = {check.id for check in variants()} - checks.keys()
+    if inapplicable := next(
+        (name for name in [*settings.options, *settings.only] if name in of_other_modalities), None
+    ):
+        raise InputError(f"{inapplicable} does not apply to {modality.title}; leave it out")
     if unknown := next((name for name in settings.options if name not in checks), None):
         raise InputError(f"there is no check {quote(unknown)} to set options of; {suggest(unknown, checks)}")
     only = select(settings.only, checks, "--only")
-    skip = select(settings.skip, [*checks, *others], "--skip")
-    steps = [
-        Step(
-            check,
-            _options(check, settings),
-            "--skip" if name in skip else "--only" if only and name not in only else None,
-        )
-        for name, check in checks.items()
-    ]
+    skip = select(settings.skip, [*checks, *of_other_modalities], "--skip")
+    steps = []
+    for name, check in checks.items():
+        left_out_by = None
+        if name in skip:
+            left_out_by = "--skip"
+        elif only and name not in only:
+            left_out_by = "--only"
+        steps.append(Step(check, _options(check, settings), left_out_by))
     if all(step.left_out_by for step in steps):
         raise InputError("--only and --skip leave no check to run; change one of them")
     return steps
@@ -46,14 +51,15 @@ def plan(settings: Settings, modality: Modality) -> list[Step]:
 
 def select(names: Sequence[str], checks: Collection[str], flag: str) -> set[str]:
     """Return the ids that some pillars and ids stand for."""
-    meanings = {check: {check, check.partition(".")[0]} for check in checks}
-    known = sorted(set().union(*meanings.values()))
+    selectors = {check: {check, check.partition(".")[0]} for check in checks}
+    known = sorted(set().union(*selectors.values()))
     if unknown := next((name for name in names if name not in known), None):
         raise InputError(f"there is no pillar or check {quote(unknown)} ({flag}); {suggest(unknown, known)}")
-    return {check for check, own in meanings.items() if own.intersection(names)}
+    return {check for check, check_selectors in selectors.items() if check_selectors.intersection(names)}
 
 
 def _options(check: Check[Any], settings: Settings) -> Options:
+    """Return a check's options: the effort's, then those that it borrows from other checks, then the user's own."""
     model: type[Options] = check.options
     borrowed = {
         name: value

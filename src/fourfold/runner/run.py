@@ -1,4 +1,4 @@
-"""An audit from its settings to its record, which says what was run on what."""
+"""Running an audit, from its settings to its record."""
 
 import platform
 import sys
@@ -28,7 +28,7 @@ from fourfold.record.rows import Frame
 from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.decisions import keep_decisions
 from fourfold.runner.determinism import same_model, with_determinism
-from fourfold.runner.execute import Ran, run_check
+from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
 from fourfold.runner.people import with_people
@@ -57,39 +57,49 @@ _LIBRARIES = (
 
 
 def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | None = None) -> Record:
+    """Plan the checks, prepare the subject, run each check, and return the record as the policy judges it."""
     modality = modality_of(settings)
-    steps, policy = plan(settings, modality), load_policy(settings.policy)
+    steps = plan(settings, modality)
+    policy = load_policy(settings.policy)
     wanted = [step.check for step in steps if not step.left_out_by]
     predict_train = any("train" in check.needs for check in wanted)
     with _errors_redacted(settings.redact), _cluster(settings, progress) as cluster:
         prepared = prepare(settings, progress, predict_train, cluster.spread if cluster else None)
         prepared = with_determinism(prepared, settings, steps, progress)
-        subject, independent = with_people(prepared.subject, settings.seed)
-        prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independent])
+        subject, independence = with_people(prepared.subject, settings.seed)
+        prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independence])
         warnings = list(prepared.warnings)
         if checkpoint:
-            people = subject.data.tally.people
-            rows_per_person = prepared.source.height / people.count if people else 1
-            checkpoint.small_groups = SmallGroups(_protected(subject.data), rows_per_person)
+            checkpoint.small_groups = _small_groups(prepared)
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
-        ran = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
+        results = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
-            checkpoint.is_needed = any(run.status == "error" for run, _, _ in ran)
-            warnings += [f"A check ended in error and must be run again. {RESUME_HINT}"] if checkpoint.is_needed else []
+            checkpoint.is_needed = any(run.status == "error" for run, _, _ in results)
+            if checkpoint.is_needed:
+                warnings.append(f"A check ended in error and must be run again. {RESUME_HINT}")
         prepared = replace(prepared, premises=[*prepared.premises, *same_model(prepared, settings)])
-        measured = _measurements(settings, modality, prepared, warnings, ran)
+        measured = _measurements(settings, modality, prepared, warnings, results)
     record = judge(measured, policy)
     return redact(record) if settings.redact else record
 
 
+def _small_groups(prepared: Prepared) -> SmallGroups:
+    data = prepared.subject.data
+    people = data.tally.people
+    rows_per_person = prepared.source.height / people.count if people else 1
+    return SmallGroups(_protected(data), rows_per_person)
+
+
 def _measurements(
-    settings: Settings, modality: Modality, prepared: Prepared, warnings: list[str], ran: Sequence[Ran]
+    settings: Settings, modality: Modality, prepared: Prepared, warnings: list[str], results: Sequence[CheckResult]
 ) -> Measurements:
+    """Return all that was measured and what it was measured on, for the policy to judge."""
     subject = prepared.subject
-    data, bench = subject.data, subject.bench
-    runs = [run for run, _, _ in ran]
+    data = subject.data
+    bench = subject.bench
+    runs = [run for run, _, _ in results]
     # Several checks may declare the same premise, which is recorded once.
-    premises = [*data.premises, *prepared.premises, *(premise for _, _, own in ran for premise in own)]
+    premises = [*data.premises, *prepared.premises, *(premise for _, _, declared in results for premise in declared)]
     return Measurements(
         title=settings.title or f"Audit of {bench.model.adapter.name if bench else prepared.source.reading.name}",
         created=datetime.now(UTC).isoformat(timespec="seconds"),
@@ -98,22 +108,24 @@ def _measurements(
         versions=_versions(),
         # A threshold of 50 on percentages is stored as the 0.5 that was applied.
         settings=settings.stored() | {"threshold": list(prepared.roles.threshold)},
-        data=_data(prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]),
-        train=_data(subject.train) if subject.train else None,
-        model=_model(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
+        data=_data_record(
+            prepared.source, notes=prepared.notes + data.notes, left_out=[*prepared.left_out, *data.left_out]
+        ),
+        train=_data_record(subject.train) if subject.train else None,
+        model=_model_record(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared, modality),
         protected=_protected(subject.data),
-        premises=[premise for place, premise in enumerate(premises) if premise not in premises[:place]],
+        premises=[premise for index, premise in enumerate(premises) if premise not in premises[:index]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
-        findings=[finding for _, findings, _ in ran for finding in findings],
+        findings=[finding for _, findings, _ in results for finding in findings],
         decisions=None if settings.redact else keep_decisions(subject),
     )
 
 
 @contextmanager
 def _errors_redacted(is_wanted: bool) -> Iterator[None]:
-    """What a model or its server says of a failure can quote a row, and a CI log keeps it."""
+    """Redact what a model or its server says of a failure, since that can quote a row, and a CI log keeps it."""
     try:
         yield
     except ModelError as error:
@@ -132,6 +144,7 @@ def _errors_redacted(is_wanted: bool) -> Iterator[None]:
 
 @contextmanager
 def _cluster(settings: Settings, progress: Progress) -> Iterator["Cluster | None"]:
+    """Yield the Dask cluster that the settings ask for, or None."""
     if settings.scheduler is None and settings.workers is None:
         yield None
         return
@@ -153,8 +166,8 @@ def _run_checks(
     progress: Progress,
     checkpoint: Checkpoint | None,
     cluster: "Cluster | None",
-) -> list[Ran]:
-    """With no model, a cluster's work is the counting, which the table's source hands it."""
+) -> list[CheckResult]:
+    """Run every check. With no model they run here, and a cluster only counts the rows that the source hands it."""
     if cluster and subject.bench:
         from fourfold.runner.cluster.checks import run_checks
 
@@ -163,9 +176,13 @@ def _run_checks(
 
 
 def _protected(data: Dataset) -> list[Protected]:
-    known = [Protected(name=each.name, groups=data.group_sizes(place)) for place, each in enumerate(data.attributes)]
+    known = [
+        Protected(name=attribute.name, groups=data.group_sizes(index))
+        for index, attribute in enumerate(data.attributes)
+    ]
     estimated = [
-        Protected(name=each.name, groups=list(zip(each.groups, each.sizes, strict=True))) for each in data.probable
+        Protected(name=attribute.name, groups=list(zip(attribute.groups, attribute.sizes, strict=True)))
+        for attribute in data.probable
     ]
     return known + estimated
 
@@ -175,16 +192,18 @@ def _versions() -> dict[str, str]:
     return {"fourfold": __version__, "python": platform.python_version()} | loaded
 
 
-def _data(source: Source, **added: list[Any]) -> DataRecord:
+def _data_record(source: Source, **added: list[Any]) -> DataRecord:
     reading = source.reading.model_copy(
         update={name: getattr(source.reading, name) + more for name, more in added.items()}
     )
     return DataRecord(reading=reading, rows=source.height, columns=len(source.columns))
 
 
-def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
-    adapter, frame = model.adapter, None
-    source, roles = prepared.source, prepared.roles
+def _model_record(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
+    adapter = model.adapter
+    frame = None
+    source = prepared.source
+    roles = prepared.roles
     inputs = set(model.codec.columns)
     protected = {name: roles.columns_of(name) for name in roles.protected}
     protected |= {name: tuple(columns.values()) for name, columns in roles.group_probabilities.items()}
@@ -205,15 +224,16 @@ def _model(model: Model, prepared: Prepared, replayable: bool) -> ModelRecord:
 
 
 def _outcome(prepared: Prepared, modality: Modality) -> Outcome:
-    target, roles = prepared.subject.data.target, prepared.roles
+    target = prepared.subject.data.target
+    roles = prepared.roles
     people = prepared.subject.data.tally.people
-    on_file = prepared.subject.bench is None
+    has_no_model = prepared.subject.bench is None
     return Outcome(
         task=(modality.task or inferred_task(target.kind)).name,
         kind=target.kind,
         label=roles.label,
-        decision=roles.decision if on_file else None,
-        score=roles.score if on_file else None,
+        decision=roles.decision if has_no_model else None,
+        score=roles.score if has_no_model else None,
         weight=roles.weight,
         person=people.column if people else None,
         people=people.count if people else None,

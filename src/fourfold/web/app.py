@@ -1,4 +1,4 @@
-"""The application: the guard, the REST routes and the pages, over one service."""
+"""The FastAPI application: the guard, the REST routes and the pages, over one service."""
 
 import secrets
 from collections.abc import AsyncIterator
@@ -15,21 +15,20 @@ from starlette.requests import ClientDisconnect
 
 from fourfold.errors import InputError
 from fourfold.version import __version__
-from fourfold.web import rest, sign_in
+from fourfold.web import pages, rest, sign_in
 from fourfold.web.guard import API, Guard, check_csrf, problem, service_of
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
-from fourfold.web.service import MAX_LOOKS, Service
+from fourfold.web.service import MAX_INSPECTIONS, Service
 
 
 def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # noqa: B008  (it is frozen)
-    """Takes the workspace at once, and gives it up when the application's lifespan ends."""
-    from fourfold.web import pages
+    """Return the application. It locks the workspace at once, and releases it when its lifespan ends."""
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        # Or uploads that wait to be read could take every thread, and no page would be answered.
-        current_default_thread_limiter().total_tokens += MAX_LOOKS
+        # Otherwise uploads that wait to be read could take every thread, and no page would be answered.
+        current_default_thread_limiter().total_tokens += MAX_INSPECTIONS
         try:
             yield
         finally:
@@ -58,9 +57,10 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
         redirect_slashes=False,
         lifespan=lifespan,
     )
-    for kind in (InputError, HTTPException, RequestValidationError, ClientDisconnect):
-        app.add_exception_handler(kind, refuse)
-    app.state.csrf, app.state.session = secrets.token_urlsafe(), secrets.token_urlsafe()
+    for error_type in (InputError, HTTPException, RequestValidationError, ClientDisconnect):
+        app.add_exception_handler(error_type, refuse)
+    app.state.csrf = secrets.token_urlsafe()
+    app.state.session = secrets.token_urlsafe()
     app.add_middleware(Guard, operator=operator, session=app.state.session)
     # The guard has checked the token already. This tells OpenAPI of it.
     app.include_router(rest.router, dependencies=[Depends(HTTPBearer(auto_error=False))] if operator.token else [])
@@ -81,11 +81,11 @@ def _as_refusal(error: Exception) -> Refusal:
             "there is nothing at this address" if error.status_code == 404 else error.detail, error.status_code
         )
     if isinstance(error, RequestValidationError):
-        fault = error.errors()[0]
-        name = str(fault["loc"][:2][-1])
-        if fault["type"] == "missing":
+        detail = error.errors()[0]
+        name = str(detail["loc"][:2][-1])
+        if detail["type"] == "missing":
             return Refusal(f"{name} is missing; send it as a part of a multipart form", field=name)
-        if "UploadFile" in fault["msg"]:
+        if "UploadFile" in detail["msg"]:
             return Refusal(f"{name} must be a file, not a path or a name; with curl, write -F {name}=@FILE", field=name)
-        return Refusal(f"cannot read {name} ({fault['msg']})", field=name)
+        return Refusal(f"cannot read {name} ({detail['msg']})", field=name)
     return Refusal(str(error))

@@ -1,4 +1,4 @@
-"""Uploads on their way to an audit. The server copies their bytes, and never parses them."""
+"""Uploads that have not been submitted as an audit yet. The server copies their bytes, and never parses them."""
 
 import re
 import time
@@ -16,14 +16,15 @@ from fourfold.web.workspace import Role, Upload, Workspace, new_id
 MAX_DRAFTS = 200
 _RUNS_CODE = re.compile(r".*\.(joblib|pkl|pickle|sav|pt|pth|pt2|ckpt|keras|h5|py)", re.IGNORECASE)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")
-_LONGEST_NAME = 150
-"""In bytes."""
+_MAX_NAME_BYTES = 150
 
 
 @dataclass
 class Draft:
+    """An audit that is being prepared."""
+
     folder: Path
-    """It holds ROLE/NAME for each upload."""
+    """The folder that holds ROLE/NAME for each upload."""
     id: str = field(default_factory=new_id)
     uploads: dict[Role, Upload] = field(default_factory=dict)
     answers: dict[str, Any] = field(default_factory=dict)
@@ -32,8 +33,11 @@ class Draft:
 
 
 class Drafts:
+    """The open drafts of one service, with their files."""
+
     def __init__(self, workspace: Workspace, operator: Operator) -> None:
-        self._workspace, self._operator = workspace, operator
+        self._workspace = workspace
+        self._operator = operator
         self._open: dict[str, Draft] = {}
         self._lock = RLock()
 
@@ -47,21 +51,23 @@ class Drafts:
 
     def put(self, draft: Draft) -> Draft:
         with self._lock:
-            self._open[draft.id], draft.touched = draft, time.monotonic()
+            self._open[draft.id] = draft
+            draft.touched = time.monotonic()
             return draft
 
     def find(self, draft_id: str) -> Draft | None:
-        """Without renewing it."""
+        """Return the draft, or None, without postponing its expiry."""
         return self._open.get(draft_id)
 
     def get(self, draft_id: str) -> Draft:
+        """Return the draft and postpone its expiry, or raise Refusal if it is gone."""
         with self._lock:
             if draft_id not in self._open:
                 raise Refusal("this draft was sent, or left so long that its files were erased; start again", 404)
             return self.put(self._open[draft_id])
 
     def take(self, draft: Draft) -> Draft:
-        """Its files are now the caller's."""
+        """Close the draft without erasing its files, which now belong to the caller."""
         with self._lock:
             return self._open.pop(self.get(draft.id).id)
 
@@ -77,8 +83,9 @@ class Drafts:
                     self.discard(draft)
 
     def receive(self, draft: Draft, role: Role, filename: str, stream: IO[bytes], folder: Path) -> Path:
-        """Copies an upload into a folder of its own, from where `attach` takes it."""
-        path, block = folder / safe_name(filename, role), stream.read(MB)
+        """Copy an upload into `folder` and return its path, for `attach`. Raise Refusal if it is not acceptable."""
+        path = folder / safe_name(filename, role)
+        block = stream.read(MB)
         if not block:
             raise Refusal(f"{quote(path.name)} is empty; choose the file again", field=role)
         if role == "model" and (_RUNS_CODE.fullmatch(path.name) or _PICKLE.match(block)):
@@ -89,16 +96,18 @@ class Drafts:
             )
         if role == "images" and not block.startswith(b"PK"):
             raise Refusal(f"{quote(path.name)} is not a zip; put the images in one", field=role)
-        room = self._operator.max_upload * MB - sum(each.size for own, each in draft.uploads.items() if own != role)
+        used = sum(upload.size for other_role, upload in draft.uploads.items() if other_role != role)
+        bytes_left = self._operator.max_upload * MB - used
         with path.open("xb") as file:
             while block:
-                if file.tell() + len(block) > room:
+                if file.tell() + len(block) > bytes_left:
                     raise too_large(self._operator, role)
                 file.write(block)
                 block = stream.read(MB)
         return path
 
     def attach(self, draft: Draft, role: Role, path: Path) -> Upload:
+        """Move a received file into the draft, in place of any earlier one of its role."""
         with self._lock:
             self.drop(draft, role)
             draft.uploads[role] = Upload(name=path.name, size=path.stat().st_size)
@@ -115,8 +124,8 @@ def too_large(operator: Operator, role: str | None = None) -> Refusal:
     return Refusal(f"the files come to more than the limit of {operator.max_upload:,} MB; upload less", 413, role)
 
 
-def safe_name(filename: str, otherwise: str) -> str:
-    """A name that is no path, glob, address or hidden file, and that keeps its ending."""
+def safe_name(filename: str, default: str) -> str:
+    """Return a name that is no path, glob, address or hidden file, and that keeps its extension."""
     name = re.split(r"[/\\]", unicodedata.normalize("NFC", filename))[-1]
-    name = "".join(c if unicodedata.category(c)[0] in "LMN" or c in " ._-+,()" else "_" for c in name)
-    return name.encode()[-_LONGEST_NAME:].decode(errors="ignore").strip(" .-") or otherwise
+    name = "".join(char if unicodedata.category(char)[0] in "LMN" or char in " ._-+,()" else "_" for char in name)
+    return name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").strip(" .-") or default

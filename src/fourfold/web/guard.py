@@ -1,4 +1,4 @@
-"""What every request passes before it reaches a route: Host, Origin, the token and the limit on its size."""
+"""The checks that every request passes before it reaches a route: Host, Origin, the token and the size limit."""
 
 import ipaddress
 import re
@@ -17,7 +17,9 @@ from fourfold.web.operator import MB, Operator
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Service
 
-API, SIGN_IN, COOKIE = "/api/v1", "/sign-in", "fourfold"
+API = "/api/v1"
+SIGN_IN = "/sign-in"
+COOKIE = "fourfold"
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -31,8 +33,8 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([\w.-]+))(?::\d{1,5})?", re.ASCII)
-_READING = ("GET", "HEAD", "OPTIONS")
-_SIGN_IN_BYTES = 1 << 14
+_SAFE_METHODS = ("GET", "HEAD", "OPTIONS")
+_MAX_SIGN_IN_BYTES = 1 << 14
 
 
 def service_of(request: Request) -> Service:
@@ -41,22 +43,23 @@ def service_of(request: Request) -> Service:
 
 
 def csrf_token(request: Request) -> str:
-    """For a form's field `csrf`. Another site can post to this one, but cannot read its pages to learn this."""
+    """Return the value of a form's field `csrf`. Another site can post here, but cannot read a page to learn it."""
     return str(request.app.state.csrf)
 
 
 async def check_csrf(request: Request) -> AsyncIterator[None]:
-    """The form's files are closed afterwards, which erases their spooled copies."""
-    if request.method in _READING:
+    """Refuse a form that lacks the CSRF token. Close its files afterwards, which erases their spooled copies."""
+    if request.method in _SAFE_METHODS:
         yield
         return
     async with request.form() as form:
-        if not same(request.headers.get("x-csrf-token") or form.get("csrf"), csrf_token(request)):
+        if not matches_secret(request.headers.get("x-csrf-token") or form.get("csrf"), csrf_token(request)):
             raise Refusal("this form is out of date, or came from another site; reload the page and try again", 403)
         yield
 
 
-def same(sent: object, secret: str) -> bool:
+def matches_secret(sent: object, secret: str) -> bool:
+    """Return whether the client sent the secret, comparing in constant time."""
     return isinstance(sent, str) and secrets.compare_digest(sent.encode(errors="replace"), secret.encode())
 
 
@@ -68,13 +71,18 @@ def is_loopback(host: str) -> bool:
 
 
 def problem(status: int, detail: str, field: str | None = None) -> Response:
+    """Return an error as the JSON response of the REST service."""
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "30"}}.get(status)
     return JSONResponse({"detail": detail.encode(errors="replace").decode(), "field": field}, status, headers)
 
 
 class Guard:
+    """ASGI middleware that rejects disallowed requests, limits their size and adds the security headers."""
+
     def __init__(self, app: ASGIApp, operator: Operator, session: str) -> None:
-        self._app, self._operator, self._session = app, operator, session
+        self._app = app
+        self._operator = operator
+        self._session = session
         self._hosts = {name.lower() for name in operator.hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -90,59 +98,68 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        await (self._turn_away(request) or self._app)(scope, self._limited(request, receive), send_guarded)
+        handler = self._rejection(request) or self._app
+        await handler(scope, self._size_limited(request, receive), send_guarded)
 
-    def _turn_away(self, request: Request) -> Response | None:
-        host, path = request.headers.get("host", "").lower(), request.scope["path"]
-        if not self._is_own(host):
+    def _rejection(self, request: Request) -> Response | None:
+        """Return the response that rejects the request, or None if it may go on."""
+        host = request.headers.get("host", "").lower()
+        path = request.scope["path"]
+        if not self._is_allowed_host(host):
             return problem(403, "the service does not answer to this Host; its operator can add it with --allow-host")
-        if self._is_foreign(request, host):
+        if self._is_cross_site(request, host):
             return problem(403, "the request comes from another site's page (its Origin), which is not allowed")
         if self._operator.token is None or path == SIGN_IN:
             return None
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer" and same(bearer.strip(), self._operator.token):
+        if scheme.lower() == "bearer" and matches_secret(bearer.strip(), self._operator.token):
             return None
-        if same(request.cookies.get(COOKIE), self._session):
+        if matches_secret(request.cookies.get(COOKIE), self._session):
             return None
         if path.startswith(API):
             return problem(401, "the token is missing or wrong; send the header Authorization: Bearer TOKEN")
         return RedirectResponse(f"{SIGN_IN}?next={quote(path if request.method == 'GET' else '/')}", 303)
 
-    def _is_own(self, host: str) -> bool:
-        """A page of another site can point its own name at this machine, but cannot be served from a bare address."""
+    def _is_allowed_host(self, host: str) -> bool:
+        """Return whether the service answers to this Host.
+
+        A page of another site can point its own name at this machine (DNS rebinding), but cannot be served from a bare
+        address.
+        """
         if not (parts := _HOST.fullmatch(host)):
             return False
         name = parts[1] or parts[2]
         is_address = bool(parts[1] or re.fullmatch(r"[\d.]+", name))
         return is_loopback(name) or name in self._hosts or (is_address and self._operator.token is not None)
 
-    def _is_foreign(self, request: Request, host: str) -> bool:
+    def _is_cross_site(self, request: Request, host: str) -> bool:
+        """Return whether another site's page made the request."""
         if (origin := request.headers.get("origin")) is None:
             site = request.headers.get("sec-fetch-site", "none")
-            return request.method not in _READING and site not in ("same-origin", "none")
+            return request.method not in _SAFE_METHODS and site not in ("same-origin", "none")
         try:
-            named = urlsplit(origin.lower()).netloc
+            origin_host = urlsplit(origin.lower()).netloc
         except ValueError:
             return True
         # A proxy may put its own Host in place of the name that the browser used.
-        return named != host and named not in self._hosts
+        return origin_host != host and origin_host not in self._hosts
 
-    def _limited(self, request: Request, receive: Receive) -> Receive:
-        """Counts the body as it streams in, since its length may be unstated or untrue."""
+    def _size_limited(self, request: Request, receive: Receive) -> Receive:
+        """Return a `receive` that counts the body as it streams in, since its length may be unstated or untrue."""
         signing_in = request.scope["path"] == SIGN_IN
-        most = _SIGN_IN_BYTES if signing_in else (self._operator.max_upload + 1) * MB
-        stated = request.headers.get("content-length", "")
+        max_bytes = _MAX_SIGN_IN_BYTES if signing_in else (self._operator.max_upload + 1) * MB
+        content_length = request.headers.get("content-length", "")
         refusal = HTTPException(413, "the form is too long" if signing_in else str(too_large(self._operator)))
-        count = 0
+        received = 0
 
-        async def counted() -> Message:
-            nonlocal count
-            if re.fullmatch("[0-9]{1,30}", stated) and int(stated) > most:
+        async def counting_receive() -> Message:
+            nonlocal received
+            if re.fullmatch("[0-9]{1,30}", content_length) and int(content_length) > max_bytes:
                 raise refusal
             message = await receive()
-            if (count := count + len(message.get("body", b""))) > most:
+            received += len(message.get("body", b""))
+            if received > max_bytes:
                 raise refusal
             return message
 
-        return counted
+        return counting_receive

@@ -1,4 +1,4 @@
-"""What whoever starts the service decides, and no request can change. It imports nothing heavy."""
+"""The settings of whoever runs the service, which no request can change. This module imports nothing heavy."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,12 +7,15 @@ from fourfold.errors import InputError, quote
 
 MB = 1 << 20
 TOKEN = "FOURFOLD_SERVE_TOKEN"
+"""The environment variable that holds the service's token."""
 _KEY_IN_PATH = re.compile(r"https?://[^/]+/.*((?=[a-z]*\d)[a-z\d]{16}|\bsk-|[a-f\d]{8}(-[a-f\d]{4}){3})", re.IGNORECASE)
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_LENGTH = 16
 
 
 @dataclass(frozen=True)
 class Operator:
+    """The service's access rules and limits."""
+
     token: str | None = field(default=None, repr=False)
     hosts: tuple[str, ...] = ()
     """The names that the service answers to, besides localhost."""
@@ -23,22 +26,22 @@ class Operator:
     queue: int = 50
     """How many audits may wait."""
     max_upload: int = 1024
-    """Megabytes, for all the files of one audit."""
+    """The limit in megabytes for all the files of one audit."""
     max_unpacked: int = 4096
-    """Megabytes, for each archive."""
+    """The limit in megabytes for what each archive unpacks to."""
     max_memory: int = 8192
-    """Megabytes, for each worker and its own processes."""
+    """The limit in megabytes for each worker with its child processes."""
     max_minutes: float = 60
     draft_minutes: float = 60
     """How long a draft lies untouched before it is erased."""
 
     def __post_init__(self) -> None:
-        if self.token is not None and not re.fullmatch(rf"[!-~]{{{_SHORTEST_TOKEN},}}", self.token):
-            raise InputError(f"the token must be {_SHORTEST_TOKEN} or more ASCII characters, with no space")
+        if self.token is not None and not re.fullmatch(rf"[!-~]{{{_MIN_TOKEN_LENGTH},}}", self.token):
+            raise InputError(f"the token must be {_MIN_TOKEN_LENGTH} or more ASCII characters, with no space")
         if self.hosts and not self.token:
             raise InputError(f"--allow-host opens the service to other machines; set {TOKEN} to a long random token")
-        if stray := next((name for name in self.hosts if not re.fullmatch(r"[\w.-]+", name)), None):
-            raise InputError(f"--allow-host cannot be {quote(stray)}; give a name alone, such as audits.example.com")
+        if invalid := next((name for name in self.hosts if not re.fullmatch(r"[\w.-]+", name)), None):
+            raise InputError(f"--allow-host cannot be {quote(invalid)}; give a name alone, such as audits.example.com")
         for model in self.models:
             # Every user sees this list.
             if re.match(r"https?://.*[@?]", model) or _KEY_IN_PATH.match(model):

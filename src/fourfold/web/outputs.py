@@ -16,14 +16,16 @@ from fourfold.web.vetting import without_nulls
 from fourfold.web.workspace import State
 
 
-class Output(NamedTuple):
+class Download(NamedTuple):
+    """One file that can be downloaded."""
+
     media_type: str
     about: str
     format: Format | None = None
 
 
-_TYPES = {".html": "text/html", ".md": "text/markdown", ".xml": "application/xml"}
-_ABOUT = {
+_MEDIA_TYPES = {".html": "text/html", ".md": "text/markdown", ".xml": "application/xml"}
+_DESCRIPTIONS = {
     "html": "The full report",
     "markdown": "A short report, for a pull request",
     "junit": "Each gate as a test, for CI",
@@ -35,25 +37,26 @@ _ABOUT = {
 }
 OUTPUTS = {
     **{
-        form.stem + suffix: Output(_TYPES[suffix], _ABOUT.get(name, name), form)
-        for name, form in FORMATS.items()
-        for suffix in form.suffixes
-        if suffix in _TYPES
+        report_format.stem + suffix: Download(_MEDIA_TYPES[suffix], _DESCRIPTIONS.get(name, name), report_format)
+        for name, report_format in FORMATS.items()
+        for suffix in report_format.suffixes
+        if suffix in _MEDIA_TYPES
     },
-    "summary.html": Output("text/html", "One page for a reader in a hurry", choose("html", "summary")),
-    "audit.json": Output("application/json", "The whole record"),
-    "findings.csv": Output("text/csv", "A row for each finding"),
-    "audit.toml": Output("application/toml", "The settings that repeat this audit"),
-    "policy.toml": Output("application/toml", "The policy, where it is not a preset"),
+    "summary.html": Download("text/html", "One page for a reader in a hurry", choose("html", "summary")),
+    "audit.json": Download("application/json", "The whole record"),
+    "findings.csv": Download("text/csv", "A row for each finding"),
+    "audit.toml": Download("application/toml", "The settings that repeat this audit"),
+    "policy.toml": Download("application/toml", "The policy, where it is not a preset"),
 }
 
 
 def render(name: str, record: Record, state: State) -> str:
+    """Return the text of one of `OUTPUTS`, or raise Refusal if this audit cannot give it."""
     if name not in OUTPUTS:
         raise Refusal(f"there is no such output; choose from {', '.join(OUTPUTS)}", 404)
-    if form := OUTPUTS[name].format:
+    if report_format := OUTPUTS[name].format:
         try:
-            return form.render(record, Path(name))
+            return report_format.render(record, Path(name))
         except InputError as error:
             raise Refusal(str(error), 409) from None
     if name == "audit.json":
@@ -68,18 +71,20 @@ def render(name: str, record: Record, state: State) -> str:
 
 
 def _config(state: State) -> str:
+    """Return the audit.toml that repeats the audit on the command line."""
     settings = without_nulls(state.settings)
     if isinstance(settings.get("policy"), dict):
         settings["policy"] = "policy.toml"
     if state.demo:
         return f"# A demo makes its own data and model. Run: fourfold demo {state.demo}\n{tomli_w.dumps(settings)}"
-    files, notes = dict[str, str](), ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
+    files: dict[str, str] = {}
+    notes = ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
     for role, upload in state.uploads.items():
-        place = upload.name if role == "images" else re.sub(r"(?i)\.zip$", "", upload.name)
-        if place != upload.name:
+        path = upload.name if role == "images" else re.sub(r"(?i)\.zip$", "", upload.name)
+        if path != upload.name:
             notes.append(f"Unpack {upload.name}, and point {role} at the folder, or at the one table or model in it.")
-        if place.casefold() in map(str.casefold, files.values()):
+        if path.casefold() in map(str.casefold, files.values()):
             notes.append(f"Two files have one name, so put the one for {role} in a folder named {role}.")
-            place = f"{role}/{place}"
-        files["image_root" if role == "images" else role] = place
+            path = f"{role}/{path}"
+        files["image_root" if role == "images" else role] = path
     return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(files | settings)

@@ -9,33 +9,39 @@ from threading import Event, RLock
 from typing import Any
 
 from fourfold.errors import brief
-from fourfold.web.isolation import Stopped
+from fourfold.web.isolation import WorkerStopped
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal, for_client
 from fourfold.web.workspace import SAVED, State, Workspace, now
 
 INTERRUPTED = "it was interrupted when the server stopped; submit it again"
 Work = Callable[[State, Path, Event, Callable[[dict[str, Any]], None]], dict[str, Any]]
-"""From a state, a scratch folder, a signal to stop and a listener for progress, to the fields of a finished state."""
+"""A function that runs an audit, and returns the fields of its finished state.
+
+It takes the state, a scratch folder, a signal to stop and a listener for progress.
+"""
 
 
 @dataclass
-class _Job:
+class _QueuedAudit:
     hand_back: Callable[[Path], None] | None
-    """Takes the uploads of an audit that does not finish."""
+    """A function that takes over the uploads of an audit that does not finish."""
     stop: Event = field(default_factory=Event)
     ended: Event = field(default_factory=Event)
     future: Future[None] = field(default_factory=Future)
 
 
 class Queue:
-    """A state is on disk before anyone is told of it."""
+    """The audits of a workspace, and the threads that run them. A state is on disk before anyone is told of it."""
 
     def __init__(self, workspace: Workspace, operator: Operator, work: Work) -> None:
-        self._workspace, self._operator, self._work = workspace, operator, work
+        self._workspace = workspace
+        self._operator = operator
+        self._work = work
         self._states = {state.id: state for state in workspace.states()}
-        self._jobs: dict[str, _Job] = {}
-        self._lock, self._closing = RLock(), False
+        self._jobs: dict[str, _QueuedAudit] = {}
+        self._lock = RLock()
+        self._closing = False
         self._pool = ThreadPoolExecutor(operator.at_once, "audit")
         for state in self.states():
             if state.status in ("queued", "running"):
@@ -43,7 +49,8 @@ class Queue:
 
     def close(self) -> None:
         with self._lock:
-            self._closing, jobs = True, list(self._jobs)
+            self._closing = True
+            jobs = list(self._jobs)
         for audit in reversed(jobs):
             self.cancel(audit)
         self._pool.shutdown()
@@ -57,6 +64,7 @@ class Queue:
         return sorted(self._states.copy().values(), key=lambda state: (state.created, state.id), reverse=True)
 
     def check_room(self) -> None:
+        """Raise Refusal if no audit could be added now."""
         if self._closing or len(self._jobs) >= self._operator.at_once + self._operator.queue:
             raise Refusal(f"the queue is full, with {len(self._jobs)} audits unfinished; try again later", 429)
 
@@ -65,19 +73,19 @@ class Queue:
             self.check_room()
             self._workspace.add(state, uploads)
             self._states[state.id] = state
-            job = self._jobs[state.id] = _Job(hand_back)
+            job = self._jobs[state.id] = _QueuedAudit(hand_back)
             job.future = self._pool.submit(self._run, state.id, job)
         return state
 
     def cancel(self, audit: str) -> None:
-        """Returns once its worker is gone. An audit that has ended stays as it is."""
+        """Stop the audit, and return once its worker is gone. An audit that has ended stays as it is."""
         with self._lock:
             if (job := self._jobs.get(self.state(audit).id)) is None:
                 return
             job.stop.set()
             waiting = not job.future.cancelled() and job.future.cancel()
         if waiting:
-            self._end(audit, **self._stopped())
+            self._end(audit, **self._stopped_fields())
         job.ended.wait()
 
     def delete(self, audit: str) -> None:
@@ -87,15 +95,15 @@ class Queue:
             del self._states[audit]
 
     def erase_uploads(self, audit: str) -> None:
-        """Now, or as soon as the audit ends."""
+        """Erase the audit's uploads now, or as soon as it ends."""
         with self._lock:
             if self.state(audit).id in self._jobs:
-                self._change(audit, keep=False)
+                self._update(audit, keep=False)
             else:
                 self._workspace.erase(self._workspace.uploads(audit))
-                self._change(audit, keep=False, kept=False)
+                self._update(audit, keep=False, kept=False)
 
-    def _change(self, audit: str, store: bool = True, **fields: Any) -> State:
+    def _update(self, audit: str, store: bool = True, **fields: Any) -> State:
         with self._lock:
             state = State.model_validate(dict(self._states[audit]) | fields)
             if store:
@@ -103,35 +111,41 @@ class Queue:
             self._states[audit] = state
             return state
 
-    def _stopped(self) -> dict[str, Any]:
+    def _stopped_fields(self) -> dict[str, Any]:
+        """Return the fields of an audit that was stopped before it finished."""
         return {"status": "failed", "error": INTERRUPTED} if self._closing else {"status": "cancelled"}
 
-    def _run(self, audit: str, job: _Job) -> None:
-        def show(progress: dict[str, Any]) -> None:
+    def _run(self, audit: str, job: _QueuedAudit) -> None:
+        def on_progress(progress: dict[str, Any]) -> None:
             with self._lock:
                 if audit in self._jobs:
-                    self._change(audit, store=False, progress=progress)
+                    self._update(audit, store=False, progress=progress)
 
         try:
-            state = self._change(audit, status="running", started=now(), progress={"stage": "Starting", "stages": 0})
+            state = self._update(audit, status="running", started=now(), progress={"stage": "Starting", "stages": 0})
             with self._workspace.scratch() as scratch:
-                ending = self._work(state, scratch, job.stop, show) | {"status": "done"}
+                fields = self._work(state, scratch, job.stop, on_progress) | {"status": "done"}
                 for name in SAVED:
                     (scratch / name).replace(self._workspace.folder(audit) / name)
-        except Stopped:
-            ending = self._stopped()
+        except WorkerStopped:
+            fields = self._stopped_fields()
         except Refusal as refusal:
-            ending = {"status": "failed", "error": str(refusal)}
+            fields = {"status": "failed", "error": str(refusal)}
         except Exception as error:
             logging.getLogger(__name__).exception("audit %s failed in the server", audit)
             cause = for_client(brief(error), self._workspace.root)
-            ending = {"status": "failed", "error": f"the server failed ({cause})"}
-        self._end(audit, **ending)
+            fields = {"status": "failed", "error": f"the server failed ({cause})"}
+        self._end(audit, **fields)
 
     def _end(self, audit: str, **fields: Any) -> None:
-        """The uploads go first, so that no state says that they are gone while they are not."""
+        """Record the end of an audit.
+
+        The uploads are erased first, so that no state wrongly says that they are gone.
+        """
         with self._lock:
-            state, job, uploads = self._states[audit], self._jobs.pop(audit, None), self._workspace.uploads(audit)
+            state = self._states[audit]
+            job = self._jobs.pop(audit, None)
+            uploads = self._workspace.uploads(audit)
             try:
                 if fields["status"] != "done":
                     for name in SAVED:
@@ -140,11 +154,11 @@ class Queue:
                         job.hand_back(uploads)
                 if not state.keep:
                     self._workspace.erase(uploads)
-                self._change(audit, ended=now(), progress=None, kept=uploads.exists(), **fields)
+                self._update(audit, ended=now(), progress=None, kept=uploads.exists(), **fields)
             except (OSError, ValueError):
                 logging.getLogger(__name__).exception("cannot store the end of audit %s", audit)
                 cause = "the server could not store it; its disk may be full"
-                self._change(audit, False, status="failed", error=cause, progress=None, kept=uploads.exists())
+                self._update(audit, store=False, status="failed", error=cause, progress=None, kept=uploads.exists())
             finally:
                 if job:
                     job.ended.set()

@@ -30,8 +30,8 @@ router = APIRouter(
     responses={"4XX": {"model": Problem, "description": "The request was refused."}},
     generate_unique_id_function=lambda route: route.name,
 )
-Served = Annotated[Service, Depends(service_of)]
-_Optional = UploadFile | SkipJsonSchema[None]
+ServiceDependency = Annotated[Service, Depends(service_of)]
+_OptionalFile = UploadFile | SkipJsonSchema[None]
 _PARTS = ("data", "model", "train", "images", "settings", "keep")
 _LINKS = {
     name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
@@ -40,7 +40,7 @@ _LINKS = {
 
 
 async def _only_known_parts(request: Request) -> None:
-    """A misspelt or repeated part would otherwise be dropped unseen, and the audit run without it."""
+    """Refuse a misspelt or repeated part, which would otherwise be dropped unseen, and the audit run without it."""
     names = [name for name, _ in (await request.form()).multi_items()]
     for name in names:
         if name not in _PARTS:
@@ -51,14 +51,14 @@ async def _only_known_parts(request: Request) -> None:
 
 @router.post("", status_code=202, responses={202: {"links": _LINKS}}, dependencies=[Depends(_only_known_parts)])
 def create_audit(
-    service: Served,
+    service: ServiceDependency,
     response: Response,
     data: Annotated[UploadFile, File(description="The rows to audit: a table, an .npz, or a zip.")],
     model: Annotated[
-        _Optional, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
+        _OptionalFile, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
     ] = None,
-    train: Annotated[_Optional, File(description="The rows that the model was trained on.")] = None,
-    images: Annotated[_Optional, File(description="A zip of the images and masks that a table names.")] = None,
+    train: Annotated[_OptionalFile, File(description="The rows that the model was trained on.")] = None,
+    images: Annotated[_OptionalFile, File(description="A zip of the images and masks that a table names.")] = None,
     settings: Annotated[
         SkipJsonSchema[UploadFile] | str,
         Form(
@@ -68,8 +68,8 @@ def create_audit(
     ] = "{}",
     keep: Annotated[bool, Form(description="Keep the uploads until the audit is deleted.")] = False,
 ) -> State:
-    """Queues an audit."""
-    vetted = service.vet(_parsed(settings))
+    """Queue an audit."""
+    vetted = service.vet(_parse_settings(settings))
     service.check_room()
     files: dict[Role, UploadFile | None] = {"data": data, "model": model, "train": train, "images": images}
     draft = service.new_draft()
@@ -85,12 +85,12 @@ def create_audit(
 
 
 def methods_of(path: str) -> str:
-    """For the header Allow, in which Starlette would list only the first route's."""
+    """Return the methods of a path for the header Allow, in which Starlette would list only the first route's."""
     routes = [route for route in router.routes if isinstance(route, APIRoute) and route.path_regex.match(path)]
     return ", ".join(sorted(method for route in routes for method in route.methods or ()))
 
 
-def _parsed(settings: UploadFile | str) -> Any:
+def _parse_settings(settings: UploadFile | str) -> Any:
     try:
         return json.loads(settings if isinstance(settings, str) else settings.file.read(1 << 20))
     except (ValueError, RecursionError) as error:
@@ -98,20 +98,20 @@ def _parsed(settings: UploadFile | str) -> Any:
 
 
 @router.get("")
-def list_audits(service: Served) -> list[State]:
-    """Every audit, the newest first."""
+def list_audits(service: ServiceDependency) -> list[State]:
+    """List every audit, the newest first."""
     return service.states()
 
 
 @router.get("/{id}")
-def get_audit(service: Served, id: str) -> State:
-    """An audit's status and progress, and when it is done its verdict."""
+def get_audit(service: ServiceDependency, id: str) -> State:
+    """Return an audit's status and progress, and its verdict when it is done."""
     return service.state(id)
 
 
 @router.delete("/{id}", status_code=204)
-def delete_audit(service: Served, id: str) -> None:
-    """Cancels an audit if it has not ended, and erases it with its uploads."""
+def delete_audit(service: ServiceDependency, id: str) -> None:
+    """Cancel an audit if it has not ended, and erase it with its uploads."""
     service.delete(id)
 
 
@@ -121,16 +121,17 @@ def delete_audit(service: Served, id: str) -> None:
     responses={200: {"content": {output.media_type: {} for output in OUTPUTS.values()}}},
 )
 def get_output(
-    service: Served, id: str, name: Annotated[str, Path(json_schema_extra={"enum": [*OUTPUTS]})]
+    service: ServiceDependency, id: str, name: Annotated[str, Path(json_schema_extra={"enum": [*OUTPUTS]})]
 ) -> Response:
-    """A finished audit, in one of its formats."""
-    content, kind = service.output(id, name), OUTPUTS[name].media_type
+    """Return a finished audit in one of its formats."""
+    content = service.output(id, name)
+    media_type = OUTPUTS[name].media_type
     headers = {
-        "Content-Disposition": f'{"inline" if kind == "text/html" else "attachment"}; filename="{name}"',
+        "Content-Disposition": f'{"inline" if media_type == "text/html" else "attachment"}; filename="{name}"',
         # A report holds users' text and no script, so none may run in it.
         "Content-Security-Policy": (
             "default-src 'none'; style-src 'unsafe-inline'; img-src data:; frame-ancestors 'self'; "
             "form-action 'none'; base-uri 'none'"
         ),
     }
-    return Response(content, media_type=kind, headers=headers)
+    return Response(content, media_type=media_type, headers=headers)

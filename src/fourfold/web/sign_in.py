@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request
 from fastapi.responses import HTMLResponse, RedirectResponse, Response
 
-from fourfold.web.guard import COOKIE, SIGN_IN, same, service_of
+from fourfold.web.guard import COOKIE, SIGN_IN, matches_secret, service_of
 
 router = APIRouter()
 _PAGE = """<!doctype html>
@@ -40,22 +40,22 @@ _HINT = '<p id="hint">Whoever runs this service can give it to you.</p>'
 _WRONG = '<p id="hint" role="alert">That is not the token. Ask whoever runs this service.</p>'
 
 
-def _own(place: str) -> str:
-    """A page of this site, and never another's."""
-    return place if re.fullmatch(r"(/[\w.-]+)+", place, re.ASCII) else "/"
+def _local_path(path: str) -> str:
+    """Return the path if it is a page of this site, and otherwise "/", so that there is no open redirect."""
+    return path if re.fullmatch(r"(/[\w.-]+)+", path, re.ASCII) else "/"
 
 
 @router.get(SIGN_IN)
-def ask(next: str = "/") -> Response:
-    return HTMLResponse(_PAGE.format(action=SIGN_IN, next=escape(_own(next)), hint=_HINT))
+def sign_in_page(next: str = "/") -> Response:
+    return HTMLResponse(_PAGE.format(action=SIGN_IN, next=escape(_local_path(next)), hint=_HINT))
 
 
 @router.post(SIGN_IN)
-def admit(request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
-    wanted = service_of(request).operator.token
-    if not (wanted and same(token.strip(), wanted)):
-        return HTMLResponse(_PAGE.format(action=SIGN_IN, next=escape(_own(next)), hint=_WRONG), 403)
-    response = RedirectResponse(_own(next), 303)
+def sign_in(request: Request, token: Annotated[str, Form()] = "", next: Annotated[str, Form()] = "/") -> Response:
+    expected = service_of(request).operator.token
+    if not (expected and matches_secret(token.strip(), expected)):
+        return HTMLResponse(_PAGE.format(action=SIGN_IN, next=escape(_local_path(next)), hint=_WRONG), 403)
+    response = RedirectResponse(_local_path(next), 303)
     secure = request.headers.get("origin", request.url.scheme).startswith("https")
     response.set_cookie(COOKIE, request.app.state.session, httponly=True, samesite="lax", secure=secure)
     return response

@@ -1,4 +1,4 @@
-"""What workers do with the library. The server never calls these itself."""
+"""The functions that workers run on the library. The server never calls these itself."""
 
 import sys
 from pathlib import Path
@@ -9,6 +9,7 @@ import tomli_w
 
 from fourfold.core.settings import Settings
 from fourfold.errors import ClusterError, InputError
+from fourfold.record.audit import CheckRun
 from fourfold.runner.config import resolve_settings
 from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
@@ -17,49 +18,53 @@ if TYPE_CHECKING:
     from fourfold.core.reader import Progress
 
 
-def audit(progress: "Progress", order: dict[str, Any], demo: str | None, scheduler: str | None) -> dict[str, Any]:
-    """Saves the outputs in the working folder, and returns what a list of audits shows."""
+def audit(progress: "Progress", inputs: dict[str, Any], demo: str | None, scheduler: str | None) -> dict[str, Any]:
+    """Run an audit, save its outputs in the working folder, and return what a list of audits shows of it."""
     progress("Training the demo's model" if demo else "Reading the files", 0)
     from fourfold.api import Audit
     from fourfold.runner.run import run_audit
 
-    own: dict[str, Any] = {"scheduler": scheduler} if scheduler else {}
+    defaults: dict[str, Any] = {"scheduler": scheduler} if scheduler else {}
     if demo:
         from fourfold.demos import demo_options
 
-        own = demo_options(demo) | own
+        defaults = demo_options(demo) | defaults
     try:
-        record = run_audit(_settle(own, **order), progress)
+        record = run_audit(_settings_for(defaults, **inputs), progress)
     except ClusterError as error:
         # It names machines, and only the operator can act on it.
         print(f"error: {error}", file=sys.stderr)
         raise InputError("the service's cluster failed; ask its operator, whose log says why") from None
-    checks = [
-        run.model_copy(update={"reason": for_client(run.reason, Path(order["workspace"]))})
-        if run.status == "error" and run.reason
-        else run
-        for run in record.checks
-    ]
+    checks = [_without_server_paths(run, Path(inputs["workspace"])) for run in record.checks]
     progress("Drawing the report", 0)
     Audit(record.model_copy(update={"checks": checks})).save(Path.cwd())
     return record.model_dump(mode="json", include={"title", "verdict", "summary", "scores"})
 
 
-def inspect(progress: "Progress", order: dict[str, Any], function: str, arguments: dict[str, Any]) -> Any:
-    return resolve_name(function)(_settle({}, **order), **arguments)
+def _without_server_paths(run: CheckRun, workspace: Path) -> CheckRun:
+    if run.status != "error" or not run.reason:
+        return run
+    return run.model_copy(update={"reason": for_client(run.reason, workspace)})
 
 
-def _settle(
-    own: dict[str, Any], settings: dict[str, Any], uploads: str | None, workspace: str, megabytes: int
+def inspect(progress: "Progress", inputs: dict[str, Any], function: str, arguments: dict[str, Any]) -> Any:
+    """Call the function MODULE:NAME with the settings of the uploads, and return its result."""
+    return resolve_name(function)(_settings_for({}, **inputs), **arguments)
+
+
+def _settings_for(
+    defaults: dict[str, Any], settings: dict[str, Any], uploads: str | None, workspace: str, megabytes: int
 ) -> Settings:
-    """`settings` have been vetted."""
+    """Stage the uploads and return the audit's settings. The request's `settings` have been vetted."""
     from fourfold.data.images import image_store
 
-    scratch, files = Path.cwd(), dict[str, str]()
+    scratch = Path.cwd()
+    files = dict[str, str]()
     if uploads:
         files = stage(Path(uploads), scratch, megabytes)
         image_store.confine(Path(uploads), scratch)
     if isinstance(policy := settings.get("policy"), dict):
-        (path := scratch / "policy.toml").write_text(tomli_w.dumps(policy), "utf-8")
+        path = scratch / "policy.toml"
+        path.write_text(tomli_w.dumps(policy), "utf-8")
         files["policy"] = str(path)
-    return resolve_settings(own | settings | files, None)
+    return resolve_settings(defaults | settings | files, None)

@@ -33,6 +33,7 @@ PLAIN = frozenset(
 )
 """Settings that name no file, code or address, whatever their value. Input kinds and tasks mark theirs in a `Flag`."""
 GUARDED = frozenset({"model", "policy", "options"})
+"""Settings that are allowed only after a check of their value."""
 WORDED = {
     "fairness.groups": ("classes",),
     "fairness.contexts": ("outputs", "explanatory", "columns"),
@@ -53,40 +54,46 @@ _INSTEAD = {
     "image_root": "upload a zip as images",
     "trust_pickle": "this service never loads a file that runs code",
 }
-_LONGEST = 1 << 18
+"""What to advise in place of a setting that is refused."""
+_MAX_BYTES = 1 << 18
+_MAX_DEPTH = 8
 
 
 def vet(given: Any, operator: Operator, uploaded: Collection[str] = ()) -> dict[str, Any]:
-    """The settings as plain JSON, without nulls, and with the checks' options in one form."""
+    """Return the settings as plain JSON, without nulls, and with the checks' options in one form.
+
+    Raise Refusal for any that a request may not set.
+    """
     settings = {name: value for name, value in _as_json(given).items() if value is not None}
     if settings.get("trust_pickle") is False:
         del settings["trust_pickle"]
     for name, value in settings.items():
-        with _blaming(name):
-            settings[name] = _vetted(name, value, operator)
+        with _refusing_for(name):
+            settings[name] = _vet_setting(name, value, operator)
     if "model" in settings and "model" in uploaded:
         raise Refusal("there is a model's file and a model's name; give one", field="model")
     for name in ("only", "skip", "options"):
         if settings.get(name):
-            with _blaming(name):
-                _plan_somehow({name: settings[name]})
+            with _refusing_for(name):
+                _check_plan({name: settings[name]})
     return settings
 
 
 def policy_of(given: Any) -> Policy:
-    """A preset by its name, or what a policy file holds, as a dict."""
-    with _blaming("policy"):
+    """Return the policy for a preset's name, or for a dict of what a policy file holds."""
+    with _refusing_for("policy"):
         if not isinstance(given, dict):
             return load_policy(_preset(given))
         if "extends" in given:
             _preset(given["extends"])
         with TemporaryDirectory() as folder:
-            (path := Path(folder) / "policy.toml").write_text(tomli_w.dumps(given), "utf-8")
+            path = Path(folder) / "policy.toml"
+            path.write_text(tomli_w.dumps(given), "utf-8")
             return load_policy(path)
 
 
 def without_nulls(value: Any) -> Any:
-    """TOML has none."""
+    """Return the value with every None left out, since TOML has no null."""
     if isinstance(value, dict):
         return {name: without_nulls(inner) for name, inner in value.items() if inner is not None}
     return [without_nulls(inner) for inner in value if inner is not None] if isinstance(value, list) else value
@@ -99,40 +106,45 @@ def _as_json(given: Any) -> dict[str, Any]:
         raise Refusal("the settings hold a number or a character that JSON cannot", field="settings") from None
     if not isinstance(given, dict):
         raise Refusal('the settings must be a JSON object, such as {"label": "hired"}', field="settings")
-    if len(text) > _LONGEST or _depth(given, 8) > 8:
+    if len(text) > _MAX_BYTES or _depth(given, _MAX_DEPTH) > _MAX_DEPTH:
         raise Refusal("the settings are too long or too deeply nested; send only options", field="settings")
     return dict(json.loads(text))
 
 
-def _depth(value: Any, most: int) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list | tuple) else ()
-    return 1 + max((_depth(each, most - 1) for each in inner if most), default=0)
+def _depth(value: Any, limit: int) -> int:
+    """Return how deeply a value is nested, looking no further than `limit` levels down."""
+    if not limit or not isinstance(value, dict | list | tuple):
+        return 1
+    children = value.values() if isinstance(value, dict) else value
+    return 1 + max((_depth(child, limit - 1) for child in children), default=0)
 
 
 def allowed_settings() -> set[str]:
     return {*PLAIN, *GUARDED, *options_holding("value"), *options_holding("model")}
 
 
-def _vetted(name: str, value: Any, operator: Operator) -> Any:
+def _vet_setting(name: str, value: Any, operator: Operator) -> Any:
+    """Return one setting's value as it is stored, or raise InputError if a request may not set it so."""
     allowed = allowed_settings()
     if name in option_fields().keys() - allowed:
         raise InputError(f"a request cannot set {name}; {_INSTEAD.get(name, 'leave it out')}")
     if name not in allowed:
         raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(allowed))}")
     if name == "policy":
-        policy_of(value := without_nulls(value))
+        value = without_nulls(value)
+        policy_of(value)
         return value
     if name == "model" and value not in operator.models:
         others = f", or name one of {listing(operator.models)}" if operator.models else ""
         raise InputError(f"the operator has not allowed a model of that name (--allow-model); upload its file{others}")
     if name in options_holding("model") and value != "none":
-        if (named := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
+        if (model_name := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
             raise InputError(f"the operator has not allowed that {name} (--allow-model); leave it out, or give none")
-        return named
-    settled = resolve_settings({"data": "", name: value}, None)
+        return model_name
+    resolved = resolve_settings({"data": "", name: value}, None)
     if name == "options":
-        _vet_options(settled.options)
-        return settled.options
+        _vet_options(resolved.options)
+        return resolved.options
     return value
 
 
@@ -145,34 +157,40 @@ def _preset(name: Any) -> str:
 def _vet_options(options: dict[str, dict[str, Any]]) -> None:
     for check in variants() if options else ():
         for name in options.get(check.id, {}).keys() & check.options.model_fields.keys():
-            free = name in WORDED.get(check.id, ())
-            if not _closed(check.options.model_fields[name].annotation, free):
+            allow_text = name in WORDED.get(check.id, ())
+            if not _is_safe_type(check.options.model_fields[name].annotation, allow_text):
                 raise InputError(f"a request cannot set {check.id}.{name}, which could name a file; leave it out")
 
 
-def _closed(kind: Any, words: bool) -> bool:
-    """Whether a type holds only numbers, switches and fixed choices, or with `words` text too."""
-    origin, inner = get_origin(kind), get_args(kind)
+def _is_safe_type(annotation: Any, allow_text: bool) -> bool:
+    """Return whether a type holds only numbers, switches and fixed choices, or with `allow_text` text too."""
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is None:
-        return kind in (bool, int, float, NoneType, Ellipsis) or (words and kind is str)
-    return origin is Literal or all(_closed(each, words) for each in (inner[:1] if origin is Annotated else inner))
+        return annotation in (bool, int, float, NoneType, Ellipsis) or (allow_text and annotation is str)
+    if origin is Literal:
+        return True
+    members = arguments[:1] if origin is Annotated else arguments
+    return all(_is_safe_type(member, allow_text) for member in members)
 
 
-def _plan_somehow(given: dict[str, Any]) -> None:
-    """Only the files can tell what is audited, so what suits any kind of input passes here."""
-    settings, faults = resolve_settings({"data": ""} | given, None), []
+def _check_plan(given: dict[str, Any]) -> None:
+    """Raise InputError unless the settings suit some modality. Only the files can tell which one is audited."""
+    settings = resolve_settings({"data": ""} | given, None)
+    errors = []
     for modality in modalities():
         try:
             plan(settings, modality)
-        except InputError as fault:
-            faults.append(fault)
+        except InputError as error:
+            errors.append(error)
         else:
             return
-    raise min(faults, key=lambda fault: "does not apply" in str(fault))
+    raise min(errors, key=lambda error: "does not apply" in str(error))
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _refusing_for(name: str) -> Iterator[None]:
+    """Turn any error into a Refusal that names this setting."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""The far side of `isolation`: reads a task, calls its function, and writes lines of JSON back."""
+"""The worker process of `isolation`. It reads a task, calls its function, and writes lines of JSON back."""
 
 import json
 import os
@@ -16,14 +16,18 @@ import psutil
 
 from fourfold.errors import InputError, brief
 
-_CALLING_OUT = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
-_TELL_EVERY = 0.2
+_NETWORK_EVENTS = ("socket.connect", "socket.sendto", "socket.getaddrinfo", "socket.gethostbyname")
+_PROGRESS_SECONDS = 0.2
 
 
 class Channel:
+    """The worker's messages to the server, one line of JSON each."""
+
     def __init__(self, out: IO[str]) -> None:
-        self._out, self._lock = out, Lock()
-        self._stages, self._told = 0, 0.0
+        self._out = out
+        self._lock = Lock()
+        self._stages = 0
+        self._last_sent = 0.0
 
     def send(self, **message: Any) -> None:
         line = json.dumps(message) + "\n"
@@ -32,23 +36,23 @@ class Channel:
             self._out.flush()
 
     def progress(self, stage: str, total: int) -> Callable[[int], None]:
-        """The library's `Progress`."""
+        """Begin a stage, and return the function that advances it. This is the library's `Progress`."""
         self._stages += 1
         progress: dict[str, Any] = {"stage": stage, "stages": self._stages, "done": 0, "total": int(total)}
         self.send(progress=progress)
 
         def advance(steps: int) -> None:
             progress["done"] += int(steps)
-            if time.monotonic() > self._told + _TELL_EVERY:
-                self._told = time.monotonic()
+            if time.monotonic() > self._last_sent + _PROGRESS_SECONDS:
+                self._last_sent = time.monotonic()
                 self.send(progress=progress | {"done": min(progress["done"], progress["total"])})
 
         return advance
 
 
 def _refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
-    """A backstop behind the vetting, for a library that a file talks into fetching something."""
-    if event in _CALLING_OUT:
+    """Block the network, as a backstop behind the vetting: a file may talk a library into fetching something."""
+    if event in _NETWORK_EVENTS:
         raise PermissionError("this audit may not use the network")
 
 
@@ -62,8 +66,8 @@ def _end_with_server(pid: int) -> None:
     os._exit(1)
 
 
-def _yield_to_server() -> None:
-    """No dump of the uploads is left by a crash, and a machine short of memory kills this process first."""
+def _protect_server() -> None:
+    """Turn off core dumps, which would hold the uploads, and have a machine short of memory kill this process first."""
     import resource
 
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -76,13 +80,14 @@ def main() -> None:
     os.dup2(2, 1)  # what a library prints must not be taken for a reply
     task = json.loads(sys.stdin.readline())
     if os.name == "posix":
-        _yield_to_server()
+        _protect_server()
     if task["watch"]:
         Thread(target=_end_with_server, args=(task["watch"],), daemon=True).start()
     if not task["online"]:
         sys.addaudithook(_refuse_network)
     try:
-        channel.send(result=resolve_name(task["function"])(channel.progress, **task["arguments"]))
+        function = resolve_name(task["function"])
+        channel.send(result=function(channel.progress, **task["arguments"]))
     except InputError as error:
         channel.send(error=str(error))
     except Exception as error:

@@ -27,19 +27,21 @@ Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Role = Literal["data", "model", "train", "images"]
 
 
-class _Shown(BaseModel):
+class _ResponseModel(BaseModel):
+    """The base of the models that the REST service returns."""
+
     model_config = ConfigDict(
         frozen=True, use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
     )
 
 
-class Upload(_Shown):
+class Upload(_ResponseModel):
     name: str
     size: int
-    """In bytes."""
+    """The size in bytes."""
 
 
-class Progress(_Shown):
+class Progress(_ResponseModel):
     stage: str
     """What is being done now."""
     stages: int = 1
@@ -49,7 +51,7 @@ class Progress(_Shown):
     """The steps in this stage; 0 where that is not known."""
 
 
-class State(_Shown):
+class State(_ResponseModel):
     """Where an audit stands. Times are ISO 8601, in UTC."""
 
     id: str
@@ -59,7 +61,7 @@ class State(_Shown):
     started: str | None = None
     ended: str | None = None
     progress: Progress | None = None
-    """While it runs."""
+    """How far it has come, while it runs."""
     error: str | None = None
     """Why it failed."""
     verdict: Verdict | None = None
@@ -83,36 +85,43 @@ def new_id() -> str:
 
 
 class Workspace:
-    """An audit's folder appears and disappears whole, by a rename, and its state.json is replaced whole."""
+    """The audits on disk.
+
+    An audit's folder appears and disappears by a rename, and its state.json is replaced whole.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.root = folder.expanduser().resolve()
-        self._audits, self._temporary = self.root / "audits", self.root / "tmp"
+        self._audits = self.root / "audits"
+        self._temporary = self.root / "tmp"
         self._lock = FileLock(self.root / "lock", thread_local=False)
         try:
             self._claim(folder)
             shutil.rmtree(self._temporary, ignore_errors=True)
-            for own in (self._audits, self._temporary):
-                own.mkdir(0o700, exist_ok=True)
+            for subfolder in (self._audits, self._temporary):
+                subfolder.mkdir(0o700, exist_ok=True)
         except Timeout:
             raise InputError(f"another server is using {folder}; stop it, or choose another --workspace") from None
         except OSError as error:
             raise InputError(f"cannot use {folder} ({error.strerror}); choose another --workspace") from None
 
-    def _claim(self, shown: Path) -> None:
+    def _claim(self, given_path: Path) -> None:
+        """Mark the folder as a workspace, check its format and lock it. `given_path` is its name in messages."""
         self.root.mkdir(0o700, parents=True, exist_ok=True)
-        mark = self.root / "workspace.json"
-        if not mark.exists():
+        marker = self.root / "workspace.json"
+        if not marker.exists():
             # Its tmp would be emptied, so it must be nobody else's folder.
             if any(not re.fullmatch(r"lock|lost\+found|\..*", entry.name) for entry in self.root.iterdir()):
-                raise InputError(f"{shown} holds other files; give --workspace a new or empty folder")
-            write_all({mark: json.dumps({"format": FORMAT}) + "\n"})
+                raise InputError(f"{given_path} holds other files; give --workspace a new or empty folder")
+            write_all({marker: json.dumps({"format": FORMAT}) + "\n"})
         try:
-            stored = int(json.loads(mark.read_bytes())["format"])
+            stored = int(json.loads(marker.read_bytes())["format"])
         except (ValueError, TypeError, KeyError):
-            raise InputError(f"{shown / mark.name} is damaged; restore it, or choose another --workspace") from None
+            raise InputError(
+                f"{given_path / marker.name} is damaged; restore it, or choose another --workspace"
+            ) from None
         if stored > FORMAT:
-            raise InputError(f"{shown} has format {stored}, and this fourfold opens up to {FORMAT}; upgrade it")
+            raise InputError(f"{given_path} has format {stored}, and this fourfold opens up to {FORMAT}; upgrade it")
         self._lock.acquire(timeout=0)
 
     def close(self) -> None:
@@ -126,7 +135,7 @@ class Workspace:
         return self._audits / audit / "uploads"
 
     def states(self) -> Iterator[State]:
-        """A damaged audit is passed over, and left as it is."""
+        """Yield the stored state of each audit. A damaged one is skipped, and left as it is."""
         for folder in self._audits.iterdir():
             if re.fullmatch(ID, folder.name):
                 try:
@@ -148,8 +157,9 @@ class Workspace:
         _write(self.folder(state.id), state)
 
     def temporary(self) -> Path:
-        """A new folder, which lasts until the server ends at the latest."""
-        (folder := self._temporary / new_id()).mkdir()
+        """Return a new folder, which lasts until the server ends at the latest."""
+        folder = self._temporary / new_id()
+        folder.mkdir()
         return folder
 
     @contextmanager
@@ -161,7 +171,7 @@ class Workspace:
             shutil.rmtree(folder, ignore_errors=True)
 
     def erase(self, folder: Path) -> None:
-        """If the server dies halfway, its next start erases the rest."""
+        """Erase a folder by way of tmp, so that if the server dies halfway, its next start erases the rest."""
         try:
             shutil.rmtree(folder.rename(self._temporary / new_id()), ignore_errors=True)
         except FileNotFoundError:
@@ -174,7 +184,7 @@ def _write(folder: Path, state: State) -> None:
 
 
 def _sync(folder: Path) -> None:
-    """A rename outlasts a power cut only once its folder is on disk."""
+    """Flush a folder to disk, since a rename outlasts a power cut only after that."""
     if os.name == "posix":
         handle = os.open(folder, os.O_RDONLY)
         try:

@@ -15,14 +15,14 @@ from fourfold.data.readable import where_readable
 from fourfold.data.source import open_source
 from fourfold.errors import ClusterError, InputError
 from fourfold.runner.cluster import client
-from fourfold.runner.pieces import Meter, Tools
+from fourfold.runner.pieces import PieceContext, ProgressMeter
 
 
 @pytest.fixture
 def inner(monkeypatch):
     """In this process, so cheap to break."""
     monkeypatch.setattr(client, "SECONDS_WITHOUT_WORKERS", 0.2)
-    monkeypatch.setattr(client, "_POLL", 0.05)
+    monkeypatch.setattr(client, "_POLL_SECONDS", 0.05)
     where = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
     with (
         LocalCluster(n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **where) as local,
@@ -40,7 +40,7 @@ def test_a_result_that_is_lost_with_the_last_worker_ends_the_wait(inner, eventua
         eventually(lambda: not own.nthreads())
 
     with pytest.raises(ClusterError, match="has had no worker"):
-        cluster.do(abs, [1, 2], Tools(None, Meter()), finished)
+        cluster.run_pieces(abs, [1, 2], PieceContext(None, ProgressMeter()), finished)
 
 
 def test_a_dask_frame_is_not_blamed_for_a_lost_cluster(inner):

@@ -9,7 +9,6 @@ from planted import decisions, groups
 
 from fourfold.web.app import create_app
 from fourfold.web.outputs import OUTPUTS
-from fourfold.web.pages import cards
 from fourfold.web.workspace import State, Upload, Workspace
 
 FAIR, UNFAIR, OTHER = (digit * 24 for digit in "123")
@@ -84,7 +83,7 @@ def test_a_stale_address_gets_a_page_with_a_way_on(client, address):
 
 
 def test_a_demo_whose_extra_is_missing_says_so(client, monkeypatch):
-    monkeypatch.setattr(cards, "find_spec", lambda module: module != "torch")
+    monkeypatch.setattr("fourfold.demos.find_spec", lambda module: module != "torch")
     page = client.get("/").text
     assert "<code>neural</code>" in page
     assert re.findall(r'name="demo" value="(\w+)"', page) == ["arrests", "reviews", "questions", "segmentation"]

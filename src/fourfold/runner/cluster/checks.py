@@ -11,12 +11,14 @@ from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.runner.checkpoint import Checkpoint
-from fourfold.runner.cluster.client import Cluster, Stopped
-from fourfold.runner.execute import Ran, obstacle, run_check
-from fourfold.runner.pieces import Advance, Done, Tools
+from fourfold.runner.cluster.client import AuditAborted, Cluster
+from fourfold.runner.execute import CheckResult, run_check, skip_reason
+from fourfold.runner.pieces import Advance, PieceContext, PieceResult
 from fourfold.runner.plan import Step
 
-_TICKS, _SECONDS_TO_STOP, _POLL = 1000, 2, 0.2
+_TICKS_PER_CHECK = 1000
+_SECONDS_TO_STOP = 2
+_POLL_SECONDS = 0.2
 
 
 def run_checks(
@@ -26,76 +28,92 @@ def run_checks(
     settings: Settings,
     progress: Progress,
     checkpoint: Checkpoint | None,
-) -> list[Ran]:
-    """A thread directs each check. Those that work here take turns, since they share the model and the tables."""
+) -> list[CheckResult]:
+    """Run the checks on the cluster, and return their results in the order of the steps.
+
+    A thread directs each check. Those that compute in this process share a lock, since they share the model and the
+    tables.
+    """
     progress("Sending the model to the workers", 0)
     cluster.share(subject, [settings.model, settings.trainer])
-    advance = progress("Running the checks on the cluster", _TICKS * sum(not obstacle(s, subject) for s in steps))
-    turn, ended = threading.Lock(), SimpleQueue[tuple[int, Ran | BaseException]]()
+    runnable = sum(not skip_reason(step, subject) for step in steps)
+    advance = progress("Running the checks on the cluster", _TICKS_PER_CHECK * runnable)
+    local_lock = threading.Lock()
+    ended = SimpleQueue[tuple[int, CheckResult | BaseException]]()
 
-    def out_of_turn(
-        work: Callable[[Any], Any], pieces: Sequence[Any], tools: Tools, finished: Callable[[int, Done], None]
+    def run_unlocked(
+        work: Callable[[Any], Any],
+        pieces: Sequence[Any],
+        context: PieceContext,
+        on_result: Callable[[int, PieceResult], None],
     ) -> None:
-        turn.release()
+        local_lock.release()
         try:
-            cluster.do(work, pieces, tools, finished)
+            cluster.run_pieces(work, pieces, context, on_result)
         finally:
-            turn.acquire()
+            local_lock.acquire()
 
-    def direct(at: int, step: Step) -> None:
-        bar, portable = _Share(advance, cluster.stop), step.check.portable
+    def run_step(index: int, step: Step) -> None:
+        bar = _BarShare(advance, cluster.stop)
+        portable = step.check.portable
         try:
-            with nullcontext() if portable else turn:
-                ran = run_check(step, subject, settings, bar.start, checkpoint, cluster.do if portable else out_of_turn)
-            if not obstacle(step, subject):
-                bar.reach(_TICKS)
-            ended.put((at, ran))
+            with nullcontext() if portable else local_lock:
+                result = run_check(
+                    step, subject, settings, bar.start, checkpoint, cluster.run_pieces if portable else run_unlocked
+                )
+            if not skip_reason(step, subject):
+                bar.reach(_TICKS_PER_CHECK)
+            ended.put((index, result))
         except BaseException as error:
-            ended.put((at, error))
+            ended.put((index, error))
 
     # Whole checks are the longest tasks, so they go first and the small pieces fill the gaps.
     order = sorted(enumerate(steps), key=lambda pair: not pair[1].check.portable)
-    threads, found = [threading.Thread(target=direct, args=pair, daemon=True) for pair in order], dict[int, Ran]()
+    threads = [threading.Thread(target=run_step, args=pair, daemon=True) for pair in order]
+    results = dict[int, CheckResult]()
     try:
         for thread in threads:
             thread.start()
-        while len(found) < len(steps):
+        while len(results) < len(steps):
             try:
                 # Once Polars is imported, Ctrl-C does not break a wait that has no end.
-                at, ran = ended.get(timeout=_POLL)
+                index, result = ended.get(timeout=_POLL_SECONDS)
             except Empty:
                 continue
-            if isinstance(ran, BaseException):
-                raise ran
-            found[at] = ran
+            if isinstance(result, BaseException):
+                raise result
+            results[index] = result
     except BaseException:
         cluster.stop.set()
         deadline = time.monotonic() + _SECONDS_TO_STOP
         for thread in filter(threading.Thread.is_alive, threads):
             thread.join(max(deadline - time.monotonic(), 0))
         raise
-    return [found[at] for at in range(len(steps))]
+    return [results[index] for index in range(len(steps))]
 
 
-class _Share:
-    """One check's part of the one bar."""
+class _BarShare:
+    """One check's part of the progress bar that all checks share."""
 
     def __init__(self, advance: Advance, stop: threading.Event) -> None:
-        self._advance, self._stop, self._shown, self._done = advance, stop, 0, 0
+        self._advance = advance
+        self._stop = stop
+        self._shown = 0
+        self._done = 0
 
     def start(self, total: int) -> Advance:
         self._done = 0
 
-        def advance(done: int) -> None:
-            self._done += done
-            self.reach(_TICKS * min(self._done, total) // total if total else 0)
+        def advance(steps: int) -> None:
+            self._done += steps
+            self.reach(_TICKS_PER_CHECK * min(self._done, total) // total if total else 0)
 
         advance(0)
         return advance
 
     def reach(self, ticks: int) -> None:
         if self._stop.is_set():
-            raise Stopped
+            raise AuditAborted
         if ticks > self._shown:
             self._advance(ticks - self._shown)
             self._shown = ticks

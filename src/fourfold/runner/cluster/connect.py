@@ -21,14 +21,14 @@ _SECONDS_TO_CONNECT = 5
 
 @contextmanager
 def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
-    """A client of the cluster, which is Dask's default one while this lasts."""
+    """Yield a client of the cluster, which is Dask's default client meanwhile."""
     distributed = need("distributed", "--scheduler" if scheduler else "--workers")
     with ExitStack() as stack:
         stack.enter_context(_quiet())
-        cluster: Any = scheduler or stack.enter_context(_local(distributed, workers or 1))
+        cluster: Any = scheduler or stack.enter_context(_local_cluster(distributed, workers or 1))
         try:
             with (
-                _no_collection(),
+                _gc_paused(),
                 warnings.catch_warnings(action="ignore", category=distributed.versions.VersionMismatchWarning),
             ):
                 client = distributed.Client(cluster, timeout=_SECONDS_TO_CONNECT if scheduler else 60, name="fourfold")
@@ -45,47 +45,54 @@ def connect(scheduler: str | None, workers: int | None) -> Iterator[Any]:
 
 
 def _check_versions(client: Any) -> None:
+    """Raise ClusterError unless the scheduler and every worker run this fourfold and this Python."""
+
     # An inner function travels as code, so it runs even where fourfold is missing.
     def versions() -> tuple[str | None, str]:
         import sys
 
         try:
-            from fourfold.version import __version__ as found
+            from fourfold.version import __version__ as installed
         except ImportError:
             return None, ""
-        return found, "{}.{}".format(*sys.version_info)
+        return installed, "{}.{}".format(*sys.version_info)
 
     try:
-        found = {"the scheduler": client.run_on_scheduler(versions)}
-        found |= {f"the worker at {at}": own for at, own in client.run(versions, on_error="ignore").items()}
+        reported = {"the scheduler": client.run_on_scheduler(versions)}
+        reported |= {
+            f"the worker at {address}": worker_versions
+            for address, worker_versions in client.run(versions, on_error="ignore").items()
+        }
     except Exception as error:
         raise ClusterError(
             f"the cluster cannot run this machine's code ({brief(error, 120)}); give it the same Python and Dask"
         ) from error
     python = versions()[1]
-    for who, (version, theirs) in found.items():
+    for machine, (version, their_python) in reported.items():
         if version != __version__:
-            raise wrong_version(who, version, __version__)
-        if theirs != python:
-            raise ClusterError(f"{who} has Python {theirs}, and this is {python}; use the same on every machine")
+            raise wrong_version(machine, version, __version__)
+        if their_python != python:
+            raise ClusterError(
+                f"{machine} has Python {their_python}, and this is {python}; use the same on every machine"
+            )
 
 
-def wrong_version(who: str, theirs: str | None, ours: str) -> ClusterError:
+def wrong_version(machine: str, theirs: str | None, ours: str) -> ClusterError:
     has = f"fourfold {theirs}" if theirs else "no fourfold"
     return ClusterError(
-        f"{who} has {has}, and this audit needs {ours}; install that on every machine, and restart them"
+        f"{machine} has {has}, and this audit needs {ours}; install that on every machine, and restart them"
     )
 
 
 @contextmanager
-def _local(distributed: Any, workers: int) -> Iterator[Any]:
+def _local_cluster(distributed: Any, workers: int) -> Iterator[Any]:
     import dask
 
     # A model may start processes, and may hold the interpreter for longer than a heartbeat.
-    patient = {"distributed.worker.daemon": False, "distributed.scheduler.worker-ttl": None}
-    with dask.config.set(patient), _main_is_not_run_again(), _environment_kept(), ExitStack() as stack:
+    config = {"distributed.worker.daemon": False, "distributed.scheduler.worker-ttl": None}
+    with dask.config.set(config), _main_is_not_run_again(), _environment_kept(), ExitStack() as stack:
         try:
-            with _no_collection(), _environment_kept(), _deaf_to_ctrl_c():
+            with _gc_paused(), _environment_kept(), _sigint_blocked():
                 cluster = distributed.LocalCluster(
                     n_workers=workers,
                     threads_per_worker=1,
@@ -105,29 +112,32 @@ def _local(distributed: Any, workers: int) -> Iterator[Any]:
 
 
 def _close(part: Any) -> None:
-    """The findings are in hand, or another error is on its way."""
-    with _no_collection(), suppress(Exception):
+    """Close a client or a cluster, and ignore any error: the findings are in hand, or another error is on its way."""
+    with _gc_paused(), suppress(Exception):
         part.close()
 
 
 @contextmanager
-def _deaf_to_ctrl_c() -> Iterator[None]:
-    """Threads started here pass that on to the workers, which would each print a traceback. The client stops them."""
+def _sigint_blocked() -> Iterator[None]:
+    """Block Ctrl-C, so that workers started here inherit that and print no traceback. The client stops them."""
     if sys.platform == "win32":
         yield
         return
     # Starting this later would undo the mask.
     resource_tracker.ensure_running()
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
-    """Dask starts and stops its loops under one lock, and a dead client that is collected just then waits for it."""
+def _gc_paused() -> Iterator[None]:
+    """Pause the garbage collector.
+
+    Dask starts and stops its loops under one lock, and a dead client that is collected just then waits for it.
+    """
     enabled = gc.isenabled()
     gc.disable()
     try:
@@ -139,34 +149,36 @@ def _no_collection() -> Iterator[None]:
 
 @contextmanager
 def _main_is_not_run_again() -> Iterator[None]:
-    """A spawned process runs the user's script again, unless that seems to be a package's __main__."""
+    """Make the user's script seem to be a package's __main__, or each spawned process would run it again."""
     main = sys.modules["__main__"]
-    before, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("fourfold.__main__", None)
+    previous = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("fourfold.__main__", None)
     try:
         yield
     finally:
-        main.__spec__ = before
+        main.__spec__ = previous
 
 
 @contextmanager
 def _environment_kept() -> Iterator[None]:
-    """Dask limits its workers' threads by setting variables in this process."""
-    before = dict(os.environ)
+    """Restore the environment afterwards, since Dask limits its workers' threads by setting variables here."""
+    previous = dict(os.environ)
     try:
         yield
     finally:
-        for name in os.environ.keys() - before.keys():
+        for name in os.environ.keys() - previous.keys():
             del os.environ[name]
-        os.environ.update(before)
+        os.environ.update(previous)
 
 
 @contextmanager
 def _quiet() -> Iterator[None]:
-    """Dask logs tracebacks for faults that it mends by itself, or that end here as a short error."""
+    """Silence Dask, which logs tracebacks for faults that it mends by itself, or that end here as a short error."""
     loggers = [logging.getLogger(name) for name in ("distributed", "distributed.client", "tornado")]
     levels = [logger.level for logger in loggers]
-    for logger in loggers if not os.environ.get("FOURFOLD_DEBUG") else ():
-        logger.setLevel(logging.CRITICAL)
+    if not os.environ.get("FOURFOLD_DEBUG"):
+        for logger in loggers:
+            logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:

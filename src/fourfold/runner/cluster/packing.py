@@ -1,6 +1,6 @@
-"""Objects as bytes for another process of the same audit.
+"""Pickling objects for another process of the same audit.
 
-Both sides hold the subject, so its large parts travel as their places in a list of landmarks. A piece's work can then
+Both sides hold the subject, so its large parts travel as indices into a list of shared objects. A piece's work can then
 be any closure, and the model is still sent only once.
 """
 
@@ -21,13 +21,15 @@ import cloudpickle
 
 from fourfold.core.subject import Subject
 from fourfold.models.formats.onnx_session import as_recipe
-from fourfold.runner.pieces import Tools
+from fourfold.runner.pieces import PieceContext
 
-_REGISTRY = threading.Lock()
-_LOCKS: dict[type, Callable[[], Any]] = {type(make()): make for make in (threading.Lock, threading.RLock)}
+_REGISTRY_LOCK = threading.Lock()
+_LOCK_FACTORIES: dict[type, Callable[[], Any]] = {type(make()): make for make in (threading.Lock, threading.RLock)}
 
 
-class Landmarks:
+class SharedObjects:
+    """The parts of a subject that both sides hold, in an order on which both agree."""
+
     def __init__(self, subject: Subject | None = None) -> None:
         self.objects: list[Any] = []
         if subject and (bench := subject.bench):
@@ -35,22 +37,24 @@ class Landmarks:
             self.objects += [subject, subject.data, subject.train, bench, bench.input_space, bench.model]
             self.objects += [bench.model.codec, adapter, adapter.native, adapter.score, adapter.trainer]
             self.objects += [bench.grader and bench.grader.grade]
-            for examples in (own for own in (bench.examples, bench.train) if own is not None):
+            for examples in (bench.examples, bench.train):
+                if examples is None:
+                    continue
                 self.objects += [examples, examples.x]
                 # One image refers to the whole array or archive that holds it.
                 if examples.x.dtype == object and not all(isinstance(item, str) for item in examples.x[:1]):
                     self.objects += list(examples.x)
-        self.places = {id(own): at for at, own in enumerate(self.objects) if own is not None}
+        self.indices = {id(part): index for index, part in enumerate(self.objects) if part is not None}
 
 
 class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
-    def __init__(self, file: BytesIO, places: Mapping[int, int], stand_ins: Mapping[int, Any]) -> None:
+    def __init__(self, file: BytesIO, indices: Mapping[int, int], stand_ins: Mapping[int, Any]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self._stand_ins = stand_ins
-        self._places = places
+        self._indices = indices
 
     def persistent_id(self, value: Any) -> int | None:
-        return self._places.get(id(value))
+        return self._indices.get(id(value))
 
     def reducer_override(self, value: Any) -> Any:
         if id(value) in self._stand_ins:
@@ -59,48 +63,54 @@ class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
             return Path, (str(value.absolute()),)
         if isinstance(value, zipfile.ZipFile) and value.filename:
             return zipfile.ZipFile, (Path(value.filename),)
-        if type(value) in _LOCKS:
+        if type(value) in _LOCK_FACTORIES:
             return _new_lock, (type(value).__name__,)
         if type(value).__name__ in ("InferenceSession", "NodeArg") and type(value).__module__.startswith("onnxruntime"):
             return as_recipe(value)
         if type(value).__name__ == "CompileableContextVar":
             # The hooks that transformers leaves on a model write into a global, so they must get the worker's own.
-            home = sys.modules[type(value).__module__]
-            return getattr, (home, next(name for name, own in vars(home).items() if own is value))
+            module = sys.modules[type(value).__module__]
+            return getattr, (module, next(name for name, candidate in vars(module).items() if candidate is value))
         return super().reducer_override(value)
 
 
 def _new_lock(kind: str) -> Any:
-    return next(make() for own, make in _LOCKS.items() if own.__name__ == kind)
+    return next(make() for lock_type, make in _LOCK_FACTORIES.items() if lock_type.__name__ == kind)
 
 
 def pack(
     value: Any,
-    landmarks: Landmarks | None = None,
-    tools: Tools | None = None,
+    shared: SharedObjects | None = None,
+    context: PieceContext | None = None,
     modules: Sequence[ModuleType] = (),
     stand_ins: Mapping[int, Any] | None = None,
 ) -> bytes:
-    """The code of `modules` goes along. `stand_ins` are, by an object's id, what `__reduce__` should give for it."""
-    own = {id(tool): -1 - at for at, tool in enumerate(tools or ()) if tool is not None}
-    written = BytesIO()
+    """Return the value pickled, with the code of `modules`.
+
+    `stand_ins` holds, by an object's id, what `__reduce__` should return for it.
+    """
+    # Negative ids stand for the parts of the piece's context, and the others for shared objects.
+    context_ids = {id(part): -1 - index for index, part in enumerate(context or ()) if part is not None}
+    buffer = BytesIO()
     with _by_value(modules):
-        _Packer(written, (landmarks.places if landmarks else {}) | own, stand_ins or {}).dump(value)
-    return written.getvalue()
+        _Packer(buffer, (shared.indices if shared else {}) | context_ids, stand_ins or {}).dump(value)
+    return buffer.getvalue()
 
 
-def unpack(packed: bytes, landmarks: Landmarks | None = None, tools: Tools | None = None) -> Any:
+def unpack(packed: bytes, shared: SharedObjects | None = None, context: PieceContext | None = None) -> Any:
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, place: Any) -> Any:
-            return (tools or ())[-1 - place] if place < 0 else (landmarks.objects if landmarks else [])[place]
+        def persistent_load(self, index: Any) -> Any:
+            if index < 0:
+                return (context or ())[-1 - index]
+            return (shared.objects if shared else [])[index]
 
     return Unpacker(BytesIO(packed)).load()
 
 
-def own_modules() -> list[ModuleType]:
-    """The user's own code, which is not installed: a worker may lack it, or hold an older copy of it."""
-    homes = tuple({*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()})
-    homes = tuple(home for home in homes if home != sysconfig.get_path("data"))
+def user_modules() -> list[ModuleType]:
+    """Return the user's modules that are not installed, since a worker may lack them, or hold an older copy."""
+    install_paths = tuple({*sysconfig.get_paths().values(), *site.getsitepackages(), site.getusersitepackages()})
+    install_paths = tuple(path for path in install_paths if path != sysconfig.get_path("data"))
     files = {
         name: file
         for name, module in list(sys.modules.items())
@@ -112,13 +122,14 @@ def own_modules() -> list[ModuleType]:
         sys.modules[name]
         for name, file in files.items()
         if name.partition(".")[0] not in ("fourfold", "__main__", *compiled)
-        if Path(file).is_absolute() and not file.startswith(homes) and "-packages" not in file
+        if Path(file).is_absolute() and not file.startswith(install_paths) and "-packages" not in file
     ]
 
 
 @contextmanager
 def _by_value(modules: Sequence[ModuleType]) -> Iterator[None]:
-    with _REGISTRY:
+    """Have cloudpickle send these modules' code, and not only their names."""
+    with _REGISTRY_LOCK:
         added = [module for module in modules if module.__name__ not in cloudpickle.list_registry_pickle_by_value()]
         added = [module for module in added if module.__name__ in sys.modules]
         for module in added:

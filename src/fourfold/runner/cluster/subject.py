@@ -1,4 +1,4 @@
-"""The subject's way to a worker, and the test that it arrived whole."""
+"""Sending the subject to a worker, and testing that the model predicts there as it does here."""
 
 import sys
 from dataclasses import replace
@@ -11,19 +11,19 @@ from fourfold.core.subject import Bench, Subject
 from fourfold.errors import ClusterError, InputError, ModelError, brief
 from fourfold.models.engine import Engine
 from fourfold.models.load import find_model
-from fourfold.runner.cluster.packing import own_modules, pack, unpack
+from fourfold.runner.cluster.packing import pack, unpack, user_modules
 
-_TRIED = 4
+_TEST_EXAMPLES = 4
 
 
-class Packed(NamedTuple):
+class PackedSubject(NamedTuple):
     subject: bytes
     modules: list[ModuleType]
-    """Those whose code went along."""
+    """The modules whose code was sent along."""
 
 
-class _StaysBehind:
-    """Stands for the training table, which may be of any size."""
+class _UnsentTable:
+    """A stand-in for the training table, which may be of any size and so is not sent."""
 
     def __getattr__(self, name: str) -> NoReturn:
         if name.startswith("__"):
@@ -31,17 +31,22 @@ class _StaysBehind:
         raise LookupError("a check that reads the training table must say portable=False")
 
 
-def pack_subject(subject: Subject, names: list[object]) -> Packed:
-    """With the user's own code; or, if that holds what cannot travel, for the workers to import the `names` there."""
-    behind: Any = subject.train and _StaysBehind()
-    sent = replace(subject, train=behind), subject.bench is not None and _repeats(subject.bench)
+def pack_subject(subject: Subject, names: list[object]) -> PackedSubject:
+    """Return the subject pickled with the user's own code.
+
+    If that code holds what cannot be pickled, the workers import the model and the trainer by their `names` instead.
+    """
+    train: Any = subject.train and _UnsentTable()
+    is_deterministic = subject.bench is not None and _is_deterministic(subject.bench)
+    payload = replace(subject, train=train), is_deterministic
     try:
-        return Packed(pack(([], pack(sent, modules=(modules := own_modules())))), modules)
+        modules = user_modules()
+        return PackedSubject(pack(([], pack(payload, modules=modules))), modules)
     except Exception:
-        named = [name for name in names if isinstance(name, str) and name.startswith("python:")]
-        loaded = {id(_imported(name)): (_imported, (name,)) for name in named}
+        importable = [name for name in names if isinstance(name, str) and name.startswith("python:")]
+        stand_ins = {id(_imported(name)): (_imported, (name,)) for name in importable}
     try:
-        return Packed(pack((sys.path, pack(sent, stand_ins=loaded))), [])
+        return PackedSubject(pack((sys.path, pack(payload, stand_ins=stand_ins))), [])
     except Exception as error:
         raise InputError(
             f"the model cannot be sent to the workers ({brief(error, 120)}); "
@@ -50,15 +55,16 @@ def pack_subject(subject: Subject, names: list[object]) -> Packed:
 
 
 def open_subject(packed: bytes, worker: str) -> Subject:
+    """Return the subject on a worker, or raise ClusterError if the model fails or predicts differently there."""
     fix = "give every worker the same libraries, and the model's and the images' files at the same paths"
     try:
-        paths, inner = unpack(packed)
+        paths, payload = unpack(packed)
         sys.path += [path for path in paths if path not in sys.path]
-        subject, repeats = unpack(inner)
-        same = not repeats or _answers_as_before(subject.bench)
+        subject, is_deterministic = unpack(payload)
+        agrees = not is_deterministic or _predicts_as_before(subject.bench)
     except (Exception, SystemExit) as error:
         raise ClusterError(f"the worker at {worker} cannot run the model ({brief(error, 160)}); {fix}") from error
-    if not same:
+    if not agrees:
         raise ClusterError(f"the model answers differently on the worker at {worker}; {fix}, and restart them")
     opened: Subject = subject
     return opened
@@ -68,14 +74,14 @@ def _imported(name: str) -> Any:
     return find_model(name).model
 
 
-def _repeats(bench: Bench) -> bool:
-    """A model that answers at random here cannot be held to its answers elsewhere."""
+def _is_deterministic(bench: Bench) -> bool:
+    """Return whether the model is deterministic here. If it is not, it cannot be held to its predictions elsewhere."""
     try:
-        return not bench.model.random and all(_answers_as_before(bench) for _ in range(3))
+        return not bench.model.random and all(_predicts_as_before(bench) for _ in range(3))
     except ModelError:
         return False
 
 
-def _answers_as_before(bench: Bench) -> bool:
-    before = bench.examples[:_TRIED]
-    return bool(np.allclose(Engine(bench.model).ask(before.x).scores, before.answers.scores, rtol=0.01, atol=0.01))
+def _predicts_as_before(bench: Bench) -> bool:
+    examples = bench.examples[:_TEST_EXAMPLES]
+    return bool(np.allclose(Engine(bench.model).ask(examples.x).scores, examples.answers.scores, rtol=0.01, atol=0.01))

@@ -23,10 +23,11 @@ class Broadcast(WorkerPlugin):  # type: ignore[misc]
 
 
 class CleanupPlugin(SchedulerPlugin):  # type: ignore[misc]
-    """Takes an audit's parcels off the cluster when its client leaves, however it leaves."""
+    """A plug-in that removes an audit's broadcasts from the cluster when its client leaves, however it leaves."""
 
     def __init__(self, client: str, audit: str) -> None:
-        self.client, self.name = client, audit
+        self.client = client
+        self.name = audit
 
     def remove_client(self, scheduler: Any, client: str) -> None:
         if client == self.client:
@@ -39,12 +40,16 @@ class CleanupPlugin(SchedulerPlugin):  # type: ignore[misc]
         scheduler.remove_plugin(self.name)
 
 
-def perform(wanted: str, subject: str | None, work: str | bytes, piece: bytes) -> bytes | Exception:
-    """`subject` names a parcel, and so may `work`. Faults are returned, which keeps rows out of Dask's logs."""
+def run_task(client_version: str, subject: str | None, work: str | bytes, piece: bytes) -> bytes | Exception:
+    """Run one piece on a worker, and return its packed outcome.
+
+    `subject` names a broadcast, and so may `work`. Errors are returned and not raised, which keeps rows out of Dask's
+    logs.
+    """
     worker = get_worker()
-    if version.__version__ != wanted:
-        return wrong_version(f"the worker at {worker.address}", version.__version__, wanted)
-    from fourfold.runner.cluster.worker import do_piece
+    if version.__version__ != client_version:
+        return wrong_version(f"the worker at {worker.address}", version.__version__, client_version)
+    from fourfold.runner.cluster.worker import run_piece
 
     packed = worker.plugins[work].packed if isinstance(work, str) else work
-    return do_piece(worker.plugins[subject] if subject else None, packed, piece, worker.address)
+    return run_piece(worker.plugins[subject] if subject else None, packed, piece, worker.address)

@@ -1,4 +1,4 @@
-"""Doing one piece on a worker."""
+"""Running one piece on a worker."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -6,40 +6,47 @@ from typing import Any
 from fourfold.errors import ClusterError, brief
 from fourfold.models.engine import Engine
 from fourfold.models.threads import one_core
-from fourfold.runner.cluster.packing import Landmarks, pack, unpack
+from fourfold.runner.cluster.packing import SharedObjects, pack, unpack
 from fourfold.runner.cluster.subject import open_subject
-from fourfold.runner.pieces import Meter, Tools
+from fourfold.runner.pieces import PieceContext, ProgressMeter
 
 
-def do_piece(parcel: Any, work: bytes, piece: bytes, worker: str) -> bytes | Exception:
-    """The packed outcome: a `Done`, or what the work raised. `parcel` holds the subject, where there is a model."""
+def run_piece(broadcast: Any, work: bytes, piece: bytes, worker: str) -> bytes | Exception:
+    """Return a packed `PieceResult`, or the packed error that the work raised.
+
+    `broadcast` holds the subject, if there is one.
+    """
     try:
-        subject, landmarks = _open(parcel, worker) if parcel else (None, None)
+        subject, shared = _open(broadcast, worker) if broadcast else (None, None)
     except ClusterError as error:
         return ClusterError(str(error))
     model = subject and subject.bench.model
-    tools = Tools(model and Engine(model), Meter())
+    context = PieceContext(model and Engine(model), ProgressMeter())
     # A worker may have several threads, and few models can be asked from two at once.
-    with parcel.lock if model and not model.adapter.threaded else nullcontext(), one_core():
+    with broadcast.lock if model and not model.adapter.threaded else nullcontext(), one_core():
         try:
-            return pack(tools.do(*(unpack(part, landmarks, tools) for part in (work, piece))), landmarks, tools)
+            result = context.run(unpack(work, shared, context), unpack(piece, shared, context))
+            return pack(result, shared, context)
         except Exception as error:
-            return _packed(error)
+            return _pack_error(error)
 
 
-def _open(parcel: Any, worker: str) -> Any:
-    with parcel.lock, one_core():
-        if parcel.opened is None:
-            subject = open_subject(parcel.packed, worker)
-            parcel.opened, parcel.packed = (subject, Landmarks(subject)), b""
-        return parcel.opened
+def _open(broadcast: Any, worker: str) -> Any:
+    """Return the subject and its shared objects, which are unpacked on first use."""
+    with broadcast.lock, one_core():
+        if broadcast.opened is None:
+            subject = open_subject(broadcast.packed, worker)
+            broadcast.opened = (subject, SharedObjects(subject))
+            broadcast.packed = b""
+        return broadcast.opened
 
 
-def _packed(error: Exception) -> bytes:
+def _pack_error(error: Exception) -> bytes:
     try:
-        unpack(packed := pack(error))
+        packed = pack(error)
+        unpack(packed)
     except Exception:
-        # Its cause may be what cannot travel.
-        own = type(error) if type(error).__module__.startswith("fourfold.") else None
-        return pack(own(str(error)) if own else RuntimeError(brief(error)))
+        # Its cause may be what cannot be pickled.
+        error_type = type(error) if type(error).__module__.startswith("fourfold.") else None
+        return pack(error_type(str(error)) if error_type else RuntimeError(brief(error)))
     return packed

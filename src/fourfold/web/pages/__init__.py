@@ -1,12 +1,12 @@
-"""The app: a guided audit in six steps, its results, and the history."""
+"""The web app's pages: a guided audit in six steps, its results, and the history."""
 
 from fastapi import APIRouter
 
-from fourfold.web.pages import audits, drawing, guide, results
-from fourfold.web.pages.drawing import error_page
+from fourfold.web.pages import audits, guide, rendering, results
+from fourfold.web.pages.rendering import error_page
 
 __all__ = ["error_page", "router"]
 
 router = APIRouter()
-for _part in (guide, audits, results, drawing):
+for _part in (guide, audits, results, rendering):
     router.include_router(_part.router)

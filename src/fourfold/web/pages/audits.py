@@ -7,11 +7,12 @@ from fastapi import APIRouter, Request, Response
 from fourfold.errors import InputError
 from fourfold.record.policy import PILLARS
 from fourfold.remedies.compare import show
+from fourfold.remedies.compare.public import named
 from fourfold.web.guard import service_of
-from fourfold.web.pages.draft import Guided
-from fourfold.web.pages.drawing import go, page, sentence
-from fourfold.web.pages.field_errors import blame
-from fourfold.web.pages.guide import Sent
+from fourfold.web.pages.field_errors import attach_error
+from fourfold.web.pages.guide import PostedForm
+from fourfold.web.pages.rendering import page, redirect, sentence
+from fourfold.web.pages.wizard import Wizard
 from fourfold.web.refusal import Refusal
 
 router = APIRouter()
@@ -29,41 +30,44 @@ def progress(request: Request, audit: str) -> Response:
     state = service.state(audit)
     if state.status == "done":
         judged = (name for name, standing in service.record(audit).pillars.items() if standing.verdict)
-        return go(f"/audits/{state.id}/{next(judged, 'overall')}")
-    guided = Guided(service, draft) if (draft := service.reopened(audit)) else None
-    if guided and state.error and (step := blame(state.error, guided.ask().forms)):
-        return go(f"{guided.address(step)}?failed={state.id}")
-    waiting = [each for each in service.states() if each.status == "queued" and each.created < state.created]
+        return redirect(f"/audits/{state.id}/{next(judged, 'overall')}")
+    draft = service.reopened(audit)
+    wizard = Wizard(service, draft) if draft else None
+    if wizard and state.error and (step := attach_error(state.error, wizard.build_forms().forms)):
+        return redirect(f"{wizard.address(step)}?failed={state.id}")
+    waiting = [other for other in service.states() if other.status == "queued" and other.created < state.created]
     seconds = int((datetime.now(UTC) - datetime.fromisoformat(state.started or state.created)).total_seconds())
     return page(
-        request, "progress.html", step="progress", state=state, back=guided, ahead=len(waiting), seconds=seconds
+        request, "progress.html", step="progress", state=state, back=wizard, ahead=len(waiting), seconds=seconds
     )
 
 
 @router.post("/audits/{audit}")
-def act(request: Request, audit: str, sent: Sent) -> Response:
+def act(request: Request, audit: str, posted: PostedForm) -> Response:
     service = service_of(request)
-    match sent.get("do"):
+    match posted.get("do"):
         case "cancel":
             service.cancel(audit)
-            return go(f"/audits/{audit}")
+            return redirect(f"/audits/{audit}")
         case "delete":
             service.delete(audit)
-            return go("/audits")
+            return redirect("/audits")
         case "erase":
             service.erase_uploads(audit)
-            return go(f"/audits/{audit}" + "/downloads" * (service.state(audit).status == "done"))
+            if service.state(audit).status == "done":
+                return redirect(f"/audits/{audit}/downloads")
+            return redirect(f"/audits/{audit}")
         case "again":
-            return go(Guided.again(service, audit).address("data"))
+            return redirect(Wizard.again(service, audit).address("data"))
     raise Refusal("this form asks for nothing that can be done; reload the page and try again")
 
 
 @router.get("/compare")
 def compare(request: Request) -> Response:
-    from fourfold.remedies.compare.public import named
     from fourfold.remedies.compare.run import compare_records
 
-    service, chosen = service_of(request), list(dict.fromkeys(request.query_params.getlist("audit")))
+    service = service_of(request)
+    chosen = list(dict.fromkeys(request.query_params.getlist("audit")))
     if not 2 <= len(chosen) <= _MAX_COMPARED:
         return _history(request, chosen, f"Tick from 2 to {_MAX_COMPARED} finished audits to compare.")
     try:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 Given = Mapping[str, Sequence[str]]
+"""The values that were posted, by field."""
 Style = Literal["select", "cards", "ticks", "text", "number", "file"]
 
 
@@ -19,6 +20,8 @@ class Option(NamedTuple):
 
 
 class Guess(NamedTuple):
+    """A field's suggested value, with the reason for it."""
+
     value: str
     why: str
 
@@ -32,17 +35,17 @@ class Field:
     hint: str = ""
     options: Sequence[Option] = ()
     guessed: str | None = None
-    """Why, for as long as the value is the guess."""
+    """The reason for the guess, for as long as the value is the guess."""
     error: str | None = None
     settings: Collection[str] = ()
-    """The library's keywords that it answers for."""
+    """The library's keywords that this field sets."""
     about: str | None = None
-    """The column, where several fields answer for one keyword."""
+    """The column that it is about, where several fields set one keyword."""
     narrow: bool = False
 
 
 @dataclass
-class Line:
+class FormRow:
     """Fields that stand side by side."""
 
     name: str
@@ -52,51 +55,53 @@ class Line:
 
 
 @dataclass
-class Section:
+class FormSection:
     name: str
     title: str
     hint: str = ""
     folded: bool = False
-    lines: list[Line] = field(default_factory=list)
+    lines: list[FormRow] = field(default_factory=list)
 
     @property
     def fields(self) -> list[Field]:
-        return [each for line in self.lines for each in line.fields]
+        return [form_field for line in self.lines for form_field in line.fields]
 
 
 class Form:
     def __init__(self, given: Given) -> None:
         self.given = given
-        self.sections: list[Section] = []
+        self.sections: list[FormSection] = []
 
     @property
     def fields(self) -> list[Field]:
-        return [each for section in self.sections for each in section.fields]
+        return [form_field for section in self.sections for form_field in section.fields]
 
     @property
     def faults(self) -> list[Field]:
-        return [each for each in self.fields if each.error]
+        """The fields that have an error."""
+        return [form_field for form_field in self.fields if form_field.error]
 
     def section(self, name: str, title: str, hint: str = "", folded: bool = False) -> None:
-        self.sections.append(Section(name, title, hint, folded))
+        self.sections.append(FormSection(name, title, hint, folded))
         self.line(name)
 
     def line(self, name: str, title: str = "", hint: str = "") -> None:
-        self.sections[-1].lines.append(Line(name, title, hint))
+        self.sections[-1].lines.append(FormRow(name, title, hint))
 
     def refuse(self, name: str, message: str) -> None:
-        asked = next(each for each in self.fields if each.name == name)
-        asked.error = asked.error or message
+        """Give a field an error, unless it has one already."""
+        question = next(form_field for form_field in self.fields if form_field.name == name)
+        question.error = question.error or message
 
-    def forgive(self) -> None:
-        """For a form that has not been sent yet."""
-        for each in self.fields:
-            each.error = None
+    def clear_errors(self) -> None:
+        """Clear every error, for a form that has not been sent yet."""
+        for form_field in self.fields:
+            form_field.error = None
 
-    def add(self, asked: Field) -> Field:
-        asked.settings = asked.settings or [asked.name.partition("-")[0]]
-        self.sections[-1].lines[-1].fields.append(asked)
-        return asked
+    def add(self, question: Field) -> Field:
+        question.settings = question.settings or [question.name.partition("-")[0]]
+        self.sections[-1].lines[-1].fields.append(question)
+        return question
 
     def choose(
         self,
@@ -109,11 +114,12 @@ class Form:
         settings: Collection[str] = (),
         about: str | None = None,
     ) -> str:
-        """The answer if it is on offer, or else the guess, or else the first option."""
+        """Add a single choice. Return the answer if it is on offer, or else the guess, or else the first option."""
         offered = [option.value for option in options]
-        start = guess.value if isinstance(guess, Guess) else guess
-        value = next(each for each in [*self.given.get(name, []), start, offered[0]] if each in offered) or ""
-        why = guess.why if isinstance(guess, Guess) and value == start else None
+        default = guess.value if isinstance(guess, Guess) else guess
+        candidates = [*self.given.get(name, []), default, offered[0]]
+        value = next(candidate for candidate in candidates if candidate in offered) or ""
+        why = guess.why if isinstance(guess, Guess) and value == default else None
         self.add(Field(name, label, style, [value], hint, options, why, settings=settings, about=about))
         return value
 
@@ -127,6 +133,7 @@ class Form:
         settings: Collection[str] = (),
         about: str | None = None,
     ) -> list[str]:
+        """Add checkboxes, and return the values that are ticked."""
         ticked = set(self.given.get(name, start))
         values = [option.value for option in options if option.value in ticked]
         self.add(Field(name, label, "ticks", values, hint, options, settings=settings, about=about))
@@ -141,26 +148,27 @@ class Form:
         settings: Collection[str] = (),
         about: str | None = None,
     ) -> str:
-        start = guess.value if isinstance(guess, Guess) else guess or ""
-        value = next(iter(self.given.get(name, [])), start)
-        why = guess.why if isinstance(guess, Guess) and value == start else None
+        """Add a text field, and return its text."""
+        default = guess.value if isinstance(guess, Guess) else guess or ""
+        value = next(iter(self.given.get(name, [])), default)
+        why = guess.why if isinstance(guess, Guess) and value == default else None
         self.add(Field(name, label, "text", [value], hint, guessed=why, settings=settings, about=about))
         return value.strip()
 
     def number(
         self, name: str, label: str, hint: str = "", guess: Guess | str | None = None, settings: Collection[str] = ()
     ) -> float | None:
-        """None where it is empty, or is refused."""
-        written = self.write(name, label, hint, guess, settings)
+        """Add a field for a number, and return the number, or None if it is empty or invalid."""
+        text = self.write(name, label, hint, guess, settings)
         self.sections[-1].lines[-1].fields[-1].narrow = True
-        if (value := as_number(written)) is None and written:
+        if (value := as_number(text)) is None and text:
             self.refuse(name, "Write one number, with a point for decimals, such as 5 or 0.5.")
         return value
 
 
-def as_number(written: str) -> float | None:
+def as_number(text: str) -> float | None:
     try:
-        value = float(written.replace("−", "-"))
+        value = float(text.replace("−", "-"))
     except ValueError:
         return None
     return value if math.isfinite(value) else None

@@ -18,21 +18,24 @@ _OMITTED = "omitted"
 
 
 def offer(columns: Sequence[Column]) -> list[Option]:
-    return [Option(str(at), column.name) for at, column in enumerate(columns)]
+    """Return an option for each column, whose value is the column's index."""
+    return [Option(str(index), column.name) for index, column in enumerate(columns)]
 
 
-def ask_groups(form: Form, glance: Glance, settings: dict[str, Any], taken: set[int], required: bool) -> None:
-    """Adds to `settings`. `taken` are the columns that have another role."""
+def ask_groups(form: Form, preview: Glance, settings: dict[str, Any], taken: set[int], required: bool) -> None:
+    """Ask about the groups, and add the answers to `settings`. `taken` are the columns that have another role."""
     settings |= {"protected": [], "reference": {}, "one_hot": {}}
-    columns, in_sets = glance.columns, {name for _, own, _ in glance.sets for name in own}
-    likely = guesses.protected_of(columns, {at for at, column in enumerate(columns) if column.name in in_sets})
+    columns = preview.columns
+    in_sets = {name for _, members, _ in preview.sets for name in members}
+    likely = guesses.protected_of(columns, {index for index, column in enumerate(columns) if column.name in in_sets})
     hint = "Each group is compared with a reference group. The model need not take these columns as inputs."
     form.section("groups", "Which groups should be treated alike?", hint)
     options = [Option("", "None"), *offer(columns)]
-    for place in _places(form, "protected", len(likely)):
-        form.line(name := f"protected-{place}")
-        guess = likely[place] if place < len(likely) else None
-        if not (chosen := form.choose(name, f"Protected column {place + 1}", options, guess=guess)):
+    for slot in _slots(form, "protected", len(likely)):
+        name = f"protected-{slot}"
+        form.line(name)
+        guess = likely[slot] if slot < len(likely) else None
+        if not (chosen := form.choose(name, f"Protected column {slot + 1}", options, guess=guess)):
             continue
         column = columns[int(chosen)]
         form.fields[-1].about = column.name
@@ -40,91 +43,110 @@ def ask_groups(form: Form, glance: Glance, settings: dict[str, Any], taken: set[
             form.refuse(name, "This column is already in use above. Choose another, or None.")
         else:
             _ask_reference(form, column, chosen, settings)
-    if flags := [at for at, column in enumerate(columns) if column.is_flag and at not in taken]:
-        _ask_sets(form, glance, flags, settings)
+    if binary_columns := [index for index, column in enumerate(columns) if column.is_flag and index not in taken]:
+        _ask_sets(form, preview, binary_columns, settings)
     if required and not settings["protected"]:
         form.refuse("protected-0", "With no model, an audit compares groups. Choose a column, such as sex or age.")
 
 
-def _places(form: Form, stem: str, guessed: int) -> range:
-    """Those that are filled, and one more to fill."""
-    filled = [
-        place for place in range(_MAX_SETS) if any(form.given.get(f"{stem}-{place}", ["guess"] * (place < guessed)))
-    ]
+def _slots(form: Form, stem: str, guessed: int) -> range:
+    """Return the numbers of the repeated fields to show: those that are filled in, and one more."""
+
+    def is_filled(slot: int) -> bool:
+        values = form.given.get(f"{stem}-{slot}")
+        return slot < guessed if values is None else any(values)
+
+    filled = [slot for slot in range(_MAX_SETS) if is_filled(slot)]
     return range(min(max(filled, default=-1) + 2, _MAX_SETS))
 
 
-def _ask_reference(form: Form, column: Column, at: str, settings: dict[str, Any]) -> None:
+def _ask_reference(form: Form, column: Column, index: str, settings: dict[str, Any]) -> None:
+    """Ask for the bins and the reference group of one protected column, and add them to `settings`."""
     from fourfold.data.attributes import MAX_CODES, Bins
 
-    name, groups = column.name, [Option(value, f"{value} ({numbers.rate(share)})") for value, share in column.values]
+    name = column.name
+    groups = [Option(value, f"{value} ({numbers.rate(share)})") for value, share in column.values]
     settings["protected"].append(name)
     if column.span and column.distinct > 2:
-        many = column.distinct > MAX_CODES
+        has_many_values = column.distinct > MAX_CODES
         hint = f"It runs from {column.span[0]:g} to {column.span[1]:g}. Left empty, "
-        hint += "it is cut into quarters." if many else "each value is a group."
-        typed = form.write(f"bins-{at}", f"Cut {name} at", hint, about=name)
-        written = split(typed)
+        hint += "it is cut into quarters." if has_many_values else "each value is a group."
+        typed = form.write(f"bins-{index}", f"Cut {name} at", hint, about=name)
+        parts = split(typed)
         low, high = column.span
-        if re.search(r"\d,0\d", typed) or any(low <= one <= high for one in remembering([], typed).grouped.values()):
-            form.refuse(f"bins-{at}", "Is that one number or several? Write 30000 for one, or 30, 500 for two.")
-        cuts = sorted({cut for cut in map(as_number, written) if cut is not None})
-        if None in map(as_number, written):
-            form.refuse(f"bins-{at}", "Write numbers with commas between, such as 25, 45.")
+        as_one_number = remembering([], typed).grouped.values()
+        if re.search(r"\d,0\d", typed) or any(low <= number <= high for number in as_one_number):
+            form.refuse(f"bins-{index}", "Is that one number or several? Write 30000 for one, or 30, 500 for two.")
+        cuts = sorted({cut for cut in map(as_number, parts) if cut is not None})
+        if None in map(as_number, parts):
+            form.refuse(f"bins-{index}", "Write numbers with commas between, such as 25, 45.")
         if cuts:
             settings["bins"][name] = cuts
-        groups = [Option(each, each) for each in Bins(cuts, cut_goes_up=True).names] if cuts else groups * (not many)
+            groups = [Option(group, group) for group in Bins(cuts, cut_goes_up=True).names]
+        elif has_many_values:
+            groups = []
     label = f"Reference group of {name}"
     if groups or column.numeric:
-        reference = form.choose(f"reference-{at}", label, [_LARGEST, *groups], about=name)
+        reference = form.choose(f"reference-{index}", label, [_LARGEST, *groups], about=name)
     else:
-        reference = form.write(f"reference-{at}", label, "Left empty, it is the largest group.", about=name)
-    settings["reference"] |= {name: reference} if reference else {}
+        reference = form.write(f"reference-{index}", label, "Left empty, it is the largest group.", about=name)
+    if reference:
+        settings["reference"][name] = reference
 
 
-def _ask_sets(form: Form, glance: Glance, flags: list[int], settings: dict[str, Any]) -> None:
+def _ask_sets(form: Form, preview: Glance, binary_columns: list[int], settings: dict[str, Any]) -> None:
+    """Ask which 0/1 columns form one-hot sets, and add the sets to `settings`."""
     from fourfold.data.one_hot import stands_for
 
-    columns, found = glance.columns, glance.sets[: _MAX_SETS - 1]
+    columns = preview.columns
+    detected = preview.sets[: _MAX_SETS - 1]
     hint = "Where one attribute is spread over columns of 0 and 1, name it and tick its columns."
-    begun = any(any(form.given.get(f"one_hot-{place}", [])) for place in range(_MAX_SETS))
-    form.section("sets", "One-hot sets", hint, folded=not found and not begun)
-    options = [Option(str(at), columns[at].name) for at in flags]
-    for place in _places(form, "one_hot", len(found)):
-        stem, own, whole = found[place] if place < len(found) else (None, [], False)
-        guess: Guess | None = guesses.set_name(stem, own) if own else None
-        seen = "Found because no row has a 1 in two of these columns." if own else ""
-        form.line(ticks := f"one_hot-{place}", f"Set {place + 1}", seen)
-        start = [option.value for option in options if option.label in own]
-        if not (ticked := form.tick(ticks, "Its columns", options, start=start)):
+    any_ticked = any(any(form.given.get(f"one_hot-{slot}", [])) for slot in range(_MAX_SETS))
+    form.section("sets", "One-hot sets", hint, folded=not detected and not any_ticked)
+    options = [Option(str(index), columns[index].name) for index in binary_columns]
+    for slot in _slots(form, "one_hot", len(detected)):
+        stem, detected_members, is_complete = detected[slot] if slot < len(detected) else (None, [], False)
+        guess: Guess | None = guesses.set_name(stem, detected_members) if detected_members else None
+        reason = "Found because no row has a 1 in two of these columns." if detected_members else ""
+        field_name = f"one_hot-{slot}"
+        form.line(field_name, f"Set {slot + 1}", reason)
+        start = [option.value for option in options if option.label in detected_members]
+        if not (ticked := form.tick(field_name, "Its columns", options, start=start)):
             continue
-        members = [columns[int(at)].name for at in ticked]
+        members = [columns[int(index)].name for index in ticked]
         form.fields[-1].about = members[0]
-        form.line(f"{ticks}-about")
-        name = form.write(f"{ticks}-name", "Name of the attribute", "Such as race.", guess, settings=["set"])
+        form.line(f"{field_name}-about")
+        name = form.write(f"{field_name}-name", "Name of the attribute", "Such as race.", guess, settings=["set"])
         if name in settings["one_hot"] or (name not in members and any(column.name == name for column in columns)):
-            form.refuse(f"{ticks}-name", f"There is already a column or set called {quote(name)}. Choose another name.")
-        hint, rest = "Such as the value that has no column of its own.", "" if whole else "none of these"
-        omitted = form.write(f"{ticks}-rest", "Rows with no 1 are", hint, rest, settings=["set"])
+            form.refuse(
+                f"{field_name}-name", f"There is already a column or set called {quote(name)}. Choose another name."
+            )
+        hint = "Such as the value that has no column of its own."
+        default_omitted = "" if is_complete else "none of these"
+        omitted = form.write(f"{field_name}-rest", "Rows with no 1 are", hint, default_omitted, settings=["set"])
         if any(column.name.casefold() == omitted.casefold() for column in columns):
-            form.refuse(f"{ticks}-rest", "That is a column's name. Tick it above, or write another name here.")
+            form.refuse(f"{field_name}-rest", "That is a column's name. Tick it above, or write another name here.")
 
-        groups = {at: stands_for(name, member) for at, member in zip(ticked, members, strict=True)}
-        groups |= {_OMITTED: omitted} if omitted else {}
-        uses = [Option("largest", "Yes, with the largest"), *(Option(at, f"Yes, with {g}") for at, g in groups.items())]
-        guessed = "largest" if not own or guesses.is_protected(guess.value if guess else "") else ""
-        use = form.choose(
-            f"{ticks}-reference",
+        groups = {index: stands_for(name, member) for index, member in zip(ticked, members, strict=True)}
+        if omitted:
+            groups[_OMITTED] = omitted
+        references = [Option("largest", "Yes, with the largest")]
+        references += [Option(value, f"Yes, with {group}") for value, group in groups.items()]
+        guessed = "largest" if not detected_members or guesses.is_protected(guess.value if guess else "") else ""
+        reference = form.choose(
+            f"{field_name}-reference",
             "Compare its groups?",
-            [*uses, Option("", "No, it is not protected")],
-            guess=Guess(guessed, "from its name") if own else guessed,
+            [*references, Option("", "No, it is not protected")],
+            guess=Guess(guessed, "from its name") if detected_members else guessed,
             settings=["reference"],
             about=name,
         )
         if not name:
-            if use:
-                form.refuse(f"{ticks}-name", "Name this set, or untick its columns.")
+            if reference:
+                form.refuse(f"{field_name}-name", "Name this set, or untick its columns.")
             continue
-        settings["one_hot"][name] = members + [omitted] * bool(omitted)
-        settings["protected"] += [name] * bool(use)
-        settings["reference"] |= {name: groups[use]} if use in groups else {}
+        settings["one_hot"][name] = [*members, omitted] if omitted else members
+        if reference:
+            settings["protected"].append(name)
+        if reference in groups:
+            settings["reference"][name] = groups[reference]

@@ -1,4 +1,4 @@
-"""Steps 1 to 4: from the first page to an audit that has been sent."""
+"""The routes of steps 1 to 4, from the first page to a submitted audit."""
 
 from contextlib import suppress
 from functools import partial
@@ -11,124 +11,129 @@ from fourfold.demos import demos, missing_extra
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import QUESTIONS
 from fourfold.web.guard import service_of
-from fourfold.web.pages.draft import Asked, Guided
-from fourfold.web.pages.drawing import go, page, posted, sentence, texts
-from fourfold.web.pages.field_errors import blame, in_words
+from fourfold.web.pages.field_errors import attach_error, in_words
+from fourfold.web.pages.rendering import page, read_form, redirect, sentence, text_fields
 from fourfold.web.pages.uploads import ROLES
+from fourfold.web.pages.wizard import Wizard, WizardForms
 from fourfold.web.refusal import Refusal
 
 router = APIRouter()
-Sent = Annotated[FormData, Depends(posted)]
+PostedForm = Annotated[FormData, Depends(read_form)]
 
 
 @router.get("/")
 def start(request: Request) -> Response:
-    return _start(request, None)
+    return _start_page(request, None)
 
 
 @router.post("/drafts")
-def begin(request: Request, sent: Sent) -> Response:
+def begin(request: Request, posted: PostedForm) -> Response:
     service = service_of(request)
-    return _choose(Guided(service, service.new_draft()), sent)
+    return _choose_demo(Wizard(service, service.new_draft()), posted)
 
 
 @router.get("/drafts/{draft}/{step}")
 def show(request: Request, draft: str, step: str, failed: str = "", check: str = "") -> Response:
-    guided = _open(request, draft, step)
+    wizard = _open_wizard(request, draft, step)
     if step == "start":
-        return _start(request, guided)
-    asked = guided.ask()
-    if step not in asked.forms:
-        return go(guided.address("data"))
+        return _start_page(request, wizard)
+    built = wizard.build_forms()
+    if step not in built.forms:
+        return redirect(wizard.address("data"))
     if not check and step != "data":
-        asked.forms[step].forgive()
-    elif not check and "data" not in guided.draft.uploads:
-        asked.forms[step].fields[0].error = None
+        built.forms[step].clear_errors()
+    elif not check and "data" not in wizard.draft.uploads:
+        built.forms[step].fields[0].error = None
     with suppress(Refusal):  # it may have been deleted since
-        if failed and (error := guided.service.state(failed).error):
-            blame(error, asked.forms)
-    return _step(request, guided, asked, step)
+        if failed and (error := wizard.service.state(failed).error):
+            attach_error(error, built.forms)
+    return _step_page(request, wizard, built, step)
 
 
 @router.post("/drafts/{draft}/{step}")
-def answer(request: Request, draft: str, step: str, sent: Sent) -> Response:
-    guided = _open(request, draft, step)
+def answer(request: Request, draft: str, step: str, posted: PostedForm) -> Response:
+    """Save a step's answers, and go where its button asks: back, onward, or to the same step again."""
+    wizard = _open_wizard(request, draft, step)
     if step == "start":
-        return _choose(guided, sent)
-    answers = texts(sent)
-    wish = next(iter(answers.pop("go", [])), "next")
+        return _choose_demo(wizard, posted)
+    answers = text_fields(posted)
+    action = next(iter(answers.pop("go", [])), "next")
     answers.pop("csrf", None)
-    if step not in (asked := guided.ask(step, answers)).forms:
-        return go(guided.address("data"))
-    if wish == "adapt":
+    built = wizard.build_forms(step, answers)
+    if step not in built.forms:
+        return redirect(wizard.address("data"))
+    if action == "adapt":
         if "check" not in answers:
-            asked.forms[step].forgive()
-        return _step(request, guided, asked, step)
+            built.forms[step].clear_errors()
+        return _step_page(request, wizard, built, step)
 
-    guided.remember(step, answers)
-    refused, news = _take_files(guided, sent, wish) if step == "data" else ({}, False)
-    asked = guided.ask()
+    wizard.remember(step, answers)
+    refused, has_new_preview = _update_uploads(wizard, posted, action) if step == "data" else ({}, False)
+    built = wizard.build_forms()
     if refused:
-        for field in asked.forms[step].fields:
+        for field in built.forms[step].fields:
             field.error = refused.get(field.name, field.error)
-        return _step(request, guided, asked, step)
-    if wish in guided.steps[: guided.steps.index(step)]:
-        return go(guided.address(wish))
-    if wish == "stay" or wish.startswith("remove-") or (news and not asked.forms[step].faults):
-        return go(guided.address(step) + "#preview" * (news and bool(guided.glance)))
-    if asked.stuck and guided.steps.index(asked.stuck) <= guided.steps.index(step):
-        return go(f"{guided.address(asked.stuck)}?check=1")
+        return _step_page(request, wizard, built, step)
+    if action in wizard.steps[: wizard.steps.index(step)]:
+        return redirect(wizard.address(action))
+    if action == "stay" or action.startswith("remove-") or (has_new_preview and not built.forms[step].faults):
+        anchor = "#preview" if has_new_preview and wizard.preview else ""
+        return redirect(wizard.address(step) + anchor)
+    if built.first_invalid_step and wizard.steps.index(built.first_invalid_step) <= wizard.steps.index(step):
+        return redirect(f"{wizard.address(built.first_invalid_step)}?check=1")
     if step != "settings":
-        return go(guided.address(guided.steps[guided.steps.index(step) + 1]))
+        return redirect(wizard.address(wizard.steps[wizard.steps.index(step) + 1]))
     try:
-        return go(f"/audits/{guided.submit(asked).id}")
+        return redirect(f"/audits/{wizard.submit(built).id}")
     except Refusal as refusal:
-        at_fault = blame(str(refusal), asked.forms, refusal.field) if refusal.field else None
-        return _step(request, guided, asked, at_fault or step, None if at_fault else sentence(str(refusal)))
+        failed_step = attach_error(str(refusal), built.forms, refusal.field) if refusal.field else None
+        return _step_page(request, wizard, built, failed_step or step, None if failed_step else sentence(str(refusal)))
 
 
-def _open(request: Request, draft: str, step: str) -> Guided:
+def _open_wizard(request: Request, draft: str, step: str) -> Wizard:
     service = service_of(request)
-    if step not in (guided := Guided(service, service.draft(draft))).steps:
+    wizard = Wizard(service, service.draft(draft))
+    if step not in wizard.steps:
         raise Refusal("there is nothing at this address", 404)
-    return guided
+    return wizard
 
 
-def _start(request: Request, guided: Guided | None) -> Response:
+def _start_page(request: Request, wizard: Wizard | None) -> Response:
     pillars = {name: QUESTIONS[name] for name in PILLARS}
     return page(
-        request, "start.html", step="start", guided=guided, cards=demos(), missing_extra=missing_extra, pillars=pillars
+        request, "start.html", step="start", wizard=wizard, cards=demos(), missing_extra=missing_extra, pillars=pillars
     )
 
 
-def _choose(guided: Guided, sent: FormData) -> Response:
-    demo = next(iter(texts(sent).get("demo", [])), "")
+def _choose_demo(wizard: Wizard, posted: FormData) -> Response:
+    demo = next(iter(text_fields(posted).get("demo", [])), "")
     if demo and (demo not in demos() or missing_extra(demos()[demo])):
         raise Refusal("this server has no such demo; choose one on the first page", 404)
-    guided.draft.answers["demo"] = demo or None
-    return go(guided.address(guided.steps[1]))
+    wizard.draft.answers["demo"] = demo or None
+    return redirect(wizard.address(wizard.steps[1]))
 
 
-def _take_files(guided: Guided, sent: FormData, wish: str) -> tuple[dict[str, str], bool]:
-    """What was refused, by role; and whether there is a new preview to see."""
+def _update_uploads(wizard: Wizard, posted: FormData, action: str) -> tuple[dict[str, str], bool]:
+    """Save or remove the posted files. Return the errors by role, and whether there is a new preview to see."""
     refused = {}
     for role in ROLES:
         try:
-            if wish == f"remove-{role}":
-                guided.service.drop_upload(guided.draft, role)
-            elif isinstance(file := sent.get(role), UploadFile) and file.filename:
-                guided.service.save_upload(guided.draft, role, file.filename, file.file)
+            if action == f"remove-{role}":
+                wizard.service.drop_upload(wizard.draft, role)
+            elif isinstance(file := posted.get(role), UploadFile) and file.filename:
+                wizard.service.save_upload(wizard.draft, role, file.filename, file.file)
             else:
                 continue
         except Refusal as refusal:
             refused[str(role)] = sentence(str(refusal))
-        if role != "model" or not guided.glance:
-            guided.files_changed()
-    return refused, guided.read()
+        if role != "model" or not wizard.preview:
+            wizard.files_changed()
+    return refused, wizard.refresh_preview()
 
 
-def _step(request: Request, guided: Guided, asked: Asked, step: str, alert: str | None = None) -> Response:
-    form, card = asked.forms[step], demos()[guided.demo] if guided.demo else None
+def _step_page(request: Request, wizard: Wizard, built: WizardForms, step: str, alert: str | None = None) -> Response:
+    form = built.forms[step]
+    card = demos()[wizard.demo] if wizard.demo else None
     status = 422 if request.method == "POST" and (form.faults or alert) else 200
-    shown = {"step": step, "guided": guided, "form": form, "card": card, "alert": alert}
-    return page(request, "step.html", status, **shown, reworded=partial(in_words, fields=form.fields))
+    context = {"step": step, "wizard": wizard, "form": form, "card": card, "alert": alert}
+    return page(request, "step.html", status, **context, reworded=partial(in_words, fields=form.fields))

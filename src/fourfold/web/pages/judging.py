@@ -17,13 +17,15 @@ from fourfold.web.vetting import policy_of
 
 _AS_AUDITED = "band"
 _BAND_FIELD = re.compile(r"([\w-]+)-([0-9]{1,4})-(low|high)")
-"""The policy, the place of its rule, and the end of that rule's band."""
+"""The name of a band's field: the policy, the index of its rule, and the end of that rule's band."""
 _STAND_INS = ({"selection_rate_ratio", "four_fifths_ratio"}, {"tpr_difference", "equal_opportunity_difference"})
-"""Measures of which a preset gates one in the other's place."""
+"""Pairs of metrics of which a preset gates one in place of the other."""
 
 
 @dataclass(frozen=True)
 class Judged:
+    """A record as it was audited and as it is judged now, with the form that asked for the difference."""
+
     original: Record
     record: Record
     form: Form
@@ -31,61 +33,71 @@ class Judged:
     """The answers that differ from the audit's own, which every link carries on."""
     threshold: float | None
     policy: Policy
-    """As it was chosen, for a new audit."""
+    """The policy as it was chosen, for a new audit."""
 
     @property
     def query(self) -> str:
         return f"?{urlencode(self.changes)}" if self.changes else ""
 
     def settings(self, submitted: dict[str, Any]) -> dict[str, Any]:
-        """What to audit with, for these verdicts."""
-        settings, policy = dict(submitted), self.policy
+        """Return the settings with which a new audit would give these verdicts."""
+        settings = dict(submitted)
+        policy = self.policy
         if self.threshold is not None:
             settings |= {"threshold": [self.threshold], "top": None, "decision": None}
         if self.changes.keys() - {"threshold"} == {"policy"}:
             settings["policy"] = policy.name
         elif policy != self.original.policy:
-            # Whole, because a rule that is added to a preset would come before rules that it must not hide.
+            # It is stored whole, because a rule added to a preset would come before rules that it must not hide.
             settings["policy"] = policy.model_dump(mode="json", exclude_defaults=True)
         return {name: value for name, value in settings.items() if value is not None}
 
 
 def judge_again(original: Record, given: Given) -> Judged:
+    """Return the record judged under the policy, threshold, bands and weights that the query gives."""
     from fourfold.policy.again import judge_saved
     from fourfold.web.pages.threshold import at_threshold, thresholds
 
-    form, record, changes = Form(given), original, {}
+    form = Form(given)
+    record = original
+    changes = {}
     form.section("judging", "")
-    own = Option("", f"As audited ({original.policy.name})")
-    if preset := form.choose("policy", "Policy", [own, *policies()], "Each sets its own gates and bands."):
+    as_audited = Option("", f"As audited ({original.policy.name})")
+    if preset := form.choose("policy", "Policy", [as_audited, *policies()], "Each sets its own gates and bands."):
         changes["policy"] = preset
-    policy, threshold = policy_of(preset) if preset else original.policy, None
+    policy = policy_of(preset) if preset else original.policy
+    threshold = None
     if cuts := {f"{cut:.12g}": cut for cut in thresholds(original)}:
         used = original.settings.get("threshold")
-        own = Option("", f"As audited ({used[0]:g})" if isinstance(used, list) and used else "As audited")
+        as_audited = Option("", f"As audited ({used[0]:g})" if isinstance(used, list) and used else "As audited")
         hint = "A score of at least this is positive. Only group fairness can follow it, so a pass needs a new audit."
-        if chosen := form.choose("threshold", "Decision threshold", [own, *(Option(c, c) for c in cuts)], hint):
+        options = [as_audited, *(Option(cut, cut) for cut in cuts)]
+        if chosen := form.choose("threshold", "Decision threshold", options, hint):
             record = at_threshold(original, cuts[chosen])
             if record is not original:
-                changes["threshold"], threshold = chosen, cuts[chosen]
+                changes["threshold"] = chosen
+                threshold = cuts[chosen]
     # A check that was judged and cannot follow the threshold bars a pass, or its failure would vanish.
     measured = {finding.check for finding in record.findings}
-    unmeasured = [f.check for f in original.findings if f.verdict != "info" and f.check not in measured]
+    unmeasured = [
+        finding.check for finding in original.findings if finding.verdict != "info" and finding.check not in measured
+    ]
     if changes:
         record = judge_saved(record, _requiring(policy, unmeasured))
 
-    # Named for their policy, so that one policy's numbers are never taken for another's.
-    stem, rules = preset or _AS_AUDITED, list(policy.rules)
+    # The fields are named for their policy, so that one policy's numbers are never taken for another's.
+    stem = preset or _AS_AUDITED
+    rules = list(policy.rules)
     gates = {pillar: _gates(record, pillar) for pillar in PILLARS}
-    in_use = {f"{stem}-{place}": rules[place] for own in gates.values() for place in own}
+    in_use = {f"{stem}-{index}": rules[index] for by_rule in gates.values() for index in by_rule}
     carried, dropped = _carry_bands(given, original.policy, stem, in_use)
     form.given = {**carried, **given}
     if dropped:
         form.refuse("policy", f"This policy has no such gate, so your band for {' and '.join(dropped)} was not used.")
     for pillar in PILLARS:
         form.section(pillar, "Bands")
-        for place, findings in gates[pillar].items():
-            rules[place] = _ask_band(form, f"{stem}-{place}", rules[place], findings, Words(record), changes)
+        for index, findings in gates[pillar].items():
+            rules[index] = _ask_band(form, f"{stem}-{index}", rules[index], findings, Words(record), changes)
     form.section("overall", "Weights")
     weights = ask_weights(form, policy.weights)
     changes |= {f"weight-{pillar}": f"{weight:.12g}" for pillar, weight in weights.items()}
@@ -101,11 +113,12 @@ def _requiring(policy: Policy, checks: list[str]) -> Policy:
 
 
 def _gates(record: Record, pillar: str) -> dict[int, list[Finding]]:
-    found: dict[int, list[Finding]] = {}
+    """Return a pillar's gated findings, by the index of their rule."""
+    by_rule: dict[int, list[Finding]] = {}
     for finding in record.findings:
         if finding.pillar == pillar and finding.verdict != "info" and finding.rule is not None:
-            found.setdefault(finding.rule, []).append(finding)
-    return dict(sorted(found.items()))
+            by_rule.setdefault(finding.rule, []).append(finding)
+    return dict(sorted(by_rule.items()))
 
 
 def _carry_bands(given: Given, audited: Policy, stem: str, gates: dict[str, Rule]) -> tuple[Given, list[str]]:
@@ -116,26 +129,29 @@ def _carry_bands(given: Given, audited: Policy, stem: str, gates: dict[str, Rule
     presets = {option.value for option in policies()}
     carried: dict[str, Sequence[str]] = {}
     dropped = []
-    for name, written in given.items():
+    for name, values in given.items():
         parts = _BAND_FIELD.fullmatch(name)
-        if not parts or parts[1] == stem or parts[1] not in (_AS_AUDITED, *presets) or not written:
+        if not parts or not values:
             continue
-        rules = audited.rules if parts[1] == _AS_AUDITED else policy_of(parts[1]).rules
-        former = rules[int(parts[2])] if int(parts[2]) < len(rules) else None
+        former_stem, rule_index, end = parts.groups()
+        if former_stem == stem or former_stem not in (_AS_AUDITED, *presets):
+            continue
+        rules = audited.rules if former_stem == _AS_AUDITED else policy_of(former_stem).rules
+        former = rules[int(rule_index)] if int(rule_index) < len(rules) else None
         if former is None or former.band is None:
             continue
         # The field came filled with the former policy's own end, as it is or in percent.
-        start = former.band[parts[3] == "high"]
-        if as_number(written[0]) in (None, float(f"{start:.12g}"), float(f"{100 * start:.12g}")):
+        default = former.band[end == "high"]
+        if as_number(values[0]) in (None, float(f"{default:.12g}"), float(f"{100 * default:.12g}")):
             continue
-        heirs = _heirs(former, gates)
-        carried |= {f"{own}-{parts[3]}": written for own in heirs}
-        if not heirs:
+        successors = _matching_gates(former, gates)
+        carried |= {f"{gate}-{end}": values for gate in successors}
+        if not successors:
             dropped += [metric.replace("_", " ") for metric in former.metrics]
     return carried, list(dict.fromkeys(dropped))
 
 
-def _heirs(former: Rule, gates: dict[str, Rule]) -> list[str]:
+def _matching_gates(former: Rule, gates: dict[str, Rule]) -> list[str]:
     """Return the names of the gates on the former rule's measures, or else of those on their stand-ins."""
     scope = (former.check, former.where, bool(former.unknown))
     alike = {name: rule for name, rule in gates.items() if (rule.check, rule.where, bool(rule.unknown)) == scope}
@@ -146,23 +162,29 @@ def _heirs(former: Rule, gates: dict[str, Rule]) -> list[str]:
 
 
 def _ask_band(form: Form, name: str, rule: Rule, gated: list[Finding], words: Words, changes: dict[str, str]) -> Rule:
+    """Ask for the ends of a rule's band. Return the rule with that band, and add what differs to `changes`."""
     metrics = [words.metric(finding) for finding in gated]
-    unit, band = metrics[0].unit, rule.band or (0, 1)
-    times, suffix = {"percent": (100, " (%)"), "points": (100, " (points)")}.get(unit, (1, ""))
+    unit = metrics[0].unit
+    band = rule.band or (0, 1)
+    scale, suffix = {"percent": (100, " (%)"), "points": (100, " (points)")}.get(unit, (1, ""))
     form.line(name, " · ".join(dict.fromkeys(metric.title for metric in metrics)))
-    ends, binding, written = list(band), numbers.binding(band, unit), {}
-    for at, (end, label) in enumerate((("low", "At least"), ("high", "At most"))):
-        if band[at] not in binding:
+    ends = list(band)
+    binding = numbers.binding(band, unit)
+    edited = {}
+    for index, (end, label) in enumerate((("low", "At least"), ("high", "At most"))):
+        if band[index] not in binding:
             continue
-        start, asked = f"{band[at] * times:.12g}", f"{name}-{end}"
-        if (value := form.number(asked, label + suffix, guess=start)) is None or abs(value) > 1e9:
-            form.refuse(asked, f"Write a number. The policy has {start}.")
-        elif value != float(start):
-            ends[at], written[asked] = round(value / times, 12), f"{value:.12g}"
+        default = f"{band[index] * scale:.12g}"
+        field_name = f"{name}-{end}"
+        if (value := form.number(field_name, label + suffix, guess=default)) is None or abs(value) > 1e9:
+            form.refuse(field_name, f"Write a number. The policy has {default}.")
+        elif value != float(default):
+            ends[index] = round(value / scale, 12)
+            edited[field_name] = f"{value:.12g}"
     if ends[0] >= ends[1]:
-        form.refuse(next(iter(written)), "The band's lower end must be below its upper end.")
-    if not written or ends[0] >= ends[1]:
+        form.refuse(next(iter(edited)), "The band's lower end must be below its upper end.")
+    if not edited or ends[0] >= ends[1]:
         return rule
-    changes |= written
+    changes |= edited
     why = f"This band was set by hand. The policy's own is {numbers.band(band, unit)}."
     return rule.model_copy(update={"band": tuple(ends), "why": why})

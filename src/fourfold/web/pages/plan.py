@@ -5,6 +5,8 @@ from functools import cache
 from typing import Any
 
 from fourfold.core.modality import Modality
+from fourfold.core.registry import registry
+from fourfold.policy.load import PRESETS
 from fourfold.record.policy import PILLARS, Pillar
 from fourfold.report.page import QUESTIONS
 from fourfold.web.pages.form import Form, Option
@@ -15,8 +17,9 @@ _EFFORTS = [
     Option("standard", "Standard", "Enough to settle most questions."),
     Option("thorough", "Thorough", "Large samples and longer searches. It takes many times as long."),
 ]
-_MIN_ROWS, _MAX_ROWS = 100, 100_000
-_CARE = [
+_MIN_ROWS = 100
+_MAX_ROWS = 100_000
+_RETENTION = [
     Option("keep", "Keep my files on the server afterwards", "To audit them again without uploading."),
     Option("redact", "Leave single rows out of the results", "No example is then stored or shown."),
 ]
@@ -24,19 +27,18 @@ _CARE = [
 
 @cache
 def policies() -> list[Option]:
-    from fourfold.policy.load import PRESETS
 
     names = sorted(PRESETS, key=lambda name: (name != "default", name == "classic"))
     return [Option(name, name.capitalize(), policy_of(name).why or "") for name in names]
 
 
 def ask_plan(form: Form, modality: Modality, has_model: bool, demo: bool) -> tuple[dict[str, Any], bool]:
-    """The settings, and whether to keep the uploads."""
+    """Ask step 4's questions. Return the settings, and whether to keep the uploads."""
     form.section("policy", "What should it be judged by?", "You can change this afterwards without measuring again.")
     policy = form.choose("policy", "Policy", policies(), style="cards")
 
-    lacking = "" if has_model else "With no model, only fairness can be measured."
-    form.section("pillars", "What should be measured?", lacking)
+    limitation = "" if has_model else "With no model, only fairness can be measured."
+    form.section("pillars", "What should be measured?", limitation)
     offered = [Option(name, name.capitalize(), QUESTIONS[name]) for name in (PILLARS if has_model else PILLARS[:1])]
     pillars = form.tick("pillars", "Pillars", offered, start=PILLARS, settings=["only", "skip"])
     if not pillars:
@@ -61,39 +63,43 @@ def ask_plan(form: Form, modality: Modality, has_model: bool, demo: bool) -> tup
         if rows is not None and not (rows.is_integer() and _MIN_ROWS <= rows <= _MAX_ROWS):
             form.refuse("rows", f"Write a whole number from {_MIN_ROWS} to {_MAX_ROWS:,}, or leave it empty.")
         elif rows is not None:
-            settings["options"] = {check: {"rows": int(rows)} for check in _sampling(modality)}
+            settings["options"] = {check: {"rows": int(rows)} for check in _sampling_checks(modality)}
     if demo:
         return settings, False
 
     hint = "Your files are erased when the audit ends. Its results stay until you delete them, "
     form.section("care", "What is kept?", hint + "and they quote some rows as examples.")
-    care = form.tick("care", "If you wish", _CARE, settings=["redact"])
+    retention = form.tick("care", "If you wish", _RETENTION, settings=["redact"])
     form.line("title")
     title = form.write("title", "Title (optional)", "For the report and the history.")
-    return settings | ({"title": title} if title else {}) | (
-        {"redact": True} if "redact" in care else {}
-    ), "keep" in care
+    if title:
+        settings["title"] = title
+    if "redact" in retention:
+        settings["redact"] = True
+    return settings, "keep" in retention
 
 
-def ask_weights(form: Form, usual: Mapping[Pillar, float]) -> dict[Pillar, float]:
-    """Return those that differ from the policy's own.
+def ask_weights(form: Form, policy_weights: Mapping[Pillar, float]) -> dict[Pillar, float]:
+    """Ask for the pillars' weights, and return those that differ from the policy's own.
 
     The fields start empty, or one policy's numbers would be sent back as the user's when another is chosen.
     """
     weights = {}
     for pillar in PILLARS:
-        name, start = f"weight-{pillar}", usual.get(pillar, 1)
-        weight = form.number(name, f"Weight of {pillar}", f"Left empty, the policy's: {start:g}.", settings=["weights"])
+        name = f"weight-{pillar}"
+        default = policy_weights.get(pillar, 1)
+        weight = form.number(
+            name, f"Weight of {pillar}", f"Left empty, the policy's: {default:g}.", settings=["weights"]
+        )
         if weight is not None and not 0 < weight <= 1000:
             form.refuse(name, "Write a number above 0 and up to 1,000.")
-        elif weight is not None and weight != start:
+        elif weight is not None and weight != default:
             weights[pillar] = weight
     return weights
 
 
-def _sampling(modality: Modality) -> list[str]:
-    from fourfold.core.registry import registry
-
+def _sampling_checks(modality: Modality) -> list[str]:
+    """Return the ids of the checks whose sample size the form's field `rows` sets."""
     costly = ("robustness.", "explainability.")
     checks = registry(modality.name, modality.input_kind.name).items()
     return [name for name, check in checks if name.startswith(costly) and "rows" in check.options.model_fields]

@@ -25,12 +25,13 @@ from fourfold.record.premise import Premise
 from fourfold.stats.sampling import generator
 
 _CHECK = "fairness.groups"
-_WHATEVER_THE_CUT = ("group_share", "auc", "calibration", "observed_over_expected", "scoring_rate")
+_THRESHOLD_FREE = ("group_share", "auc", "calibration", "observed_over_expected", "scoring_rate")
+"""The prefixes of the metrics that do not depend on the threshold."""
 
 
 @dataclass(frozen=True)
-class _Counted:
-    """As much of a `Dataset` as the group measures read."""
+class _CountedDataset:
+    """As much of a `Dataset` as the group metrics read."""
 
     roles: Roles
     target: Target
@@ -41,22 +42,28 @@ class _Counted:
 
 
 def _histograms(record: Record) -> list[Histogram]:
-    evidence = (shown for run in record.checks if run.id == _CHECK for shown in run.evidence)
-    return [s for s in evidence if isinstance(s, Histogram) and s.series and "truth" in s.series[0].params]
+    evidence = (item for run in record.checks if run.id == _CHECK for item in run.evidence)
+    histograms = (item for item in evidence if isinstance(item, Histogram))
+    return [histogram for histogram in histograms if histogram.series and "truth" in histogram.series[0].params]
 
 
 def thresholds(record: Record) -> list[float]:
-    """Return those that the record can be cut at.
+    """Return the thresholds that the record can be cut at.
 
     The histograms would give no honest intervals for weighted or clustered rows, hold no row whose blank stands for a
     decision, and are cut from above.
     """
-    outcome, settings = record.outcome, record.settings
-    several = any("threshold" in finding.params for finding in record.findings if finding.check == _CHECK)
-    unfit = outcome.weight or outcome.person or several or outcome.favorable is None
-    unfit = unfit or settings.get("score_order") == "lower" or settings.get("blank_decision") not in (None, "skip")
-    found = [] if unfit else _histograms(record)
-    return found[0].edges[1:-1] if found else []
+    outcome = record.outcome
+    settings = record.settings
+    has_several_thresholds = any(
+        "threshold" in finding.params for finding in record.findings if finding.check == _CHECK
+    )
+    if outcome.weight or outcome.person or has_several_thresholds or outcome.favorable is None:
+        return []
+    if settings.get("score_order") == "lower" or settings.get("blank_decision") not in (None, "skip"):
+        return []
+    histograms = _histograms(record)
+    return histograms[0].edges[1:-1] if histograms else []
 
 
 def at_threshold(record: Record, threshold: float) -> Record:
@@ -70,27 +77,28 @@ def at_threshold(record: Record, threshold: float) -> Record:
     findings = [
         finding
         for finding in record.findings
-        if finding.check == _CHECK and len(finding.group) < 2 and finding.metric.startswith(_WHATEVER_THE_CUT)
+        if finding.check == _CHECK and len(finding.group) < 2 and finding.metric.startswith(_THRESHOLD_FREE)
     ]
-    for place, histogram in enumerate(_histograms(record)):
-        findings += _measure(record, _count(record, histogram, threshold), with_everyone=place == 0)
+    for index, histogram in enumerate(_histograms(record)):
+        findings += _measure(record, _count(record, histogram, threshold), with_everyone=index == 0)
     if _decides_alike(record, findings):
         return record
-    moved = [
-        s.model_copy(update={"marks": [threshold]}) if isinstance(s, Curve) and s.marks else s for s in run.evidence
+    evidence = [
+        item.model_copy(update={"marks": [threshold]}) if isinstance(item, Curve) and item.marks else item
+        for item in run.evidence
     ]
     warning = (
         f"These numbers are for a threshold of {threshold:g}. Intersections and other checks were not measured again."
     )
-    own = run.model_copy(update={"evidence": moved, "warnings": []})
+    moved_run = run.model_copy(update={"evidence": evidence, "warnings": []})
     return record.model_copy(
         update={
-            "checks": [own if each is run else _not_again(each) for each in record.checks],
+            "checks": [moved_run if other is run else _as_skipped(other) for other in record.checks],
             "findings": [finding for finding in findings if finding.metric in run.metrics],
             "settings": record.settings | {"threshold": [threshold], "top": []},
             "model": record.model and record.model.model_copy(update={"threshold": threshold}),
             "outcome": record.outcome.model_copy(update={"decision": None}),
-            "warnings": [warning, *(each for each in record.warnings if each not in run.warnings)],
+            "warnings": [warning, *(other for other in record.warnings if other not in run.warnings)],
             "premises": _premises(record, threshold),
             "decisions": None,
         }
@@ -134,45 +142,55 @@ def _premises(record: Record, threshold: float) -> list[Premise]:
     return premises
 
 
-def _not_again(run: CheckRun) -> CheckRun:
+def _as_skipped(run: CheckRun) -> CheckRun:
+    """Return the run of a check that cannot follow the threshold, marked as skipped."""
     if run.status != "done":
         return run
     reason = "it was not measured again at this threshold"
     return CheckRun(id=run.id, title=run.title, question=run.question, status="skipped", reason=reason)
 
 
-def _count(record: Record, histogram: Histogram, threshold: float) -> _Counted:
-    outcome, [column] = record.outcome, histogram.series[0].group
+def _count(record: Record, histogram: Histogram, threshold: float) -> _CountedDataset:
+    """Return the count table of one protected column, with its scores cut at the threshold."""
+    outcome = record.outcome
+    [column] = histogram.series[0].group
     classes = outcome.classes
-    positive, favorable = classes.index(str(outcome.positive)), classes.index(str(outcome.favorable))
-    groups = next([name for name, _ in each.groups] for each in record.protected if each.name == column)
-    at, cells = histogram.edges.index(threshold), []
+    positive = classes.index(str(outcome.positive))
+    favorable = classes.index(str(outcome.favorable))
+    groups = next([name for name, _ in protected.groups] for protected in record.protected if protected.name == column)
+    cut = histogram.edges.index(threshold)
+    cells = []
     for series in histogram.series:
-        group, truth = groups.index(series.group[column]), series.params["truth"]
-        true = UNKNOWN if truth is None else classes.index(str(truth))
+        group = groups.index(series.group[column])
+        truth = series.params["truth"]
+        label = UNKNOWN if truth is None else classes.index(str(truth))
         cells += [
-            (group, true, 1 - positive, sum(series.counts[:at])),
-            (group, true, positive, sum(series.counts[at:])),
+            (group, label, 1 - positive, sum(series.counts[:cut])),
+            (group, label, positive, sum(series.counts[cut:])),
         ]
-    member, truths, decided, rows = np.array([cell for cell in cells if cell[3]], np.int64).T
+    group_codes, labels, decisions, rows = np.array([cell for cell in cells if cell[3]], np.int64).T
     counts = rows.astype(np.float64)
-    attribute, named = Attribute(column, groups, groups.index, []), record.settings.get("reference")
-    given = {name.casefold(): str(value) for name, value in named.items()} if isinstance(named, dict) else {}
-    return _Counted(
+    attribute = Attribute(column, groups, groups.index, [])
+    references = record.settings.get("reference")
+    given = {name.casefold(): str(value) for name, value in references.items()} if isinstance(references, dict) else {}
+    return _CountedDataset(
         Roles(label=outcome.label),
         Target(tuple(classes), positive, (favorable,)),
         [attribute],
         {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
-        Tally([member], truths, [decided], None, counts, counts, counts, {}),
+        Tally([group_codes], labels, [decisions], None, counts, counts, counts, {}),
         record.premises,
     )
 
 
-def _measure(record: Record, counted: _Counted, with_everyone: bool) -> list[Finding]:
-    result, rule = Result(_CHECK), cast(Rule, record.check(_CHECK).options.get("reference", "largest"))
-    target, [decided] = counted.target, counted.tally.decided
+def _measure(record: Record, counted: _CountedDataset, with_everyone: bool) -> list[Finding]:
+    result = Result(_CHECK)
+    rule = cast(Rule, record.check(_CHECK).options.get("reference", "largest"))
+    target = counted.target
+    [decided] = counted.tally.decided
     for attributes in [(), (0,)] if with_everyone else [(0,)]:
-        grouping = Grouping(cast(Dataset, counted), attributes, split := counted.tally.split(attributes))
+        split = counted.tally.split(attributes)
+        grouping = Grouping(cast(Dataset, counted), attributes, split)
         measurer = measure_class(result, grouping, rule, decided, target.need_positive(), target.favorable, {})
         if counted.roles.label:
             measurer.compare("accuracy", {}, split.accuracies(decided))

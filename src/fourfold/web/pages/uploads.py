@@ -25,13 +25,15 @@ _DECIMALS = {"": "Detect it", ".": "Point, as in 1.5", ",": "Comma, as in 1,5"}
 
 
 def ask_files(form: Form, uploads: Mapping[Role, Upload], models: Sequence[str]) -> tuple[dict[str, Any], str | None]:
-    """The settings for reading, and the operator's model if one was chosen."""
+    """Ask step 2's questions. Return the settings for reading, and the operator's model if one was chosen."""
     form.section("files", "Your files")
     for role, (label, hint) in ROLES.items():
         if role == "model":
             form.line("model")
-        held = [uploads[role].name] if role in uploads else []
-        form.add(Field(role, label, "file", held, hint, settings=["image_root" if role == "images" else role, role]))
+        filenames = [uploads[role].name] if role in uploads else []
+        form.add(
+            Field(role, label, "file", filenames, hint, settings=["image_root" if role == "images" else role, role])
+        )
     if "data" not in uploads:
         form.refuse("data", "Choose the file of rows to audit.")
     model = None

@@ -1,4 +1,4 @@
-"""The pages' templates, laid over the report's so that they can use its parts."""
+"""Rendering pages. Their templates are laid over the report's, so that they can use its parts."""
 
 from functools import cache
 from importlib.resources import files
@@ -28,7 +28,7 @@ _STATIC = {
     "app.css": ("text/css", ["page.css", "figures.css", "changes.css"]),
     "app.js": ("text/javascript", []),
 }
-"""Each with the report's files that go before it."""
+"""The media type of each static file, and the report's files that are put before it."""
 
 
 @cache
@@ -53,27 +53,29 @@ def error_page(request: Request, status: int, message: str) -> Response:
 
 
 def sentence(message: str) -> str:
-    return capital(message) + "." * (not message.endswith((".", "?")))
+    """Return the message with a capital and a full stop."""
+    return capital(message) if message.endswith((".", "?")) else f"{capital(message)}."
 
 
-def go(address: str) -> Response:
+def redirect(address: str) -> Response:
     return RedirectResponse(address, 303)
 
 
-async def posted(request: Request) -> FormData:
-    """A dependency, so that a route which reads a form can still run on a thread."""
+async def read_form(request: Request) -> FormData:
+    """Return the posted form. As a dependency, this lets a route that reads a form still run on a thread."""
     return await request.form()
 
 
-def texts(sent: Any) -> dict[str, list[str]]:
-    """A form's or a query's fields, without its files."""
-    return {name: [value for value in sent.getlist(name) if isinstance(value, str)] for name in sent}
+def text_fields(fields: Any) -> dict[str, list[str]]:
+    """Return a form's or a query's fields, without its files."""
+    return {name: [value for value in fields.getlist(name) if isinstance(value, str)] for name in fields}
 
 
 @router.get("/static/{name}")
 def static(name: str) -> Response:
     if name not in _STATIC:
         raise Refusal("there is nothing at this address", 404)
-    media_type, before = _STATIC[name]
-    parts = [*(files("fourfold.report") / "templates" / each for each in before), files(__package__) / "static" / name]
+    media_type, report_files = _STATIC[name]
+    parts = [files("fourfold.report") / "templates" / report_file for report_file in report_files]
+    parts.append(files(__package__) / "static" / name)
     return Response(b"\n".join(part.read_bytes() for part in parts), media_type=media_type)

@@ -1,0 +1,183 @@
+"""Making the preview of an upload. This runs in a worker, since the server never parses a user's file."""
+
+from contextlib import suppress
+from dataclasses import fields
+from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fourfold.core.settings import Settings
+from fourfold.errors import InputError
+from fourfold.inputs.image.kind import ImageInputOptions, holds_images
+from fourfold.record.evidence import Bar, Bars, Picture
+from fourfold.web.pages.guesses import decision_of, label_of
+from fourfold.web.pages.preview import MAX_VALUES, Column, Glance
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fourfold.data.images.table import ImageTable
+    from fourfold.data.source import Source
+
+_MAX_ROWS = 50_000
+_MAX_CELLS = 3_000_000
+_HEAD_ROWS = 6
+_HEAD_COLUMNS = 60
+_MAX_BARS = 8
+_PICTURES = 6
+_MAX_IMAGE_COLUMNS = 6
+
+
+def summarize_upload(settings: Settings) -> dict[str, Any]:
+    """Read a sample of the data, and return its preview as JSON."""
+    from fourfold.data.one_hot import likely_sets
+    from fourfold.data.values import plain, text
+    from fourfold.stats.sampling import draw, generator
+
+    source, table = _open(settings.data, settings, "the data")
+    sample_size = min(_MAX_ROWS, max(_MAX_CELLS // len(source.columns), 200))
+    sample = source.take(draw(source.height, sample_size, generator(0, "glance")), source.columns)
+    columns = [_summarize_column(plain(column)) for column in sample]
+    pictures = _find_images(source, table, settings, columns)
+    label = label_of(columns)
+    outcomes = [columns[int(guess.value)].name for guess in (label, decision_of(columns, label)) if guess]
+    head = [source.head(name).head(_HEAD_ROWS).to_list() for name in source.columns[:_HEAD_COLUMNS]]
+    preview = Glance(
+        reading=source.reading,
+        rows=source.height,
+        sampled=sample.height,
+        columns=columns,
+        head=[[_truncate(text(cell) or "") for cell in row] for row in zip(*head, strict=True)],
+        sets=likely_sets(source, outcomes),
+        pictures=pictures,
+    )
+    if settings.train is not None:
+        try:
+            train, _ = _open(settings.train, settings, "the training data")
+            preview.train = f"{train.height:,} rows and {len(train.columns):,} columns"
+        except InputError as error:
+            preview.train_fault = str(error).replace(f"{Path(settings.train).parent}/", "")
+    return preview.model_dump(mode="json")
+
+
+def _open(data: object, settings: Settings, role: str) -> tuple["Source", "ImageTable | None"]:
+    """Return the data's source, and its image table if the data itself holds images."""
+    from fourfold.data.files import ReadOptions
+    from fourfold.data.source import open_source
+
+    reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
+    if not holds_images(data):
+        return open_source(data, reading, role), None
+    from fourfold.data.images.table import open_images
+
+    table = open_images(data, reading, role)
+    return table.source, table
+
+
+def _summarize_column(column: "pl.Series") -> Column:
+    from fourfold.data.amounts import sign_of
+    from fourfold.data.values import key, spellings
+
+    present = column.drop_nulls().alias("value")
+    numeric = column.dtype.is_numeric()
+    summary = Column(name=column.name, numeric=numeric, distinct=present.n_unique(), values=[])
+    counts = present.value_counts().sort("count", "value", descending=[True, False])
+    if 0 < summary.distinct <= MAX_VALUES:
+        # As the audit will count them: spellings that differ only by case are one value.
+        names = spellings(counts["value"], counts["count"])[0]
+        shares = dict.fromkeys(names.values(), 0.0)
+        for value, count in counts.rows():
+            if (value_key := key(value)) is not None:
+                shares[names[value_key]] += count / len(column)
+        summary.values = sorted(shares.items(), key=lambda pair: -pair[1])
+    finite = present.cast(float).filter(present.cast(float).is_finite()).sort() if numeric else present.clear()
+    if len(finite):
+        summary.span = finite[0], finite[-1]
+        summary.whole = bool((finite == finite.floor()).all())
+    elif not numeric and len(present):
+        summary.words = int(present.cast(str).str.count_matches(r"\S+").sum()) / len(present)
+    summary.chart = _chart(summary, present, counts, len(column))
+    summary.sign = sign_of(present)
+    return summary
+
+
+def _chart(column: Column, present: "pl.Series", counts: "pl.DataFrame", rows: int) -> Bars | None:
+    """Return a bar chart of the column's values, or None if it has too many to show."""
+    caption = f"{column.distinct:,} different values."
+    if column.numeric and column.values and column.distinct <= _MAX_BARS + 4:
+        shares = sorted(column.values, key=lambda pair: float(pair[0]))
+    elif column.span:
+        shares = _histogram(present, column.span, column.whole, rows)
+    elif column.words > 5:
+        lengths = present.cast(str).str.count_matches(r"\S+").sort()
+        caption = "The number of words in a text."
+        shares = _histogram(lengths, (lengths[0], lengths[-1]), True, rows)
+    elif column.values or 0 < column.distinct < len(present) / 2:
+        commonest = column.values or [(str(value), count / rows) for value, count in counts.head(_MAX_BARS).rows()]
+        shares = commonest[:_MAX_BARS]
+    else:
+        return None
+    if (rest := len(present) / rows - sum(share for _, share in shares)) > 1e-9:
+        shares.append(("(all others)", rest))
+    if len(present) < rows:
+        shares.append(("(missing)", 1 - len(present) / rows))
+    bars = [Bar(label=_truncate(label), value=share) for label, share in shares]
+    return Bars(title=column.name, caption=caption, unit="percent", bars=bars)
+
+
+def _histogram(values: "pl.Series", span: tuple[float, float], whole: bool, rows: int) -> list[tuple[str, float]]:
+    """Return a histogram of the values, as the name and the share of the rows of each bin."""
+    import numpy as np
+
+    from fourfold.data.cuts import Grid
+
+    try:
+        edges = Grid.over(*span, whole=whole, most=_MAX_BARS + 1).edges
+        counts = np.histogram(values.cast(float).to_numpy(), edges)[0].tolist()
+    except (OverflowError, ValueError):  # numbers at the very limits of a float
+        return [(f"{span[0]:g} to {span[1]:g}", len(values) / rows)]
+    names = [
+        f"{low:,.12g} to {high - 1:,.12g}" if whole else f"{low:,.12g} to under {high:,.12g}"
+        for low, high in pairwise(edges)
+    ]
+    return [(name, count / rows) for name, count in zip(names, counts, strict=True)]
+
+
+def _find_images(
+    source: "Source", table: "ImageTable | None", settings: Settings, columns: list[Column]
+) -> list[Picture]:
+    """Mark the columns that lead to images, and return a few pictures from the first."""
+    if not find_spec("PIL"):
+        return []
+    from fourfold.data.images.decode import BadImage
+    from fourfold.data.images.table import ImageTable
+    from fourfold.inputs.image.space import picture
+    from fourfold.stats.sampling import draw, generator
+
+    rows = draw(source.height, _PICTURES, generator(0, "glance"))
+    examples = list[Picture]()
+    if table:
+        candidates = [column for column in columns if column.name == table.image or column.name in table.held]
+    else:
+        candidates = [
+            column for column in columns if 0 < column.words < 3 and column.distinct >= min(source.height, 60) / 2
+        ]
+    for column in candidates[:_MAX_IMAGE_COLUMNS]:
+        images = table or ImageTable(
+            source, column.name, root=settings.of(ImageInputOptions).image_root, beside=Path(settings.data).parent
+        )
+        pictures = []
+        with suppress(InputError):
+            for row, reference in zip(rows.tolist(), images.references(rows, column.name), strict=True):
+                with suppress(BadImage):
+                    pictures.append(picture(reference.read(), f"Row {row + 1:,}", ""))
+        if pictures:
+            column.images = True
+            column.chart = None
+            examples = examples or pictures
+    return examples
+
+
+def _truncate(text: str, width: int = 80) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
