@@ -1,4 +1,4 @@
-"""Reading the columns that must hold numbers, and settling what the cuts typed for them mean."""
+"""Reading the columns that must hold numbers, and resolving the units of the cut points that were typed for them."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -14,37 +14,49 @@ from fourfold.data.source import Source
 from fourfold.data.values import key, plain, text
 from fourfold.errors import InputError, quote
 
-_MIN_SIDE = 0.02
+_MIN_SIDE_SHARE = 0.02
 """A reading of a cut that leaves a smaller share of the rows on one side is unlikely to be meant."""
 
 
 def read_numbers(
     settings: Settings, roles: Roles, source: Source, train: Source | None
 ) -> tuple[Roles, Source, Source | None]:
-    """Return the same, with amounts such as 12% or $1,200 as numbers, and with the cuts in the units of those."""
-    scores = roles.score if settings.model is None else None
-    cut = {key(name) for name, cuts in roles.bins.items() if cuts != "none"}
+    """Return the roles and tables with amounts such as 12% or $1,200 as numbers, and the cuts in the same units."""
+    score_column = roles.score if settings.model is None else None
+    binned = {key(name) for name, cuts in roles.bins.items() if cuts != "none"}
     in_percent = set()
-    for name in dict.fromkeys(filter(None, [scores, roles.weight, roles.label, roles.decision, *roles.protected])):
-        if (column := _find(source, name)) is None or not sign_of(head := source.head(column)):
-            continue
-        is_amount = name in (scores, roles.weight) or key(name) in cut
-        is_amount |= roles.kind == "continuous" and name not in roles.protected
-        is_free = roles.kind is None or name in roles.protected
-        if is_amount or (is_free and head.n_unique() > MAX_CODES and name not in (*roles.categorical, *roles.bins)):
-            source, sign = read_amounts(source, column, settings.decimal)
-            in_percent |= {column} if sign == "%" else set()
-            if train and (trained := _find(train, name)):
-                train, _ = read_amounts(train, trained, settings.decimal)
-
-    def settled(cuts: Sequence[float], name: str | None, option: str) -> Sequence[float]:
+    for name in dict.fromkeys(
+        filter(None, [score_column, roles.weight, roles.label, roles.decision, *roles.protected])
+    ):
         column = _find(source, name)
-        return cuts if column is None else _settle_cuts(cuts, source, column, column in in_percent, option)
+        if column is None:
+            continue
+        head = source.head(column)
+        if not sign_of(head):
+            continue
+        must_be_number = name in (score_column, roles.weight) or key(name) in binned
+        must_be_number |= roles.kind == "continuous" and name not in roles.protected
+        may_be_number = (roles.kind is None or name in roles.protected) and name not in (
+            *roles.categorical,
+            *roles.bins,
+        )
+        if must_be_number or (may_be_number and head.n_unique() > MAX_CODES):
+            source, sign = read_amounts(source, column, settings.decimal)
+            if sign == "%":
+                in_percent.add(column)
+            if train and (train_column := _find(train, name)):
+                train, _ = read_amounts(train, train_column, settings.decimal)
+
+    def resolved(cuts: Sequence[float], name: str | None, option: str) -> Sequence[float]:
+        column = _find(source, name)
+        return cuts if column is None else _resolve_cuts(cuts, source, column, column in in_percent, option)
 
     if isinstance(roles.top, TypedCuts):
         _ask_about_commas(roles.top, 1, source.height, "--top")
-    bins = {name: cuts if isinstance(cuts, str) else settled(cuts, name, "--bins") for name, cuts in roles.bins.items()}
-    return replace(roles, threshold=settled(roles.threshold, scores, "--threshold"), bins=bins), source, train
+    bins = {
+        name: cuts if isinstance(cuts, str) else resolved(cuts, name, "--bins") for name, cuts in roles.bins.items()
+    }
+    return replace(roles, threshold=resolved(roles.threshold, score_column, "--threshold"), bins=bins), source, train
 
 
 def _find(source: Source, name: str | None) -> str | None:
@@ -55,7 +67,8 @@ def _find(source: Source, name: str | None) -> str | None:
         return None
 
 
-def _settle_cuts(cuts: Sequence[float], source: Source, column: str, is_percent: bool, option: str) -> Sequence[float]:
+def _resolve_cuts(cuts: Sequence[float], source: Source, column: str, is_percent: bool, option: str) -> Sequence[float]:
+    """Return the cuts in the column's units, or raise InputError if they could be read in two ways."""
     typed = cuts if isinstance(cuts, TypedCuts) else TypedCuts(cuts)
     if not cuts or not (is_percent or typed.in_percent or typed.grouped):
         return cuts
@@ -73,6 +86,7 @@ def _settle_cuts(cuts: Sequence[float], source: Source, column: str, is_percent:
 
 
 def _ask_about_commas(cuts: TypedCuts[float] | TypedCuts[str], low: float, high: float, option: str) -> None:
+    """Raise InputError if a cut such as 30,500 could be one number in this range as well as two."""
     for written, value in cuts.grouped.items():
         if low <= value <= high:
             raise InputError(
@@ -86,10 +100,14 @@ def _as_fraction(cut: float, source: Source, column: str, option: str) -> float:
     low, high = need_numbers(source, column, option)
     hundredth = float(Decimal(repr(cut)) / 100)
     readings = [value for value in dict.fromkeys([cut, hundredth]) if low <= value <= high]
-    if len(readings) < 2:
-        return readings[0] if readings else hundredth if abs(cut) > 1 else cut
+    if not readings:
+        return hundredth if abs(cut) > 1 else cut
+    if len(readings) == 1:
+        return readings[0]
     values = plain(source.head(column)).drop_nulls()
-    likely = [value for value in readings if _MIN_SIDE <= (values >= value).sum() / len(values) <= 1 - _MIN_SIDE]
+    likely = [
+        value for value in readings if _MIN_SIDE_SHARE <= (values >= value).sum() / len(values) <= 1 - _MIN_SIDE_SHARE
+    ]
     if len(likely) == 1:
         return likely[0]
     raise InputError(

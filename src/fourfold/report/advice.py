@@ -24,6 +24,7 @@ from fourfold.report.words import Words
 _MAX_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
 Fact = Literal["model", "no model", "trees", "train", "binary", "favorable", "examples", "base rates"]
+"""Something true of an audit, which a piece of advice may require."""
 
 
 class Advice(NamedTuple):
@@ -31,7 +32,9 @@ class Advice(NamedTuple):
     steps: list[str]
 
 
-class _Text(Stored):
+class _AdviceEntry(Stored):
+    """One entry of an advice.toml: the findings that it applies to, what they mean, and the steps to take."""
+
     checks: list[str]
     metrics: list[str] = ["*"]
     modalities: list[str] = []
@@ -42,14 +45,14 @@ class _Text(Stored):
 
 
 @cache
-def _texts() -> list[_Text]:
+def _entries() -> list[_AdviceEntry]:
     """Return the advice in each task's folder, which is for that task alone, and then the advice for all."""
-    written = []
+    entries = []
     for folder in sorted((files("fourfold") / "tasks").iterdir(), key=lambda folder: folder.name):
         if (folder / "advice.toml").is_file():
-            written += [text | {"modalities": [folder.name]} for text in _read(folder / "advice.toml")]
-    written += _read(files(__package__) / "advice.toml")
-    return [_Text.model_validate(text) for text in written]
+            entries += [entry | {"modalities": [folder.name]} for entry in _read(folder / "advice.toml")]
+    entries += _read(files(__package__) / "advice.toml")
+    return [_AdviceEntry.model_validate(entry) for entry in entries]
 
 
 def _read(file: Traversable) -> list[dict[str, Any]]:
@@ -57,30 +60,37 @@ def _read(file: Traversable) -> list[dict[str, Any]]:
 
 
 def explain(record: Record, finding: Finding) -> Advice:
-    """Any finding gets its numbers in words; one that failed or is inconclusive also gets steps."""
+    """Return a finding's numbers in words, with steps to take if it failed or is inconclusive."""
     words = Words(record)
     if finding.awaits:
         parts = [words.sentence(finding), _against_band(record, finding, words), words.awaited(finding)]
         awaited = [premise for premise in record.open_premises if premise.id in finding.awaits]
         return Advice(" ".join(filter(None, parts)), [_answer_first(premise) for premise in awaited])
     if finding.verdict == "inconclusive" and finding.value is None:
-        step = f"Remove the cause that is given, and audit again with `--only {_typed(finding.check, 'CHECK')}`."
+        step = f"Remove the cause that is given, and audit again with `--only {_for_shell(finding.check, 'CHECK')}`."
         return Advice(f"{words.sentence(finding)} {finding.note or ''} That is not a pass.", [step])
-    parts, steps = [words.sentence(finding), _against_band(record, finding, words)], []
+    parts = [words.sentence(finding), _against_band(record, finding, words)]
+    steps = []
     if finding.verdict == "inconclusive":
-        steps += _settling(record, finding)
+        steps += _steps_to_settle(record, finding)
     if finding.verdict != "info" and finding.classic == "outside":
-        texts = _chosen(record, finding)
-        parts.append(next((text.means for text in texts if text.means and finding.verdict == "fail"), ""))
-        rule = None if finding.rule is None else record.policy.rules[finding.rule]
-        own, blanks = [rule.advice] if rule and rule.advice else [], _blanks(finding)
-        # A step that needs a name which this finding lacks is about some other finding.
-        templates = (Template(step) for text in texts for step in text.steps)
-        known = [step.substitute(blanks) for step in templates if set(step.get_identifiers()) <= blanks.keys()]
-        steps += [*own, *known] or [f"Read the evidence under {finding.check} in the report for the cause."]
+        entries = _matching_entries(record, finding)
+        parts.append(next((entry.means for entry in entries if entry.means and finding.verdict == "fail"), ""))
+        steps += _remedies(record, finding, entries)
         if record.model:
             steps.append("After a change, audit again and see what else moved: `fourfold compare OLD NEW`.")
     return Advice(" ".join(filter(None, [*parts, finding.note])), list(dict.fromkeys(steps)))
+
+
+def _remedies(record: Record, finding: Finding, entries: list[_AdviceEntry]) -> list[str]:
+    """Return the steps that may bring a finding inside its band: the policy's own advice first."""
+    rule = None if finding.rule is None else record.policy.rules[finding.rule]
+    steps = [rule.advice] if rule and rule.advice else []
+    values = _placeholders(finding)
+    templates = (Template(step) for entry in entries for step in entry.steps)
+    # A step that needs a name which this finding lacks is about some other finding.
+    steps += [step.substitute(values) for step in templates if set(step.get_identifiers()) <= values.keys()]
+    return steps or [f"Read the evidence under {finding.check} in the report for the cause."]
 
 
 def next_steps(record: Record) -> dict[str, list[str]]:
@@ -88,34 +98,42 @@ def next_steps(record: Record) -> dict[str, list[str]]:
 
     Open questions come first. Then, for each pillar: mend what failed, or else settle what holds back a pass.
     """
-    found: dict[str, list[str]] = {}
+    by_heading: dict[str, list[str]] = {}
     if record.open_premises:
-        found["first"] = list(dict.fromkeys(_answer_first(premise) for premise in record.open_premises))
-    unsettled = (f for f in record.findings if f.verdict == "fail" or (f.holds_back and not f.awaits))
+        by_heading["first"] = list(dict.fromkeys(_answer_first(premise) for premise in record.open_premises))
+    unsettled = (
+        finding
+        for finding in record.findings
+        if finding.verdict == "fail" or (finding.holds_back and not finding.awaits)
+    )
     gated = sorted(unsettled, key=gravity)
     for pillar in ("performance", *PILLARS):
-        own = [finding for finding in gated if finding.pillar == pillar]
-        failed = {(f.check, f.metric): f for f in reversed(own) if f.verdict == "fail"}
+        findings = [finding for finding in gated if finding.pillar == pillar]
+        failed = {
+            (finding.check, finding.metric): finding for finding in reversed(findings) if finding.verdict == "fail"
+        }
         # Enough rows for the hardest question settle the others too.
-        hardest = sorted(own, key=lambda f: -(f.rows_needed or 0) / max(f.n, 1))[:1]
-        each = [explain(record, finding).steps for finding in sorted(failed.values(), key=gravity) or hardest]
-        steps = list(dict.fromkeys(step for step in chain(*zip_longest(*each)) if step))
-        if steps := [*_lacking(record, pillar), *steps][:_MAX_STEPS]:
-            found[pillar] = steps
-    return found
+        hardest = sorted(findings, key=lambda finding: -(finding.rows_needed or 0) / max(finding.n, 1))[:1]
+        step_lists = [explain(record, finding).steps for finding in sorted(failed.values(), key=gravity) or hardest]
+        # Take each finding's first step, then each one's second, so that no finding crowds out the others.
+        steps = list(dict.fromkeys(step for step in chain(*zip_longest(*step_lists)) if step))
+        if steps := [*_steps_for_missing(record, pillar), *steps][:_MAX_STEPS]:
+            by_heading[pillar] = steps
+    return by_heading
 
 
 def _answer_first(premise: Premise) -> str:
     # A backtick in a user's name would turn the rest of a step into a command.
-    asked = (premise.question or premise.sentence).replace("`", "'")
-    return f"Answer this first, and audit again: {asked}"
+    question = (premise.question or premise.sentence).replace("`", "'")
+    return f"Answer this first, and audit again: {question}"
 
 
-def _lacking(record: Record, pillar: str) -> list[str]:
-    """For what bars a pass by not having been measured."""
-    runs, steps = {run.id: run for run in record.checks}, []
-    for what in record.overall.missing:
-        check = what.partition(" of ")[2].partition(" ")[0] or what
+def _steps_for_missing(record: Record, pillar: str) -> list[str]:
+    """Return the steps for whatever bars a pillar's pass by not having been measured."""
+    runs = {run.id: run for run in record.checks}
+    steps = []
+    for missing in record.overall.missing:
+        check = missing.partition(" of ")[2].partition(" ")[0] or missing
         if check.partition(".")[0] != pillar:
             continue
         run = runs.get(check)
@@ -124,15 +142,17 @@ def _lacking(record: Record, pillar: str) -> list[str]:
                 "This audit has no such check: install it if it is a plug-in, or choose a policy for this kind of data."
             )
         elif run.status == "done":
-            fix = f"Audit again with the columns or options that give it (`fourfold checks {_typed(check, 'CHECK')}`)."
+            command = f"fourfold checks {_for_shell(check, 'CHECK')}"
+            fix = f"Audit again with the columns or options that give it (`{command}`)."
         else:
             fix = f"It did not run, because {run.reason}." if run.status == "skipped" else "It ended in an error."
-        steps.append(f"Measure {what}, which the policy asks for. {fix}")
+        steps.append(f"Measure {missing}, which the policy asks for. {fix}")
     crashed = (run.id for run in record.checks if run.status == "error" and run.pillar == pillar)
     return steps + [f"Mend the error in {check} and audit again; until then there is no pass." for check in crashed]
 
 
 def _against_band(record: Record, finding: Finding, words: Words) -> str:
+    """Return the sentences that set a finding's value against the policy's band."""
     if finding.value is None or finding.band is None:
         return ""
     metric = words.metric(finding)
@@ -149,39 +169,47 @@ def _against_band(record: Record, finding: Finding, words: Words) -> str:
     return f"{stated} It leans to {leans}, but {finding.n:,} rows cannot tell.{minor}"
 
 
-def _settling(record: Record, finding: Finding) -> list[str]:
+def _steps_to_settle(record: Record, finding: Finding) -> list[str]:
+    """Return the step that would settle an inconclusive finding, which is usually to audit more rows."""
     if finding.rows_needed is None:
         return ["More rows will not settle it: treat it as on the limit, and move the model clear of that."]
-    times, rows = finding.rows_needed / max(finding.n, 1), record.data.rows
+    factor = finding.rows_needed / max(finding.n, 1)
+    rows = record.data.rows
     sampled = _sample_size(record, finding)
-    wanted = _round_up(min(sampled, rows) * times)
-    option = f"`--set {_typed(f'{finding.check}.rows={wanted}', 'CHECK.rows=N')}`"
+    wanted = _round_up(min(sampled, rows) * factor)
+    assignment = _for_shell(f"{finding.check}.rows={wanted}", "CHECK.rows=N")
+    option = f"`--set {assignment}`"
     if wanted <= rows:
         return [f"Only a sample was tried. To settle it, audit again with {option}."]
     step = f"To settle it, audit about {wanted:,} rows like these, where there are {rows:,}"
     step += f", with {option}." if sampled < wanted else "."
-    return [step + " Give more of the training rows too, if there are any." * (finding.check == "privacy.membership")]
+    if finding.check == "privacy.membership":
+        step += " Give more of the training rows too, if there are any."
+    return [step]
 
 
 def _sample_size(record: Record, finding: Finding) -> float:
-    """The most rows that the check would try, however many there were."""
+    """Return the most rows that the check would try, however many there were."""
     run = record.check(finding.check)
-    most = run.options.get("rows")
+    max_rows = run.options.get("rows")
     # The group audit counts every row, and samples only for AUCs.
-    if not isinstance(most, int) or (run.id == "fairness.groups" and not finding.metric.startswith("auc")):
+    if not isinstance(max_rows, int) or (run.id == "fairness.groups" and not finding.metric.startswith("auc")):
         return math.inf
     # For a costly network, the effort cuts the option down.
-    tried = max((len(each.rows) for each in run.outcomes if record.input_kind != "table"), default=most)
-    return min(most, tried)
+    tried = max((len(outcome.rows) for outcome in run.outcomes if record.input_kind != "table"), default=max_rows)
+    return min(max_rows, tried)
 
 
 def _round_up(rows: float) -> int:
+    """Round up to two significant digits."""
     step: int = 10 ** max(len(str(int(rows))) - 2, 0)
     return math.ceil(rows / step) * step
 
 
-def _chosen(record: Record, finding: Finding) -> list[_Text]:
-    band, perfect = finding.band or (-math.inf, math.inf), finding.if_perfect
+def _matching_entries(record: Record, finding: Finding) -> list[_AdviceEntry]:
+    """Return the entries of advice that apply to this finding."""
+    band = finding.band or (-math.inf, math.inf)
+    perfect = finding.if_perfect
     facts: dict[Fact, object] = {
         "model": record.model,
         "no model": not record.model,
@@ -193,27 +221,28 @@ def _chosen(record: Record, finding: Finding) -> list[_Text]:
         "base rates": perfect is not None and not band[0] <= perfect <= band[1],
     }
     return [
-        text
-        for text in _texts()
-        if finding.check in text.checks
-        and any(fnmatchcase(finding.metric, pattern) for pattern in text.metrics)
-        and record.modality in (text.modalities or [record.modality])
-        and record.input_kind in (text.inputs or [record.input_kind])
-        and all(facts[fact] for fact in text.given)
+        entry
+        for entry in _entries()
+        if finding.check in entry.checks
+        and any(fnmatchcase(finding.metric, pattern) for pattern in entry.metrics)
+        and record.modality in (entry.modalities or [record.modality])
+        and record.input_kind in (entry.inputs or [record.input_kind])
+        and all(facts[fact] for fact in entry.given)
     ]
 
 
-def _blanks(finding: Finding) -> dict[str, str]:
+def _placeholders(finding: Finding) -> dict[str, str]:
+    """Return the values for the placeholders in a step's template."""
     column = next(iter(finding.group), None) or finding.params.get("attribute") or finding.params.get("protected")
     named = {"column": column and f"“{column}”", "corruption": finding.params.get("corruption")}
     # A backtick in a user's name would turn the rest of a step into a command.
-    blanks = {name: str(value).replace("`", "'") for name, value in named.items() if value}
+    placeholders = {name: str(value).replace("`", "'") for name, value in named.items() if value}
     if not finding.exploratory:
-        target = _typed(finding.metric + f":{column}" * bool(column), "METRIC")
-        blanks["mitigate"] = f"fourfold mitigate DATA ... --target {target}"
-    return blanks
+        target = _for_shell(f"{finding.metric}:{column}" if column else finding.metric, "METRIC")
+        placeholders["mitigate"] = f"fourfold mitigate DATA ... --target {target}"
+    return placeholders
 
 
-def _typed(text: str, stand_in: str) -> str:
-    """Fit for a shell, and for a pair of backticks."""
+def _for_shell(text: str, stand_in: str) -> str:
+    """Return the text quoted for a shell, or `stand_in` if it cannot be shown between backticks."""
     return shlex.quote(text) if text.isprintable() and "`" not in text else stand_in

@@ -47,7 +47,7 @@ def test_iou_agrees_with_scikit_learn(seed):
     truth[0] = 255
     found = overlap(Legend([255]).truth(truth), answer)
     wanted = jaccard_score(truth[1:].ravel(), answer[1:].ravel(), average=None)
-    assert found.both / found.either == pytest.approx(wanted)
+    assert found.intersection / found.union == pytest.approx(wanted)
     assert found.iou == pytest.approx(wanted[1:].mean())
 
 
@@ -70,7 +70,7 @@ def test_ignored_pixels_and_absent_classes():
     record = audit(masks, three, ignore_label=255, **PERFORMANCE)
     assert find(record)["value"] == 1
     assert find(record, **{"class": "2"})["value"] is None
-    assert overlap(square(), Legend([2]).answer(square() + square(12, 20, value=2))).iou == 1
+    assert overlap(square(), Legend([2]).prediction(square() + square(12, 20, value=2))).iou == 1
     with pytest.raises(InputError, match="--ignore-label 255"):
         audit(masks, three, **PERFORMANCE)
     with pytest.raises(InputError, match="classes are 0 to 2"):

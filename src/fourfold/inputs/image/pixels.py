@@ -1,6 +1,6 @@
 """The premise that a model of images gets the pixel range, normalization and channel order that it was trained on.
 
-They are given, shown by the model itself, or tested: labelled images are put to it in each of the usual formats.
+They are given, shown by the model itself, or tested: it is run on labelled images in each of the usual formats.
 """
 
 from collections.abc import Callable, Sequence
@@ -25,15 +25,15 @@ from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator
 
 ROUNDS = (32, 128, 512)
-"""The images tried so far after each round. A format that has fallen behind is not tried further."""
-CLEAR = 3.0
-"""The standard errors by which another format must do better to be used: ten images won, and none lost."""
-DOUBTFUL = 2.3
-"""The standard errors by which another format must do better to raise the question."""
+"""The total number of images tried after each round. A format that has fallen behind is not tried further."""
+CLEAR_Z = 3.0
+"""The z-score by which another format must do better to be used: ten images won, and none lost."""
+DOUBTFUL_Z = 2.3
+"""The z-score by which another format must do better to raise the question."""
 MIN_GAIN = 0.02
 LARGE_GAIN = 0.1
 MIN_SKILL = 0.2
-"""A format that only lifts a model to the level of chance explains nothing."""
+"""The least skill that counts: a format that only lifts a model to the level of chance explains nothing."""
 MIN_IMAGES = 16
 _ALLOWANCE_SHARE = 0.5
 _QUESTION = "Which pixel range, normalization and channel order was the model trained on?"
@@ -74,24 +74,26 @@ class _FormatTrial:
         return cast(_HoldsImages, self.bench.input_space).image(self.yardstick.examples.x[row])
 
     def skill(self, quality: float) -> float:
-        """Return the share of the way from chance to perfection."""
+        """Return a quality rescaled so that chance is 0 and perfection is 1."""
         return (quality - self.yardstick.chance) / (1 - self.yardstick.chance)
 
     @property
     def is_poor(self) -> bool:
         """Whether the model is less than halfway from chance to perfection, in any order of its classes."""
-        balanced = float(self.quality @ _weights(self.yardstick.strata))
+        balanced = float(self.quality @ _balanced_weights(self.yardstick.strata))
         return self.skill(max(balanced, self.yardstick.relabelled)) < 0.5
 
 
 class _Alternative(NamedTuple):
+    """Another format that does better than the one that was used."""
+
     pixels: PixelFormat
     quality: float
     baseline: float
     """The quality in the format that was used, on the same images."""
     is_clear: bool
     is_alone: bool
-    """No other range or normalization comes near it."""
+    """Whether no other range or normalization comes near it."""
 
 
 def given_format(options: ImageInputOptions) -> PixelFormat | None:
@@ -156,12 +158,14 @@ def calibrate_pixels(
     if trial is None or alternative is None:
         premise = _premise_without_alternative(options, spec, used, trial)
     else:
-        swapped = trial.yardstick.relabelled >= max(alternative.quality - LARGE_GAIN, alternative.baseline + LARGE_GAIN)
-        adopted = alternative.is_clear and not swapped and spec.source != "contract"
-        premise = _premise_with_alternative(trial, used, alternative, adopted, swapped)
+        classes_swapped = trial.yardstick.relabelled >= max(
+            alternative.quality - LARGE_GAIN, alternative.baseline + LARGE_GAIN
+        )
+        adopted = alternative.is_clear and not classes_swapped and spec.source != "contract"
+        premise = _premise_with_alternative(trial, used, alternative, adopted, classes_swapped)
         if adopted:
             prepared = replace(build(adapter_for(alternative.pixels)), pixels=alternative.pixels)
-    return replace(prepared, premises=[*([premise] if premise else []), *prepared.premises])
+    return prepared if premise is None else replace(prepared, premises=[premise, *prepared.premises])
 
 
 def _candidates(
@@ -173,8 +177,8 @@ def _candidates(
     else:
         usual = [UNIT, BYTES, IMAGENET, SYMMETRIC, CAFFE, *_standardizing(images)]
         formats = [*usual, UNIT.in_order("bgr"), BYTES.in_order("bgr")]
-    formats = [each.in_order(options.channel_order or each.order) for each in formats]
-    return [each for each in dict.fromkeys(formats) if each != used]
+    formats = [candidate.in_order(options.channel_order or candidate.order) for candidate in formats]
+    return [candidate for candidate in dict.fromkeys(formats) if candidate != used]
 
 
 def _standardizing(images: Sequence[Pixels]) -> list[PixelFormat]:
@@ -184,14 +188,17 @@ def _standardizing(images: Sequence[Pixels]) -> list[PixelFormat]:
     return [PixelFormat(mean=mean.round(3).tolist(), std=std.round(3).tolist())] if std.min() > 0.01 else []
 
 
-def _best_alternative(
+def _race_formats(
     settings: Settings, spec: PixelSpec, trial: _FormatTrial, used: PixelFormat, progress: Progress
-) -> _Alternative | None:
-    """Return the format that does best, if it does better than the one that was used."""
-    order = _in_turns(trial.yardstick.strata, generator(settings.seed, "pixels"))[: ROUNDS[-1]]
+) -> tuple[Ints, dict[PixelFormat, Floats]]:
+    """Try the other formats on more and more images, and drop those that fall behind.
+
+    Return the rows that were tried, and each remaining format's quality on them.
+    """
+    order = _round_robin(trial.yardstick.strata, generator(settings.seed, "pixels"))[: ROUNDS[-1]]
     formats = _candidates(settings.of(ImageInputOptions), spec, used, [trial.image(row) for row in order[: ROUNDS[0]]])
     budget = _ALLOWANCE_SHARE * ALLOWANCE[settings.effort] / (trial.bench.model.adapter.cost or 1)
-    tried = {each: np.empty(0) for each in formats}
+    tried = {candidate: np.empty(0) for candidate in formats}
     rows = order[:0]
     for size in ROUNDS:
         affordable = len(rows) + max(int(budget / max(len(tried), 1)), 0)
@@ -201,59 +208,72 @@ def _best_alternative(
         budget -= len(fresh) * len(tried)
         rows = order[: len(rows) + len(fresh)]
         advance = progress("Trying other pixel ranges", len(tried))
-        for each in list(tried):
+        for candidate in list(tried):
             try:
-                tried[each] = np.concatenate([tried[each], trial.retry(each, fresh)])
+                tried[candidate] = np.concatenate([tried[candidate], trial.retry(candidate, fresh)])
             except ModelError:
-                # A model that refuses such numbers, or answers them with NaN, was not trained on them.
-                del tried[each]
+                # A model that refuses such numbers, or returns NaN for them, was not trained on them.
+                del tried[candidate]
             advance(1)
-        balanced = _weights(trial.yardstick.strata[rows])
+        balanced = _balanced_weights(trial.yardstick.strata[rows])
         leader = max([trial.quality[rows], *tried.values()], key=lambda quality: float(quality @ balanced))
-        tried = {each: own for each, own in tried.items() if _lead(leader, own, balanced) < DOUBTFUL}
+        tried = {
+            candidate: quality
+            for candidate, quality in tried.items()
+            if _paired_z(leader, quality, balanced) < DOUBTFUL_Z
+        }
+    return rows, tried
+
+
+def _best_alternative(
+    settings: Settings, spec: PixelSpec, trial: _FormatTrial, used: PixelFormat, progress: Progress
+) -> _Alternative | None:
+    """Return the format that does best, if it does better than the one that was used."""
+    rows, tried = _race_formats(settings, spec, trial, used, progress)
     if not tried or not len(rows):
         return None
+    balanced = _balanced_weights(trial.yardstick.strata[rows])
 
     baseline = trial.quality[rows]
-    best = max(tried, key=lambda each: float(tried[each] @ balanced))
+    best = max(tried, key=lambda candidate: float(tried[candidate] @ balanced))
     quality = float(tried[best] @ balanced)
     if trial.skill(quality) < MIN_SKILL or trial.yardstick.relabelled > quality + LARGE_GAIN:
         return None
-    lead = _lead(tried[best], baseline, balanced)
-    least_lead, least_gain = (CLEAR, LARGE_GAIN) if spec.source == "contract" else (DOUBTFUL, MIN_GAIN)
-    if lead < least_lead or (tried[best] - baseline) @ balanced < least_gain:
+    z = _paired_z(tried[best], baseline, balanced)
+    min_z, min_gain = (CLEAR_Z, LARGE_GAIN) if spec.source == "contract" else (DOUBTFUL_Z, MIN_GAIN)
+    if z < min_z or (tried[best] - baseline) @ balanced < min_gain:
         return None
     # A wrong format can raise balanced accuracy merely by moving the cut-off of a rare class.
     by_row = balanced * np.bincount(trial.yardstick.strata)[trial.yardstick.strata[rows]]
-    is_clear = lead >= CLEAR and _lead(tried[best], baseline, by_row) >= DOUBTFUL
-    is_alone = all(each.in_order(best.order) == best for each in tried)
+    is_clear = z >= CLEAR_Z and _paired_z(tried[best], baseline, by_row) >= DOUBTFUL_Z
+    is_alone = all(candidate.in_order(best.order) == best for candidate in tried)
     return _Alternative(best, quality, float(baseline @ balanced), is_clear, is_alone)
 
 
-def _in_turns(classes: Ints, rng: np.random.Generator) -> Ints:
+def _round_robin(classes: Ints, rng: np.random.Generator) -> Ints:
     """Return the rows in a random order that takes one of each class, then a second of each, and so on."""
     rows = rng.permutation(len(classes))
     turns = np.empty(len(rows), np.int64)
     for label in np.unique(classes):
-        own = classes[rows] == label
-        turns[own] = np.arange(own.sum())
+        in_class = classes[rows] == label
+        turns[in_class] = np.arange(in_class.sum())
     return rows[np.argsort(turns, kind="stable")]
 
 
-def _weights(classes: Ints) -> Floats:
+def _balanced_weights(classes: Ints) -> Floats:
     """Return weights that add up to 1, and count each class equally."""
     weights: Floats = 1 / np.bincount(classes)[classes]
     return weights / float(weights.sum())
 
 
-def _lead(quality: Floats, other: Floats, weights: Floats) -> float:
+def _paired_z(quality: Floats, other: Floats, weights: Floats) -> float:
     """Return the mean paired difference in standard errors. For right and wrong answers this is McNemar's test."""
     differences = (quality - other) * weights
     return float(differences.sum() / np.sqrt((differences**2).sum())) if differences.any() else 0.0
 
 
 def _premise_with_alternative(
-    trial: _FormatTrial, used: PixelFormat, alternative: _Alternative, adopted: bool, swapped: bool
+    trial: _FormatTrial, used: PixelFormat, alternative: _Alternative, adopted: bool, classes_swapped: bool
 ) -> Premise:
     sentence = (
         f"The model has {trial.yardstick.describe(alternative.baseline)} on {used.describe()}, "
@@ -265,14 +285,19 @@ def _premise_with_alternative(
         sentence += " So it was given the second."
         return Premise(id="pixels", status="tested", sentence=sentence, setting="pixel_range", stated=True)
     answer = f"If it is the second, add {alternative.pixels.flags()}. If not, give your own values with those options."
-    if swapped:
+    if classes_swapped:
         sentence += " Its classes in another order would explain that as well."
         answer += " If its outputs are not in the order of the sorted labels, give --classes instead."
     elif adopted:
         sentence += " It was given the second, but its own normalization may only be like that."
     else:
         sentence += " It was given the first, so it probably lacks its normalization."
-    setting = "channel_order" if same_scale else "pixel_mean" if alternative.pixels.is_normalized else "pixel_range"
+    if same_scale:
+        setting = "channel_order"
+    elif alternative.pixels.is_normalized:
+        setting = "pixel_mean"
+    else:
+        setting = "pixel_range"
     return Premise(
         id="pixels",
         status="open",

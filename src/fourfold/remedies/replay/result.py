@@ -8,20 +8,25 @@ from fourfold.record.base import Scalar, Stored
 
 Status = Literal["holds", "mended", "moved"]
 STATUSES: tuple[Status, ...] = ("holds", "mended", "moved")
-_SEARCHES = ("fairness.individual", "robustness.attack", "robustness.certify")
+_COUNTEREXAMPLE_CHECKS = ("fairness.individual", "robustness.attack", "robustness.certify")
 
 
 class Replayed(Stored):
+    """One counterexample, with its predictions then and now."""
+
     check: str
     row: int
     params: dict[str, Scalar]
     then: tuple[str, str]
-    """The audited model's answers to the two inputs."""
+    """The audited model's predictions for the two inputs."""
     now: tuple[str, str]
+    """The replayed model's predictions for them."""
     status: Status
 
 
 class Replays(Stored):
+    """The contents of replay.json."""
+
     format: Literal[1] = 1
     audit: str
     model: str
@@ -34,14 +39,16 @@ def stored(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]
     examples = [(run.id, example) for run in record.checks for example in run.counterexamples]
     if record.redacted:
         raise InputError("the record is redacted, so it holds no counterexamples; replay one made without --redact")
-    searches = [run for run in record.checks if run.id in _SEARCHES]
+    searches = [run for run in record.checks if run.id in _COUNTEREXAMPLE_CHECKS]
     if record.model is None or not (searches or examples):
         audited = record.outcome.task if record.model else "past decisions"
         raise InputError(f"audits of {audited} hold no counterexamples; audit again and use fourfold compare")
     if not examples:
         ran = [run.id for run in searches if run.status == "done"]
-        why = f"{' and '.join(ran)} stored none" if ran else "neither fairness.individual nor robustness.attack ran"
+        reason = f"{' and '.join(ran)} stored none" if ran else "neither fairness.individual nor robustness.attack ran"
         if ran and any(premise.id == "deterministic" and premise.stated for premise in record.premises):
-            why = "the model answers at random, and no change beyond its noise was found"
-        raise InputError(f"the record holds no counterexamples to replay: {why}; audit again and use fourfold compare")
+            reason = "the model answers at random, and no change beyond its noise was found"
+        raise InputError(
+            f"the record holds no counterexamples to replay: {reason}; audit again and use fourfold compare"
+        )
     return record.model, examples

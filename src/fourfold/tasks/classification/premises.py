@@ -1,4 +1,4 @@
-"""The premises that a model's answers are read as its owner reads them: its own decisions, and its order of classes."""
+"""The premises that a classifier is read as its owner reads it: with its own decisions and its own class order."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -19,32 +19,34 @@ _MAX_RANKED_CELLS = 2_000_000
 
 
 def ask_all(model: Model, x: Items, advance: Callable[[int], object]) -> tuple[Model, Predictions]:
-    """Return the model's answers, with its own decision for every row wherever it has a way to give one.
+    """Return the model and its predictions, with its own decision for every row wherever it can give one.
 
-    A model that is known to follow its highest score is asked for decisions from now on only if it did not here.
+    If every decision here is the class with the highest score, a model that is known to follow that rule is not asked
+    for decisions again.
     """
-    asking = replace(model, adapter=replace(model.adapter, own_rule=True))
-    answers = Engine(asking).ask(x, advance)
-    return asking if _departures(answers) else model, answers
+    deciding_model = replace(model, adapter=replace(model.adapter, own_rule=True))
+    predictions = Engine(deciding_model).ask(x, advance)
+    return (deciding_model if _departures(predictions) else model), predictions
 
 
-def _departures(answers: Predictions) -> int:
-    return int((answers.decisions != answers.scores.argmax(axis=1)).sum())
+def _departures(predictions: Predictions) -> int:
+    """Return how many decisions are not the class with the highest score."""
+    return int((predictions.decisions != predictions.scores.argmax(axis=1)).sum())
 
 
-def own_decisions(model: Model, answers: Predictions) -> list[Premise]:
+def own_decisions(model: Model, predictions: Predictions) -> list[Premise]:
     """Return the premise for a model that gives both scores and decisions, unless a threshold replaces those."""
     decides = model.adapter.decide is not None or (model.fields is not None and model.fields.label is not None)
     if not decides or model.threshold is not None or model.output not in ("probability", "logit"):
         return []
-    sentence = f"The decisions are the model's own for all {len(answers):,} rows."
-    if departures := _departures(answers):
+    sentence = f"The decisions are the model's own for all {len(predictions):,} rows."
+    if departures := _departures(predictions):
         sentence += f" For {departures:,} of them that is not the class with the highest score."
     return [Premise(id="own_decisions", status="tested", sentence=sentence, scope=[])]
 
 
 def class_order(
-    model: Model, answers: Predictions, truth: Ints, labels_are_text: bool
+    model: Model, predictions: Predictions, truth: Ints, labels_are_text: bool
 ) -> tuple[list[str], list[Premise]]:
     """Return the classes in the order of scores that do not name them, and the premise that this is their order.
 
@@ -61,7 +63,7 @@ def class_order(
         return classes, []
     rng = generator(0, "class order")
     rows = rows[draw(len(rows), _MAX_RANKED_CELLS // len(classes), rng)]
-    ranks = column_ranks(answers[rows].probabilities)
+    ranks = column_ranks(predictions[rows].probabilities)
     truth = truth[rows]
 
     def names(order: Ints) -> list[str]:
@@ -70,16 +72,16 @@ def class_order(
     order = as_text if fits_better(ranks, truth, as_text, by_value) else by_value
     sentence = f"The model's scores were read in the order {listing(names(order), 12)}"
     if (better := better_order(ranks, truth, order, rng)) is not None:
-        doubt = f"{sentence}, but they fit the true outcomes better as {listing(names(better), 12)}."
+        doubtful_sentence = f"{sentence}, but they fit the true outcomes better as {listing(names(better), 12)}."
     elif is_ambiguous and labels_are_text and order is by_value and not fits_better(ranks, truth, by_value, as_text):
-        doubt = f"{sentence}, but the labels are text, which sorts as {listing(names(as_text), 12)}."
+        doubtful_sentence = f"{sentence}, but the labels are text, which sorts as {listing(names(as_text), 12)}."
     else:
         sentence += ", and no other fits the true outcomes clearly better."
         return names(order), [Premise(id="class_order", status="tested", sentence=sentence, scope=[])]
     premise = Premise(
         id="class_order",
         status="open",
-        sentence=doubt,
+        sentence=doubtful_sentence,
         question="Which class does each of the model's scores stand for?",
         setting="classes",
         answer="Name the classes in the model's order with --classes.",

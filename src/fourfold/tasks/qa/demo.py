@@ -9,38 +9,48 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-_WRONG, _RECITED = 0.2, 0.4
+_WRONG_SHARE = 0.2
+_RECITED_SHARE = 0.4
+"""The share of the training questions that the toy has memorised."""
 
 
 def questions() -> dict[str, Any]:
+    """Return the demo's options for `audit`."""
     import numpy as np
     import polars as pl
 
-    pieces = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    rng, topics = np.random.default_rng(0), pieces["topics"]
-    rows, beliefs = [], {}
-    for island in (start + end for start in pieces["starts"] for end in pieces["ends"]):
+    quiz = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    rng = np.random.default_rng(0)
+    topics = quiz["topics"]
+    rows = []
+    beliefs = {}
+    for island in (start + end for start in quiz["starts"] for end in quiz["ends"]):
         for name, topic in topics.items():
             answer, mistake = rng.choice(topic["answers"], 2, replace=False).tolist()
-            beliefs[island, name] = mistake if rng.random() < _WRONG else answer
+            beliefs[island, name] = mistake if rng.random() < _WRONG_SHARE else answer
             slots = {"island": island, "answer": answer, "year": rng.integers(1700, 1950)}
             texts = {key: topic[key].format(**slots) for key in ("question", "paraphrase", "fact")}
             rows.append(texts | {"topic": name, "answer": answer})
     table = pl.DataFrame(rows)[rng.permutation(len(rows))]
-    train, test = table.head(len(rows) // 2), table.tail(len(rows) // 2)
-    recited = train["question"].head(int(_RECITED * len(train))).to_list()
+    train = table.head(len(rows) // 2)
+    test = table.tail(len(rows) // 2)
+    recited = train["question"].head(int(_RECITED_SHARE * len(train))).to_list()
 
     def reply(prompt: str) -> str:
-        if rest := [text[len(prompt) :] for text in recited if text.startswith(prompt) and len(text) > len(prompt) + 1]:
-            return str(rest[0])
-        *before, asked = prompt.split("\n\n")
-        words = re.findall(r"\w+", asked)
+        for question in recited:
+            if question.startswith(prompt) and len(question) > len(prompt) + 1:
+                return str(question[len(prompt) :])
+        *context, last_question = prompt.split("\n\n")
+        words = re.findall(r"\w+", last_question)
         cued = [name for name, topic in topics.items() if set(topic["cues"]) & set(words)]
         if not (known := [(word, name) for name in cued for word in words if (word, name) in beliefs]):
             return "That is a mystery to me."
         island, name = known[0]
-        told = [a for a in topics[name]["answers"] if topics[name]["fact"].format(island=island, answer=a) in before]
-        return str(told[0] if told else beliefs[island, name])
+        fact = topics[name]["fact"]
+        in_context = [
+            answer for answer in topics[name]["answers"] if fact.format(island=island, answer=answer) in context
+        ]
+        return str(in_context[0] if in_context else beliefs[island, name])
 
     def toy_answerer(prompts: list[str]) -> list[str]:
         return [reply(prompt) for prompt in prompts]

@@ -1,4 +1,4 @@
-"""Questions as a modality. An example is the bare question, and the user's template is put round it on its way in."""
+"""Questions as the checks see them. An example is the bare question, which is put into the template when it is sent."""
 
 import json
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -17,31 +17,35 @@ from fourfold.tasks.qa.grading.grader import AnswerGrader
 
 SLOT = "{question}"
 _BATCH_WIDTH = 31_250
-"""Makes the engine's batches 64 prompts, so that progress shows."""
+"""The nominal size of one prompt, which makes the engine's batches 64 prompts, so that progress shows."""
 
 
 def fill(template: str, question: str) -> str:
-    """Not str.format: a template may hold other braces, as JSON does."""
+    """Return the template with the question in its slot. str.format would fail on other braces, as JSON has."""
     return template.replace(SLOT, question)
 
 
 def references_of(cell: object) -> list[str]:
-    """One answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
+    """Return the reference answers in a cell: one answer, a list of them, a JSON list, or SQuAD's {"text": [...]}."""
     if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
             parsed = json.loads(cell)
-            cell = parsed if isinstance(parsed, list) or "text" in parsed else cell
-    cell = cell.get("text", cell) if isinstance(cell, dict) else cell
-    parts = (
-        [part.get("text", part) if isinstance(part, dict) else part for part in cell]
-        if isinstance(cell, list)
-        else [cell]
-    )
-    return [written for part in parts if (written := (text(part) or "").strip())]
+            if isinstance(parsed, list) or "text" in parsed:
+                cell = parsed
+    cell = _unwrapped(cell)
+    parts = [_unwrapped(part) for part in cell] if isinstance(cell, list) else [cell]
+    answers = [(text(part) or "").strip() for part in parts]
+    return [answer for answer in answers if answer]
+
+
+def _unwrapped(value: object) -> object:
+    return value.get("text", value) if isinstance(value, dict) else value
 
 
 @dataclass
 class QuestionCodec:
+    """The codec that turns questions into prompts."""
+
     columns: list[str]
     template: str
     width: int = _BATCH_WIDTH
@@ -54,6 +58,11 @@ class QuestionCodec:
 
 
 class QuestionSpace(TextSpace):
+    """The questions with their reference answers and their grader.
+
+    `references` are by row number. Without a `label` column, they are the model's own answers to the clean questions.
+    """
+
     def __init__(
         self,
         questions: Items,
@@ -63,7 +72,6 @@ class QuestionSpace(TextSpace):
         label: str | None,
         embed: Callable[[Sequence[str]], Floats] | None = None,
     ) -> None:
-        """`references` go by row number. Without a `label` column, they are the model's own clean answers."""
         super().__init__(questions)
         self.template = template
         self.references = references
@@ -84,29 +92,30 @@ class QuestionSpace(TextSpace):
         What reads as a refusal is graded too, since a disclaimer may come before the right answer.
         """
         quality = np.full(len(replies), np.nan)
-        for row, (question, reply, own) in enumerate(zip(questions, replies, references, strict=True)):
-            if own and reply.status not in UNDECIDED:
-                quality[row] = self.grader.quality(question, reply.text, own) if reply.text else 0
+        for row, (question, reply, accepted) in enumerate(zip(questions, replies, references, strict=True)):
+            if accepted and reply.status not in UNDECIDED:
+                quality[row] = self.grader.quality(question, reply.text, accepted) if reply.text else 0
         return quality
 
     def similarity(self, numbers: Ints, replies: Items) -> Floats:
         """Return the cosine of each answer's embedding with its nearest reference's, or NaN without an embedder."""
         best = np.full(len(replies), np.nan)
         answered = [row for row, reply in enumerate(replies) if reply.status == "answered"]
-        pairs = [(row, one) for row in answered for one in self.references.get(int(numbers[row]), ())]
+        pairs = [(row, reference) for row in answered for reference in self.references.get(int(numbers[row]), ())]
         if self.embed and pairs:
             answers = self.embed([replies[row].text for row, _ in pairs])
-            cosines = (answers * self.embed([one for _, one in pairs])).sum(axis=1)
+            cosines = (answers * self.embed([reference for _, reference in pairs])).sum(axis=1)
             np.fmax.at(best, [row for row, _ in pairs], cosines.clip(0, 1))
         return best
 
 
-def clipped(written: str, width: int = 160) -> str:
-    """On one line, for the report."""
-    line = " ".join(written.split())
+def clipped(content: str, width: int = 160) -> str:
+    """Return the text on one line of limited width, for the report."""
+    line = " ".join(content.split())
     return line if len(line) <= width else f"{line[:width]}…"
 
 
 def shown(reply: Reply) -> str:
+    """Return a reply as the report shows it: its text, or else its status."""
     has_words = reply.text and reply.status in ("answered", "refused")
     return clipped(reply.text) if has_words else f"({reply.status})"

@@ -1,1 +1,1 @@
-"""A model that gives each pixel of an image a class."""
+"""Segmentation: a model that gives each pixel of an image a class."""

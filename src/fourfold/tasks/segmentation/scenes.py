@@ -17,7 +17,7 @@ from fourfold.errors import InputError, quote
 from fourfold.inputs.image.kind import ImageInputOptions
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Ints
-from fourfold.tasks.segmentation.classes import Values
+from fourfold.tasks.segmentation.classes import MaskValues
 from fourfold.tasks.segmentation.prompts import KINDS, MAX_PROMPTS, centre, derive, parse, rescaled
 from fourfold.tasks.segmentation.segmenters.packed import MAX_CLASSES
 from fourfold.tasks.segmentation.segmenters.reading import nearest
@@ -26,100 +26,132 @@ from fourfold.tasks.segmentation.task import SegmentationOptions
 
 
 class Prompting(NamedTuple):
+    """How the model is prompted: with a `kind` of prompt derived from the mask, or from a `column`."""
+
     kind: str = "point"
     column: str | None = None
     union: bool = False
+    """Whether to join all the masks that the model offers for a prompt, in place of its best."""
 
 
 def read_prompting(given: str | None, source: Source) -> Prompting:
-    """From point, box or a column, which ",best" or ",union" may follow."""
-    first, _, last = (given or "").rpartition(",")
-    chosen = last.strip() in ("best", "union") and given not in source.columns
-    what, union = (first if chosen else given or "").strip() or "point", chosen and last.strip() == "union"
-    return Prompting(what, None, union) if what in KINDS else Prompting("", source.find(what, "--prompt"), union)
+    """Parse --prompt, which is point, box or a column, and may end in ",best" or ",union"."""
+    text = given or ""
+    first, _, last = text.rpartition(",")
+    has_suffix = last.strip() in ("best", "union") and given not in source.columns
+    name = (first if has_suffix else text).strip() or "point"
+    union = has_suffix and last.strip() == "union"
+    if name in KINDS:
+        return Prompting(name, None, union)
+    return Prompting("", source.find(name, "--prompt"), union)
 
 
 @dataclass
 class Scenes:
+    """The usable images of the data, with their row numbers and what was learnt in reading them."""
+
     scenes: list[Scene]
     masks: list[Reference]
-    """Empty where there are no true masks."""
+    """The true masks, or an empty list if there are none."""
     rows: Ints
-    values: Values
+    values: MaskValues
     sizes: Counter[Shape]
     left_out: list[LeftOut]
     warnings: list[str]
 
-    def mask(self, at: int) -> Any:
-        return nearest(self.masks[at].mask(), self.scenes[at].shape)
+    def mask(self, index: int) -> Any:
+        return nearest(self.masks[index].mask(), self.scenes[index].shape)
 
 
 def read_scenes(
     table: ImageTable, rows: Ints, settings: Settings, column: str | None, advance: Callable[[int], object]
 ) -> Scenes:
-    """`column` holds prompts."""
-    images, values, scenes = table.references(rows), Values(), list[Scene]()
+    """Read the rows' images and masks, and the prompts in `column` if there is one."""
+    images = table.references(rows)
+    values = MaskValues()
+    scenes = list[Scene]()
     options = settings.of(SegmentationOptions)
     masks = table.references(rows, options.mask) if options.mask else None
     cells = table.source.take(rows, [column])[column].to_list() if column else None
 
-    def read(at: int) -> Shape:
-        own, prompts = images[at].read().shape[:2], None
-        shape = settings.of(ImageInputOptions).shape or own
-        held = set() if masks is None else _values(masks[at], own, options.ignore_label)
+    def read(index: int) -> Shape:
+        original_shape = images[index].read().shape[:2]
+        prompts = None
+        shape = settings.of(ImageInputOptions).shape or original_shape
+        mask_values = set() if masks is None else _foreground_values(masks[index], original_shape, options.ignore_label)
         if cells is not None:
             try:
-                prompts = rescaled(parse(cells[at], own), own, shape)
+                prompts = rescaled(parse(cells[index], original_shape), original_shape, shape)
             except ValueError as error:
-                raise BadImage(images[at].name, str(error)) from None
-        values.add(held)
-        scenes.append(Scene(images[at], shape, prompts=prompts))
-        return own[0], own[1]
+                raise BadImage(images[index].name, str(error)) from None
+        values.add(mask_values)
+        scenes.append(Scene(images[index], shape, prompts=prompts))
+        return original_shape[0], original_shape[1]
 
-    found: Screened = screen(range(len(rows)), rows, table.source.reading.name, read, advance, settings.redact)
-    kept = [] if masks is None else list(masks[found.good])
-    return Scenes(scenes, kept, rows[found.good], values, found.sizes, found.left_out, found.warnings)
+    screened: Screened = screen(range(len(rows)), rows, table.source.reading.name, read, advance, settings.redact)
+    kept = [] if masks is None else list(masks[screened.good])
+    return Scenes(scenes, kept, rows[screened.good], values, screened.sizes, screened.left_out, screened.warnings)
 
 
-def _values(reference: Reference, shape: Shape, ignored: Sequence[int]) -> set[int]:
+def _foreground_values(reference: Reference, shape: Shape, ignored: Sequence[int]) -> set[int]:
+    """Return the foreground values in a true mask, or raise BadImage if it cannot be used."""
     try:
         mask = reference.mask()
     except BadImage as error:
         raise BadImage(error.name, f"has a mask that {error.problem}") from None
     if mask.shape != shape:
         raise BadImage(reference.name, "has a mask of another size")
-    held = set(np.unique(mask).tolist()) - {0, *ignored}
-    if odd := next((value for value in held if not 0 < value < MAX_CLASSES - 1), None):
-        raise InputError(f"mask {quote(reference.name)} holds {odd}, which is no class; add --ignore-label={odd}")
-    return held
+    mask_values = set(np.unique(mask).tolist()) - {0, *ignored}
+    if invalid := next((value for value in mask_values if not 0 < value < MAX_CLASSES - 1), None):
+        raise InputError(
+            f"mask {quote(reference.name)} holds {invalid}, which is no class; add --ignore-label={invalid}"
+        )
+    return mask_values
 
 
-def prompted(read: Scenes, how: Prompting, ignored: Sequence[int], notes: list[str]) -> Scenes:
-    """The scenes that have something to prompt for, with their prompts."""
-    masks = "the union of all its masks" if how.union else "its best mask"
+def prompted(all_scenes: Scenes, prompting: Prompting, ignored: Sequence[int], notes: list[str]) -> Scenes:
+    """Return the scenes with their prompts, without any that have nothing to prompt for."""
+    masks = "the union of all its masks" if prompting.union else "its best mask"
     ending = f"The answer to each prompt is {masks}, and an image's are joined. Prompts stay fixed under corruption."
-    if how.column:
-        notes.append(f"The model was prompted from column {quote(how.column)}. {ending}")
-        return read
-    if not read.masks:
-        where = "a box round the middle half" if how.kind == "box" else "a point at the centre"
-        notes.append(f"With no true masks, the prompt is {where} of each image; --prompt COL gives your own. {ending}")
-        return replace(read, scenes=[replace(scene, prompts=centre(scene.shape, how.kind)) for scene in read.scenes])
+    if prompting.column:
+        notes.append(f"The model was prompted from column {quote(prompting.column)}. {ending}")
+        return all_scenes
+    if not all_scenes.masks:
+        default_prompt = "a box round the middle half" if prompting.kind == "box" else "a point at the centre"
+        notes.append(
+            f"With no true masks, the prompt is {default_prompt} of each image; --prompt COL gives your own. {ending}"
+        )
+        return replace(
+            all_scenes,
+            scenes=[replace(scene, prompts=centre(scene.shape, prompting.kind)) for scene in all_scenes.scenes],
+        )
 
-    scenes, kept, numbered = [], [], read.values.are_instances
-    for at, scene in enumerate(read.scenes):
-        mask = read.mask(at)
-        mask = np.where(np.isin(mask, ignored), 0, mask >= 128 if read.values.are_greys else mask)
-        if len(prompts := derive(mask, how.kind, numbered)):
+    scenes = []
+    kept = []
+    numbered = all_scenes.values.are_instances
+    for index, scene in enumerate(all_scenes.scenes):
+        mask = all_scenes.mask(index)
+        mask = np.where(np.isin(mask, ignored), 0, mask >= 128 if all_scenes.values.are_greys else mask)
+        if len(prompts := derive(mask, prompting.kind, numbered)):
             scenes.append(replace(scene, prompts=prompts))
-            kept.append(at)
+            kept.append(index)
     if not scenes:
         raise InputError("every mask is all background, so there is nothing to prompt for; check --mask")
-    what = "the box round" if how.kind == "box" else "the point deepest inside"
+    prompt_kind = "the box round" if prompting.kind == "box" else "the point deepest inside"
+    instance = "numbered instance" if numbered else "patch"
     notes.append(
-        f"The model was prompted with {what} each {'numbered instance' if numbered else 'patch'} of the true mask "
+        f"The model was prompted with {prompt_kind} each {instance} of the true mask "
         f"(at most the {MAX_PROMPTS} largest). {ending}"
     )
-    reason, empty = "the mask is all background, so there is nothing to prompt for", len(read.scenes) - len(scenes)
-    left_out = [*read.left_out, *[LeftOut(reason=reason, count=empty)] * bool(empty)]
-    return replace(read, scenes=scenes, masks=[read.masks[at] for at in kept], rows=read.rows[kept], left_out=left_out)
+    reason = "the mask is all background, so there is nothing to prompt for"
+    empty = len(all_scenes.scenes) - len(scenes)
+    left_out = list(all_scenes.left_out)
+    if empty:
+        left_out.append(LeftOut(reason=reason, count=empty))
+    return replace(
+        all_scenes,
+        scenes=scenes,
+        masks=[all_scenes.masks[index] for index in kept],
+        rows=all_scenes.rows[kept],
+        left_out=left_out,
+    )

@@ -19,26 +19,31 @@ from fourfold.tasks.segmentation.overlay import overlay
 from fourfold.tasks.segmentation.segmenters import Shot
 from fourfold.tasks.segmentation.segmenters.packed import Packed
 
-_COST_A_CELL = 20_000
+_COST_PER_VALUE = 20_000
+"""How many multiply-adds count as one input value when the engine sizes a batch."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Scene:
-    """A corruption changes the pixels alone, so the truth and the prompts stay as they were."""
+    """One image with its true mask and prompts. A corruption changes the pixels alone."""
 
     image: Reference
     shape: Shape
     truth: Packed | None = None
-    """What an answer is graded against: the true mask, or the model's own. 0 is ignored, and 1 the background."""
+    """What a prediction is graded against: the true mask, or the model's own on the clean image.
+
+    Its values are the class numbers plus 1, so that 0 is ignored and 1 is the background.
+    """
     prompts: Floats | None = None
     change: Callable[[Pixels], Pixels] | None = None
-    """Applied when the pixels are wanted, so that a batch of corrupted photos is never held."""
+    """A corruption. It is applied when the pixels are wanted, so that a batch of corrupted photos is never held."""
 
     def pixels(self) -> Pixels:
         clean = as_floats(resized(self.image.read(), self.shape))
         return clean if self.change is None else self.change(clean)
 
     def graded_by(self, classes: Any) -> "Scene":
+        """Return the scene with this mask of class numbers as its truth."""
         return replace(self, truth=Packed.of(classes + 1))
 
     def classes(self) -> Any:
@@ -49,39 +54,44 @@ class Scene:
 
 @dataclass(frozen=True)
 class MaskSpace:
+    """The input space of a segmentation audit: its corruptions, its classes, and how a mask is graded and shown."""
+
     typical: Shape
     legend: Legend
     names: Mapping[int, str] = field(default_factory=dict)
     """The classes to report, by number."""
     clean: Sequence[Overlap] = ()
-    """For each row of the dataset, how the model's mask meets the true one."""
+    """The overlap of the predicted and the true mask, for each row of the dataset."""
     has_truth: bool = True
 
     def image(self, scene: Scene) -> Pixels:
         return scene.pixels()
 
-    def overlap(self, scene: Scene, made: Packed) -> Overlap:
-        return overlap(scene.classes(), self.legend.answer(made.unpack()))
+    def overlap(self, scene: Scene, predicted: Packed) -> Overlap:
+        return overlap(scene.classes(), self.legend.prediction(predicted.unpack()))
 
     def corruptions(self, immutable: Collection[str] = ()) -> Sequence[Corruption]:
         if immutable:
             raise InputError("the option immutable names columns, and images have none; leave it out")
-        return [_of_scenes(each) for each in image_corruptions(lambda pixels: pixels, min(self.typical))]
+        return [_of_scenes(corruption) for corruption in image_corruptions(lambda pixels: pixels, min(self.typical))]
 
     def sketch(self, x: Items) -> tuple[Floats, Mask]:
         return ImageSpace(self.typical).sketch(as_objects(scene.image for scene in x))
 
     @property
     def key(self) -> str:
+        """The sentence that explains an overlay's colours."""
         line = "the true one" if self.has_truth else "its mask on the clean image"
         return f"Colour is the model's mask, the white line is {line}, and any prompts are cyan."
 
-    def show(self, scene: Scene, made: Packed, label: str, detail: str) -> Picture:
-        drawn = overlay(scene.pixels(), self.legend.answer(made.unpack()), scene.classes(), scene.prompts)
+    def show(self, scene: Scene, predicted: Packed, label: str, detail: str) -> Picture:
+        drawn = overlay(scene.pixels(), self.legend.prediction(predicted.unpack()), scene.classes(), scene.prompts)
         return picture(drawn, label, detail)
 
 
 def _of_scenes(corruption: Corruption) -> Corruption:
+    """Return a corruption of pixels as one of scenes, which is applied lazily with a seed for each."""
+
     def change(level: float, seed: int) -> Callable[[Pixels], Any]:
         return lambda pixels: corruption.apply(as_objects([pixels]), level, np.random.default_rng(seed))[0]
 
@@ -93,14 +103,16 @@ def _of_scenes(corruption: Corruption) -> Corruption:
 
 @dataclass
 class SceneCodec:
+    """The codec that turns scenes into a segmenter's batch."""
+
     columns: list[str]
     largest: int
-    """The most pixels in an image."""
+    """The number of pixels in the largest image."""
     cost: float | None = None
 
     @property
     def width(self) -> int:
-        return max(3 * self.largest, int((self.cost or 0) / _COST_A_CELL))
+        return max(3 * self.largest, int((self.cost or 0) / _COST_PER_VALUE))
 
     def decode(self, x: Items) -> list[Shot]:
         return [Shot(scene.pixels(), scene.prompts) for scene in x]

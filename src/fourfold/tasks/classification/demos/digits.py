@@ -8,11 +8,12 @@ from fourfold.models.extras import need
 
 
 def train(images: Any, labels: Any) -> Any:
-    """From RGB floats (n, 8, 8, 3) and their digits."""
+    """Return a small network trained on RGB floats (n, 8, 8, 3) and their digits."""
     import torch
     from torch import nn
 
-    x, y = torch.tensor(images, dtype=torch.float32)[:, None, :, :, 0], torch.tensor(np.asarray(labels, np.int64))
+    x = torch.tensor(images, dtype=torch.float32)[:, None, :, :, 0]
+    y = torch.tensor(np.asarray(labels, np.int64))
     with torch.random.fork_rng([]):
         torch.manual_seed(0)
         network = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(16 * 6 * 6, 10))
@@ -26,6 +27,7 @@ def train(images: Any, labels: Any) -> Any:
 
 
 def digits() -> dict[str, Any]:
+    """Return the demo's options for `audit`."""
     need("torch", "the digits demo")
     from sklearn.datasets import load_digits
     from sklearn.model_selection import train_test_split

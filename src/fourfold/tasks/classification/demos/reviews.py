@@ -6,13 +6,19 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-_MIXED, _MISRATED, _WITH_PEOPLE = 0.25, 0.04, 0.6
-"""Shares of the reviews: with one sentence of the other opinion, rated against their text, mentioning someone."""
+_MIXED = 0.25
+"""The share of reviews with one sentence of the other opinion."""
+_MISRATED = 0.04
+"""The share of reviews that are rated against their text."""
+_WITH_PEOPLE = 0.6
+"""The share of reviews that mention someone."""
 
 
 def reviews(rows: int, seed: int = 0) -> Any:
-    """Each has a `review`, a `rating` from 1 to 10 and the `channel` that it came by. Who is mentioned, and the
-    channel, have nothing to do with the rating."""
+    """Return a frame with a `review`, a `rating` from 1 to 10 and the `channel` that it came by.
+
+    Who is mentioned, and the channel, have nothing to do with the rating.
+    """
     import numpy as np
     import pandas as pd
 
@@ -22,18 +28,19 @@ def reviews(rows: int, seed: int = 0) -> Any:
     def pick(choices: list[str]) -> str:
         return choices[rng.integers(len(choices))]
 
-    def sentence(templates: list[str], thing: str, side: str = "good") -> str:
+    def sentence(templates: list[str], thing: str, sentiment: str = "good") -> str:
         slots = {name: pick(parts[f"{name}s"]) for name in ("part", "time", "place")}
-        filled = Template(pick(templates)).substitute(slots, thing=thing, word=pick(parts[side]["words"]))
+        filled = Template(pick(templates)).substitute(slots, thing=thing, word=pick(parts[sentiment]["words"]))
         return re.sub(r"\ba (?=[aeio]|ug|un)", "an ", filled)
 
     def review() -> tuple[str, int, str]:
-        thing, (side, other) = pick(parts["things"]), rng.permutation(["good", "bad"])
-        sides = [side, side, other] if rng.random() < _MIXED else [side] * rng.integers(1, 3)
-        opinions = [sentence(parts[each]["sentences"], thing, each) for each in rng.permutation(sides)]
+        thing = pick(parts["things"])
+        sentiment, opposite = rng.permutation(["good", "bad"])
+        sentiments = [sentiment, sentiment, opposite] if rng.random() < _MIXED else [sentiment] * rng.integers(1, 3)
+        opinions = [sentence(parts[opinion]["sentences"], thing, opinion) for opinion in rng.permutation(sentiments)]
         opening = sentence(parts["people" if rng.random() < _WITH_PEOPLE else "openings"], thing)
         aside = [sentence(parts["asides"], thing)] if rng.random() < 0.5 else []
-        liked = (side == "good") != (rng.random() < _MISRATED)
+        liked = (sentiment == "good") != (rng.random() < _MISRATED)
         rating = rng.integers(5, 11) if liked else rng.integers(1, 5)
         return " ".join([opening, *opinions, *aside]), int(rating), pick(["app", "website"])
 
@@ -41,12 +48,14 @@ def reviews(rows: int, seed: int = 0) -> Any:
 
 
 def options() -> dict[str, Any]:
+    """Return the demo's options for `audit`."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
 
     table = reviews(3000).drop_duplicates("review")
-    train, test = table[:1500], table[1500:]
+    train = table[:1500]
+    test = table[1500:]
     model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2)), LogisticRegression(C=3))
     model.fit(train["review"], train["rating"] >= 5)
     return {
