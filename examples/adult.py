@@ -2,7 +2,8 @@
 
     python examples/adult.py FOLDER [OUT] [more options of fourfold audit]
 
-FOLDER holds adult.data and adult.test, gzipped or not.
+The data are Becker and Kohavi's. Download https://archive.ics.uci.edu/dataset/2/adult and unzip it into FOLDER, which
+then holds adult.data and adult.test. They may be gzipped.
 """
 
 import sys

@@ -1,4 +1,4 @@
-"""What the table examples share: a pipeline over raw columns, and a call of the command line."""
+"""What adult.py and heart.py share: a pipeline over raw columns, and a call of the command line."""
 
 import shlex
 import subprocess
@@ -29,7 +29,7 @@ def forest(train, label):
 
 
 def audit(model, train, test, options, out, *more):
-    """Saves the model and both tables into `out`, and audits them there as a user would."""
+    """Save the model and both tables into `out`, and audit them there as a user would."""
     out = Path(out)
     out.mkdir(parents=True, exist_ok=True)
     skops.io.dump(model, out / "model.skops", compression=zipfile.ZIP_DEFLATED, compresslevel=1)

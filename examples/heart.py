@@ -2,7 +2,9 @@
 
     python examples/heart.py FOLDER [OUT] [more options of fourfold audit]
 
-FOLDER holds processed.cleveland.data. With so few patients, expect wide intervals and inconclusive verdicts.
+The data are those of Detrano, Janosi, Steinbrunn and Pfisterer. Download
+https://archive.ics.uci.edu/dataset/45/heart+disease and unzip it into FOLDER, which then holds
+processed.cleveland.data. With so few patients, expect wide intervals and inconclusive verdicts.
 """
 
 import sys
@@ -28,7 +30,7 @@ CODES = {
 
 
 def read(folder):
-    """Training and test rows."""
+    """Return the training and the test rows."""
     table = pd.read_csv(Path(folder) / "processed.cleveland.data", names=COLUMNS, na_values="?")
     table = table.assign(**{name: table[name].map(codes) for name, codes in CODES.items()})
     table["disease"] = (table["disease"] > 0).astype(int)

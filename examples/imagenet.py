@@ -2,7 +2,14 @@
 
     python examples/imagenet.py FOLDER [OUT] [more options of fourfold audit]
 
-FOLDER holds labels.csv (`file` and `class_index`) and the photos, loose or in one zip. The model is downloaded.
+The photos are from ImageNet (Deng et al., 2009), and are for research only. FOLDER holds them, loose or in one zip,
+and labels.csv with the columns `file` and `class_index`. Clone https://github.com/EliSchwartz/imagenet-sample-images
+as FOLDER to get one photo of each class. Their names sort in the order of the classes, so this, run there, labels them:
+
+    import glob, pandas
+    pandas.DataFrame({"file": sorted(glob.glob("*.JPEG"))}).to_csv("labels.csv", index_label="class_index")
+
+The model is downloaded, and may have been trained on those photos. It needs the neural extra.
 """
 
 import shlex

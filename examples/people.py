@@ -2,8 +2,11 @@
 
     python examples/people.py FOLDER [--images 4] [--levels blur=8,16 ...] [more options of fourfold audit]
 
-FOLDER holds index.csv (image, mask, site) and the files that it names, or a zip of them. The model takes seconds an
-image on a CPU, so the defaults are a glance, too few images for a verdict. Only pedestrians are labelled.
+The photos and masks are those of Wang, Shi, Song and Shen (2007), in which only pedestrians are labelled. Unzip
+https://www.cis.upenn.edu/~jshi/ped_html/PennFudanPed.zip and give its folder PennFudanPed as FOLDER. For other photos,
+FOLDER holds index.csv (image, mask, site) and the files that it names, or a zip of them.
+
+The model is downloaded, and takes seconds for each image on a CPU, so the defaults are too few images for a verdict.
 """
 
 import argparse
@@ -17,6 +20,15 @@ import pandas as pd
 LEVELS = ["blur=8,20", "darkness=0.1,0.02", "pixelation=12,32"]
 
 
+def read_index(folder):
+    """Return the image, the mask and the site of each photo."""
+    if (folder / "index.csv").exists():
+        return pd.read_csv(folder / "index.csv")
+    names = sorted(path.stem for path in folder.glob("PNGImages/*.png"))
+    rows = [(f"PNGImages/{name}.png", f"PedMasks/{name}_mask.png", name.partition("Ped")[0]) for name in names]
+    return pd.DataFrame(rows, columns=["image", "mask", "site"])
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -27,7 +39,7 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("people-audit"))
     given, more = parser.parse_known_args()
 
-    table = pd.read_csv(given.folder / "index.csv").sample(frac=1, random_state=0)
+    table = read_index(given.folder).sample(frac=1, random_state=0)
     turns = table.groupby("site").cumcount().sort_values(kind="stable")
     given.out.mkdir(parents=True, exist_ok=True)
     table.loc[turns.index[: given.images], ["image", "mask", "site"]].to_csv(given.out / "people.csv", index=False)
@@ -44,9 +56,13 @@ def main():
         "--out": given.out,
     }
     methods = ",".join(levels.partition("=")[0] for levels in given.levels)
-    sets = [f"rows={given.images}", f"methods={methods}", *(f"levels.{own}" for own in given.levels if "=" in own)]
+    sets = [
+        f"rows={given.images}",
+        f"methods={methods}",
+        *(f"levels.{levels}" for levels in given.levels if "=" in levels),
+    ]
     words = [word for pair in options.items() for word in pair]
-    words += [word for own in sets for word in ("--set", f"robustness.corruption.{own}")]
+    words += [word for setting in sets for word in ("--set", f"robustness.corruption.{setting}")]
     command = ["fourfold", "audit", str(given.out / "people.csv"), *map(str, words), *more]
     print(shlex.join(command), flush=True)
     sys.exit(subprocess.run([sys.executable, "-m", *command]).returncode)

@@ -3,6 +3,9 @@
     python examples/reviews.py FILE [--out DIR] [--train-rows N] ... [more options of fourfold audit]
 
 FILE holds the Drugs.com reviews of Gräßer, Kallumadi, Malberg and Zaunseder (2018, UCI), which are for research only.
+Download https://archive.ics.uci.edu/dataset/462/drug+review+dataset+drugs+com, and give its drugsComTrain_raw.tsv.
+The base model is downloaded, and needs the neural extra.
+
 The defaults suit a small CPU: short reviews, with the lower layers frozen. On a GPU try --most-words 400
 --train-rows 4000 --frozen 0.
 """
@@ -18,7 +21,10 @@ import pandas as pd
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-BASE, GOOD, BATCH, CONDITIONS = "distilbert/distilbert-base-uncased", 5, 16, 3
+BASE = "distilbert/distilbert-base-uncased"
+GOOD = 5
+BATCH = 16
+CONDITIONS = 3
 
 
 def read(path, most_words):
@@ -45,20 +51,22 @@ def fine_tune(train, epochs, frozen, folder):
     train = train.sort_values("review", key=lambda reviews: reviews.str.len())
     texts, labels = train["review"].tolist(), torch.tensor((train["rating"] >= GOOD).tolist(), device=device).long()
     starts = range(0, len(texts), BATCH)
-    loss = torch.nn.CrossEntropyLoss(weight=1 / torch.bincount(labels, minlength=2).clamp(min=1))
-    optimizer = torch.optim.AdamW([own for own in model.parameters() if own.requires_grad], 1e-4 if frozen else 3e-5)
+    criterion = torch.nn.CrossEntropyLoss(weight=1 / torch.bincount(labels, minlength=2).clamp(min=1))
+    optimizer = torch.optim.AdamW(
+        [weight for weight in model.parameters() if weight.requires_grad], 1e-4 if frozen else 3e-5
+    )
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, epochs * len(starts))
     for epoch in range(epochs):
         total = 0
-        for at in torch.randperm(len(starts)):
-            rows = slice(starts[at], starts[at] + BATCH)
+        for index in torch.randperm(len(starts)):
+            rows = slice(starts[index], starts[index] + BATCH)
             batch = tokenizer(texts[rows], padding=True, truncation=True, return_tensors="pt").to(device)
-            missed = loss(model(**batch).logits, labels[rows])
-            missed.backward()
+            loss = criterion(model(**batch).logits, labels[rows])
+            loss.backward()
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
-            total += missed.item()
+            total += loss.item()
         print(f"epoch {epoch + 1} of {epochs}: loss {total / len(starts):.3f}", flush=True)
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
@@ -77,7 +85,8 @@ def main():
     parser.add_argument("--frozen", type=int, default=4, help="how many of the six layers are not trained")
     given, more = parser.parse_known_args()
 
-    table, out = read(given.file, given.most_words), given.out
+    table = read(given.file, given.most_words)
+    out = given.out
     test, train = table[: given.test_rows], table[given.test_rows :][: given.train_rows]
     if len(train) < given.train_rows:
         sys.exit(f"only {len(table):,} reviews are that short; raise --most-words, or ask for fewer rows")

@@ -2,7 +2,13 @@
 
     python examples/science.py FOLDER [OUT] [--questions N] [more options of fourfold audit]
 
-FOLDER holds validation.csv.gz. It needs the neural extra, and downloads the model (270 MB) and the embedder (90 MB).
+The questions are those of Welbl, Liu and Gardner (2017), and are not for commercial use. FOLDER holds
+validation.csv.gz, which this writes with Hugging Face's package `datasets`:
+
+    import datasets
+    datasets.load_dataset("allenai/sciq", split="validation").to_pandas().to_csv("validation.csv.gz")
+
+It needs the neural extra, and downloads the model (270 MB) and the embedder (90 MB).
 The default size is small, so expect wide intervals; for over 100 questions, raise --effort too.
 The model's training texts are not at hand, so privacy is skipped.
 """

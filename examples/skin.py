@@ -2,8 +2,10 @@
 
     python examples/skin.py FOLDER [OUT] [--images N] [--epochs N] [--effort LEVEL]
 
-FOLDER holds images_28.npz (`images` and `image_id`) and the metadata, metadata_full.csv, gzipped or not.
-It has one image for each lesion, so a random split puts no lesion on both sides.
+The data are those of Tschandl, Rosendahl and Kittler (2018), and are not for commercial use. Download the images and
+HAM10000_metadata, as comma-separated text, from https://doi.org/10.7910/DVN/DBW86T, and unzip them into FOLDER.
+One image of each lesion is used, so a random split puts no lesion on both sides. They are shrunk to 28 by 28 pixels
+once, and kept in FOLDER as images_28.npz. It needs the neural extra.
 """
 
 import argparse
@@ -14,6 +16,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
+from PIL import Image
 from torch import nn
 
 import fourfold
@@ -22,12 +25,23 @@ import fourfold
 TO_REFER = ["akiec", "bcc", "mel"]
 
 
+def shrink(folder, metadata):
+    """Write images_28.npz, with one image of each lesion."""
+    paths = {path.stem: path for path in folder.rglob("*.jpg")}
+    ids = metadata.drop_duplicates("lesion_id")["image_id"].tolist()
+    images = [np.asarray(Image.open(paths[image_id]).resize((28, 28))) for image_id in ids]
+    np.savez(folder / "images_28.npz", images=images, image_id=ids)
+
+
 def read(folder, most):
-    """Training and test columns."""
-    with np.load(Path(folder) / "images_28.npz") as file:
+    """Return the training and the test columns."""
+    [path] = folder.glob("*metadata*")
+    metadata = pd.read_csv(path, na_values="unknown")
+    if not (folder / "images_28.npz").exists():
+        shrink(folder, metadata)
+    with np.load(folder / "images_28.npz") as file:
         images, ids = file["images"], file["image_id"]
-    [path] = Path(folder).glob("metadata_full.csv*")
-    people = pd.read_csv(path, na_values="unknown").set_index("image_id").loc[ids]
+    people = metadata.set_index("image_id").loc[ids]
     columns = {"image": images, "refer": people["dx"].isin(TO_REFER).to_numpy(int)}
     columns |= {name: people[name].to_numpy() for name in ("sex", "age")}
     halves = np.array_split(np.random.default_rng(0).permutation(len(ids))[:most], 2)
@@ -49,7 +63,7 @@ class Lesions(nn.Module):
 
 
 def train(images, labels, epochs):
-    """From RGB floats (n, 28, 28, 3) in [0, 1]. fourfold calls it too, for the reference models of its attacks."""
+    """Return a network trained on RGB floats (n, 28, 28, 3). fourfold calls this too, for its reference models."""
     x, y = torch.tensor(images, dtype=torch.float32).permute(0, 3, 1, 2), torch.tensor(labels)
     torch.manual_seed(0)
     network, loss = Lesions(), nn.CrossEntropyLoss(weight=1 / y.bincount())
@@ -64,13 +78,14 @@ def train(images, labels, epochs):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("folder")
+    parser.add_argument("folder", type=Path)
     parser.add_argument("out", nargs="?", default="fourfold-audit/skin")
     parser.add_argument("--images", type=int)
     parser.add_argument("--epochs", type=int, default=8)
     parser.add_argument("--effort", default="quick")
     given = parser.parse_args()
-    (seen, unseen), trainer = read(given.folder, given.images), partial(train, epochs=given.epochs)
+    seen, unseen = read(given.folder, given.images)
+    trainer = partial(train, epochs=given.epochs)
     audit = fourfold.audit(
         unseen,
         train=seen,
