@@ -2,8 +2,8 @@
 
     python examples/quiz.py
 
-The questions are generated here, so there is nothing to download. It needs the text extra. To audit a real language
-model, put "hf:NAME" or the address of an OpenAI-compatible server in the toy's place.
+The questions are generated here, so there is nothing to download. To audit a real language model, put
+"hf:NAME" or the address of an OpenAI-compatible server in the toy's place.
 """
 
 import re
