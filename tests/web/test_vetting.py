@@ -92,7 +92,7 @@ def test_the_lists_match_the_library():
         name
         for check in variants()
         for name, field in check.options.model_fields.items()
-        if not vetting._closed(field.annotation, name in vetting.WORDED.get(check.id, ()))
+        if not vetting._is_safe_type(field.annotation, name in vetting.WORDED.get(check.id, ()))
     }
     assert closed == {"terms"}
 

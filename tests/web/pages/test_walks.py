@@ -117,7 +117,7 @@ def tab(page, name):
 
 
 def test_a_demo_by_keyboard_after_cancelling_another(page):
-    press(page, re.compile("table demo"))
+    press(page, re.compile(": table demo"))
     press(page, "Start the audit")
     press(page, "Cancel the audit")
     expect(page.get_by_role("heading", name="The audit was cancelled")).to_be_visible()
