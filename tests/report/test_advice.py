@@ -127,7 +127,7 @@ def test_every_gate_of_every_preset_has_advice_in_each_modality():
     for check, metric, modality in gates:
         texts = [
             text
-            for text in advice._texts()
+            for text in advice._entries()
             if check in text.checks
             and any(fnmatchcase(metric, pattern) for pattern in text.metrics)
             and modality in (text.modalities or [modality])
@@ -137,7 +137,7 @@ def test_every_gate_of_every_preset_has_advice_in_each_modality():
 
 
 def test_the_options_that_advice_names_exist():
-    named = re.findall(r"--set (\w+\.\w+)\.(\w+)=", " ".join(step for text in advice._texts() for step in text.steps))
+    named = re.findall(r"--set (\w+\.\w+)\.(\w+)=", " ".join(step for text in advice._entries() for step in text.steps))
     assert named and set(named) <= {(check.id, name) for check in variants() for name in check.options.model_fields}
 
 
@@ -146,7 +146,7 @@ def test_mitigation_is_advised_only_for_what_it_can_move():
 
     advised = {
         metric
-        for text in advice._texts()
+        for text in advice._entries()
         for rule in (rule for name in PRESETS for rule in load_policy(name).rules if rule.gate)
         for metric in rule.metrics
         if rule.check in text.checks
