@@ -3,7 +3,7 @@
     python examples/diabetes.py
 
 The table ships with scikit-learn, so there is nothing to download. It does not say which sex is 1 and which is 2.
-With only 442 patients, expect wide intervals and inconclusive verdicts.
+With only 442 patients, expect wide intervals.
 """
 
 from sklearn.datasets import load_diabetes

@@ -86,10 +86,5 @@ def test_a_demo_whose_extra_is_missing_says_so(client, monkeypatch):
     monkeypatch.setattr("fourfold.demos.find_spec", lambda module: module != "torch")
     page = client.get("/").text
     assert "<code>neural</code>" in page
-    assert re.findall(r'name="demo" value="(\w+)"', page) == [
-        "arrests",
-        "heart",
-        "reviews",
-        "questions",
-        "segmentation",
-    ]
+    offered = re.findall(r'name="demo" value="(\w+)"', page)
+    assert offered == ["arrests", "heart", "reviews", "diabetes", "questions", "segmentation"]
