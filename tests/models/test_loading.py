@@ -64,9 +64,10 @@ class Touches:
 @pytest.mark.parametrize("name", ["model.pkl", "model.joblib", "model.skops", "model.bin"])
 def test_no_file_runs_code_unless_it_is_trusted(tmp_path, name):
     (tmp_path / name).write_bytes(pickle.dumps(Touches(tmp_path / "ran")))
-    with pytest.raises(fourfold.InputError, match=name):
+    with pytest.raises(fourfold.InputError) as refused:
         groups(people(), model=tmp_path / name)
     assert not (tmp_path / "ran").exists()
+    refused.match(name)
 
 
 def test_a_trusted_pickle_loads(tmp_path):

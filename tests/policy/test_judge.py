@@ -7,14 +7,35 @@ import fourfold
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.verdicts import decide, joint
+from fourfold.record.audit import CheckRun
 from fourfold.record.basis import Share
+from fourfold.record.premise import Premise, Scope
 from fourfold.record.storage import read_record, to_dict
 
 
 def selections(**counts):
+    return to_dict(selection_record(**counts))
+
+
+def selection_record(**counts):
     """From each group's selected and total rows."""
     rows = [(name, int(row < hits)) for name, (hits, total) in counts.items() for row in range(total)]
-    return groups(pd.DataFrame(rows, columns=["sex", "approved"]), label=None).to_dict()
+    return groups(pd.DataFrame(rows, columns=["sex", "approved"]), label=None)._record
+
+
+def judged_with(record, **changes):
+    changed = record.model_copy(update=changes)
+    return judge(changed, changed.policy)
+
+
+def with_ratio_changed(record, sex, **changes):
+    """Return the findings, with new fields for one group's selection rate ratio."""
+    return [
+        finding.model_copy(update=changes)
+        if (finding.metric, finding.group) == ("selection_rate_ratio", {"sex": sex})
+        else finding
+        for finding in record.findings
+    ]
 
 
 @pytest.mark.parametrize(
@@ -43,6 +64,40 @@ def test_a_failure_must_hold_jointly():
     assert (alone["verdict"], among_many["verdict"]) == ("fail", "inconclusive")
     finding = one(among_many, "selection_rate_ratio", {"sex": "b"})
     assert finding["high"] < 0.8 < finding["joint"][1]
+
+
+def test_a_failure_must_hold_jointly_with_the_candidates_that_it_was_chosen_from():
+    record = selection_record(a=(1000, 2000), b=(360, 1000))
+    chosen = judged_with(record, findings=with_ratio_changed(record, "b", chosen_from=10))
+    assert (record.verdict, chosen.verdict) == ("fail", "inconclusive")
+
+
+@pytest.fixture(scope="module")
+def passing():
+    record = selection_record(a=(1000, 2000), b=(500, 1000), c=(500, 1000))
+    assert judged_with(record).verdict == "pass"
+    return record
+
+
+def test_an_open_premise_bars_a_pass_though_no_gated_finding_rests_on_it(passing):
+    premise = Premise(id="doubt", status="open", sentence="It is in doubt.", scope=[Scope(check="privacy.*")])
+    judged = judged_with(passing, premises=[premise])
+    assert (judged.pillars["fairness"].verdict, judged.verdict) == ("pass", "inconclusive")
+
+
+@pytest.mark.parametrize("check", ["fairness.data", "privacy.membership", "performance.overall"])
+def test_an_error_in_any_check_bars_a_pass(passing, check):
+    crashed = CheckRun(id=check, title="", question="", status="error", reason="RuntimeError")
+    judged = judged_with(passing, checks=[*(run for run in passing.checks if run.id != check), crashed])
+    assert judged.verdict == "inconclusive"
+
+
+@pytest.mark.parametrize("judge_by", ["interval", "value"])
+def test_an_undefined_gated_finding_bars_a_pass_though_all_others_pass(passing, judge_by):
+    policy = passing.policy.model_copy(update={"judge_by": judge_by})
+    findings = with_ratio_changed(passing, "c", value=None, low=None, high=None, basis=None)
+    assert judged_with(passing, policy=policy).verdict == "pass"
+    assert judged_with(passing, policy=policy, findings=findings).verdict == "inconclusive"
 
 
 @pytest.mark.parametrize(("hits", "settled"), [(44, "pass"), (34, "fail")])

@@ -100,6 +100,7 @@ def test_a_row_left_open_at_a_limit_is_undecided_and_never_robust(limit, monkeyp
     if limit == "memory":
         monkeypatch.setattr(reach, "MAX_BOUNDS", 60)
     short = certify(table, model, epsilon=0.1, nodes=0 if limit == "nodes" else 10**6)
+    assert check(short, ID)["status"] == "done"
     assert counts(short)[0][2] > 0 == counts(exact)[0][2]
     rows = zip(*(check(audit, ID)["outcomes"][0]["values"] for audit in (short, exact)), strict=True)
     assert all(state in (None, truth) for state, truth in rows)
@@ -190,7 +191,8 @@ def test_a_model_with_a_rule_that_no_trial_would_meet_is_not_certified():
     model = DecisionTreeClassifier(max_depth=3).fit(X, Y)
     honest = model.predict
     model.predict = lambda x: honest(x) ^ (x["income"] == 50.123).to_numpy()
-    assert "code of its own" in check(certify(NUMBERS, model), ID)["reason"]
+    run = check(certify(NUMBERS, model), ID)
+    assert run["status"] == "skipped" and "code of its own" in run["reason"]
 
 
 def test_with_no_right_answer_nothing_is_retained():

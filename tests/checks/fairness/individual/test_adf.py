@@ -4,6 +4,8 @@ import pytest
 from planted import check, merit, one, people, values
 
 import fourfold
+from fourfold.checks.fairness.individual import adf
+from fourfold.checks.fairness.individual.counterfactuals import CandidatePairs
 
 ID = "fairness.individual"
 QUERIES = 6000
@@ -91,6 +93,25 @@ def test_the_same_seed_finds_the_same():
 def test_with_nothing_to_move_it_says_so():
     done = search(people(), lambda frame: (frame["sex"] == "male").astype(int), features=["sex"])
     assert "unprotected input that varies" in check(done, ID)["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("income", "age", "confirmed"),
+    [(70, 60, 1), (40, 60, 0), (70, 45, 0), (1000, 60, 0)],
+    ids=["true", "same decision", "an age that nobody has", "an income out of range"],
+)
+def test_a_search_is_not_taken_at_its_word(monkeypatch, income, age, confirmed):
+    def claim(finder, rows, budget):
+        origin = np.flatnonzero(rows[:, 1] == 30)[:1]
+        pair = CandidatePairs(origin, np.array([[income, 30.0]]), np.array([float(age)]))
+        return adf.AdfResult(pair, 100, 1, 0)
+
+    def ageist(frame):
+        return ((frame["income"] > 50) & (frame["age"] < 40)).astype(int)
+
+    monkeypatch.setattr(adf.DiscriminationFinder, "search", claim)
+    table = people(100)[["income", "repaid"]].assign(age=[30, 60] * 50)
+    assert len(check(search(table, ageist, "age"), ID)["counterexamples"]) == confirmed
 
 
 def test_a_tiny_space_is_exhausted_and_left():

@@ -120,7 +120,14 @@ def test_every_counterexample_is_valid_and_replays():
         assert [str(int(answer)) for answer in answers] == [example["decision_before"], example["decision_after"]]
 
 
-@pytest.mark.parametrize("claim", [lambda box: box.origin, lambda box: box.origin * -50])
+def far_across_the_boundary(box):
+    """Return a well-formed row that the lender does decide the other way, and that no budget allows."""
+    income, debt, *categories = box.origin
+    is_approved = merit({"income": income, "debt": debt}) > 0
+    return np.array([-1000 if is_approved else 1000, debt, *categories])
+
+
+@pytest.mark.parametrize("claim", [lambda box: box.origin, lambda box: box.origin * -50, far_across_the_boundary])
 def test_a_search_is_not_taken_at_its_word(monkeypatch, claim):
     def liar(problem, rounds):
         yield problem.box.origin[None]
