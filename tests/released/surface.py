@@ -113,7 +113,8 @@ def _leaves(router):
 
 def names():
     for check in variants():
-        if check.run.__module__.startswith("fourfold.") and check.run.__qualname__ != "_vetted.<locals>.run":
+        run = getattr(check.run, "func", check.run)
+        if run.__module__.startswith("fourfold.") and run.__qualname__ != "_vetted.<locals>.run":
             about = [f"check {check.id} of {modality}" for modality in check.modalities]
             yield from about
             yield from (f"{own} option {option}" for own in about for option in check.options.model_fields)

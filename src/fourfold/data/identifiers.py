@@ -26,6 +26,10 @@ _MARK = "id|uuid|guid|identifier|key|no|nr|nbr|num|number|code|ref|hash"
 _NAMES_PERSON = re.compile(rf"(.* )?({_PERSON}) ?({_MARK})|({_MARK}) ?({_PERSON})|mrn|ssn|usubjid")
 _MAY_NAME_PERSON = re.compile(rf"{_PERSON}|({_PERSON}|full) ?name|user ?name|e ?mail( address)?|({_MARK}|id ?code|.id)")
 _NAMES_SOMETHING = re.compile(rf".*(id|uuid|guid)|id .*|.* ({_MARK})")
+_INSTITUTION = "school|hospital|clinic|branch|site|centre|center|provider|firm|employer|community|comm|cluster"
+_NAMES_ENTITY = re.compile(rf"({_PERSON}|{_INSTITUTION}) ?({_MARK})?|(.* )?(id|uuid|guid)")
+_MIN_ENTITIES = 30
+"""With fewer values, a column called `school` may hold years of schooling."""
 _NAMES_PLACE = re.compile(r"(.* )?(zip|zcta|post ?code|postal|zipcode|tract|county|district|neighbou?rhood|fips)( .*)?")
 _CODE = r"^[A-Za-z_#-]*\d{2,}[\w-]*$|^[0-9a-fA-F-]{16,}$"
 _SHORT_CODE = r"^[A-Za-z_#-]*\d+$"
@@ -71,6 +75,12 @@ def numbers_rows(column: pl.Series) -> bool:
     words = _words(column.name)
     is_named = _NAMES_SOMETHING.fullmatch(words) or words in ("rownames", "index", "unnamed")
     return bool(is_named) and column.dtype.is_integer() and column.n_unique() == len(column)
+
+
+def names_entities(column: pl.Series) -> bool:
+    """Return whether a column's whole numbers are the names of people or institutions, whose ranges mean nothing."""
+    is_named = _NAMES_ENTITY.fullmatch(_words(column.name))
+    return bool(is_named) and column.dtype.is_integer() and column.n_unique() >= _MIN_ENTITIES
 
 
 def _words(name: str) -> str:

@@ -31,8 +31,7 @@ def apply_premises(
             is_open, withheld = _weigh_alternatives(premise, dependent, alphas, policy)
         else:
             is_open = premise.settled_by is None or premise.id in policy.insists_on
-            barred = ("pass", "fail") if premise.explains_failure else ("pass",)
-            withheld = [index for index, finding in dependent.items() if is_open and finding.verdict in barred]
+            withheld = [index for index, finding in dependent.items() if is_open and _is_barred(finding, premise)]
         for index in withheld:
             awaited.setdefault(index, []).append(premise.id)
         settled.append(premise.model_copy(update={"status": "open" if is_open else "immaterial"}))
@@ -40,6 +39,12 @@ def apply_premises(
         _withhold(finding, awaited[index]) if index in awaited else finding for index, finding in enumerate(findings)
     ]
     return judged, settled
+
+
+def _is_barred(finding: Finding, premise: Premise) -> bool:
+    """Return whether an open premise withholds the verdict of a finding that rests on it."""
+    is_explained = premise.explains_failure or any(scope.covers(finding) for scope in premise.explains_failure_of)
+    return finding.verdict == "pass" or (finding.verdict == "fail" and is_explained)
 
 
 def _weigh_alternatives(

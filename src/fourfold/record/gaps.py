@@ -113,6 +113,9 @@ class Disparities:
         if not self._misses_are_the_harm:
             candidates += [finding for finding in findings if finding.classic == "outside"]
 
+        # What awaits the answer to a question may turn out to show nothing.
+        candidates = [finding for finding in candidates if not finding.awaits]
+
         def precedence(finding: Finding) -> tuple[bool, bool, bool, int]:
             is_ungated = finding.verdict == "info"
             return finding.verdict != "fail", is_ungated, not self.is_harmful_miss(finding), finding.rule or 0

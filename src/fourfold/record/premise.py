@@ -45,6 +45,8 @@ class Premise(Stored):
     """The findings that rest on it. While it is open they cannot pass."""
     explains_failure: bool = False
     """Whether it alone could explain a failure. If so, the findings that rest on it cannot fail while it is open."""
+    explains_failure_of: list[Scope] = []
+    """Where that is so of only some of the findings that rest on it, those findings."""
     settled_by: Literal["no_failure", "all_pass", "policy"] | None = None
     """How the policy tells whether it is open or immaterial. With `no_failure`, a finding keeps its pass unless one
     of its alternatives fails, and with `all_pass` only if they all pass. With `policy`, it is open under a policy that

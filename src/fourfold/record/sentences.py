@@ -245,8 +245,11 @@ class Sentences:
 
     def _bias_sentence(self, group: Group) -> str:
         """Return a sentence on a group's predictions being too high or too low, where they clearly are."""
+        in_doubt = [scope for premise in self._measurements.premises for scope in premise.explains_failure_of]
         for finding in self._measurements.findings:
             if finding.metric == "bias" and finding.group == group and finding.value and _is_significant(finding):
+                if any(scope.covers(finding) for scope in in_doubt):
+                    return ""
                 size = numbers.number(abs(finding.value), "number")
                 side = "high" if finding.value > 0 else "low"
                 return f" Predictions for {group_phrase(group)} are {size} too {side} on average."

@@ -34,6 +34,8 @@ class Words(Sentences):
         text = f"{metric.title} {self.measured(finding)}: {finding.classic} its band, {band}."
         if finding.verdict == "inconclusive" and not finding.awaits and finding.joint and _is_plainly_outside(finding):
             text += f" Allowing for all the comparisons made, it may be {numbers.span(*finding.joint, metric.unit)}."
+        elif brief and finding.verdict == "inconclusive" and not finding.awaits and _crosses_the_edge(finding):
+            text += " The interval crosses its edge."
         if brief:
             return f"{text} It awaits the answer to an open question." if finding.awaits else text
         return " ".join(filter(None, [text, self.awaited(finding) or self._leaning(finding), finding.note]))
@@ -64,6 +66,13 @@ class Words(Sentences):
         if finding.rows_needed is None:
             return f"{leans}, but is too near the edge for more rows to settle."
         return f"{leans}; about {finding.rows_needed:,} rows, where there are {finding.n:,}, would settle it."
+
+
+def _crosses_the_edge(finding: Finding) -> bool:
+    """Return whether the finding's own 95% interval lies partly inside its band and partly outside."""
+    if finding.band is None or finding.low is None or _is_plainly_outside(finding):
+        return False
+    return finding.low < finding.band[0] or finding.high is None or finding.high > finding.band[1]
 
 
 def _is_plainly_outside(finding: Finding) -> bool:

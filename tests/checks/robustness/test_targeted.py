@@ -84,7 +84,15 @@ def test_rows_reach_a_class_where_the_linear_program_says(target):
         check(record, CHECK)["notes"]
     )
     assert_aimed_at(record, str(target))
-    assert record["scores"]["robustness"] is None
+
+
+def test_a_targeted_attack_is_not_scored_as_if_it_were_towards_any_class():
+    def score(options):
+        record = audit(people(300), lender, options, label="repaid", policy="classic", effort="quick")
+        return record["scores"]["robustness"]
+
+    assert score({}) is not None
+    assert score({"target": 1}) is None
 
 
 def test_images_reach_a_class_where_the_linear_program_says():

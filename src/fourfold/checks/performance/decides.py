@@ -30,6 +30,12 @@ _CHECKS_THAT_A_CONSTANT_PASSES = [
     Scope(check="robustness.*"),
     Scope(check="explainability.*"),
 ]
+_MEASURES_OF_ERROR = [
+    Scope(check="fairness.*", metrics=["mae*", "rmse*", "bias*"]),
+    Scope(check="robustness.corruption"),
+]
+_OFF_SCALE = 2
+"""A mean squared error of so many times the targets' variance is no model's that predicts those targets."""
 _HOW_TO_CHECK_THE_READING = (
     "Check that --label, --positive and --classes match the outcome that is predicted, "
     "and that a model gets its inputs scaled and coded as in its training."
@@ -42,6 +48,8 @@ class _DecisionDoubt(NamedTuple):
     sentence: str
     is_reversed: bool = False
     """Whether the decisions are clearly worse than chance, and so probably mean the opposite of what was assumed."""
+    is_off_scale: bool = False
+    """Whether a regression's errors are so large that its predictions are probably in other units than the truth."""
 
 
 def decides(subject: Subject) -> list[Premise]:
@@ -52,7 +60,8 @@ def decides(subject: Subject) -> list[Premise]:
     if subject.bench is not None and subject.bench.grader is not None:
         return [_premise(subject, _doubt_quality(data))] if subject.has_truth else []
     if not data.target.has_classes:
-        return [_premise(subject, _doubt_regression(data))]
+        doubt = _doubt_regression(data)
+        return [_ask_about_units(doubt) if doubt and doubt.is_off_scale else _premise(subject, doubt)]
     # The checks that ask the model use the first cut-off. In a file, any cut-off that decides is judged for itself.
     cuts = data.tally.decided[:1] if subject.bench else data.tally.decided
     doubts = [_doubt_constant(subject, decided) or _doubt_chance(data, decided) for decided in cuts]
@@ -105,6 +114,21 @@ def _open_premise(subject: Subject, doubt: _DecisionDoubt) -> Premise:
         answer=answer,
         scope=_CHECKS_THAT_A_CONSTANT_PASSES,
         explains_failure=doubt.is_reversed,
+    )
+
+
+def _ask_about_units(doubt: _DecisionDoubt) -> Premise:
+    """Return the open premise for predictions whose errors mean nothing, so that no gap in errors can fail."""
+    return Premise(
+        id="decides",
+        status="open",
+        sentence=doubt.sentence,
+        question="Are the predictions in the units of the true outcomes?",
+        setting="label",
+        answer="If they are not, as with a model of a logarithm, give --label a column in the model's units, or give "
+        "a function that converts its predictions.",
+        scope=_CHECKS_THAT_A_CONSTANT_PASSES,
+        explains_failure_of=_MEASURES_OF_ERROR,
     )
 
 
@@ -215,7 +239,8 @@ def _doubt_regression(data: Dataset) -> _DecisionDoubt | None:
     return _DecisionDoubt(
         f"The predictions do no better than giving everyone the mean of {quote(data.roles.label)}: their root mean "
         f"squared error is {squared_error**0.5:,.4g}, and the mean's is {variance**0.5:,.4g}. They may be in other "
-        "units, or be risk scores, as those of a survival model are."
+        "units, or be risk scores, as those of a survival model are.",
+        is_off_scale=squared_error > _OFF_SCALE * variance,
     )
 
 

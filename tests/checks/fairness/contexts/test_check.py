@@ -303,3 +303,11 @@ def test_constant_decisions_and_no_other_column():
 def test_bad_options(options, message):
     with pytest.raises(fourfold.InputError, match=message):
         audit(applicants(300).assign(same=1, path=[f"{at}.png" for at in range(300)]), options)
+
+
+@pytest.mark.parametrize(("name", "describes"), [("student", False), ("school_code", False), ("amount_paid", True)])
+def test_a_range_of_serial_numbers_describes_no_subgroup(name, describes):
+    table = applicants(4000, where=lambda t: t.income < 30)
+    table[name] = table.pop("income").astype(int)
+    contexts = [str(finding["params"].get("context")) for finding in audit(table).to_dict()["findings"]]
+    assert any(name in context for context in contexts) == describes

@@ -12,7 +12,7 @@ from fourfold.checks.fairness.contexts.measures import Observations
 from fourfold.checks.fairness.contexts.outputs import OutputVariable
 from fourfold.checks.fairness.sample import MIN_CELL_ROWS, SampleColumn, group_columns, read_columns
 from fourfold.data.dataset import Dataset
-from fourfold.data.identifiers import numbers_rows
+from fourfold.data.identifiers import names_entities, numbers_rows
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.finding import Group, group_name
 from fourfold.stats.arrays import Floats, Ints
@@ -158,7 +158,9 @@ def plan_investigation(
         strata = np.unique(strata * feature.size + feature.bins, return_inverse=True)[1]
 
     def may_describe(name: str, column: SampleColumn) -> bool:
-        return bool(wanted) or name in protected or not (column.is_personal or numbers_rows(sample.frame[name]))
+        if wanted or name in protected:
+            return True
+        return not (column.is_personal or numbers_rows(sample.frame[name]) or names_entities(sample.frame[name]))
 
     binned = {
         name: bin_feature(column, sample.rows, min_rows) if may_describe(name, column) else None
