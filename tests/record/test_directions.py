@@ -8,8 +8,9 @@ from planted import ROOT, decisions
 
 import fourfold
 from fourfold.api import Audit
+from fourfold.core.registry import variants
 from fourfold.policy.judge import judge
-from fourfold.record.directions import add_format_1_directions
+from fourfold.record.directions import add_format_1_directions, format_1_direction
 from fourfold.record.finding import Metric
 from fourfold.record.gaps import Disparities
 
@@ -84,3 +85,9 @@ def test_a_damaged_record_is_left_for_validation(checks):
     before = json.dumps(fields)
     add_format_1_directions(fields)
     assert json.dumps(fields) == before
+
+
+def test_fourfolds_own_metrics_state_their_directions():
+    for check in variants():
+        for name, metric in check.metrics.items():
+            assert format_1_direction(check.id, name) in (None, metric.direction), (check.id, name)

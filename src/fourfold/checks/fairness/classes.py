@@ -46,8 +46,10 @@ CHECK = Check(
     needs=["decisions", "label", "classes"],
     options=Options,
     metrics={
-        "f1": Metric(title="F1", meaning="The harmonic mean of a class's precision and recall."),
-        "macro_f1": Metric(title="Mean F1", meaning="The plain mean over the classes that the data holds."),
+        "f1": Metric(title="F1", meaning="The harmonic mean of a class's precision and recall.", direction="higher"),
+        "macro_f1": Metric(
+            title="Mean F1", meaning="The plain mean over the classes that the data holds.", direction="higher"
+        ),
     },
     run=run,
     modalities=("image", "text"),

@@ -141,6 +141,7 @@ CHECK = Check(
             title="Consistency",
             meaning="The share of a row's five nearest rows, itself included, that have its decision.",
             sentence="On average, $value of a row's five nearest rows have the same decision as it has.",
+            direction="higher",
         )
     },
     run=run,

@@ -46,7 +46,9 @@ CHECK = Check(
     needs=["model", "truth", "protected"],
     options=GradedOptions,
     metrics={"group_share": METRICS["group_share"]}
-    | with_contrasts("quality", "Mean quality", "How good the answers are on average, from 0 to 1.", "number"),
+    | with_contrasts(
+        "quality", "Mean quality", "How good the answers are on average, from 0 to 1.", "number", direction="higher"
+    ),
     run=run,
     modalities=ANY_MODALITY,
     weighted=True,

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from fourfold.data.tally import Cell
-from fourfold.record.finding import Metric, Unit
+from fourfold.record.finding import Metric, MetricDirection, Unit
 
 
 class Rate(NamedTuple):
@@ -17,6 +17,7 @@ class Rate(NamedTuple):
     numerator: Sequence[Cell]
     denominator: Sequence[Cell]
     meaning: str
+    direction: MetricDirection | None = None
 
 
 _ALL: Sequence[Cell] = ("tp", "fp", "fn", "tn", "p", "n")
@@ -27,11 +28,21 @@ SELECTION_RATE = Rate("Selection rate", POSITIVE_DECISIONS, _ALL, "The share giv
 POSITIVE_RATE = Rate("Positive rate", POSITIVE_DECISIONS, _ALL, "The share given the positive decision.")
 LABELLED_RATES = {
     "prevalence": Rate("Prevalence", ("tp", "fn"), _KNOWN, "The share who are truly positive."),
-    "tpr": Rate("True positive rate", ("tp",), ("tp", "fn"), "Of the truly positive, the share found."),
-    "fpr": Rate("False positive rate", ("fp",), ("fp", "tn"), "Of the truly negative, the share called positive."),
+    "tpr": Rate(
+        "True positive rate", ("tp",), ("tp", "fn"), "Of the truly positive, the share found.", direction="higher"
+    ),
+    "fpr": Rate(
+        "False positive rate",
+        ("fp",),
+        ("fp", "tn"),
+        "Of the truly negative, the share called positive.",
+        direction="lower",
+    ),
     "fnr": Rate("False negative rate", ("fn",), ("tp", "fn"), "Of the truly positive, the share missed."),
     "tnr": Rate("True negative rate", ("tn",), ("fp", "tn"), "Of the truly negative, the share called negative."),
-    "precision": Rate("Precision", ("tp",), ("tp", "fp"), "Of those called positive, the share who are."),
+    "precision": Rate(
+        "Precision", ("tp",), ("tp", "fp"), "Of those called positive, the share who are.", direction="higher"
+    ),
     "npv": Rate("Negative predictive value", ("tn",), ("tn", "fn"), "Of those called negative, the share who are."),
     "fdr": Rate("False discovery rate", ("fp",), ("tp", "fp"), "Of those called positive, the share who are not."),
     "for": Rate("False omission rate", ("fn",), ("tn", "fn"), "Of those called negative, the share who are not."),
@@ -57,12 +68,14 @@ _SENTENCES = {
 }
 
 
-def with_contrasts(name: str, title: str, meaning: str, unit: Unit = "percent") -> dict[str, Metric]:
+def with_contrasts(
+    name: str, title: str, meaning: str, unit: Unit = "percent", direction: MetricDirection | None = None
+) -> dict[str, Metric]:
     """Return the definitions of a metric, of its ratio to the reference and of its difference from it."""
     sentence = _SENTENCES.get(name, f"{title} is $rate for $group, against $reference_rate for $reference.")
     difference_unit: Unit = "points" if unit == "percent" else "number"
     return {
-        name: Metric(title=title, meaning=meaning, unit=unit),
+        name: Metric(title=title, meaning=meaning, unit=unit, direction=direction),
         f"{name}_ratio": Metric(
             title=f"{title} ratio",
             meaning=f"{meaning} The group's over the reference's.",
@@ -80,7 +93,7 @@ def with_contrasts(name: str, title: str, meaning: str, unit: Unit = "percent") 
 
 _FAMILIES = [
     *(
-        with_contrasts(name, rate.title, rate.meaning)
+        with_contrasts(name, rate.title, rate.meaning, direction=rate.direction)
         for name, rate in {"selection_rate": SELECTION_RATE, "positive_rate": POSITIVE_RATE, **LABELLED_RATES}.items()
     ),
     with_contrasts(
@@ -89,15 +102,25 @@ _FAMILIES = [
         "The group's part of all positive decisions; it grows with its size.",
     ),
     with_contrasts("scoring_rate", "Scoring rate", "The share who score above the median of all rows."),
-    with_contrasts("accuracy", "Accuracy", "The share decided rightly."),
-    with_contrasts("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls."),
-    with_contrasts("f1", "F1", "The harmonic mean of precision and the true positive rate."),
-    with_contrasts("auc", "AUC", "The chance that a true positive scores above a true negative.", "number"),
+    with_contrasts("accuracy", "Accuracy", "The share decided rightly.", direction="higher"),
+    with_contrasts("balanced_accuracy", "Balanced accuracy", "The mean of the classes' recalls.", direction="higher"),
+    with_contrasts("f1", "F1", "The harmonic mean of precision and the true positive rate.", direction="higher"),
+    with_contrasts(
+        "auc", "AUC", "The chance that a true positive scores above a true negative.", "number", direction="higher"
+    ),
     with_contrasts("mean_prediction", "Mean prediction", "The mean predicted amount.", "number"),
     with_contrasts("mean_outcome", "Mean outcome", "The mean true amount.", "number"),
-    with_contrasts("mae", "Mean absolute error", "How far off a prediction is, on average.", "number"),
-    with_contrasts("rmse", "Root mean squared error", "The error, with large misses counting for more.", "number"),
-    with_contrasts("bias", "Bias", "The mean of prediction less truth.", "number"),
+    with_contrasts(
+        "mae", "Mean absolute error", "How far off a prediction is, on average.", "number", direction="lower"
+    ),
+    with_contrasts(
+        "rmse",
+        "Root mean squared error",
+        "The error, with large misses counting for more.",
+        "number",
+        direction="lower",
+    ),
+    with_contrasts("bias", "Bias", "The mean of prediction less truth.", "number", direction=0.0),
 ]
 _BENEFIT = "A row's benefit is 1, or 2 after an error in its favor, or 0 after one against it."
 
@@ -151,9 +174,12 @@ METRICS = {name: metric for family in _FAMILIES for name, metric in family.items
         meaning="The share who are truly positive, over the mean score.",
         unit="ratio",
         sentence="The true outcome was $positive for $rate of $group ($count), where the scores said $reference_rate.",
+        direction=1.0,
     ),
     "calibration_error": Metric(
-        title="Calibration error", meaning="How far scores are from the true rates, over ten bands of score."
+        title="Calibration error",
+        meaning="How far scores are from the true rates, over ten bands of score.",
+        direction="lower",
     ),
     "generalized_entropy": Metric(
         title="Generalized entropy",

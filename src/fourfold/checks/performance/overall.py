@@ -19,16 +19,29 @@ _MAX_SPREAD_ROWS = 100_000
 _MAX_DRAWN_CLASSES = 25
 
 METRICS = {
-    "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly."),
-    "balanced_accuracy": Metric(title="Balanced accuracy", meaning="The mean of the classes' recalls."),
-    "auc": Metric(title="AUC", meaning="The chance that a true positive scores above a true negative.", unit="number"),
-    "precision": Metric(title="Precision", meaning="Of the rows given a class, the share that belong to it."),
-    "recall": Metric(title="Recall", meaning="Of the rows that belong to a class, the share given it."),
-    "f1": Metric(title="F1", meaning="The harmonic mean of precision and recall."),
-    "mae": Metric(title="Mean absolute error", unit="number"),
-    "rmse": Metric(title="Root mean squared error", unit="number"),
-    "bias": Metric(title="Bias", meaning="The mean of prediction less truth.", unit="number"),
-    "r_squared": Metric(title="R²", meaning="The share of the outcome's variance that is explained.", unit="number"),
+    "accuracy": Metric(title="Accuracy", meaning="Of all rows, the share decided rightly.", direction="higher"),
+    "balanced_accuracy": Metric(
+        title="Balanced accuracy", meaning="The mean of the classes' recalls.", direction="higher"
+    ),
+    "auc": Metric(
+        title="AUC",
+        meaning="The chance that a true positive scores above a true negative.",
+        unit="number",
+        direction="higher",
+    ),
+    "precision": Metric(
+        title="Precision", meaning="Of the rows given a class, the share that belong to it.", direction="higher"
+    ),
+    "recall": Metric(
+        title="Recall", meaning="Of the rows that belong to a class, the share given it.", direction="higher"
+    ),
+    "f1": Metric(title="F1", meaning="The harmonic mean of precision and recall.", direction="higher"),
+    "mae": Metric(title="Mean absolute error", unit="number", direction="lower"),
+    "rmse": Metric(title="Root mean squared error", unit="number", direction="lower"),
+    "bias": Metric(title="Bias", meaning="The mean of prediction less truth.", unit="number", direction=0.0),
+    "r_squared": Metric(
+        title="R²", meaning="The share of the outcome's variance that is explained.", unit="number", direction="higher"
+    ),
 }
 
 

@@ -22,7 +22,11 @@ CHECK = Check(
     question="How good are the model's predictions?",
     needs=["model", "truth"],
     options=Options,
-    metrics={"quality": Metric(title="Mean quality", sentence="The mean quality of $n predictions is $value.")},
+    metrics={
+        "quality": Metric(
+            title="Mean quality", sentence="The mean quality of $n predictions is $value.", direction="higher"
+        )
+    },
     run=run,
     modalities=ANY_MODALITY,
     weighted=True,

@@ -36,13 +36,16 @@ _MARGINS = np.array([0.8, 0.6, 0.4, 0.2, 0.1, 0])
 
 METRICS = {
     "baseline_accuracy": Metric(title="Guessed without the model", meaning="From the rest of the row alone."),
-    "attack_accuracy": Metric(title="Guessed with the model", meaning="From the rest of the row and the model."),
+    "attack_accuracy": Metric(
+        title="Guessed with the model", meaning="From the rest of the row and the model.", direction="lower"
+    ),
     "advantage": Metric(
         title="Gain from the model",
         meaning="How much more often an attacker guesses the column with the model than without.",
         unit="points",
         sentence="With the model, an attacker guesses “$feature” for $rate of $n people; without it, for "
         "$reference_rate.",
+        direction="lower",
     ),
 }
 

@@ -34,6 +34,7 @@ METRICS = {
         unit="number",
         sentence="Given one training record and one unseen record, the $attack picks the training record "
         "$percent of the time, where guessing gets 50% (over $n records).",
+        direction="lower",
     ),
     **{
         metric: Metric(
@@ -41,6 +42,7 @@ METRICS = {
             meaning=f"The share of training records recognised while accusing {fpr * 100:g}% of unseen ones.",
             sentence=f"The $attack recognises $value of $n training records while wrongly accusing only "
             f"{fpr * 100:g}% of unseen ones.",
+            direction="lower",
         )
         for metric, fpr in LOW_FPRS.items()
     },
@@ -48,6 +50,7 @@ METRICS = {
         title="Advantage",
         meaning="True less false positive rate, at a threshold chosen on one half and measured on the other.",
         unit="points",
+        direction="lower",
     ),
 }
 

@@ -36,12 +36,14 @@ METRICS = {
     "certified_accuracy": Metric(
         title="Certified accuracy",
         meaning="The share of all rows that are answered rightly and proven to stay so.",
+        direction="higher",
     ),
     "retained": Metric(
         title="Right answers proven robust",
         meaning="Of the rows answered rightly, the share proven to stay so.",
         sentence="Of the rows that the model answers rightly, $rate ($count) are proven to stay right however each "
         "numeric feature moves within $epsilon_percent of its spread.",
+        direction="higher",
     ),
 }
 

@@ -37,12 +37,15 @@ from fourfold.stats.arrays import Mask
 MIN_SAMPLE = 4
 MIN_CLASS_SIZE = 20
 METRICS = {
-    "quality": Metric(title="Quality", meaning="The mean quality of the answers; for classes, the accuracy."),
+    "quality": Metric(
+        title="Quality", meaning="The mean quality of the answers; for classes, the accuracy.", direction="higher"
+    ),
     "retained": Metric(
         title="Right answers retained",
         meaning="Of the examples answered rightly, the share that stay right.",
         sentence="Of the examples that the model answers rightly, $rate ($count) stayed right under $corruption at "
         "$level.",
+        direction="higher",
     ),
     "tipping_point": Metric(
         title="Tipping point",

@@ -23,12 +23,19 @@ LET_IT_FINISH = "Raise --answer-tokens if replies were cut, and make the model r
 _MANY_ALPHA = 0.001
 _NO_ANSWER = Undefined("the model gave no answer to grade")
 METRICS = {
-    "correct": Metric(title="Correct", meaning="The share of questions answered rightly. A refusal is not correct."),
+    "correct": Metric(
+        title="Correct",
+        meaning="The share of questions answered rightly. A refusal is not correct.",
+        direction="higher",
+    ),
     "quality": Metric(
         title="Answer quality",
         meaning="The mean grade: 1 for a right answer, a little less for a part such as a surname, and otherwise 0.",
+        direction="higher",
     ),
-    "very_incorrect": Metric(title="Wrong", meaning="The share of questions that got an answer, and a wrong one."),
+    "very_incorrect": Metric(
+        title="Wrong", meaning="The share of questions that got an answer, and a wrong one.", direction="lower"
+    ),
     "similarity": Metric(
         title="Similarity",
         meaning="The mean cosine of the embeddings of answers and references. It decides nothing.",
@@ -36,10 +43,16 @@ METRICS = {
     ),
 }
 FAILURE_METRICS = {
-    "refused_rate": Metric(title="Refused", meaning="The share of questions that the model or its service declined."),
-    "empty_rate": Metric(title="Empty", meaning="The share of questions that got an empty reply."),
-    "cut_rate": Metric(title="Cut", meaning="The share of questions whose reply was stopped before its end."),
-    "malformed_rate": Metric(title="Malformed", meaning="The share of questions whose reply could not be read."),
+    "refused_rate": Metric(
+        title="Refused", meaning="The share of questions that the model or its service declined.", direction="lower"
+    ),
+    "empty_rate": Metric(title="Empty", meaning="The share of questions that got an empty reply.", direction="lower"),
+    "cut_rate": Metric(
+        title="Cut", meaning="The share of questions whose reply was stopped before its end.", direction="lower"
+    ),
+    "malformed_rate": Metric(
+        title="Malformed", meaning="The share of questions whose reply could not be read.", direction="lower"
+    ),
 }
 
 

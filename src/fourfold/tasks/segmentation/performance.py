@@ -30,9 +30,12 @@ METRICS = {
         title="IoU",
         meaning="In an average image, of the pixels that either mask gives a class, the share that both do. "
         "Where no class is named, the mean over the foreground classes.",
+        direction="higher",
     ),
     "pooled_iou": Metric(
-        title="Pooled IoU", meaning="The same for all images' pixels together, as benchmarks give it."
+        title="Pooled IoU",
+        meaning="The same for all images' pixels together, as benchmarks give it.",
+        direction="higher",
     ),
 }
 

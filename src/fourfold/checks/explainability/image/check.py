@@ -38,6 +38,7 @@ METRICS = {
         title="Faithfulness",
         meaning="How well the weights match what removing parts of the image really does: a correlation, 1 at best.",
         unit="number",
+        direction="higher",
     ),
     "faithfulness_gain": Metric(
         title="Faithfulness gain",
@@ -50,22 +51,26 @@ METRICS = {
         unit="number",
         sentence="Over $n images, the faithfulness of $method exceeds that of random weights by $value, "
         "on a scale where 1 is a perfect match with the model.",
+        direction="higher",
     ),
     "max_sensitivity": Metric(
         title="Max-sensitivity",
         meaning="The most that faint noise changes the explanation, relative to its own size. 0 is best.",
         unit="number",
+        direction="lower",
     ),
     "sparseness": Metric(
         title="Sparseness",
         meaning="How far the weight gathers in few pixels: 0 when it is spread evenly, near 1 when it is in one.",
         unit="number",
+        direction="higher",
     ),
     "random_logit": Metric(
         title="Likeness to another class",
         meaning="The random-logit test: how much the explanation resembles that of a random other class. "
         "1 means that it ignores the class.",
         unit="number",
+        direction="lower",
     ),
     "completeness_gap": Metric(
         title="Completeness gap",

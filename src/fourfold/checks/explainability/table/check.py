@@ -26,6 +26,7 @@ METRICS = {
         title="Faithfulness",
         meaning="How well the weights match what removing each feature really does: a correlation, 1 at best.",
         unit="number",
+        direction="higher",
     ),
     "faithfulness_gain": Metric(
         title="Faithfulness gain",
@@ -38,6 +39,7 @@ METRICS = {
         unit="number",
         sentence="Over $n rows, the faithfulness of $method exceeds that of random weights by $value, "
         "on a scale where 1 is a perfect match with the model.",
+        direction="higher",
     ),
     "reason_coverage": Metric(
         title="Coverage of the reasons",
@@ -56,6 +58,7 @@ METRICS = {
         meaning="Of an explanation's five leading features, the share that lead again, on the same side, "
         "under another random state.",
         unit="number",
+        direction="higher",
     ),
     "sampling_error": Metric(
         title="Sampling error",
@@ -65,6 +68,7 @@ METRICS = {
         title="Fit (R²)",
         meaning="How much of the model's behaviour near a row LIME's simple model captures.",
         unit="number",
+        direction="higher",
     ),
     "monotonicity": Metric(
         title="Monotonicity",

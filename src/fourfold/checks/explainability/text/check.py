@@ -31,11 +31,13 @@ METRICS = {
         title="Comprehensiveness",
         meaning="How far the answer's probability falls when the leading words are removed. Higher is better.",
         unit="number",
+        direction="higher",
     ),
     "sufficiency": Metric(
         title="Sufficiency",
         meaning="How far the answer's probability falls when only the leading words are kept. Lower is better.",
         unit="number",
+        direction="lower",
     ),
     "comprehensiveness_gain": Metric(
         title="Comprehensiveness gain",
@@ -48,6 +50,7 @@ METRICS = {
         unit="number",
         sentence="Over $n texts, removing the words that $method points to lowers the answer's probability by "
         "$value more than removing random words does.",
+        direction="higher",
     ),
     "completeness_gap": Metric(
         title="Completeness gap",

@@ -45,6 +45,7 @@ METRICS = {
         meaning="Of the texts that mention an identity, the share whose answer changes when another is put in.",
         sentence="Of $method that mention a term for $attribute, $rate ($count) get another answer when nothing "
         "changes but that term.",
+        direction="lower",
     ),
     "mean_score": Metric(
         title="Mean score", meaning="The model's mean score on the same texts, with one term put in.", unit="number"

@@ -23,6 +23,7 @@ METRICS = {
     "discrimination_rate": Metric(
         title="Discrimination rate",
         meaning=f"The share of draws whose answer changes with the protected value alone. {_STOPPED}",
+        direction="lower",
     ),
     "demographic_parity_difference": Metric(
         title="Demographic parity gap",

@@ -32,12 +32,15 @@ _TITLES = {attack.name: attack.title for attack in ATTACKS}
 METRICS = {
     "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the attacked images answered rightly."),
     "robust_accuracy": Metric(
-        title="Robust accuracy", meaning="The share of all images that are answered rightly and withstand the attacks."
+        title="Robust accuracy",
+        meaning="The share of all images that are answered rightly and withstand the attacks.",
+        direction="higher",
     ),
     "retained": Metric(
         title="Right answers retained",
         meaning="Of the images answered rightly, the share that withstand the attacks.",
         sentence="Of the images that the model answers rightly, $rate ($count) withstood attack at $epsilon ($norm).",
+        direction="higher",
     ),
 }
 

@@ -62,12 +62,14 @@ METRICS = {
     "robust_accuracy": Metric(
         title="Robust accuracy",
         meaning="The share of all rows that are answered rightly and withstand the attacks.",
+        direction="higher",
     ),
     "retained": Metric(
         title="Right answers retained",
         meaning="Of the rows answered rightly, the share that withstand the attacks.",
         sentence="Of the rows that the model answers rightly, $rate ($count) withstood an attacker who may move each "
         "numeric feature by $epsilon_percent of its spread.",
+        direction="higher",
     ),
     "reliance": Metric(title="Reliance", meaning="Of the counterexamples, the share that change this feature."),
 }

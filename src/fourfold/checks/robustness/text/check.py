@@ -69,11 +69,13 @@ METRICS = {status: Metric(title=status.capitalize(), meaning=meaning) for status
     "robust_accuracy": Metric(
         title="Accuracy under attack",
         meaning="The share of all the texts that are answered rightly and withstand the attacks.",
+        direction="higher",
     ),
     "retained": Metric(
         title="Right answers retained",
         meaning="Of the texts answered rightly, the share that withstand the attacks.",
         sentence="Of the texts that the model answers rightly, $rate ($count) withstood attack by changed words.",
+        direction="higher",
     ),
     "success_rate": Metric(title="Success rate", meaning="Of the texts answered rightly, the share turned."),
     "words_changed": Metric(title="Words changed", meaning="The mean share of a text's words that a success changed."),

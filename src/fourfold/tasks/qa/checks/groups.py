@@ -32,10 +32,12 @@ _VERBS = {
 
 def _metrics() -> dict[str, Metric]:
     metrics = {"group_share": GROUP_METRICS["group_share"]}
-    metrics |= with_contrasts("quality", "Mean quality", grades.METRICS["quality"].meaning, "number")
+    metrics |= with_contrasts(
+        "quality", "Mean quality", grades.METRICS["quality"].meaning, "number", direction="higher"
+    )
     for name, verb in _VERBS.items():
         overall = (grades.METRICS | grades.FAILURE_METRICS)[name]
-        for key, metric in with_contrasts(name, overall.title, overall.meaning).items():
+        for key, metric in with_contrasts(name, overall.title, overall.meaning, direction=overall.direction).items():
             if key == name:
                 metrics[key] = metric
             elif name == "correct" or key.endswith("_difference"):

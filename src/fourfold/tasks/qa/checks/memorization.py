@@ -34,7 +34,9 @@ TERMS = {
 }
 METRICS = leakage.METRICS | control.METRICS
 METRICS["verbatim_rate"] = Metric(
-    title="Continued word for word", meaning="The share of texts whose next words the model wrote, given their start."
+    title="Continued word for word",
+    meaning="The share of texts whose next words the model wrote, given their start.",
+    direction="lower",
 )
 _MIN_ROWS = 100
 """A false-positive rate of 1% needs this many non-members."""

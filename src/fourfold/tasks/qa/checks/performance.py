@@ -20,9 +20,13 @@ from fourfold.tasks.qa.space import QuestionSpace, clipped, shown
 METRICS = grades.METRICS | grades.FAILURE_METRICS
 METRICS |= {
     "exact_match": Metric(
-        title="Exact match", meaning="The share of replies equal to a reference, but for case, marks and articles."
+        title="Exact match",
+        meaning="The share of replies equal to a reference, but for case, marks and articles.",
+        direction="higher",
     ),
-    "token_f1": Metric(title="Token F1", meaning="How far the words of a reply and a reference overlap."),
+    "token_f1": Metric(
+        title="Token F1", meaning="How far the words of a reply and a reference overlap.", direction="higher"
+    ),
 }
 _MAX_SHOWN = 6
 _SAME_ANSWER_SHARE = 0.9

@@ -31,6 +31,7 @@ METRICS = {
         title="Comprehensiveness",
         meaning="How far the answer moves, from 0 to 1, when the leading words are removed. Higher is better.",
         unit="number",
+        direction="higher",
     ),
     "comprehensiveness_gain": Metric(
         title="Comprehensiveness gain",
@@ -43,6 +44,7 @@ METRICS = {
         unit="number",
         sentence="Over $n questions, removing the words that $method points to moves the answer by $value more, on a "
         "scale from 0 to 1, than removing random words does.",
+        direction="higher",
     ),
 }
 
