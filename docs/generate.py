@@ -161,7 +161,8 @@ def checks():
 
 
 def _heading(check):
-    return f"{check.id}: {', '.join(check.modalities)}"
+    inputs = f" ({', '.join(check.inputs)})" if check.inputs else ""
+    return f"{check.id}: {', '.join(check.modalities)}{inputs}"
 
 
 def _served(own):

@@ -97,7 +97,7 @@ def test_an_index_that_may_or_may_not_label_the_rows_is_asked_about():
         (FRAME[:99].reset_index(drop=True), {"label": pd.Series(Y)}, "pick the values of these rows"),
         (X, {"label": Y[1:]}, "label has 299 values, and the data has 300 rows"),
         (X, {"protected": list(SEX[1:])}, "protected has 299 values"),
-        (X, {"label": np.eye(2)[Y]}, "label has 2 columns"),
+        (X, {"label": np.ones((300, 2))}, "not one-hot classes"),
         (X, {"score": MODEL.predict_proba(X)}, r"predict_proba\(X\)\[:, 1\]"),
         (X, {"train": X}, r"train=\(X_train, y_train\)"),
         (X[:, 0], {}, "reshape"),

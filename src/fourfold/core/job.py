@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -56,6 +56,15 @@ class Job:
         if cost is None or option in self.given:
             return wanted
         return min(wanted, max(int(ALLOWANCE[self.effort] / (cost * queries_each)), least))
+
+    def run_on(self, subject: Subject, run: Callable[["Job"], R]) -> R:
+        """Return what `run` gives for a job like this one on another view of the model, whose queries count here."""
+        engine = Engine(subject.bench.model) if subject.bench else None
+        try:
+            return run(replace(self, subject=subject, rng=self.rng.spawn(1)[0], _engine=engine))
+        finally:
+            if engine is not None:
+                self.engine.queries += engine.queries
 
     def shared_rng(self, purpose: str) -> np.random.Generator:
         """The same stream for every check that names this purpose, so that they can draw the same rows."""

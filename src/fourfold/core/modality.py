@@ -78,6 +78,11 @@ def inferred_task(outcome: str) -> Task:
     return next(task for task in tasks().values() if task.is_inferred and task.outcome == outcome)
 
 
+def several_labels_flag() -> str:
+    """Return how to choose a task whose examples have any number of labels, for an error that advises it."""
+    return " or ".join(f"--task {task.name}" for task in tasks().values() if task.takes_several_labels)
+
+
 def recorded_modality(input_kind: str, task: str) -> Modality:
     """Return the modality that a record names, or raise an `InputError` if its plug-in is not installed."""
     for name, known in ((input_kind, input_kinds()), (task, tasks())):

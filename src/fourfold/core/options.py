@@ -65,6 +65,11 @@ def split(text: str) -> list[str]:
     return [part.strip() for row in rows for part in row if part.strip()]
 
 
+def join(names: Iterable[str]) -> str:
+    """Return the comma list that `split` reads as these names."""
+    return ",".join('"{}"'.format(name.replace('"', '""')) if {*name} & {*',"'} else name for name in names)
+
+
 def _as_text(value: Any) -> Any:
     """Return a number or a boolean as text, since a column or a class can be named by one."""
     value = value.item() if hasattr(value, "item") else value

@@ -31,8 +31,10 @@ def variants() -> list[Check[Any]]:
     """Return every variant of every check: those of the pillars and the tasks, and then those of plug-ins."""
     packages = [import_module(f"fourfold.checks.{section}") for section in SECTIONS]
     references = [f"{package.__name__}.{name}:CHECK" for package in packages for name in package.CHECK_MODULES]
-    references += [reference for task in tasks().values() for reference in task.checks]
-    checks: list[Check[Any]] = [resolve(reference) for reference in references]
+    shared: list[Check[Any]] = [resolve(reference) for reference in references]
+    checks = list(shared)
+    for declared in (resolve(reference) for task in tasks().values() for reference in task.checks):
+        checks += declared(shared) if callable(declared) else [declared]
     ids = list(dict.fromkeys(check.id for check in checks))
     checks.sort(key=lambda check: (SECTIONS.index(check.id.partition(".")[0]), ids.index(check.id)))
 

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Validat
 from pydantic.fields import FieldInfo
 
 from fourfold.core.modality import option_sets, tasks
-from fourfold.core.options import MODEL_PANEL, Flag, OptionSet, Text, Texts, split
+from fourfold.core.options import MODEL_PANEL, Flag, OptionSet, Text, Texts, join, split
 from fourfold.core.typed_cuts import as_number, pieces, remembering
 from fourfold.errors import InputError, listing
 from fourfold.record.written import describe
@@ -55,6 +55,12 @@ def _as_typed(value: Any, validated: Callable[[Any], Any]) -> Any:
     return cuts if isinstance(cuts, str) else remembering(cuts, value)
 
 
+def _label(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or not value or not all(isinstance(name, str) for name in value):
+        return value
+    return join(value) if len(value) > 1 else value[0]
+
+
 def _task(name: str) -> str:
     if name not in tasks():
         raise ValueError(f"write one of {listing(tasks(), len(tasks()))}")
@@ -87,8 +93,8 @@ class Settings(OptionSet):
     data: Any
     """The rows to audit: a file, a folder or a glob, or in the library any frame."""
 
-    label: Annotated[Text | None, Flag("COL", _ROLES)] = None
-    """The true outcome."""
+    label: Annotated[Text | None, BeforeValidator(_label), Flag("COL", _ROLES)] = None
+    """The true outcome: one column, or a comma list of columns of 0 and 1."""
     decision: Annotated[Text | None, Flag("COL", _ROLES)] = None
     """Past decisions, in place of a model."""
     score: Annotated[Text | None, Flag("COL", _ROLES)] = None

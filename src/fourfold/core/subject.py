@@ -38,7 +38,7 @@ class Examples:
     truth: Ints
     """Each row's class, or 0 in a regression; -1 where it is not known."""
     targets: Floats
-    """In a regression, each row's true outcome; otherwise, and where it is not known, NaN."""
+    """Each row's regression target, or a task's own row of numbers; otherwise, and where it is not known, NaN."""
     numbers: Ints
     """Each row's place in the user's table, counted from 1."""
     answers: Predictions
@@ -72,6 +72,9 @@ class Bench:
     """Where answers are masks or texts, which are not simply right or wrong."""
     independent_train: Ints | None = None
     """Where rows come several to a person, the places in `train` of one row of each."""
+    loss: Callable[[Examples, Predictions], Floats] | None = None
+    """For a task with a grader, each example's negative log-likelihood, which unlocks membership attacks. They train
+    on `Examples.targets`, and match members with non-members by `Examples.truth`."""
 
     def of(self, kind: type[T]) -> T:
         """Return the input space, for a check that serves only this kind."""

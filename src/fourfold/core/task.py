@@ -75,8 +75,14 @@ class Task:
     is_inferred: bool = False
     """Whether the labels and the model's outputs select it. Checks and policies then know its audits by their input
     kind, and otherwise by the task's name."""
+    takes_several_labels: bool = False
+    """Whether an example may have any number of labels. Several columns that --label names then reach it as one column
+    of structs, and errors about such labels or models advise this task."""
     checks: Sequence[str] = ()
-    """Its own checks. It also gets those that serve any modality, unless it has one with the same id."""
+    """Its own checks. It also gets those that serve any modality, unless it has one with the same id.
+
+    An entry may be a function, which takes the pillars' checks and returns the task's variants of them.
+    """
     policy: Path | None = None
     """A TOML file of `[[rules]]` for its audits, which the default policy tries before its own."""
     replay_options: Sequence[str] = ()

@@ -107,7 +107,9 @@ class Dataset:
         self._classes = None
         if not regression:
             self._classes = Classes(counts, roles, merges, source.reading.name, answered.target if answered else None)
-        self.target = self._classes.target if self._classes else Target(kind=kind)
+        self.target = answered.target if answered else Target(kind=kind)
+        if self._classes:
+            self.target = self._classes.target
         self.references = {
             a.name: a.find(roles.reference[a.name]) for a in self.attributes if a.name in roles.reference
         }

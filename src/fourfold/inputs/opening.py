@@ -11,6 +11,7 @@ from fourfold.data.label_cuts import cut_label
 from fourfold.data.roles import Roles, resolve
 from fourfold.data.source import Source, open_source
 from fourfold.errors import InputError
+from fourfold.inputs.label_columns import join_label_columns, refuse_lists_of_labels
 from fourfold.inputs.numbers import read_numbers
 from fourfold.inputs.value_labels import with_codes_for_numbers
 from fourfold.record.audit import ModelRecord
@@ -24,9 +25,13 @@ def open_tables(settings: Settings, opener: Callable[..., Source] = open_source)
     train = None
     if settings.train is not None:
         train = with_codes_for_numbers(opener(settings.train, reading, "the training data"), roles)
+    takes_several_labels = settings.task is not None and tasks()[settings.task].takes_several_labels
+    roles, source, train = join_label_columns(roles, source, train, takes_several_labels)
     roles, source, train = read_numbers(settings, roles, source, train)
     roles, source, train = cut_label(roles, source, train)
-    return Tables(source, resolve(roles, settings.one_hot, source), train)
+    roles = resolve(roles, settings.one_hot, source)
+    refuse_lists_of_labels(roles, source)
+    return Tables(source, roles, train)
 
 
 def _roles(settings: Settings) -> Roles:

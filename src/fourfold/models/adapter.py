@@ -24,6 +24,8 @@ class Adapter:
     """What `score` returns, or None where that must be detected from its predictions."""
     classes: Sequence[Any] | None = None
     """The classes, in the order of the scores."""
+    several_labels: str | None = None
+    """Where the format shows that an example can get several labels, the error for a task that takes one class."""
     by_place: bool = False
     """Whether `classes` are the data's labels, matched to the scores by position alone."""
     features: Sequence[str] | None = None

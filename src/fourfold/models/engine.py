@@ -101,7 +101,7 @@ class Engine:
         network = network_of(self.model.adapter)
         if network is None:
             raise LookupError("this model has no gradients")
-        lone = network.module.config.num_labels == 1
+        lone = network.outputs == 1
         try:
             found = network.slopes(texts.tolist(), weights[:, [self.model.lone]] if lone else weights)
         except Exception as error:

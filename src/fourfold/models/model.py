@@ -14,7 +14,15 @@ from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.named_outputs import Fields, amount_field, as_table, class_fields, settle_score
-from fourfold.models.outputs import SEVERAL_OUTCOMES, Predictions, as_array, detect, read_labels, read_scores
+from fourfold.models.outputs import (
+    SEVERAL_OUTCOMES,
+    Predictions,
+    SeveralLabelsError,
+    as_array,
+    detect,
+    read_labels,
+    read_scores,
+)
 from fourfold.models.own_words import decision_field, own_words, spare_fields
 from fourfold.models.threads import call_with_timeout
 from fourfold.record.audit import Output
@@ -48,9 +56,9 @@ class Model:
     def answer(self, x: Items) -> Predictions:
         """For the query engine; nothing else calls a model."""
         if self.target.kind == "quality":
-            outputs = as_objects(_call(self.adapter, self.adapter.score, self.codec, x))
+            outputs = as_objects(call_model(self.adapter, self.adapter.score, self.codec, x))
             return Predictions(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, outputs)
-        raw = _call(self.adapter, self.adapter.score, self.codec, x)
+        raw = call_model(self.adapter, self.adapter.score, self.codec, x)
         if self.fields is None or (table := as_table(raw, len(x))) is None:
             return self.read(as_array(raw, len(x)), x)
         array, decisions = self.fields.read(table, self.target)
@@ -71,7 +79,7 @@ class Model:
         decide = self.adapter.decide
         scores = read_scores(array, self.output, classes, self.lone, decide is not None or decisions is not None)
         if decide and self.adapter.own_rule and self.threshold is None:
-            decisions = read_labels(as_array(_call(self.adapter, decide, self.codec, x), len(x)), self.target)
+            decisions = read_labels(as_array(call_model(self.adapter, decide, self.codec, x), len(x)), self.target)
         return self.cut(Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
 
     def gradient(self, x: Floats, decisions: Ints) -> Floats:
@@ -105,7 +113,8 @@ class Model:
         return replace(answers, decisions=np.where(above, positive, 1 - positive))
 
 
-def _call(adapter: Adapter, method: Callable[[Any], Any], codec: Codec, x: Items) -> Any:
+def call_model(adapter: Adapter, method: Callable[[Any], Any], codec: Codec, x: Items) -> Any:
+    """Return what one of the adapter's methods gives for `x`. Raise `ModelError` if it fails or times out."""
     batch = codec.decode(x)
     try:
         # An endpoint's client times each of its requests.
@@ -129,7 +138,9 @@ def connect(
 
     The larger probe is asked only where the meaning of a score must be told from the decisions beside it.
     """
-    raw = _call(adapter, adapter.score, codec, probe)
+    if adapter.several_labels:
+        raise SeveralLabelsError(adapter.several_labels)
+    raw = call_model(adapter, adapter.score, codec, probe)
     table = as_table(raw, len(probe))
     output = "value" if roles.kind == "continuous" else output or adapter.output
     if output == "value":
@@ -140,7 +151,7 @@ def connect(
     fields = None if table is None else class_fields(table, declared, labels, roles.label)
     if fields and (spare_fields(table, fields) or (fields.label and len(fields.scores) == 1)):
         if larger_probe is not None and len(larger_probe) > len(probe):
-            table = as_table(_call(adapter, adapter.score, codec, larger_probe), len(larger_probe))
+            table = as_table(call_model(adapter, adapter.score, codec, larger_probe), len(larger_probe))
         fields = _with_decision_field(table, fields, labels, roles)
     if fields and fields.label and output == "label":
         fields = replace(fields, scores=(), classes=None)

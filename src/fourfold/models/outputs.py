@@ -21,6 +21,10 @@ _ROUNDING = 0.02
 """How far from 1 the sum of a row's probabilities may be."""
 
 
+class SeveralLabelsError(ModelError):
+    """The model gives an example several labels, and was to be read as giving it one class."""
+
+
 @dataclass(frozen=True)
 class Predictions:
     decisions: Ints
@@ -139,7 +143,7 @@ def detect(array: Any, classes: Sequence[str]) -> Output:
 def read_labels(array: Any, target: Target) -> Ints:
     if array.ndim == 2:
         if array.dtype.kind != "f" or (array == np.floor(array)).all():
-            raise ModelError(SEVERAL_OUTCOMES)
+            raise SeveralLabelsError(SEVERAL_OUTCOMES)
         raise ModelError(f"the model returned {array.shape[1]} scores a row, not a label; leave out --model-output")
     values, places = np.unique(array, return_inverse=True)
     matched = Target(target.own_words).match(values) if target.own_words else None
@@ -167,7 +171,7 @@ def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: 
             f"{_CLIP_OR_LOGIT}"
         )
     if output == "probability" and scores.ndim == 2 and not (one_label or add_up_to_one(scores)):
-        raise ModelError(
+        raise SeveralLabelsError(
             "the model's scores lie between 0 and 1 but do not add up to 1, so it seems to predict several outcomes "
             "at once; give a function that returns the score of the one to audit, or, if each row has just one "
             "class, the scores divided by their sum"

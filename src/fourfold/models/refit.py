@@ -50,7 +50,7 @@ def refit(
     """
     fit = fitter(model)
     cloned = model.adapter.trainer is None
-    spelled = None if model.output == "value" else spelled_labels(model, cloned)
+    spelled = spelled_labels(model, cloned) if model.target.has_classes else None
     labels = outcomes if spelled is None else spelled[outcomes.astype(np.int64)]
 
     def fit_and_predict(piece: tuple[Ints, int]) -> Predictions:

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import polars as pl
 
 from fourfold.core.modality import tasks
-from fourfold.core.options import split
-from fourfold.data.held import HeldTable, hold
+from fourfold.core.options import join, split
+from fourfold.data.held import HeldTable, as_numpy, hold
 from fourfold.data.images.datasets import image_columns, is_image_dataset
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
@@ -68,8 +69,12 @@ class _Table:
         if "text" in implied and isinstance(options.get("text"), str):
             settings["text"] = implied["text"]
         for role in _ROLES:
-            if (given := settings.get(role)) is not None:
-                settings[role] = self._add_one(role, given) if self._is_values(given) else self.name(given)
+            if (given := settings.get(role)) is None:
+                continue
+            if not self._is_values(given):
+                settings[role] = self.name(given)
+            else:
+                settings[role] = self._label(given) if role == "label" else self._add_one(role, given)
         if (protected := settings.get("protected")) is not None:
             settings["protected"] = self._protected(protected)
         for name in _LISTS[1:]:
@@ -114,6 +119,19 @@ class _Table:
 
     def _entries(self, given: Any) -> list[Any]:
         return [given] if self._is_label(given) else _as_list(given)
+
+    def _label(self, given: Any) -> str:
+        """Return the name of the label's column, or a comma list where it has several."""
+        if _are_names(given) and (self._is_elsewhere or set(map(key, given)) <= set(map(key, self._columns))):
+            names = list(given)
+        else:
+            columns = _label_columns(given, "label")
+            names = [self._add("label", label, values, default) for default, (label, values) in columns.items()]
+        return join(names) if len(names) > 1 else names[0]
+
+    @property
+    def _columns(self) -> Sequence[Any]:
+        return self.held.columns if self.held else []
 
     def _add_one(self, role: str, given: Any) -> str:
         columns = columns_in(given)
@@ -207,7 +225,9 @@ def _training_table(train: Any, audited: _Table, settings: Mapping[str, Any], na
         parts["label"] = table.held.column(implied["label"])
     for setting, given in parts.items():
         wanted = [settings[setting]] if isinstance(settings.get(setting), str) else settings.get(setting) or []
-        columns = columns_in(given)
+        columns = list(_label_columns(given, "label").values()) if setting == "label" else columns_in(given)
+        if setting == "label" and len(wanted) == 1 and len(columns) > 1:
+            wanted = split(wanted[0])
         if not wanted and setting != "label":
             continue
         if len(wanted) != len(columns):
@@ -225,9 +245,59 @@ def _training_table(train: Any, audited: _Table, settings: Mapping[str, Any], na
     table.name_groups(settings)
     if table.held and "text" in implied and settings.get("text") not in (None, implied["text"]):
         table.put(settings["text"], table.held.column(implied["text"]))
-    if table.held and "label" in audited.added and key(settings["label"]) not in map(key, table.held.columns):
+    if table.held and not set(map(key, audited.added.get("label", ()))) <= set(map(key, table.held.columns)):
         raise InputError("the training rows need their labels too; write train=(X_train, y_train)")
     return table.finished(train)
+
+
+def _are_names(given: Any) -> bool:
+    """Return whether this could be a list of columns, which the values of a label rarely are, since they repeat."""
+    is_text = isinstance(given, list | tuple) and all(isinstance(name, str) for name in given)
+    return is_text and 0 < len(given) == len(set(given))
+
+
+def _label_columns(given: Any, name: str) -> dict[str, tuple[Any, Any]]:
+    """Return each column of a label's values with its own name or None, by a name to give it if it needs one.
+
+    Rows of 0 and 1 are a column each. Any other lists stay one column of lists.
+    """
+    given = as_numpy(given)
+    if isinstance(given, list | tuple | np.ndarray) and getattr(given, "ndim", 1) == 1 and _holds_lists(given):
+        lists = [sorted(cell) if isinstance(cell, set | frozenset) else _as_list(cell) for cell in given]
+        written = [[text(value) for value in cell] for cell in lists]
+        values = {value for cell in written for value in cell}
+        is_matrix = len({len(cell) for cell in lists}) == 1 and values <= {"0", "1", "False", "True", None}
+        given = np.array(lists, float) if is_matrix and lists[0] else pl.Series(written, dtype=pl.List(pl.String))
+    columns = columns_in(given)
+    if not columns:
+        raise InputError("label has 0 columns; give one")
+    return {f"{name}_{index}" if len(columns) > 1 else name: column for index, column in enumerate(columns)}
+
+
+def _holds_lists(values: Any) -> bool:
+    return len(values) > 0 and all(map(_is_collection, values))
+
+
+def _with_label_columns(columns: Any, label: Any) -> tuple[Any, Any]:
+    """Return a dict of columns with a label of several values an image spread out, and the name of that label."""
+    if not isinstance(columns, Mapping) or not isinstance(label, str) or label not in columns:
+        return columns, label
+    spread = {name: values for name, (_, values) in _label_columns(columns[label], label).items()}
+    others = {name: values for name, values in columns.items() if name != label}
+    return (others | spread, join(spread)) if len(spread) > 1 else ({**columns, **spread}, label)
+
+
+def _training_images(train: tuple[Any, Any], image: str, label: str | None) -> dict[str, Any]:
+    """Return (images, labels) as a dict of columns, with the labels under the names that they have in the data."""
+    columns = list(_label_columns(train[1], "label").values())
+    names = split(label or "label") if len(columns) > 1 else [label or "label"]
+    if len(names) != len(columns):
+        raise InputError(
+            f"train gives {len(columns)} columns for label, and the data {len(names)}; give the same in both"
+        )
+    if {key(name) for name, _ in columns} == set(map(key, names)):
+        names = [str(name) for name, _ in columns]
+    return {image: train[0]} | {name: values for name, (_, values) in zip(names, columns, strict=True)}
 
 
 def _unpacked(data: Any, setting: str) -> tuple[Any, dict[str, Any]]:
@@ -262,12 +332,14 @@ def _any_values(options: Mapping[str, Any]) -> bool:
 def _with_images(images: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return an array of images, with the values that were given beside it, as a dict of columns."""
     if not (_any_values(options) and (isinstance(images, list) or getattr(images, "ndim", 0) > 2)):
-        return options | {"data": images}
+        images, label = _with_label_columns(images, options.get("label"))
+        train, _ = _with_label_columns(options.get("train"), options.get("label"))
+        return options | {"data": images, "label": label, "train": train}
     table = _Table(HeldTable(pd.DataFrame(index=range(len(images))), "the images"), images, "the data")
     settings = table.take_roles(options)
     train = options.get("train")
     if isinstance(train, tuple) and len(train) == 2:
-        train = {"image": train[0], settings.get("label") or "label": train[1]}
+        train = _training_images(train, "image", settings.get("label"))
     elif getattr(train, "ndim", 0) > 2:
         raise InputError("the training images need their labels too; write train=(images, labels)")
     beside = table.held.beside if table.held else {}
@@ -293,8 +365,9 @@ def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     table = _Table(HeldTable(frame, "the images"), data, "the data")
     settings = table.take_roles(options)
     if isinstance(train, tuple) and len(train) == 2:
-        train = {image or "image": train[0], settings.get("label") or "label": train[1]}
-    return settings | {"data": read.columns | dict(table.held.beside if table.held else {}), "train": train}
+        train = _training_images(train, image or "image", settings.get("label"))
+    columns = read.columns | dict(table.held.beside if table.held else {})
+    return _with_images(columns, settings | {"train": train})
 
 
 def _naming_classes(settings: dict[str, Any], names: Sequence[str], present: Iterable[Any]) -> dict[str, Any]:

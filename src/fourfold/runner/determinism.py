@@ -80,7 +80,7 @@ def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[S
     )
     asking = [step.check.id for step in steps if "model" in step.check.needs and not step.left_out_by]
     if bench.grader is not None:
-        swamped = ["robustness"]
+        swamped = ["robustness", "explainability"]
     elif asking:
         bench = _with_typical_answers(bench, progress)
         swamped = _swamped_by_noise(bench, bench.examples[_sample_rows(bench, settings)[:_MAX_MEASURED]])
@@ -138,9 +138,10 @@ def _changed(bench: Bench, sample: Examples, again: Predictions) -> Mask:
     """Return which answers differ by more than rounding explains."""
     first = sample.answers
     jitter = NETWORK_JITTER if bench.model.adapter.cost else JITTER
-    if bench.grader is not None:
-        return np.abs(bench.grader.grade(sample, again) - bench.grader.grade(sample, first)) > NETWORK_JITTER
     moved: Floats = np.abs(again.probabilities - first.probabilities).max(axis=1)
+    if bench.grader is not None:
+        regraded = np.abs(bench.grader.grade(sample, again) - bench.grader.grade(sample, first))
+        return np.logical_or(regraded > NETWORK_JITTER, moved > jitter)
     if first.output == "value":
         amounts = bench.examples.answers.scores
         return moved > max(jitter * float(amounts.std()), 1e-5 * float(np.abs(amounts).max()))

@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from fourfold.core.job import ALLOWANCE
-from fourfold.core.modality import Modality, inferred_task, recorded_modality, resolve
+from fourfold.core.modality import Modality, inferred_task, recorded_modality, resolve, several_labels_flag
 from fourfold.core.reader import Prepared, Progress, Remarks, StoredInputs, Tables, TaskReader
 from fourfold.core.settings import Settings
 from fourfold.data.source import Source, Spread
@@ -16,6 +16,7 @@ from fourfold.errors import ModelError
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
 from fourfold.models.model import Model
+from fourfold.models.outputs import SeveralLabelsError
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.runner.modality import modality_of
@@ -85,6 +86,8 @@ def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, adap
     adapter = replace(adapter, timeout=settings.model_timeout, notes=[*adapter.notes, *remarks.model_notes])
     try:
         model, predictions = task.predict(adapter, encoded, tables, remarks)
+    except SeveralLabelsError as error:
+        raise ModelError(f"{error}; or to audit all its labels, add {several_labels_flag()}") from None
     except ModelError as error:
         # A doubt about how the inputs are spelled is the likely cause.
         if doubts := [premise.sentence for premise in remarks.premises if premise.status == "open"]:

@@ -136,8 +136,11 @@ def opaque_examples(x: Items, rows: Ints, predictions: Predictions) -> Examples:
     return Examples(x, np.full(len(x), UNKNOWN), np.full(len(x), np.nan), rows + 1, predictions)
 
 
-def quality_dataset(tables: Tables, rows: Ints, quality: Floats | None) -> Dataset:
-    """Return these rows with the quality of each prediction, which is NaN where unknown, and None without truth."""
+def quality_dataset(tables: Tables, rows: Ints, quality: Floats | None, classes: Sequence[str] = ()) -> Dataset:
+    """Return these rows with the quality of each prediction, which is NaN where unknown, and None without truth.
+
+    `classes` are what the task's findings may name in `params.class`. The record keeps them, for a replay.
+    """
     source, roles, _ = tables
     frame = source.take(rows, source.columns)
     column = None
@@ -145,6 +148,7 @@ def quality_dataset(tables: Tables, rows: Ints, quality: Floats | None) -> Datas
         column = "the quality of the model's answer"
         frame = frame.with_columns(pl.Series(column, quality, pl.Float64, nan_to_null=True))
     user_columns = [name for name in source.columns if name != roles.label]
-    roles = replace(roles, label=None, decision=column, score=None, kind="quality", positive=None, favorable=())
-    answered = Answered(Target(kind="quality"), rows + 1, None, user_columns)
+    roles = replace(roles, label=None, decision=column, score=None, kind="quality")
+    roles = replace(roles, positive=None, favorable=(), threshold=())
+    answered = Answered(Target(tuple(classes), kind="quality"), rows + 1, None, user_columns)
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)

@@ -3,6 +3,7 @@
 One reader serves both tasks, because only the labels and the model's outputs tell which of them an audit is.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import narwhals as nw
@@ -21,6 +22,7 @@ from fourfold.core.reader import (
     TaskReader,
     Yardstick,
 )
+from fourfold.core.settings import Settings
 from fourfold.core.subject import Bench, Examples, Subject
 from fourfold.data.cuts import need_numbers
 from fourfold.data.dataset import Answered, Dataset
@@ -36,14 +38,16 @@ from fourfold.models.arrays import training_on_arrays
 from fourfold.models.engine import MAX_CELLS
 from fourfold.models.load import clipped_to_probability, load_trainer, name_classes
 from fourfold.models.model import Model, connect
-from fourfold.models.outputs import Predictions
+from fourfold.models.outputs import Predictions, SeveralLabelsError
 from fourfold.record.audit import Counterexample, ModelRecord, Output, Record
-from fourfold.stats.arrays import Ints, Items
+from fourfold.stats.arrays import Floats, Ints, Items, Mask
 from fourfold.stats.sampling import draw, generator
 from fourfold.tasks.classification.premises import ask_all, class_order, own_decisions
 from fourfold.tasks.classification.yardstick import accuracy_yardstick
 from fourfold.tasks.regression.yardstick import error_yardstick
 
+_CLEAR_GAIN = 0.1
+"""In balanced accuracy, by which one reading of a model's scores is clearly better than another."""
 _PROBE_ROWS = 256
 _LARGE_PROBE_ROWS = 20_000
 _PROBE_COST = 2e10
@@ -74,7 +78,8 @@ class SupervisedReader(TaskReader[InputReader]):
     def connect(self, adapter: Adapter, encoded: Encoded, tables: Tables) -> Model:
         settings = self.settings
         self._names_classes = bool(settings.classes) or (adapter.classes is not None and not adapter.by_place)
-        adapter = self._with_trainer(self._with_class_names(adapter), tables.source)
+        adapter = _with_numbered_classes(self._with_class_names(adapter), tables.roles.class_names)
+        adapter = with_trainer(adapter, settings, tables.source)
         if settings.model_output is None and _is_linear_probability(adapter, tables):
             adapter = clipped_to_probability(adapter)
         output = settings.model_output or adapter.output
@@ -92,6 +97,8 @@ class SupervisedReader(TaskReader[InputReader]):
             return model, predictions
 
         truth = _read_examples(source, encoded.rows[0], roles, model.target, x, predictions).truth
+        if roles.kind is None and not self.settings.classes:
+            _refuse_logits_of_labels(predictions, truth, roles.label)
         order, premises = class_order(model, predictions, truth, not source.head(roles.label).dtype.is_numeric())
         remarks.premises += premises
         if order == list(model.target.classes):
@@ -138,7 +145,7 @@ class SupervisedReader(TaskReader[InputReader]):
     def reconnect(self, record: Record, audited: ModelRecord, restored: Restored) -> Model:
         adapter, codec, x = restored
         outcome = record.outcome
-        adapter = self._with_class_names(adapter)
+        adapter = _with_numbered_classes(self._with_class_names(adapter), outcome.class_names)
         if adapter.output == "value" and audited.output == "probability" and audited.kind == adapter.kind:
             adapter = clipped_to_probability(adapter)
         output = self.settings.model_output or adapter.output
@@ -171,13 +178,48 @@ class SupervisedReader(TaskReader[InputReader]):
     def _with_class_names(self, adapter: Adapter) -> Adapter:
         return name_classes(adapter, self.settings.classes)
 
-    def _with_trainer(self, adapter: Adapter, source: Source) -> Adapter:
-        if self.settings.trainer is None:
-            return adapter
-        trainer = load_trainer(self.settings.trainer)
-        if source.held and source.held.form:
-            adapter, trainer = training_on_arrays(adapter, trainer, source.held.form)
-        return replace(adapter, trainer=trainer)
+
+def with_trainer(adapter: Adapter, settings: Settings, source: Source) -> Adapter:
+    """Return the model with the user's trainer, if there is one, which is handed rows in the data's own form."""
+    if settings.trainer is None:
+        return adapter
+    trainer = load_trainer(settings.trainer)
+    if source.held and source.held.form:
+        adapter, trainer = training_on_arrays(adapter, trainer, source.held.form)
+    return replace(adapter, trainer=trainer)
+
+
+def _with_numbered_classes(adapter: Adapter, class_names: Mapping[str, str]) -> Adapter:
+    """Return the model with its classes as the data numbers them, where it knows them only by their names."""
+    numbers = {key(name): value for value, name in class_names.items() if value.isdigit() and not name.isdigit()}
+    own = [key(name) for name in adapter.classes or ()]
+    if not own or not set(own) <= numbers.keys():
+        return adapter
+    return name_classes(adapter, [numbers[name] for name in own])
+
+
+def _refuse_logits_of_labels(predictions: Predictions, truth: Ints, label: str) -> None:
+    """Raise an error where a label of 0 and 1 seems to be one of several that each have a logit and a sigmoid.
+
+    They would be read as the logits of classes, of which the data holds only the first two.
+    """
+    logits = predictions.scores[truth != UNKNOWN]
+    truth = truth[truth != UNKNOWN]
+    if predictions.output != "logit" or logits.shape[1] < 3 or np.unique(truth).tolist() != [0, 1]:
+        return
+
+    def balanced_accuracy(is_right: Mask) -> Floats:
+        return np.asarray((is_right[truth == 0].mean(axis=0) + is_right[truth == 1].mean(axis=0)) / 2)
+
+    by_sign = balanced_accuracy((logits > 0) == truth[:, None]).max()
+    by_highest = balanced_accuracy(logits.argmax(axis=1) == truth)
+    noise = 1 / np.sqrt(np.bincount(truth).min())
+    if by_sign > max(by_highest + _CLEAR_GAIN, 0.5 + _CLEAR_GAIN + noise):
+        raise SeveralLabelsError(
+            f"the model returns {logits.shape[1]} logits, and the sign of one predicts {quote(label)} better than the "
+            "highest does, so it seems to predict several outcomes at once; give a function that returns the one to "
+            "audit, or if each row has just one class, add --task classification"
+        )
 
 
 def _is_linear_probability(adapter: Adapter, tables: Tables) -> bool:

@@ -5,6 +5,7 @@ only `Examples.truth`, by which it leaves out unlabelled rows and matches member
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -16,6 +17,7 @@ from fourfold.stats.arrays import Floats, Ints, Items, Mask
 
 _TARGET_QUANTILES = 4
 _TOP_PROBABILITIES = 3
+_MIN_LOSS = 1e-30
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,34 @@ class RegressionOutcome(MembershipOutcome):
         return float(losses.mean()) or 1
 
 
+@dataclass(frozen=True)
+class GradedOutcome(MembershipOutcome):
+    """An outcome whose task supplies the loss and the grade. The stratum is the task's `Examples.truth`."""
+
+    loss: Callable[[Examples, Predictions], Floats]
+    grade: Callable[[Examples, Predictions], Floats]
+    has_classes = True
+
+    def signals(self, predictions: Predictions, records: Examples) -> MembershipSignals:
+        loss = self.loss(records, predictions)
+        # These are the log-odds of the likelihood, exp(-loss).
+        confidence = -(loss + np.log(np.maximum(-np.expm1(-loss), _MIN_LOSS))).round(9)
+        features = np.column_stack([confidence, self.grade(records, predictions), records.truth])
+        return MembershipSignals(confidence, loss, features)
+
+    def labels(self, examples: Examples) -> Items:
+        return examples.targets.astype(np.int64)
+
+    def strata(self, records: Examples) -> Ints:
+        return records.truth
+
+    def is_correct(self, records: Examples) -> Mask:
+        return np.asarray(self.grade(records, records.answers) == 1)
+
+
 def outcome_of(bench: Bench) -> MembershipOutcome:
+    if bench.loss is not None and bench.grader is not None:
+        return GradedOutcome(bench.loss, bench.grader.grade)
     return RegressionOutcome() if bench.model.output == "value" else ClassOutcome()
 
 

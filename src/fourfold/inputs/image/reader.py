@@ -139,7 +139,10 @@ class ImageReader(InputReader):
         if not self._sample:
             prepared.warnings.append("No image could be opened, so none is shown; give their place with --image-root.")
         sizes = self._sizes_read or Counter(image.shape for image in self._sample)
-        subject = replace(prepared.subject, profile=image_profile(prepared, self._sample, sizes))
+        # Only a class or a number makes a caption.
+        label = None if prepared.roles.kind == "quality" else prepared.roles.label
+        profile = image_profile(replace(prepared, roles=replace(prepared.roles, label=label)), self._sample, sizes)
+        subject = replace(prepared.subject, profile=profile)
         return self.with_digests(replace(prepared, subject=subject))
 
     def with_digests(self, prepared: Prepared) -> Prepared:
@@ -201,7 +204,7 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
     roles = tables.roles
     numbers = [str(number) for number in range(len(names))]
     labels: Iterable[object] = []
-    if roles.label:
+    if roles.label and roles.kind != "quality":
         labels = tables.source.count([roles.label], {"truth": nw.col(roles.label)}, {})["truth"]
     classes = spelled_like(labels, names)
     short_names = spelled_like([], names)

@@ -73,7 +73,7 @@ class TextReader(InputReader):
     def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
         texts = stored_strings(audited, inputs)
         outcome = record.outcome
-        labels = outcome.classes if outcome.label and not self.settings.classes else []
+        labels = outcome.classes if outcome.label and outcome.has_classes and not self.settings.classes else []
         costed = texts[:_MAX_COSTED_IN_REPLAY]
         adapter = self._load(Setting(audited.features[0], costed, labels, outcome.class_names, self.settings.device))
         return Restored(adapter, TextCodec(audited.features), as_objects(texts))

@@ -148,8 +148,8 @@ def _quietly(transformers: Any) -> Iterator[None]:
             os.environ[_NO_CONVERSION] = conversion_setting
 
 
-def _head_output(classifier: Any, example: str, batch: str) -> Output:
-    """Return what the scores of a model or a pipeline are, and refuse one that gives each label its own sigmoid.
+def _head_output(classifier: Any, example: str, batch: str) -> tuple[Output, str | None]:
+    """Return what the scores of a model or a pipeline are, and `Adapter.several_labels` if each has its own sigmoid.
 
     `example` and `batch` are the error's words for one input and for what a function would be handed.
     """
@@ -159,19 +159,19 @@ def _head_output(classifier: Any, example: str, batch: str) -> Output:
     activation = (postprocessing or {}).get("function_to_apply") or getattr(config, "function_to_apply", None)
     is_sigmoid = str(getattr(activation, "value", activation)).lower() == "sigmoid"
     if config.num_labels > 1 and (is_sigmoid or config.problem_type == "multi_label_classification"):
-        raise InputError(
+        return "logit", (
             f"the {type(module).__name__} gives {example} several labels at once "
             f"({listing(config.id2label.values(), 3)}), each with its own probability; "
             f"give a function of {batch} that returns the probability of the one to audit"
         )
-    return "value" if config.problem_type == "regression" and not is_sigmoid else "logit"
+    return "value" if config.problem_type == "regression" and not is_sigmoid else "logit", None
 
 
 def _adapt_to_text(model: Any, request: ModelRequest) -> Adapter:
     network = _text_network(model, request)
     config = network.module.config
     architecture = type(network.module).__name__
-    output = _head_output(model, "a text", "a list of strings")
+    output, several_labels = _head_output(model, "a text", "a list of strings")
     class_names = [str(config.id2label[index]) for index in range(config.num_labels)]
     return Adapter(
         name=architecture,
@@ -179,6 +179,7 @@ def _adapt_to_text(model: Any, request: ModelRequest) -> Adapter:
         score=network,
         output=output,
         classes=None if output == "value" or len(class_names) == 1 else class_names,
+        several_labels=several_labels,
         native=model,
     )
 
@@ -201,7 +202,7 @@ def _text_network(model: Any, request: ModelRequest) -> TextNetwork:
 
 def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
     """Return the model with its preprocessing inside it. Given no processor, it gets the one saved beside it."""
-    output = _head_output(model, "an image", "an RGB array")
+    output, several_labels = _head_output(model, "an image", "an RGB array")
     processor = request.preprocessor
     if _is_pipeline(model):
         model, processor = model.model, model.image_processor
@@ -212,7 +213,8 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
     def sized(shape: Shape) -> SizedClassifier:
         def adapter_of(network: Network, note: str) -> Adapter:
             name = type(model).__name__
-            return adapt_network(network, shape, name, _IMAGE_KIND, notes=[note], native=model, output=output)
+            adapter = adapt_network(network, shape, name, _IMAGE_KIND, notes=[note], native=model, output=output)
+            return replace(adapter, several_labels=several_labels)
 
         module = placed(model, request.device)
         if processor is None:

@@ -67,8 +67,10 @@ def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
     method = next(method for method in _SCORERS if hasattr(model, method))
     features = getattr(model, "feature_names_in_", None)
     classes = getattr(model, "classes_", None)
+    several_labels = None
     if isinstance(classes, list) and classes and not isinstance(classes[0], str | int | float):
-        raise InputError(f"the {name} predicts several outcomes at once; give a function that returns one")
+        several_labels = f"the {name} predicts several outcomes at once; give a function that returns one"
+        classes = None
     width = None if features is not None else getattr(model, "n_features_in_", None)
 
     def caller(method: str) -> Callable[[Any], Any]:
@@ -86,6 +88,7 @@ def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
         own_rule=not (name.startswith(_HIGHEST_SCORE_WINS) and is_stock(model)),
         output="value" if is_regressor(model) else _SCORERS[method],
         classes=None if classes is None else list(classes),
+        several_labels=several_labels,
         features=None if features is None else list(features),
         width=width,
         vocabulary=dict(_vocabulary(model)),

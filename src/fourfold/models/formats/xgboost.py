@@ -13,6 +13,7 @@ from fourfold.errors import InputError, ModelError, brief, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
 from fourfold.models.frames import as_matrix, as_pandas, holds_numbers, is_category, with_categories
+from fourfold.models.outputs import SEVERAL_OUTCOMES
 from fourfold.models.registry import LoadedModel, ModelFormat, ModelRequest, is_instance, library_of
 from fourfold.models.trees.forms import Trees
 from fourfold.models.trees.xgboost import read_xgboost
@@ -159,7 +160,10 @@ def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     """Return a scikit-learn adapter, whose last step is XGBoost's, with what only the booster knows."""
     booster = steps[-1].get_booster()
     learner = json.loads(booster.save_config())["learner"]
-    _need_one_outcome(learner)
+    if adapter.output != "probability":
+        _need_one_outcome(learner)
+    elif _has_several_outcomes(learner):
+        adapter = replace(adapter, several_labels=SEVERAL_OUTCOMES, classes=None)
     objective = learner["objective"]["name"] if adapter.output == "probability" else None
     # For these two, predict_proba gives no probabilities.
     if objective == "binary:hinge" and adapter.decide:
@@ -176,8 +180,12 @@ def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     return replace(adapter.after(columns.frame), vocabulary=columns.vocabulary, prepare=columns.prepare)
 
 
+def _has_several_outcomes(learner: dict[str, Any]) -> bool:
+    return int(learner["learner_model_param"]["num_target"]) > 1
+
+
 def _need_one_outcome(learner: dict[str, Any]) -> None:
-    if int(learner["learner_model_param"]["num_target"]) > 1:
+    if _has_several_outcomes(learner):
         raise InputError("the XGBoost model predicts several outcomes at once; give a function that returns one")
 
 

@@ -58,6 +58,9 @@ class TextNetwork:
     ) -> None:
         """Wrap the module. `options` are those that a pipeline hands its tokenizer, or None with no pipeline."""
         self.module = placed(module, device)
+        self.outputs: int = module.config.num_labels
+        """How many logits it gives a text."""
+        self._first_output = 0
         # A fast tokenizer remembers how it was last told to truncate.
         self.tokenizer = copy.deepcopy(tokenizer)
         self.limit = _token_limit(module, tokenizer, options)
@@ -77,14 +80,25 @@ class TextNetwork:
         batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._max_tokens)
         return self._logits(tokens, batches, self._padding_side)
 
+    def only(self, output: int) -> "TextNetwork":
+        """Return the network that gives just this one of the logits, and shares the module."""
+        network = copy.copy(self)
+        network.outputs = 1
+        network._first_output = output
+        return network
+
+    def _forward(self, inputs: Mapping[str, Any]) -> Any:
+        logits = self.module(**inputs, return_dict=True).logits
+        return logits[:, self._first_output : self._first_output + self.outputs].float()
+
     def _logits(self, tokens: dict[str, list[Any]], batches: Sequence[Ints], side: PaddingSide | None) -> Floats:
         import torch
 
-        logits = np.empty((len(tokens["input_ids"]), self.module.config.num_labels))
+        logits = np.empty((len(tokens["input_ids"]), self.outputs))
         with evaluating(self.module), torch.no_grad():
             for rows in batches:
                 inputs = self._padded(tokens, rows, side)
-                logits[rows] = self.module(**inputs, return_dict=True).logits.float().cpu().numpy()
+                logits[rows] = self._forward(inputs).cpu().numpy()
         return logits
 
     def _harmless_padding_side(self) -> PaddingSide | None:
@@ -165,7 +179,7 @@ class TextNetwork:
                 alphas = direction.new_tensor(chunk)[:, None, None].repeat(1, direction.shape[1], 1).requires_grad_()
                 inputs = self._padded(tokens, np.zeros(len(chunk), np.int64), None)
                 with _embedding_replaced(self.module, lambda _, alphas=alphas: baseline + alphas * direction):
-                    logits = self.module(**inputs, return_dict=True).logits.float()
+                    logits = self._forward(inputs)
                 if logits.shape[1] == 1:
                     logits = torch.cat([0 * logits, logits], 1)
                 probabilities = logits.softmax(1)[:, class_index]
@@ -197,7 +211,7 @@ class TextNetwork:
                 embeddings.clear()
                 inputs = self._padded(tokens, rows, self._padding_side)
                 with _embedding_replaced(self.module, watch):
-                    logits = self.module(**inputs, return_dict=True).logits.float()
+                    logits = self._forward(inputs)
                 (gradients,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), embeddings[0])
                 gradients = gradients[:, : inputs["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
                 for row, values in zip(rows.tolist(), gradients, strict=True):

@@ -113,7 +113,7 @@ class ClassifierWordMasker(WordMasker):
         attributions = []
         for text in texts:
             target = int(text.example.answers.decisions[0])
-            if network.module.config.num_labels == 1:
+            if network.outputs == 1:
                 target = int(target == self.job.bench.model.lone)
             tokens = integrate_tokens(partial(network.walk, text.words.text, target), self._steps)
             attributions.append(tokens.by_word(text.words))
