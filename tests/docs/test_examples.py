@@ -30,7 +30,13 @@ def test_an_example_audits_all_four_pillars(shared_data, tmp_path, name):
 
 @pytest.mark.parametrize(
     ("name", "task"),
-    [("arrests", "classification"), ("diabetes", "regression"), ("discs", "segmentation"), ("quiz", "qa")],
+    [
+        ("arrests", "classification"),
+        ("diabetes", "regression"),
+        ("topics", "multilabel"),
+        ("discs", "segmentation"),
+        ("quiz", "qa"),
+    ],
 )
 def test_each_task_has_an_example_that_needs_no_download(monkeypatch, tmp_path, capsys, name, task):
     checks = ["performance.overall", "fairness.groups"]
