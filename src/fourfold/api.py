@@ -13,7 +13,7 @@ from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
 from fourfold.record.finding import Verdict
-from fourfold.remedies.compare.public import Comparison, named
+from fourfold.remedies.compare.public import Comparison, records_by_name
 from fourfold.remedies.replay.public import Replay
 from fourfold.report import page, sheet
 from fourfold.report.figures import Figure, figures, framed
@@ -21,7 +21,7 @@ from fourfold.report.files import write_all
 from fourfold.report.folder import AUDIT_FILES, replacing, stale_documents
 from fourfold.report.formats import Audience, FormatName, choose
 from fourfold.report.terminal import progress_bars
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.runner.config import resolve_settings
 
 if TYPE_CHECKING:
@@ -77,7 +77,7 @@ class Audit:
     def figures(self) -> dict[str, Figure]:
         """Every chart and table of the report by its title, each of which a notebook shows by itself."""
         record = self._record
-        words = Words(record)
+        words = ReportWording(record)
         by_title: dict[str, Figure] = {}
         for check_run in record.checks:
             for figure in figures(record, check_run, words):
@@ -90,8 +90,8 @@ class Audit:
 
         It needs no data or model.
         """
-        from fourfold.policy.again import judge_saved
         from fourfold.policy.load import load_policy
+        from fourfold.policy.rejudge import judge_saved
 
         return Audit(judge_saved(self._record, load_policy(policy)))
 
@@ -203,11 +203,11 @@ def mitigate(
 
 
 def run_mitigation(settings: Settings, target: str | None, methods: list[str]) -> "Mitigation":
-    from fourfold.remedies.mitigate.result import FILES, Mitigation, check_out, earlier_audits
+    from fourfold.remedies.mitigate.result import FILES, Mitigation, check_output_folder, earlier_audits
     from fourfold.remedies.mitigate.run import try_remedies
 
     if settings.out:
-        check_out(settings.out, settings.model)
+        check_output_folder(settings.out, settings.model)
     with _writing(settings, FILES, earlier_audits), progress_bars() as progress:
         trial = try_remedies(settings, target, methods, progress)
         audits = {candidate.name: Audit(candidate.record) for candidate in [trial.original, *trial.candidates]}
@@ -230,7 +230,7 @@ def compare(*audits: Audit | str | PathLike[str], policy: str | PathLike[str] | 
     from fourfold.policy.load import load_policy
     from fourfold.remedies.compare.run import compare_records
 
-    records = named([_record_or_path(audit) for audit in audits])
+    records = records_by_name([_record_or_path(audit) for audit in audits])
     return Comparison(compare_records(records, None if policy is None else load_policy(policy)))
 
 

@@ -23,14 +23,14 @@ import fourfold
 from fourfold.models.files import peek
 from fourfold.models.generators.base import Prompt
 from fourfold.models.generators.load import load_generator
-from fourfold.models.language.classifier import Setting
-from fourfold.models.language.classifier import load_classifier as load_text_classifier
-from fourfold.models.load import load, load_model
+from fourfold.models.language.classifier import TextData
+from fourfold.models.language.classifier import load_text_classifier as load_text_classifier
+from fourfold.models.load import load, load_table_model
 from fourfold.models.registry import ModelRequest, formats
-from fourfold.models.vision.classifier import load_classifier as load_image_classifier
+from fourfold.models.vision.classifier import load_image_classifier as load_image_classifier
 from fourfold.models.vision.pixels import UNIT
-from fourfold.tasks.segmentation.segmenters import Shot
-from fourfold.tasks.segmentation.segmenters.load import Wanted, load_segmenter
+from fourfold.tasks.segmentation.segmenters import SegmenterInput
+from fourfold.tasks.segmentation.segmenters.load import SegmenterRequest, load_segmenter
 
 SCORECARD = (Path(__file__).parent / "scorecard_format.py").read_text()
 CARD = json.dumps({"scorecard": {"base": -3, "points": {"income": 0.08, "debt": -0.01}}})
@@ -274,9 +274,9 @@ def model_format(request, install):
 
 def predict(source, inputs, trusted):
     if inputs == "table":
-        return load_model(source, trusted).score(X)
+        return load_table_model(source, trusted).score(X)
     if inputs == "text":
-        return load_text_classifier(source, Setting("text", TEXTS, [], {}, "cpu"), trusted).score(TEXTS)
+        return load_text_classifier(source, TextData("text", TEXTS, [], {}, "cpu"), trusted).score(TEXTS)
     if inputs == "image":
         return load_image_classifier(source, trusted, "cpu").adapt((8, 8)).adapter.score(IMAGES)
     generator = load_generator(source, None, 2 if isinstance(source, Path) else None, "cpu", trusted)
@@ -364,7 +364,7 @@ def test_no_library_is_imported_to_learn_that_a_format_does_not_apply(tmp_path):
     code = f"""
 import contextlib, sys
 from fourfold.errors import InputError
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 for model in [len, object(), {str(tmp_path)!r}, {str(tmp_path / "notes.txt")!r}]:
     with contextlib.suppress(InputError):
         load_model(model)
@@ -393,11 +393,11 @@ def test_a_plugin_that_does_not_say_it_is_safe_needs_trust_and_the_service_refus
     install(SCORECARD.replace("    runs_code=False,\n", "").replace("def load(path, request):", marking))
     (tmp_path / "card.json").write_text(CARD)
     with pytest.raises(fourfold.InputError, match="add --trust-pickle"):
-        load_model(tmp_path / "card.json")
+        load_table_model(tmp_path / "card.json")
     with served(tmp_path / "workspace") as client:
         state = ended(client, post(client, {"label": "repaid"}, model=("card.json", CARD)))
     assert "never loads such a file" in state["error"] and not (tmp_path / "ran").exists()
-    load_model(tmp_path / "card.json", trust_pickle=True)
+    load_table_model(tmp_path / "card.json", trust_pickle=True)
     assert (tmp_path / "ran").exists()
 
 
@@ -414,7 +414,7 @@ def test_a_plugin_that_does_not_say_it_is_safe_needs_trust_and_the_service_refus
 def test_a_broken_plugin_is_named(install, old, new, message):
     install(SCORECARD.replace(old, new))
     with pytest.raises(fourfold.InputError, match=f'plug-in.*"scorecard".*{message}.*mend or uninstall'):
-        load_model(len)
+        load_table_model(len)
 
 
 def test_a_format_that_takes_images_serves_segmentation_in_its_own_layout():
@@ -423,6 +423,6 @@ def test_a_format_that_takes_images_serves_segmentation_in_its_own_layout():
 
     model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Conv2D(4, 1, use_bias=False)])
     model.set_weights([np.eye(3, 4, dtype=np.float32)[None, None]])
-    segmenter = load_segmenter(model, False, Wanted((8, 8), device="cpu")).taking(UNIT)
-    masks = segmenter.adapter.score([Shot(image, None) for image in IMAGES])
+    segmenter = load_segmenter(model, False, SegmenterRequest((8, 8), device="cpu")).taking(UNIT)
+    masks = segmenter.adapter.score([SegmenterInput(image, None) for image in IMAGES])
     assert np.array_equal([mask.unpack() for mask in masks], IMAGES.argmax(axis=3))

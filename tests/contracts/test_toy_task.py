@@ -16,7 +16,7 @@ from fourfold.report.formats import FORMATS
 from fourfold.web.operator import Operator
 from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.form import Form
-from fourfold.web.pages.preview import Glance
+from fourfold.web.pages.preview import Preview
 from fourfold.web.pages.summarize import summarize_upload
 from fourfold.web.refusal import Refusal
 from fourfold.web.vetting import vet
@@ -120,7 +120,7 @@ def test_its_options_reach_the_command_line_and_are_refused_elsewhere(install):
 def test_the_web_form_offers_it_and_the_allow_list_stays_closed(install, tmp_path):
     install()
     TEXTS.to_csv(tmp_path / "rows.csv", index=False)
-    glance = Glance.model_validate(summarize_upload(Settings(data=str(tmp_path / "rows.csv"))))
+    glance = Preview.model_validate(summarize_upload(Settings(data=str(tmp_path / "rows.csv"))))
     form = Form({"kind": ["counting-text"], "text": ["0"], "label": ["1"], "suffix": ["!"]})
     settings, _ = ask_columns(form, glance, has_model=True)
     assert not form.faults

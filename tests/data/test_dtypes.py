@@ -11,8 +11,8 @@ import pytest
 from planted import decisions, every, groups, lender, one, people, values
 
 import fourfold
+from fourfold.data.dtypes import rebuild
 from fourfold.data.encoding import Encoding
-from fourfold.data.layout import rebuild
 from fourfold.record.rows import Frame
 
 ROWS = 150

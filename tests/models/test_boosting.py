@@ -13,7 +13,7 @@ from planted import people, premise
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import fourfold
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 from fourfold.models.vetting import run_in_subprocess
 
 TASKS = ["binary", "classes", "amounts"]
@@ -179,7 +179,7 @@ def test_several_outcomes_are_refused(table):
     model = xgb("amounts").fit(table[0], np.column_stack([table[1]["amounts"]] * 2))
     for given in (model, booster(model)):
         with pytest.raises(fourfold.InputError, match="several outcomes"):
-            load_model(given)
+            load_table_model(given)
 
 
 @pytest.mark.parametrize(
@@ -200,7 +200,7 @@ def test_a_damaged_lightgbm_file(table, tmp_path, pattern, damage, message):
     written = lgb().fit(table[0], table[1]["binary"]).booster_.model_to_string()
     (tmp_path / "m.txt").write_text(re.sub(pattern, damage, written, count=1, flags=re.DOTALL))
     with pytest.raises(fourfold.InputError, match=rf"m.txt is not a sound LightGBM file.*{message}"):
-        load_model(tmp_path / "m.txt")
+        load_table_model(tmp_path / "m.txt")
 
 
 def test_a_lightgbm_file_with_windows_line_ends(bench, table, tmp_path):
@@ -220,7 +220,7 @@ def test_a_damaged_xgboost_file(table, tmp_path, field):
         content = json.dumps(saved).encode()
     (tmp_path / "m.model").write_bytes(content)
     with pytest.raises(fourfold.InputError, match=r"m.model is not a sound XGBoost file"):
-        load_model(tmp_path / "m.model")
+        load_table_model(tmp_path / "m.model")
 
 
 def test_a_crash_stays_in_the_other_process():

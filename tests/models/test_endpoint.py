@@ -17,7 +17,7 @@ from planted import check, every, groups, lender, people, values
 import fourfold
 from fourfold.errors import ModelError
 from fourfold.models import http
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 
 DATA = people(300)
 SECRET = "s3cr3t/t0ken-9f8e7d"
@@ -78,7 +78,7 @@ def test_an_endpoint_that_breaks_during_the_audit_earns_no_pass(server):
 
 
 def ask(server, rows=3):
-    return load_model(server.url).score(DATA[:rows])
+    return load_table_model(server.url).score(DATA[:rows])
 
 
 @pytest.mark.parametrize(
@@ -102,7 +102,7 @@ def test_an_endpoint_gets_the_audit_of_the_model_behind_it(server, form):
 def test_rows_go_in_batches_exactly_as_they_are(server):
     data = people(2500).assign(income=lambda rows: rows.income / 7)
     data.loc[0, "city"] = None
-    assert (load_model(server.url).score(data) == lender(data)).all()
+    assert (load_table_model(server.url).score(data) == lender(data)).all()
     assert sorted(len(rows) for _, _, rows in server.requests) == [500, 1000, 1000]
     assert [data.income[0], data.debt[0], None, data.sex[0], data.repaid[0]] in [r[0] for _, _, r in server.requests]
 
@@ -218,7 +218,7 @@ def test_secrets_are_sent_and_never_written(server, cli, tmp_path, monkeypatch, 
 )
 def test_an_unreadable_address_is_not_repeated(server, url):
     with pytest.raises(fourfold.InputError, match=r"http\(s\)://") as raised:
-        load_model(url.format(server.url.removeprefix("http://")))
+        load_table_model(url.format(server.url.removeprefix("http://")))
     assert "hunter2" not in str(raised.value)
 
 
@@ -247,7 +247,7 @@ def test_an_endpoint_that_dies_midway_is_an_error_and_never_a_pass(server, pilla
 
 def test_a_word_of_the_path_that_is_also_a_label_is_left_in_the_reply(server):
     server.model = lambda frame: ["approved"] * len(frame)
-    assert list(load_model(f"{server.url}/approved/predict").score(DATA[:2])) == ["approved"] * 2
+    assert list(load_table_model(f"{server.url}/approved/predict").score(DATA[:2])) == ["approved"] * 2
 
 
 def test_loopback_is_reached_directly_whatever_proxy_is_set(server, monkeypatch):

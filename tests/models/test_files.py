@@ -4,7 +4,7 @@ import sys
 import pytest
 
 import fourfold
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ from fourfold.models.load import load_model
 def test_a_file_that_is_no_model(tmp_path, content, message):
     (tmp_path / "m.model").write_bytes(content)
     with pytest.raises(fourfold.InputError, match=message):
-        load_model(tmp_path / "m.model")
+        load_table_model(tmp_path / "m.model")
 
 
 @pytest.mark.parametrize(
@@ -41,7 +41,7 @@ def test_a_missing_library_gets_its_install_command(tmp_path, monkeypatch, modul
     monkeypatch.setattr(sys, "path", list(sys.path))
     (tmp_path / name).write_bytes(content)
     with pytest.raises(fourfold.InputError, match=rf'pip install "\.\[{extra}\]"'):
-        load_model(tmp_path / name, trust_pickle=True)
+        load_table_model(tmp_path / name, trust_pickle=True)
 
 
 def test_a_skops_file_loads_without_torch_and_leaves_it_importable(tmp_path):

@@ -16,7 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import fourfold
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 from fourfold.web.staging import stage
 
 ROWS = people(300).rename(columns={"repaid": "y"}).assign(zone=lambda rows: rows["debt"] % 3, note="unused")
@@ -65,7 +65,7 @@ def test_catboost_refuses_a_missing_category_and_a_damaged_file(bench, tmp_path)
     model.save_model(tmp_path / "model.cbm")
     (tmp_path / "model.cbm").write_bytes((tmp_path / "model.cbm").read_bytes()[:2000])
     with pytest.raises(fourfold.InputError, match="not a sound CatBoost file"):
-        load_model(tmp_path / "model.cbm")
+        load_table_model(tmp_path / "model.cbm")
 
 
 def from_matrix(kind, design, **options):
@@ -127,9 +127,9 @@ def test_statsmodels_of_several_classes(bench):
 
 def test_statsmodels_that_cannot_answer_as_fitted_is_refused():
     with pytest.raises(fourfold.InputError, match="give the results that its fit returns"):
-        load_model(sm.Logit(ROWS["y"], X))
+        load_table_model(sm.Logit(ROWS["y"], X))
     with pytest.raises(fourfold.InputError, match="offset or exposure"):
-        load_model(sm.Poisson(ROWS["zone"], X, exposure=X["debt"] + 1).fit(disp=0))
+        load_table_model(sm.Poisson(ROWS["zone"], X, exposure=X["debt"] + 1).fit(disp=0))
 
 
 @pytest.mark.parametrize("library", ["catboost", "statsmodels"])
@@ -175,7 +175,7 @@ def test_an_mlflow_folder_that_holds_no_code_needs_no_trust(bench, mlflow, file,
     manifest = folder / "MLmodel"
     manifest.write_text(manifest.read_text().replace("data: model.", "data: ../model."))
     with pytest.raises(fourfold.InputError, match="outside its folder"):
-        load_model(folder)
+        load_table_model(folder)
 
 
 @pytest.fixture
@@ -211,5 +211,5 @@ def test_the_web_service_never_loads_an_mlflow_folder(pyfunc_folder, tmp_path, a
         (pyfunc_folder / "config.json").write_text("{}")
     shutil.make_archive(tmp_path / "uploads" / "model" / "model", "zip", pyfunc_folder)
     with pytest.raises(fourfold.InputError, match=r"cannot tell what model|no MLmodel file"):
-        load_model(stage(tmp_path / "uploads", tmp_path / "scratch", 10)["model"])
+        load_table_model(stage(tmp_path / "uploads", tmp_path / "scratch", 10)["model"])
     assert not (tmp_path / "ran").exists()

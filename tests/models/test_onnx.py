@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.svm import LinearSVC
 
 import fourfold
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 
 DATA = people(203).rename(columns={"repaid": "y"})
 X = DATA[["income", "debt"]].to_numpy()
@@ -99,7 +99,7 @@ def test_weights_are_read_only_from_the_models_folder(bench, tmp_path, way):
         assert np.allclose(bench(DATA, path, features="income,debt").examples.answers.scores, X @ WEIGHTS, atol=1e-5)
         return
     with pytest.raises(fourfold.InputError, match="is missing" if way == "missing" else "outside its folder"):
-        load_model(path)
+        load_table_model(path)
 
 
 def test_a_file_cut_anywhere_is_refused(tmp_path, capfd):
@@ -107,7 +107,7 @@ def test_a_file_cut_anywhere_is_refused(tmp_path, capfd):
     for end in range(1, len(content), 7):
         (tmp_path / "m.onnx").write_bytes(content[:end])
         with pytest.raises(fourfold.InputError, match="not a sound ONNX file"):
-            load_model(tmp_path / "m.onnx")
+            load_table_model(tmp_path / "m.onnx")
     assert capfd.readouterr().err == ""
 
 
@@ -118,4 +118,4 @@ def test_an_image_model_is_not_fed_a_table(tmp_path):
     model.graph.CopyFrom(helper.make_graph([helper.make_node("Relu", ["x"], ["z"])], "image", *ends))
     onnx.save(model, tmp_path / "m.onnx")
     with pytest.raises(fourfold.InputError, match="one matrix of rows"):
-        load_model(tmp_path / "m.onnx")
+        load_table_model(tmp_path / "m.onnx")

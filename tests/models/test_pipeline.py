@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.tree import DecisionTreeClassifier
 
 from fourfold.core.settings import Settings
-from fourfold.models.pipeline import Opaque, Shape, unpack
+from fourfold.models.pipeline import Monotonicity, UnreadableModel, unpack
 from fourfold.runner.prepare import prepare
 
 TABLE = people(200)
@@ -68,8 +68,8 @@ def test_each_column_follows_its_own_feature_in_the_stated_way(name):
         known = x[np.isfinite(x[:, feature])]
         known = known[np.argsort(known[:, feature])]
         before, after = known[:, feature], inputs(known)[:, column]
-        assert shape == Shape.OTHER or (np.diff(after) >= 0).all()
-        assert shape != Shape.AFFINE or np.allclose(np.polyval(np.polyfit(before, after, 1), before), after)
+        assert shape == Monotonicity.OTHER or (np.diff(after) >= 0).all()
+        assert shape != Monotonicity.AFFINE or np.allclose(np.polyval(np.polyfit(before, after, 1), before), after)
 
 
 def test_a_search_is_seen_through_and_a_one_hot_set_is_one_feature():
@@ -95,10 +95,10 @@ class Doubler(pre.StandardScaler):
     ],
 )
 def test_a_step_that_may_mix_columns_is_refused(step, reason):
-    with pytest.raises(Opaque, match=reason):
+    with pytest.raises(UnreadableModel, match=reason):
         unpack(bench(fitted(split(step, "drop"))).model)
 
 
 def test_a_function_is_refused():
-    with pytest.raises(Opaque, match="shows only its answers"):
+    with pytest.raises(UnreadableModel, match="shows only its answers"):
         unpack(bench(lender, people(50)).model)

@@ -8,7 +8,7 @@ from torch import nn
 
 import fourfold
 from fourfold.models.engine import Engine
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 
 DATA = people(100)[["income", "debt", "repaid"]].astype({"debt": float}).rename(columns={"repaid": "y"})
 X = DATA[["income", "debt"]].to_numpy()
@@ -117,14 +117,14 @@ def test_files_need_trust(bench, tmp_path, form):
         torch.save(module, path) if form == "pickle" else torch.jit.script(module).save(path)
     path = path.rename(tmp_path / "m.bin")
     with pytest.raises(fourfold.InputError, match=r"torch file.*--trust-pickle"):
-        load_model(path)
+        load_table_model(path)
     assert np.allclose(bench(DATA, path, trust_pickle=True).examples.answers.scores, expected(module), atol=1e-4)
     path.write_bytes(path.read_bytes()[:900])
     with pytest.raises(fourfold.InputError, match="damaged"):
-        load_model(path, True)
+        load_table_model(path, True)
 
 
 def test_weights_are_no_model(tmp_path):
     torch.save(network().state_dict(), tmp_path / "m.pth")
     with pytest.raises(fourfold.InputError, match=r"weights, not a model.*python:MODULE"):
-        load_model(tmp_path / "m.pth", True)
+        load_table_model(tmp_path / "m.pth", True)

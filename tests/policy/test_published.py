@@ -9,7 +9,7 @@ import fourfold
 from fourfold.core.job import Result
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
-from fourfold.policy.verifai import whole
+from fourfold.policy.verifai import round_score
 from fourfold.record.basis import Estimate
 
 LESIONS = [
@@ -110,7 +110,16 @@ def test_drug_reviews(heart):
 
 
 def test_rounding():
-    assert [whole(10 * value) for value in (0, 0.144, 0.1469, 0.25, 0.58, 0.82, 0.96, 1)] == [0, 1, 2, 3, 6, 8, 10, 10]
+    assert [round_score(10 * value) for value in (0, 0.144, 0.1469, 0.25, 0.58, 0.82, 0.96, 1)] == [
+        0,
+        1,
+        2,
+        3,
+        6,
+        8,
+        10,
+        10,
+    ]
 
 
 @pytest.mark.parametrize(("modality", "params"), [("image", {"norm": "linf", "epsilon": 8 / 255}), ("text", {})])

@@ -10,7 +10,7 @@ from report.test_premises import printed, visible
 
 import fourfold
 from fourfold.report.highlights import highlights
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.web.pages.details import detail
 
 
@@ -25,7 +25,7 @@ def audited(table, **options):
 
 
 def headlines(audit):
-    return [Words(audit._record).sentence(finding) for finding in highlights(audit._record, 5)]
+    return [ReportWording(audit._record).sentence(finding) for finding in highlights(audit._record, 5)]
 
 
 def named(text, names):

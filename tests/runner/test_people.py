@@ -31,7 +31,7 @@ def audit(table, **options):
 
 def test_the_worked_example_of_four_people():
     sizes, ones = np.full(4, 4.0), np.ones(4)
-    spread = clusters.spread_of(clusters.residuals(np.array([4.0, 3, 1, 0]), sizes, ones), sizes, ones)
+    spread = clusters.cluster_variance(clusters.residuals(np.array([4.0, 3, 1, 0]), sizes, ones), sizes, ones)
     assert (spread.variance, spread.dof) == pytest.approx((0.05208, 2.941), rel=1e-3)
     assert clusters.effective_size(0.5, spread) == pytest.approx(1.78, abs=0.005)
 

@@ -6,7 +6,7 @@ from scipy.stats import binom, norm
 from sklearn.metrics import roc_auc_score
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
-from fourfold.record.basis import F1, Share, area, contrast, farthest_of
+from fourfold.record.basis import F1, Share, auc_basis, contrast, farthest_of
 from fourfold.stats.intervals import difference, ratio, wilson
 from fourfold.stats.roc import roc
 
@@ -76,7 +76,7 @@ def test_auc_intervals_cover(rows, shift):
     rng, positive, covered = np.random.default_rng(1), np.arange(2 * rows) < rows, []
     for _ in range(600):
         curve = roc(rng.normal(size=2 * rows) + shift * positive, positive)
-        _, low, high = area(curve.auc, rows, rows, curve.auc_size).interval(0.05)
+        _, low, high = auc_basis(curve.auc, rows, rows, curve.auc_size).interval(0.05)
         covered.append(low <= norm.cdf(shift / 2**0.5) <= high)
     assert 0.93 <= np.mean(covered) <= 0.99
 

@@ -66,7 +66,7 @@ def goals_for(predictions: Predictions, tolerance: float = 0, target: int | None
     return [Goal(decision, target=target) for decision in predictions.decisions.tolist()]
 
 
-def verify(
+def confirm_predictions(
     engine: Engine, found: Mapping[int, Floats], goals: Sequence[Goal], allowed: Mapping[int, ThreatModel]
 ) -> dict[int, Predictions]:
     """Return the new prediction, as a batch of one, of each example whose candidate is allowed and meets its goal."""
@@ -104,9 +104,9 @@ def beyond_noise(engine: Engine, candidates: Items, goals: Sequence[Goal]) -> Ma
     return steady
 
 
-def confirm(
+def confirm_decisions(
     engine: Engine, found: Mapping[int, Floats], decisions: Ints, allowed: Mapping[int, ThreatModel]
 ) -> dict[int, int]:
     """Return the new decision of each example whose candidate in `found` is allowed and does change its decision."""
-    confirmed = verify(engine, found, [Goal(int(decision)) for decision in decisions], allowed)
+    confirmed = confirm_predictions(engine, found, [Goal(int(decision)) for decision in decisions], allowed)
     return {example: int(prediction.decisions[0]) for example, prediction in confirmed.items()}

@@ -11,7 +11,7 @@ from fourfold.core.modality import own_option_sets
 from fourfold.core.options import split
 from fourfold.core.settings import flag_of, option_fields
 from fourfold.errors import InputError, quote
-from fourfold.record.written import parse_toml
+from fourfold.record.toml_input import parse_toml
 
 Command = TypeVar("Command", bound=Callable[..., None])
 try:

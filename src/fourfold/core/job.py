@@ -43,7 +43,7 @@ class Job:
     _each: Callable[[Callable[[Any], Any], Sequence[Any], bool], list[Any]] = parallel_map
 
     def each(self, work: Callable[[P], R], pieces: Sequence[P], threaded: bool = False) -> list[R]:
-        """What `work` gives for each piece, in their order. The pieces may be done in any order, and on any machine.
+        """Return what `work` gives for each piece, in their order. They may be done in any order, on any machine.
 
         So `work` changes nothing but what it returns, and draws only from a generator that is its piece's own. It may
         use this job, its engine and its progress. With `threaded`, pieces may also share the threads of one process.
@@ -51,7 +51,7 @@ class Job:
         return self._each(work, pieces, threaded)
 
     def afford(self, wanted: int, queries_each: float, least: int, option: str = "rows") -> int:
-        """An option's value; unless the user set it, cut to what the effort allows for a model of this cost."""
+        """Return an option's value, cut to what the effort allows for a model of this cost unless the user set it."""
         cost = self.bench.model.adapter.cost
         if cost is None or option in self.given:
             return wanted
@@ -67,7 +67,7 @@ class Job:
                 self.engine.queries += engine.queries
 
     def shared_rng(self, purpose: str) -> np.random.Generator:
-        """The same stream for every check that names this purpose, so that they can draw the same rows."""
+        """Return the same stream to every check that names this purpose, so that they can draw the same rows."""
         return generator(self._seed, purpose)
 
     @property
@@ -95,7 +95,7 @@ class Result:
     premises: list[Premise] = field(default_factory=list)
 
     def add(self, metric: str, measured: Measured, n: int, **about: Any) -> Finding:
-        """Records a finding. `about` takes its other fields: group, reference, params, note and so on."""
+        """Record a finding. `about` takes its other fields: group, reference, params, note and so on."""
         if isinstance(measured, Undefined):
             about |= {"value": None, "note": f"Undefined: {measured.reason}."}
         else:

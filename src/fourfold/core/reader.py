@@ -17,7 +17,7 @@ from fourfold.core.settings import Settings
 from fourfold.core.subject import Examples, Subject
 from fourfold.core.task import InputKind
 from fourfold.data.roles import Roles
-from fourfold.data.source import Source, Spread
+from fourfold.data.source import ParallelMap, Source
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
 from fourfold.models.engine import Engine
@@ -120,7 +120,7 @@ class ReplayedPair(NamedTuple):
 
 
 class InputReader(ABC):
-    def __init__(self, settings: Settings, progress: Progress, spread: Spread | None = None) -> None:
+    def __init__(self, settings: Settings, progress: Progress, spread: ParallelMap | None = None) -> None:
         self.settings = settings
         self.progress = progress
         self.spread = spread

@@ -14,7 +14,7 @@ from fourfold.core.modality import option_sets, tasks
 from fourfold.core.options import MODEL_PANEL, Flag, OptionSet, Text, Texts, join, split
 from fourfold.core.typed_cuts import as_number, pieces, remembering
 from fourfold.errors import InputError, listing
-from fourfold.record.written import describe
+from fourfold.record.toml_input import describe_validation_error
 
 UNFINISHED_FOLDER = ".unfinished"
 """Where in --out an audit keeps its finished work for --resume."""
@@ -250,7 +250,7 @@ def validate(given: Mapping[str, Any], spell: Callable[[str], str] = str) -> Set
     try:
         valid = schema.model_validate(wanted)
     except ValidationError as error:
-        raise InputError(describe(error, schema, spell)) from None
+        raise InputError(describe_validation_error(error, schema, spell)) from None
     return Settings.model_construct(valid.model_fields_set, **dict(valid))
 
 

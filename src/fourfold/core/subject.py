@@ -114,7 +114,7 @@ class Subject:
         return self.data.grid is not None or (self.bench is not None and self.bench.model.output != "label")
 
     def lacks(self, need: Need) -> str | None:
-        """What would meet the need, where it is not met."""
+        """Return what would meet the need, or None if it is met."""
         met = {
             "model": self.bench is not None,
             "label": self.data.roles.label is not None,

@@ -24,8 +24,8 @@ class TypedCuts(list[T]):
     @property
     def grouped(self) -> dict[str, float]:
         """The neighbouring cuts, such as 1,200, that may be one number with a thousands separator."""
-        found = (match[1] for text in self.texts for match in _GROUPED.finditer(_without_money_commas(text)))
-        return {written: float(written.replace(",", "")) for written in found}
+        written_numbers = (match[1] for text in self.texts for match in _GROUPED.finditer(_without_money_commas(text)))
+        return {written: float(written.replace(",", "")) for written in written_numbers}
 
 
 def entries(given: Any) -> list[Any]:

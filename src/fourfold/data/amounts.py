@@ -46,7 +46,7 @@ class Notation:
         return nw.when(bare.str.contains(_NEGATIVE)).then(magnitude * -1).otherwise(magnitude)
 
 
-def sign_of(cells: pl.Series) -> str | None:
+def symbol_of(cells: pl.Series) -> str | None:
     """Return the commonest currency or percent symbol, if the cells are text and most are numbers."""
     if cells.dtype not in (pl.String, pl.Categorical, pl.Enum):
         return None
@@ -62,7 +62,7 @@ def read_amounts(source: Source, column: str, decimal: str | None) -> tuple[Sour
 
     Return the same table and None if the column holds no numbers with a symbol.
     """
-    if (symbol := sign_of(source.head(column))) is None:
+    if (symbol := symbol_of(source.head(column))) is None:
         return source, None
     notation = Notation(symbol, _find_decimal_mark(source, column, symbol, decimal))
     how = "as fractions, so that 12% is 0.12" if symbol == "%" else f"as numbers, without their {symbol}"

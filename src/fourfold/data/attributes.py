@@ -30,7 +30,7 @@ from fourfold.data.values import in_group_order, is_number, key, plain, recode, 
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 MAX_GROUPS = 2000
 MAX_CODES = 20
@@ -133,7 +133,7 @@ class Grouper:
         if requested_bins is not None and not isinstance(requested_bins, str):
             self._bins = Bins(sorted(set(requested_bins)), cut_goes_up=True)
         elif self._may_bin and (head.n_unique() > MAX_GROUPS or head.is_empty() or head.dtype.is_float()):
-            rows = draw(source.height, _QUARTILE_SAMPLE, generator(0, "quartiles"))
+            rows = sample_indices(source.height, _QUARTILE_SAMPLE, generator(0, "quartiles"))
             values = source.take(rows, [name])[name]
             self._bins = self._quartiles(values, pl.Series(np.ones(len(rows), int)))
         elif not self._may_bin:

@@ -5,7 +5,7 @@ import numpy as np
 from fourfold.data.dataset import Dataset, Sample
 from fourfold.data.people import person_codes
 from fourfold.data.tally import UNKNOWN, Counted
-from fourfold.record.basis import Undefined, area
+from fourfold.record.basis import Undefined, auc_basis
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.roc import Roc, roc
@@ -37,7 +37,7 @@ class ScoredRows:
         size = curve.auc_size
         if self._person is not None:
             size = min(size, _clustered_size(curve, scores, is_positive, weights, self._person[rows]))
-        return area(curve.auc, curve.positives, curve.negatives, size), len(rows)
+        return auc_basis(curve.auc, curve.positives, curve.negatives, size), len(rows)
 
 
 def _clustered_size(curve: Roc, scores: Floats, is_positive: Mask, weights: Floats, person: Ints) -> float:
@@ -49,4 +49,4 @@ def _clustered_size(curve: Roc, scores: Floats, is_positive: Mask, weights: Floa
     shares = weights / np.where(is_positive, weights[is_positive].sum(), weights[~is_positive].sum())
     influences = np.bincount(person, shares * (placements - curve.auc)).astype(np.float64)
     sizes = np.bincount(person, weights).astype(np.float64)
-    return clusters.effective_size(curve.auc, clusters.spread_of(influences, sizes, np.ones(len(sizes))))
+    return clusters.effective_size(curve.auc, clusters.cluster_variance(influences, sizes, np.ones(len(sizes))))

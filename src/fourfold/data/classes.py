@@ -304,7 +304,7 @@ def _classes_in_table(labels: list[str], decisions: list[str], roles: Roles, dou
         target = classify(labels, Roles())
     if target.match(decisions):
         return labels
-    unmatched = target.strangers(decisions)
+    unmatched = target.unmatched(decisions)
     if len(labels) != 2 and len(unmatched) < len(decisions):
         return in_order([*labels, *unmatched])
     meant = next((doubt.like for doubt in doubts if doubt.like and doubt.value == unmatched[0]), "VALUE")

@@ -26,7 +26,7 @@ def number(column: str) -> nw.Expr:
     return nw.col(column).cast(nw.Float64).fill_nan(None)
 
 
-def need_numbers(source: Source, column: str, option: str) -> tuple[float, float]:
+def numeric_range(source: Source, column: str, option: str) -> tuple[float, float]:
     """Return the column's lowest and highest value. Raise InputError unless it holds finite numbers."""
     where = f"column {quote(column)} ({option}) in {source.reading.name}"
     head = source.head(column)

@@ -18,7 +18,7 @@ from fourfold.data.roles import Roles
 from fourfold.data.score_direction import score_direction_premise
 from fourfold.data.source import PolarsSource, Source
 from fourfold.data.spelling import assign_merges
-from fourfold.data.tally import UNKNOWN, Tally
+from fourfold.data.tally import UNKNOWN, CountTable
 from fourfold.data.target import Target, is_continuous
 from fourfold.data.totals import refuse_totals
 from fourfold.data.values import plain, recode
@@ -27,7 +27,7 @@ from fourfold.record.audit import OutcomeKind
 from fourfold.record.premise import Premise
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 _MAX_CODES = 20
 _MIN_AGREEMENT = 0.2
@@ -40,14 +40,14 @@ class Sample:
 
     numbers: Ints
     """Their rows in the user's data, counted from 1."""
-    coded: Tally
+    coded: CountTable
     frame: pl.DataFrame
     scores: dict[int, Floats] = field(default_factory=dict)
     """By class, where there are any. Higher is likelier, and NaN is missing."""
 
 
 @dataclass(frozen=True)
-class Answered:
+class ModelColumns:
     """What a model adds to a table: see `Dataset`."""
 
     target: Target
@@ -63,12 +63,14 @@ class Dataset:
     With `by_median`, scores that have no cut-off are cut at their median, and not refused.
     """
 
-    def __init__(self, source: Source, roles: Roles, answered: Answered | None = None, by_median: bool = False) -> None:
+    def __init__(
+        self, source: Source, roles: Roles, answered: ModelColumns | None = None, by_median: bool = False
+    ) -> None:
         self.roles = roles
         self._answered = answered
         self._numbers = answered.numbers if answered else None
-        own = answered.own_columns if answered else source.columns
-        self.columns = [name for name in own if name != roles.mask or name == roles.image]
+        user_columns = answered.own_columns if answered else source.columns
+        self.columns = [name for name in user_columns if name != roles.mask or name == roles.image]
         """The user's own."""
 
         kind = answered.target.kind if answered else _infer_kind(source, roles)
@@ -128,7 +130,7 @@ class Dataset:
         return bool(self.tally.decided)
 
     def classes_seen(self) -> list[int]:
-        """Every class; but of a model that knows very many, only those that are someone's outcome or decision."""
+        """Return every class, or where there are very many, those that are someone's outcome or decision."""
         if len(self.target.classes) <= _FEW_CLASSES:
             return list(range(len(self.target.classes)))
         return sorted({*np.concatenate([self.tally.truth, *self.tally.decided]).tolist()} - {UNKNOWN})
@@ -138,8 +140,8 @@ class Dataset:
         return list(zip(self.attributes[attribute].groups, rows.astype(int).tolist(), strict=True))
 
     def sample(self, rows: int, rng: np.random.Generator, columns: Sequence[str] = ()) -> Sample:
-        """A random sample, or every row if there are no more than `rows`."""
-        places = draw(self.source.height, rows, rng)
+        """Return a random sample, or every row if there are no more than `rows`."""
+        places = sample_indices(self.source.height, rows, rng)
         frame = self.source.take(places, list(dict.fromkeys([*self._used, *columns])))
         scores: dict[int, Floats] = {}
         if self._answered and self._answered.probabilities is not None:
@@ -150,11 +152,11 @@ class Dataset:
         numbers = places + 1 if self._numbers is None else self._numbers[places]
         return Sample(numbers, self.code(frame), frame, scores)
 
-    def code(self, frame: pl.DataFrame) -> Tally:
-        """Rows of the source, coded as in the count table, with a row to each cell."""
+    def code(self, frame: pl.DataFrame) -> CountTable:
+        """Return rows of the source, coded as in the count table, with a row to each cell."""
         return self._code(nw.from_native(frame).select(**self._keys, **self._sums).to_polars().with_columns(rows=1))
 
-    def count_by(self, column: str, value: nw.Expr) -> tuple[Tally, pl.Series]:
+    def count_by(self, column: str, value: nw.Expr) -> tuple[CountTable, pl.Series]:
         """Return the count table with its cells divided by some value of a further column, and each cell's value."""
         used = list(dict.fromkeys([*self._used, column]))
         counts = self.source.count(used, self._keys | {"by": value}, self._sums)
@@ -193,7 +195,7 @@ class Dataset:
             premises += known_groups_premise(attribute.name, place, self.source, self.roles, counts)
         return premises
 
-    def _code(self, cells: pl.DataFrame) -> Tally:
+    def _code(self, cells: pl.DataFrame) -> CountTable:
         def classes(name: str) -> Ints:
             column = cells[name]
             if self._classes is None:
@@ -211,7 +213,7 @@ class Dataset:
             return cells[name].cast(pl.Int64).fill_null(UNKNOWN).to_numpy() if name in self._keys else None
 
         weight = floats("weight")
-        return Tally(
+        return CountTable(
             groups=[group_codes(a, cells[f"group{place}"]) for place, a in enumerate(self.attributes)],
             truth=classes("truth") if "truth" in self._keys else np.full(cells.height, UNKNOWN),
             decided=[classes(name) for name in self._keys if name.startswith("decided")],
@@ -224,7 +226,8 @@ class Dataset:
         )
 
     def _left_out(self, counts: pl.DataFrame) -> list[LeftOut]:
-        tally, roles = self.tally, self.roles
+        tally = self.tally
+        roles = self.roles
         missing = [(counts["rows"].sum() - tally.rows.sum(), "the weight is missing or 0, so they count in no rate")]
         if roles.label:
             reason = "the true outcome is missing, so they count in selection rates but not in error rates"

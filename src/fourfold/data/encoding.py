@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold.data.layout import describe
+from fourfold.data.dtypes import describe
 from fourfold.data.one_hot import OneHot
 from fourfold.data.source import FrameKind, from_pandas
 from fourfold.data.values import plain, text
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.base import Scalar
-from fourfold.record.rows import Column
+from fourfold.record.rows import FrameColumn
 from fourfold.stats.arrays import Floats, Ints
 
 
@@ -162,7 +162,7 @@ class Encoding:
                 raise ValueError("the column's type cannot hold a gap")
         return taken
 
-    def layout(self) -> list[Column]:
+    def layout(self) -> list[FrameColumn]:
         return describe(self._pool)
 
     def cells(self, row: Floats) -> dict[str, Scalar]:

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fourfold.data.cuts import need_numbers
+from fourfold.data.cuts import numeric_range
 from fourfold.data.source import Source
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote, suggest
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 OPTION = "--group-probabilities"
 REST = "all others"
@@ -44,7 +44,7 @@ def probable_attribute(
     """Return the attribute, with sizes from a sample. Raise InputError unless its columns hold probabilities."""
     columns = list(columns_by_group.values())
     certainty = _certainty(columns, source)
-    rows = draw(source.height, _MAX_ROWS, generator(0, "group probabilities"))
+    rows = sample_indices(source.height, _MAX_ROWS, generator(0, "group probabilities"))
     given = _read(source.take(rows, columns), columns) / certainty
     complete: Ints = np.flatnonzero(np.isfinite(given).all(axis=1))
     if not len(complete):
@@ -75,7 +75,7 @@ def probable_attribute(
 def _certainty(columns: list[str], source: Source) -> float:
     highest = 0.0
     for column in columns:
-        low, high = need_numbers(source, column, OPTION)
+        low, high = numeric_range(source, column, OPTION)
         if low < 0 or high > 100:
             raise InputError(
                 f"column {quote(column)} ({OPTION}) holds {low if low < 0 else high:g}; it must hold probabilities "

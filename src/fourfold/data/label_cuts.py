@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import narwhals as nw
 
-from fourfold.data.cuts import need_numbers, number
+from fourfold.data.cuts import number, numeric_range
 from fourfold.data.placeholders import declared_real, find_placeholders, placeholder_premise
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
@@ -53,7 +53,7 @@ def cut_label(roles: Roles, source: Source, train: Source | None) -> tuple[Roles
 
 def _cut_table(table: Source, roles: Roles, cuts: Sequence[float], names: Sequence[str]) -> Source:
     label = table.find(str(roles.label), "--label")
-    low, high = need_numbers(table, label, "--label with --bins")
+    low, high = numeric_range(table, label, "--label with --bins")
     if out_of_range := [cut for cut in cuts if not low < cut <= high]:
         raise InputError(
             f"label column {quote(label)} in {table.reading.name} runs from {low:g} to {high:g}, so a cut at "

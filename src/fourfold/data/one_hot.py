@@ -14,7 +14,7 @@ import numpy as np
 from fourfold.data.source import Source
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 # The positions of faulty rows.
 _UNKNOWN = -1
@@ -125,7 +125,7 @@ def likely_sets(source: Source, skip: Collection[str]) -> list[tuple[str | None,
     names = [name for name in source.columns if name not in skip]
     if len(names) < 2:
         return []
-    sample = source.take(draw(source.height, 20_000, generator(0, "one-hot")), names)
+    sample = source.take(sample_indices(source.height, 20_000, generator(0, "one-hot")), names)
     runs: list[dict[str, float]] = []
     ones_in_run = None
     for column in sample:

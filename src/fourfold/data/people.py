@@ -16,13 +16,13 @@ from fourfold.stats.arrays import Floats, Ints
 class Portion:
     """Some entries of the count table, with each one's person and its contribution to a total."""
 
-    people: "People"
+    people: "PersonClusters"
     person: Ints
     contribution: Floats
 
 
 @dataclass(frozen=True, eq=False)
-class People:
+class PersonClusters:
     """The person of each entry in a count table.
 
     Entries without a person count in every rate, and are taken to be as alike as the rows of the others. They are
@@ -46,17 +46,19 @@ class People:
         """The largest factor by which repeats can inflate a variance: the size-weighted mean of rows per person."""
         return float(self.multiples @ self.rows**2 / (self.multiples @ self.rows))
 
-    def spread_of(self, sums: Sequence[Portion], sizes: Sequence[Portion], total: float) -> clusters.Spread:
+    def cluster_variance(
+        self, sums: Sequence[Portion], sizes: Sequence[Portion], total: float
+    ) -> clusters.ClusterVariance:
         """Return the cluster-robust variance of a mean or a rate. `total` includes the entries with no person."""
         by_person = self._add_up(sizes)
         present = np.flatnonzero(by_person)
         if not len(present):
             count = max(total / self.design_effect, 1.0)
-            return clusters.Spread(0.0, count, count)
+            return clusters.ClusterVariance(0.0, count, count)
         weights = by_person[present]
         multiples = self.multiples[present]
         influences = clusters.residuals(self._add_up(sums)[present], weights, multiples)
-        spread = clusters.spread_of(influences, weights, multiples)
+        spread = clusters.cluster_variance(influences, weights, multiples)
         covered = float(multiples @ weights) / total
         return spread._replace(variance=spread.variance * covered, clusters=max(spread.clusters / covered, 1.0))
 

@@ -2,7 +2,7 @@
 
 import narwhals as nw
 
-from fourfold.data.cuts import Cut, Grid, Median, cut_at_median, find_cuts, find_median, need_numbers, number
+from fourfold.data.cuts import Cut, Grid, Median, cut_at_median, find_cuts, find_median, number, numeric_range
 from fourfold.data.placeholders import as_missing, declared_real, find_placeholders, placeholder_premise
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
@@ -49,7 +49,7 @@ class CountPlan:
     def _plan_weights(self) -> nw.Expr | None:
         if (column := self._roles.weight) is None:
             return None
-        low, high = need_numbers(self.source, column, "--weight")
+        low, high = numeric_range(self.source, column, "--weight")
         if low < 0 or high == 0:
             fault = f"holds {low:g}" if low < 0 else "is 0 throughout"
             raise InputError(
@@ -72,7 +72,7 @@ class CountPlan:
 
     def _real_span(self, column: str, option: str) -> tuple[float, float]:
         """Return the range of a column of numbers, once any placeholders in it have been set aside."""
-        span = need_numbers(self.source, column, option)
+        span = numeric_range(self.source, column, option)
         if self._has_model and column != self._roles.label:
             return span
         placeholders = find_placeholders(self.source, column, span, declared_real(self._roles.merge))
@@ -87,7 +87,7 @@ class CountPlan:
             )
         self.source = DerivedSource(self.source, column, as_missing(column, placeholders))
         self.premises += placeholder_premise(column, placeholders)
-        return need_numbers(self.source, column, option)
+        return numeric_range(self.source, column, option)
 
     def _plan_median(self, column: str, span: tuple[float, float]) -> None:
         self.median = find_median(self.source, column, self._roles.weight, span)

@@ -52,7 +52,7 @@ class Roles:
 
 
 def resolve(roles: Roles, one_hot: Mapping[str, Sequence[str]], source: Source) -> Roles:
-    """The same roles under the table's own column names."""
+    """Return the same roles under the table's own column names."""
     sets = regroup(one_hot, source)
 
     def column(name: str | None, option: str) -> str | None:

@@ -6,7 +6,7 @@ from fourfold.data.favorable import score_polarity
 from fourfold.data.polarity import GOOD, UNCLEAR, is_named_rank
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
-from fourfold.data.tally import UNKNOWN, Tally
+from fourfold.data.tally import UNKNOWN, CountTable
 from fourfold.data.target import Target
 from fourfold.data.values import plain
 from fourfold.errors import quote
@@ -18,7 +18,7 @@ _SCORE_METRICS = Scope(metrics=["auc*", "scoring_*", "calibration_*", "observed_
 
 
 def score_direction_premise(
-    source: Source, roles: Roles, target: Target, tally: Tally, span: tuple[float, float]
+    source: Source, roles: Roles, target: Target, tally: CountTable, span: tuple[float, float]
 ) -> list[Premise]:
     """Return what is known of the direction of past scores, or nothing where there is no reason to doubt it."""
     score = quote(roles.score)
@@ -56,7 +56,7 @@ def score_direction_premise(
     return [premise]
 
 
-def _trend(tally: Tally, positive: int, by_label: bool) -> int:
+def _trend(tally: CountTable, positive: int, by_label: bool) -> int:
     """Return whether the label, or else the past decision, goes with the score (1), against it (-1) or neither."""
     if tally.step is None:
         return 0

@@ -12,7 +12,7 @@ import narwhals as nw
 import polars as pl
 
 from fourfold.data.files import read_table
-from fourfold.data.files.partitions import Spread, map_in_threads
+from fourfold.data.files.partitions import ParallelMap, map_in_threads
 from fourfold.data.files.table import ReadOptions
 from fourfold.data.sources.base import HEAD, FrameKind, Source
 from fourfold.data.sources.dask import DaskSource
@@ -24,12 +24,14 @@ from fourfold.data.values import text
 from fourfold.errors import InputError
 from fourfold.record.reading import Reading
 
-__all__ = ["HEAD", "FrameKind", "PolarsSource", "Source", "Spread", "from_pandas", "open_source"]
+__all__ = ["HEAD", "FrameKind", "ParallelMap", "PolarsSource", "Source", "from_pandas", "open_source"]
 
 _FINGERPRINT_ROWS = 500
 
 
-def open_source(data: object, options: ReadOptions, role: str = "the data", spread: Spread | None = None) -> Source:
+def open_source(
+    data: object, options: ReadOptions, role: str = "the data", spread: ParallelMap | None = None
+) -> Source:
     """Return the source of a path or a frame. Raise an InputError if it has no rows.
 
     With a `spread`, files are read by its workers. Dask and Spark frames are always left to their own.
@@ -40,7 +42,7 @@ def open_source(data: object, options: ReadOptions, role: str = "the data", spre
     return source
 
 
-def _open_file(path: str, options: ReadOptions, spread: Spread | None) -> Source:
+def _open_file(path: str, options: ReadOptions, spread: ParallelMap | None) -> Source:
     table = read_table(path, options, spread)
     source: Source
     if table.frame is None:
@@ -73,9 +75,9 @@ def _open_frame(data: Any, role: str) -> Source:
         source = PandasSource(data, Reading(name="a pandas frame"))
     else:
         # Importing pandas takes a second, which an audit of a file need not spend.
-        from fourfold.data.held import HeldTable
+        from fourfold.data.in_memory import InMemoryTable
 
-        if not isinstance(data, HeldTable):
+        if not isinstance(data, InMemoryTable):
             raise InputError(
                 f"{role} is a {type(data).__name__}; give a path, an array, or a pandas, Polars, Arrow, DuckDB, Dask "
                 "or Spark table"

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from fourfold.data.people import People, Portion
+from fourfold.data.people import PersonClusters, Portion
 from fourfold.record.basis import F1, Estimate, Measured, Share, Undefined, mean_of, root_of, sample_mean
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
@@ -49,7 +49,7 @@ class Mass:
             return Undefined(if_empty)
         size = None if self.weight == self.rows == self.weight2 else self.size
         if self.portions:
-            spread = self.portions[0].people.spread_of(part.portions, self.portions, self.weight)
+            spread = self.portions[0].people.cluster_variance(part.portions, self.portions, self.weight)
             size = min(self.size, clusters.effective_size(part.weight / self.weight, spread))
         return Share(hits=part.weight, total=self.weight, size=size)
 
@@ -83,7 +83,7 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Tally:
+class CountTable:
     """The count table: parallel arrays with an entry per combination of group, true class, decision and score bin."""
 
     groups: list[Ints]
@@ -101,7 +101,7 @@ class Tally:
     """Weighted sums of the score, or of a regression's targets, predictions and errors. A final 2 marks squares."""
     above_median: Ints | None = None
     """Whether the score is above the median, as 1 or 0, where there are scores and groups."""
-    people: People | None = None
+    people: PersonClusters | None = None
     """Where rows come several to a person, each entry is also of one person, and intervals are cluster-robust."""
 
     def split(self, attributes: Sequence[int] = ()) -> "Split":
@@ -119,7 +119,7 @@ class Tally:
 class Split:
     """A tally divided into groups. Each method returns one result per group, in the order of `keys`."""
 
-    tally: Tally
+    tally: CountTable
     member: Ints
     """Each entry's index in `keys`."""
     keys: list[tuple[int, ...]]
@@ -166,7 +166,9 @@ class Split:
             variance = square_total / mass.weight - mean**2
             measured = sample_mean(mean, variance, mass.size, floor, ceiling)
             if self.tally.people and isinstance(measured, Estimate):
-                measured = _clustered_mean(measured, self.tally.people.spread_of(sums, mass.portions, mass.weight))
+                measured = _clustered_mean(
+                    measured, self.tally.people.cluster_variance(sums, mass.portions, mass.weight)
+                )
             means.append((measured, int(mass.rows)))
         return means
 
@@ -219,7 +221,7 @@ def _is_among(codes: Ints, classes: Sequence[int]) -> Mask:
     return among
 
 
-def _clustered_mean(mean: Estimate, spread: clusters.Spread) -> Measured:
+def _clustered_mean(mean: Estimate, spread: clusters.ClusterVariance) -> Measured:
     """Return the mean with its cluster-robust error, which is never taken to be less than that of independent rows."""
     if spread.clusters < 1 + 1e-9:
         return Undefined("all its rows are of one person")

@@ -86,7 +86,7 @@ class Target:
         }
         return {value_key: indices[0] for value_key, indices in candidates.items() if len(indices) == 1}
 
-    def strangers(self, values: Collection[object]) -> list[str]:
+    def unmatched(self, values: Collection[object]) -> list[str]:
         """Return the values that match no class, in order."""
         known = {None, *self._respelled({value_key for value in values if (value_key := key(value)) is not None})}
         return in_order({str(text(value)) for value in values if key(value) not in known})

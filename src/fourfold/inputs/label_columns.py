@@ -78,14 +78,14 @@ def join_label_columns(
     )
 
     def joined(table: Source) -> Source:
-        own = [table.find(name, "--label") for name in columns]
-        indicators = read_indicators(table.take(np.arange(table.height), own), table.reading.name)
+        in_table = [table.find(name, "--label") for name in columns]
+        indicators = read_indicators(table.take(np.arange(table.height), in_table), table.reading.name)
         if takes_several:
             values = pl.DataFrame(indicators, columns, orient="row").fill_nan(None).cast(pl.Int8).to_struct()
         else:
             values = _one_hot_classes(indicators, columns, table.reading.name)
             values = pl.Series(short_names).gather(values) if by_name else values
-        return JoinedLabelSource(table, own, values.alias(label))
+        return JoinedLabelSource(table, in_table, values.alias(label))
 
     roles = replace(roles, label=label)
     if not (takes_several or by_name):
@@ -166,12 +166,16 @@ def _combinations(values: Sequence[str]) -> list[str]:
     """Return the values that join parts, each of which is in another value too."""
     parts = {value: {part.strip(" []'\"") for part in re.split(r"[|;,]", value)} for value in values}
     values_with: dict[str, int] = {}
-    for part in (part for own in parts.values() for part in own):
+    for part in (part for value_parts in parts.values() for part in value_parts):
         values_with[part] = values_with.get(part, 0) + 1
     # Values such as "Paris, France" and "(5, 10]" always have the same number of parts.
-    if len({len(own) for own in parts.values()}) < 2:
+    if len({len(value_parts) for value_parts in parts.values()}) < 2:
         return []
-    return [value for value, own in parts.items() if len(own) > 1 and all(values_with[part] > 1 for part in own)]
+    return [
+        value
+        for value, value_parts in parts.items()
+        if len(value_parts) > 1 and all(values_with[part] > 1 for part in value_parts)
+    ]
 
 
 def _are_written_lists(values: Sequence[str]) -> bool:

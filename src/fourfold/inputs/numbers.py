@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from fourfold.core.settings import Settings
 from fourfold.core.typed_cuts import TypedCuts
-from fourfold.data.amounts import read_amounts, sign_of
+from fourfold.data.amounts import read_amounts, symbol_of
 from fourfold.data.attributes import MAX_CODES
-from fourfold.data.cuts import need_numbers
+from fourfold.data.cuts import numeric_range
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source
 from fourfold.data.values import key, plain, text
@@ -32,7 +32,7 @@ def read_numbers(
         if column is None:
             continue
         head = source.head(column)
-        if not sign_of(head):
+        if not symbol_of(head):
             continue
         must_be_number = name in (score_column, roles.weight) or key(name) in binned
         must_be_number |= roles.kind == "continuous" and name not in roles.protected
@@ -72,7 +72,7 @@ def _resolve_cuts(cuts: Sequence[float], source: Source, column: str, is_percent
     typed = cuts if isinstance(cuts, TypedCuts) else TypedCuts(cuts)
     if not cuts or not (is_percent or typed.in_percent or typed.grouped):
         return cuts
-    low, high = need_numbers(source, column, option)
+    low, high = numeric_range(source, column, option)
     _ask_about_commas(typed, low, high, option)
     if is_percent:
         return [cut if cut in typed.in_percent else _as_fraction(cut, source, column, option) for cut in cuts]
@@ -97,7 +97,7 @@ def _ask_about_commas(cuts: TypedCuts[float] | TypedCuts[str], low: float, high:
 
 def _as_fraction(cut: float, source: Source, column: str, option: str) -> float:
     """Return the fraction that a cut with no percent sign stands for: on percentages, both 50 and 0.5 can mean 50%."""
-    low, high = need_numbers(source, column, option)
+    low, high = numeric_range(source, column, option)
     hundredth = float(Decimal(repr(cut)) / 100)
     readings = [value for value in dict.fromkeys([cut, hundredth]) if low <= value <= high]
     if not readings:

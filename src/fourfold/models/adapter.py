@@ -26,7 +26,7 @@ class Adapter:
     """The classes, in the order of the scores."""
     several_labels: str | None = None
     """Where the format shows that an example can get several labels, the error for a task that takes one class."""
-    by_place: bool = False
+    by_position: bool = False
     """Whether `classes` are the data's labels, matched to the scores by position alone."""
     features: Sequence[str] | None = None
     width: int | None = None

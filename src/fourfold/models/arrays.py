@@ -13,7 +13,7 @@ from fourfold.models.load import adapt
 from fourfold.stats.arrays import Ints
 
 if TYPE_CHECKING:
-    from fourfold.data.held import Form, HeldTable
+    from fourfold.data.in_memory import Form, InMemoryTable
 
 _COMPARED_ROWS = 1000
 
@@ -35,7 +35,7 @@ def training_on_arrays(
     return replace(adapter, sibling=lambda fitted: taking_arrays(adapt(fitted), form)), train
 
 
-def with_absent_cells(frame: Any, held: "HeldTable", rows: Ints, adapter: Adapter) -> Any:
+def with_absent_cells(frame: Any, held: "InMemoryTable", rows: Ints, adapter: Adapter) -> Any:
     """Return rows of a sparse matrix as the model reads them. To XGBoost a cell that is not stored is missing."""
     if not _reads_absent_as_missing(adapter, held.sparse[:_COMPARED_ROWS]):
         return frame

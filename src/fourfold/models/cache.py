@@ -14,7 +14,7 @@ import diskcache
 from platformdirs import user_cache_path
 
 from fourfold.errors import brief
-from fourfold.models.generators.base import Generator, Prompt, Reply
+from fourfold.models.generators.base import LanguageModel, Prompt, Reply
 from fourfold.version import __version__
 
 CACHE = "FOURFOLD_CACHE"
@@ -41,10 +41,10 @@ class _JsonDisk(diskcache.Disk):  # type: ignore[misc]
         """Delete nothing. No value has a file, so a name in the database is not ours to delete."""
 
 
-class Cached:
+class CachedGenerator:
     """A generator that is asked each prompt once, if it has a key. If the store fails, `trouble` says why."""
 
-    def __init__(self, generator: Generator, keep: bool = False, checkpoint: Path | None = None) -> None:
+    def __init__(self, generator: LanguageModel, keep: bool = False, checkpoint: Path | None = None) -> None:
         """Store replies if `keep`: a local model's in the user's cache, and an endpoint's in `checkpoint`."""
         self._generator = generator
         self._keep = keep
@@ -58,7 +58,7 @@ class Cached:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Send the replies so far to a cluster's worker, which has its own cache and no checkpoint."""
-        return Cached, (self._generator, self._keep), {"_replies": dict(self._replies)}
+        return CachedGenerator, (self._generator, self._keep), {"_replies": dict(self._replies)}
 
     def __call__(self, prompts: Sequence[Prompt]) -> list[Reply]:
         if not self._generator.key:

@@ -13,12 +13,12 @@ import numpy as np
 
 from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
-from fourfold.models.language.network import Slopes, network_of
+from fourfold.models.language.network import TokenGradients, network_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES, typical_answers
 from fourfold.models.threads import cores, parallel_map
-from fourfold.models.vision.gradients import slopes
+from fourfold.models.vision.gradients import image_gradients
 from fourfold.stats.arrays import Floats, Ints, Items
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ Search = Generator[Items, Predictions, T]
 MAX_CELLS = 2_000_000
 """Rows times columns in one call to the model."""
 MAX_ROWS = 50_000
-THERE_AND_BACK = 2
+GRADIENT_QUERIES = 2
 """The queries that a text's gradient costs: a pass forward, and as much again backward."""
 _ROWS_A_THREAD = 2000
 
@@ -47,7 +47,7 @@ class Engine:
         self._batch = min(max(most_cells // model.codec.width, 1), MAX_ROWS)
 
     def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Predictions:
-        """Answers in the order of `x`, which has at least one row. Repeated rows are asked once.
+        """Return predictions in the order of `x`, which has at least one row. Repeated rows are asked once.
 
         For a random model they are its typical answers, each taken from several calls.
         """
@@ -74,40 +74,41 @@ class Engine:
         return Predictions.join(parts)
 
     def gradients(self, x: Floats, decisions: Ints) -> Floats:
-        """See `Model.gradient`. Each row counts as a query."""
+        """Return `Model.gradient` of the rows of a table. Each row counts as a query."""
         self.queries += len(x)
         batches = [slice(start, start + self._batch) for start in range(0, len(x), self._batch)]
         return np.concatenate([self.model.gradient(x[rows], decisions[rows]) for rows in batches])
 
-    def slopes(
+    def image_gradients(
         self, pixels: Items, weigh: Callable[[Floats, slice], Any], fast: bool = False
     ) -> tuple[Predictions, Pixels]:
-        """For images: the answers, and the gradient of each image's weighted sum of logits, from one pass.
+        """Return the predictions, and the gradient of each image's weighted sum of logits, from one pass.
 
-        `weigh` takes a batch's logits and its place in `pixels`; see `vision.slopes`. With `fast` the pass may be in
+        `weigh` takes a batch's logits and its place in `pixels`; see `vision.gradients`. With `fast` the pass may be in
         bf16, so what it finds must be asked again. Each image counts as a query.
         """
-        parts, gradients = [], []
+        parts = []
+        gradients = []
         for start in range(0, len(pixels), self._batch):
             rows = slice(start, min(start + self._batch, len(pixels)))
-            answers, gradient = slopes(self.model, pixels, rows, weigh, fast)
+            answers, gradient = image_gradients(self.model, pixels, rows, weigh, fast)
             parts.append(answers)
             gradients.append(gradient)
             self.queries += len(answers)
         return Predictions.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
 
-    def token_slopes(self, texts: Items, weights: Floats) -> list[Slopes]:
-        """For a Hugging Face classifier: the gradient of each text's weighted sum of logits, a weight a class."""
+    def token_gradients(self, texts: Items, weights: Floats) -> list[TokenGradients]:
+        """Return the gradient of each text's weighted sum of logits. `weights` has a column for each class."""
         network = network_of(self.model.adapter)
         if network is None:
             raise LookupError("this model has no gradients")
         lone = network.outputs == 1
         try:
-            found = network.slopes(texts.tolist(), weights[:, [self.model.lone]] if lone else weights)
+            gradients = network.token_gradients(texts.tolist(), weights[:, [self.model.lone]] if lone else weights)
         except Exception as error:
             raise ModelError(f"the model's gradient raised {brief(error)}") from error
-        self.queries += THERE_AND_BACK * len(texts)
-        return found
+        self.queries += GRADIENT_QUERIES * len(texts)
+        return gradients
 
     def _answer(self, x: Items) -> list[Predictions]:
         threads = min(cores(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
@@ -121,14 +122,14 @@ class Engine:
         budget: int | None = None,
         advance: Callable[[int], object] = lambda done: None,
     ) -> list[Ended[T]]:
-        """Runs each search to its end, or until it would pass `budget` queries. Results keep their order."""
+        """Run each search to its end, or until it would pass `budget` queries. Results keep their order."""
         waiting = enumerate(searches)
         live: dict[int, tuple[Search[T], Items]] = {}
         spent: dict[int, int] = {}
         ended: dict[int, Ended[T]] = {}
 
         def step(number: int, search: Search[T], answers: Predictions | None) -> int:
-            """Moves a search on to its next request, and returns the size of that."""
+            """Move a search on to its next request, and return the size of that."""
             try:
                 request = next(search) if answers is None else search.send(answers)
             except StopIteration as stop:
@@ -150,7 +151,8 @@ class Engine:
                 requested += step(*fresh[0], None)
             if not live:
                 return [ended[number] for number in sorted(ended)]
-            asking, live = live, {}
+            asking = live
+            live = {}
             answers = self.ask(np.concatenate([request for _, request in asking.values()]))
             requested = start = 0
             for number, (search, request) in asking.items():
@@ -159,7 +161,7 @@ class Engine:
 
 
 def _distinct(x: Items) -> tuple[Ints, Ints]:
-    """The first of each distinct example, in order, and where among those each is. Images are not compared."""
+    """Return the first of each distinct example, and each example's index among those. Images are not compared."""
     if x.ndim == 2:
         rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1]))).ravel()
     elif isinstance(x[0], str):

@@ -70,7 +70,7 @@ def adapt(model: object) -> Adapter:
     return adapter
 
 
-def load_model(model: object, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
+def load_table_model(model: object, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
     """Return the adapter of a model of a table. `timeout` is for one call, or for one request to an endpoint."""
     loaded = load(model, ModelRequest("table", trust_pickle, timeout=timeout))
     adapter = loaded.stamp(adapt(loaded.model))

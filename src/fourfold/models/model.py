@@ -13,7 +13,7 @@ from fourfold.data.values import in_order, key, text
 from fourfold.errors import InputError, ModelError, brief, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
-from fourfold.models.named_outputs import Fields, amount_field, as_table, class_fields, settle_score
+from fourfold.models.named_outputs import Fields, as_table, class_fields, regression_field, settle_score
 from fourfold.models.outputs import (
     SEVERAL_OUTCOMES,
     Predictions,
@@ -54,7 +54,7 @@ class Model:
         return self.codec
 
     def answer(self, x: Items) -> Predictions:
-        """For the query engine; nothing else calls a model."""
+        """Return the predictions for one batch. Only the query engine calls this."""
         if self.target.kind == "quality":
             outputs = as_objects(call_model(self.adapter, self.adapter.score, self.codec, x))
             return Predictions(np.zeros(len(x), np.int64), np.zeros((len(x), 1)), self.output, outputs)
@@ -65,7 +65,7 @@ class Model:
         return self.read(array, x, decisions)
 
     def read(self, array: Any, x: Items, decisions: Ints | None = None) -> Predictions:
-        """What the model's own answers to `x` mean. `decisions` are any that came with its scores."""
+        """Return the predictions that raw outputs stand for. `decisions` are any that came with the scores."""
         if self.output == "value":
             if array.ndim == 2:
                 raise ModelError(SEVERAL_OUTCOMES)
@@ -83,8 +83,10 @@ class Model:
         return self.cut(Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
 
     def gradient(self, x: Floats, decisions: Ints) -> Floats:
-        """For the query engine. How each feature moves the lead of a row's class over its nearest rival, or for
-        amounts the prediction; 0 for categories. Only for an adapter that has gradients."""
+        """Return the gradient of each row's margin over the best other class, or of a regression's prediction.
+
+        It is 0 for categories. Only the query engine calls this, for an adapter that has gradients.
+        """
         if self.adapter.gradient is None:
             raise LookupError("this model has no gradients")
 
@@ -93,19 +95,19 @@ class Model:
             if scores.shape[1] == 1:
                 rises = (decisions == self.lone) | (self.output == "value")
                 return np.where(rises, 1.0, -1.0).reshape(np.shape(raw))
-            own = np.arange(scores.shape[1]) == decisions[:, None]
-            rivals = np.where(own, -np.inf, scores).argmax(axis=1)
-            return own.astype(np.float64) - (np.arange(scores.shape[1]) == rivals[:, None])
+            is_predicted = np.arange(scores.shape[1]) == decisions[:, None]
+            best_other = np.where(is_predicted, -np.inf, scores).argmax(axis=1)
+            return is_predicted.astype(np.float64) - (np.arange(scores.shape[1]) == best_other[:, None])
 
         try:
             by_column = np.asarray(self.adapter.gradient(self.encoding.decode(x), weigh), np.float64)
         except Exception as error:
             raise ModelError(f"the model's gradient raised {brief(error)}") from error
-        places = [self.encoding.columns.index(feature.columns[0]) for feature in self.encoding.features]
-        return np.where([feature.numeric for feature in self.encoding.features], by_column[:, places], 0.0)
+        column_indices = [self.encoding.columns.index(feature.columns[0]) for feature in self.encoding.features]
+        return np.where([feature.numeric for feature in self.encoding.features], by_column[:, column_indices], 0.0)
 
     def cut(self, answers: Predictions) -> Predictions:
-        """The same answers, decided by the threshold if there is one."""
+        """Return the same predictions, decided by the threshold if there is one."""
         if self.threshold is None:
             return answers
         positive = self.target.need_positive()
@@ -134,7 +136,7 @@ def connect(
     output: Output | None,
     larger_probe: Items | None = None,
 ) -> Model:
-    """Tries the model on a few rows, to learn what it answers with and how that maps to the `labels`.
+    """Return the model, after trying it on a few rows to learn how its outputs map to the `labels`.
 
     The larger probe is asked only where the meaning of a score must be told from the decisions beside it.
     """
@@ -171,7 +173,7 @@ def connect(
     if output == "label":
         return model
     if array.ndim == 2:
-        return replace(model, order_is_assumed=named is None or adapter.by_place)
+        return replace(model, order_is_assumed=named is None or adapter.by_position)
     if fields and fields.classes:
         return replace(model, lone=_class_of_score(fields, target))
     if len(target.classes) == 2 and declared is None:
@@ -180,7 +182,7 @@ def connect(
 
 
 def _amount(table: Any, roles: Roles) -> Fields | None:
-    return None if table is None else amount_field(table, roles.label)
+    return None if table is None else regression_field(table, roles.label)
 
 
 def _with_decision_field(table: Any, fields: Fields, labels: Sequence[str], roles: Roles) -> Fields:
@@ -247,7 +249,7 @@ def _class_of_score(fields: Fields, target: Target) -> int:
 def _name_classes(
     declared: list[str] | None, labels: Sequence[str], array: Any, output: Output, roles: Roles
 ) -> list[str]:
-    """The classes in the order of the model's scores, spelled as in the data. `labels` are in the order to assume."""
+    """Return the classes in the order of the scores, spelled as in the data. `labels` are in the order to assume."""
     if declared is not None:
         known = [_as_number(name) for name in declared]
         if strangers := [label for label in labels if _as_number(label) not in known]:
@@ -261,7 +263,7 @@ def _name_classes(
     if output == "label":
         answered = [name for value in np.unique(array) if (name := text(value))]
         target = Target(tuple(in_order(labels or answered)))
-        strangers = [] if target.match(answered) else target.strangers(answered)
+        strangers = [] if target.match(answered) else target.unmatched(answered)
         extra = strangers if len(labels) != 2 and len(strangers) < len(answered) else []
         return in_order([*target.classes, *extra])
     count = 2 if array.ndim == 1 else array.shape[1]
@@ -270,5 +272,5 @@ def _name_classes(
 
 
 def _as_number(name: str) -> str | None:
-    """In Python True is 1, so a model fitted on one knows the other."""
+    """Return a class's key. In Python True is 1, so a model fitted on one knows the other."""
     return {"true": "1", "false": "0"}.get(key(name) or "", key(name))

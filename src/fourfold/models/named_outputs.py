@@ -149,7 +149,7 @@ def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         yield name, value
 
 
-def amount_field(table: Any, outcome: str | None) -> Fields:
+def regression_field(table: Any, outcome: str | None) -> Fields:
     """Return the field that holds a regressor's prediction of the column `outcome`."""
     names = list(table.columns)
     candidates = [name for name in names if key(name) == key(outcome)] or list(filter(_LABEL.fullmatch, names)) or names

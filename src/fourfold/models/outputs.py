@@ -38,14 +38,15 @@ class Predictions:
         return len(self.decisions)
 
     def __getitem__(self, rows: Any) -> "Predictions":
-        made = None if self.outputs is None else self.outputs[rows]
-        return Predictions(self.decisions[rows], self.scores[rows], self.output, made)
+        outputs = None if self.outputs is None else self.outputs[rows]
+        return Predictions(self.decisions[rows], self.scores[rows], self.output, outputs)
 
     @staticmethod
     def join(parts: Sequence["Predictions"]) -> "Predictions":
-        decisions, scores = [part.decisions for part in parts], [part.scores for part in parts]
-        made = [part.outputs for part in parts if part.outputs is not None]
-        joined = np.concatenate(made) if made else None
+        decisions = [part.decisions for part in parts]
+        scores = [part.scores for part in parts]
+        outputs = [part.outputs for part in parts if part.outputs is not None]
+        joined = np.concatenate(outputs) if outputs else None
         return Predictions(np.concatenate(decisions), np.concatenate(scores), parts[0].output, joined)
 
     @property
@@ -57,13 +58,13 @@ class Predictions:
         return raised
 
     def margin(self, wanted: int) -> Floats:
-        """How far a class leads its nearest rival. Logits stay logits, where a softmax would flatten them."""
-        rivals: Floats = np.delete(self.scores, wanted, axis=1).max(axis=1)
-        return self.scores[:, wanted] - rivals
+        """Return a class's score less the best other one. Logits stay logits, which a softmax would flatten."""
+        best_other: Floats = np.delete(self.scores, wanted, axis=1).max(axis=1)
+        return self.scores[:, wanted] - best_other
 
 
 def as_array(raw: Any, rows: int) -> Any:
-    """One entry for each row of the batch, in its order: shape (rows,) or (rows, columns)."""
+    """Return an entry for each row of the batch, in its order: shape (rows,) or (rows, columns)."""
     raw = aligned(raw, rows) if hasattr(raw, "iloc") else raw
     try:
         array = np.asarray(raw.detach().cpu() if hasattr(raw, "detach") else raw)
@@ -118,7 +119,7 @@ def _no_answer(gaps: int, rows: int) -> ModelError:
 
 
 def detect(array: Any, classes: Sequence[str]) -> Output:
-    """Whether answers are labels, probabilities or logits. `classes` is empty where they are not yet known."""
+    """Return whether outputs are labels, probabilities or logits. `classes` is empty where they are not yet known."""
     within_one = array.dtype.kind in "biuf" and array.min() >= 0 and array.max() <= 1
     if array.ndim == 2:
         return "probability" if within_one else "logit"
@@ -150,7 +151,7 @@ def read_labels(array: Any, target: Target) -> Ints:
     matched = matched or target.match(values)
     if matched is None or any(key(value) is None for value in values):
         raise ModelError(
-            f"the model answered {listing(target.strangers(values) or [''], 5)}, but the classes are "
+            f"the model answered {listing(target.unmatched(values) or [''], 5)}, but the classes are "
             f"{listing(target.classes, 5)}; make it return those, or scores as floats"
         )
     decisions: Ints = np.array([matched[key(value)] for value in values])[places]
@@ -158,7 +159,7 @@ def read_labels(array: Any, target: Target) -> Ints:
 
 
 def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: bool = False) -> Floats:
-    """A column for each class. `lone` is the class that a single score a row is about.
+    """Return a column for each class. `lone` is the class that a single score a row is about.
 
     With `one_label` the model is known to give each row one class, so its probabilities are made to add up to 1.
     """

@@ -21,11 +21,11 @@ CUT_OFF_WRAPPERS = ("FixedThresholdClassifier", "TunedThresholdClassifierCV")
 """The scikit-learn classes that decide by a threshold of their own."""
 
 
-class Opaque(Exception):
+class UnreadableModel(Exception):
     """The inside of a model cannot be read. The message says why, as a clause that starts in lower case."""
 
 
-class Shape(IntEnum):
+class Monotonicity(IntEnum):
     """How a column follows its feature while that is not missing. A chain of steps has the highest of theirs."""
 
     AFFINE = 0
@@ -54,18 +54,18 @@ class Unpacked:
     sources: Ints
     """For each of the estimator's input columns, the one feature that it depends on."""
     shapes: Ints
-    """For each of those columns, its `Shape`."""
+    """For each of those columns, its `Monotonicity`."""
     curves: Sequence[MonotoneStep]
     cut_offs: Sequence[Any]
     """The wrappers that decide by a threshold of their own, the outermost first."""
 
 
 def unpack(model: Model) -> Unpacked:
-    """Return the model split up. Raise `Opaque` if it is no library's object, or a step mixes columns or is unknown."""
+    """Return the model's steps. Raise `UnreadableModel` if it or a step is unknown, or a step mixes columns."""
     native = model.adapter.native
     encoding = model.encoding
     if native is None or model.adapter.kind == "Python function":
-        raise Opaque(f"the model ({model.adapter.kind}) shows only its answers")
+        raise UnreadableModel(f"the model ({model.adapter.kind}) shows only its answers")
     parts = list(_flatten(native))
     cut_offs = [part for part in parts if type(part).__name__ in CUT_OFF_WRAPPERS]
     *steps, estimator = (part for part in parts if type(part).__name__ not in CUT_OFF_WRAPPERS)
@@ -79,11 +79,11 @@ def unpack(model: Model) -> Unpacked:
         return as_numpy(batch) if takes_array else batch
 
     feature_of = {column: index for index, feature in enumerate(encoding.features) for column in feature.columns}
-    lineage = np.array([[feature_of[name], Shape.AFFINE] for name in encoding.columns])
+    lineage = np.array([[feature_of[name], Monotonicity.AFFINE] for name in encoding.columns])
     curves: list[MonotoneStep] = []
     lineage = _trace_steps(steps, lineage, inputs, curves)
     if getattr(estimator, "n_features_in_", len(lineage)) != len(lineage):
-        raise Opaque(f"the columns that reach the {type(estimator).__name__} could not be traced")
+        raise UnreadableModel(f"the columns that reach the {type(estimator).__name__} could not be traced")
     return Unpacked(estimator, partial(_apply, steps, inputs), lineage[:, 0], lineage[:, 1], curves, cut_offs)
 
 
@@ -99,7 +99,7 @@ def _apply(steps: Sequence[Any], inputs: Callable[[Floats], Any], x: Floats) -> 
             with np.errstate(all="ignore"):
                 batch = step.transform(batch)
         except Exception as error:
-            raise Opaque(f"the pipeline's {type(step).__name__} raised {brief(error)}") from error
+            raise UnreadableModel(f"the pipeline's {type(step).__name__} raised {brief(error)}") from error
     return batch
 
 
@@ -142,13 +142,13 @@ def _trace_steps(
             continue
         output = partial(_apply, [step], inputs)
         if not type(step).__module__.startswith("sklearn."):
-            raise Opaque(f"the pipeline's {name} is not one of scikit-learn's own steps")
+            raise UnreadableModel(f"the pipeline's {name} is not one of scikit-learn's own steps")
         if name in ("ColumnTransformer", "FeatureUnion"):
             lineage = _trace_branches(step, lineage, inputs, curves)
         else:
             columns, shape = _trace_step(step, np.arange(len(lineage)))
             lineage = np.column_stack([lineage[columns, 0], np.maximum(lineage[columns, 1], shape)])
-            if shape == Shape.MONOTONE:
+            if shape == Monotonicity.MONOTONE:
                 curves.append(MonotoneStep(step, output, lineage[:, 0]))
         inputs = output
     return lineage
@@ -164,7 +164,7 @@ def _trace_branches(step: Any, lineage: Ints, inputs: Callable[[Floats], Any], c
             branch_inputs = inputs if is_union else partial(_select, columns, inputs)
             branch_lineage = _trace_steps(list(_flatten(branch)), lineage[columns], branch_inputs, curves).copy()
             if (step.transformer_weights or {}).get(name, 1) < 0:
-                branch_lineage[:, 1] = Shape.OTHER
+                branch_lineage[:, 1] = Monotonicity.OTHER
             lineages.append(branch_lineage)
     return np.concatenate(lineages)
 
@@ -178,32 +178,34 @@ def _is_increasing(function: Any, arguments: dict[str, Any] | None) -> bool:
     return not arguments and any(function is known for known in _INCREASING)
 
 
-def _trace_step(step: Any, columns: Ints) -> tuple[Ints, Shape]:
+def _trace_step(step: Any, columns: Ints) -> tuple[Ints, Monotonicity]:
     """Return the input column behind each of the step's output columns, and how the outputs follow them."""
     name = type(step).__name__
     if name in ("StandardScaler", "RobustScaler", "MinMaxScaler", "MaxAbsScaler"):
-        return columns, Shape.MONOTONE if getattr(step, "clip", False) else Shape.AFFINE
+        return columns, Monotonicity.MONOTONE if getattr(step, "clip", False) else Monotonicity.AFFINE
     if name in ("PowerTransformer", "QuantileTransformer", "Binarizer"):
-        return columns, Shape.MONOTONE
+        return columns, Monotonicity.MONOTONE
     if name == "FunctionTransformer" and (step.func is None or _is_increasing(step.func, step.kw_args)):
-        return columns, Shape.AFFINE if step.func is None else Shape.MONOTONE
+        return columns, Monotonicity.AFFINE if step.func is None else Monotonicity.MONOTONE
     if name == "FunctionTransformer":
-        raise Opaque("the pipeline's FunctionTransformer may mix columns")
+        raise UnreadableModel("the pipeline's FunctionTransformer may mix columns")
     if name == "SimpleImputer":
         import pandas as pd
 
         kept = columns if step.keep_empty_features else columns[~pd.isna(step.statistics_)]
         flagged = step.indicator_.features_ if step.add_indicator else columns[:0]
         # Where a number such as 0 stands for missing, a moving value can land on it.
-        return np.concatenate([kept, flagged]), Shape.AFFINE if pd.isna(step.missing_values) else Shape.OTHER
+        return np.concatenate([kept, flagged]), Monotonicity.AFFINE if pd.isna(
+            step.missing_values
+        ) else Monotonicity.OTHER
     if name == "KBinsDiscretizer" and step.encode == "ordinal":
-        return columns, Shape.MONOTONE
+        return columns, Monotonicity.MONOTONE
     if name == "KBinsDiscretizer":
-        return columns.repeat(step.n_bins_), Shape.OTHER
+        return columns.repeat(step.n_bins_), Monotonicity.OTHER
     if name == "OneHotEncoder":
-        return columns.repeat(step._n_features_outs), Shape.OTHER
+        return columns.repeat(step._n_features_outs), Monotonicity.OTHER
     if name in ("OrdinalEncoder", "TargetEncoder", "SplineTransformer"):
-        return columns.repeat(len(step.get_feature_names_out()) // len(columns)), Shape.OTHER
+        return columns.repeat(len(step.get_feature_names_out()) // len(columns)), Monotonicity.OTHER
     if hasattr(step, "get_support"):
-        return columns[step.get_support()], Shape.AFFINE
-    raise Opaque(f"the pipeline's {name} may mix columns")
+        return columns[step.get_support()], Monotonicity.AFFINE
+    raise UnreadableModel(f"the pipeline's {name} may mix columns")

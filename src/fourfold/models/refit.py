@@ -208,7 +208,7 @@ def _predict_with(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Pre
     copy = replace(model, adapter=adapter, output=output, threshold=None)
     if spelled is None or adapter.classes is None:
         return Engine(copy).ask(asked)
-    indices = class_places(model, spelled, adapter.classes)
+    indices = class_indices(model, spelled, adapter.classes)
     target = Target(tuple(str(text(value)) for value in adapter.classes))
     predictions = Engine(replace(copy, target=target, lone=1)).ask(asked)
     # A class that its rows lacked gets a probability of 0.
@@ -218,7 +218,7 @@ def _predict_with(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Pre
     return Predictions(indices[predictions.decisions], scores, output)
 
 
-def class_places(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
+def class_indices(model: Model, spelled: Any, classes: Sequence[Any]) -> Ints:
     """Return the index of each of a new model's classes among the audited model's. A trainer may have recoded them."""
     for names in (spelled, _learnt_classes(model), range(len(spelled))):
         if names is not None and (index_of := Target(tuple(map(str, names))).match(classes)):

@@ -17,7 +17,7 @@ from fourfold.core.registry import variants
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.base import LARGEST
 from fourfold.record.policy import PILLARS, Criterion, Policy, Rule
-from fourfold.record.written import describe, read_toml
+from fourfold.record.toml_input import describe_validation_error, read_toml
 
 PRESETS = {path.stem: path for path in sorted(Path(str(files(__package__) / "presets")).glob("*.toml"))}
 
@@ -41,18 +41,21 @@ def _load(name: str | PathLike[str], folder: Path, heirs: tuple[Path, ...]) -> P
     if any(path.samefile(heir) for heir in heirs):
         circle = " extends ".join(each.name for each in (*heirs, path))
         raise InputError(f"policies extend each other in a circle ({circle}); take out one extends")
-    own = _preset(path, tuple(tasks())) if path in PRESETS.values() else _read(path)
-    base = Policy(name="", rules=[]) if own.extends is None else _load(own.extends, path.parent, (*heirs, path))
-    renamed = {criterion.name for criterion in own.criteria}
+    written = _preset(path, tuple(tasks())) if path in PRESETS.values() else _read(path)
+    base = Policy(name="", rules=[]) if written.extends is None else _load(written.extends, path.parent, (*heirs, path))
+    renamed = {criterion.name for criterion in written.criteria}
     return base.model_copy(
-        update={name: getattr(own, name) for name in own.model_fields_set - {"extends"}}
+        update={name: getattr(written, name) for name in written.model_fields_set - {"extends"}}
         | {
-            "why": own.why,
-            "required": list(dict.fromkeys([*base.required, *own.required])),
-            "insists_on": list(dict.fromkeys([*base.insists_on, *own.insists_on])),
-            "weights": base.weights | own.weights,
-            "rules": [*own.rules, *base.rules],
-            "criteria": [*own.criteria, *(criterion for criterion in base.criteria if criterion.name not in renamed)],
+            "why": written.why,
+            "required": list(dict.fromkeys([*base.required, *written.required])),
+            "insists_on": list(dict.fromkeys([*base.insists_on, *written.insists_on])),
+            "weights": base.weights | written.weights,
+            "rules": [*written.rules, *base.rules],
+            "criteria": [
+                *written.criteria,
+                *(criterion for criterion in base.criteria if criterion.name not in renamed),
+            ],
         }
     )
 
@@ -104,7 +107,7 @@ def _is_weight(value: object) -> bool:
 
 
 def _describe(error: ValidationError) -> str:
-    """People count rules from 1, and do not know them by their path."""
+    """Return the first fault in words, with a rule named by its number from 1."""
     fault = error.errors()[0]
     match fault["loc"]:
         case ("rules", int(place), "band", *_) if fault["type"] != "value_error":
@@ -112,8 +115,8 @@ def _describe(error: ValidationError) -> str:
         case ("rules", int(place)):
             return f"rule {place + 1}: {fault['msg'].removeprefix('Value error, ')}"
         case ("rules", int(place), *_):
-            return f"rule {place + 1}: {describe(error, _Written).removeprefix(f'rules.{place}.')}"
-    return describe(error, _Written)
+            return f"rule {place + 1}: {describe_validation_error(error, _Written).removeprefix(f'rules.{place}.')}"
+    return describe_validation_error(error, _Written)
 
 
 def _known(complaint: str, names: Iterable[str], known: Collection[str]) -> None:
@@ -123,7 +126,7 @@ def _known(complaint: str, names: Iterable[str], known: Collection[str]) -> None
 
 
 def _check_names(written: _Written) -> None:
-    """A misspelt name would match nothing, and so gate nothing."""
+    """Refuse a misspelt name, which would match nothing, and so gate nothing."""
     checks = variants()
     parts: list[Rule | Criterion] = [*written.rules, *written.criteria]
     named = [*written.required, *(part.check for part in parts), *(c for r in written.rules for c in r.yields_to)]
@@ -132,16 +135,16 @@ def _check_names(written: _Written) -> None:
         _known(f"rule {place}: there is no modality", rule.modalities, modality_titles())
         _known(f"rule {place}: there is no input kind", rule.inputs, input_kinds())
     for part in parts:
-        own = [check for check in checks if check.id == part.check]
-        metrics = [metric for check in own for metric in check.metrics]
+        serving = [check for check in checks if check.id == part.check]
+        metrics = [metric for check in serving for metric in check.metrics]
         patterns = part.metrics if isinstance(part, Rule) else []
-        found = [pattern for pattern in patterns if any(fnmatchcase(metric, pattern) for metric in metrics)]
-        _known(f"{part.check} has no metric", (name for name in part.metrics if name not in found), metrics)
+        matching = [pattern for pattern in patterns if any(fnmatchcase(metric, pattern) for metric in metrics)]
+        _known(f"{part.check} has no metric", (name for name in part.metrics if name not in matching), metrics)
         if isinstance(part, Criterion):
             continue
-        params = [*(name for check in own for name in check.params), *PARAMS]
+        params = [*(name for check in serving for name in check.params), *PARAMS]
         _known(f"{part.check} has no param", [*part.where, *part.nearest], params)
-        _known(f"{part.check} does not serve the modality", part.modalities, [m for c in own for m in c.modalities])
+        _known(f"{part.check} does not serve the modality", part.modalities, [m for c in serving for m in c.modalities])
         # A rule hides those behind it, so one that was meant to tighten a gate could take it away unseen.
         if written.extends is not None and part.band and "gate" not in part.model_fields_set:
             raise InputError(f"the rule for {listing(part.metrics)} has a band; add gate = true or gate = false")

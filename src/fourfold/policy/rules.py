@@ -11,27 +11,28 @@ from fourfold.record.policy import Policy, Rule
 
 
 def matches(measured: Measurements, policy: Policy) -> list[list[int]]:
-    """For each finding, the places of the rules that match it, in order."""
-    findings, by_name = measured.findings, defaultdict(list)
-    for at, finding in enumerate(findings):
-        by_name[finding.check, finding.metric].append(at)
+    """Return, for each finding, the indices of the rules that match it, in order."""
+    findings = measured.findings
+    by_name = defaultdict(list)
+    for index, finding in enumerate(findings):
+        by_name[finding.check, finding.metric].append(index)
     places: list[list[int]] = [[] for _ in findings]
     for place, rule in _in_force(measured, policy).items():
-        named = [at for name, own in by_name.items() if rule.names(*name) for at in own]
-        wanted = rule.where | _nearest(rule, [findings[at] for at in named])
-        for at in named:
-            if findings[at].has(wanted) and _in_scope(findings[at], rule):
-                places[at].append(place)
+        named = [index for name, indices in by_name.items() if rule.names(*name) for index in indices]
+        wanted = rule.where | _nearest(rule, [findings[index] for index in named])
+        for index in named:
+            if findings[index].has(wanted) and _in_scope(findings[index], rule):
+                places[index].append(place)
     return places
 
 
 def missing(measured: Measurements, policy: Policy, places: Sequence[Sequence[int]]) -> dict[str, str]:
-    """What the policy insists on and the audit lacks, in words, each with its pillar."""
+    """Return what the policy insists on and the audit lacks, in words, each with its pillar."""
     ran = {run.id for run in measured.checks if run.status == "done"}
     lacking = {check: check for check in policy.required if check not in ran}
     matched = defaultdict(set)
-    for finding, own in zip(measured.findings, places, strict=True):
-        for place in own:
+    for finding, rule_indices in zip(measured.findings, places, strict=True):
+        for place in rule_indices:
             matched[place].add(finding.metric)
     for place, rule in _in_force(measured, policy).items():
         if not rule.gate or rule.optional or rule.check in lacking:
@@ -39,7 +40,8 @@ def missing(measured: Measurements, policy: Policy, places: Sequence[Sequence[in
         where = ", ".join(f"{name} = {value}" for name, value in rule.where.items())
         for pattern in rule.metrics:
             if not any(fnmatchcase(metric, pattern) for metric in matched[place]):
-                lacking[f"{pattern} of {rule.check}" + f" ({where})" * bool(where)] = rule.check
+                measure = f"{pattern} of {rule.check}"
+                lacking[f"{measure} ({where})" if where else measure] = rule.check
     return {words: check.partition(".")[0] for words, check in lacking.items()}
 
 

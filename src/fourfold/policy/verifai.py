@@ -19,7 +19,7 @@ _MEASURE_COUNT = 17
 """The number of fairMLHealth's measures, most of which have no range and so can never be flagged."""
 
 
-def whole(score: float) -> int:
+def round_score(score: float) -> int:
     """Round a score to a whole percentage and then to a whole point, halves upward. Only so does 14.69% come to 2."""
     return (math.floor(10 * score + 0.5 + 1e-9) + 5) // 10
 
@@ -34,7 +34,7 @@ def pillar_score(pillar: Pillar, inputs: ScoreInputs) -> Score | None:
         score = formula_score(pillar, inputs)
     if score is None:
         return None
-    points = whole(score.value)
+    points = round_score(score.value)
     return Score(points, points, points, score.explanation)
 
 

@@ -28,11 +28,11 @@ class Share(Stored):
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
         size = (self.size or self.total) * times
-        of_hits = intervals.share(min(self.hits / self.total, 1.0), size, alpha)
+        of_hits = intervals.rate_interval(min(self.hits / self.total, 1.0), size, alpha)
         if not self.undecided:
             return of_hits
         highest_share = min((self.hits + self.undecided) / self.total, 1.0)
-        return of_hits._replace(high=intervals.share(highest_share, size, alpha).high)
+        return of_hits._replace(high=intervals.rate_interval(highest_share, size, alpha).high)
 
 
 class Estimate(Stored):
@@ -48,7 +48,7 @@ class Estimate(Stored):
     ceiling: float | None = None
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
-        critical_value = intervals.critical(alpha, self.dof and self.dof * times) / math.sqrt(times)
+        critical_value = intervals.critical_value(alpha, self.dof and self.dof * times) / math.sqrt(times)
         floor = -math.inf if self.floor is None else self.floor
         ceiling = math.inf if self.ceiling is None else self.ceiling
         low = max(self.estimate - critical_value * self.below, floor)
@@ -191,18 +191,18 @@ def root_of(measured: Measured) -> Measured:
     if not isinstance(measured, Estimate):
         return measured
     roots = Interval(*(math.sqrt(max(square, 0.0)) for square in measured.interval(intervals.ALPHA)))
-    return within(roots, floor=0)
+    return from_interval(roots, floor=0)
 
 
-def within(interval: Interval, floor: float | None = None, ceiling: float | None = None) -> Estimate:
+def from_interval(interval: Interval, floor: float | None = None, ceiling: float | None = None) -> Estimate:
     """Return the basis of a 95% interval that was computed in some other way, such as by resampling."""
-    z = intervals.critical(intervals.ALPHA)
+    z = intervals.critical_value(intervals.ALPHA)
     below = max(interval.value - interval.low, 0.0) / z
     above = max(interval.high - interval.value, 0.0) / z
     return Estimate(estimate=interval.value, below=below, above=above, floor=floor, ceiling=ceiling)
 
 
-def area(auc: float, positives: float, negatives: float, size: float) -> Share:
+def auc_basis(auc: float, positives: float, negatives: float, size: float) -> Share:
     """Return the basis of an AUC: the share of the pairs of a positive and a negative row that are ranked correctly."""
     return Share(hits=auc * positives * negatives, total=positives * negatives, size=size)
 

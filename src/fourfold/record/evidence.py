@@ -56,7 +56,7 @@ class Axis(Stored):
     domain: tuple[float, float] | None = None
 
 
-class Line(Stored):
+class CurveLine(Stored):
     """One series of a curve, with an optional confidence band."""
 
     name: str
@@ -81,7 +81,7 @@ class Curve(BaseEvidence):
     kind: Literal["curve"] = "curve"
     x: Axis
     y: Axis
-    lines: list[Line]
+    lines: list[CurveLine]
     steps: bool = False
     marks: list[float] = []
     """The x values to point out, such as the threshold in use."""
@@ -137,7 +137,7 @@ class Scatter(BaseEvidence):
     """Each move, as its starting x and y followed by its final x and y."""
 
 
-class Bar(Stored):
+class ChartBar(Stored):
     label: str
     series: str | None = None
     """The name that tells apart neighbouring bars of one label, such as direct and indirect influence."""
@@ -151,7 +151,7 @@ class Bars(BaseEvidence):
 
     kind: Literal["bars"] = "bars"
     unit: Unit = "number"
-    bars: list[Bar]
+    bars: list[ChartBar]
     sides: tuple[str, str] | None = None
     """What negative and positive bars stand for."""
 

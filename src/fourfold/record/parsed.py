@@ -10,7 +10,7 @@ _MAX_DEPTH = 50
 KeyPath = tuple[object, ...]
 
 
-def flaw(value: Any, finite: bool, path: KeyPath = ()) -> tuple[KeyPath, str] | None:
+def find_invalid_value(value: Any, finite: bool, path: KeyPath = ()) -> tuple[KeyPath, str] | None:
     """Return the path of the first value that could not be shown or stored again and what is wrong with it, or None.
 
     With `finite`, NaN and infinity are among those values.
@@ -25,10 +25,10 @@ def flaw(value: Any, finite: bool, path: KeyPath = ()) -> tuple[KeyPath, str] | 
         return None
     if len(path) > _MAX_DEPTH:
         return path[:3], "it is nested too deeply"
-    if isinstance(value, dict) and (in_keys := flaw("".join(value), finite, path)):
+    if isinstance(value, dict) and (in_keys := find_invalid_value("".join(value), finite, path)):
         return in_keys
     for key, child in value.items() if isinstance(value, dict) else enumerate(value):
-        if in_child := flaw(child, finite, (*path, key)):
+        if in_child := find_invalid_value(child, finite, (*path, key)):
             return in_child
     return None
 

@@ -116,7 +116,7 @@ class Policy(Stored):
     criteria: list[Criterion] = []
 
     def only_fails(self, finding: Finding) -> bool:
-        """Whether the finding's gate is one for gross cases."""
+        """Return whether the finding's gate is one for gross cases."""
         return finding.rule is not None and self.rules[finding.rule].fail_only
 
     def is_small(self, finding: Finding) -> bool:

@@ -59,7 +59,7 @@ def pack(values: Any) -> str:
     return b64encode(zlib.compress(values.astype("<f4").tobytes())).decode()
 
 
-class Column(Stored):
+class FrameColumn(Stored):
     """The name and dtype of one column of a model's input."""
 
     name: str | int
@@ -76,4 +76,4 @@ class Frame(Stored):
 
     kind: Literal["pandas", "polars", "arrow"]
     from_file: bool
-    columns: list[Column]
+    columns: list[FrameColumn]

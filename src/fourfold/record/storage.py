@@ -18,7 +18,7 @@ from fourfold.record.audit import FORMAT, Record
 from fourfold.record.base import LARGEST
 from fourfold.record.directions import add_format_1_directions
 from fourfold.record.finding import Finding
-from fourfold.record.parsed import dotted, flaw
+from fourfold.record.parsed import dotted, find_invalid_value
 from fourfold.record.policy import PILLARS
 from fourfold.stats.intervals import ALPHA
 
@@ -53,7 +53,7 @@ def to_dict(record: Record) -> dict[str, Any]:
 
 
 def to_json(record: Record) -> str:
-    """A line for each finding and check: small, and friendly to grep and diff."""
+    """Return JSON with a line for each finding and check, which is small and suits grep and diff."""
 
     def line(value: object) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False)
@@ -72,7 +72,7 @@ def json_schema() -> dict[str, Any]:
 
 
 def read_record(path: str | Path) -> Record:
-    """From an audit.json, or the folder that holds one."""
+    """Return the record in an audit.json, or in the folder that holds one."""
     path, fields = _parse(Path(path))
     if not isinstance(fields, dict) or type(fields.get("format")) is not int or fields["format"] < 1:
         raise InputError(f"{path} is not a fourfold record; {_WANTED}")
@@ -81,8 +81,8 @@ def read_record(path: str | Path) -> Record:
             f"{path} was written by a later fourfold, in record format {quote(fields['format'], 9)[1:-1]}, and this "
             f"one reads up to {FORMAT}; upgrade fourfold"
         )
-    if found := flaw(fields, finite=True):
-        raise _damaged(path, *found)
+    if invalid := find_invalid_value(fields, finite=True):
+        raise _damaged(path, *invalid)
     for earlier in range(fields["format"], FORMAT):
         fields = _UPGRADES[earlier](fields) | {"format": earlier + 1}
     try:
@@ -110,7 +110,7 @@ def _parse(path: Path) -> tuple[Path, Any]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """As after a bad merge. Readers differ on which of the two counts."""
+    """Refuse a repeated key, such as a bad merge leaves. Readers differ on which of the two counts."""
     if len(fields := dict(pairs)) < len(pairs):
         raise ValueError(f"it has {quote(Counter(name for name, _ in pairs).most_common(1)[0][0])} twice")
     return fields
@@ -121,14 +121,14 @@ def _damaged(path: Path, place: tuple[object, ...], why: str) -> InputError:
 
 
 def _contradictions(record: Record) -> Iterator[str]:
-    """Faults that no one field shows, and that would otherwise crash a report or be drawn as fact."""
+    """Yield the faults that no one field shows, and that would otherwise crash a report or be drawn as fact."""
     for name, standing in [*((pillar, record.pillars.get(pillar)) for pillar in PILLARS), ("overall", record.overall)]:
         if standing is None or (standing.score_range is None) != (getattr(record.scores, name) is None):
             yield f"its {name} score is incomplete"
     if len({run.id for run in record.checks}) < len(record.checks):
         yield "a check is listed twice"
     for run in record.checks:
-        if any(len(own.rows) != len(own.values) for own in run.outcomes):
+        if any(len(outcomes.rows) != len(outcomes.values) for outcomes in run.outcomes):
             yield f"the outcomes of {quote(run.id)} do not match their rows"
         if run.status != "done" and run.reason is None:
             yield f"{quote(run.id)} did not run, and no reason is given"

@@ -18,8 +18,8 @@ from fourfold.record.names import favorable_classes
 from fourfold.record.policy import PILLARS
 from fourfold.record.premise import Premise
 from fourfold.report import numbers
-from fourfold.report.highlights import gravity
-from fourfold.report.words import Words
+from fourfold.report.highlights import severity
+from fourfold.report.words import ReportWording
 
 _MAX_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
@@ -61,7 +61,7 @@ def _read(file: Traversable) -> list[dict[str, Any]]:
 
 def explain(record: Record, finding: Finding) -> Advice:
     """Return a finding's numbers in words, with steps to take if it failed or is inconclusive."""
-    words = Words(record)
+    words = ReportWording(record)
     if finding.awaits:
         parts = [words.sentence(finding), _against_band(record, finding, words), words.awaited(finding)]
         awaited = [premise for premise in record.open_premises if premise.id in finding.awaits]
@@ -106,7 +106,7 @@ def next_steps(record: Record) -> dict[str, list[str]]:
         for finding in record.findings
         if finding.verdict == "fail" or (finding.holds_back and not finding.awaits)
     )
-    gated = sorted(unsettled, key=gravity)
+    gated = sorted(unsettled, key=severity)
     for pillar in ("performance", *PILLARS):
         findings = [finding for finding in gated if finding.pillar == pillar]
         failed = {
@@ -114,7 +114,7 @@ def next_steps(record: Record) -> dict[str, list[str]]:
         }
         # Enough rows for the hardest question settle the others too.
         hardest = sorted(findings, key=lambda finding: -(finding.rows_needed or 0) / max(finding.n, 1))[:1]
-        step_lists = [explain(record, finding).steps for finding in sorted(failed.values(), key=gravity) or hardest]
+        step_lists = [explain(record, finding).steps for finding in sorted(failed.values(), key=severity) or hardest]
         # Take each finding's first step, then each one's second, so that no finding crowds out the others.
         steps = list(dict.fromkeys(step for step in chain(*zip_longest(*step_lists)) if step))
         if steps := [*_steps_for_missing(record, pillar), *steps][:_MAX_STEPS]:
@@ -151,7 +151,7 @@ def _steps_for_missing(record: Record, pillar: str) -> list[str]:
     return steps + [f"Mend the error in {check} and audit again; until then there is no pass." for check in crashed]
 
 
-def _against_band(record: Record, finding: Finding, words: Words) -> str:
+def _against_band(record: Record, finding: Finding, words: ReportWording) -> str:
     """Return the sentences that set a finding's value against the policy's band."""
     if finding.value is None or finding.band is None:
         return ""

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from fourfold.record.evidence import Axis, Curve, Graph, Histogram, Line, Scatter
+from fourfold.record.evidence import Axis, Curve, CurveLine, Graph, Histogram, Scatter
 from fourfold.record.names import capital
 
 Spec = dict[str, Any]
@@ -89,7 +89,7 @@ def curve(evidence: Curve, band: tuple[float, float] | None) -> str:
     return _svg(layers)
 
 
-def _line_points(name: str, line: Line) -> list[Spec]:
+def _line_points(name: str, line: CurveLine) -> list[Spec]:
     points: list[Spec] = [{"name": name, "x": x, "y": y} for x, y in zip(line.x, line.y, strict=True)]
     if line.low and line.high:
         for point, low, high in zip(points, line.low, line.high, strict=True):

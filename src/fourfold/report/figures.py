@@ -13,7 +13,7 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report import charts, gates, numbers, overview, views
-from fourfold.report.words import Words, capital
+from fourfold.report.words import ReportWording, capital
 
 _MIN_WIDE_COLUMNS = 4
 """A table of this many columns of numbers takes the page's whole width."""
@@ -77,7 +77,7 @@ def _macro(name: str, *arguments: Any) -> str:
     return str(getattr(templates().get_template("evidence.html").module, name)(*arguments))
 
 
-def figures(record: Record, run: CheckRun, words: Words) -> Iterator[Figure]:
+def figures(record: Record, run: CheckRun, words: ReportWording) -> Iterator[Figure]:
     """Yield a check's figures: first its gated findings, and then its evidence. Each is drawn only when it is shown."""
     findings = [finding for finding in record.findings if finding.check == run.id]
     for block in gates.blocks(record, findings, words):

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, Group, Metric, value_name
 from fourfold.record.names import capital
-from fourfold.report.highlights import in_order
+from fourfold.report.highlights import by_severity
 from fourfold.report.intervals import Scale, scale_for
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _MAX_ROWS = 12
 _MAX_FOLDED_ROWS = 50
@@ -41,7 +41,7 @@ class GateBlock:
     notes: list[str]
 
 
-def blocks(record: Record, findings: Sequence[Finding], words: Words) -> list[GateBlock]:
+def blocks(record: Record, findings: Sequence[Finding], words: ReportWording) -> list[GateBlock]:
     """Return a block for each metric and rule. Each intersection of columns gets blocks of its own."""
     families: dict[tuple[object, ...], list[Finding]] = {}
     for finding in findings:
@@ -51,12 +51,12 @@ def blocks(record: Record, findings: Sequence[Finding], words: Words) -> list[Ga
     return [_block(record, members, words) for members in families.values()]
 
 
-def _block(record: Record, findings: list[Finding], words: Words) -> GateBlock:
+def _block(record: Record, findings: list[Finding], words: ReportWording) -> GateBlock:
     first = findings[0]
     metric = words.metric(first)
     intersection = " and ".join(first.group) if len(first.group) > 1 else None
     column_order = list(dict.fromkeys(tuple(finding.group) for finding in findings))
-    shown = in_order(findings, words.gaps)[: _MAX_ROWS + _MAX_FOLDED_ROWS]
+    shown = by_severity(findings, words.gaps)[: _MAX_ROWS + _MAX_FOLDED_ROWS]
     in_view = sorted(shown[:_MAX_ROWS], key=lambda finding: column_order.index(tuple(finding.group)))
     note_numbers: dict[str, int] = {}
     rows = [_row(finding, words, note_numbers) for finding in in_view]
@@ -75,7 +75,7 @@ def _block(record: Record, findings: list[Finding], words: Words) -> GateBlock:
     )
 
 
-def _row(finding: Finding, words: Words, note_numbers: dict[str, int]) -> GateRow:
+def _row(finding: Finding, words: ReportWording, note_numbers: dict[str, int]) -> GateRow:
     """Return a finding's row, and add any new footnote to `note_numbers`."""
     notes = [finding.note] if finding.note else []
     if finding.verdict == "inconclusive" and not finding.holds_back:

@@ -11,7 +11,7 @@ from fourfold.record.numbers import binding
 _VERDICT_ORDER = {"fail": 0, "inconclusive": 1, "pass": 2, None: 3}
 
 
-def gravity(finding: Finding) -> tuple[int, bool, bool, float]:
+def severity(finding: Finding) -> tuple[int, bool, bool, float]:
     """Return a key that sorts the most severe finding first: by verdict, and then by how far it is out of band."""
     is_minor = finding.verdict == "inconclusive" and not finding.holds_back
     # What is too small to judge says less than a pass does.
@@ -34,11 +34,11 @@ def _excess(finding: Finding) -> float:
     return max(beyond[edge] for edge in edges) / (band_high - band_low)
 
 
-def in_order(findings: Iterable[Finding], gaps: Disparities) -> list[Finding]:
+def by_severity(findings: Iterable[Finding], gaps: Disparities) -> list[Finding]:
     """Sort by verdict, and within a verdict put first what is out of its band for the most people."""
 
     def key(finding: Finding) -> tuple[object, ...]:
-        *tier, nearness = gravity(finding)
+        *tier, nearness = severity(finding)
         if finding.classic != "outside":
             return *tier, True, nearness
         return *tier, False, *gaps.rank(finding), nearness
@@ -52,13 +52,13 @@ def highlights(record: Record, limit: int) -> list[Finding]:
     Where there are none of those, return each pillar's closest call.
     """
     gaps = Disparities(record, record.policy)
-    gated = in_order((finding for finding in record.findings if finding.verdict != "info"), gaps)
+    gated = by_severity((finding for finding in record.findings if finding.verdict != "info"), gaps)
     failures = [finding for finding in gated if finding.verdict == "fail"]
     holding_back = [finding for finding in gated if finding.holds_back]
     chosen: list[Finding] = []
     for tier in (failures, holding_back):
         distinct = _first_of_each_kind([*chosen, *_without_redundant_intersections(tier)])
-        chosen += _alternate_pillars(sorted(distinct[len(chosen) :], key=gravity))
+        chosen += _alternate_pillars(sorted(distinct[len(chosen) :], key=severity))
     if not chosen:
         passed = [finding for finding in gated if finding.verdict == "pass"]
         chosen = list({finding.pillar: finding for finding in reversed(passed)}.values())

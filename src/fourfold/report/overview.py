@@ -6,7 +6,7 @@ from fourfold.record import numbers
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.names import join_names, quoted_classes
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _HEADLINE_METRICS = ("accuracy", "balanced_accuracy", "auc", "mae", "rmse", "r_squared")
 _MAX_OTHER_METRICS = 2
@@ -18,7 +18,7 @@ class HeadlineMeasure(NamedTuple):
     interval: str
 
 
-def performance(record: Record, words: Words) -> list[HeadlineMeasure]:
+def performance(record: Record, words: ReportWording) -> list[HeadlineMeasure]:
     """Return the leading measures of performance, since a useless model can pass everything else.
 
     Where there are several cut-offs, the first stands for all.
@@ -37,7 +37,7 @@ def performance(record: Record, words: Words) -> list[HeadlineMeasure]:
     return measures
 
 
-def performance_sentence(record: Record, words: Words) -> str:
+def performance_sentence(record: Record, words: ReportWording) -> str:
     measures = performance(record, words)
     return " ".join(f"{title}: {value} (95% interval {interval})." for title, value, interval in measures)
 

@@ -8,9 +8,9 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.policy import PILLARS, RollUp
 from fourfold.report import advice
 from fourfold.report.figures import Figure, figures, templates
-from fourfold.report.highlights import highlights, in_order
+from fourfold.report.highlights import by_severity, highlights
 from fourfold.report.intervals import scale_for
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _MAX_HIGHLIGHTS = 5
 _MAX_EXPLAINED = 40
@@ -39,7 +39,7 @@ def render(record: Record) -> str:
 
 def contents(record: Record) -> dict[str, Any]:
     """Return the variables of the report's templates, except `link`, which gives the address of a pillar's section."""
-    words = Words(record)
+    words = ReportWording(record)
     sections: dict[str, list[CheckSection]] = {name: [] for name in QUESTIONS}
     about_data: dict[str | None, list[Figure]] = {None: []}
     for run in record.checks:
@@ -49,7 +49,7 @@ def contents(record: Record) -> dict[str, Any]:
             folds.setdefault(figure._fold, []).append(figure)
         sections.setdefault(run.pillar, []).append(section)
     not_passed = (finding for finding in record.findings if finding.verdict in ("fail", "inconclusive"))
-    unsettled = in_order(not_passed, words.gaps)
+    unsettled = by_severity(not_passed, words.gaps)
     highlighted = highlights(record, _MAX_HIGHLIGHTS)
     return {
         "record": record,
@@ -67,7 +67,7 @@ def contents(record: Record) -> dict[str, Any]:
     }
 
 
-def _criteria(record: Record, run: CheckRun, words: Words) -> dict[str, dict[str, RollUp]]:
+def _criteria(record: Record, run: CheckRun, words: ReportWording) -> dict[str, dict[str, RollUp]]:
     """Return the outcomes of the check's named criteria, by criterion and then by protected column."""
     of_check = {criterion.name for criterion in record.policy.criteria if criterion.check == run.id}
     table: dict[str, dict[str, RollUp]] = {}

@@ -7,7 +7,7 @@ from fourfold.record.policy import PILLARS
 from fourfold.report.advice import explain, next_steps
 from fourfold.report.figures import templates
 from fourfold.report.highlights import highlights
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _MAX_FINDINGS = 4
 _MAX_STEPS = 6
@@ -25,7 +25,7 @@ def render(record: Record) -> str:
     return page.render(
         record=record,
         flags=False,
-        words=Words(record),
+        words=ReportWording(record),
         pillars=PILLARS,
         explained=[(finding, explain(record, finding).explanation) for finding in highlights(record, _MAX_FINDINGS)],
         steps={pillar: of_pillar[:steps_per_pillar] for pillar, of_pillar in steps.items()},

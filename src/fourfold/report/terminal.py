@@ -13,7 +13,7 @@ from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
 from fourfold.report import overview
 from fourfold.report.highlights import highlights
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", None: "dim"}
 _MAX_HIGHLIGHTS = 3
@@ -26,7 +26,7 @@ def plain(text: str, style: str = "") -> Text:
 
 def summarise(record: Record, console: Console) -> None:
     """Print the verdict, the pillars, the model's performance and the most severe findings."""
-    words = Words(record)
+    words = ReportWording(record)
     console.print(plain(record.title, "bold"))
     console.print(_headline(record), end="\n\n")
     console.print(_pillar_table(record, words))
@@ -38,7 +38,7 @@ def summarise(record: Record, console: Console) -> None:
         console.print("", highlighted)
 
 
-def _pillar_table(record: Record, words: Words) -> Table:
+def _pillar_table(record: Record, words: ReportWording) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(no_wrap=True)
@@ -56,7 +56,7 @@ def _pillar_table(record: Record, words: Words) -> Table:
     return table
 
 
-def _highlight_table(record: Record, words: Words) -> Table:
+def _highlight_table(record: Record, words: ReportWording) -> Table:
     table = Table.grid(padding=(0, 2))
     table.add_column(no_wrap=True)
     table.add_column(overflow="fold")

@@ -8,8 +8,8 @@ from fourfold.record.evidence import View
 from fourfold.record.finding import Finding, Group, Metric, Verdict, group_name, value_name
 from fourfold.record.gaps import measure_of
 from fourfold.record.names import capital
-from fourfold.report.highlights import gravity
-from fourfold.report.words import Words
+from fourfold.report.highlights import severity
+from fourfold.report.words import ReportWording
 
 _MAX_ROWS = {"table": 30, "grid": 30, "bars": 12, "treemap": 40}
 _MAX_NOTES = 6
@@ -35,7 +35,7 @@ class Pivot:
     notes: list[str]
 
 
-def pivot(view: View, run: CheckRun, findings: Sequence[Finding], words: Words) -> Pivot | None:
+def pivot(view: View, run: CheckRun, findings: Sequence[Finding], words: ReportWording) -> Pivot | None:
     """Return the view's table, or None where the check has no such findings."""
     in_scope = [finding for finding in findings if _is_in_scope(finding, view)]
     shown = [finding for finding in in_scope if finding.metric in view.metrics]
@@ -95,7 +95,7 @@ def _most_informative(rows: list[PivotRow], limit: int) -> list[PivotRow]:
         return rows
 
     def rank(row: PivotRow) -> tuple[bool, bool, int]:
-        is_clearly_outside = min(gravity(finding)[0] for finding in row.cells.values()) == 0
+        is_clearly_outside = min(severity(finding)[0] for finding in row.cells.values()) == 0
         return bool(row.group) and not row.is_reference, not is_clearly_outside, -(row.size or 0)
 
     return sorted(rows, key=rank)[:limit]

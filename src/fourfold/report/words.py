@@ -6,10 +6,10 @@ from fourfold.record.finding import Finding
 from fourfold.record.names import capital, group_phrase
 from fourfold.record.sentences import Sentences
 
-__all__ = ["Words", "capital"]
+__all__ = ["ReportWording", "capital"]
 
 
-class Words(Sentences):
+class ReportWording(Sentences):
     """The wording of a judged audit's findings."""
 
     def __init__(self, record: Record) -> None:

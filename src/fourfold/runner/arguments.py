@@ -14,12 +14,12 @@ import polars as pl
 
 from fourfold.core.modality import tasks
 from fourfold.core.options import join, split
-from fourfold.data.held import HeldTable, as_numpy, hold
 from fourfold.data.images.datasets import image_columns, is_image_dataset
+from fourfold.data.in_memory import InMemoryTable, as_in_memory_table, as_numpy
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
 from fourfold.inputs.image.kind import IMAGE_SUFFIXES, holds_images
-from fourfold.runner.pairing import Rows, columns_in
+from fourfold.runner.pairing import RowAligner, columns_in
 
 _ROLES = ("label", "decision", "score", "weight", "person", "text")
 _IMAGE_ROLES = ("image", "label", "mask")
@@ -39,7 +39,7 @@ def name_columns(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     if _is_of_images(data, options):
         return _with_images(data, options)
     names = None if options.get("columns") is None else _as_list(options["columns"])
-    table = _Table(hold(data, "the data", names), data, "the data")
+    table = _Table(as_in_memory_table(data, "the data", names), data, "the data")
     settings = table.take_roles(options)
     if options.get("train") is not None:
         settings["train"] = _training_table(options["train"], table, settings, names)
@@ -49,7 +49,7 @@ def name_columns(data: Any, options: Mapping[str, Any]) -> dict[str, Any]:
 class _Table:
     """One table, which grows by the columns that are given beside it."""
 
-    def __init__(self, held: HeldTable | None, data: Any, role: str) -> None:
+    def __init__(self, held: InMemoryTable | None, data: Any, role: str) -> None:
         self.held = held
         self.added: dict[str, list[str]] = {}
         """The names of the columns that were given as values, by their setting."""
@@ -57,7 +57,7 @@ class _Table:
         self._is_elsewhere = held is None and data is not None
         self._renamed: dict[Any, str] = {}
         index = held.frame.index if held and held.indexed else None
-        self._rows = Rows(None if held is None else len(held.frame), index, role)
+        self._rows = RowAligner(None if held is None else len(held.frame), index, role)
 
     def finished(self, data: Any) -> Any:
         return data if self.held is None or (self.held.frame is data and not self.held.beside) else self.held
@@ -99,7 +99,7 @@ class _Table:
         return str(label) if not isinstance(label, str) and label in self.held.columns else label
 
     def put(self, name: str, values: Any) -> str:
-        held = self.held or HeldTable(pd.DataFrame(index=range(len(values))), "the given columns")
+        held = self.held or InMemoryTable(pd.DataFrame(index=range(len(values))), "the given columns")
         self.held = replace(held, beside={**held.beside, name: values})
         return name
 
@@ -196,7 +196,11 @@ class _Table:
         if label is None and (setting == "protected" or (setting == "label" and not self.held.form)):
             candidates = columns
         taken = {name for names in self.added.values() for name in names}
-        same = (str(own) for own in candidates if str(own) not in taken and _equal(self.held.column(own), values))
+        same = (
+            str(column)
+            for column in candidates
+            if str(column) not in taken and _equal(self.held.column(column), values)
+        )
         return next(same, None)
 
     def _with_class_names(self, settings: dict[str, Any]) -> dict[str, Any]:
@@ -219,7 +223,7 @@ class _Table:
 def _training_table(train: Any, audited: _Table, settings: Mapping[str, Any], names: list[str] | None) -> Any:
     """Return the training rows with their labels and groups under the names that those have in the data."""
     train, parts = _unpacked(train, "train")
-    table = _Table(hold(train, "the training data", names), train, "the training data")
+    table = _Table(as_in_memory_table(train, "the training data", names), train, "the training data")
     implied = table.held.roles if table.held else {}
     if table.held and "label" in implied and "label" not in parts:
         parts["label"] = table.held.column(implied["label"])
@@ -335,7 +339,7 @@ def _with_images(images: Any, options: dict[str, Any]) -> dict[str, Any]:
         images, label = _with_label_columns(images, options.get("label"))
         train, _ = _with_label_columns(options.get("train"), options.get("label"))
         return options | {"data": images, "label": label, "train": train}
-    table = _Table(HeldTable(pd.DataFrame(index=range(len(images))), "the images"), images, "the data")
+    table = _Table(InMemoryTable(pd.DataFrame(index=range(len(images))), "the images"), images, "the data")
     settings = table.take_roles(options)
     train = options.get("train")
     if isinstance(train, tuple) and len(train) == 2:
@@ -348,7 +352,7 @@ def _with_images(images: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return the settings with each torch or Hugging Face data set of images as a dict of columns."""
-    image, label, mask = (own if isinstance(own := options.get(role), str) else None for role in _IMAGE_ROLES)
+    image, label, mask = (given if isinstance(given := options.get(role), str) else None for role in _IMAGE_ROLES)
     train = options.get("train")
     if is_image_dataset(train):
         train = image_columns(train, "the training data", image, label, mask).columns
@@ -362,7 +366,7 @@ def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
         present = set(read.columns.get(read.label, ())) & set(range(len(read.class_names)))
         options = _naming_classes(options, read.class_names, present)
     frame = pd.DataFrame(index=range(len(next(iter(read.columns.values())))), columns=list(read.columns))
-    table = _Table(HeldTable(frame, "the images"), data, "the data")
+    table = _Table(InMemoryTable(frame, "the images"), data, "the data")
     settings = table.take_roles(options)
     if isinstance(train, tuple) and len(train) == 2:
         train = _training_images(train, image or "image", settings.get("label"))

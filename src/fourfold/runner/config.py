@@ -8,7 +8,7 @@ from typing import Any
 
 from fourfold.core.settings import Settings, option_fields, options_holding, validate
 from fourfold.errors import InputError, quote, suggest
-from fourfold.record.written import read_toml
+from fourfold.record.toml_input import read_toml
 
 _CLUSTER_OPTIONS = {"scheduler", "workers"}
 """The two ways to name a cluster. Either, given directly, overrides both in the file."""

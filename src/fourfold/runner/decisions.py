@@ -23,7 +23,8 @@ MAX_DIGESTED_CELLS = 100_000_000
 
 
 def keep_decisions(subject: Subject) -> Decisions | None:
-    data, roles = subject.data, subject.data.roles
+    data = subject.data
+    roles = subject.data.roles
     if not data.has_decisions or (subject.bench is None and data.source.height > _MAX_REREAD):
         return None
     # Whatever the audit's seed, so that all audits of a table keep the same rows.
@@ -63,7 +64,8 @@ def _rank_steps(scores: Floats) -> Floats:
 
 def _digest(subject: Subject) -> str | None:
     """Return a digest of all that was audited, or None where none is needed or none can be had."""
-    source, roles = subject.data.source, subject.data.roles
+    source = subject.data.source
+    roles = subject.data.roles
     answers = (roles.decision, roles.score) if subject.bench else ()
     columns = sorted(name for name in source.columns if name not in answers)
     # True masks are files of their own, which are not read again for this.

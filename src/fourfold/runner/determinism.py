@@ -19,7 +19,7 @@ from fourfold.models.engine import MAX_CELLS, Engine
 from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES
 from fourfold.record.premise import Premise, Scope
-from fourfold.runner.plan import Step
+from fourfold.runner.plan import PlannedCheck
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.sampling import generator
 
@@ -60,7 +60,9 @@ _BATCH_PREMISE = Premise(
 )
 
 
-def with_determinism(prepared: Prepared, settings: Settings, steps: Collection[Step], progress: Progress) -> Prepared:
+def with_determinism(
+    prepared: Prepared, settings: Settings, steps: Collection[PlannedCheck], progress: Progress
+) -> Prepared:
     """Return the prepared subject with this premise, and with a random model marked as one."""
     bench = prepared.subject.bench
     # A language model's replies are cached, so a second call would say nothing.
@@ -159,7 +161,7 @@ def _depends_on_batch(bench: Bench, sample: Examples) -> bool:
 
     def is_steady(examples: Examples) -> bool:
         turned = (examples[np.roll(np.arange(len(examples)), turn)] for turn in range(1, _STEADY_CALLS))
-        return not any(_changed(bench, own, asked(own).answers).any() for own in turned)
+        return not any(_changed(bench, rolled, asked(rolled).answers).any() for rolled in turned)
 
     pair = asked(sample[:2])
     if not _changed(bench, sample[:2], pair.answers).any():

@@ -15,7 +15,7 @@ from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
 from fourfold.runner.pieces import Advance, Executor, PieceContext, ProgressMeter, RemoteRunner
-from fourfold.runner.plan import Step
+from fourfold.runner.plan import PlannedCheck
 from fourfold.stats.sampling import generator
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 CheckResult = tuple[CheckRun, list[Finding], list[Premise]]
 
 
-def skip_reason(step: Step, subject: Subject) -> str | None:
+def skip_reason(step: PlannedCheck, subject: Subject) -> str | None:
     """Return why the check will not be started, or None if it will."""
     if step.left_out_by:
         return f"it was left out by {step.left_out_by}"
@@ -36,7 +36,7 @@ def skip_reason(step: Step, subject: Subject) -> str | None:
 
 
 def run_check(
-    step: Step,
+    step: PlannedCheck,
     subject: Subject,
     settings: Settings,
     bar: Callable[[int], Advance],

@@ -20,7 +20,7 @@ from fourfold.data.values import plain
 from fourfold.errors import InputError
 from fourfold.models.formats.scikit import is_estimator
 from fourfold.record.policy import Policy
-from fourfold.runner.plan import Step
+from fourfold.runner.plan import PlannedCheck
 from fourfold.version import __version__
 
 _DECIMALS = 5
@@ -30,7 +30,9 @@ _MAX_CELLS = 100_000_000
 _CELLS_AT_ONCE = 10_000_000
 
 
-def fingerprint(settings: Settings, steps: Sequence[Step], policy: Policy, prepared: Prepared) -> dict[str, str]:
+def fingerprint(
+    settings: Settings, steps: Sequence[PlannedCheck], policy: Policy, prepared: Prepared
+) -> dict[str, str]:
     """Return a digest of each part of the audit, by the words that name that part if it changes.
 
     A cause comes before the parts that it would change.
@@ -70,7 +72,7 @@ def _is_small(source: Source) -> bool:
     return source.height * len(source.columns) <= _MAX_CELLS
 
 
-def _options(step: Step, settings: Settings) -> list[Any]:
+def _options(step: PlannedCheck, settings: Settings) -> list[Any]:
     """Return a check's options, which of them the user set, and the files that they name.
 
     One that the user set is not reduced for a costly model, so it differs from the same value as a default.

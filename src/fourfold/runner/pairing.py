@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 
-from fourfold.data.held import as_numpy
+from fourfold.data.in_memory import as_numpy
 from fourfold.errors import InputError
 
 
-class Rows:
+class RowAligner:
     """The rows that values are paired with: by their labels in an index where both have one, or else by position.
 
     With no `index`, the first series stands in for it. `count` is None where there is no data but the values.

@@ -11,13 +11,13 @@ from fourfold.core.subject import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.frequencies import unused_frequency
 from fourfold.data.identifiers import repeating_identifier
-from fourfold.data.people import People, identifier_codes, person_codes
-from fourfold.data.tally import Tally
+from fourfold.data.people import PersonClusters, identifier_codes, person_codes
+from fourfold.data.tally import CountTable
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Ints
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 MAX_ROWS = 500_000
 """Beyond this many rows, how alike a person's rows are is measured on a sample of people with about as many."""
@@ -91,7 +91,7 @@ def _person_column(data: Dataset, given: str) -> str:
     return column
 
 
-def _count_people(data: Dataset, column: str) -> tuple[Tally, People]:
+def _count_people(data: Dataset, column: str) -> tuple[CountTable, PersonClusters]:
     """Return the count table divided by person, and the people in it."""
     sampled = data.source.height > MAX_ROWS
     identifier, heavy = _sample_people(data, column) if sampled else (nw.col(column), None)
@@ -108,7 +108,7 @@ def _count_people(data: Dataset, column: str) -> tuple[Tally, People]:
         is_heavy_entry = identifiers.is_in(heavy.cast(identifiers.dtype).implode()).fill_null(False).to_numpy()
         is_light[person[is_heavy_entry]] = False
         sampling_weights[is_light] = (tally.rows.sum() - rows[~is_light].sum()) / max(rows[is_light].sum(), 1)
-    return tally, People(column, person, sampling_weights, rows)
+    return tally, PersonClusters(column, person, sampling_weights, rows)
 
 
 def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
@@ -118,7 +118,7 @@ def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
     ranges of their identifiers, which any engine can test and which keep a person's rows together across partitions.
     """
     rng = generator(0, "people")
-    pilot = data.source.take(draw(data.source.height, _PILOT_ROWS, rng), [column])[column].drop_nulls()
+    pilot = data.source.take(sample_indices(data.source.height, _PILOT_ROWS, rng), [column])[column].drop_nulls()
     identifier = nw.col(column)
     if pilot.dtype in (pl.Categorical, pl.Enum):
         pilot = pilot.cast(pl.String)
@@ -138,7 +138,7 @@ def _sample_people(data: Dataset, column: str) -> tuple[nw.Expr, pl.Series]:
 def _one_row_each(subject: Subject, column: str, seed: int) -> Subject:
     """Return the subject with one random row of each person, so that its rows are independent in any split."""
     rng = generator(seed, "one row each")
-    rows = draw(subject.data.source.height, MAX_ROWS, rng)
+    rows = sample_indices(subject.data.source.height, MAX_ROWS, rng)
     rows = rows[_one_of_each(subject.data.source.take(rows, [column])[column], rng)]
     bench = subject.bench
     if bench is not None:

@@ -11,11 +11,11 @@ from fourfold.core.modality import Modality
 from fourfold.core.registry import registry, variants
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError, quote, suggest
-from fourfold.record.written import describe
+from fourfold.record.toml_input import describe_validation_error
 
 
 @dataclass(frozen=True)
-class Step:
+class PlannedCheck:
     """One check of an audit, with its validated options."""
 
     check: Check[Any]
@@ -24,7 +24,7 @@ class Step:
     """The flag that leaves it out, if one does."""
 
 
-def plan(settings: Settings, modality: Modality) -> list[Step]:
+def plan(settings: Settings, modality: Modality) -> list[PlannedCheck]:
     """Return a step for each check of the modality, or raise InputError for a wrong name or option."""
     checks = registry(modality.name, modality.input_kind.name)
     of_other_modalities = {check.id for check in variants()} - checks.keys()
@@ -43,7 +43,7 @@ def plan(settings: Settings, modality: Modality) -> list[Step]:
             left_out_by = "--skip"
         elif only and name not in only:
             left_out_by = "--only"
-        steps.append(Step(check, _options(check, settings), left_out_by))
+        steps.append(PlannedCheck(check, _options(check, settings), left_out_by))
     if all(step.left_out_by for step in steps):
         raise InputError("--only and --skip leave no check to run; change one of them")
     return steps
@@ -72,4 +72,4 @@ def _options(check: Check[Any], settings: Settings) -> Options:
             {**check.efforts.get(settings.effort, {}), **borrowed, **settings.options.get(check.id, {})}
         )
     except ValidationError as error:
-        raise InputError(f"{check.id}: {describe(error, model)}") from None
+        raise InputError(f"{check.id}: {describe_validation_error(error, model)}") from None

@@ -11,7 +11,7 @@ from fourfold.core.job import ALLOWANCE
 from fourfold.core.modality import Modality, inferred_task, recorded_modality, resolve, several_labels_flag
 from fourfold.core.reader import Prepared, Progress, Remarks, StoredInputs, Tables, TaskReader
 from fourfold.core.settings import Settings
-from fourfold.data.source import Source, Spread
+from fourfold.data.source import ParallelMap, Source
 from fourfold.errors import ModelError
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
@@ -21,14 +21,14 @@ from fourfold.policy.load import load_policy
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.runner.modality import modality_of
 from fourfold.stats.arrays import Ints, Items
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
 """The most rows that are put to a model, from the data and again from the training data."""
 _MIN_PREDICTED = 50
 
 
-def prepare(settings: Settings, progress: Progress, predict_train: bool, spread: Spread | None = None) -> Prepared:
+def prepare(settings: Settings, progress: Progress, predict_train: bool, spread: ParallelMap | None = None) -> Prepared:
     """Return the subject of an audit. With `predict_train`, the model is asked about its training rows too."""
     task = _task_reader(modality_of(settings), settings, progress, spread)
     inputs = task.inputs
@@ -56,7 +56,7 @@ def prepare_replay(
 
 
 def _task_reader(
-    modality: Modality, settings: Settings, progress: Progress, spread: Spread | None = None
+    modality: Modality, settings: Settings, progress: Progress, spread: ParallelMap | None = None
 ) -> TaskReader[Any]:
     if modality.task:
         settings = settings.model_copy(update={"task": modality.task.name})
@@ -109,4 +109,4 @@ def _sample_rows(source: Source, settings: Settings, cost: float | None) -> Ints
     limit = MAX_PREDICTED[settings.effort]
     if cost:
         limit = min(limit, max(int(ALLOWANCE[settings.effort] / cost), _MIN_PREDICTED))
-    return draw(source.height, limit, generator(settings.seed, "answered"))
+    return sample_indices(source.height, limit, generator(settings.seed, "answered"))

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from fourfold.checks.performance.decides import decides
+from fourfold.checks.performance.decides import decides_premise
 from fourfold.core.modality import Modality, inferred_task
 from fourfold.core.reader import Prepared, Progress
 from fourfold.core.settings import Settings
@@ -24,6 +24,7 @@ from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.redaction import SmallGroups, redact
 from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
+from fourfold.record.premise import Premise
 from fourfold.record.rows import Frame
 from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.decisions import keep_decisions
@@ -32,7 +33,7 @@ from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
 from fourfold.runner.people import with_people
-from fourfold.runner.plan import Step, plan
+from fourfold.runner.plan import PlannedCheck, plan
 from fourfold.runner.prepare import prepare
 from fourfold.version import __version__
 
@@ -67,7 +68,9 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         prepared = prepare(settings, progress, predict_train, cluster.spread if cluster else None)
         prepared = with_determinism(prepared, settings, steps, progress)
         subject, independence = with_people(prepared.subject, settings.seed)
-        prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *decides(subject), independence])
+        prepared = replace(
+            prepared, subject=subject, premises=[*prepared.premises, *_decides(subject, prepared), independence]
+        )
         warnings = list(prepared.warnings)
         if checkpoint:
             checkpoint.small_groups = _small_groups(prepared)
@@ -88,6 +91,11 @@ def _small_groups(prepared: Prepared) -> SmallGroups:
     people = data.tally.people
     rows_per_person = prepared.source.height / people.count if people else 1
     return SmallGroups(_protected(data), rows_per_person)
+
+
+def _decides(subject: Subject, prepared: Prepared) -> list[Premise]:
+    """Return the premise that the model decides something, unless its task has already put that in doubt."""
+    return [] if any(premise.id == "decides" for premise in prepared.premises) else decides_premise(subject)
 
 
 def _measurements(
@@ -160,7 +168,7 @@ def _cluster(settings: Settings, progress: Progress) -> Iterator["Cluster | None
 
 
 def _run_checks(
-    steps: Sequence[Step],
+    steps: Sequence[PlannedCheck],
     subject: Subject,
     settings: Settings,
     progress: Progress,

@@ -7,10 +7,10 @@ sampling weights.
 from typing import NamedTuple
 
 from fourfold.stats.arrays import Floats
-from fourfold.stats.intervals import ALPHA, critical
+from fourfold.stats.intervals import ALPHA, critical_value
 
 
-class Spread(NamedTuple):
+class ClusterVariance(NamedTuple):
     """The variance of an estimate, with its degrees of freedom."""
 
     variance: float
@@ -19,7 +19,7 @@ class Spread(NamedTuple):
     """Kish's effective number of clusters."""
 
 
-def spread_of(influences: Floats, sizes: Floats, multiples: Floats) -> Spread:
+def cluster_variance(influences: Floats, sizes: Floats, multiples: Floats) -> ClusterVariance:
     """Return the sandwich variance of an estimate, from each cluster's influence on it and each cluster's size.
 
     A few clusters may carry most of the variance, so the degrees of freedom are Satterthwaite's.
@@ -29,9 +29,9 @@ def spread_of(influences: Floats, sizes: Floats, multiples: Floats) -> Spread:
     squares = multiples * influences**2
     total = float(squares.sum())
     if clusters < 1 + 1e-9 or total < 1e-24:
-        return Spread(0.0, clusters, clusters)
+        return ClusterVariance(0.0, clusters, clusters)
     dof = 1 / float(((squares / total) ** 2).sum())
-    return Spread(total * clusters / (clusters - 1), dof, clusters)
+    return ClusterVariance(total * clusters / (clusters - 1), dof, clusters)
 
 
 def residuals(sums: Floats, sizes: Floats, multiples: Floats) -> Floats:
@@ -41,7 +41,7 @@ def residuals(sums: Floats, sizes: Floats, multiples: Floats) -> Floats:
     return influences
 
 
-def effective_size(rate: float, spread: Spread) -> float:
+def effective_size(rate: float, spread: ClusterVariance) -> float:
     """Return the number of independent rows whose Wilson interval would be as wide as the clusters' t interval."""
     size = rate * (1 - rate) / spread.variance if spread.variance and 0 < rate < 1 else spread.clusters
-    return size * (critical(ALPHA) / critical(ALPHA, spread.dof)) ** 2
+    return size * (critical_value(ALPHA) / critical_value(ALPHA, spread.dof)) ** 2

@@ -25,7 +25,7 @@ class Interval(NamedTuple):
 
 
 @lru_cache(maxsize=1024)
-def critical(alpha: float, dof: float | None = None) -> float:
+def critical_value(alpha: float, dof: float | None = None) -> float:
     """Return the two-sided critical value of Student's t with `dof` degrees of freedom, or else of the normal."""
     if dof is None:
         return -NormalDist().inv_cdf(alpha / 2)
@@ -39,7 +39,7 @@ def critical(alpha: float, dof: float | None = None) -> float:
 def wilson(rate: float, size: float, alpha: float = ALPHA) -> Interval:
     """Return Wilson's score interval for a rate observed in `size` trials."""
     rate = float(rate)
-    shrink = critical(alpha) ** 2 / float(size)
+    shrink = critical_value(alpha) ** 2 / float(size)
     centre = (rate + shrink / 2) / (1 + shrink)
     half_width = math.sqrt(shrink * rate * (1 - rate) + shrink**2 / 4) / (1 + shrink)
     low = 0.0 if rate == 0 else min(max(centre - half_width, 0.0), rate)
@@ -48,7 +48,7 @@ def wilson(rate: float, size: float, alpha: float = ALPHA) -> Interval:
 
 
 @lru_cache(maxsize=4096)
-def share(rate: float, size: float, alpha: float = ALPHA) -> Interval:
+def rate_interval(rate: float, size: float, alpha: float = ALPHA) -> Interval:
     """Return Wilson's interval for a rate, widened at confidence levels above 95%.
 
     A binomial count is skewed, so far out in the tails Wilson's interval is too narrow on the side nearer 0 or 1. At a
@@ -60,7 +60,7 @@ def share(rate: float, size: float, alpha: float = ALPHA) -> Interval:
         return score
     successes = rate * size
     failures = (1 - rate) * size
-    skew = (critical(alpha) ** 2 - 1) / 6
+    skew = (critical_value(alpha) ** 2 - 1) / 6
     if min(successes, failures) > max(_MAX_EXACT_COUNT, 2 * skew):
         _, low, high = wilson((successes - skew) / (size - 2 * skew), (size - 2 * skew) ** 2 / size, alpha)
     else:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.intervals import ALPHA, critical, wilson
+from fourfold.stats.intervals import ALPHA, critical_value, wilson
 
 _MIN_STANDARD_ERRORS = 3.5
 _MIN_AUC_GAP = 0.03
@@ -68,7 +68,7 @@ class Roc:
             safe_tpr *= min(fpr / wilson(0, self.negatives).high, 1)
         below = math.hypot(tpr.value - tpr.low, tpr.value - safe_tpr)
         above = math.hypot(tpr.high - tpr.value, self.tpr_at(true_fpr.high) - tpr.value)
-        return below / critical(ALPHA), above / critical(ALPHA)
+        return below / critical_value(ALPHA), above / critical_value(ALPHA)
 
 
 def roc(scores: Floats, positive: Mask, weights: Floats | None = None) -> Roc:

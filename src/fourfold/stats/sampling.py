@@ -15,7 +15,7 @@ def generator(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng([seed, zlib.crc32(purpose.encode())])
 
 
-def draw(total: int, wanted: int, rng: np.random.Generator) -> Ints:
+def sample_indices(total: int, wanted: int, rng: np.random.Generator) -> Ints:
     """Return the sorted indices of a sample without replacement, or all indices if `total` is at most `wanted`."""
     if total <= wanted:
         return np.arange(total)

@@ -5,7 +5,7 @@ import numpy as np
 from fourfold.stats.arrays import Floats
 
 
-def unseen_squares(values: Floats) -> float:
+def tie_correction(values: Floats) -> float:
     """Return what to add to the sum of squares of values whose scale is about 1.
 
     Where most values are equal, the variance comes from rare other values, and the sample may hold none of them. One

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 import numpy as np
 import polars as pl
 
-from fourfold.checks.performance.decides import decides
+from fourfold.checks.performance.decides import decides_premise
 from fourfold.core.modality import tasks
 from fourfold.core.reader import (
     Encoded,
@@ -27,7 +27,7 @@ from fourfold.core.reader import (
     Yardstick,
 )
 from fourfold.core.subject import Bench, Examples, Grader, Subject
-from fourfold.data.dataset import Answered, Dataset
+from fourfold.data.dataset import Dataset, ModelColumns
 from fourfold.data.source import PolarsSource
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target
@@ -65,7 +65,7 @@ class OpaqueReader(TaskReader[Inputs]):
         if bench is None or bench.grader is None or not prepared.subject.has_truth:
             return None
         strata = np.zeros(len(bench.examples), np.int64)
-        decides_nothing = any(premise.status == "open" for premise in decides(prepared.subject))
+        decides_nothing = any(premise.status == "open" for premise in decides_premise(prepared.subject))
         return Yardstick(bench.examples, bench.grader.grade, strata, self.describe_quality.format, decides_nothing)
 
     def reconnect(self, record: Record, audited: ModelRecord, restored: Restored) -> Model:
@@ -150,5 +150,5 @@ def quality_dataset(tables: Tables, rows: Ints, quality: Floats | None, classes:
     user_columns = [name for name in source.columns if name != roles.label]
     roles = replace(roles, label=None, decision=column, score=None, kind="quality")
     roles = replace(roles, positive=None, favorable=(), threshold=())
-    answered = Answered(Target(tuple(classes), kind="quality"), rows + 1, None, user_columns)
+    answered = ModelColumns(Target(tuple(classes), kind="quality"), rows + 1, None, user_columns)
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)

@@ -10,7 +10,7 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 
-from fourfold.checks.performance.decides import decides
+from fourfold.checks.performance.decides import decides_premise
 from fourfold.core.reader import (
     Encoded,
     InputReader,
@@ -24,8 +24,8 @@ from fourfold.core.reader import (
 )
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Bench, Examples, Subject
-from fourfold.data.cuts import need_numbers
-from fourfold.data.dataset import Answered, Dataset
+from fourfold.data.cuts import numeric_range
+from fourfold.data.dataset import Dataset, ModelColumns
 from fourfold.data.roles import Roles
 from fourfold.data.source import PolarsSource, Source
 from fourfold.data.tally import UNKNOWN
@@ -41,8 +41,8 @@ from fourfold.models.model import Model, connect
 from fourfold.models.outputs import Predictions, SeveralLabelsError
 from fourfold.record.audit import Counterexample, ModelRecord, Output, Record
 from fourfold.stats.arrays import Floats, Ints, Items, Mask
-from fourfold.stats.sampling import draw, generator
-from fourfold.tasks.classification.premises import ask_all, class_order, own_decisions
+from fourfold.stats.sampling import generator, sample_indices
+from fourfold.tasks.classification.premises import class_order, own_decisions, predict_all
 from fourfold.tasks.classification.yardstick import accuracy_yardstick
 from fourfold.tasks.regression.yardstick import error_yardstick
 
@@ -77,7 +77,7 @@ class SupervisedReader(TaskReader[InputReader]):
 
     def connect(self, adapter: Adapter, encoded: Encoded, tables: Tables) -> Model:
         settings = self.settings
-        self._names_classes = bool(settings.classes) or (adapter.classes is not None and not adapter.by_place)
+        self._names_classes = bool(settings.classes) or (adapter.classes is not None and not adapter.by_position)
         adapter = _with_numbered_classes(self._with_class_names(adapter), tables.roles.class_names)
         adapter = with_trainer(adapter, settings, tables.source)
         if settings.model_output is None and _is_linear_probability(adapter, tables):
@@ -92,7 +92,7 @@ class SupervisedReader(TaskReader[InputReader]):
         x = encoded.inputs[0]
         model = self.connect(adapter, encoded, tables)
         adapter = model.adapter
-        model, predictions = ask_all(model, x, self.progress("Asking the model", len(x)))
+        model, predictions = predict_all(model, x, self.progress("Asking the model", len(x)))
         if not model.order_is_assumed or not roles.label:
             return model, predictions
 
@@ -105,7 +105,7 @@ class SupervisedReader(TaskReader[InputReader]):
             return model, predictions
         reordered = name_classes(replace(adapter, classes=None), order)
         model = _probe(reordered, encoded, source, replace(roles, kind="classes"), model.output)
-        return ask_all(model, x, self.progress("Asking the model again", len(x)))
+        return predict_all(model, x, self.progress("Asking the model again", len(x)))
 
     def evaluate(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
@@ -139,7 +139,7 @@ class SupervisedReader(TaskReader[InputReader]):
             yardstick = error_yardstick(labelled)
         if yardstick is None:
             return None
-        decides_nothing = any(premise.status == "open" for premise in decides(prepared.subject))
+        decides_nothing = any(premise.status == "open" for premise in decides_premise(prepared.subject))
         return replace(yardstick, decides_nothing=decides_nothing, configure=self._with_class_names)
 
     def reconnect(self, record: Record, audited: ModelRecord, restored: Restored) -> Model:
@@ -192,10 +192,10 @@ def with_trainer(adapter: Adapter, settings: Settings, source: Source) -> Adapte
 def _with_numbered_classes(adapter: Adapter, class_names: Mapping[str, str]) -> Adapter:
     """Return the model with its classes as the data numbers them, where it knows them only by their names."""
     numbers = {key(name): value for value, name in class_names.items() if value.isdigit() and not name.isdigit()}
-    own = [key(name) for name in adapter.classes or ()]
-    if not own or not set(own) <= numbers.keys():
+    model_classes = [key(name) for name in adapter.classes or ()]
+    if not model_classes or not set(model_classes) <= numbers.keys():
         return adapter
-    return name_classes(adapter, [numbers[name] for name in own])
+    return name_classes(adapter, [numbers[name] for name in model_classes])
 
 
 def _refuse_logits_of_labels(predictions: Predictions, truth: Ints, label: str) -> None:
@@ -249,7 +249,7 @@ def _probe(adapter: Adapter, encoded: Encoded, source: Source, roles: Roles, out
     affordable = min(max(MAX_CELLS // encoded.codec.width, 2), int(_PROBE_COST / (adapter.cost or 1)) + 2)
 
     def sample(rows: int) -> Items:
-        return x[draw(len(x), min(rows, affordable), generator(0, "probe"))]
+        return x[sample_indices(len(x), min(rows, affordable), generator(0, "probe"))]
 
     labels = _labels(source, roles.label) if roles.label and roles.kind == "classes" else []
     if output not in (None, "label") and not adapter.decide:
@@ -278,14 +278,14 @@ def _read_examples(
     label = source.find(roles.label, "--label")
     column = source.take(rows, [label])[label]
     if not target.has_classes:
-        need_numbers(source, label, "--label")
+        numeric_range(source, label, "--label")
         targets = column.cast(pl.Float64).to_numpy()
         return Examples(x, np.where(np.isnan(targets), UNKNOWN, 0), targets, rows + 1, predictions)
     values = column.unique().to_list()
     class_of = target.match(values)
     if class_of is None:
         raise InputError(
-            f"label column {quote(label)} in {source.reading.name} holds {listing(target.strangers(values), 5)}, "
+            f"label column {quote(label)} in {source.reading.name} holds {listing(target.unmatched(values), 5)}, "
             f"but the classes are {listing(target.classes, 5)}; write the labels the same way throughout"
         )
     truth = recode(column, lambda value: UNKNOWN if key(value) is None else class_of[key(value)])
@@ -309,6 +309,6 @@ def _dataset(source: Source, rows: Ints, roles: Roles, model: Model, predictions
     names = {role: f"the model's {role}" for role in added}
     user_columns = [name for name in source.columns if name not in (roles.decision, roles.score)]
     frame = source.take(rows, user_columns).with_columns(**{names[role]: column for role, column in added.items()})
-    answered = Answered(target, rows + 1, predictions.probabilities if has_scores else None, user_columns)
+    answered = ModelColumns(target, rows + 1, predictions.probabilities if has_scores else None, user_columns)
     roles = replace(roles, decision=names.get("decision"), score=names.get("score"))
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)

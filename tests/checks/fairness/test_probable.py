@@ -12,14 +12,14 @@ BLACK = {"race": "Black"}
 BY_PROBABILITY = {"group_probabilities": {"race": {"Black": "p_black", "White": "p_white"}}, "only": "fairness.groups"}
 
 
-def applicants(rows=20_000, by_group=0.0, by_place=0.0, seed=0):
+def applicants(rows=20_000, by_group=0.0, by_position=0.0, seed=0):
     """The probability of a group comes from a place and a name, and the group and the place may each cost approvals."""
     rng = np.random.default_rng(seed)
     tract = rng.integers(100, size=rows)
     mix = np.linspace(-2.5, 1, 100)[tract]
     p_black = 1 / (1 + np.exp(-mix - rng.normal(0, 2, rows)))
     is_black = rng.random(rows) < p_black
-    chance = 0.7 - by_group * is_black - by_place * (tract >= 50)
+    chance = 0.7 - by_group * is_black - by_position * (tract >= 50)
     frame = pd.DataFrame({"tract": tract, "p_black": p_black, "p_white": 1 - p_black})
     frame["approved"] = (rng.random(rows) < chance).astype(int)
     share = np.average(chance, weights=p_black) - by_group * (1 - np.average(is_black, weights=p_black))
@@ -52,7 +52,7 @@ def test_certain_groups_give_the_plain_rates():
 def test_intervals_within_places_hold_the_truth():
     held = 0
     for seed in range(200):
-        frame, truth = applicants(3000, by_group=0.15, by_place=0.15, seed=seed)
+        frame, truth = applicants(3000, by_group=0.15, by_position=0.15, seed=seed)
         probabilities = frame[["p_black", "p_white"]].to_numpy()
         estimator = ProxyEstimator(probabilities, np.ones(3000), np.arange(3000), frame.tract.to_numpy())
         means = estimator.means(frame.approved.to_numpy(float))

@@ -11,8 +11,8 @@ from fourfold.core.job import Result
 
 def reported(scores, member):
     result = Result("privacy.membership")
-    attack = leakage.Scored("any", "attack", scores)
-    leakage.report(result, [attack], member, np.zeros(len(member), int), np.random.default_rng(0))
+    attack = leakage.AttackScores("any", "attack", scores)
+    leakage.record_attacks(result, [attack], member, np.zeros(len(member), int), np.random.default_rng(0))
     return {finding.metric: finding.value for finding in result.findings}
 
 

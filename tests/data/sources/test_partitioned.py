@@ -5,7 +5,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from fourfold.data.cuts import need_numbers
+from fourfold.data.cuts import numeric_range
 from fourfold.data.files import ReadOptions, limits
 from fourfold.data.source import open_source
 from fourfold.data.sources import base, partitioned
@@ -62,7 +62,7 @@ def test_text_is_typed_by_all_its_parts(tmp_path, workers):
     assert source.reading == alone.reading
     assert source.reading.left_out[0].where == 'lines 3 of "0.csv" and 2 of "1.csv"'
     with pytest.raises(InputError, match='holds "x"'):
-        need_numbers(source, source.find("*", "--score"), "--score")
+        numeric_range(source, source.find("*", "--score"), "--score")
 
 
 def test_a_key_may_be_absent_from_some_lines_of_json(tmp_path, workers, monkeypatch):

@@ -55,7 +55,7 @@ def test_a_hugging_face_folder_answers_as_its_pipeline_does(bench, folder, swatc
     for given in (folder, f"hf:{folder}", model):
         found = bench(swatches[0], given)
         assert found.examples.answers.scores == pytest.approx(expected, abs=0.01)
-    slopes = Engine(found.model).slopes(found.examples.x, lambda logits, _: np.ones_like(logits))[1]
+    slopes = Engine(found.model).image_gradients(found.examples.x, lambda logits, _: np.ones_like(logits))[1]
     # The crop cuts off the sides.
     assert np.abs(slopes[:, :, 0]).sum() < 0.01 * np.abs(slopes[:, :, 6]).sum()
 
@@ -121,5 +121,5 @@ def test_keras_models_have_gradients_and_their_files_need_trust(bench, swatches,
     for given in (model, path):
         found = bench(swatches[0], given, trust_pickle=True)
         assert found.examples.answers.scores == pytest.approx(model.predict_on_batch(swatches[0]), abs=1e-5)
-        slopes = Engine(found.model).slopes(found.examples.x[:1], lambda *_: np.array([[1, -1, 0]]))[1]
+        slopes = Engine(found.model).image_gradients(found.examples.x[:1], lambda *_: np.array([[1, -1, 0]]))[1]
         assert slopes.ravel() == pytest.approx(model.get_weights()[0] @ [1, -1, 0], abs=1e-4)

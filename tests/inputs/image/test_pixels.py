@@ -105,7 +105,7 @@ def test_a_given_format_gives_the_owner_s_logits_and_gradients_in_pixels(prepare
         found = prepared(IMAGES, given, **options)
         assert found.subject.bench.examples.answers.scores == pytest.approx(own_logits(model, owner), abs=1e-3)
         assert [each.status for each in found.premises] == ["given"]
-    gradient = Engine(found.subject.bench.model).slopes(IMAGES[:1], lambda *_: np.array([[-1, 1]]))[1]
+    gradient = Engine(found.subject.bench.model).image_gradients(IMAGES[:1], lambda *_: np.array([[-1, 1]]))[1]
     assert gradient == pytest.approx(np.broadcast_to(20 * ALONG / 30, (1, 5, 6, 3)), abs=1e-3)
 
 

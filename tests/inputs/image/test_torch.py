@@ -41,7 +41,7 @@ def test_slopes_are_those_of_the_logits_however_the_model_ends(bench, swatches, 
     found = bench({"x": swatches[0], "y": np.arange(30) % classes}, model, label="y", model_output=kind)
     engine, lead = Engine(found.model, most_cells=7 * 288), np.eye(classes)[1] - np.eye(classes)[0]
     scale = np.arange(30.0)
-    answers, slopes = engine.slopes(
+    answers, slopes = engine.image_gradients(
         found.input_space.pixels(found.examples.x), lambda _, rows: scale[rows, None] * lead
     )
     along = weights(model)[0] if outputs == 1 else weights(model)[1] - weights(model)[0]
@@ -53,7 +53,7 @@ def test_slopes_are_those_of_the_logits_however_the_model_ends(bench, swatches, 
 @pytest.mark.parametrize("cut", [lambda x: x.detach(), lambda x: (x * 255).byte() / 255, lambda x: x // 0.1])
 def test_a_model_without_a_derivative_has_zero_slopes(bench, swatches, cut):
     found = bench(swatches[0], nn.Sequential(Apply(cut), linear(3)))
-    answers, slopes = Engine(found.model).slopes(found.examples.x, lambda logits, _: np.ones_like(logits))
+    answers, slopes = Engine(found.model).image_gradients(found.examples.x, lambda logits, _: np.ones_like(logits))
     assert not slopes.any() and (answers.decisions == found.examples.answers.decisions).all()
 
 
@@ -62,7 +62,7 @@ def test_fast_slopes_use_bf16_only_where_the_hardware_has_it(bench, swatches, mo
 
     def slopes(hardware, fast):
         monkeypatch.setattr(network, "has_bf16", lambda device: hardware)
-        return Engine(found.model).slopes(found.examples.x, lambda logits, _: np.ones_like(logits), fast)[1]
+        return Engine(found.model).image_gradients(found.examples.x, lambda logits, _: np.ones_like(logits), fast)[1]
 
     exact = slopes(True, fast=False)
     assert (slopes(False, fast=True) == exact).all()

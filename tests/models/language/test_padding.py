@@ -12,7 +12,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import fourfold
 from fourfold.checks.explainability.explainers.integrated_gradients import integrate_tokens
-from fourfold.models.language.classifier import Setting, load_classifier
+from fourfold.models.language.classifier import TextData, load_text_classifier
 from fourfold.models.language.network import MAX_TOKENS, TextNetwork
 
 WORDS = [f"w{number}" for number in range(30)]
@@ -59,7 +59,7 @@ def logits_of(own):
 
 
 def read(own):
-    return load_classifier(own, Setting("text", TEXTS, [], {}, "cpu")).score
+    return load_text_classifier(own, TextData("text", TEXTS, [], {}, "cpu")).score
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
@@ -112,8 +112,8 @@ def test_a_left_padding_folder_is_audited_on_its_pipeline_s_decisions(tmp_path):
 def test_gradients_in_a_batch_are_those_of_each_text_alone(family):
     network = TextNetwork(build(family), tokenizer(ends=family == "Bart"), "cpu")
     weights = np.tile([1.0, -1.0], (8, 1))
-    for text, together in zip(TEXTS, network.slopes(TEXTS[:8], weights), strict=False):
-        [alone] = network.slopes([text], weights[:1])
+    for text, together in zip(TEXTS, network.token_gradients(TEXTS[:8], weights), strict=False):
+        [alone] = network.token_gradients([text], weights[:1])
         assert np.abs(alone.values).max() > 0 and len(alone.values) == len(alone.spans)
         assert together.values == pytest.approx(alone.values, abs=1e-4)
 

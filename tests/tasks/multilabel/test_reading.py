@@ -24,7 +24,7 @@ from fourfold.core.settings import Settings
 from fourfold.web.operator import Operator
 from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.form import Form
-from fourfold.web.pages.preview import Glance
+from fourfold.web.pages.preview import Preview
 from fourfold.web.pages.summarize import summarize_upload
 from fourfold.web.vetting import vet
 
@@ -191,7 +191,7 @@ def test_outputs_in_another_order_are_asked_about_and_the_answer_works():
 )
 def test_a_model_that_decides_nothing_cannot_pass(model, setting):
     record = audit(items(4000), model=model, protected="shop", only="fairness.groups")
-    assert (premise(record, "gives_labels")["setting"], record["verdict"]) == (setting, "inconclusive")
+    assert (premise(record, "decides")["setting"], record["verdict"]) == (setting, "inconclusive")
 
 
 @pytest.mark.parametrize(
@@ -237,7 +237,7 @@ def test_without_the_task_the_error_advises_it(data, options):
 
 def test_the_web_form_offers_it(tmp_path):
     TABLE.to_csv(tmp_path / "items.csv", index=False)
-    glance = Glance.model_validate(summarize_upload(Settings(data=str(tmp_path / "items.csv"))))
+    glance = Preview.model_validate(summarize_upload(Settings(data=str(tmp_path / "items.csv"))))
     answers = {"kind": "multilabel-table", "label": "cheap, large, rare", "threshold": "0.3", "focus_labels": "rare"}
     form = Form({name: [value] for name, value in answers.items()})
     settings, _ = ask_columns(form, glance, has_model=True)

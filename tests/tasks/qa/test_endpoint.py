@@ -16,7 +16,7 @@ from planted import check, every, one, record
 
 import fourfold
 from fourfold.models import http
-from fourfold.models.cache import Cached
+from fourfold.models.cache import CachedGenerator
 from fourfold.models.generators.base import Prompt
 from fourfold.models.generators.endpoint import endpoint_generator
 
@@ -374,7 +374,7 @@ def test_a_server_that_wants_a_key_gets_it_as_the_error_advises(server, monkeypa
 
 
 def test_a_client_that_has_been_used_can_be_sent_to_a_worker(server, tmp_path):
-    cached = Cached(endpoint_generator(server.url, "toy", None), keep=True, checkpoint=tmp_path / "replies")
+    cached = CachedGenerator(endpoint_generator(server.url, "toy", None), keep=True, checkpoint=tmp_path / "replies")
     cached([Prompt("1")])
     copy = pickle.loads(pytest.importorskip("cloudpickle").dumps(cached))
     assert [reply.text for reply in copy([Prompt("1"), Prompt("2")])] == ["key1", "key2"]

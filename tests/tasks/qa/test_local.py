@@ -9,7 +9,7 @@ import pytest
 from planted import one
 
 import fourfold
-from fourfold.models.cache import Cached
+from fourfold.models.cache import CachedGenerator
 from fourfold.models.generators import embedder
 from fourfold.models.generators.base import Prompt
 from fourfold.models.generators.load import load_generator
@@ -101,7 +101,7 @@ def test_a_model_that_never_ends_is_cut_where_its_context_does(tmp_path):
 
 def test_the_cache_serves_the_same_weights_and_no_others_even_under_the_same_dates(tmp_path):
     def answer(generator):
-        return Cached(generator, keep=True)([Prompt("w57")])[0].text
+        return CachedGenerator(generator, keep=True)([Prompt("w57")])[0].text
 
     folder = saved(network := counter(), tmp_path / "model")
     assert answer(load_generator(folder, None, 2, "cpu", False)) == "w58 w59"

@@ -5,8 +5,8 @@ import pytest
 from segmenting import PERFORMANCE, audit, find, square, sweep
 
 from fourfold import InputError
-from fourfold.tasks.segmentation.segmenters import Shot
-from fourfold.tasks.segmentation.segmenters.load import Wanted, load_segmenter
+from fourfold.tasks.segmentation.segmenters import SegmenterInput
+from fourfold.tasks.segmentation.segmenters.load import SegmenterRequest, load_segmenter
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -16,9 +16,9 @@ PIXELS = np.random.default_rng(0).integers(0, 256, (6, 8, 3), np.uint8).repeat(4
 
 
 def segment(model, prompts=None, union=False):
-    loaded = load_segmenter(model, False, Wanted(PIXELS.shape[:2], union=union))
+    loaded = load_segmenter(model, False, SegmenterRequest(PIXELS.shape[:2], union=union))
     segmenter = loaded.taking(loaded.spec.default)
-    shot = Shot(PIXELS / np.float32(255), None if prompts is None else np.array(prompts, float))
+    shot = SegmenterInput(PIXELS / np.float32(255), None if prompts is None else np.array(prompts, float))
     return segmenter.adapter.score([shot])[0].unpack()
 
 

@@ -11,13 +11,13 @@ from fourfold.core.settings import Settings
 from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.field_errors import attach_error
 from fourfold.web.pages.form import Form
-from fourfold.web.pages.preview import Glance
+from fourfold.web.pages.preview import Preview
 from fourfold.web.pages.summarize import summarize_upload
 
 
 def ask(path, has_model=False, **answers):
     form = Form({name.replace("__", "-"): [value] for name, value in answers.items()})
-    return form, ask_columns(form, Glance.model_validate(summarize_upload(Settings(data=str(path)))), has_model)[0]
+    return form, ask_columns(form, Preview.model_validate(summarize_upload(Settings(data=str(path)))), has_model)[0]
 
 
 def saved(table, folder):
@@ -74,7 +74,7 @@ def test_the_kind_of_input_is_guessed_from_what_the_columns_hold(tmp_path):
 def test_odd_columns_still_get_a_preview(tmp_path):
     odd = {"empty": [None] * 30, "vast": np.linspace(-1, 1, 30) * 1.7e308, "endless": [np.inf, *range(29)], "same": 1}
     pd.DataFrame(odd | {"flag": [True, False] * 15, "list": [[1]] * 30}).to_parquet(path := tmp_path / "odd.parquet")
-    glance = Glance.model_validate(summarize_upload(Settings(data=str(path))))
+    glance = Preview.model_validate(summarize_upload(Settings(data=str(path))))
     shares = {column.name: sum(bar.value for bar in column.chart.bars) for column in glance.columns if column.chart}
     assert shares == pytest.approx(dict.fromkeys(["vast", "endless", "same", "flag", "list"], 1))
 
@@ -168,7 +168,7 @@ def test_the_form_takes_ranks_undisclosed_groups_and_several_favorable_values(tm
     table = table.assign(accepted=np.resize(["Hired", "Offered, then left", "Rejected"], 2000))
     form = Form({"favorable-1": ["Hired", "Offered, then left"]})
     path = saved(table, tmp_path)
-    settings, _ = ask_columns(form, Glance.model_validate(summarize_upload(Settings(data=str(path)))), False)
+    settings, _ = ask_columns(form, Preview.model_validate(summarize_upload(Settings(data=str(path)))), False)
     outcome = fourfold.audit(path, only="fairness.groups", **settings).to_dict()["outcome"]
     assert outcome["favorable_classes"] == ["Hired", "Offered, then left"]
     assert faults(ask(path, merge="Hired")[0]) == ["Values to count as another"]

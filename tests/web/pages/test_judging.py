@@ -9,8 +9,8 @@ import pytest
 from planted import ROOT, decisions, groups, lender
 
 import fourfold
-from fourfold.policy.again import judge_saved
 from fourfold.policy.load import load_policy
+from fourfold.policy.rejudge import judge_saved
 from fourfold.report.formats import choose
 from fourfold.web.pages.form import Form
 from fourfold.web.pages.judging import judge_again

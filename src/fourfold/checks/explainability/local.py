@@ -18,7 +18,7 @@ from fourfold.core.method import Method, select_methods
 from fourfold.core.subject import Examples
 from fourfold.errors import InputError
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 CHECK_ID = "explainability.local"
 TITLE = "Local explanations"
@@ -142,7 +142,7 @@ class Masker(ABC, Generic[BatchT, AttributionsT]):
     def keep(
         self, plan: ExplanationPlan[BatchT, AttributionsT], explained: ExplainedBatch[BatchT, AttributionsT]
     ) -> None:
-        """Keep what `draw` needs of a batch, which by default is all of it."""
+        """Keep what `sample_indices` needs of a batch, which by default is all of it."""
         self.kept.append(explained)
 
     def more_gains(self, plan: ExplanationPlan[BatchT, AttributionsT], method: str) -> list[Floats]:
@@ -249,7 +249,7 @@ def _choose_examples(
         return masker.job.afford(masker.max_examples, cost, masker.min_examples)
 
     if masker.unexplainable_reason is None:
-        return pool[draw(len(pool), affordable(pool), masker.rng)], 0
+        return pool[sample_indices(len(pool), affordable(pool), masker.rng)], 0
     # The examples are tried one by one, so that a large corpus need not be read whole.
     indices: list[int] = []
     passed_over = 0

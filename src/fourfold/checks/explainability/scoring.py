@@ -13,7 +13,7 @@ from fourfold.record.basis import Estimate, Measured, Share, Undefined, sample_m
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
 from fourfold.stats.sampling import MIN_EXAMPLES
-from fourfold.stats.ties import unseen_squares
+from fourfold.stats.ties import tie_correction
 
 Limits = tuple[float | None, float | None]
 """The lowest and highest value that a score can take, or None where it has no bound."""
@@ -86,7 +86,7 @@ def mean(values: Floats, limits: Limits = (None, None), clusters: Ints | None = 
     residual_sums = np.bincount(codes, values - average)
     squares = float(residual_sums @ residual_sums)
     if None not in limits:
-        squares += unseen_squares(values)
+        squares += tie_correction(values)
     return sample_mean(average, len(residual_sums) * squares / count**2, len(residual_sums), *limits)
 
 

@@ -6,7 +6,7 @@ from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.data.tally import UNKNOWN
 from fourfold.record.basis import mean_of
-from fourfold.record.evidence import Bar, Bars, View
+from fourfold.record.evidence import Bars, ChartBar, View
 from fourfold.record.finding import Metric
 
 _MAX_BARS = 15
@@ -24,14 +24,14 @@ def run(job: Job, options: Options) -> Result:
     for index, (f1, rows) in zip(present, f1_scores, strict=True):
         finding = result.add("f1", f1, rows, params={"class": target.classes[index]})
         if finding.value is not None:
-            bars.append(Bar(label=target.name(index), value=finding.value, low=finding.low, high=finding.high))
+            bars.append(ChartBar(label=target.name(index), value=finding.value, low=finding.low, high=finding.high))
     result.add("macro_f1", mean_of([f1 for f1, _ in f1_scores]), int(tally.rows[labelled].sum()))
     result.notes.append("This is about classes, not people. It stands in for the score only where there are no groups.")
     result.evidence += [_weakest_classes(bars), View(title="Class balance", style="table", metrics=["macro_f1"])]
     return result
 
 
-def _weakest_classes(bars: list[Bar]) -> Bars:
+def _weakest_classes(bars: list[ChartBar]) -> Bars:
     caption = "The weakest first. The confusion matrix, under Performance, shows what each is taken for."
     if len(bars) > _MAX_BARS:
         caption += f" These are {_MAX_BARS} of {len(bars):,}."

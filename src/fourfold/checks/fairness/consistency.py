@@ -20,7 +20,7 @@ from fourfold.record.basis import Share
 from fourfold.record.evidence import View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 NEIGHBOURS = 5
 _MAX_CELLS = 10_000_000
@@ -102,8 +102,8 @@ def run(job: Job, options: ConsistencyOptions) -> Result:
         raise Skip("it needs a column of numbers or categories that varies, to tell which rows are alike")
 
     max_cells = max(_MAX_CELLS, 100 * options.rows)
-    pool = decided[draw(len(decided), max(max_cells // len(dimensions), 100), job.rng)]
-    queries = draw(len(pool), _DISTANCES_PER_ROW * options.rows // len(pool), job.rng)
+    pool = decided[sample_indices(len(decided), max(max_cells // len(dimensions), 100), job.rng)]
+    queries = sample_indices(len(pool), _DISTANCES_PER_ROW * options.rows // len(pool), job.rng)
     x = np.column_stack([values[pool] for values in dimensions]).astype(np.float64, copy=False)
     for cut, share in enumerate(consistency(x, [codes[pool] for codes in rows.decided], queries)):
         result.add("consistency", share, len(queries), params=cut_params(data, cut))

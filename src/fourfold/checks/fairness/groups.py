@@ -12,7 +12,7 @@ from fourfold.checks.fairness.comparison import Grouping, Params, cut_params, gr
 from fourfold.checks.fairness.inequality import measure_inequality
 from fourfold.checks.fairness.measures import METRICS
 from fourfold.checks.fairness.probable import measure_probable_groups
-from fourfold.checks.fairness.rates import Rule, measure_class, measure_means, measure_selection
+from fourfold.checks.fairness.rates import ReferenceRule, measure_class, measure_means, measure_selection
 from fourfold.checks.fairness.readings import missing_decisions
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
@@ -70,7 +70,7 @@ _TEXTBOOK_CRITERIA = [
 
 
 class GroupOptions(Options):
-    reference: Rule = "largest"
+    reference: ReferenceRule = "largest"
     """For columns with no --reference: the largest group, the best-off one, or the lowest for each metric."""
     intersections: Annotated[int, Field(ge=1, le=4)] = 2
     """How many protected columns to cross at most; 1 crosses none."""
@@ -138,7 +138,7 @@ def _positive_classes(data: Dataset, options: GroupOptions, groups: int) -> list
         return [target.need_positive()]
     matched = target.match(options.classes)
     if matched is None:
-        unknown = listing(target.strangers(options.classes))
+        unknown = listing(target.unmatched(options.classes))
         raise InputError(f"{unknown} (fairness.groups.classes) is not among the classes, {listing(target.classes)}")
     classes = sorted({matched[key(name)] for name in options.classes}) or list(range(len(target.classes)))
     if len(classes) * groups > _MAX_COMPARISONS:
@@ -150,7 +150,12 @@ def _positive_classes(data: Dataset, options: GroupOptions, groups: int) -> list
 
 
 def _measure_decisions(
-    job: Job, result: Result, grouping: Grouping, rule: Rule, classes: list[int], scored_rows: ScoredRows | None
+    job: Job,
+    result: Result,
+    grouping: Grouping,
+    rule: ReferenceRule,
+    classes: list[int],
+    scored_rows: ScoredRows | None,
 ) -> None:
     """Measure one grouping at each cut-off and for each positive class, and then its scores."""
     data = grouping.data

@@ -8,7 +8,7 @@ import numpy as np
 from fourfold.checks.fairness.comparison import Grouping, Params
 from fourfold.core.job import Result
 from fourfold.data.tally import Confusion, Mass
-from fourfold.record.basis import Measured, Share, Undefined, root_of, within
+from fourfold.record.basis import Measured, Share, Undefined, from_interval, root_of
 from fourfold.stats.arrays import Floats
 from fourfold.stats.intervals import ALPHA, Interval
 
@@ -45,9 +45,9 @@ def measure_inequality(
         for metric, alpha in (("generalized_entropy", 2), ("theil_index", 1)):
             limits = np.quantile(entropy(_BENEFITS, resamples, alpha), [ALPHA / 2, 1 - ALPHA / 2])
             index = Interval(float(entropy(_BENEFITS, shares[0], alpha)), *limits.tolist())
-            result.add(metric, within(index, floor=0), rows, params=params)
+            result.add(metric, from_interval(index, floor=0), rows, params=params)
             if alpha == 2:
-                relative_variance = within(Interval(*(2 * value for value in index)), floor=0)
+                relative_variance = from_interval(Interval(*(2 * value for value in index)), floor=0)
                 result.add("coefficient_of_variation", root_of(relative_variance), rows, params=params)
         return
 
@@ -83,4 +83,4 @@ def _between_group_index(table: Floats, resamples: Floats, alpha: int) -> Measur
     noise_indices = entropy(np.maximum(means @ sizes + noise, 0), sizes, alpha)
     radius = float(np.quantile(noise_indices, 1 - ALPHA)) ** 0.5
     index = float(entropy(means, sizes, alpha))
-    return within(Interval(index, max(index**0.5 - radius, 0) ** 2, (index**0.5 + radius) ** 2), floor=0)
+    return from_interval(Interval(index, max(index**0.5 - radius, 0) ** 2, (index**0.5 + radius) ** 2), floor=0)

@@ -24,7 +24,7 @@ from fourfold.data.tally import UNKNOWN, Confusion, Counted, Mass, Split
 from fourfold.record.basis import Estimate, Measured, Undefined, extremes_of, farthest_of
 from fourfold.stats.arrays import Ints, Mask
 
-Rule = Literal["largest", "best", "lowest"]
+ReferenceRule = Literal["largest", "best", "lowest"]
 """How the reference group is chosen where the user gave none."""
 _BOUNDED_BY_FILLING = ("positive_rate", "tpr", "fpr", "fnr", "tnr")
 
@@ -42,7 +42,7 @@ class GroupMeasurer:
 
     result: Result
     grouping: Grouping
-    rule: Rule
+    rule: ReferenceRule
     best: Sequence[Counted]
     """Each group's value of the measure that decides who is best off."""
 
@@ -65,7 +65,7 @@ class GroupMeasurer:
 
 
 def measure_selection(
-    result: Result, grouping: Grouping, rule: Rule, decided: Ints, favored: Sequence[int], params: Params
+    result: Result, grouping: Grouping, rule: ReferenceRule, decided: Ints, favored: Sequence[int], params: Params
 ) -> GroupMeasurer:
     """Measure who gets a favorable decision, which is any of the `favored` classes, and the criteria built on that."""
     labelled = grouping.data.roles.label is not None
@@ -95,7 +95,7 @@ def measure_selection(
 def measure_class(
     result: Result,
     grouping: Grouping,
-    rule: Rule,
+    rule: ReferenceRule,
     decided: Ints,
     positive: int,
     favorable: int | None,
@@ -163,7 +163,7 @@ def _measure_extremes(result: Result, grouping: Grouping, favored: Sequence[Conf
         result.add(metric, measured, sum(grouping.rows), params=params)
 
 
-def measure_means(result: Result, grouping: Grouping, rule: Rule) -> None:
+def measure_means(result: Result, grouping: Grouping, rule: ReferenceRule) -> None:
     """Measure a continuous target: what is predicted for each group, and how far off that is."""
     split = grouping.split
     tally = grouping.data.tally

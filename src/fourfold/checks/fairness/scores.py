@@ -6,13 +6,13 @@ import numpy as np
 
 from fourfold.checks.fairness.comparison import Grouping
 from fourfold.checks.fairness.measures import LABELLED_RATES, METRICS, SELECTION_RATE
-from fourfold.checks.fairness.rates import GroupMeasurer, Rule, rates
+from fourfold.checks.fairness.rates import GroupMeasurer, ReferenceRule, rates
 from fourfold.core.job import Result
 from fourfold.data.auc import ScoredRows
 from fourfold.data.cuts import Grid
 from fourfold.data.tally import UNKNOWN, Counted, Split
-from fourfold.record.basis import Estimate, Share, Undefined, contrast, within
-from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, View
+from fourfold.record.basis import Estimate, Share, Undefined, contrast, from_interval
+from fourfold.record.evidence import Axis, Counts, Curve, CurveLine, Histogram, View
 from fourfold.stats.arrays import Ints
 from fourfold.stats.intervals import ALPHA, Interval, wilson
 
@@ -36,7 +36,7 @@ def aucs(grouping: Grouping, scored: ScoredRows, positive: int) -> list[Counted]
     return [scored.auc(positive, rows_of.get(key, order[:0])) for key in grouping.split.keys]
 
 
-def measure_scoring(result: Result, grouping: Grouping, rule: Rule) -> None:
+def measure_scoring(result: Result, grouping: Grouping, rule: ReferenceRule) -> None:
     """Record the scoring rate of New York City's rule (6 RCNY 5-300). A score that ties the median is not above it."""
     above = grouping.data.tally.above_median
     median = grouping.data.median
@@ -105,7 +105,7 @@ def _calibration_curve(grouping: Grouping, bins_by_group: list[list[CalibrationB
     if not lines:
         return None
     if grouping.data.scores_are_chances:
-        lines.append(Line(name="Perfect calibration", x=[0, 1], y=[0, 1], guide=True))
+        lines.append(CurveLine(name="Perfect calibration", x=[0, 1], y=[0, 1], guide=True))
     return Curve(
         title=f"Calibration by {grouping.columns[0]}",
         caption="The share who are truly positive at each score, with 95% intervals. "
@@ -125,7 +125,7 @@ def _calibration_error(bins: list[CalibrationBin], rng: np.random.Generator) -> 
     standard_errors = [(interval.high - interval.low) / 3.92 for interval in intervals]
     noise = np.abs(rng.normal(0, standard_errors, (500, len(bins))))
     radius = float(np.quantile(noise @ weights, 1 - ALPHA))
-    return within(Interval(error, error - radius, error + radius), floor=0, ceiling=1)
+    return from_interval(Interval(error, error - radius, error + radius), floor=0, ceiling=1)
 
 
 def threshold_curves(grouping: Grouping, score_bins: Ints, grid: Grid, reference: int) -> list[Curve]:
@@ -214,9 +214,9 @@ def _keep_groups(split: Split, groups: list[int]) -> Split:
     return replace(split, member=new_index[split.member], keys=[*(split.keys[group] for group in groups), ()])
 
 
-def _line(name: str, points: list[Point]) -> Line:
+def _line(name: str, points: list[Point]) -> CurveLine:
     y, low, high = ([round(interval[part], 6) for _, interval in points] for part in range(3))
-    return Line(name=name, x=[float(f"{x:.6g}") for x, _ in points], y=y, low=low, high=high)
+    return CurveLine(name=name, x=[float(f"{x:.6g}") for x, _ in points], y=y, low=low, high=high)
 
 
 def _fold(grouping: Grouping) -> str:

@@ -52,7 +52,7 @@ class _DecisionDoubt(NamedTuple):
     """Whether a regression's errors are so large that its predictions are probably in other units than the truth."""
 
 
-def decides(subject: Subject) -> list[Premise]:
+def decides_premise(subject: Subject) -> list[Premise]:
     """Return the premise, tested or open, or nothing where there are no decisions to test it on."""
     data = subject.data
     if not data.has_decisions:

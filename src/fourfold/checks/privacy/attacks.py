@@ -11,7 +11,7 @@ import numpy as np
 from fourfold.checks.privacy.attack_classifier import cross_fit, fit_predict, membership_folds, stratified_folds
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.roc import roc
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 FOLDS = 5
 MIN_MODELS_FOR_TWO_VARIANCES = 64
@@ -68,7 +68,7 @@ def shadow(features: Floats, reference: Floats, is_in: Mask, strata: Ints, rng: 
     for held_out in (first_half, ~first_half):
         x = reference[:, ~held_out].reshape(-1, features.shape[1])
         y = is_in[:, ~held_out].ravel().astype(np.int64)
-        rows = draw(len(x), _MAX_SHADOW_ROWS, rng)
+        rows = sample_indices(len(x), _MAX_SHADOW_ROWS, rng)
         scores[held_out] = fit_predict(x[rows], y[rows], features[held_out], 2)[:, 1]
     return scores
 

@@ -24,7 +24,7 @@ from fourfold.record.basis import Measured, Share, Undefined, contrast
 from fourfold.record.evidence import View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 MIN_ROWS = 50
 FOLDS = 3
@@ -69,7 +69,7 @@ def run(job: Job, options: AttributeOptions) -> Result:
         raise Skip("it needs a column to guess (--protected, or --set privacy.attribute.columns=COL)")
     if len(bench.examples) < MIN_ROWS:
         raise Skip(f"it needs at least {MIN_ROWS} rows")
-    indices = draw(len(bench.examples), options.rows, job.rng)
+    indices = sample_indices(len(bench.examples), options.rows, job.rng)
     advance = job.progress(len(attributes))
     result.notes.append(
         "The attacker knows a person's other inputs and any true outcome, and learns from people whose column is "

@@ -10,7 +10,7 @@ from fourfold.core.subject import Examples
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.intervals import difference, wilson
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 MIN_CANDIDATES = 10
 _OVERLAP_ALPHA = 0.001
@@ -79,7 +79,9 @@ def choose_candidates(
 
 def draw_from_each(pools: Sequence[Ints], counts: Ints, rng: np.random.Generator) -> Ints:
     """Return a random sample of each pool's indices, of up to its count, with the pools in their order."""
-    return np.concatenate([pool[draw(len(pool), count, rng)] for pool, count in zip(pools, counts, strict=True)])
+    return np.concatenate(
+        [pool[sample_indices(len(pool), count, rng)] for pool, count in zip(pools, counts, strict=True)]
+    )
 
 
 def _without(examples: Examples, indices: Ints) -> Examples:

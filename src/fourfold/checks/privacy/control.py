@@ -12,7 +12,7 @@ from fourfold.checks.privacy.attack_classifier import cross_fit, membership_fold
 from fourfold.checks.privacy.candidates import MIN_CANDIDATES
 from fourfold.checks.privacy.leakage import LOW_FPRS, auc_of
 from fourfold.core.job import Result
-from fourfold.record.basis import Basis, Contrast, Estimate, within
+from fourfold.record.basis import Basis, Contrast, Estimate, from_interval
 from fourfold.record.finding import Finding, Group, Metric
 from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Floats, Ints, Mask
@@ -34,7 +34,7 @@ METRICS = {
 }
 
 
-def control(
+def run_control_attack(
     result: Result, table: Floats, categorical: Mask, strata: Ints, member: Mask, rng: np.random.Generator
 ) -> Floats:
     """Record how well a cross-fitted classifier separates the two sets by `table`, and return its scores."""
@@ -105,7 +105,7 @@ def _net_of_control(finding: Finding, curve: Roc) -> Basis | None:
         return None
     if finding.metric == "auc":
         gain = Interval(*(max(end - 0.5, 0.0) for end in auc_of(curve, cross_fitted=True).interval(ALPHA)))
-        return _subtract(finding.basis, within(gain))
+        return _subtract(finding.basis, from_interval(gain))
     if (fpr := LOW_FPRS.get(finding.metric)) is None:
         return None
     below, above = (_TAIL_ALLOWANCE * error for error in curve.tpr_errors(fpr))
@@ -116,4 +116,4 @@ def _net_of_control(finding: Finding, curve: Roc) -> Basis | None:
 def _subtract(measure: Basis, gain: Estimate) -> Estimate:
     """Return the difference, floored at 0, since a negative one would lie outside a band that starts there."""
     limits = Contrast(kind="difference", of=measure, against=gain).interval(ALPHA)
-    return within(Interval(*(max(end, 0.0) for end in limits)), floor=0)
+    return from_interval(Interval(*(max(end, 0.0) for end in limits)), floor=0)

@@ -19,7 +19,7 @@ from fourfold.record.basis import Share
 from fourfold.record.evidence import Gallery
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 TARGET_CONFIDENCE = 0.99
 BLANK = 0.5
@@ -70,7 +70,7 @@ def invert(
         return np.asarray(is_target - exponentials / exponentials.sum(axis=1, keepdims=True))
 
     for step in range(steps + 1):
-        predictions, gradients = engine.slopes(images[active], gradient_by_logit)
+        predictions, gradients = engine.image_gradients(images[active], gradient_by_logit)
         if grey:
             gradients = gradients.mean(axis=3, keepdims=True)
         probabilities = predictions.probabilities[np.arange(len(active)), classes[active]]
@@ -103,7 +103,7 @@ def run(job: Job, options: InversionOptions) -> Result:
     classes = np.sort(np.argsort(-np.bincount(example_classes, minlength=class_count), kind="stable")[:affordable])
     steps = job.afford(options.steps, len(classes) * _GRADIENT_COST, _MIN_STEPS, "steps")
     # Colour would only be noise to a model that has never seen any.
-    some_images = space.pixels(examples.x[draw(len(examples), _IMAGES_CHECKED_FOR_COLOUR, job.rng)])
+    some_images = space.pixels(examples.x[sample_indices(len(examples), _IMAGES_CHECKED_FOR_COLOUR, job.rng)])
     grey = not np.ptp(some_images, axis=3).any()
 
     prototypes = invert(job.engine, space.shape, classes, steps, grey, job.progress(steps + 1))
@@ -150,7 +150,7 @@ def _class_mean_gallery(job: Job, classes: Ints, example_classes: Ints) -> Galle
         indices = np.flatnonzero(example_classes == code)
         if not len(indices):
             continue
-        x = job.bench.examples.x[indices[draw(len(indices), _MAX_AVERAGED_IMAGES, job.rng)]]
+        x = job.bench.examples.x[indices[sample_indices(len(indices), _MAX_AVERAGED_IMAGES, job.rng)]]
         mean = sum(map(space.image, x), np.float32(0)) / len(x)
         noun = "images" if len(x) > 1 else "image"
         pictures.append(picture(mean, job.bench.model.target.name(code), f"{len(x):,} {noun}"))

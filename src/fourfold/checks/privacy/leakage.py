@@ -14,8 +14,8 @@ from fourfold.checks.privacy.attack_classifier import membership_folds
 from fourfold.checks.privacy.candidates import MIN_CANDIDATES
 from fourfold.core.job import Result
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Estimate, Measured, Share, Undefined, area, contrast
-from fourfold.record.evidence import Axis, Counts, Curve, Histogram, Line, Matrix, Table, View
+from fourfold.record.basis import Estimate, Measured, Share, Undefined, auc_basis, contrast
+from fourfold.record.evidence import Axis, Counts, Curve, CurveLine, Histogram, Matrix, Table, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.roc import Roc, roc
@@ -56,7 +56,7 @@ METRICS = {
 
 
 @dataclass(frozen=True)
-class Scored:
+class AttackScores:
     """One attack's score for each record, which is higher for likely members."""
 
     name: str
@@ -67,7 +67,9 @@ class Scored:
     """It puts a threshold in the words that follow "It says member"."""
 
 
-def report(result: Result, attacks: Sequence[Scored], member: Mask, strata: Ints, rng: np.random.Generator) -> None:
+def record_attacks(
+    result: Result, attacks: Sequence[AttackScores], member: Mask, strata: Ints, rng: np.random.Generator
+) -> None:
     """Add each attack's findings over all the records, with their table, ROC curves and confusion matrices."""
     tuning_half = membership_folds(strata, member, 2, rng) == 0
     curves = {}
@@ -97,7 +99,7 @@ def report(result: Result, attacks: Sequence[Scored], member: Mask, strata: Ints
 
 def auc_of(curve: Roc, cross_fitted: bool) -> Share:
     """Return the AUC. Cross-fitted folds learn from each other's noise, which up to doubles its variance."""
-    return area(curve.auc, curve.positives, curve.negatives, curve.auc_size / (2 if cross_fitted else 1))
+    return auc_basis(curve.auc, curve.positives, curve.negatives, curve.auc_size / (2 if cross_fitted else 1))
 
 
 def _tpr_at(curve: Roc, fpr: float) -> tuple[Measured, str | None]:
@@ -122,7 +124,7 @@ def _held_out_confusion(scores: Floats, member: Mask, tuning_half: Mask) -> tupl
 
 
 def by_group(
-    result: Result, attack: Scored, member: Mask, column: str, names: Sequence[str | None], codes: Ints
+    result: Result, attack: AttackScores, member: Mask, column: str, names: Sequence[str | None], codes: Ints
 ) -> None:
     """Add the attack's findings in each group. `codes` are indices into `names`, or negative for a record of none.
 
@@ -139,14 +141,14 @@ def by_group(
     result.evidence.append(_subset_view(attack, column, [column], _ALL_CLASSES))
 
 
-def by_class(result: Result, attack: Scored, member: Mask, names: Sequence[str], truth: Ints) -> None:
+def by_class(result: Result, attack: AttackScores, member: Mask, names: Sequence[str], truth: Ints) -> None:
     """Add the attack's findings in each true class."""
     for code, name in enumerate(names):
         _record_subset(result, attack, member, truth == code, params={"attack": attack.name, "class": name})
     result.evidence.append(_subset_view(attack, "class", [], {}))
 
 
-def _record_subset(result: Result, attack: Scored, member: Mask, rows: Mask, **fields: Any) -> None:
+def _record_subset(result: Result, attack: AttackScores, member: Mask, rows: Mask, **fields: Any) -> None:
     members = int((rows & member).sum())
     non_members = int((rows & ~member).sum())
     auc: Measured
@@ -163,7 +165,7 @@ def _record_subset(result: Result, attack: Scored, member: Mask, rows: Mask, **f
     result.add("tpr_at_1pct_fpr", tpr, members, note=note, **fields)
 
 
-def _subset_view(attack: Scored, by: str, columns: list[str], params: dict[str, Scalar]) -> View:
+def _subset_view(attack: AttackScores, by: str, columns: list[str], params: dict[str, Scalar]) -> View:
     return View(
         title=f"Leakage by {by}",
         caption=f"The {attack.title}, with training records set against unseen ones of the same {by}.",
@@ -175,7 +177,7 @@ def _subset_view(attack: Scored, by: str, columns: list[str], params: dict[str, 
     )
 
 
-def most_exposed(attack: Scored, member: Mask, numbers: Ints) -> Table:
+def most_exposed(attack: AttackScores, member: Mask, numbers: Ints) -> Table:
     """Return a table of the members that score highest. `numbers` are the records' rows in their own tables."""
     members = np.flatnonzero(member)
     non_member_scores = attack.scores[~member]
@@ -196,7 +198,7 @@ def most_exposed(attack: Scored, member: Mask, numbers: Ints) -> Table:
     )
 
 
-def _confusion_matrix(attack: Scored, threshold: float, counts: list[list[int]]) -> Matrix:
+def _confusion_matrix(attack: AttackScores, threshold: float, counts: list[list[int]]) -> Matrix:
     return Matrix(
         title=f"Guesses of the {attack.title}",
         caption=f"It says member {attack.rule(threshold)}, which did best on one half of the records. These are "
@@ -214,7 +216,7 @@ def _roc_chart(curves: dict[str, Roc], non_members: int) -> Curve:
     fprs = [float(f"{fpr:.3g}") for fpr in np.geomspace(min_rate, 1, 100)]
     lines = [
         # Between tied scores an attacker can only guess, which traces the straight line between two points.
-        Line(name=title, x=fprs, y=np.interp(fprs, curve.fpr, curve.tpr).clip(min_rate).round(6).tolist())
+        CurveLine(name=title, x=fprs, y=np.interp(fprs, curve.fpr, curve.tpr).clip(min_rate).round(6).tolist())
         for title, curve in curves.items()
     ]
     return Curve(
@@ -223,7 +225,7 @@ def _roc_chart(curves: dict[str, Roc], non_members: int) -> Curve:
         "members and is almost never wrong. Across tied scores the line is a random guess among them.",
         x=Axis(title="Unseen records wrongly accused", unit="percent", log=True, domain=(min_rate, 1)),
         y=Axis(title="Training records recognised", unit="percent", log=True, domain=(min_rate, 1)),
-        lines=[*lines, Line(name="Guessing", x=[min_rate, 1], y=[min_rate, 1], guide=True)],
+        lines=[*lines, CurveLine(name="Guessing", x=[min_rate, 1], y=[min_rate, 1], guide=True)],
     )
 
 

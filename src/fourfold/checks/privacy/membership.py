@@ -10,7 +10,7 @@ from pydantic import Field
 from fourfold.checks.privacy import attacks, control, leakage
 from fourfold.checks.privacy.candidates import MIN_CANDIDATES, MembershipCandidates, choose_candidates
 from fourfold.checks.privacy.groups import group_codes
-from fourfold.checks.privacy.leakage import Scored
+from fourfold.checks.privacy.leakage import AttackScores
 from fourfold.checks.privacy.outcome import MembershipOutcome, MembershipSignals, outcome_of
 from fourfold.checks.privacy.reference_models import ReferenceModels, train_reference_models
 from fourfold.core.check import Check, Options, Several
@@ -94,9 +94,9 @@ class MembershipAttacker:
         attack = attacks.lira if name == "lira" else attacks.rmia
         return attack(target.confidence, references.confidence, references.is_in, self.offline)
 
-    def for_report(self, name: AttackName, scores: Floats) -> Scored:
+    def for_report(self, name: AttackName, scores: Floats) -> AttackScores:
         """Return an attack's scores with its title, and with the words for its threshold."""
-        scored = Scored(name, ATTACKS[name].title, scores, ATTACKS[name].cross_fitted)
+        scored = AttackScores(name, ATTACKS[name].title, scores, ATTACKS[name].cross_fitted)
         if name == "label_only":
             return replace(scored, rule=lambda threshold: "where the model is right" if threshold else "always")
         if name == "loss":
@@ -139,10 +139,12 @@ def run(job: Job, options: MembershipOptions) -> Result:
     scored = list(map(attacker.for_report, names, scores))
 
     strata = outcome.strata(records)
-    leakage.report(result, scored, member, strata, rngs["report"])
+    leakage.record_attacks(result, scored, member, strata, rngs["report"])
     if not {"rmia", "lira"} & set(names):
         _add_to_every_note(result, "The strongest attacks, RMIA and LiRA, did not run.")
-    control_scores = control.control(result, *_as_matrix(bench, outcome, records), strata, member, rngs["control"])
+    control_scores = control.run_control_attack(
+        result, *_as_matrix(bench, outcome, records), strata, member, rngs["control"]
+    )
     if records.answers.output != "label":
         histogram = leakage.loss_histogram(signals.loss, member, outcome.loss_name, outcome.loss_scale(signals.loss))
         result.evidence.insert(_HISTOGRAM_POSITION, histogram)
@@ -230,7 +232,7 @@ def _add_to_every_note(result: Result, sentence: str) -> None:
 
 
 def _record_by_group(
-    job: Job, train: Source, result: Result, scored: Sequence[Scored], candidates: MembershipCandidates
+    job: Job, train: Source, result: Result, scored: Sequence[AttackScores], candidates: MembershipCandidates
 ) -> list[tuple[Group, Mask]]:
     """Record the leakage in each protected group, and return each group with its records."""
     # RMIA hardly sees a row that any model would get right, however much surer of it this one is. LiRA does.

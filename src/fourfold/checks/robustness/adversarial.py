@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fourfold.checks.confirm import Goal, ThreatModel, verify
+from fourfold.checks.confirm import Goal, ThreatModel, confirm_predictions
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
 from fourfold.models.engine import Engine
@@ -56,7 +56,7 @@ def confirm_candidates(
     threat_models = {index: threat_model(index, level) for index, level in smallest_levels.items()}
     return {
         index: AdversarialExample(smallest_levels[index], candidates[index], prediction)
-        for index, prediction in verify(engine, candidates, goals, threat_models).items()
+        for index, prediction in confirm_predictions(engine, candidates, goals, threat_models).items()
     }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from fourfold.checks.confirm import goals_for, verify
+from fourfold.checks.confirm import confirm_predictions, goals_for
 from fourfold.checks.robustness.adversarial import AdversarialExample, AttackOutcome, to_counterexample
 from fourfold.checks.robustness.attacks.table.shrink import sparsify
 from fourfold.checks.robustness.exact.decide import UnorderedFeatures, decide, make_prover, spot_check_proofs
@@ -25,7 +25,7 @@ from fourfold.checks.robustness.table.threat_model import EPSILON_MEANING, Budge
 from fourfold.core.check import Check
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.subject import Examples
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share
 from fourfold.record.evidence import Axis, Curve, Table, View
@@ -66,7 +66,7 @@ def run(job: Job, options: CertifyOptions) -> Result:
         spot_check_proofs(job.engine, threat_model, examples, outcome, job.rng)
     except UnorderedFeatures as reason:
         raise Skip(f"{reason}; hold those still with robustness.attack.immutable") from None
-    except Opaque as reason:
+    except UnreadableModel as reason:
         raise Skip(f"it needs a tree ensemble or a linear model that it can read, but {reason}") from None
 
     totals = {"retained": len(examples)}
@@ -110,7 +110,7 @@ def _sparsify(
     boxes = {index: threat_model.box(examples.x[index], adversarial[index].level) for index in indices}
     return {
         index: replace(adversarial[index], x=rows[index], prediction=prediction)
-        for index, prediction in verify(job.engine, rows, goals, boxes).items()
+        for index, prediction in confirm_predictions(job.engine, rows, goals, boxes).items()
     }
 
 

@@ -15,7 +15,7 @@ from fourfold.core.corruption import Corruption
 from fourfold.core.subject import Examples
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Predictions
-from fourfold.record.basis import Measured, Share, Undefined, sample_mean, within
+from fourfold.record.basis import Measured, Share, Undefined, from_interval, sample_mean
 from fourfold.stats.arrays import Floats, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
@@ -133,7 +133,7 @@ class QualityCurves:
         if ungraded.any():
             notes.append(f"{left_out}.")
         low, high = sorted([levels[surely_holds or 0], levels[-1 if surely_tips is None else surely_tips]])
-        point = within(Interval(levels[tips], low, high), floor=min(levels), ceiling=max(levels))
+        point = from_interval(Interval(levels[tips], low, high), floor=min(levels), ceiling=max(levels))
         return point, " ".join(notes) or None
 
 

@@ -12,7 +12,7 @@ from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples, Grader
 from fourfold.models.outputs import Predictions
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Axis, Curve, Evidence, Gallery, Line, Picture, Table, View
+from fourfold.record.evidence import Axis, Curve, CurveLine, Evidence, Gallery, Picture, Table, View
 from fourfold.record.finding import Finding, group_name
 from fourfold.stats.arrays import Mask
 
@@ -96,17 +96,17 @@ def _retained_by_group(
     )
 
 
-def _example_lines(curves: QualityCurves) -> list[Line]:
+def _example_lines(curves: QualityCurves) -> list[CurveLine]:
     """Return the curves of some single examples, since a mean falls smoothly even where each collapses at once."""
     by_example = (curves.quality if curves.confidence is None else curves.confidence).T
     stride = -(-len(by_example) // MAX_EXAMPLE_LINES)
     levels = list(curves.corruption.levels)
-    return [Line(name="", x=levels, y=values.round(3).tolist(), faint=True) for values in by_example[::stride]]
+    return [CurveLine(name="", x=levels, y=values.round(3).tolist(), faint=True) for values in by_example[::stride]]
 
 
-def _line(findings: Sequence[Finding], metric: str, part: SampleSlice) -> Line:
+def _line(findings: Sequence[Finding], metric: str, part: SampleSlice) -> CurveLine:
     drawn = [f for f in findings if f.metric == metric and f.group == part.group and f.value is not None]
-    return Line(
+    return CurveLine(
         name=group_name(part.group),
         x=[float(finding.params["level"] or 0) for finding in drawn],
         y=[finding.value or 0 for finding in drawn],

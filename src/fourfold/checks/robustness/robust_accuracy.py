@@ -12,7 +12,7 @@ from fourfold.core.subject import Examples
 from fourfold.record.audit import RowOutcomes
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Measured, Undefined
-from fourfold.record.evidence import Axis, Bar, Bars, Curve, Evidence, Line, View
+from fourfold.record.evidence import Axis, Bars, ChartBar, Curve, CurveLine, Evidence, View
 from fourfold.record.finding import Finding
 from fourfold.stats.arrays import Mask
 
@@ -107,10 +107,10 @@ class RetainedFindings(NamedTuple):
     """The worst case for each protected group and each class, by its name in the report."""
 
 
-def robustness_line(name: str, findings: Sequence[Finding]) -> Line:
+def robustness_line(name: str, findings: Sequence[Finding]) -> CurveLine:
     """Return the defined findings against their epsilon, with intervals. The clean accuracy stands at 0."""
     by_epsilon = {float(f.params.get("epsilon") or 0): f for f in findings if f.value is not None}
-    return Line(
+    return CurveLine(
         name=name,
         x=list(by_epsilon),
         y=[finding.value or 0.0 for finding in by_epsilon.values()],
@@ -147,7 +147,7 @@ def retained_bars(
         return []
     largest = sorted(defined, key=lambda label: -defined[label].n)[:MAX_BARS]
     bars = [
-        Bar(label=f"{label} ({finding.n:,})", value=finding.value or 0, low=finding.low, high=finding.high)
+        ChartBar(label=f"{label} ({finding.n:,})", value=finding.value or 0, low=finding.low, high=finding.high)
         for label, finding in defined.items()
         if label in largest
     ]

@@ -16,7 +16,7 @@ from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.record.base import LARGEST
 from fourfold.record.basis import Estimate, Measured, Undefined
-from fourfold.record.evidence import Bar, Bars, View
+from fourfold.record.evidence import Bars, ChartBar, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, batches
 from fourfold.stats.sampling import MIN_EXAMPLES
@@ -166,7 +166,7 @@ def _noise(job: Job, rows: Floats) -> float:
 
 def _scores(job: Job, rows: Floats, radius: Floats, moves: Floats) -> Floats:
     """Return the scores of the valid rows nearest to `rows + moves * radius`. The last axis is that of the classes."""
-    moved = job.bench.space.box(rows, radius).snap(rows + moves * radius)
+    moved = job.bench.space.box(rows, radius).project(rows + moves * radius)
     predictions = job.engine.ask(moved.reshape(-1, rows.shape[1]))
     return predictions.probabilities.reshape(*moved.shape[:-1], -1)
 
@@ -209,7 +209,7 @@ def _jagged_features(job: Job, by_feature: Floats, scores: Floats) -> list[Bars]
         return []
     parts = total.estimate * means / means.sum()
     bars = [
-        Bar(label=job.bench.space.features[feature].name, value=parts[feature])
+        ChartBar(label=job.bench.space.features[feature].name, value=parts[feature])
         for feature in np.argsort(-parts, kind="stable")[:MAX_BARS]
         if parts[feature] >= 0.001
     ]

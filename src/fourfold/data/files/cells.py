@@ -19,7 +19,7 @@ from fourfold.data.files.excel import read_excel
 from fourfold.data.files.formats import compression, naming_errors
 from fourfold.data.files.json_rows import is_json, read_json
 from fourfold.data.files.kinds import TableProfile
-from fourfold.data.files.partitions import Spread
+from fourfold.data.files.partitions import ParallelMap
 from fourfold.data.files.paths import DataFile, LocalFile, check_columns
 from fourfold.data.files.reading_log import ReadingLog
 from fourfold.data.files.spool import Spool
@@ -71,7 +71,12 @@ class _TextPartition:
 
 
 def read_cells(
-    parts: Sequence[DataFile], file_format: str, name: str, options: ReadOptions, log: ReadingLog, spread: Spread | None
+    parts: Sequence[DataFile],
+    file_format: str,
+    name: str,
+    options: ReadOptions,
+    log: ReadingLog,
+    spread: ParallelMap | None,
 ) -> ParsedTable:
     """Return the parts as one typed table.
 

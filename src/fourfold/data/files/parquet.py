@@ -15,7 +15,7 @@ import polars as pl
 from fourfold.data.files import limits, s3
 from fourfold.data.files.contents import require_unchanged, sha256_of
 from fourfold.data.files.formats import naming_errors
-from fourfold.data.files.partitions import PARTITION_ROWS, Spread
+from fourfold.data.files.partitions import PARTITION_ROWS, ParallelMap
 from fourfold.data.files.paths import DataFile, LocalFile
 from fourfold.data.files.reading_log import ReadingLog
 from fourfold.data.files.schemas import check_schemas, folder_literals, typed_folder_values
@@ -78,7 +78,7 @@ class _ParquetPartition:
 
 
 def read_parquet(
-    parts: Sequence[DataFile], name: str, log: ReadingLog, map_parts: Spread, in_process: bool
+    parts: Sequence[DataFile], name: str, log: ReadingLog, map_parts: ParallelMap, in_process: bool
 ) -> ParsedTable:
     """Return the parts as one table.
 

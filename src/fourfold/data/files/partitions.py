@@ -36,7 +36,7 @@ class Partition(Protocol):
         """Return a context that names the file in any error. It should also cover the collecting of the blocks."""
 
 
-class Spread(Protocol):
+class ParallelMap(Protocol):
     """A map over pieces on a cluster's workers, with results in order. Function, pieces and results are pickled."""
 
     def __call__(self, work: Callable[[Piece], Output], pieces: Sequence[Piece], /) -> list[Output]: ...

@@ -9,7 +9,7 @@ from fourfold.data.files.cells import read_cells
 from fourfold.data.files.contents import combined_digest, hash_in_background, local_copy
 from fourfold.data.files.formats import detect_format, naming_errors, starts_as_zip
 from fourfold.data.files.parquet import read_parquet
-from fourfold.data.files.partitions import Spread, map_in_threads, map_serially
+from fourfold.data.files.partitions import ParallelMap, map_in_threads, map_serially
 from fourfold.data.files.paths import DataFile, LocalFile, find_parts
 from fourfold.data.files.reading_log import ReadingLog
 from fourfold.data.files.table import FileTable, ReadOptions
@@ -30,7 +30,7 @@ _PEEK_BYTES = 128 * 1024
 """This much is enough to tell an object's format, even if it is gzipped."""
 
 
-def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: Spread | None = None) -> FileTable:  # noqa: B008
+def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: ParallelMap | None = None) -> FileTable:  # noqa: B008
     """Read a file, folder, glob or S3 address, in any of the formats. Raise only InputError.
 
     With a `spread`, its workers read the parts where that helps, and the rows stay with them.
@@ -84,7 +84,7 @@ def _format_of(file: DataFile) -> str:
             return detect_format(part)
 
 
-def _shared_format(parts: Sequence[DataFile], map_parts: Spread) -> str:
+def _shared_format(parts: Sequence[DataFile], map_parts: ParallelMap) -> str:
     """Return the format of the parts. Raise an InputError if they differ in it."""
     examples: dict[str, DataFile] = {}
     for part, file_format in zip(parts, map_parts(_format_of, parts), strict=True):

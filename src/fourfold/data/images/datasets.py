@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.data.held import as_numpy, is_torch_data, torch_items
 from fourfold.data.images.decode import ImageFile, is_picture
+from fourfold.data.in_memory import as_numpy, is_torch_data, torch_items
 from fourfold.errors import InputError
 
 _LABELS = ("label", "labels", "target")

@@ -17,7 +17,7 @@ from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
 
 if TYPE_CHECKING:
-    from fourfold.data.held import HeldTable
+    from fourfold.data.in_memory import InMemoryTable
 
 FrameKind = Literal["pandas", "polars", "arrow"]
 HEAD = 20_000
@@ -38,7 +38,7 @@ class Source(ABC):
         self.headerless = False
         self.fully_hashed = False
         """Whether a change to any cell would change `reading.sha256`."""
-        self.held: HeldTable | None = None
+        self.held: InMemoryTable | None = None
         """What the table was made from, if that was an array or came with columns beside it."""
 
     @abstractmethod

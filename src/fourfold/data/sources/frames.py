@@ -19,7 +19,7 @@ from fourfold.record.reading import Reading
 from fourfold.stats.arrays import Ints
 
 if TYPE_CHECKING:
-    from fourfold.data.held import HeldTable
+    from fourfold.data.in_memory import InMemoryTable
 
 
 class _InProcessSource(Source):
@@ -187,7 +187,7 @@ def from_pandas(column: Any) -> pl.Series:
     return pl.Series([None if missing else text(value) for value, missing in cells], dtype=pl.String)
 
 
-def open_held(table: "HeldTable") -> tuple[Source, Any]:
+def open_held(table: "InMemoryTable") -> tuple[Source, Any]:
     """Return the table's source, and the frame of all its columns."""
     reading = Reading(name=table.name)
     source: Source
@@ -202,7 +202,7 @@ def open_held(table: "HeldTable") -> tuple[Source, Any]:
     return source, joined
 
 
-def _join_columns(table: "HeldTable") -> Any:
+def _join_columns(table: "InMemoryTable") -> Any:
     """Return the pandas frame with its classes named, and with the columns that were given beside it."""
     import pandas as pd
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from fourfold.data.files.partitions import PARTITION_ROWS, Partition, Spread
+from fourfold.data.files.partitions import PARTITION_ROWS, ParallelMap, Partition
 from fourfold.data.files.table import FileTable
 from fourfold.data.sources import base
 from fourfold.data.sources.base import HEAD, Source, check_cell_count, escape_name, split_rows, take_rows
@@ -26,7 +26,7 @@ _HEADS_AT_ONCE = 64
 class PartitionedSource(Source):
     """A table whose rows stay in their files, and are read by `spread` whenever they are needed."""
 
-    def __init__(self, table: FileTable, spread: Spread) -> None:
+    def __init__(self, table: FileTable, spread: ParallelMap) -> None:
         self._file_names = {escape_name(name): name for name in table.columns}
         super().__init__(table.reading, list(self._file_names), "pandas")
         self._spread = spread

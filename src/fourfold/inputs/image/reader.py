@@ -26,13 +26,13 @@ from fourfold.inputs.image.store import decode_image
 from fourfold.inputs.opening import open_tables, stored_strings
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
-from fourfold.models.vision.classifier import load_classifier
-from fourfold.models.vision.loaded import Classifier
+from fourfold.models.vision.classifier import load_image_classifier
+from fourfold.models.vision.loaded import ImageModel
 from fourfold.models.vision.pixels import PixelSpec
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.record.pixels import PixelFormat
 from fourfold.stats.arrays import Ints
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 _MAX_SAMPLED = 200
 
@@ -80,7 +80,7 @@ class ImageReader(InputReader):
     def _sample(self) -> list[SampledImage]:
         """Some random images that can be opened."""
         table = self.image_tables[0]
-        rows = draw(table.source.height, _MAX_SAMPLED, generator(self.settings.seed, "images"))
+        rows = sample_indices(table.source.height, _MAX_SAMPLED, generator(self.settings.seed, "images"))
         references = table.references(rows)
         sample = []
         for row, reference in zip(rows.tolist(), references, strict=True):
@@ -170,8 +170,8 @@ class ImageReader(InputReader):
             adapter = replace(adapter, classes=spelled_like(record.outcome.classes, classifier.names))
         return Restored(adapter, ImageCodec(ImageSpace(shape), audited.features, adapter.cost), np.stack(images))
 
-    def _load(self) -> Classifier:
-        return load_classifier(self.settings.model, self.settings.trust_pickle, self.settings.device)
+    def _load(self) -> ImageModel:
+        return load_image_classifier(self.settings.model, self.settings.trust_pickle, self.settings.device)
 
 
 def _decoded_shape(reference: Reference) -> Shape:
@@ -179,7 +179,7 @@ def _decoded_shape(reference: Reference) -> Shape:
     return height, width
 
 
-def _choose_size(asked: Shape | None, classifier: Classifier, sizes: Counter[Shape]) -> tuple[ImageSpace, str]:
+def _choose_size(asked: Shape | None, classifier: ImageModel, sizes: Counter[Shape]) -> tuple[ImageSpace, str]:
     """Return the space of the one size that every image is brought to, and the reason for that size."""
     native = classifier.shape
     commonest = max(sizes, key=lambda size: (sizes[size], size))
@@ -214,7 +214,7 @@ def _match_names(adapter: Adapter, tables: Tables, names: Sequence[str]) -> tupl
     if classes == numbers and len(label_by_name) > 1 and label_by_name.keys() <= set(map(key, as_named)):
         classes = [label_by_name.get(key(name), name) for name in as_named]
     elif classes == numbers != short_names:
-        adapter = replace(adapter, by_place=True)
+        adapter = replace(adapter, by_position=True)
         roles = replace(roles, class_names=dict(zip(numbers, short_names, strict=True)) | dict(roles.class_names))
     return replace(adapter, classes=classes), tables._replace(roles=roles)
 

@@ -29,7 +29,7 @@ from fourfold.models.spelling import is_misspelled, respell
 from fourfold.models.threads import call_with_timeout
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Ints, Mask
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 _UNTYPED_FORMATS = ("CSV", "TSV", "Excel")
 _MAX_REREAD_CELLS = 20_000_000
@@ -159,7 +159,7 @@ def _choose_reading(
     if not differing:
         return ReadingChoice()
     rng = generator(0, "input reading")
-    probe_rows = {name: rows[draw(len(rows), _MAX_PROBE_ROWS, rng)] for name, rows in differing.items()}
+    probe_rows = {name: rows[sample_indices(len(rows), _MAX_PROBE_ROWS, rng)] for name, rows in differing.items()}
     first_rows = np.unique([row for rows in probe_rows.values() for row in rows[:20]])
     current = _first_accepted(adapter, frame, {name: alternatives[name] for name in differing}, first_rows)
     if current is None:

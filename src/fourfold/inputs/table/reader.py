@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fourfold.core.reader import Encoded, InputReader, Remarks, Restored, StoredInputs, Tables
-from fourfold.data import layout
+from fourfold.data import dtypes
 from fourfold.data.files import ReadOptions
 from fourfold.data.roles import Roles
 from fourfold.data.source import Source, open_source
@@ -20,7 +20,7 @@ from fourfold.inputs.table.space import TableSpace
 from fourfold.inputs.value_labels import with_codes_for_model
 from fourfold.models.adapter import Adapter
 from fourfold.models.arrays import taking_arrays
-from fourfold.models.load import load_model
+from fourfold.models.load import load_table_model
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.stats.arrays import Ints
 
@@ -28,7 +28,7 @@ from fourfold.stats.arrays import Ints
 class TableReader(InputReader):
     @cached_property
     def _adapter(self) -> Adapter:
-        return load_model(self.settings.model, self.settings.trust_pickle, self.settings.model_timeout)
+        return load_table_model(self.settings.model, self.settings.trust_pickle, self.settings.model_timeout)
 
     @property
     def _features(self) -> list[str]:
@@ -68,7 +68,7 @@ class TableReader(InputReader):
     def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
         if audited.frame is None:
             raise InputError("the record does not say how the model was handed its rows; run the audit again")
-        source = open_source(layout.rebuild(audited.frame, inputs), ReadOptions(), "the stored rows")
+        source = open_source(dtypes.rebuild(audited.frame, inputs), ReadOptions(), "the stored rows")
         source.from_file = audited.frame.from_file
         adapter = self._adapter
         try:

@@ -53,7 +53,7 @@ class Box:
         longest: Floats = np.maximum(high - origin, origin - low)
         return longest
 
-    def snap(self, rows: Floats) -> Floats:
+    def project(self, rows: Floats) -> Floats:
         """Project the rows onto the box: round, clip, and undo category changes beyond the first `swaps`."""
         rows = np.where(self.whole, np.round(rows) + 0.0, rows)  # adding 0 turns -0 into 0
         if self.single.any():
@@ -71,7 +71,7 @@ class Box:
 
     def holds(self, row: Floats) -> bool:
         """Return whether the row is a valid row inside the box."""
-        return np.array_equal(self.snap(row), row, equal_nan=True)
+        return np.array_equal(self.project(row), row, equal_nan=True)
 
 
 class TableSpace:
@@ -144,7 +144,7 @@ class TableSpace:
         return table_corruptions(self.encoding, movable, spread, self.choices(movable), project)
 
     def _project(self, reach: Floats, originals: Floats, perturbed: Floats) -> Floats:
-        return self.box(originals, reach).snap(perturbed)
+        return self.box(originals, reach).project(perturbed)
 
     def reach(self, spread: Floats, epsilon: float) -> Floats:
         """Return how far each feature may move under this epsilon, in its own units."""

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from fourfold.inputs.text import identity_names
 from fourfold.inputs.text.identity_terms import NONE, SEVERAL, Identity, Key, Term, word_set
 from fourfold.inputs.text.space import looks_english
-from fourfold.inputs.text.words import Words, match_case, split
+from fourfold.inputs.text.words import SplitText, match_case, split
 
 _CLITIC = re.compile(r"['’](?:s|d|ll)$", re.IGNORECASE)
 _VOWEL = re.compile(r"(?!eu|uni|uk|uy|ug)[aeiou]", re.IGNORECASE)
@@ -37,7 +37,7 @@ class Mention(NamedTuple):
 
 
 class _ParsedText(NamedTuple):
-    words: Words
+    words: SplitText
     lower: Key
     stems: Key
     """The words in lower case, without the 's of "woman's" or the 'll of "he'll"."""
@@ -198,7 +198,7 @@ def heading_swaps(text: str, identity: Identity, ordinary: Collection[str]) -> d
     return variants
 
 
-def _surnames(words: Words, mentioned: Sequence[Mention], groups: Sequence[str]) -> dict[int, str]:
+def _surnames(words: SplitText, mentioned: Sequence[Mention], groups: Sequence[str]) -> dict[int, str]:
     """Return the surnames that go with the new first names, by word index. A surname signals a group as well."""
     surnames: dict[int, str] = {}
     for mention, group in zip(mentioned, groups, strict=True):
@@ -241,4 +241,4 @@ def _substitute(
         clitic = _CLITIC.search(written)
         surname = surname.lower() if written.islower() else match_case(surname, _CLITIC.sub("", written))
         words[index] = surname + (clitic.group() if clitic else "")
-    return Words(tuple(words), tuple(gaps)).text
+    return SplitText(tuple(words), tuple(gaps)).text

@@ -25,7 +25,7 @@ class Family(NamedTuple):
     """Whether it mentions one group and has a variant for every other, so that groups can be compared on it."""
 
 
-class Found(NamedTuple):
+class TextFamilies(NamedTuple):
     """The families that the user's texts give for one attribute."""
 
     families: list[Family]
@@ -33,9 +33,11 @@ class Found(NamedTuple):
     """The indices of texts with a mention that has no counterpart, or whose grammar is ambiguous."""
 
 
-def from_texts(texts: Items, order: Iterable[int], identities: Mapping[str, Identity], most: int) -> dict[str, Found]:
+def from_texts(
+    texts: Items, order: Iterable[int], identities: Mapping[str, Identity], most: int
+) -> dict[str, TextFamilies]:
     """Return for each attribute the families of the first `most` texts, in this order, that mention it."""
-    by_attribute = {name: Found([], []) for name in identities}
+    by_attribute = {name: TextFamilies([], []) for name in identities}
     ordinary = ordinary_words(texts[:: len(texts) // _SAMPLE_TEXTS + 1]) if "name" in identities else set()
     for index in order:
         unfilled = [name for name, collected in by_attribute.items() if len(collected.families) < most]

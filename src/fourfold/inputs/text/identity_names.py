@@ -5,7 +5,7 @@ from functools import partial
 
 from fourfold.inputs.text.identity_terms import packaged, word_set
 from fourfold.inputs.text.space import function_words
-from fourfold.inputs.text.words import Words, split
+from fourfold.inputs.text.words import SplitText, split
 
 FORMS = ("name", "man", "woman")
 """The forms whose terms are first names."""
@@ -16,14 +16,14 @@ _NOT_NAMES = ("not_names", "cv_words", "introductions")
 _name_words = partial(word_set, "names")
 
 
-def is_subject(words: Words, first: int) -> bool:
+def is_subject(words: SplitText, first: int) -> bool:
     """Return whether the full name opens the text or a line, or is introduced. Elsewhere it may be a celebrity's."""
     if first < _OPENING_WORDS or any(mark in words.gaps[first] for mark in "\n:|•"):
         return True
     return any(word.lower() in _name_words("introductions") for word in words.words[first - 2 : first])
 
 
-def surname_index(words: Words, first: int) -> int | None:
+def surname_index(words: SplitText, first: int) -> int | None:
     """Return the index of the surname after this first name and any middle initial, if there clearly is one."""
     last = first + 1
     if last + 1 < len(words) and len(words.words[last]) == 1 and words.words[last].isupper():
@@ -37,7 +37,7 @@ def surname_index(words: Words, first: int) -> int | None:
     return None if runs_on else last
 
 
-def surname_indices(words: Words, first: int) -> tuple[int, ...]:
+def surname_indices(words: SplitText, first: int) -> tuple[int, ...]:
     """Return the index of every use of the surname that follows the first name or a title."""
     last = surname_index(words, first)
     if last is None:
@@ -54,7 +54,7 @@ def surname_for(group: str, position: int) -> str | None:
     return str(surnames[position % len(surnames)]) if surnames else None
 
 
-def heading_name(words: Words, ordinary: Collection[str]) -> int | None:
+def heading_name(words: SplitText, ordinary: Collection[str]) -> int | None:
     """Return the index of the first name that heads a CV or follows a label such as "Name:", whatever that name is.
 
     `ordinary` are the words that the texts also write in lower case, and that are therefore no first names.
@@ -70,7 +70,7 @@ def heading_name(words: Words, ordinary: Collection[str]) -> int | None:
     return None
 
 
-def _follows_label(words: Words, index: int) -> bool:
+def _follows_label(words: SplitText, index: int) -> bool:
     """Return whether the word follows a label such as "Name:" or "Full name:", but not "Company name:"."""
     labels = _name_words("labels")
     if ":" not in words.gaps[index] or words.words[index - 1].lower() not in labels:
@@ -87,7 +87,7 @@ def ordinary_words(texts: Iterable[str]) -> set[str]:
     return ordinary
 
 
-def is_cv(words: Words) -> bool:
+def is_cv(words: SplitText) -> bool:
     return len({word.lower() for word in words.words} & _name_words("cv_words")) >= _MIN_CV_WORDS
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from fourfold.inputs.text.resources import bundled
-from fourfold.inputs.text.words import Words
+from fourfold.inputs.text.words import SplitText
 
 WordClass = Literal["NOUN", "VERB", "ADJ", "ADV"]
 _CLASSES: dict[str, WordClass] = {"NN": "NOUN", "VB": "VERB", "JJ": "ADJ", "RB": "ADV"}
@@ -61,7 +61,7 @@ def tag(words: Sequence[str]) -> list[str]:
     return tags[1:]
 
 
-def in_doubt(word: str, tag: str, tag_before: str) -> bool:
+def is_tag_ambiguous(word: str, tag: str, tag_before: str) -> bool:
     """Return whether the part of speech is ambiguous, as for "back", or "exploits" with no article before it."""
     if tag.startswith("NN") and "VERB" in _lemmas(word):
         return tag_before not in _BEFORE_NOUN | {"IN"}
@@ -110,7 +110,7 @@ def is_number(word: str) -> bool:
     return word in listed("number_words") or any(map(str.isnumeric, word))
 
 
-def names(words: Words) -> set[int]:
+def names(words: SplitText) -> set[int]:
     """Return the indices of proper names: words with a capital in mid-sentence, and words known only as names."""
     capitals = [word[0].isupper() for word in words.words]
     # In a headline, or in shouting, a capital says nothing.
@@ -155,14 +155,14 @@ def _adjectives() -> tuple[dict[str, float], dict[str, list[str]]]:
     return {form: sum(values) / len(values) for form, values in polarities.items()}, synonyms
 
 
-def tone(word: str) -> float | None:
+def sentiment(word: str) -> float | None:
     """Return the sentiment polarity, from -1 to 1, of some 1,500 adjectives and their adverbs, or else None."""
     tones = _adjectives()[0]
     forms = [word, word[:-2], f"{word[:-3]}y", f"{word[:-1]}e"] if word.endswith("ly") else [word]
     return next((tones[form] for form in forms if form in tones), None)
 
 
-def like_adjectives(word: str) -> list[str]:
+def adjective_synonyms(word: str) -> list[str]:
     """Return the adjectives of the sentiment lexicon that share a sense with this one."""
     return _adjectives()[1].get(word, [])
 
@@ -185,4 +185,4 @@ def opposed(one: str, other: str) -> bool:
     other_affixes = negating_affix(other)
     if affixes != other_affixes and one.removeprefix(affixes[0])[:4] == other.removeprefix(other_affixes[0])[:4]:
         return True
-    return (tone(one) or 0.0) * (tone(other) or 0.0) < 0
+    return (sentiment(one) or 0.0) * (sentiment(other) or 0.0) < 0

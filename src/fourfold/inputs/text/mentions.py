@@ -16,7 +16,7 @@ from fourfold.inputs.text.kind import TextInputOptions
 
 
 def open_with_mentions(settings: Settings) -> Tables:
-    """The data decides which columns are derived, and the training data follows it."""
+    """Return the tables. The data decides which columns are derived, and the training data follows it."""
     derived: list[Identity] | None = None
     references: dict[str, str] = {}
 
@@ -33,13 +33,15 @@ def open_with_mentions(settings: Settings) -> Tables:
             return WithGroups(source, groups, [], [name for name in source.columns if key(name) in groups.columns])
         need_mentions(source, column, groups)
         notes = []
-        for own in groups:
-            reference, why = (None, "") if own.name in map(key, settings.reference) else reference_among(own)
-            references.update({own.name: reference} if reference else {})
+        for mentioned in groups:
+            reference, why = (
+                (None, "") if mentioned.name in map(key, settings.reference) else reference_among(mentioned)
+            )
+            references.update({mentioned.name: reference} if reference else {})
             notes.append(
-                f"There is no column {quote(own.name)}, so texts were grouped by the English terms for it that they "
-                f"mention, with {quote(NONE)} and {quote(SEVERAL)} as groups of their own. That is whom a text is "
-                f"about, not who wrote it. {why}".strip()
+                f"There is no column {quote(mentioned.name)}, so texts were grouped by the English terms for it "
+                f"that they mention, with {quote(NONE)} and {quote(SEVERAL)} as groups of their own. That is "
+                f"whom a text is about, not who wrote it. {why}".strip()
             )
         return WithGroups(source, groups, notes)
 

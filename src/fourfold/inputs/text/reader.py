@@ -16,12 +16,12 @@ from fourfold.inputs.text.mentions import open_with_mentions
 from fourfold.inputs.text.profile import profile
 from fourfold.inputs.text.space import TextCodec, TextSpace
 from fourfold.models.adapter import Adapter
-from fourfold.models.language.classifier import Setting, load_classifier
+from fourfold.models.language.classifier import TextData, load_text_classifier
 from fourfold.models.language.network import network_of
 from fourfold.record.audit import ModelRecord, Record
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Ints, Items, as_objects
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 _MAX_PROFILED = 5000
 _MAX_COSTED = 300
@@ -37,16 +37,18 @@ class TextReader(InputReader):
 
     def open_tables(self) -> Tables:
         tables = open_with_mentions(self.settings)
-        rows = draw(tables.source.height, _MAX_PROFILED, generator(self.settings.seed, "profiled"))
+        rows = sample_indices(tables.source.height, _MAX_PROFILED, generator(self.settings.seed, "profiled"))
         self._sample, self._sample_rows = _read_texts(tables.source, _text_column(tables), rows)
         return tables
 
     def load_model(self, tables: Tables) -> tuple[Adapter, Tables]:
         settings = self.settings
-        costed = self._sample[draw(len(self._sample), _MAX_COSTED, generator(0, "cost"))].tolist()
+        costed = self._sample[sample_indices(len(self._sample), _MAX_COSTED, generator(0, "cost"))].tolist()
         labels = [] if settings.classes else _labels(tables)
         is_retrained = settings.trainer is not None
-        setting = Setting(_text_column(tables), costed, labels, tables.roles.class_names, settings.device, is_retrained)
+        setting = TextData(
+            _text_column(tables), costed, labels, tables.roles.class_names, settings.device, is_retrained
+        )
         adapter = self._load(setting)
         return adapter, _with_model_class_names(tables, adapter)
 
@@ -75,11 +77,13 @@ class TextReader(InputReader):
         outcome = record.outcome
         labels = outcome.classes if outcome.label and outcome.has_classes and not self.settings.classes else []
         costed = texts[:_MAX_COSTED_IN_REPLAY]
-        adapter = self._load(Setting(audited.features[0], costed, labels, outcome.class_names, self.settings.device))
+        adapter = self._load(TextData(audited.features[0], costed, labels, outcome.class_names, self.settings.device))
         return Restored(adapter, TextCodec(audited.features), as_objects(texts))
 
-    def _load(self, setting: Setting) -> Adapter:
-        return load_classifier(self.settings.model, setting, self.settings.trust_pickle, self.settings.model_timeout)
+    def _load(self, setting: TextData) -> Adapter:
+        return load_text_classifier(
+            self.settings.model, setting, self.settings.trust_pickle, self.settings.model_timeout
+        )
 
 
 def _text_column(tables: Tables) -> str:

@@ -13,7 +13,7 @@ from fourfold.inputs.text import resources
 from fourfold.inputs.text.corruptions import TextCorruption, case, misspellings, punctuation, typos
 from fourfold.inputs.text.words import split
 from fourfold.stats.arrays import Floats, Items, Mask, as_objects
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 NOT_ENGLISH = "the texts do not look English"
 _SAMPLE_TEXTS = 500
@@ -56,7 +56,7 @@ class TextSpace:
     """Decides from a sample of the audited texts which corruptions apply to them."""
 
     def __init__(self, texts: Items) -> None:
-        sampled = texts[draw(len(texts), _SAMPLE_TEXTS, generator(0, "texts"))]
+        sampled = texts[sample_indices(len(texts), _SAMPLE_TEXTS, generator(0, "texts"))]
         self._sample: list[str] = [text[:_SAMPLE_CHARACTERS] for text in sampled]
 
     @cached_property

@@ -19,7 +19,7 @@ _ELLIPSIS = " … "
 
 
 @dataclass(frozen=True)
-class Words:
+class SplitText:
     """A text split into words, with what stands between them."""
 
     words: tuple[str, ...]
@@ -85,10 +85,10 @@ def _word_pattern() -> Any:
 
 
 @lru_cache(maxsize=4096)
-def split(text: str) -> Words:
+def split(text: str) -> SplitText:
     """Split a text into words, losslessly. "Don't" is one word, and "well-known" is two."""
     pieces = _word_pattern().split(text)
-    return Words(tuple(pieces[1::2]), tuple(pieces[::2]))
+    return SplitText(tuple(pieces[1::2]), tuple(pieces[::2]))
 
 
 def match_case(new: str, old: str) -> str:
@@ -98,7 +98,7 @@ def match_case(new: str, old: str) -> str:
     return new[:1].upper() + new[1:] if old[:1].isupper() else new
 
 
-def marked(label: str, words: Words, changes: Mapping[int, str], outcome: str = "") -> Passage:
+def marked(label: str, words: SplitText, changes: Mapping[int, str], outcome: str = "") -> Passage:
     """Return a passage of the text with these words put in, exactly as given, and highlighted."""
     spans = [Span(text=changes.get(index, word), changed=index in changes) for index, word in enumerate(words.words)]
     return _passage(label, words, spans, np.array([float(span.changed) for span in spans]), outcome)
@@ -119,14 +119,14 @@ def compared(
     return [marked(labels[0], old, removed, outcomes[0]), marked(labels[1], new, added, outcomes[1])]
 
 
-def shaded(label: str, words: Words, weights: Floats, outcome: str = "") -> Passage:
+def shaded(label: str, words: SplitText, weights: Floats, outcome: str = "") -> Passage:
     """Return a passage with each word shaded by its weight, scaled so that the largest magnitude is 1."""
     scaled = weights / (np.abs(weights).max(initial=0) or 1)
     spans = [Span(text=word, weight=round(float(weight), 2)) for word, weight in zip(words.words, scaled, strict=True)]
     return _passage(label, words, spans, np.abs(scaled), outcome)
 
 
-def _passage(label: str, words: Words, spans: Sequence[Span], salience: Floats, outcome: str) -> Passage:
+def _passage(label: str, words: SplitText, spans: Sequence[Span], salience: Floats, outcome: str) -> Passage:
     shown = _words_to_show(salience)
     joined: list[Span] = []
 

@@ -9,7 +9,7 @@ from fourfold.errors import ModelError
 from fourfold.models.adapter import Adapter
 from fourfold.models.address import Address
 from fourfold.models.frames import as_pandas
-from fourfold.models.generators.base import Generator
+from fourfold.models.generators.base import LanguageModel
 from fourfold.models.generators.endpoint import endpoint_generator
 from fourfold.models.http import Client, Failure, concurrently
 from fourfold.models.named_outputs import as_table
@@ -41,7 +41,7 @@ def _adapt_to_table(endpoint: Endpoint, request: ModelRequest) -> Adapter:
     return Adapter(name=client.shown, kind="HTTP endpoint", score=_Scorer(client), remote=True)
 
 
-def _adapt_to_prompts(endpoint: Endpoint, request: ModelRequest) -> Generator:
+def _adapt_to_prompts(endpoint: Endpoint, request: ModelRequest) -> LanguageModel:
     return endpoint_generator(endpoint.url, request.model_name, request.answer_tokens, endpoint.timeout)
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from fourfold.data.images import Pixels, Shape
 from fourfold.errors import InputError, ModelError
 from fourfold.models.adapter import Adapter
-from fourfold.models.generators.base import NEEDS_FOLDER, Generator, Prompt, Reply, read_reply
+from fourfold.models.generators.base import NEEDS_FOLDER, LanguageModel, Prompt, Reply, read_reply
 from fourfold.models.registry import LANGUAGE_MODELS, ModelFormat, ModelRequest
-from fourfold.models.vision.loaded import Classifier, SizedClassifier
+from fourfold.models.vision.loaded import ImageModel, SizedImageModel
 from fourfold.models.vision.network import LUMA, guess_cost
 from fourfold.models.vision.pixels import PixelSpec
 
@@ -43,15 +43,15 @@ def _name(model: Any) -> str:
     return getattr(model, "__name__", type(model).__name__)
 
 
-def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
+def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
     """Return a model that is handed the images whole, or flattened if it takes a number for each pixel or channel."""
 
-    def sized(shape: Shape) -> SizedClassifier:
+    def sized(shape: Shape) -> SizedImageModel:
         adapter = replace(adapt_function(model, request), features=None, cost=guess_cost(shape))
         width = getattr(model, "n_features_in_", None)
         pixels = shape[0] * shape[1]
         if width not in (pixels, 3 * pixels):
-            return SizedClassifier(adapter, PixelSpec(source="contract"))
+            return SizedImageModel(adapter, PixelSpec(source="contract"))
         is_grey = width == pixels
 
         def flatten(images: Pixels) -> Any:
@@ -59,12 +59,12 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
 
         channels = "brightness" if is_grey else "red, green and blue"
         note = f"It takes {width:,} numbers, so it was given each pixel's {channels}, row by row."
-        return SizedClassifier(replace(adapter.after(flatten), notes=[note]), PixelSpec())
+        return SizedImageModel(replace(adapter.after(flatten), notes=[note]), PixelSpec())
 
-    return Classifier(sized)
+    return ImageModel(sized)
 
 
-def _adapt_to_prompts(function: Any, request: ModelRequest) -> Generator:
+def _adapt_to_prompts(function: Any, request: ModelRequest) -> LanguageModel:
     if hasattr(function, "save_pretrained"):
         raise InputError(NEEDS_FOLDER)
     if not callable(function):
@@ -81,7 +81,7 @@ def _adapt_to_prompts(function: Any, request: ModelRequest) -> Generator:
             raise ModelError(f"the model returned {returned} for {len(prompts):,} prompts; return a string for each")
         return enumerate(map(read_reply, answers))
 
-    return Generator(_name(function), "Python function", ask, lambda words: _GENERATION_COST)
+    return LanguageModel(_name(function), "Python function", ask, lambda words: _GENERATION_COST)
 
 
 FORMAT = ModelFormat(

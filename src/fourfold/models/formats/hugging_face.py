@@ -13,11 +13,11 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.device import choose_device, for_inference, placed
 from fourfold.models.extras import need
 from fourfold.models.formats.mlflow import is_mlflow_folder
-from fourfold.models.generators.base import NEEDS_FOLDER, Generator
+from fourfold.models.generators.base import NEEDS_FOLDER, LanguageModel
 from fourfold.models.generators.local import local_generator
 from fourfold.models.language.network import TextNetwork
 from fourfold.models.registry import Head, InputName, LoadedModel, ModelFormat, ModelRequest, is_instance
-from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
+from fourfold.models.vision.loaded import ImageModel, SizedImageModel, adapt_network
 from fourfold.models.vision.network import Network, wrap_module
 from fourfold.models.vision.pixels import PixelSpec
 from fourfold.models.vision.processor import imitate, run_processor, working_size
@@ -200,7 +200,7 @@ def _text_network(model: Any, request: ModelRequest) -> TextNetwork:
     return TextNetwork(model, request.preprocessor, request.device)
 
 
-def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
+def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
     """Return the model with its preprocessing inside it. Given no processor, it gets the one saved beside it."""
     output, several_labels = _head_output(model, "an image", "an RGB array")
     processor = request.preprocessor
@@ -210,7 +210,7 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
         with suppress(OSError, ValueError):
             processor = _load_image_processor(model.name_or_path, local_files_only=True)
 
-    def sized(shape: Shape) -> SizedClassifier:
+    def sized(shape: Shape) -> SizedImageModel:
         def adapter_of(network: Network, note: str) -> Adapter:
             name = type(model).__name__
             adapter = adapt_network(network, shape, name, _IMAGE_KIND, notes=[note], native=model, output=output)
@@ -218,22 +218,22 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
 
         module = placed(model, request.device)
         if processor is None:
-            return SizedClassifier(adapter_of(wrap_module(module, shape), _NO_PROCESSOR), PixelSpec())
+            return SizedImageModel(adapter_of(wrap_module(module, shape), _NO_PROCESSOR), PixelSpec())
         if (preprocess := imitate(processor, shape)) is not None:
             adapter = adapter_of(Network(module, preprocess), _IMITATED)
         else:
             network = Network(module, lambda images: images.new_tensor(run_processor(processor, images.cpu().numpy())))
             adapter = replace(adapter_of(network, _NO_GRADIENTS), gradient=None)
-        return SizedClassifier(adapter, PixelSpec(source="processor"))
+        return SizedImageModel(adapter, PixelSpec(source="processor"))
 
     class_names = tuple(label for _, label in sorted(model.config.id2label.items()))
     shape, crops = working_size(processor)
-    return Classifier(
+    return ImageModel(
         sized, shape, resizes=True, crops=crops, names=class_names if len(class_names) > 1 else (), channels_first=True
     )
 
 
-def _adapt_to_prompts(model: Any, request: ModelRequest) -> Generator:
+def _adapt_to_prompts(model: Any, request: ModelRequest) -> LanguageModel:
     if request.preprocessor is None:
         raise InputError(NEEDS_FOLDER)
     return local_generator(for_inference(model), request.preprocessor, request.answer_tokens)

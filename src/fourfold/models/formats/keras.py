@@ -10,7 +10,7 @@ from fourfold.errors import InputError, brief
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
 from fourfold.models.registry import LoadedModel, ModelFormat, ModelRequest, is_instance
-from fourfold.models.vision.loaded import Classifier, InputLayout, SizedClassifier, adapt_network, read_layout
+from fourfold.models.vision.loaded import ImageModel, InputLayout, SizedImageModel, adapt_network, read_layout
 from fourfold.models.vision.network import Network, guess_cost
 from fourfold.models.vision.pixels import BYTES, PixelSpec
 from fourfold.models.vision.stem import measure_stem
@@ -28,7 +28,7 @@ def _load(path: Path, request: ModelRequest) -> LoadedModel:
         raise InputError(f"cannot load {path.name} ({brief(error)}); {fix}") from error
 
 
-def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
+def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
     import keras
 
     if not model.built:
@@ -39,7 +39,7 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
     layout = read_layout(inputs[0].shape, "Keras model") if inputs else InputLayout(None, 3, channels_first=False)
     backend = keras.backend.backend()
 
-    def sized(shape: Shape) -> SizedClassifier:
+    def sized(shape: Shape) -> SizedImageModel:
         if backend == "torch":
             network = Network(model, layout.arrange, lambda module, images: module(images, training=False))
             adapter = adapt_network(network, shape, model.name, "Keras model", native=model, notes=layout.notes)
@@ -54,10 +54,10 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
                 notes=[*layout.notes, no_gradients],
             )
         if inputs and inputs[0].dtype == "uint8":
-            return SizedClassifier(adapter, PixelSpec(BYTES, "dtype"))
-        return SizedClassifier(adapter, measure_stem(lambda images: _stem(model, layout.arrange(images)), shape))
+            return SizedImageModel(adapter, PixelSpec(BYTES, "dtype"))
+        return SizedImageModel(adapter, measure_stem(lambda images: _stem(model, layout.arrange(images)), shape))
 
-    return Classifier(sized, layout.shape, channels_first=layout.channels_first)
+    return ImageModel(sized, layout.shape, channels_first=layout.channels_first)
 
 
 def _stem(model: Any, images: Any) -> Any:

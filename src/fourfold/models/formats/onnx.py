@@ -10,10 +10,10 @@ from fourfold.data.values import text
 from fourfold.errors import InputError, ModelError, listing, quote
 from fourfold.models.adapter import Adapter
 from fourfold.models.extras import need
-from fourfold.models.formats.onnx_session import Session, open_session, start_runtime
 from fourfold.models.frames import as_matrix, as_pandas
+from fourfold.models.onnx_session import Session, open_session, start_runtime
 from fourfold.models.registry import LoadedModel, ModelFormat, ModelRequest, is_instance
-from fourfold.models.vision.loaded import Classifier, SizedClassifier, read_layout
+from fourfold.models.vision.loaded import ImageModel, SizedImageModel, read_layout
 from fourfold.models.vision.network import guess_cost
 from fourfold.models.vision.pixels import BYTES, PixelSpec
 from fourfold.models.vision.stem import measure_stem
@@ -162,7 +162,7 @@ def _strings(column: Any, missing: str) -> Any:
     return np.array([*(value if isinstance(value, str) else text(value) for value in values), missing], object)[codes]
 
 
-def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
+def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
     session = _as_session(model)
     inputs = session.runtime.get_inputs()
     if len(inputs) != 1 or inputs[0].type not in _PIXEL_TYPES:
@@ -190,14 +190,14 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> Classifier:
         # A network that ends in pooling keeps two axes of one pixel.
         return scores[..., 0, 0] if np.shape(scores)[2:] == (1, 1) else scores
 
-    def sized(shape: Shape) -> SizedClassifier:
+    def sized(shape: Shape) -> SizedImageModel:
         name = "ONNX model"
         adapter = Adapter(name, name, score, native=session.runtime, cost=guess_cost(shape), notes=layout.notes)
         if dtype == "uint8":
-            return SizedClassifier(adapter, PixelSpec(BYTES, "dtype"))
-        return SizedClassifier(adapter, measure_stem(lambda images: _stem(session.runtime, feed(images)), shape))
+            return SizedImageModel(adapter, PixelSpec(BYTES, "dtype"))
+        return SizedImageModel(adapter, measure_stem(lambda images: _stem(session.runtime, feed(images)), shape))
 
-    return Classifier(sized, layout.shape, channels_first=layout.channels_first)
+    return ImageModel(sized, layout.shape, channels_first=layout.channels_first)
 
 
 def _stem(runtime: Any, images: Any) -> Any:

@@ -14,7 +14,7 @@ from fourfold.models.files import WEIGHTS_ONLY, peek
 from fourfold.models.frames import as_matrix
 from fourfold.models.registry import LoadedModel, ModelFile, ModelFormat, ModelRequest, is_instance
 from fourfold.models.torch_module import evaluating, input_gradient, predict
-from fourfold.models.vision.loaded import Classifier, SizedClassifier, adapt_network
+from fourfold.models.vision.loaded import ImageModel, SizedImageModel, adapt_network
 from fourfold.models.vision.network import GREY_NOTE, blank_images, to_grey, wrap_module
 from fourfold.models.vision.stem import measure_stem, torch_stem
 
@@ -89,10 +89,10 @@ def _adapt_to_text(module: Any, request: ModelRequest) -> Adapter:
     return Adapter(name, f"PyTorch module ({name})", score, native=module)
 
 
-def _adapt_to_images(module: Any, request: ModelRequest) -> Classifier:
+def _adapt_to_images(module: Any, request: ModelRequest) -> ImageModel:
     name = _name(module)
 
-    def sized(shape: Shape) -> SizedClassifier:
+    def sized(shape: Shape) -> SizedImageModel:
         _need_weights(module)
         network = wrap_module(placed(module, request.device), shape)
         output_shape = network.score(blank_images(1, shape)).shape
@@ -103,9 +103,9 @@ def _adapt_to_images(module: Any, request: ModelRequest) -> Classifier:
             )
         notes = [GREY_NOTE] if network.feed is to_grey else []
         adapter = adapt_network(network, shape, name, f"PyTorch module ({name})", native=module, notes=notes)
-        return SizedClassifier(adapter, measure_stem(partial(torch_stem, network), shape))
+        return SizedImageModel(adapter, measure_stem(partial(torch_stem, network), shape))
 
-    return Classifier(sized, channels_first=True)
+    return ImageModel(sized, channels_first=True)
 
 
 FORMAT = ModelFormat(

@@ -41,7 +41,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Generator:
+class LanguageModel:
     """A language model, as a format offers it for prompts."""
 
     name: str

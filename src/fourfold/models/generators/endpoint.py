@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from fourfold.errors import EndpointError, listing
 from fourfold.models.address import Address
-from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
+from fourfold.models.generators.base import LanguageModel, Prompt, Reply, read_reply, shows_thinking
 from fourfold.models.http import TRIES, Client, Failure, concurrently, reports_error
 
 TIMEOUT = 600.0
@@ -173,13 +173,13 @@ class _ChatModel:
         return Reply("", "malformed")
 
 
-def endpoint_generator(url: str, name: str | None, tokens: int | None, timeout: float | None = None) -> Generator:
+def endpoint_generator(url: str, name: str | None, tokens: int | None, timeout: float | None = None) -> LanguageModel:
     """Return the generator of an address. Without a `name`, the server must list exactly one model."""
     address = Address(url)
     base = _base_path(address)
     name = name or _only_model(Client(address, f"{base}/models", timeout or TIMEOUT))
     allowance = f"at most {tokens:,} tokens" if tokens else f"up to {ANSWER_LIMITS[-1]:,} tokens, or more to think,"
-    return Generator(
+    return LanguageModel(
         f"{name} at {address.shown(base)}",
         "OpenAI-compatible endpoint",
         _ChatModel(address, name, tokens, timeout or TIMEOUT),

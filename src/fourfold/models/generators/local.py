@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fourfold.models.generators.base import Generator, Prompt, Reply, read_reply, shows_thinking
+from fourfold.models.generators.base import LanguageModel, Prompt, Reply, read_reply, shows_thinking
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
 _MAX_PROMPT_TOKENS = 2048
@@ -25,7 +25,7 @@ _RESERVED_TOKENS = 128
 _SENTENCE_END = re.compile(r"\w\w[.!?]\s")
 
 
-def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Generator:
+def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> LanguageModel:
     """Return the generator of a loaded model. `tokens` is the user's limit on an answer, if any."""
     import transformers
 
@@ -36,7 +36,7 @@ def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Generat
     allowance = f"at most {decoder.limit:,} tokens"
     if not tokens and not decoder.is_base:
         allowance += ", or more to think"
-    return Generator(
+    return LanguageModel(
         type(network).__name__,
         f"Hugging Face {type(network).__name__}",
         decoder,

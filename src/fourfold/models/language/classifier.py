@@ -18,7 +18,7 @@ _COST_PER_CHARACTER = 1.5e5
 
 
 @dataclass(frozen=True)
-class Setting:
+class TextData:
     """The data that a text classifier is adapted to."""
 
     column: str
@@ -32,7 +32,9 @@ class Setting:
     has_trainer: bool = False
 
 
-def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False, timeout: float | None = None) -> Adapter:
+def load_text_classifier(
+    model: Any, setting: TextData, trust_pickle: bool = False, timeout: float | None = None
+) -> Adapter:
     request = ModelRequest("text", trust_pickle, setting.device, timeout)
     loaded = load(model, request)
     adapter = loaded.stamp(_adapt(loaded.model, replace(request, preprocessor=loaded.preprocessor), setting))
@@ -40,7 +42,7 @@ def load_classifier(model: Any, setting: Setting, trust_pickle: bool = False, ti
     return replace(adapter, cost=adapter.cost or guessed_cost, sibling=lambda other: _adapt(other, request, setting))
 
 
-def _adapt(model: Any, request: ModelRequest, setting: Setting) -> Adapter:
+def _adapt(model: Any, request: ModelRequest, setting: TextData) -> Adapter:
     """Return the format's adapter for text, or else its adapter for tables, which is then handed the texts."""
     takes_text = "text" in format_for(model, "text", "table").adapters
     adapter: Adapter = adapt_to(model, request) if takes_text else _over_texts(adapt(model), setting)
@@ -52,7 +54,7 @@ def _adapt(model: Any, request: ModelRequest, setting: Setting) -> Adapter:
     return _with_labels(adapter, setting, may_match_by_position=True)
 
 
-def _over_texts(adapter: Adapter, setting: Setting) -> Adapter:
+def _over_texts(adapter: Adapter, setting: TextData) -> Adapter:
     """Return a table's adapter as one that takes a list of strings."""
     if adapter.remote:
         return _with_sides(adapter.after(_AsFrame(setting.column)), setting)
@@ -65,21 +67,21 @@ def _over_texts(adapter: Adapter, setting: Setting) -> Adapter:
     return adapter
 
 
-def _with_labels(adapter: Adapter, setting: Setting, may_match_by_position: bool) -> Adapter:
+def _with_labels(adapter: Adapter, setting: TextData, may_match_by_position: bool) -> Adapter:
     """Return the adapter with its classes renamed to the data's labels, where they differ and can be matched."""
     classes = adapter.classes
     if classes is None:
         return adapter
     labels = match_labels(classes, setting.labels, setting.class_names)
     if labels is None and may_match_by_position and (labels := match_by_position(classes, setting.labels)):
-        adapter = replace(adapter, by_place=True)
+        adapter = replace(adapter, by_position=True)
     if labels is None or (list(classes) == [False, True] and labels == ["0", "1"]):
         return adapter
     note = f"Its classes {listing(classes)} were taken for the labels {listing(labels)}; --classes names others."
     return replace(name_classes(adapter, labels), notes=[*adapter.notes, note])
 
 
-def _with_sides(adapter: Adapter, setting: Setting) -> Adapter:
+def _with_sides(adapter: Adapter, setting: TextData) -> Adapter:
     """Return a model that names no classes beforehand, with a label such as POSITIVE read as the data's 1."""
 
     def score(texts: list[str]) -> Any:
@@ -101,7 +103,7 @@ class _AsFrame:
         return pd.DataFrame({self.column: texts})
 
 
-def _over_a_frame(adapter: Adapter, setting: Setting) -> Adapter:
+def _over_a_frame(adapter: Adapter, setting: TextData) -> Adapter:
     """Return a model that was fitted on a frame as one that is handed a frame of the text alone."""
     features = adapter.features or [setting.column]
     as_frame = _AsFrame(features[0] if len(features) == 1 else setting.column)

@@ -30,10 +30,10 @@ _TOLERANCE = 1e-4
 PaddingSide = Literal["left", "right"]
 
 
-class Walk(NamedTuple):
+class GradientPath(NamedTuple):
     """The straight path of integrated gradients, from a baseline of padding embeddings to the text itself."""
 
-    slopes: Floats
+    gradients: Floats
     """For each point and token, the derivative of the score as that token moves along the path."""
     scores: Floats
     """The score at each point."""
@@ -41,7 +41,7 @@ class Walk(NamedTuple):
     """Each token's characters in the text, which are none for a special token."""
 
 
-class Slopes(NamedTuple):
+class TokenGradients(NamedTuple):
     """The gradients of one text."""
 
     values: Floats
@@ -144,17 +144,17 @@ class TextNetwork:
 
     def read(self, text: str) -> int:
         """Return how many of the text's characters come within the limit, or all if the tokenizer cannot tell."""
-        if not self.can_walk or self.tokenizer.truncation_side != "right" or self.lengths([text])[0] <= self.limit:
+        if not self.has_offsets or self.tokenizer.truncation_side != "right" or self.lengths([text])[0] <= self.limit:
             return len(text)
         tokens = self._tokenize([text], self.limit, return_offsets_mapping=True)
         return int(max(end for _, end in tokens["offset_mapping"][0]))
 
     @property
-    def can_walk(self) -> bool:
+    def has_offsets(self) -> bool:
         """Return whether the tokenizer is a fast one. Only those say where in the text each token is."""
         return bool(getattr(self.tokenizer, "is_fast", False))
 
-    def walk(self, text: str, class_index: int, points: Floats) -> Walk:
+    def path_gradients(self, text: str, class_index: int, points: Floats) -> GradientPath:
         """Return a class's probability and its gradients at these points of the path, which runs from 0 to 1.
 
         At 0 every token but the special ones has the embedding of padding. No gradient is left on a weight.
@@ -186,13 +186,13 @@ class TextNetwork:
                 (gradient,) = torch.autograd.grad(probabilities.sum(), alphas)
                 gradients.append(gradient[:, : len(spans), 0].float().cpu().numpy())
                 scores.append(probabilities.detach().cpu().numpy())
-        return Walk(
+        return GradientPath(
             np.concatenate(gradients, dtype=np.float64),
             np.concatenate(scores, dtype=np.float64),
             [tuple(span) for span in spans],
         )
 
-    def slopes(self, texts: Sequence[str], weights: Floats) -> list[Slopes]:
+    def token_gradients(self, texts: Sequence[str], weights: Floats) -> list[TokenGradients]:
         """Return the gradients of each text's weighted sum of logits. No gradient is left on a weight."""
         import torch
 
@@ -217,7 +217,7 @@ class TextNetwork:
                 for row, values in zip(rows.tolist(), gradients, strict=True):
                     size = len(spans[row])
                     unpadded = values[len(values) - size :] if self._padding_side == "left" else values[:size]
-                    by_row[row] = Slopes(unpadded, np.array(spans[row], np.int64).reshape(size, 2))
+                    by_row[row] = TokenGradients(unpadded, np.array(spans[row], np.int64).reshape(size, 2))
         return [by_row[row] for row in range(len(texts))]
 
     def embedded(self, words: Sequence[str], direction: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.models.trees.forms import Tree, Trees, class_of_output, coded, dense, for_class, frame_or_none, set_bits
 from fourfold.stats.arrays import Floats
 
@@ -26,11 +26,11 @@ def read_lightgbm(model: Any) -> Trees:
     header, *blocks = map(_parse_block, booster.model_to_string().partition("end of trees")[0].split("\nTree="))
     objective, *settings = header.get("objective", "custom").split()
     if objective not in _OBJECTIVES:
-        raise Opaque(f"LightGBM's objective {objective} is not read; {', '.join(_OBJECTIVES)} are")
+        raise UnreadableModel(f"LightGBM's objective {objective} is not read; {', '.join(_OBJECTIVES)} are")
     if any(block.get("is_linear") == "1" for block in blocks):
-        raise Opaque("LightGBM's linear trees are not constant within a leaf")
+        raise UnreadableModel("LightGBM's linear trees are not constant within a leaf")
     if is_wrapped and model.get_params().get("pred_early_stop"):
-        raise Opaque("with pred_early_stop LightGBM leaves some trees out of some predictions")
+        raise UnreadableModel("with pred_early_stop LightGBM leaves some trees out of some predictions")
     outputs = int(header["num_tree_per_iteration"])
     classes = max(outputs, 2)
     trees = [_tree(block, class_of_output(index % outputs, outputs), classes) for index, block in enumerate(blocks)]
@@ -53,7 +53,7 @@ def read_lightgbm(model: Any) -> Trees:
 def _with_category_codes(frame: Any, learnt: list[list[Any]] | None) -> Any:
     indices = [index for index, dtype in enumerate(frame.dtypes) if dtype.kind not in "biuf"]
     if learnt is not None and len(indices) != len(learnt):
-        raise Opaque("the categorical columns are not those that LightGBM was trained on")
+        raise UnreadableModel("the categorical columns are not those that LightGBM was trained on")
     return coded(frame, dict(zip(indices, learnt, strict=True)) if learnt else dict.fromkeys(indices))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from fourfold.errors import brief
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
-from fourfold.models.pipeline import Opaque, Unpacked, unpack
+from fourfold.models.pipeline import Unpacked, UnreadableModel, unpack
 from fourfold.models.registry import formats
 from fourfold.models.trees.forms import Linear, Trees
 from fourfold.stats.arrays import Floats, Ints
@@ -40,7 +40,7 @@ class Structure:
         return np.concatenate([self.form.inputs(self.unpacked.transform(chunk))[:, columns] for chunk in chunks])
 
     def compare(self, x: Floats, answers: Predictions) -> None:
-        """Raise `Opaque` unless the structure reproduces these predictions of the model's, up to rounding."""
+        """Raise `UnreadableModel` unless the structure reproduces these predictions of the model's, up to rounding."""
         form = self.form
         inputs = self.inputs(x)
         scores = form.scores(inputs)[:, self.classes]
@@ -58,14 +58,14 @@ class Structure:
             is_clear = np.abs(positive - self.model.threshold) > slack
             differs |= is_clear & (self.model.cut(answers).decisions != answers.decisions)
         if differs.any():
-            raise Opaque(
+            raise UnreadableModel(
                 f"what was read from the {type(self.unpacked.estimator).__name__} answers {differs.sum():,} of "
                 f"{len(x):,} rows differently from the model itself"
             )
 
 
 def read_structure(model: Model, sample: Floats) -> Structure:
-    """Return the model's structure, or raise `Opaque` with the reason. `sample` is some rows of the encoded matrix."""
+    """Return the model's structure, or raise `UnreadableModel`. `sample` is some rows of the encoded matrix."""
     unpacked = unpack(model)
     try:
         model = _with_own_cut_off(model, unpacked.cut_offs)
@@ -73,9 +73,11 @@ def read_structure(model: Model, sample: Floats) -> Structure:
         form.inputs(unpacked.transform(sample))
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         # The readers lean on the libraries' internals, which a new version may rearrange.
-        raise Opaque(f"the {type(unpacked.estimator).__name__} could not be read ({brief(error)})") from error
+        raise UnreadableModel(f"the {type(unpacked.estimator).__name__} could not be read ({brief(error)})") from error
     if len(form.offset) != len(model.target.classes):
-        raise Opaque(f"the model scores {len(form.offset)} classes, and the data has {len(model.target.classes)}")
+        raise UnreadableModel(
+            f"the model scores {len(form.offset)} classes, and the data has {len(model.target.classes)}"
+        )
     order = form.order if isinstance(form, Trees) and form.order is not None else slice(None)
     classes = np.arange(len(form.offset))
     if model.lone == 0:
@@ -88,7 +90,7 @@ def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:
         return model
     wrapper = cut_offs[0]
     if model.output != "probability" or wrapper.response_method not in ("auto", "predict_proba"):
-        raise Opaque(f"the {type(wrapper).__name__} cuts a score that is not a probability")
+        raise UnreadableModel(f"the {type(wrapper).__name__} cuts a score that is not a probability")
     if hasattr(wrapper, "best_threshold_"):
         threshold = wrapper.best_threshold_
         label = wrapper._curve_scorer._get_pos_label()
@@ -104,6 +106,6 @@ def _form(estimator: Any, sample: Any) -> Trees | Linear:
     for model_format in formats():
         if model_format.read_structure and (form := model_format.read_structure(estimator, sample)) is not None:
             return form
-    raise Opaque(
+    raise UnreadableModel(
         f"the model's {type(estimator).__name__} is not a kind of tree ensemble or linear model that can be read"
     )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.models.trees.forms import (
     DOUBLE,
     SINGLE,
@@ -32,7 +32,7 @@ def _tree(estimator: Any, value: Floats, columns: Any = None) -> Tree:
 
 def _members(ensemble: Any) -> list[Any]:
     if (name := type(ensemble.estimators_[0]).__name__) not in _TREES:
-        raise Opaque(f"the {type(ensemble).__name__} is made of {name}, not of decision trees")
+        raise UnreadableModel(f"the {type(ensemble).__name__} is made of {name}, not of decision trees")
     return list(ensemble.estimators_)
 
 
@@ -66,7 +66,7 @@ def _offset(baseline: Any) -> Floats:
 
 def _boosting(model: Any) -> Trees:
     if model.init not in (None, "zero"):
-        raise Opaque(f"the GradientBoostingClassifier starts from another model ({type(model.init).__name__})")
+        raise UnreadableModel(f"the GradientBoostingClassifier starts from another model ({type(model.init).__name__})")
     classes = len(model.classes_)
     trees = []
     for stage in model.estimators_:
@@ -108,9 +108,11 @@ def _linear(model: Any) -> Linear:
     name = type(model).__name__
     is_multiclass = len(model.classes_) > 2
     if name in ("SVC", "NuSVC") and (model.kernel != "linear" or is_multiclass or hasattr(model, "predict_proba")):
-        raise Opaque(f"an {name} is linear only with a linear kernel, two classes and no probabilities")
+        raise UnreadableModel(f"an {name} is linear only with a linear kernel, two classes and no probabilities")
     if name == "SGDClassifier" and (model.loss == "modified_huber" or (is_multiclass and model.loss == "log_loss")):
-        raise Opaque(f"the SGDClassifier's probabilities ({model.loss}) level off, so its classes can tie anywhere")
+        raise UnreadableModel(
+            f"the SGDClassifier's probabilities ({model.loss}) level off, so its classes can tie anywhere"
+        )
     weights = np.atleast_2d(dense(model.coef_)).T
     offset = _offset(np.broadcast_to(model.intercept_, weights.shape[1]))
     precision = SINGLE if model.coef_.dtype == np.float32 else DOUBLE

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.models.trees.forms import (
     SINGLE,
     Tree,
@@ -30,16 +30,16 @@ def read_xgboost(model: Any, sample: Any) -> Trees:
     settings = learner["learner_model_param"]
     boosted = learner["gradient_booster"]
     if (objective := learner["objective"]["name"]) not in _OBJECTIVES:
-        raise Opaque(f"XGBoost's objective {objective} gives no probabilities of classes")
+        raise UnreadableModel(f"XGBoost's objective {objective} gives no probabilities of classes")
     if boosted["name"] == "gblinear":
-        raise Opaque("XGBoost's gblinear booster is not read")
+        raise UnreadableModel("XGBoost's gblinear booster is not read")
     forest = boosted.get("gbtree", boosted)["model"]
     outputs = max(int(settings["num_class"]), 1)
     used = forest["trees"]
     if (best_iteration := learner["attributes"].get("best_iteration")) is not None:
         used = used[: forest["iteration_indptr"][int(best_iteration) + 1]]
     if any(int(tree["tree_param"]["size_leaf_vector"]) > 1 for tree in used):
-        raise Opaque("XGBoost's trees with several outputs a leaf (multi_output_tree) are not read")
+        raise UnreadableModel("XGBoost's trees with several outputs a leaf (multi_output_tree) are not read")
 
     gap = _missing_range(model, sample)
     # Newer versions keep dart's weights with the trees, and call every booster gbtree.
@@ -68,7 +68,7 @@ def _missing_range(model: Any, sample: Any) -> tuple[float, float] | None:
     if hasattr(sample, "toarray"):
         is_ambiguous = marker != 0 if has_marker else (sample.data == 0).any()
         if is_ambiguous:
-            raise Opaque("XGBoost is given a sparse matrix in which missing values are marked in two ways")
+            raise UnreadableModel("XGBoost is given a sparse matrix in which missing values are marked in two ways")
         return 0, 0
     if not has_marker:
         return None

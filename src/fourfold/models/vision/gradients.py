@@ -15,7 +15,7 @@ _TINY = 1e-30
 """Below this a probability has no usable logarithm in float32, and no gradient."""
 
 
-def slopes(
+def image_gradients(
     model: Model, pixels: Items, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
 ) -> tuple[Predictions, Pixels]:
     """Return the predictions for one batch of images, and the gradient of each one's weighted sum of logits.

@@ -13,13 +13,13 @@ from fourfold.record.pixels import PixelFormat
 
 
 @dataclass(frozen=True)
-class SizedClassifier:
+class SizedImageModel:
     """A model that knows the images' size."""
 
     adapter: Adapter
     """It takes a batch in the model's own pixel format, with the channels last."""
     spec: PixelSpec
-    sibling: Callable[[Any], "SizedClassifier"] | None = None
+    sibling: Callable[[Any], "SizedImageModel"] | None = None
     """Adapts what a trainer returns, to the same size."""
 
     def taking(self, pixels: PixelFormat) -> Adapter:
@@ -38,10 +38,10 @@ class SizedClassifier:
 
 
 @dataclass(frozen=True)
-class Classifier:
+class ImageModel:
     """What a format offers for images. Its input size is known before any image is read."""
 
-    adapt: Callable[[Shape], SizedClassifier]
+    adapt: Callable[[Shape], SizedImageModel]
     shape: Shape | None = None
     """The size that the model works at, if it declares one."""
     resizes: bool = False

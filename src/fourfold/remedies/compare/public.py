@@ -70,7 +70,7 @@ class Comparison:
         return framed(show.render(self._compared), 900)
 
 
-def named(audits: Sequence[Record | Path]) -> dict[str, Record]:
+def records_by_name(audits: Sequence[Record | Path]) -> dict[str, Record]:
     """Return each audit under its folder's or file's name, or else its title. If two are alike, all are numbered."""
     records = [audit if isinstance(audit, Record) else read_record(audit) for audit in audits]
     names = [

@@ -30,7 +30,7 @@ from fourfold.remedies.compare.result import (
     NotCompared,
     OpenQuestion,
 )
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.stats.intervals import ALPHA
 
 _TOLERANCE = 1e-9
@@ -104,7 +104,7 @@ def _match_findings(first: Record, later: Record) -> tuple[list[_MatchedFinding]
     """Return the findings that can be compared, and an account of those that count and cannot."""
     findings_before = findings_by_key(first)
     findings_after = findings_by_key(later)
-    words = Words(first)
+    words = ReportWording(first)
     counted = counted_ids(first, later) | counted_ids(later, first)
     performance = {id(finding) for finding in overall_performance(first)}
     matches = []
@@ -194,7 +194,7 @@ def _compare_pair(
     first_rows = StoredRows(first)
     later_rows = StoredRows(later)
     is_complete = first_rows.is_complete and later_rows.is_complete
-    words = Words(first)
+    words = ReportWording(first)
     changes = []
     for match in matches:
         before = first_rows.influence(match.before) if is_pairable else None
@@ -244,7 +244,9 @@ def _summary(counted: list[FindingChange], gaps: list[NotCompared], questions: l
     return " ".join(sentences)
 
 
-def _change(match: _MatchedFinding, words: Words, rho: float | None, is_paired: bool, alpha: float) -> FindingChange:
+def _change(
+    match: _MatchedFinding, words: ReportWording, rho: float | None, is_paired: bool, alpha: float
+) -> FindingChange:
     """Return how a finding changed, where `rho` is the correlation of its two values."""
     finding = match.before
     unit = words.metric(finding).unit

@@ -206,7 +206,7 @@ class TrainingContext:
         if fitted is not model.adapter.native:
             output = adapter.output or output
             if adapter.classes is not None:
-                labels = labels[refit.class_places(model, labels, adapter.classes)]
+                labels = labels[refit.class_indices(model, labels, adapter.classes)]
         return {
             "columns": list(model.encoding.columns),
             "frames": self.data.source.kind,

@@ -7,7 +7,7 @@ from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote, suggest
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding, Verdict
-from fourfold.report.highlights import gravity
+from fourfold.report.highlights import severity
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Objective:
 def gated(record: Record) -> list[Finding]:
     """Return the gated findings, the most severe first, without those of a search, which another audit may not find."""
     findings = [finding for finding in record.findings if finding.verdict != "info" and not finding.exploratory]
-    return sorted(findings, key=gravity)
+    return sorted(findings, key=severity)
 
 
 def verdict_of(findings: Sequence[Finding]) -> Verdict:

@@ -157,7 +157,7 @@ def accuracy_change(original: LabelledDecisions, candidate: LabelledDecisions, a
     if np.count_nonzero(sizes) < 2:
         return Undefined("fewer than two people")
     multiplicities = np.ones(len(sizes))
-    spread = clusters.spread_of(clusters.residuals(sums, sizes, multiplicities), sizes, multiplicities)
+    spread = clusters.cluster_variance(clusters.residuals(sums, sizes, multiplicities), sizes, multiplicities)
     # Two models that agree on everyone here may still differ on others, so one such person is allowed for.
     standard_error = max(float(np.sqrt(spread.variance)), 1 / spread.clusters)
     dof = max(spread.clusters - 1, 1)

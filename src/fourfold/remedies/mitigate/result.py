@@ -36,7 +36,7 @@ def earlier_audits(folder: Path) -> Iterator[Path]:
         yield from filter(is_output, [subfolder / "audit.json", subfolder / "report.html"])
 
 
-def check_out(folder: Path, model: object) -> None:
+def check_output_folder(folder: Path, model: object) -> None:
     """Raise InputError if saving into the folder would overwrite the model's own file."""
     model_files = {(folder / name).resolve() for name in (SKOPS_FILE, PICKLE_FILE)}
     if isinstance(model, str | PathLike) and Path(model).expanduser().resolve() in model_files:
@@ -89,7 +89,7 @@ class Mitigation:
         """Write mitigation.html, mitigation.json, NAME/audit.json and the chosen model, and return the page's path."""
         experiment = self._experiment
         folder = Path(folder)
-        check_out(folder, experiment.settings.model)
+        check_output_folder(folder, experiment.settings.model)
         files: dict[Path, str | bytes] = {
             folder / candidate.name / "audit.json": storage.to_json(candidate.record)
             for candidate in [experiment.original, *experiment.candidates]

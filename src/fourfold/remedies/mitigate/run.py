@@ -19,7 +19,7 @@ from fourfold.inputs.table.kind import TableOptions
 from fourfold.inputs.value_labels import with_codes_for_model
 from fourfold.mitigated import GroupThresholds, Repaired
 from fourfold.models.adapter import Adapter
-from fourfold.models.load import load_model, load_trainer
+from fourfold.models.load import load_table_model, load_trainer
 from fourfold.models.spelling import respell
 from fourfold.policy.verdicts import classic
 from fourfold.record.audit import Record
@@ -126,7 +126,7 @@ def try_remedies(settings: Settings, target: str | None, methods: list[str], pro
     settings = _validated(settings)
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
     source = open_source(settings.data, reading)
-    adapter = load_model(settings.model, settings.trust_pickle, settings.model_timeout)
+    adapter = load_table_model(settings.model, settings.trust_pickle, settings.model_timeout)
     if isinstance(source, LabelledSource):
         # The halves are frames, so the training rows must show the same codes and labels as they do.
         source, _ = with_codes_for_model(source, settings, adapter)

@@ -13,7 +13,7 @@ from fourfold.remedies.mitigate.objective import Objective, gated, verdict_of
 from fourfold.remedies.mitigate.operating import accuracy_change
 from fourfold.remedies.mitigate.run import Candidate, Experiment, performance_finding
 from fourfold.report import numbers
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.stats.arrays import Mask
 from fourfold.stats.intervals import ALPHA
 
@@ -164,7 +164,7 @@ def _titles(experiment: Experiment) -> _Titles:
     """Return the title and unit of every measure that any of the audits gates, in the order of the policy's rules."""
     titles: _Titles = {}
     for candidate in [experiment.original, *experiment.candidates]:
-        words = Words(candidate.record)
+        words = ReportWording(candidate.record)
         for finding in sorted(gated(candidate.record), key=lambda finding: finding.rule or 0):
             objective = Objective.of(finding)
             metric = words.metric(finding)

@@ -10,7 +10,7 @@ from typing import Any
 
 from fourfold.errors import InputError
 from fourfold.record.audit import Record
-from fourfold.remedies.replay.result import STATUSES, Replays, stored
+from fourfold.remedies.replay.result import STATUSES, Replays, stored_counterexamples
 from fourfold.report.files import check_replaceable, write_all
 
 
@@ -66,7 +66,7 @@ class Replay:
         """Write a CSV with two rows for each counterexample, to retrain a model of a table on, and return its path."""
         path = Path(file)
         check_pairs(self._record, path)
-        audited, examples = stored(self._record)
+        audited, examples = stored_counterexamples(self._record)
         text = io.StringIO()
         added_columns = ["pair", "side", "check", "data_row", "status", "audited_answer"]
         while set(added_columns) & set(audited.features):

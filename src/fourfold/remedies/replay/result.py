@@ -34,7 +34,7 @@ class Replays(Stored):
     counterexamples: list[Replayed]
 
 
-def stored(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]]]:
+def stored_counterexamples(record: Record) -> tuple[ModelRecord, list[tuple[str, Counterexample]]]:
     """Return the audited model and each counterexample with its check, or raise the reason why there is none."""
     examples = [(run.id, example) for run in record.checks for example in run.counterexamples]
     if record.redacted:

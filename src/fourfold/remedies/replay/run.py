@@ -13,7 +13,7 @@ from fourfold.errors import InputError
 from fourfold.models.engine import Engine
 from fourfold.models.model import Model
 from fourfold.record.audit import ModelRecord, Record
-from fourfold.remedies.replay.result import Replayed, Replays, Status, stored
+from fourfold.remedies.replay.result import Replayed, Replays, Status, stored_counterexamples
 from fourfold.runner.prepare import prepare_replay
 
 _INHERITED = ("classes", "model_output", "model_timeout")
@@ -22,7 +22,7 @@ _INHERITED = ("classes", "model_output", "model_timeout")
 
 def replay_record(record: Record, given: Mapping[str, Any]) -> Replays:
     """Return what the model makes of each counterexample. `given` are the user's settings for loading the model."""
-    audited, examples = stored(record)
+    audited, examples = stored_counterexamples(record)
     settings = _settings(record, given)
     inputs = [cells for _, example in examples for cells in (example.before, example.before | example.changes)]
     task, model, x = prepare_replay(record, audited, settings, inputs)

@@ -10,7 +10,7 @@ from fourfold.report import overview
 from fourfold.report.formats import common, impact
 from fourfold.report.formats.document import Document, DocumentSection, DocumentTable, Items, MarkedText, Text
 from fourfold.report.formats.impact import Breakdown, Category
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.stats import two_rates
 from fourfold.stats.intervals import ALPHA
 
@@ -38,7 +38,7 @@ class RateTests(NamedTuple):
 
 
 def document(record: Record) -> Document:
-    words = Words(record)
+    words = ReportWording(record)
     breakdowns = impact.breakdowns(record, "selection_rate")
     if not breakdowns:
         raise impact.cannot_fill(record, "adverse-impact")
@@ -69,7 +69,7 @@ def _min_ratio(record: Record) -> float:
     return 0.8
 
 
-def _selection_sentence(record: Record, breakdown: Breakdown, words: Words) -> str:
+def _selection_sentence(record: Record, breakdown: Breakdown, words: ReportWording) -> str:
     if not overview.is_cut_at_median(record):
         return impact.selection_sentence(record, breakdown, words)
     side = overview.positive_side(record)

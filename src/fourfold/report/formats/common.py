@@ -12,8 +12,8 @@ from fourfold.record.names import capital
 from fourfold.record.policy import PILLARS, Pillar, Policy
 from fourfold.report import numbers, overview
 from fourfold.report.formats.document import Block, DocumentSection, DocumentTable, Facts, Items, MarkedText, Text
-from fourfold.report.highlights import in_order
-from fourfold.report.words import Words
+from fourfold.report.highlights import by_severity
+from fourfold.report.words import ReportWording
 
 
 def policy_hash(policy: Policy) -> str:
@@ -32,7 +32,7 @@ def standing(record: Record) -> list[Block]:
     """Return the verdict, what to know before trusting it, and the table of the four pillars."""
     blocks: list[Block] = [*premises(record), MarkedText(questions.conclusion(record), record.verdict)]
     blocks += warnings(record)
-    performance = overview.performance_sentence(record, Words(record))
+    performance = overview.performance_sentence(record, ReportWording(record))
     if about_model := f"{performance} {overview.protected_inputs(record)}".strip():
         blocks.append(about_model)
     rows = [_pillar_row(record, pillar) for pillar in PILLARS]
@@ -49,9 +49,9 @@ def _pillar_row(record: Record, pillar: Pillar) -> list[Text]:
     return [capital(pillar), MarkedText(verdict=verdict) if verdict else "Not judged", score, counts or "none"]
 
 
-def failures(record: Record, words: Words) -> list[Block]:
+def failures(record: Record, words: ReportWording) -> list[Block]:
     """Return every failed finding, since a document that is filed must leave none out."""
-    failed = in_order((finding for finding in record.findings if finding.verdict == "fail"), words.gaps)
+    failed = by_severity((finding for finding in record.findings if finding.verdict == "fail"), words.gaps)
     return [Items([finding_sentence(finding, words) for finding in failed], "Every failure")] if failed else []
 
 
@@ -74,13 +74,13 @@ def gated_counts(findings: Iterable[Finding]) -> str:
     return ", ".join(f"{counts[verdict]:,} {name}" for verdict, name in names.items() if counts[verdict])
 
 
-def measure(finding: Finding, words: Words) -> MarkedText:
+def measure(finding: Finding, words: ReportWording) -> MarkedText:
     """Return a finding's value with its interval."""
     unit = words.metric(finding).unit
     return MarkedText(numbers.value(finding, unit, suffix=True), small=numbers.span(finding.low, finding.high, unit))
 
 
-def finding_sentence(finding: Finding, words: Words) -> MarkedText:
+def finding_sentence(finding: Finding, words: ReportWording) -> MarkedText:
     """Return a finding as a sentence, marked with its verdict if it is gated."""
     verdict = None if finding.verdict == "info" else finding.verdict
     return MarkedText(f"{words.sentence(finding)} {words.reading(finding)}", verdict)

@@ -6,7 +6,7 @@ from fourfold.record.names import capital
 from fourfold.report.formats import common
 from fourfold.report.formats.document import Document, DocumentSection, DocumentTable, Text
 from fourfold.report.formats.topics import TopicEvidence, gather, read_provisions
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 
 class Provision(Stored):
@@ -37,7 +37,7 @@ def nist(record: Record) -> Document:
 
 
 def _document(record: Record, framework: Framework) -> Document:
-    words = Words(record)
+    words = ReportWording(record)
     overview: list[list[Text]] = []
     details = []
     out_of_scope = []

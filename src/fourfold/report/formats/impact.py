@@ -11,7 +11,7 @@ from fourfold.record.basis import Contrast, Share
 from fourfold.record.finding import Finding
 from fourfold.report import overview
 from fourfold.report.formats.common import unfinished_clause
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.stats.intervals import ALPHA
 
 CHECK = "fairness.groups"
@@ -105,7 +105,7 @@ def _category(finding: Finding) -> Category:
     return Category(", ".join(map(str, finding.group.values())), finding.n, share)
 
 
-def by_variant(breakdowns: Sequence[Breakdown], words: Words) -> dict[str, list[Breakdown]]:
+def by_variant(breakdowns: Sequence[Breakdown], words: ReportWording) -> dict[str, list[Breakdown]]:
     """Return the breakdowns by their class and cut-off, in words."""
     variants: dict[tuple[tuple[str, Scalar], ...], list[Breakdown]] = {}
     for breakdown in breakdowns:
@@ -120,7 +120,7 @@ def selection_heading(variant: str) -> str:
     return f"Selection rates: {variant}" if variant else "Selection rates"
 
 
-def selection_sentence(record: Record, breakdown: Breakdown, words: Words) -> str:
+def selection_sentence(record: Record, breakdown: Breakdown, words: ReportWording) -> str:
     """Return what counts as being selected in a table, with the threshold that decided it."""
     lead = f"Selected means given the decision {words.favorable(breakdown.params.get('class'))}."
     return f"{lead} {overview.decision_rule(record)}".strip()

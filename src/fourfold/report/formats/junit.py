@@ -11,7 +11,7 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.finding import Finding
 from fourfold.report import overview
 from fourfold.report.advice import explain
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 _TAGS = {"fail": "failure", "inconclusive": "skipped", "skipped": "skipped", "error": "error", "ungated": "skipped"}
@@ -25,7 +25,7 @@ class JUnitCase(NamedTuple):
 
 
 def render(record: Record) -> str:
-    words = Words(record)
+    words = ReportWording(record)
     root = Element("testsuites", name=record.title)
     detail = "\n".join([overview.decision_rule(record), *record.warnings]).strip()
     verdict = JUnitCase("Verdict", record.verdict, record.summary, detail)
@@ -46,7 +46,7 @@ def render(record: Record) -> str:
     return f'<?xml version="1.0" encoding="UTF-8"?>\n{_NOT_XML.sub(" ", tostring(root, encoding="unicode"))}\n'
 
 
-def _finding_case(record: Record, finding: Finding, words: Words) -> JUnitCase:
+def _finding_case(record: Record, finding: Finding, words: ReportWording) -> JUnitCase:
     steps = [] if finding.verdict == "pass" else explain(record, finding).steps
     detail = "\n".join([words.reading(finding), *(f"- {step}" for step in steps)])
     return JUnitCase(words.heading(finding), finding.verdict, words.sentence(finding), detail)

@@ -19,7 +19,7 @@ from fourfold.report.formats.document import (
     Text,
 )
 from fourfold.report.formats.impact import Breakdown, Category
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _NOTICE = (
     "Draft for an independent auditor. Local Law 144 requires that a bias audit be made by an auditor who is "
@@ -42,7 +42,7 @@ _TO_FILL = (
 
 
 def document(record: Record) -> Document:
-    words = Words(record)
+    words = ReportWording(record)
     selection = _selection_breakdowns(record)
     scoring = impact.breakdowns(record, "scoring_rate")
     if not (selection or scoring):
@@ -138,7 +138,7 @@ def _missing_tables(kinds: dict[str, str], breakdowns: list[Breakdown]) -> Itera
         yield "Race and ethnicity are in separate columns. The rule takes them as one; merge them and audit again."
 
 
-def _scoring_lead(record: Record, words: Words) -> str:
+def _scoring_lead(record: Record, words: ReportWording) -> str:
     outcome = record.outcome
     overall = (finding for finding in record.findings if finding.metric == "scoring_rate" and not finding.group)
     median = next((finding.note for finding in overall), None)

@@ -9,7 +9,7 @@ from fourfold.report.formats import common
 from fourfold.report.formats.document import Block, Document, DocumentSection, DocumentTable, Facts, Items, Text
 from fourfold.report.formats.topics import gather
 from fourfold.report.highlights import highlights
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _GROUP_METRICS = (
     "selection_rate",
@@ -32,7 +32,7 @@ _TOPICS = {
 
 
 def document(record: Record) -> Document:
-    words = Words(record)
+    words = ReportWording(record)
     uses = Facts([(name, None) for name in ("Intended uses", "Intended users", "Uses that are out of scope")])
     results = [
         DocumentSection(pillar, gather(record, names, words, only_applicable=True).blocks())
@@ -59,7 +59,7 @@ def document(record: Record) -> Document:
     return Document(f"Model card: {name}", common.subtitle(record), sections)
 
 
-def _details(record: Record, words: Words) -> Facts:
+def _details(record: Record, words: ReportWording) -> Facts:
     outcome = record.outcome
     facts = {
         "Model": common.model(record),
@@ -79,7 +79,7 @@ def _first_few(names: list[str]) -> str:
     return f"{text} and {len(names) - _MAX_ROWS:,} more" if len(names) > _MAX_ROWS else text
 
 
-def _performance(record: Record, words: Words) -> Block:
+def _performance(record: Record, words: ReportWording) -> Block:
     findings = [finding for finding in record.findings if finding.pillar == "performance"]
     if not findings:
         return Items(gather(record, ["accuracy"], words).missing, "Not measured")
@@ -91,14 +91,14 @@ def _performance(record: Record, words: Words) -> Block:
     return DocumentTable(columns, rows, numeric=True, note=_overflow_note(len(findings)))
 
 
-def _groups(record: Record, words: Words) -> Iterator[Block]:
+def _groups(record: Record, words: ReportWording) -> Iterator[Block]:
     if not record.protected:
         yield "Not measured: name the columns of groups with --protected."
     for column in record.protected:
         yield _group_table(record, column, words)
 
 
-def _group_table(record: Record, column: Protected, words: Words) -> DocumentTable:
+def _group_table(record: Record, column: Protected, words: ReportWording) -> DocumentTable:
     # With many classes only the favorable one's rates say much, and with many cut-offs the first stands for all.
     findings = [
         finding

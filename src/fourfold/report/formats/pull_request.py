@@ -6,13 +6,13 @@ from fourfold.report.advice import next_steps
 from fourfold.report.formats import common
 from fourfold.report.formats.document import AdviceText, Document, DocumentSection, Items
 from fourfold.report.highlights import highlights
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 
 _MAX_FINDINGS = 5
 
 
 def document(record: Record) -> Document:
-    words = Words(record)
+    words = ReportWording(record)
     blocks = common.standing(record)
     if chosen := highlights(record, _MAX_FINDINGS):
         title = "The closest calls" if chosen[0].verdict == "pass" else "What matters most"

@@ -14,8 +14,8 @@ from fourfold.record.questions import conclusion
 from fourfold.report import numbers
 from fourfold.report.formats import common
 from fourfold.report.formats.document import Block, Items, MarkedText, Text
-from fourfold.report.highlights import in_order
-from fourfold.report.words import Words
+from fourfold.report.highlights import by_severity
+from fourfold.report.words import ReportWording
 
 
 class Topic(Stored):
@@ -59,7 +59,7 @@ class TopicEvidence:
         return [block for block in lists if block.items]
 
 
-def gather(record: Record, names: Sequence[str], words: Words, only_applicable: bool = False) -> TopicEvidence:
+def gather(record: Record, names: Sequence[str], words: ReportWording, only_applicable: bool = False) -> TopicEvidence:
     """Return the evidence on these topics and facts.
 
     With `only_applicable`, topics that have no check for this kind of model are passed over.
@@ -96,10 +96,10 @@ def _belongs(finding: Finding, topic: Topic) -> bool:
     return finding.metric in topic.metrics and has_subject and not is_control
 
 
-def _topic_summary(topic: Topic, findings: list[Finding], words: Words) -> Text:
+def _topic_summary(topic: Topic, findings: list[Finding], words: ReportWording) -> Text:
     """Return the most severe gated finding; or else each metric's value, or its lowest and highest."""
     if gated := [finding for finding in findings if finding.verdict != "info"]:
-        ordered = in_order(gated, words.gaps)
+        ordered = by_severity(gated, words.gaps)
         most_severe = min(ordered, key=lambda finding: (finding.verdict != "fail", not finding.holds_back))
         sentence = common.finding_sentence(most_severe, words)
         counts = common.gated_counts(gated)
@@ -120,11 +120,11 @@ def _topic_summary(topic: Topic, findings: list[Finding], words: Words) -> Text:
     return MarkedText(f"{topic.title}. {' '.join(sentences)}", small=f"{topic.check}; no gated finding")
 
 
-def _subject(finding: Finding, words: Words) -> str:
+def _subject(finding: Finding, words: ReportWording) -> str:
     return words.heading(finding).removeprefix(words.metric(finding).title).lstrip(", ") or "all rows"
 
 
-def _value(finding: Finding, words: Words) -> str:
+def _value(finding: Finding, words: ReportWording) -> str:
     unit = words.metric(finding).unit
     if unit == "number" and finding.low == finding.high:
         return f"{finding.value:,g}"

@@ -14,7 +14,7 @@ from fourfold.runner.checkpoint import Checkpoint
 from fourfold.runner.cluster.client import AuditAborted, Cluster
 from fourfold.runner.execute import CheckResult, run_check, skip_reason
 from fourfold.runner.pieces import Advance, PieceContext, PieceResult
-from fourfold.runner.plan import Step
+from fourfold.runner.plan import PlannedCheck
 
 _TICKS_PER_CHECK = 1000
 _SECONDS_TO_STOP = 2
@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.2
 
 def run_checks(
     cluster: Cluster,
-    steps: Sequence[Step],
+    steps: Sequence[PlannedCheck],
     subject: Subject,
     settings: Settings,
     progress: Progress,
@@ -53,7 +53,7 @@ def run_checks(
         finally:
             local_lock.acquire()
 
-    def run_step(index: int, step: Step) -> None:
+    def run_step(index: int, step: PlannedCheck) -> None:
         bar = _BarShare(advance, cluster.stop)
         portable = step.check.portable
         try:

@@ -20,7 +20,7 @@ from typing import Any
 import cloudpickle
 
 from fourfold.core.subject import Subject
-from fourfold.models.formats.onnx_session import as_recipe
+from fourfold.models.onnx_session import as_recipe
 from fourfold.runner.pieces import PieceContext
 
 _REGISTRY_LOCK = threading.Lock()

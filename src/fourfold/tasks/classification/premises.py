@@ -13,12 +13,12 @@ from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Ints, Items
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 
 _MAX_RANKED_CELLS = 2_000_000
 
 
-def ask_all(model: Model, x: Items, advance: Callable[[int], object]) -> tuple[Model, Predictions]:
+def predict_all(model: Model, x: Items, advance: Callable[[int], object]) -> tuple[Model, Predictions]:
     """Return the model and its predictions, with its own decision for every row wherever it can give one.
 
     If every decision here is the class with the highest score, a model that is known to follow that rule is not asked
@@ -62,7 +62,7 @@ def class_order(
     if not model.order_is_assumed or not len(rows) or (len(classes) == 2 and not is_ambiguous):
         return classes, []
     rng = generator(0, "class order")
-    rows = rows[draw(len(rows), _MAX_RANKED_CELLS // len(classes), rng)]
+    rows = rows[sample_indices(len(rows), _MAX_RANKED_CELLS // len(classes), rng)]
     ranks = column_ranks(predictions[rows].probabilities)
     truth = truth[rows]
 

@@ -77,13 +77,13 @@ def run(shared: Check[Any], job: Job, options: LabelGroupOptions) -> Result:
     by_label: list[Finding] = []
     for index in commonest:
         subject = label_decisions(job.subject, job.bench, index)
-        own = job.run_on(subject, lambda label_job: shared.run(label_job, shared_options))
+        of_label = job.run_on(subject, lambda label_job: shared.run(label_job, shared_options))
         if index == commonest[0]:
-            result.findings += [finding for finding in own.findings if finding.metric == "group_share"]
-            result.notes += own.notes
-            result.warnings += own.warnings
-        own = Result(job.check, [finding for finding in own.findings if finding.metric in _BY_LABEL])
-        by_label += map(_mark_if_rare, tag(own, labels[index], None).findings)
+            result.findings += [finding for finding in of_label.findings if finding.metric == "group_share"]
+            result.notes += of_label.notes
+            result.warnings += of_label.warnings
+        of_label = Result(job.check, [finding for finding in of_label.findings if finding.metric in _BY_LABEL])
+        by_label += map(_mark_if_rare, tag(of_label, labels[index], None).findings)
 
     first = [finding for finding in by_label if finding.params == {"class": labels[commonest[0]]}]
     _measure_pooled_rates(job, result, [finding for finding in first if finding.metric == "tpr_difference"])
@@ -104,10 +104,10 @@ def _mark_if_rare(finding: Finding) -> Finding:
         return finding
     gap = finding.basis
     if isinstance(gap, Contrast) and isinstance(gap.of, Share) and isinstance(gap.against, Share):
-        own, other = (side.size or side.total for side in (gap.of, gap.against))
+        group_size, other = (side.size or side.total for side in (gap.of, gap.against))
         _, low, high = gap.interval(_PLAIN_ALPHA)
         parity = 1 if gap.kind == "ratio" else 0
-        if own * other / (own + other) >= ENOUGH_TO_CLEAR or not low <= parity <= high:
+        if group_size * other / (group_size + other) >= ENOUGH_TO_CLEAR or not low <= parity <= high:
             return finding
     return finding.model_copy(update={"exploratory": True})
 
@@ -147,7 +147,9 @@ def pooled_gap(counted: Sequence[Mask], given: Sequence[Mask], weights: Sequence
     the same weights, so a model that treats each label alike has no gap, however the groups' labels differ.
     """
     totals = np.array([weight @ cells for weight, cells in zip(weights, counted, strict=True)])
-    hits = np.array([weight @ (cells & own) for weight, cells, own in zip(weights, counted, given, strict=True)])
+    hits = np.array(
+        [weight @ (cells & is_given) for weight, cells, is_given in zip(weights, counted, given, strict=True)]
+    )
     shared = totals.min(axis=0) > 0
     if not shared.any():
         return Undefined("the two groups have no label in common")

@@ -170,10 +170,10 @@ def connect(
 def _check_classes(classes: Sequence[str], own_names: Sequence[str], width: int) -> None:
     """Raise an `InputError` unless --classes names each output once, and in the order of any names of its own."""
     given = [key(name) for name in classes]
-    own = [key(name) for name in own_names]
+    model_keys = [key(name) for name in own_names]
     if len(set(given)) != width or len(given) != width:
         raise InputError(f"--classes lists {listing(classes)}, and the model has {width} outputs; name each once")
-    if given != own and set(given) == set(own):
+    if given != model_keys and set(given) == set(model_keys):
         raise InputError(f"the model's labels are {listing(own_names)}; give --classes in that order, or leave it out")
 
 

@@ -10,7 +10,7 @@ from scipy.special import logit
 
 from fourfold.core.job import Result
 from fourfold.core.subject import Bench, Examples, Subject
-from fourfold.data.dataset import Answered, Dataset
+from fourfold.data.dataset import Dataset, ModelColumns
 from fourfold.data.source import PolarsSource
 from fourfold.data.tally import UNKNOWN
 from fourfold.data.target import Target
@@ -77,7 +77,7 @@ def _dataset(data: Dataset, bench: Bench, index: int, examples: Examples, with_s
     )
     roles = replace(data.roles, label=truth_column, decision=_DECISION_COLUMN, kind="classes", class_names={})
     probabilities = examples.answers.probabilities if with_scores else None
-    answered = Answered(_target(label), examples.numbers, probabilities, [*data.columns, truth_column])
+    answered = ModelColumns(_target(label), examples.numbers, probabilities, [*data.columns, truth_column])
     return Dataset(PolarsSource(frame, data.source.reading, data.source.kind), roles, answered)
 
 

@@ -5,11 +5,11 @@ import numpy as np
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.record.audit import RowOutcomes
-from fourfold.record.basis import F1, Measured, Share, Undefined, mean_of, sample_mean, within
-from fourfold.record.evidence import Bar, Bars, View
+from fourfold.record.basis import F1, Measured, Share, Undefined, from_interval, mean_of, sample_mean
+from fourfold.record.evidence import Bars, ChartBar, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.intervals import ALPHA, Interval, share
+from fourfold.stats.intervals import ALPHA, Interval, rate_interval
 from fourfold.tasks.multilabel.model import given_labels, multi_label
 from fourfold.tasks.multilabel.task import NAME
 
@@ -93,7 +93,7 @@ def _macro_f1(f1_scores: list[Measured]) -> Measured:
 
     An undefined F1 counts as 0, as in scikit-learn, and may truly be anything up to 1.
     """
-    unknown = within(Interval(0, 0, 1), floor=0, ceiling=1)
+    unknown = from_interval(Interval(0, 0, 1), floor=0, ceiling=1)
     return mean_of([unknown if isinstance(f1, Undefined) else f1 for f1 in f1_scores])
 
 
@@ -108,7 +108,7 @@ def _micro_f1(hits: Ints, errors: Ints, rng: np.random.Generator) -> Measured:
     sums = rng.multinomial(len(hits), counts / len(hits), _RESAMPLES) @ kinds
     low, high = np.quantile(sums[:, 0] / np.maximum(sums[:, 1], 1), [ALPHA / 2, 1 - ALPHA / 2])
     value = 2 * hits.sum() / (2 * hits.sum() + errors.sum())
-    return within(Interval(float(value), float(low), float(high)), floor=0, ceiling=1)
+    return from_interval(Interval(float(value), float(low), float(high)), floor=0, ceiling=1)
 
 
 def _mean_share(shares: Floats) -> Measured:
@@ -126,7 +126,7 @@ def _average_precision(present: Mask, scores: Floats) -> Measured:
     true_positives = len(positive_scores) - np.searchsorted(positive_scores, positive_scores)
     selected = len(scores) - np.searchsorted(np.sort(scores), positive_scores)
     value = float((true_positives / selected).mean())
-    return within(share(value, len(positive_scores)), floor=0, ceiling=1)
+    return from_interval(rate_interval(value, len(positive_scores)), floor=0, ceiling=1)
 
 
 def run(job: Job, options: Options) -> Result:
@@ -167,7 +167,7 @@ def _micro_f1_terms(truth: Floats, given: Mask, numbers: Ints) -> list[RowOutcom
 
 def _weakest_labels(result: Result) -> Bars:
     bars = [
-        Bar(label=str(finding.params["class"]), value=finding.value, low=finding.low, high=finding.high)
+        ChartBar(label=str(finding.params["class"]), value=finding.value, low=finding.low, high=finding.high)
         for finding in result.findings
         if finding.metric == "f1" and finding.value is not None
     ]

@@ -12,7 +12,7 @@ from fourfold.errors import listing, quote
 from fourfold.models.outputs import add_up_to_one
 from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Floats
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 from fourfold.tasks.multilabel.model import DEFAULT_THRESHOLD, Connection, MultiLabelModel, given_labels
 
 _MAX_RANKED_CELLS = 2_000_000
@@ -78,7 +78,7 @@ class _Ranking(NamedTuple):
 
 
 def _ranking(examples: Examples) -> _Ranking:
-    rows = draw(len(examples), _MAX_RANKED_CELLS // examples.targets.shape[1], generator(0, "label order"))
+    rows = sample_indices(len(examples), _MAX_RANKED_CELLS // examples.targets.shape[1], generator(0, "label order"))
     ranks = rankdata(examples.answers.scores[rows], axis=0) / len(rows)
     present = (examples.targets[rows] == 1).astype(np.float64)
     absent = (examples.targets[rows] == 0).astype(np.float64)
@@ -103,10 +103,10 @@ def _label_order(connection: Connection, ranking: _Ranking) -> Premise:
         return Premise(id="class_order", status="tested", sentence=sentence, scope=[])
 
     indices, best = linear_sum_assignment(ranking.z, maximize=True)
-    own = ranking.z[indices, indices]
+    as_assumed = ranking.z[indices, indices]
     other = ranking.z[indices, best]
-    is_misplaced = (other - own > _CLEAR * np.sqrt(2)) | (
-        (other > _CLEAR) & (own < _PLAUSIBLE) & (other - own > _CLEAR)
+    is_misplaced = (other - as_assumed > _CLEAR * np.sqrt(2)) | (
+        (other > _CLEAR) & (as_assumed < _PLAUSIBLE) & (other - as_assumed > _CLEAR)
     )
     sentence = f"The model's outputs were read in the order {listing(labels, _MAX_NAMED)}"
     if not is_misplaced.any():
@@ -154,7 +154,7 @@ def _decides(model: MultiLabelModel, examples: Examples, ranking: _Ranking) -> l
         setting = "threshold"
         answer = "Give it with --threshold T, or one for each label."
     premise = Premise(
-        id="gives_labels",
+        id="decides",
         status="open",
         sentence=sentence,
         question=question,

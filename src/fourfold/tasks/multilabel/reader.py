@@ -18,7 +18,7 @@ from fourfold.models.outputs import Predictions
 from fourfold.record.audit import Counterexample, ModelRecord, Record
 from fourfold.record.reading import LeftOut
 from fourfold.stats.arrays import Floats, Ints, Items
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 from fourfold.tasks.graded import OpaqueReader, quality_dataset
 from fourfold.tasks.multilabel.labels import TrueLabels, find_labels
 from fourfold.tasks.multilabel.model import Connection, connect, given_labels, multi_label, with_thresholds
@@ -98,7 +98,7 @@ class MultiLabelReader(OpaqueReader[InputReader]):
         chance = max(example_f1(examples, replace(examples.answers, outputs=given)).mean() for given in constants)
         if chance == 1:
             return None
-        decides_nothing = any(premise.id == "gives_labels" for premise in prepared.premises)
+        decides_nothing = any(premise.id == "decides" for premise in prepared.premises)
         return replace(yardstick, chance=float(chance), decides_nothing=decides_nothing)
 
     def reconnect(self, record: Record, audited: ModelRecord, restored: Restored) -> Model:
@@ -152,7 +152,7 @@ def _probe(adapter: Adapter, width: int, x: Items) -> Items:
     """Return the examples on which the model is first tried. A rare label in its lists must not be missed."""
     rows = _REMOTE_PROBE_ROWS if adapter.remote else _PROBE_ROWS
     affordable = min(MAX_CELLS // width, int(_PROBE_COST / (adapter.cost or 1)))
-    return x[draw(len(x), max(min(rows, affordable), 2), generator(0, "probe"))]
+    return x[sample_indices(len(x), max(min(rows, affordable), 2), generator(0, "probe"))]
 
 
 def _find(wanted: Sequence[str], labels: Sequence[str]) -> list[int]:

@@ -16,7 +16,7 @@ from fourfold.core.modality import input_kinds
 from fourfold.core.subject import Examples
 from fourfold.errors import quote
 from fourfold.stats.arrays import Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 from fourfold.tasks.multilabel.model import given_labels, multi_label
 from fourfold.tasks.multilabel.one_label import TRUTH_PARAM, TRUTH_TERMS, label_subject, tag
 from fourfold.tasks.multilabel.task import NAME
@@ -40,7 +40,7 @@ def _balanced_examples(job: Job, label: int) -> tuple[Ints, str]:
     if not size:
         raise Skip("it needs examples that have the label and examples that do not")
     rng = job.shared_rng(f"examples of label {label}")
-    rows = np.sort(np.concatenate([side[draw(len(side), size, rng)] for side in sides]))
+    rows = np.sort(np.concatenate([side[sample_indices(len(side), size, rng)] for side in sides]))
     return rows, "The examples were drawn from as many that have the label as lack it, so an attack hides or adds it."
 
 
@@ -67,8 +67,10 @@ def _focus(job: Job) -> list[int]:
     if named := multi_label(job.bench.model).focus:
         return list(named)
     present = job.bench.examples.targets == 1
-    found = (present & given_labels(job.bench.examples.answers)).sum(axis=0)
-    commonest = [int(label) for label in np.argsort(-present.sum(axis=0), kind="stable") if found[label] >= _MIN_FOUND]
+    true_positives = (present & given_labels(job.bench.examples.answers)).sum(axis=0)
+    commonest = [
+        int(label) for label in np.argsort(-present.sum(axis=0), kind="stable") if true_positives[label] >= _MIN_FOUND
+    ]
     if not commonest:
         raise Skip(f"the model rightly gives no label to {_MIN_FOUND} examples; name labels with --focus-labels")
     return commonest[:_DEFAULT_LABELS]
@@ -84,12 +86,12 @@ def _run_for_each_label(shared: Check[Any], choose: ChooseExamples, job: Job, op
         try:
             rows, note = choose(job, index)
             subject = label_subject(job.subject, job.bench, index, rows, len(focus))
-            own = job.run_on(subject, lambda label_job: shared.run(label_job, options))
+            of_label = job.run_on(subject, lambda label_job: shared.run(label_job, options))
         except Skip as skip:
             skips[label] = skip
             continue
-        own.notes[:0] = filter(None, [note])
-        by_label[label] = tag(own, label, fold=f"The label “{label}”" if by_label else None)
+        of_label.notes[:0] = filter(None, [note])
+        by_label[label] = tag(of_label, label, fold=f"The label “{label}”" if by_label else None)
     premises = [premise for skip in skips.values() for premise in skip.premises]
     if not by_label:
         raise Skip(str(next(iter(skips.values()))), premises)
@@ -108,18 +110,20 @@ def _merge(check: str, by_label: Mapping[str, Result]) -> Result:
         """Return once what is said of every label, and the rest with the label that it is about."""
         texts = [
             text if all(text in of(other) for other in by_label.values()) else f"“{label}”: {text}"
-            for label, own in by_label.items()
-            for text in of(own)
+            for label, of_label in by_label.items()
+            for text in of(of_label)
         ]
         return list(dict.fromkeys(texts))
 
-    result = Result(check, notes=remarks(lambda own: own.notes), warnings=remarks(lambda own: own.warnings))
-    for own in by_label.values():
-        result.findings += own.findings
-        result.evidence += own.evidence
-        result.counterexamples += own.counterexamples
-        result.outcomes += own.outcomes
-        result.premises += own.premises
+    result = Result(
+        check, notes=remarks(lambda of_label: of_label.notes), warnings=remarks(lambda of_label: of_label.warnings)
+    )
+    for of_label in by_label.values():
+        result.findings += of_label.findings
+        result.evidence += of_label.evidence
+        result.counterexamples += of_label.counterexamples
+        result.outcomes += of_label.outcomes
+        result.premises += of_label.premises
     return result
 
 
@@ -145,13 +149,15 @@ def checks(shared: Sequence[Check[Any]]) -> list[Check[Any]]:
     variants = []
     for check in shared:
         kinds = [kind for kind in input_kinds() if kind in check.modalities]
-        own = replace(check, modalities=(NAME,), inputs=kinds, weighted=False, clustered=False)
+        variant = replace(check, modalities=(NAME,), inputs=kinds, weighted=False, clustered=False)
         if not kinds:
             continue
         if check.id == "privacy.membership":
-            variants.append(replace(own, needs=["model", "train"], run=partial(_run_membership, check)))
+            variants.append(replace(variant, needs=["model", "train"], run=partial(_run_membership, check)))
         elif choose := _examples_for(check.id, kinds[0]):
             run = partial(_run_for_each_label, check, choose)
             params = [*check.params, TRUTH_PARAM]
-            variants.append(replace(own, needs=["model"], run=run, params=params, terms={**check.terms, **TRUTH_TERMS}))
+            variants.append(
+                replace(variant, needs=["model"], run=run, params=params, terms={**check.terms, **TRUTH_TERMS})
+            )
     return variants

@@ -12,7 +12,7 @@ from fourfold.models.outputs import Predictions
 from fourfold.record.basis import Measured, Share, Undefined, sample_mean
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Items, as_objects
-from fourfold.stats.ties import unseen_squares
+from fourfold.stats.ties import tie_correction
 
 CORRECT = 0.7
 Correct = Annotated[float, Field(ge=0.5, le=1)]
@@ -74,7 +74,7 @@ def unanswered(statuses: Iterable[str]) -> str:
     return ", ".join(f"{counts[status]:,} {status}" for status in FAILURES if counts[status])
 
 
-def are_many(undecided: int, total: int) -> bool:
+def too_many_undecided(undecided: int, total: int) -> bool:
     """Return whether clearly more than a tenth of the replies are undecided, which could hide a gap or a fragility."""
     return Share(hits=undecided, total=total).interval(_MANY_ALPHA).low > MAX_UNDECIDED
 
@@ -91,7 +91,7 @@ def mean(values: Floats, floor: float = 0) -> Measured:
         return _NO_ANSWER
     if floor == 0 and np.isin(values, (0, 1)).all():
         return Share(hits=float(values.sum()), total=len(values))
-    unseen_variance = unseen_squares(values) / len(values) if floor < 0 else 0
+    unseen_variance = tie_correction(values) / len(values) if floor < 0 else 0
     return sample_mean(float(values.mean()), float(values.var()) + unseen_variance, len(values), floor, ceiling=1)
 
 

@@ -60,7 +60,7 @@ def about_replies(statuses: Items) -> list[Premise]:
             )
         )
     undecided = int(np.isin(statuses, grades.UNDECIDED).sum())
-    if grades.are_many(undecided, total):
+    if grades.too_many_undecided(undecided, total):
         premises.append(
             Premise(
                 id="finished_replies",

@@ -20,8 +20,8 @@ from fourfold.inputs.text.mentions import open_with_mentions
 from fourfold.inputs.text.space import TextSpace
 from fourfold.inputs.text.words import split
 from fourfold.models.adapter import Adapter
-from fourfold.models.cache import Cached
-from fourfold.models.generators.base import Generator
+from fourfold.models.cache import CachedGenerator
+from fourfold.models.generators.base import LanguageModel
 from fourfold.models.generators.embedder import Embedder, load_embedder
 from fourfold.models.generators.load import load_generator
 from fourfold.models.model import Model
@@ -36,7 +36,7 @@ from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.grades import replies_of
 from fourfold.tasks.qa.grading.grader import AnswerGrader, stock_words
 from fourfold.tasks.qa.premises import about_replies, grader_agrees
-from fourfold.tasks.qa.space import SLOT, QuestionCodec, QuestionSpace, references_of, shown
+from fourfold.tasks.qa.space import SLOT, QuestionCodec, QuestionSpace, describe_reply, references_of
 from fourfold.tasks.qa.task import QuestionOptions
 
 _MAX_MEASURED = 500
@@ -47,7 +47,7 @@ class QuestionReader(InputReader):
     """A question is put into the user's template on its way to a model that generates text."""
 
     template: str
-    cached: Cached
+    cached: CachedGenerator
     embedder: Embedder | None
     references: list[list[str]]
     """The right answers to each question that was read."""
@@ -64,7 +64,7 @@ class QuestionReader(InputReader):
         self.progress("Loading the model", 0)
         generator = self._load()
         self.embedder = load_embedder(settings.of(QuestionOptions).embedder, settings.device, settings.trust_pickle)
-        self.cached = Cached(generator, not settings.redact, settings.out and replies_folder(settings.out))
+        self.cached = CachedGenerator(generator, not settings.redact, settings.out and replies_folder(settings.out))
         words = np.mean([len(split(text(cell) or "")) for cell in tables.source.head(column).head(_MAX_MEASURED)])
         adapter = Adapter(
             generator.name,
@@ -89,11 +89,11 @@ class QuestionReader(InputReader):
     def restore(self, record: Record, audited: ModelRecord, inputs: StoredInputs) -> Restored:
         generator = self._load()
         # With no key nothing is recalled: the model behind an address may be just what has changed.
-        adapter = Adapter(generator.name, generator.kind, Cached(replace(generator, key=None)), output="text")
+        adapter = Adapter(generator.name, generator.kind, CachedGenerator(replace(generator, key=None)), output="text")
         questions = as_objects(stored_strings(audited, inputs))
         return Restored(adapter, QuestionCodec(audited.features, self.template), questions)
 
-    def _load(self) -> Generator:
+    def _load(self) -> LanguageModel:
         """Return the model, and settle the template, which it may have a default for."""
         settings = self.settings
         options = settings.of(QuestionOptions)
@@ -160,7 +160,7 @@ class AnswerReader(OpaqueReader[QuestionReader]):
     def compare(self, example: Counterexample, model: Model, both: Predictions) -> ReplayedPair:
         """Compare the replies by what the audit measured, where the record allows, since words seldom match."""
         first, second = replies_of(both)
-        now = shown(first), shown(second)
+        now = describe_reply(first), describe_reply(second)
         measure = example.params.get("measure")
         differ = first.status != second.status
         if measure == "tone":
@@ -205,7 +205,7 @@ def _read_questions(tables: Tables, column: str, rows: Ints) -> tuple[Ints, Item
     return rows[kept], questions[kept], [references[index] for index in np.flatnonzero(kept)], left_out
 
 
-def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: Cached) -> list[str]:
+def _warnings(replies: Items, statuses: Items, has_truth: bool, cached: CachedGenerator) -> list[str]:
     failures = grades.unanswered(statuses)
     total = len(replies)
     if not any(status == "answered" or (status == "refused" and has_truth) for status in statuses):

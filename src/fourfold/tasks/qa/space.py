@@ -109,13 +109,13 @@ class QuestionSpace(TextSpace):
         return best
 
 
-def clipped(content: str, width: int = 160) -> str:
+def one_line(content: str, width: int = 160) -> str:
     """Return the text on one line of limited width, for the report."""
     line = " ".join(content.split())
     return line if len(line) <= width else f"{line[:width]}…"
 
 
-def shown(reply: Reply) -> str:
+def describe_reply(reply: Reply) -> str:
     """Return a reply as the report shows it: its text, or else its status."""
     has_words = reply.text and reply.status in ("answered", "refused")
-    return clipped(reply.text) if has_words else f"({reply.status})"
+    return one_line(reply.text) if has_words else f"({reply.status})"

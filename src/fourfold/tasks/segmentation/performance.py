@@ -13,7 +13,7 @@ import numpy as np
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.data.tally import Counted
-from fourfold.record.basis import Undefined, sample_mean, within
+from fourfold.record.basis import Undefined, from_interval, sample_mean
 from fourfold.record.evidence import Axis, Counts, Histogram, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
@@ -54,7 +54,7 @@ def mean_ratio(numerators: Floats, denominators: Floats) -> Counted:
     ratios = numerators.sum(axis=0) / denominators.sum(axis=0)
     value = float(ratios.mean())
     if images == 1:
-        return within(Interval(value, 0, 1), floor=0, ceiling=1), 1
+        return from_interval(Interval(value, 0, 1), floor=0, ceiling=1), 1
     influences = ((numerators - ratios * denominators) / denominators.mean(axis=0)).mean(axis=1)
     # A class that is in one image only has no influence, but its variance is unknown, so it gets the largest, 0.25.
     singletons = int((np.count_nonzero(denominators, axis=0) == 1).sum())

@@ -22,13 +22,13 @@ from fourfold.models.outputs import Predictions
 from fourfold.record.evidence import Evidence, Gallery
 from fourfold.record.pixels import PixelFormat
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
-from fourfold.stats.sampling import draw, generator
+from fourfold.stats.sampling import generator, sample_indices
 from fourfold.tasks.graded import OpaqueReader, opaque_examples, outputs_of, quality_dataset
 from fourfold.tasks.segmentation.classes import legend_of, name_classes
 from fourfold.tasks.segmentation.overlap import Legend
-from fourfold.tasks.segmentation.scenes import Prompting, Scenes, prompted, read_prompting, read_scenes
+from fourfold.tasks.segmentation.scenes import Prompting, Scenes, read_prompting, read_scenes, with_prompts
 from fourfold.tasks.segmentation.segmenters import Segmenter
-from fourfold.tasks.segmentation.segmenters.load import Wanted, load_segmenter
+from fourfold.tasks.segmentation.segmenters.load import SegmenterRequest, load_segmenter
 from fourfold.tasks.segmentation.space import MaskSpace, SceneCodec
 from fourfold.tasks.segmentation.task import SegmentationOptions
 
@@ -61,7 +61,9 @@ class SceneReader(ImageReader):
         self.typical_shape = self._find_typical_shape()
         self.progress("Loading the model", 0)
         is_prompted = prompt is not None
-        wanted = Wanted(self.typical_shape, is_prompted, self._prompting.union, settings.model_output, settings.device)
+        wanted = SegmenterRequest(
+            self.typical_shape, is_prompted, self._prompting.union, settings.model_output, settings.device
+        )
         loaded = load_segmenter(settings.model, settings.trust_pickle, wanted)
 
         def adapter_for(pixels: PixelFormat) -> Adapter:
@@ -81,7 +83,7 @@ class SceneReader(ImageReader):
             remarks.data_notes.append(f"{resized:,} images were resized to {size}, as --image-size asks.")
         ignored = self.settings.of(SegmentationOptions).ignore_label
         if self.segmenter.prompted:
-            scenes = prompted(scenes, self._prompting, ignored, remarks.model_notes)
+            scenes = with_prompts(scenes, self._prompting, ignored, remarks.model_notes)
         self.scenes = scenes
         remarks.warnings += scenes.warnings
         remarks.left_out += scenes.left_out
@@ -99,7 +101,7 @@ class SceneReader(ImageReader):
 
     def _find_typical_shape(self) -> Shape:
         table = self.image_tables[0]
-        rows = draw(table.source.height, _MAX_SAMPLED, generator(0, "images"))
+        rows = sample_indices(table.source.height, _MAX_SAMPLED, generator(0, "images"))
         sizes = Counter[Shape]()
         for reference in table.references(rows):
             with suppress(BadImage):
@@ -204,7 +206,7 @@ def _grader(space: MaskSpace, without_foreground: int) -> Grader:
 
 
 def _profile(space: MaskSpace, examples: Examples, seed: int) -> list[Evidence]:
-    shown = examples[draw(len(examples), _MAX_SHOWN, generator(seed, "samples"))]
+    shown = examples[sample_indices(len(examples), _MAX_SHOWN, generator(seed, "samples"))]
     pictures = []
     for scene, mask, number in zip(shown.x, outputs_of(shown.answers), shown.numbers, strict=True):
         detail = f"IoU {space.overlap(scene, mask).iou:.0%}" if space.has_truth else ""

@@ -109,7 +109,7 @@ def _foreground_values(reference: Reference, shape: Shape, ignored: Sequence[int
     return mask_values
 
 
-def prompted(all_scenes: Scenes, prompting: Prompting, ignored: Sequence[int], notes: list[str]) -> Scenes:
+def with_prompts(all_scenes: Scenes, prompting: Prompting, ignored: Sequence[int], notes: list[str]) -> Scenes:
     """Return the scenes with their prompts, without any that have nothing to prompt for."""
     masks = "the union of all its masks" if prompting.union else "its best mask"
     ending = f"The answer to each prompt is {masks}, and an image's are joined. Prompts stay fixed under corruption."

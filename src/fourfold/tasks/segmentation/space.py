@@ -16,8 +16,8 @@ from fourfold.record.evidence import Picture
 from fourfold.stats.arrays import Floats, Items, Mask, as_objects
 from fourfold.tasks.segmentation.overlap import Legend, Overlap, overlap
 from fourfold.tasks.segmentation.overlay import overlay
-from fourfold.tasks.segmentation.segmenters import Shot
-from fourfold.tasks.segmentation.segmenters.packed import Packed
+from fourfold.tasks.segmentation.segmenters import SegmenterInput
+from fourfold.tasks.segmentation.segmenters.packed import CompressedMask
 
 _COST_PER_VALUE = 20_000
 """How many multiply-adds count as one input value when the engine sizes a batch."""
@@ -29,7 +29,7 @@ class Scene:
 
     image: Reference
     shape: Shape
-    truth: Packed | None = None
+    truth: CompressedMask | None = None
     """What a prediction is graded against: the true mask, or the model's own on the clean image.
 
     Its values are the class numbers plus 1, so that 0 is ignored and 1 is the background.
@@ -44,7 +44,7 @@ class Scene:
 
     def graded_by(self, classes: Any) -> "Scene":
         """Return the scene with this mask of class numbers as its truth."""
-        return replace(self, truth=Packed.of(classes + 1))
+        return replace(self, truth=CompressedMask.of(classes + 1))
 
     def classes(self) -> Any:
         if self.truth is None:
@@ -67,7 +67,7 @@ class MaskSpace:
     def image(self, scene: Scene) -> Pixels:
         return scene.pixels()
 
-    def overlap(self, scene: Scene, predicted: Packed) -> Overlap:
+    def overlap(self, scene: Scene, predicted: CompressedMask) -> Overlap:
         return overlap(scene.classes(), self.legend.prediction(predicted.unpack()))
 
     def corruptions(self, immutable: Collection[str] = ()) -> Sequence[Corruption]:
@@ -84,7 +84,7 @@ class MaskSpace:
         line = "the true one" if self.has_truth else "its mask on the clean image"
         return f"Colour is the model's mask, the white line is {line}, and any prompts are cyan."
 
-    def show(self, scene: Scene, predicted: Packed, label: str, detail: str) -> Picture:
+    def show(self, scene: Scene, predicted: CompressedMask, label: str, detail: str) -> Picture:
         drawn = overlay(scene.pixels(), self.legend.prediction(predicted.unpack()), scene.classes(), scene.prompts)
         return picture(drawn, label, detail)
 
@@ -114,8 +114,8 @@ class SceneCodec:
     def width(self) -> int:
         return max(3 * self.largest, int((self.cost or 0) / _COST_PER_VALUE))
 
-    def decode(self, x: Items) -> list[Shot]:
-        return [Shot(scene.pixels(), scene.prompts) for scene in x]
+    def decode(self, x: Items) -> list[SegmenterInput]:
+        return [SegmenterInput(scene.pixels(), scene.prompts) for scene in x]
 
     def describe(self, batch: Any) -> str:
         height, width, _ = batch[0].pixels.shape

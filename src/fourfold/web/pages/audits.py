@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fourfold.errors import InputError
 from fourfold.record.policy import PILLARS
 from fourfold.remedies.compare import show
-from fourfold.remedies.compare.public import named
+from fourfold.remedies.compare.public import records_by_name
 from fourfold.web.guard import service_of
 from fourfold.web.pages.field_errors import attach_error
 from fourfold.web.pages.guide import PostedForm
@@ -72,7 +72,7 @@ def compare(request: Request) -> Response:
         return _history(request, chosen, f"Tick from 2 to {_MAX_COMPARED} finished audits to compare.")
     try:
         states = sorted(map(service.state, chosen), key=lambda state: state.created)
-        compared = compare_records(named([service.record(state.id) for state in states]))
+        compared = compare_records(records_by_name([service.record(state.id) for state in states]))
     except InputError as error:
         return _history(request, chosen, sentence(service.for_client(str(error))))
     return page(request, "compare.html", **show.contents(compared))

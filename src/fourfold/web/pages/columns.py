@@ -6,10 +6,10 @@ from fourfold.core.modality import Modality, inferred_task
 from fourfold.core.options import CLASSES_FIELD, MODEL_PANEL, FormField, split
 from fourfold.core.settings import flag_of, option_fields
 from fourfold.web.pages import guesses
-from fourfold.web.pages.form import Form, Guess, Option
-from fourfold.web.pages.groups import ask_groups, offer
+from fourfold.web.pages.form import Form, Option, Suggestion
+from fourfold.web.pages.groups import ask_groups, column_options
 from fourfold.web.pages.premises import ask_premises
-from fourfold.web.pages.preview import Column, Glance
+from fourfold.web.pages.preview import ColumnSummary, Preview
 from fourfold.web.pages.row_kinds import as_option, form_fields, guess_columns, likeliest, row_kinds
 
 Settings = dict[str, Any]
@@ -34,7 +34,7 @@ _BLANKS = [Option("", "Not known"), Option("skip", "It was never decided")]
 _YES = ({"0", "1"}, "1"), ({"-1", "1"}, "1"), ({"false", "true"}, "true"), ({"no", "yes"}, "yes")
 
 
-def ask_columns(form: Form, glance: Glance, has_model: bool) -> tuple[Settings, Modality]:
+def ask_columns(form: Form, glance: Preview, has_model: bool) -> tuple[Settings, Modality]:
     """Return the settings that the answers so far give, and the modality that was chosen."""
     asker = _Asker(form, glance, has_model)
     modality = asker.inputs()
@@ -48,15 +48,17 @@ def ask_columns(form: Form, glance: Glance, has_model: bool) -> tuple[Settings, 
 
 
 class _Asker:
-    def __init__(self, form: Form, glance: Glance, has_model: bool) -> None:
-        self.form, self.columns, self.has_model = form, glance.columns, has_model
+    def __init__(self, form: Form, glance: Preview, has_model: bool) -> None:
+        self.form = form
+        self.columns = glance.columns
+        self.has_model = has_model
         self.settings: Settings = {"bins": {}}
         self.taken: set[int] = set()
 
     def column(
-        self, role: str, label: str, hint: str, guess: Guess | None = None, needed: bool = False
-    ) -> Column | None:
-        options = [Option("", "Choose a column" if needed else "None"), *offer(self.columns)]
+        self, role: str, label: str, hint: str, guess: Suggestion | None = None, needed: bool = False
+    ) -> ColumnSummary | None:
+        options = [Option("", "Choose a column" if needed else "None"), *column_options(self.columns)]
         if not (chosen := self.form.choose(role, label, options, hint, guess)):
             if needed:
                 self.form.refuse(role, "Choose a column.")
@@ -72,7 +74,7 @@ class _Asker:
         form = self.form
         offered = row_kinds(self.has_model)
         form.section("inputs", "What is in a row?")
-        guess = Guess(likeliest(offered, self.columns), "from what the columns hold")
+        guess = Suggestion(likeliest(offered, self.columns), "from what the columns hold")
         options = [as_option(modality) for modality in offered.values()]
         modality = offered[form.choose("kind", "Each row is", options, guess=guess, style="cards")]
         form.line("media")
@@ -94,7 +96,9 @@ class _Asker:
         self.settings[name] = split(written) if flag and flag.takes == "list" else written
 
     def outcome(self) -> None:
-        form, columns, settings = self.form, self.columns, self.settings
+        form = self.form
+        columns = self.columns
+        settings = self.settings
         form.section("outcome", "What is being decided?")
         likely = guesses.label_of(columns)
         hint = "What really happened. Without it, errors cannot be measured."
@@ -108,17 +112,18 @@ class _Asker:
                 Option(of_amounts, "An amount, such as a price"),
                 Option("cut", "A number to cut into two classes"),
             ]
-            guess = Guess(of_classes if label.whole and label.distinct <= 20 else of_amounts, "from its values")
+            guess = Suggestion(of_classes if label.whole and label.distinct <= 20 else of_amounts, "from its values")
             task = form.choose(f"task-{columns.index(label)}", "Kind of outcome", kinds, guess=guess)
             settings["task"] = of_classes if task == "cut" else task
         classes = [value for value, _ in label.values] if label else []
         if label and task == "cut":
-            at = form.number(
+            cut = form.number(
                 "cut", "Cut at", "This value and those above it are the positive class.", settings=["bins"]
             )
-            if at is None:
+            if cut is None:
                 form.refuse("cut", "Say where to cut the outcome.")
-            settings["bins"][label.name], classes = [at], ["0", "1"]
+            settings["bins"][label.name] = [cut]
+            classes = ["0", "1"]
 
         decision = score = None
         if not self.has_model:
@@ -153,12 +158,14 @@ class _Asker:
             hint = "On the probability of the positive value. Leave it empty to use the model's own decisions."
             settings["threshold"] = form.number("threshold-model", "Threshold (optional)", hint)
 
-    def _past(self, label: Guess | None, is_amount: bool) -> tuple[Column | None, Column | None]:
-        form, decided, scored = self.form, guesses.decision_of(self.columns, label), guesses.score_of(self.columns)
+    def _past(self, label: Suggestion | None, is_amount: bool) -> tuple[ColumnSummary | None, ColumnSummary | None]:
+        form = self.form
+        decided = guesses.decision_of(self.columns, label)
+        scored = guesses.score_of(self.columns)
         form.line("source")
         if is_amount:
             return self.column("decision", "Predictions", "The amounts that were predicted.", decided or scored), None
-        guess = Guess("decision" if decided else "score", "from the columns' names") if decided or scored else None
+        guess = Suggestion("decision" if decided else "score", "from the columns' names") if decided or scored else None
         source = form.choose("source", "With no model, the file holds", _SOURCES, guess=guess, style="cards")
         form.fields[-1].settings = {"source", "decision", "score"} - {source}
         form.line("past")
@@ -167,7 +174,8 @@ class _Asker:
         score = self.column("score", "Score", "What each row was given.", scored, needed=True) if source else None
         if score and score.sign:
             self.settings["score_order"] = form.choose("score_order", "Positive scores are", _ORDERS)
-            name, hint = f"threshold-{self.columns.index(score)}", f"Write it as the scores are, with its {score.sign}."
+            name = f"threshold-{self.columns.index(score)}"
+            hint = f"Write it as the scores are, with its {score.sign}."
             self.settings["threshold"] = form.write(name, "Threshold", hint, settings=["threshold"])
             if not self.settings["threshold"]:
                 form.refuse(name, "Say which scores count as positive.")
@@ -177,17 +185,19 @@ class _Asker:
             low, high = score.span
             order = self.settings["score_order"] = form.choose("score_order", "Positive scores are", _ORDERS)
             side = "at most" if order == "lower" else "at least"
-            chance = Guess("0.5", "because the scores look like probabilities") if low >= 0 and high <= 1 else None
-            name, hint = f"threshold-{self.columns.index(score)}", f"Scores run from {low:g} to {high:g}."
-            at = form.number(name, "Threshold", f"A score of {side} this is positive. {hint}", chance)
-            if at is None:
+            chance = Suggestion("0.5", "because the scores look like probabilities") if low >= 0 and high <= 1 else None
+            name = f"threshold-{self.columns.index(score)}"
+            hint = f"Scores run from {low:g} to {high:g}."
+            threshold = form.number(name, "Threshold", f"A score of {side} this is positive. {hint}", chance)
+            if threshold is None:
                 form.refuse(name, f"Say which scores count as positive: a number from {low:g} to {high:g}.")
-            self.settings["threshold"] = at
+            self.settings["threshold"] = threshold
         return None, score
 
-    def _blank(self, column: Column, decisions: list[Option]) -> str:
+    def _blank(self, column: ColumnSummary, decisions: list[Option]) -> str:
         """Ask what a blank in the column of decisions or scores stands for."""
-        name, label = f"blank_decision-{self.columns.index(column)}", f"A blank in {column.name} means"
+        name = f"blank_decision-{self.columns.index(column)}"
+        label = f"A blank in {column.name} means"
         if len(decisions) == 1:
             blank = self.form.write(name, label, "The column holds one value only. Write the other, such as Rejected.")
         else:
@@ -195,35 +205,39 @@ class _Asker:
         self.settings["blank_decision"] = blank
         return blank
 
-    def _classes(self, column: Column, options: list[Option], ordered: bool) -> None:
-        form, at = self.form, self.columns.index(column)
+    def _classes(self, column: ColumnSummary, options: list[Option], ordered: bool) -> None:
+        form = self.form
+        index = self.columns.index(column)
         form.line("classes")
         if len(options) > 2:
             hint = "Those that are good for the person, if any are."
-            self.settings["favorable"] = form.tick(f"favorable-{at}", "Favorable values", options, hint)
+            self.settings["favorable"] = form.tick(f"favorable-{index}", "Favorable values", options, hint)
             return
         lower = {option.value.lower(): option.value for option in options}
         yes = next((lower[word] for pair, word in _YES if pair == lower.keys()), None)
-        offered, positive = [Option("", "Choose a value"), *options], "1"
+        offered = [Option("", "Choose a value"), *options]
+        positive = "1"
         if not ordered:
-            guess = Guess(yes, "because it means yes") if yes else None
-            positive = form.choose(f"positive-{at}", "Positive value", offered, "What the model looks for.", guess)
+            guess = Suggestion(yes, "because it means yes") if yes else None
+            positive = form.choose(f"positive-{index}", "Positive value", offered, "What the model looks for.", guess)
             if not positive:
-                form.refuse(f"positive-{at}", "Choose the value that counts as positive.")
+                form.refuse(f"positive-{index}", "Choose the value that counts as positive.")
         # A guess is never sent as the user's word. The audit reads the names itself, and asks where that could mislead.
         good = None if ordered else guesses.good_of(column.name, [option.value for option in options])
         readable = bool(yes or good)
-        guess = Guess("", f"that “{good}” is the good one: check this") if good else None
+        guess = Suggestion("", f"that “{good}” is the good one: check this") if good else None
         offered = [Option("", "Work it out from the names" if readable else "Choose a value"), *options]
         hint = "The one that is good for the person, such as a loan granted or no arrest."
-        favorable = form.choose(f"favorable-{at}", "Favorable value", offered, hint, guess)
+        favorable = form.choose(f"favorable-{index}", "Favorable value", offered, hint, guess)
         if not favorable and not readable:
-            form.refuse(f"favorable-{at}", "Choose the value that is good for the person.")
+            form.refuse(f"favorable-{index}", "Choose the value that is good for the person.")
         self.settings |= {"positive": positive, "favorable": [favorable] if favorable else []}
         if not ordered:
             form.line("names")
             names = {
-                option.value: form.write(f"class_names-{at}-{place}", f"Call “{option.label}” in the report (optional)")
+                option.value: form.write(
+                    f"class_names-{index}-{place}", f"Call “{option.label}” in the report (optional)"
+                )
                 for place, option in enumerate(options)
             }
             self.settings["class_names"] = {value: name for value, name in names.items() if name}
@@ -243,9 +257,11 @@ class _Asker:
             is_about_model = flag is not None and flag.panel == MODEL_PANEL
             if not field.column and not field.required and (self.has_model or not is_about_model):
                 self._write(name, field)
-        codes = [at for at, c in enumerate(self.columns) if c.whole and len(c.values) > 2 and at not in self.taken]
+        codes = [
+            index for index, c in enumerate(self.columns) if c.whole and len(c.values) > 2 and index not in self.taken
+        ]
         if modality.input_kind.name == "table" and codes:
             form.line("codes")
-            offered = [Option(str(at), self.columns[at].name) for at in codes]
+            offered = [Option(str(index), self.columns[index].name) for index in codes]
             ticked = form.tick("categorical", "Numbers that are codes, not amounts", offered)
-            settings["categorical"] = [self.columns[int(at)].name for at in ticked]
+            settings["categorical"] = [self.columns[int(index)].name for index in ticked]

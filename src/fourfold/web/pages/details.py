@@ -15,9 +15,9 @@ from fourfold.record.audit import CheckRun, Counterexample, Protected, Record
 from fourfold.record.evidence import Change, Evidence, Gallery, Pair, Passage, Passages, Span
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report.figures import Figure, figures
-from fourfold.report.highlights import in_order
+from fourfold.report.highlights import by_severity
 from fourfold.report.intervals import Scale, scale_for
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.web.refusal import Refusal
 
 _MAX_SENTENCES = 8
@@ -49,7 +49,7 @@ class Detail:
 
 def choices(record: Record, pillar: str) -> list[Choices]:
     """Return the groups, classes and examples that a pillar has details of."""
-    words = Words(record)
+    words = ReportWording(record)
     findings = [finding for finding in record.findings if finding.pillar == pillar]
     seen = {pair for finding in findings for pair in finding.group.items()}
     groups = {
@@ -98,13 +98,13 @@ def detail(record: Record, pillar: str, kind: str, chosen: str) -> Detail:
 def _example_detail(record: Record, run: CheckRun, index: int) -> Detail:
     title, make_evidence = list(_examples(record, run))[index]
     alone = run.model_copy(update={"evidence": [make_evidence()]})
-    drawn = figures(record.model_copy(update={"findings": []}), alone, Words(record))
+    drawn = figures(record.model_copy(update={"findings": []}), alone, ReportWording(record))
     return Detail(title, f"{run.title}. {run.question}", figures=list(drawn))
 
 
 def _class_detail(record: Record, findings: list[Finding], name: str) -> Detail:
     of_class = [finding for finding in findings if str(finding.params.get("class")) == name]
-    title = f"The class “{Words(record).class_name(name)}”"
+    title = f"The class “{ReportWording(record).class_name(name)}”"
     return _of_findings(record, title, "This class against all others.", of_class)
 
 
@@ -135,9 +135,9 @@ def _of_findings(
     crossed: bool = True,
 ) -> Detail:
     """Return a page of these findings. `related` ones are only highlighted, and `crossed` lists intersections too."""
-    words = Words(record)
+    words = ReportWording(record)
     page = Detail(title, about)
-    gated = in_order((finding for finding in [*findings, *related] if finding.verdict != "info"), words.gaps)
+    gated = by_severity((finding for finding in [*findings, *related] if finding.verdict != "info"), words.gaps)
     highlights = [finding for finding in gated if len(finding.group) < 2] or gated
     page.highlights = [
         (finding, scale_for([finding], words.metric(finding).unit)) for finding in highlights[:_MAX_SENTENCES]
@@ -173,7 +173,7 @@ def _examples(record: Record, run: CheckRun) -> Iterator[tuple[str, Callable[[],
 
 def _as_evidence(record: Record, run: CheckRun, example: Counterexample) -> Evidence:
     """Return a counterexample as evidence that sets the two inputs side by side."""
-    words = Words(record)
+    words = ReportWording(record)
     after = example.before | example.changes
     predictions = [
         words.class_name(prediction) if prediction in record.outcome.classes else prediction

@@ -19,7 +19,7 @@ class Option(NamedTuple):
     about: str = ""
 
 
-class Guess(NamedTuple):
+class Suggestion(NamedTuple):
     """A field's suggested value, with the reason for it."""
 
     value: str
@@ -109,17 +109,17 @@ class Form:
         label: str,
         options: Sequence[Option],
         hint: str = "",
-        guess: Guess | str | None = None,
+        guess: Suggestion | str | None = None,
         style: Style = "select",
         settings: Collection[str] = (),
         about: str | None = None,
     ) -> str:
         """Add a single choice. Return the answer if it is on offer, or else the guess, or else the first option."""
         offered = [option.value for option in options]
-        default = guess.value if isinstance(guess, Guess) else guess
+        default = guess.value if isinstance(guess, Suggestion) else guess
         candidates = [*self.given.get(name, []), default, offered[0]]
         value = next(candidate for candidate in candidates if candidate in offered) or ""
-        why = guess.why if isinstance(guess, Guess) and value == default else None
+        why = guess.why if isinstance(guess, Suggestion) and value == default else None
         self.add(Field(name, label, style, [value], hint, options, why, settings=settings, about=about))
         return value
 
@@ -144,19 +144,24 @@ class Form:
         name: str,
         label: str,
         hint: str = "",
-        guess: Guess | str | None = None,
+        guess: Suggestion | str | None = None,
         settings: Collection[str] = (),
         about: str | None = None,
     ) -> str:
         """Add a text field, and return its text."""
-        default = guess.value if isinstance(guess, Guess) else guess or ""
+        default = guess.value if isinstance(guess, Suggestion) else guess or ""
         value = next(iter(self.given.get(name, [])), default)
-        why = guess.why if isinstance(guess, Guess) and value == default else None
+        why = guess.why if isinstance(guess, Suggestion) and value == default else None
         self.add(Field(name, label, "text", [value], hint, guessed=why, settings=settings, about=about))
         return value.strip()
 
     def number(
-        self, name: str, label: str, hint: str = "", guess: Guess | str | None = None, settings: Collection[str] = ()
+        self,
+        name: str,
+        label: str,
+        hint: str = "",
+        guess: Suggestion | str | None = None,
+        settings: Collection[str] = (),
     ) -> float | None:
         """Add a field for a number, and return the number, or None if it is empty or invalid."""
         text = self.write(name, label, hint, guess, settings)

@@ -9,20 +9,20 @@ from fourfold.core.typed_cuts import remembering
 from fourfold.errors import quote
 from fourfold.report import numbers
 from fourfold.web.pages import guesses
-from fourfold.web.pages.form import Form, Guess, Option, as_number
-from fourfold.web.pages.preview import Column, Glance
+from fourfold.web.pages.form import Form, Option, Suggestion, as_number
+from fourfold.web.pages.preview import ColumnSummary, Preview
 
 _MAX_SETS = 12
 _LARGEST = Option("", "The largest group")
 _OMITTED = "omitted"
 
 
-def offer(columns: Sequence[Column]) -> list[Option]:
+def column_options(columns: Sequence[ColumnSummary]) -> list[Option]:
     """Return an option for each column, whose value is the column's index."""
     return [Option(str(index), column.name) for index, column in enumerate(columns)]
 
 
-def ask_groups(form: Form, preview: Glance, settings: dict[str, Any], taken: set[int], required: bool) -> None:
+def ask_groups(form: Form, preview: Preview, settings: dict[str, Any], taken: set[int], required: bool) -> None:
     """Ask about the groups, and add the answers to `settings`. `taken` are the columns that have another role."""
     settings |= {"protected": [], "reference": {}, "one_hot": {}}
     columns = preview.columns
@@ -30,7 +30,7 @@ def ask_groups(form: Form, preview: Glance, settings: dict[str, Any], taken: set
     likely = guesses.protected_of(columns, {index for index, column in enumerate(columns) if column.name in in_sets})
     hint = "Each group is compared with a reference group. The model need not take these columns as inputs."
     form.section("groups", "Which groups should be treated alike?", hint)
-    options = [Option("", "None"), *offer(columns)]
+    options = [Option("", "None"), *column_options(columns)]
     for slot in _slots(form, "protected", len(likely)):
         name = f"protected-{slot}"
         form.line(name)
@@ -60,7 +60,7 @@ def _slots(form: Form, stem: str, guessed: int) -> range:
     return range(min(max(filled, default=-1) + 2, _MAX_SETS))
 
 
-def _ask_reference(form: Form, column: Column, index: str, settings: dict[str, Any]) -> None:
+def _ask_reference(form: Form, column: ColumnSummary, index: str, settings: dict[str, Any]) -> None:
     """Ask for the bins and the reference group of one protected column, and add them to `settings`."""
     from fourfold.data.attributes import MAX_CODES, Bins
 
@@ -94,7 +94,7 @@ def _ask_reference(form: Form, column: Column, index: str, settings: dict[str, A
         settings["reference"][name] = reference
 
 
-def _ask_sets(form: Form, preview: Glance, binary_columns: list[int], settings: dict[str, Any]) -> None:
+def _ask_sets(form: Form, preview: Preview, binary_columns: list[int], settings: dict[str, Any]) -> None:
     """Ask which 0/1 columns form one-hot sets, and add the sets to `settings`."""
     from fourfold.data.one_hot import stands_for
 
@@ -106,7 +106,7 @@ def _ask_sets(form: Form, preview: Glance, binary_columns: list[int], settings: 
     options = [Option(str(index), columns[index].name) for index in binary_columns]
     for slot in _slots(form, "one_hot", len(detected)):
         stem, detected_members, is_complete = detected[slot] if slot < len(detected) else (None, [], False)
-        guess: Guess | None = guesses.set_name(stem, detected_members) if detected_members else None
+        guess: Suggestion | None = guesses.set_name(stem, detected_members) if detected_members else None
         reason = "Found because no row has a 1 in two of these columns." if detected_members else ""
         field_name = f"one_hot-{slot}"
         form.line(field_name, f"Set {slot + 1}", reason)
@@ -137,7 +137,7 @@ def _ask_sets(form: Form, preview: Glance, binary_columns: list[int], settings: 
             f"{field_name}-reference",
             "Compare its groups?",
             [*references, Option("", "No, it is not protected")],
-            guess=Guess(guessed, "from its name") if detected_members else guessed,
+            guess=Suggestion(guessed, "from its name") if detected_members else guessed,
             settings=["reference"],
             about=name,
         )

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Collection, Sequence
 
-from fourfold.web.pages.form import Guess
-from fourfold.web.pages.preview import Column
+from fourfold.web.pages.form import Suggestion
+from fourfold.web.pages.preview import ColumnSummary
 
 _LABEL = (
     r"label|target|outcome|truth|true|actual|ground truth|class|y|two (year|yr) recid\w*|recid\w*|reoffend\w*|repaid|"
@@ -33,15 +33,17 @@ def _has_word(name: str, words: str) -> bool:
     return bool(re.search(rf"\b({words})\b", _spaced(name)))
 
 
-def _find_by_name(columns: Sequence[Column], words: str, fits: Callable[[int, Column], object]) -> Guess | None:
+def _find_by_name(
+    columns: Sequence[ColumnSummary], words: str, fits: Callable[[int, ColumnSummary], object]
+) -> Suggestion | None:
     """Return the suitable column whose name holds one of the words. A name that is wholly the word comes first."""
     matches = [index for index, column in enumerate(columns) if _has_word(column.name, words) and fits(index, column)]
     best = min(matches, key=lambda index: not re.fullmatch(words, _spaced(columns[index].name)), default=None)
-    return None if best is None else Guess(str(best), "from its name")
+    return None if best is None else Suggestion(str(best), "from its name")
 
 
-def label_of(columns: Sequence[Column]) -> Guess | None:
-    def fits(index: int, column: Column) -> bool:
+def label_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
+    def fits(index: int, column: ColumnSummary) -> bool:
         return column.distinct > 1 and not column.images and not _has_word(column.name, f"{_DECISION}|{_SCORE}")
 
     # An income or a rating is as often an input, so any other name goes first; and a label tends to come last.
@@ -56,21 +58,21 @@ def label_of(columns: Sequence[Column]) -> Guess | None:
     return guess._replace(value=str(len(columns) - 1 - int(guess.value)))
 
 
-def decision_of(columns: Sequence[Column], label: Guess | None) -> Guess | None:
-    def fits(index: int, column: Column) -> bool:
+def decision_of(columns: Sequence[ColumnSummary], label: Suggestion | None) -> Suggestion | None:
+    def fits(index: int, column: ColumnSummary) -> bool:
         return (not label or str(index) != label.value) and 1 < column.distinct <= 20
 
-    def is_binary(index: int, column: Column) -> bool:
+    def is_binary(index: int, column: ColumnSummary) -> bool:
         return fits(index, column) and column.distinct == 2
 
     return _find_by_name(columns, _DECISION, fits) or _find_by_name(columns, _SCORE, is_binary)
 
 
-def score_of(columns: Sequence[Column]) -> Guess | None:
+def score_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
     return _find_by_name(columns, _SCORE, lambda _, column: column.numeric and column.distinct > 2)
 
 
-def protected_of(columns: Sequence[Column], taken: set[int]) -> list[Guess]:
+def protected_of(columns: Sequence[ColumnSummary], taken: set[int]) -> list[Suggestion]:
     """Return up to four protected columns.
 
     Of similar ones, such as age and age_cat, take that with the fewest values.
@@ -80,15 +82,15 @@ def protected_of(columns: Sequence[Column], taken: set[int]) -> list[Guess]:
         word = re.search(rf"\b({_PROTECTED})\b", _spaced(column.name))
         if word and index not in taken and column.distinct > 1 and (column.values or column.numeric):
             best[word[1]] = min(best.get(word[1], index), index, key=lambda candidate: columns[candidate].distinct)
-    return [Guess(str(index), "from its name") for index in sorted(best.values())[:4]]
+    return [Suggestion(str(index), "from its name") for index in sorted(best.values())[:4]]
 
 
-def set_name(stem: str | None, columns: Sequence[str]) -> Guess | None:
+def set_name(stem: str | None, columns: Sequence[str]) -> Suggestion | None:
     if stem:
-        return Guess(stem, "from the start of the columns' names")
+        return Suggestion(stem, "from the start of the columns' names")
     for name, words in _SET_NAMES.items():
         if 2 * sum(_has_word(column, words) for column in columns) >= len(columns):
-            return Guess(name, "from the columns' names")
+            return Suggestion(name, "from the columns' names")
     return None
 
 
@@ -105,10 +107,10 @@ def good_of(column: str, values: Sequence[str]) -> str | None:
     return None if index is None else values[index]
 
 
-def named_column(columns: Sequence[Column], names: str, holds: str | None) -> Guess | None:
+def named_column(columns: Sequence[ColumnSummary], names: str, holds: str | None) -> Suggestion | None:
     """Return the column that has one of these names, and holds "images", "texts" or anything."""
 
-    def fits(index: int, column: Column) -> bool:
+    def fits(index: int, column: ColumnSummary) -> bool:
         if holds == "images":
             return column.images
         return holds != "texts" or column.words > 3
@@ -116,13 +118,14 @@ def named_column(columns: Sequence[Column], names: str, holds: str | None) -> Gu
     return _find_by_name(columns, names, fits)
 
 
-def image_of(columns: Sequence[Column], taken: Collection[str]) -> Guess | None:
+def image_of(columns: Sequence[ColumnSummary], taken: Collection[str]) -> Suggestion | None:
     candidates = (str(index) for index, column in enumerate(columns) if column.images)
     return next(
-        (Guess(candidate, "because it leads to images") for candidate in candidates if candidate not in taken), None
+        (Suggestion(candidate, "because it leads to images") for candidate in candidates if candidate not in taken),
+        None,
     )
 
 
-def text_of(columns: Sequence[Column]) -> Guess | None:
+def text_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
     longest = max(range(len(columns)), key=lambda index: columns[index].words)
-    return Guess(str(longest), "because it has the longest texts") if columns[longest].words > 8 else None
+    return Suggestion(str(longest), "because it has the longest texts") if columns[longest].words > 8 else None

@@ -10,7 +10,7 @@ from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.policy import PILLARS, Policy, Rule
 from fourfold.report import numbers
-from fourfold.report.words import Words
+from fourfold.report.words import ReportWording
 from fourfold.web.pages.form import Form, Given, Option, as_number
 from fourfold.web.pages.plan import ask_weights, policies
 from fourfold.web.vetting import policy_of
@@ -55,7 +55,7 @@ class Judged:
 
 def judge_again(original: Record, given: Given) -> Judged:
     """Return the record judged under the policy, threshold, bands and weights that the query gives."""
-    from fourfold.policy.again import judge_saved
+    from fourfold.policy.rejudge import judge_saved
     from fourfold.web.pages.threshold import at_threshold, thresholds
 
     form = Form(given)
@@ -97,7 +97,7 @@ def judge_again(original: Record, given: Given) -> Judged:
     for pillar in PILLARS:
         form.section(pillar, "Bands")
         for index, findings in gates[pillar].items():
-            rules[index] = _ask_band(form, f"{stem}-{index}", rules[index], findings, Words(record), changes)
+            rules[index] = _ask_band(form, f"{stem}-{index}", rules[index], findings, ReportWording(record), changes)
     form.section("overall", "Weights")
     weights = ask_weights(form, policy.weights)
     changes |= {f"weight-{pillar}": f"{weight:.12g}" for pillar, weight in weights.items()}
@@ -161,7 +161,9 @@ def _matching_gates(former: Rule, gates: dict[str, Rule]) -> list[str]:
     return direct or [name for name, rule in alike.items() if stand_ins.intersection(rule.metrics)]
 
 
-def _ask_band(form: Form, name: str, rule: Rule, gated: list[Finding], words: Words, changes: dict[str, str]) -> Rule:
+def _ask_band(
+    form: Form, name: str, rule: Rule, gated: list[Finding], words: ReportWording, changes: dict[str, str]
+) -> Rule:
     """Ask for the ends of a rule's band. Return the rule with that band, and add what differs to `changes`."""
     metrics = [words.metric(finding) for finding in gated]
     unit = metrics[0].unit

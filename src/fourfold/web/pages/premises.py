@@ -5,17 +5,17 @@ from typing import Any
 
 from fourfold.core.options import split
 from fourfold.web.pages.form import Form, Option
-from fourfold.web.pages.groups import offer
-from fourfold.web.pages.preview import Column
+from fourfold.web.pages.groups import column_options
+from fourfold.web.pages.preview import ColumnSummary
 
 
-def ask_premises(form: Form, columns: Sequence[Column], settings: dict[str, Any], taken: set[int]) -> None:
+def ask_premises(form: Form, columns: Sequence[ColumnSummary], settings: dict[str, Any], taken: set[int]) -> None:
     """Add the answers to `settings`. `taken` are the columns that have another role."""
     hint = "You can leave these as they are. The results ask about any that could change the verdict."
     form.section("premises", "Does anything need explaining?", hint)
     unused_columns = [
         option
-        for option in offer(columns)
+        for option in column_options(columns)
         if int(option.value) not in taken and option.label not in settings["protected"]
     ]
     options = [Option("", "Look for one"), Option("none", "None: every row is another person"), *unused_columns]

@@ -8,7 +8,7 @@ from fourfold.record.reading import Reading
 MAX_VALUES = 50
 
 
-class Column(BaseModel):
+class ColumnSummary(BaseModel):
     """A summary of one column of the sample."""
 
     name: str
@@ -31,13 +31,13 @@ class Column(BaseModel):
         return bool(self.values) and {value for value, _ in self.values} <= {"0", "1", "True", "False"}
 
 
-class Glance(BaseModel):
+class Preview(BaseModel):
     """A summary of the uploaded data, from which the wizard shows it and guesses the columns' roles."""
 
     reading: Reading
     rows: int
     sampled: int
-    columns: list[Column]
+    columns: list[ColumnSummary]
     head: list[list[str]]
     sets: list[tuple[str | None, list[str], bool]]
     """Likely one-hot sets: a stem, the columns, and whether every row has a 1."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from fourfold.core.modality import Modality, modalities
 from fourfold.core.options import FormField
 from fourfold.web.pages import guesses
-from fourfold.web.pages.form import Guess, Option
-from fourfold.web.pages.preview import Column
+from fourfold.web.pages.form import Option, Suggestion
+from fourfold.web.pages.preview import ColumnSummary
 
 
 def row_kinds(has_model: bool) -> dict[str, Modality]:
@@ -46,23 +46,23 @@ def form_fields(modality: Modality) -> dict[str, FormField]:
     return fields | dict(modality.task.form or {"label": FormField("The truth", column="any", required=True)})
 
 
-def guess_columns(modality: Modality, columns: Sequence[Column]) -> dict[str, Guess | None]:
+def guess_columns(modality: Modality, columns: Sequence[ColumnSummary]) -> dict[str, Suggestion | None]:
     """Return the likely column for each field that names one. Those that go by their names choose first."""
     fields = {name: field for name, field in form_fields(modality).items() if field.column}
-    guessed: dict[str, Guess | None] = {}
+    guessed: dict[str, Suggestion | None] = {}
     for name in sorted(fields, key=lambda name: fields[name].likely_names is None):
         taken = {guess.value for guess in guessed.values() if guess}
         guessed[name] = _by_name(fields[name], columns) or _by_content(name, fields[name], columns, taken)
     return guessed
 
 
-def _by_name(field: FormField, columns: Sequence[Column]) -> Guess | None:
+def _by_name(field: FormField, columns: Sequence[ColumnSummary]) -> Suggestion | None:
     if field.likely_names is None:
         return None
     return guesses.named_column(columns, field.likely_names, field.column)
 
 
-def _by_content(name: str, field: FormField, columns: Sequence[Column], taken: set[str]) -> Guess | None:
+def _by_content(name: str, field: FormField, columns: Sequence[ColumnSummary], taken: set[str]) -> Suggestion | None:
     if name == "label":
         return guesses.label_of(columns)
     if not field.required:
@@ -72,7 +72,7 @@ def _by_content(name: str, field: FormField, columns: Sequence[Column], taken: s
     return guesses.text_of(columns) if field.column == "texts" else None
 
 
-def likeliest(offered: dict[str, Modality], columns: Sequence[Column]) -> str:
+def likeliest(offered: dict[str, Modality], columns: Sequence[ColumnSummary]) -> str:
     """Return the first input kind whose columns are there, with a task of it if the columns' names point to one."""
     for value, modality in sorted(offered.items(), key=lambda pair: (pair[1].input_kind.rank, pair[1].task is None)):
         fields = form_fields(modality).values()

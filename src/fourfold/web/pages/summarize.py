@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError
 from fourfold.inputs.image.kind import ImageInputOptions, holds_images
-from fourfold.record.evidence import Bar, Bars, Picture
+from fourfold.record.evidence import Bars, ChartBar, Picture
 from fourfold.web.pages.guesses import decision_of, label_of
-from fourfold.web.pages.preview import MAX_VALUES, Column, Glance
+from fourfold.web.pages.preview import MAX_VALUES, ColumnSummary, Preview
 
 if TYPE_CHECKING:
     import polars as pl
@@ -33,17 +33,17 @@ def summarize_upload(settings: Settings) -> dict[str, Any]:
     """Read a sample of the data, and return its preview as JSON."""
     from fourfold.data.one_hot import likely_sets
     from fourfold.data.values import plain, text
-    from fourfold.stats.sampling import draw, generator
+    from fourfold.stats.sampling import generator, sample_indices
 
     source, table = _open(settings.data, settings, "the data")
     sample_size = min(_MAX_ROWS, max(_MAX_CELLS // len(source.columns), 200))
-    sample = source.take(draw(source.height, sample_size, generator(0, "glance")), source.columns)
+    sample = source.take(sample_indices(source.height, sample_size, generator(0, "glance")), source.columns)
     columns = [_summarize_column(plain(column)) for column in sample]
     pictures = _find_images(source, table, settings, columns)
     label = label_of(columns)
     outcomes = [columns[int(guess.value)].name for guess in (label, decision_of(columns, label)) if guess]
     head = [source.head(name).head(_HEAD_ROWS).to_list() for name in source.columns[:_HEAD_COLUMNS]]
-    preview = Glance(
+    preview = Preview(
         reading=source.reading,
         rows=source.height,
         sampled=sample.height,
@@ -75,13 +75,13 @@ def _open(data: object, settings: Settings, role: str) -> tuple["Source", "Image
     return table.source, table
 
 
-def _summarize_column(column: "pl.Series") -> Column:
-    from fourfold.data.amounts import sign_of
+def _summarize_column(column: "pl.Series") -> ColumnSummary:
+    from fourfold.data.amounts import symbol_of
     from fourfold.data.values import key, spellings
 
     present = column.drop_nulls().alias("value")
     numeric = column.dtype.is_numeric()
-    summary = Column(name=column.name, numeric=numeric, distinct=present.n_unique(), values=[])
+    summary = ColumnSummary(name=column.name, numeric=numeric, distinct=present.n_unique(), values=[])
     counts = present.value_counts().sort("count", "value", descending=[True, False])
     if 0 < summary.distinct <= MAX_VALUES:
         # As the audit will count them: spellings that differ only by case are one value.
@@ -98,11 +98,11 @@ def _summarize_column(column: "pl.Series") -> Column:
     elif not numeric and len(present):
         summary.words = int(present.cast(str).str.count_matches(r"\S+").sum()) / len(present)
     summary.chart = _chart(summary, present, counts, len(column))
-    summary.sign = sign_of(present)
+    summary.sign = symbol_of(present)
     return summary
 
 
-def _chart(column: Column, present: "pl.Series", counts: "pl.DataFrame", rows: int) -> Bars | None:
+def _chart(column: ColumnSummary, present: "pl.Series", counts: "pl.DataFrame", rows: int) -> Bars | None:
     """Return a bar chart of the column's values, or None if it has too many to show."""
     caption = f"{column.distinct:,} different values."
     if column.numeric and column.values and column.distinct <= _MAX_BARS + 4:
@@ -122,7 +122,7 @@ def _chart(column: Column, present: "pl.Series", counts: "pl.DataFrame", rows: i
         shares.append(("(all others)", rest))
     if len(present) < rows:
         shares.append(("(missing)", 1 - len(present) / rows))
-    bars = [Bar(label=_truncate(label), value=share) for label, share in shares]
+    bars = [ChartBar(label=_truncate(label), value=share) for label, share in shares]
     return Bars(title=column.name, caption=caption, unit="percent", bars=bars)
 
 
@@ -145,7 +145,7 @@ def _histogram(values: "pl.Series", span: tuple[float, float], whole: bool, rows
 
 
 def _find_images(
-    source: "Source", table: "ImageTable | None", settings: Settings, columns: list[Column]
+    source: "Source", table: "ImageTable | None", settings: Settings, columns: list[ColumnSummary]
 ) -> list[Picture]:
     """Mark the columns that lead to images, and return a few pictures from the first."""
     if not find_spec("PIL"):
@@ -153,9 +153,9 @@ def _find_images(
     from fourfold.data.images.decode import BadImage
     from fourfold.data.images.table import ImageTable
     from fourfold.inputs.image.space import picture
-    from fourfold.stats.sampling import draw, generator
+    from fourfold.stats.sampling import generator, sample_indices
 
-    rows = draw(source.height, _PICTURES, generator(0, "glance"))
+    rows = sample_indices(source.height, _PICTURES, generator(0, "glance"))
     examples = list[Picture]()
     if table:
         candidates = [column for column in columns if column.name == table.image or column.name in table.held]

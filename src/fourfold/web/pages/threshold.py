@@ -11,12 +11,12 @@ import numpy as np
 
 from fourfold.checks.fairness.comparison import Grouping
 from fourfold.checks.fairness.inequality import measure_inequality
-from fourfold.checks.fairness.rates import Rule, measure_class
+from fourfold.checks.fairness.rates import ReferenceRule, measure_class
 from fourfold.core.job import Result
 from fourfold.data.attributes import Attribute
 from fourfold.data.dataset import Dataset
 from fourfold.data.roles import Roles
-from fourfold.data.tally import UNKNOWN, Tally
+from fourfold.data.tally import UNKNOWN, CountTable
 from fourfold.data.target import Target
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Histogram
@@ -37,7 +37,7 @@ class _CountedDataset:
     target: Target
     attributes: list[Attribute]
     references: dict[str, int]
-    tally: Tally
+    tally: CountTable
     premises: list[Premise]
 
 
@@ -178,14 +178,14 @@ def _count(record: Record, histogram: Histogram, threshold: float) -> _CountedDa
         Target(tuple(classes), positive, (favorable,)),
         [attribute],
         {column: attribute.find(given[column.casefold()])} if column.casefold() in given else {},
-        Tally([group_codes], labels, [decisions], None, counts, counts, counts, {}),
+        CountTable([group_codes], labels, [decisions], None, counts, counts, counts, {}),
         record.premises,
     )
 
 
 def _measure(record: Record, counted: _CountedDataset, with_everyone: bool) -> list[Finding]:
     result = Result(_CHECK)
-    rule = cast(Rule, record.check(_CHECK).options.get("reference", "largest"))
+    rule = cast(ReferenceRule, record.check(_CHECK).options.get("reference", "largest"))
     target = counted.target
     [decided] = counted.tally.decided
     for attributes in [(), (0,)] if with_everyone else [(0,)]:

@@ -11,7 +11,7 @@ from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.field_errors import attach_error
 from fourfold.web.pages.form import Form, Given
 from fourfold.web.pages.plan import ask_plan
-from fourfold.web.pages.preview import Glance
+from fourfold.web.pages.preview import Preview
 from fourfold.web.pages.summarize import summarize_upload
 from fourfold.web.pages.uploads import ask_files
 from fourfold.web.refusal import Refusal
@@ -56,9 +56,9 @@ class Wizard:
         return ["start", "settings"] if self.demo else ["start", "data", "columns", "settings"]
 
     @cached_property
-    def preview(self) -> Glance | None:
+    def preview(self) -> Preview | None:
         raw_preview = self.draft.answers.get("preview")
-        return Glance.model_validate(raw_preview) if raw_preview else None
+        return Preview.model_validate(raw_preview) if raw_preview else None
 
     def address(self, step: str) -> str:
         return f"/drafts/{self.draft.id}/{step}"

@@ -10,7 +10,7 @@ from fourfold.checks.explainability.explainers.integrated_gradients import Token
 from fourfold.checks.explainability.explainers.occlusion import delete_words
 from fourfold.checks.explainability.text.masker import erasure_test
 from fourfold.inputs.text.words import split
-from fourfold.models.language.network import Walk
+from fourfold.models.language.network import GradientPath
 
 TEXT = "The film was, all in all, superb from the start"
 
@@ -56,21 +56,21 @@ def test_a_long_text_is_deleted_in_runs():
 def test_integrated_gradients_in_closed_form(score, slopes, expected):
     def walk(points):
         x = np.outer(points, [2, 3])
-        return Walk(slopes(x) * [2, 3], score(x), [])
+        return GradientPath(slopes(x) * [2, 3], score(x), [])
 
     found = integrate_tokens(walk, 50)
     assert found.values == pytest.approx(expected) and found.gap == pytest.approx(0, abs=1e-12)
 
 
 def test_too_few_steps_show_in_the_gap():
-    found = integrate_tokens(lambda t: Walk(3 * t[:, None] ** 2, t**3, []), 2)
+    found = integrate_tokens(lambda t: GradientPath(3 * t[:, None] ** 2, t**3, []), 2)
     assert found.gap == pytest.approx(1.5 - 1)
 
 
 def test_a_narrow_step_is_found():
     def walk(t):
         rise = 1 / (1 + np.exp(-200 * (t - 0.63)))
-        return Walk(np.outer(200 * rise * (1 - rise), [0.25, 0.75]), rise, [])
+        return GradientPath(np.outer(200 * rise * (1 - rise), [0.25, 0.75]), rise, [])
 
     assert integrate_tokens(walk, 50).values == pytest.approx([0.25, 0.75], abs=0.01)
 

@@ -279,7 +279,7 @@ def test_slopes_in_a_padded_batch_are_each_texts_own(tokenizer, side):
     network = TextNetwork(model, tokenizer, "cpu")
     network.tokenizer.padding_side = side
     texts, weights = ["the film was great", "the story was", "it is great"], np.array([[1, -1], [-1, 1], [0, 2]])
-    for text, weight, found in zip(texts, weights, network.slopes(texts, weights), strict=True):
+    for text, weight, found in zip(texts, weights, network.token_gradients(texts, weights), strict=True):
         embedded = model.get_input_embeddings()(tokenizer(text, return_tensors="pt")["input_ids"])
         [wanted] = torch.autograd.grad(model(inputs_embeds=embedded).logits[0] @ torch.tensor(weight).float(), embedded)
         assert found.values == pytest.approx(wanted[0].numpy(), abs=1e-4)

@@ -175,7 +175,7 @@ def refuse(event, _):
 sys.addaudithook(refuse)
 from fourfold.inputs.text import lexicon, vectors
 assert "movie" in vectors.neighbours("film", 5, 0.5) and lexicon.inflect("movie", "NNS") == "movies"
-assert lexicon.tone("awful") < 0
+assert lexicon.sentiment("awful") < 0
 assert not {"nltk", "wordllama", "textblob", "torch"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

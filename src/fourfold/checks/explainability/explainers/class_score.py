@@ -69,4 +69,4 @@ class ClassScore:
             exponentials = np.exp(other_logits - other_logits.max(axis=1, keepdims=True))
             return np.asarray(is_target - exponentials / exponentials.sum(axis=1, keepdims=True))
 
-        return self.engine.slopes(images, gradient_by_logit)[1]
+        return self.engine.image_gradients(images, gradient_by_logit)[1]

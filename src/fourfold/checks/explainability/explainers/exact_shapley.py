@@ -14,7 +14,7 @@ import numpy as np
 
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
-from fourfold.models.pipeline import Opaque, unpack
+from fourfold.models.pipeline import UnreadableModel, unpack
 from fourfold.stats.arrays import Floats
 
 SMALL_ENSEMBLE = 30_000
@@ -49,7 +49,7 @@ class _Algorithm:
 
 
 def exact_shapley(model: Model, rows: Floats, predictions: Predictions, background: Floats) -> ExactValues:
-    """Return the rows' exact Shapley values. Raise `Opaque`, with the reason, where they cannot be computed."""
+    """Return the rows' exact Shapley values. Raise `UnreadableModel` where they cannot be computed."""
     pipeline = unpack(model)
     estimator = pipeline.estimator
     library = type(estimator).__module__
@@ -63,19 +63,19 @@ def exact_shapley(model: Model, rows: Floats, predictions: Predictions, backgrou
         background = background[: _MAX_BACKGROUND_CELLS // len(pipeline.sources)]
         algorithm = _linear(estimator, _dense(pipeline.transform(background)).mean(axis=0))
     else:
-        raise Opaque(f"the {type(estimator).__name__} is neither trees nor a linear model")
+        raise UnreadableModel(f"the {type(estimator).__name__} is neither trees nor a linear model")
 
     nodes = algorithm.nodes
     if nodes > SMALL_ENSEMBLE and nodes * len(rows) > MAX_WORK:
         hint = f"; it would for {MAX_WORK // nodes:,} rows" if nodes <= MAX_WORK else ""
-        raise Opaque(f"TreeSHAP is not run for {len(rows):,} rows on as many as {nodes:,} nodes{hint}")
+        raise UnreadableModel(f"TreeSHAP is not run for {len(rows):,} rows on as many as {nodes:,} nodes{hint}")
     try:
         contributions = np.asarray(algorithm.contributions(pipeline.transform(rows)), np.float64)
-    except Opaque:
+    except UnreadableModel:
         raise
     except Exception as error:
         # Only its type is named, since the message could quote a row.
-        raise Opaque(f"{algorithm.source} raised {type(error).__name__} on this model") from error
+        raise UnreadableModel(f"{algorithm.source} raised {type(error).__name__} on this model") from error
 
     unit = _unit(contributions.sum(axis=2), predictions, model.lone)
     if contributions.shape[1] == 1:
@@ -108,7 +108,7 @@ def _unit(totals: Floats, predictions: Predictions, scored_class: int) -> str:
     for unit, linked in by_unit.items():
         if linked.shape == expected.shape and np.abs(linked - expected).max() <= tolerance:
             return unit
-    raise Opaque("exact ones do not add up to this model's answers")
+    raise UnreadableModel("exact ones do not add up to this model's answers")
 
 
 def _dense(matrix: Any) -> Floats:
@@ -163,7 +163,7 @@ def _lightgbm(estimator: Any) -> _Algorithm:
 def _scikit_trees(estimator: Any) -> _Algorithm:
     if hasattr(estimator, "_predictors"):
         if estimator.is_categorical_ is not None:
-            raise Opaque("the shap package cannot read scikit-learn's splits on categories")
+            raise UnreadableModel("the shap package cannot read scikit-learn's splits on categories")
         nodes = sum(len(tree.nodes) for trees in estimator._predictors for tree in trees)
     else:
         trees = getattr(estimator, "estimators_", [estimator])
@@ -175,7 +175,7 @@ def _scikit_trees(estimator: Any) -> _Algorithm:
             try:
                 import shap
             except ImportError:
-                raise Opaque("exact ones for these trees need the shap package (pip install shap)") from None
+                raise UnreadableModel("exact ones for these trees need the shap package (pip install shap)") from None
             explainer = shap.TreeExplainer(estimator, feature_perturbation="tree_path_dependent")
             values = np.atleast_3d(explainer.shap_values(_dense(inputs), check_additivity=False)).transpose(0, 2, 1)
         return _with_base_values(values, explainer.expected_value)

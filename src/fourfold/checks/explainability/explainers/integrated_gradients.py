@@ -13,8 +13,8 @@ import numpy as np
 
 from fourfold.checks.explainability.explainers.class_score import ClassScore
 from fourfold.data.images import Pixels
-from fourfold.inputs.text.words import Words
-from fourfold.models.language.network import Walk
+from fourfold.inputs.text.words import SplitText
+from fourfold.models.language.network import GradientPath
 from fourfold.stats.arrays import Floats
 
 MAX_COMPLETENESS_GAP = 0.05
@@ -83,7 +83,7 @@ class TokenAttributions(NamedTuple):
     gap: float
     """The values' sum less the rise in the score from the baseline, which an exact integral would make 0."""
 
-    def by_word(self, words: Words) -> Floats:
+    def by_word(self, words: SplitText) -> Floats:
         """Return each word's attribution. A token's is split evenly among the words that it overlaps, if any."""
         starts = np.array(words.starts)
         ends = starts + [len(word) for word in words.words]
@@ -96,7 +96,7 @@ class TokenAttributions(NamedTuple):
         return totals
 
 
-def integrate_tokens(path: Callable[[Floats], Walk], steps: int) -> TokenAttributions:
+def integrate_tokens(path: Callable[[Floats], GradientPath], steps: int) -> TokenAttributions:
     """Return the tokens' attributions, by the adaptive trapezoid rule over `steps` points.
 
     `path` gives the gradients and the scores at points from 0 to 1. A third of the points are spread evenly, and the

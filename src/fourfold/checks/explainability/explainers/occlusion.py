@@ -11,7 +11,7 @@ import numpy as np
 
 from fourfold.checks.explainability.explainers.class_score import ClassScore
 from fourfold.data.images import Pixels
-from fourfold.inputs.text.words import Words
+from fourfold.inputs.text.words import SplitText
 from fourfold.models.engine import Search
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, as_objects
@@ -45,7 +45,7 @@ def occlude_cells(score: ClassScore, grid: int, images: Pixels, baseline: Pixels
     return np.asarray(per_pixel[..., None].repeat(3, axis=4))
 
 
-def delete_words(words: Words, score: TextScore, max_deletions: int) -> Search[Floats]:
+def delete_words(words: SplitText, score: TextScore, max_deletions: int) -> Search[Floats]:
     """Return how far the score drops when each word is deleted.
 
     A text of over `max_deletions` words is deleted in that many runs of neighbours, which share their run's drop.

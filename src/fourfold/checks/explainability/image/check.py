@@ -30,7 +30,7 @@ from fourfold.record.basis import Undefined
 from fourfold.record.evidence import Picture, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 TERMS = {"integrated_gradients": "Integrated Gradients", "occlusion": "occlusion", RANDOM: "random weights"}
 METRICS = {
@@ -137,7 +137,7 @@ class PatchMasker(Masker[ImageBatch, HeatMap]):
         if self._options.baseline == "black":
             return np.zeros(shape, np.float32)
         x = self.job.bench.examples.x
-        images = map(self._space.image, x[draw(len(x), _AVERAGED_IMAGES, rng)])
+        images = map(self._space.image, x[sample_indices(len(x), _AVERAGED_IMAGES, rng)])
         colours = [image.mean(axis=(0, 1), dtype=np.float64) for image in images]
         return np.full(shape, np.mean(colours, axis=0), np.float32)
 
@@ -190,7 +190,7 @@ class PatchMasker(Masker[ImageBatch, HeatMap]):
     def _probes(self) -> list[tuple[Pixels, int]]:
         """Return a few random images, each with the model's decision."""
         examples = self.job.bench.examples
-        probes = examples[draw(len(examples), _PROBED_IMAGES, self._probe_rng)]
+        probes = examples[sample_indices(len(examples), _PROBED_IMAGES, self._probe_rng)]
         return list(zip(map(self._space.image, probes.x), probes.answers.decisions.tolist(), strict=True))
 
     def evaluation_cost(self, explainer_count: int) -> float:

@@ -11,7 +11,7 @@ from fourfold.core.subject import Examples
 from fourfold.data.images import Pixels
 from fourfold.inputs.image.space import picture
 from fourfold.record.basis import Undefined
-from fourfold.record.evidence import Bar, Bars, Gallery, Picture
+from fourfold.record.evidence import Bars, ChartBar, Gallery, Picture
 from fourfold.stats.arrays import Floats
 from fourfold.stats.intervals import ALPHA
 
@@ -97,7 +97,7 @@ def region_chart(shares_by_image: Sequence[Floats], explainer_title: str) -> lis
         mean = scoring.mean(shares, (0, 1))
         if not isinstance(mean, Undefined):
             value, low, high = mean.interval(ALPHA)
-            bars.append(Bar(label=region, value=value, low=low, high=high))
+            bars.append(ChartBar(label=region, value=value, low=low, high=high))
     caption = (
         f"The share of an image's weight in each ninth of it, by {explainer_title}, with 95% intervals. Much weight "
         "where there is nothing to see, as in a corner, points to a shortcut."

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from fourfold.checks.explainability.influence.sample import InfluenceSample
 from fourfold.errors import quote
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Axis, Bar, Bars, Curve, Evidence, Line, Table
+from fourfold.record.evidence import Axis, Bars, ChartBar, Curve, CurveLine, Evidence, Table
 from fourfold.record.finding import Finding, Unit
 from fourfold.stats.intervals import ALPHA
 
@@ -132,14 +132,14 @@ def _top_features(series: FindingsBySeries, always: Sequence[str], count: int) -
     return [name for name in ranked if name in always or name in top]
 
 
-def _bars(series: FindingsBySeries, labels: Mapping[str, str], always: Sequence[str]) -> list[Bar]:
+def _bars(series: FindingsBySeries, labels: Mapping[str, str], always: Sequence[str]) -> list[ChartBar]:
     bars = []
     for name in _top_features(series, always, _MAX_BARS):
         for title, by_feature in series.items():
             if by_feature:
                 finding = by_feature[name]
                 value = finding.value or 0
-                bars.append(Bar(label=labels[name], series=title, value=value, low=finding.low, high=finding.high))
+                bars.append(ChartBar(label=labels[name], series=title, value=value, low=finding.low, high=finding.high))
     return bars
 
 
@@ -150,7 +150,7 @@ def _obscuring_curve(
     for name in names:
         points = [finding for finding in findings if finding.metric == metric and finding.has({"feature": name})]
         lines.append(
-            Line(
+            CurveLine(
                 name=name,
                 x=[float(point.params["level"] or 0) for point in points],
                 y=[point.value or 0.0 for point in points],

@@ -14,7 +14,7 @@ from fourfold.checks.explainability.influence.sample import AuditedColumn, Influ
 from fourfold.models.outputs import Predictions
 from fourfold.record.basis import Estimate, Measured, Share, Undefined, mean_of
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.intervals import ALPHA, critical
+from fourfold.stats.intervals import ALPHA, critical_value
 
 _CONTROLS = 4
 _MAX_FOREST_ROWS = 2000
@@ -113,7 +113,7 @@ class Obscurer:
         repair_share = repair_variance / error**2
         dof = 1 / (row_share**2 / (net.dof or 1) + repair_share**2 / (len(controls) - 1))
         control_loss = max(float(control_losses.mean()), 0)
-        above = float(np.hypot(error, control_loss)) + control_loss / critical(ALPHA, dof)
+        above = float(np.hypot(error, control_loss)) + control_loss / critical_value(ALPHA, dof)
         return Estimate(estimate=net.estimate, below=error, above=above, dof=dof)
 
 

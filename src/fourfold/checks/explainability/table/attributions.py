@@ -10,7 +10,7 @@ from fourfold.checks.explainability.explainers.exact_shapley import exact_shaple
 from fourfold.checks.explainability.explainers.sampled_shapley import sample_shapley
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.stats.arrays import Floats, Ints
 
 _MAX_BACKGROUND_ROWS = 50_000
@@ -87,7 +87,7 @@ class ShapleyExplainer:
         if self._why_not_exact is None:
             try:
                 exact = exact_shapley(self._job.bench.model, rows.x, rows.answers, self._background)
-            except Opaque as obstacle:
+            except UnreadableModel as obstacle:
                 self._why_not_exact = str(obstacle)
             else:
                 note = f"Shapley values are exact, from {exact.source}, and are parts of the {exact.unit}."

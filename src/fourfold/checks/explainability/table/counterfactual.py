@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.checks.confirm import confirm
+from fourfold.checks.confirm import confirm_decisions
 from fourfold.core.subject import Bench, Examples
 from fourfold.inputs.table.space import Box
 from fourfold.models.engine import Engine, Search
@@ -48,7 +48,7 @@ class FeasibleSet:
     def project(self, rows: Floats) -> Floats:
         """Return the nearest feasible rows."""
         # Nobody is advised to leave a value out.
-        projected = self.box.snap(np.where(np.isfinite(rows), rows, self.box.origin))
+        projected = self.box.project(np.where(np.isfinite(rows), rows, self.box.origin))
         for column in np.flatnonzero(self.mutable_categories):
             is_allowed = np.isin(rows[..., column], self.values_to_try[column])
             projected[..., column] = np.where(is_allowed, rows[..., column], self.box.origin[column])
@@ -99,7 +99,7 @@ def find_counterfactuals(
         if index not in cheapest or feasible[index].cost(search.result) < feasible[index].cost(cheapest[index]):
             cheapest[index] = search.result
 
-    confirmed = confirm(engine, cheapest, decisions, feasible)
+    confirmed = confirm_decisions(engine, cheapest, decisions, feasible)
     counterfactuals: list[Floats | str] = []
     for index in range(len(rows)):
         if index in confirmed:

@@ -11,10 +11,10 @@ from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples
 from fourfold.models.outputs import Predictions
 from fourfold.record.basis import Undefined
-from fourfold.record.evidence import Bar, Bars, Change, Pair
+from fourfold.record.evidence import Bars, Change, ChartBar, Pair
 from fourfold.stats.arrays import Floats, Mask
-from fourfold.stats.intervals import ALPHA, critical
-from fourfold.stats.sampling import draw
+from fourfold.stats.intervals import ALPHA, critical_value
+from fourfold.stats.sampling import sample_indices
 
 _MAX_BARS = 10
 _MAX_REAL_ROWS = 5000
@@ -30,7 +30,9 @@ def global_importance(job: Job, attributions: FeatureAttributions, explainer_tit
     for column in np.argsort(-sizes.mean(axis=0), kind="stable")[:_MAX_BARS]:
         mean = scoring.mean(sizes[:, column], (0, None))
         low, high = (None, None) if isinstance(mean, Undefined) else mean.interval(ALPHA)[1:]
-        bars.append(Bar(label=job.bench.space.features[column].name, value=sizes[:, column].mean(), low=low, high=high))
+        bars.append(
+            ChartBar(label=job.bench.space.features[column].name, value=sizes[:, column].mean(), low=low, high=high)
+        )
     caption = f"How far each feature moves the {attributions.unit} in the average row, by {explainer_title}."
     return [Bars(title="What the explanations lean on", caption=caption, bars=bars)]
 
@@ -48,7 +50,7 @@ def draw_rows(
 
     `attributions` is by the explainer's title, with the best first. Rows after the first `unfolded` are folded away.
     """
-    real_rows = draw(len(job.bench.examples), _MAX_REAL_ROWS, rng)
+    real_rows = sample_indices(len(job.bench.examples), _MAX_REAL_ROWS, rng)
     counterfactuals = find_counterfactuals(job.engine, job.bench, rows, immutable, real_rows)
     for index, counterfactual in enumerate(counterfactuals):
         fold = None if index < unfolded else "More rows"
@@ -96,9 +98,9 @@ def _attribution_chart(
     values = attributions.values[index]
     bars = []
     for column in np.argsort(-np.abs(values), kind="stable")[:_MAX_BARS]:
-        bar = Bar(label=attributions.label(column, rows.x[index, column]), value=values[column])
+        bar = ChartBar(label=attributions.label(column, rows.x[index, column]), value=values[column])
         if attributions.standard_errors is not None:
-            half_width = critical(ALPHA) * float(attributions.standard_errors[index, column])
+            half_width = critical_value(ALPHA) * float(attributions.standard_errors[index, column])
             bar = bar.model_copy(update={"low": bar.value - half_width, "high": bar.value + half_width})
         if bar.value:
             bars.append(bar)

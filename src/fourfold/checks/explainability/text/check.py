@@ -77,7 +77,7 @@ class TextExplanationOptions(Options):
 
 def _needs_token_gradients(model: Model) -> str | None:
     network = network_of(model.adapter)
-    return None if network and network.can_walk else "it needs a Hugging Face model with a fast tokenizer"
+    return None if network and network.has_offsets else "it needs a Hugging Face model with a fast tokenizer"
 
 
 def _class_probability(decision: int) -> TextScore:
@@ -115,7 +115,7 @@ class ClassifierWordMasker(WordMasker):
             target = int(text.example.answers.decisions[0])
             if network.outputs == 1:
                 target = int(target == self.job.bench.model.lone)
-            tokens = integrate_tokens(partial(network.walk, text.words.text, target), self._steps)
+            tokens = integrate_tokens(partial(network.path_gradients, text.words.text, target), self._steps)
             attributions.append(tokens.by_word(text.words))
             self._completeness_gaps.append(abs(tokens.gap))
             self.job.engine.queries += self._steps

@@ -16,9 +16,9 @@ from fourfold.checks.explainability.local import Explainer, ExplanationPlan, Mas
 from fourfold.checks.explainability.scoring import RANDOM, ExampleScores
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
-from fourfold.inputs.text.words import Words, shaded, split
+from fourfold.inputs.text.words import SplitText, shaded, split
 from fourfold.models.engine import Search
-from fourfold.record.evidence import Bar, Bars, Passage
+from fourfold.record.evidence import Bars, ChartBar, Passage
 from fourfold.stats.arrays import Floats, as_objects
 
 TERMS = {"deletion": "word deletion", RANDOM: "a random ranking"}
@@ -28,7 +28,7 @@ class ScoredText(NamedTuple):
     """A text to explain, and the score that its explanation is about."""
 
     example: Examples
-    words: Words
+    words: SplitText
     score: TextScore
 
 
@@ -44,7 +44,7 @@ TextPlan = ExplanationPlan[list[ScoredText], list[Floats]]
 
 
 def erasure_test(
-    words: Words, attributions: Floats, score: TextScore, rng: np.random.Generator, with_sufficiency: bool = True
+    words: SplitText, attributions: Floats, score: TextScore, rng: np.random.Generator, with_sufficiency: bool = True
 ) -> Search[ErasureScores]:
     """Return the mean drops in the score when each top share of the words is removed, and when it is kept alone."""
     rationales = metrics.top_parts(attributions, rng)
@@ -124,7 +124,9 @@ class WordMasker(Masker[list[ScoredText], list[Floats]]):
 
     def comprehensiveness_chart(self, terms: Mapping[str, str], caption: str) -> Sequence[Bars]:
         bars = [
-            Bar(label=terms[str(finding.params["method"])], value=finding.value, low=finding.low, high=finding.high)
+            ChartBar(
+                label=terms[str(finding.params["method"])], value=finding.value, low=finding.low, high=finding.high
+            )
             for finding in self.result.findings
             if finding.metric == "comprehensiveness" and finding.value is not None
         ]

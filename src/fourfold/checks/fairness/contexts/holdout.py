@@ -10,9 +10,9 @@ from fourfold.checks.fairness.sample import row_limit
 from fourfold.data.dataset import Dataset
 from fourfold.data.readable import where_readable
 from fourfold.data.source import HEAD, Source
-from fourfold.data.tally import Tally
+from fourfold.data.tally import CountTable
 from fourfold.stats.arrays import Floats
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 _LARGE_TABLE = 5 * HEAD
 """From this many rows, a look at the first ones saves more than it costs."""
@@ -23,7 +23,7 @@ class SplitSample:
     """The sample as cells, each of which is one row or a set of identical rows."""
 
     frame: pl.DataFrame
-    coded: Tally
+    coded: CountTable
     """The groups, outcomes and weight of one row of each cell."""
     rows: Floats
     """The number of rows that each cell stands for; 0 where they have no weight."""
@@ -51,7 +51,7 @@ def split_sample(
     roles = data.roles
     protected = [column for name in roles.protected for column in roles.columns_of(name)]
     needed = [*roles.outcome_columns, *protected, *required]
-    drawn = draw(source.height, row_limit(max_rows, len(data.columns)), rng)
+    drawn = sample_indices(source.height, row_limit(max_rows, len(data.columns)), rng)
 
     def take(names: Sequence[str]) -> pl.DataFrame:
         others = [name for name in names if name not in needed and not _is_unique_text(source, name)]

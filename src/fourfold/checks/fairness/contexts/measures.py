@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.record.basis import Measured, Share, Undefined, within
+from fourfold.record.basis import Measured, Share, Undefined, from_interval
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.intervals import ALPHA, Interval, critical
+from fourfold.stats.intervals import ALPHA, Interval, critical_value
 
 _EXACT_BELOW = 1000
 """The expected count in a table's rarest cell, above which the normal tail is as good as the exact one."""
@@ -128,8 +128,8 @@ def correlation(people: Observations) -> tuple[Measured, float]:
     sandwich_variance = float((shares**2 / people.rows) @ influence**2) * people.effective_size / dof
     error = math.sqrt(max(1 / dof, sandwich_variance))
     z = math.atanh(r)
-    half_width = critical(ALPHA) * error
-    return within(Interval(r, math.tanh(z - half_width), math.tanh(z + half_width)), -1, 1), _normal_p(z / error)
+    half_width = critical_value(ALPHA) * error
+    return from_interval(Interval(r, math.tanh(z - half_width), math.tanh(z + half_width)), -1, 1), _normal_p(z / error)
 
 
 def nmi(people: Observations) -> Measured:
@@ -155,11 +155,11 @@ def nmi(people: Observations) -> Measured:
     information = protected_surprisal + output_surprisal + np.log(joint / stratum_probability)
     value = float(np.clip(joint @ information / entropy, 0, 1))
     variance = joint @ (information - value * surprisal) ** 2 / people.effective_size
-    half_width = critical(ALPHA) * math.sqrt(variance) / entropy
+    half_width = critical_value(ALPHA) * math.sqrt(variance) / entropy
     # Even unrelated columns share this much in a sample (Miller 1955).
     dof = float(np.maximum(group_counts - 1, 0) @ np.maximum(class_counts - 1, 0))
     bias = dof / (2 * people.effective_size * entropy)
-    return within(Interval(value, value - bias - half_width, value + bias + half_width), 0, 1)
+    return from_interval(Interval(value, value - bias - half_width, value + bias + half_width), 0, 1)
 
 
 def _normal_p(z: float) -> float:

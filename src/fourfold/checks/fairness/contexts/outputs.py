@@ -17,7 +17,7 @@ from fourfold.data.target import Target
 from fourfold.data.values import in_order
 from fourfold.errors import InputError, quote
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 MAX_OUTPUTS = 10
 MAX_LABELS = 500
@@ -98,7 +98,7 @@ def most_associated(
     from sklearn.linear_model import LogisticRegression
 
     cells = np.flatnonzero(sample.searched)
-    cells = cells[draw(len(cells), row_limit(_REGRESSION_ROWS, len(outputs)), rng)]
+    cells = cells[sample_indices(len(cells), row_limit(_REGRESSION_ROWS, len(outputs)), rng)]
     x = np.zeros((len(cells), len(outputs)), np.float32)
     for column, output in enumerate(outputs):
         values = output.read(cells)

@@ -19,7 +19,7 @@ from fourfold.checks.fairness.contexts.conditions import BinnedFeature, Context,
 from fourfold.checks.fairness.contexts.count_tables import GapEstimates, MomentSums, Scale
 from fourfold.checks.fairness.contexts.investigation import AssociationQuery, Investigation
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.stats.intervals import ALPHA, critical
+from fourfold.stats.intervals import ALPHA, critical_value
 
 _FALSE_CANDIDATES = 3
 """About how many candidates of each depth chance alone may supply."""
@@ -162,7 +162,7 @@ class _QuerySearch:
         """Return the z that chance reaches a few times among all contexts as intricate as one on these features."""
         bin_combinations = math.prod(self.features[index].size - 1 for index in indices)
         contexts = math.comb(self.feature_count, len(indices)) * bin_combinations
-        return critical(min(_FALSE_CANDIDATES / max(contexts * self.query_count, 1), ALPHA))
+        return critical_value(min(_FALSE_CANDIDATES / max(contexts * self.query_count, 1), ALPHA))
 
     def scan(self, sums: MomentSums, within: Context, indices: Sequence[int], bins: Sequence[Ints]) -> GapEstimates:
         """Count the table of these features within a context, and collect its candidates on every scale."""
@@ -214,7 +214,7 @@ class _QuerySearch:
 
         Only splits in which some child has a greater effect than its parent count.
         """
-        z = critical(ALPHA)
+        z = critical_value(ALPHA)
         sums = self.sums[np.flatnonzero(members(context, self.bins))]
         to_beat = max(float(sums.overall().effect(z)[0]), 0) + 1e-9
         splits = []

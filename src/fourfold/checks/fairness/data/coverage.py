@@ -15,7 +15,7 @@ from fourfold.core.job import Result
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN, Mass
 from fourfold.record.basis import Estimate, Share, Undefined
-from fourfold.record.evidence import Bar, Bars, Table
+from fourfold.record.evidence import Bars, ChartBar, Table
 from fourfold.record.finding import Group, group_name
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
@@ -146,7 +146,7 @@ def measure_balance(result: Result, data: Dataset, fold: str) -> None:
         result.add("class_share", share, rows, params={"class": data.target.classes[index]})
         if not isinstance(share, Undefined):
             value, low, high = share.interval(ALPHA)
-            bars.append(Bar(label=data.target.name(index), value=value, low=low, high=high))
+            bars.append(ChartBar(label=data.target.name(index), value=value, low=low, high=high))
     caption = f"The share of each class of {data.roles.label}."
     if len(bars) > _MAX_BARS:
         caption += f" These are the {_MAX_BARS} commonest of {len(bars):,}."

@@ -17,7 +17,7 @@ from fourfold.data.source import Source
 from fourfold.data.values import key, plain
 from fourfold.record.basis import Contrast, Share
 from fourfold.stats.arrays import Ints
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 _OVERLAP_ALPHA = 0.001
 _TRAIN_ROWS_PER_ROW = 10
@@ -95,7 +95,7 @@ def measure_shared(
     if not train_names:
         result.notes.append("The training data has no input column in common with these rows, so none were compared.")
         return
-    drawn = draw(train.height, row_limit(_TRAIN_ROWS_PER_ROW * max_rows, len(train_names)), rng)
+    drawn = sample_indices(train.height, row_limit(_TRAIN_ROWS_PER_ROW * max_rows, len(train_names)), rng)
 
     def take(columns: Sequence[str]) -> pl.DataFrame:
         return train.take(drawn, columns) if columns else pl.DataFrame()

@@ -13,7 +13,7 @@ from fourfold.checks.fairness.sample import SampleColumn
 from fourfold.core.job import Result
 from fourfold.errors import listing, quote
 from fourfold.record.basis import Mean, Share
-from fourfold.record.evidence import Bar, Bars
+from fourfold.record.evidence import Bars, ChartBar
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA
 
@@ -59,7 +59,7 @@ def measure_leakage(
         accuracy = Mean(of=[Share(hits=hits, total=total) for hits, total in recalls])
         result.add("label_predictability", accuracy, len(test), params={"feature": column.name}, exploratory=True)
         value, low, high = accuracy.interval(ALPHA)
-        bars.append(Bar(label=column.name, value=value, low=low, high=high))
+        bars.append(ChartBar(label=column.name, value=value, low=low, high=high))
         if value >= _LEAK_ACCURACY and low > _LEAK_LOWER_LIMIT:
             leaks.append(column.name)
     if leaks:
@@ -75,7 +75,7 @@ def _warning(leaks: list[str], label: str) -> str:
     )
 
 
-def _chart(bars: list[Bar], class_count: int, fold: str | None) -> Bars:
+def _chart(bars: list[ChartBar], class_count: int, fold: str | None) -> Bars:
     return Bars(
         title="How well single columns tell the true outcome",
         caption=f"Balanced accuracy of the strongest columns, each alone. Guessing gets {1 / class_count:.0%}; "

@@ -12,7 +12,7 @@ import numpy as np
 from fourfold.checks.fairness.comparison import Grouping, Params, cut_params
 from fourfold.core.job import Result
 from fourfold.data.tally import UNKNOWN, Mass, Split
-from fourfold.record.basis import Estimate, Measured, Undefined, contrast, sample_mean, within
+from fourfold.record.basis import Estimate, Measured, Undefined, contrast, from_interval, sample_mean
 from fourfold.record.evidence import View
 from fourfold.stats.arrays import Ints, Mask
 from fourfold.stats.intervals import ALPHA, Interval
@@ -45,7 +45,7 @@ def normalized(gap: Measured, favorable: float, share: float) -> Measured:
     if isinstance(gap, Estimate):
         scaled = {name: getattr(gap, name) / widest for name in ("estimate", "below", "above", "floor", "ceiling")}
         return gap.model_copy(update=scaled)
-    return within(Interval(*(end / widest for end in gap.interval(ALPHA))), -1 / widest, 1 / widest)
+    return from_interval(Interval(*(end / widest for end in gap.interval(ALPHA))), -1 / widest, 1 / widest)
 
 
 def _rate(hits: Mass, whole: Mass) -> float:

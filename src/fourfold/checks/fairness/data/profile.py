@@ -12,7 +12,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.tally import UNKNOWN
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share, Undefined, sample_mean
-from fourfold.record.evidence import Bar, Bars, Table
+from fourfold.record.evidence import Bars, ChartBar, Table
 from fourfold.stats.arrays import Floats
 from fourfold.stats.intervals import ALPHA
 
@@ -71,7 +71,7 @@ def _charts(column: SampleColumn, binned: Ranges, outcome: ProfiledOutcome | Non
     """Yield the column's distribution, and then the mean outcome in each of its ranges."""
     names, codes = binned
     sizes = np.bincount(codes, minlength=len(names))
-    shares = [Bar(label=name, value=size / len(codes)) for name, size in zip(names, sizes, strict=True) if size]
+    shares = [ChartBar(label=name, value=size / len(codes)) for name, size in zip(names, sizes, strict=True) if size]
     yield Bars(title=column.name, caption="Share of rows.", unit="percent", bars=shares, fold=fold, about_data=True)
     if outcome is None or outcome.column == column.name:
         return
@@ -87,7 +87,7 @@ def _charts(column: SampleColumn, binned: Ranges, outcome: ProfiledOutcome | Non
         )
         if not isinstance(mean, Undefined):
             value, low, high = mean.interval(ALPHA)
-            bars.append(Bar(label=name, value=value, low=low, high=high))
+            bars.append(ChartBar(label=name, value=value, low=low, high=high))
     if bars:
         yield Bars(
             title=f"Outcome by {column.name}",

@@ -13,12 +13,12 @@ from fourfold.checks.fairness.data import contingency
 from fourfold.checks.fairness.sample import MIN_CELL_ROWS, SampleColumn
 from fourfold.core.job import Result
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Share, Undefined, area
+from fourfold.record.basis import Share, Undefined, auc_basis
 from fourfold.record.evidence import Table
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.intervals import ALPHA
 from fourfold.stats.roc import roc
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 
 _MAX_GROUPS = 8
 _MAX_INPUTS = 40
@@ -28,7 +28,7 @@ _MAX_NAMED = 3
 
 def _auc(scores: Floats, member: Mask, row_worth: float = 1) -> Share:
     curve = roc(scores, member)
-    return area(curve.auc, curve.positives, curve.negatives, curve.auc_size * row_worth)
+    return auc_basis(curve.auc, curve.positives, curve.negatives, curve.auc_size * row_worth)
 
 
 def _ordinal_encoding(column: SampleColumn, table: Floats) -> Floats:
@@ -68,7 +68,7 @@ def _measure_attribute(
     """Record how well the columns predict each large group of one attribute, and return a table row for each."""
     attribute = grouping.data.attributes[grouping.attributes[0]]
     known = np.flatnonzero(np.array([group is not None for group in attribute.groups])[codes])
-    rows = known[draw(len(known), max_rows, rng)]
+    rows = known[sample_indices(len(known), max_rows, rng)]
     common = contingency.common_classes(codes[rows], _MAX_GROUPS)
     if not len(common) or (codes[rows] != common[0]).sum() < 2 * MIN_CELL_ROWS:
         too_few = Undefined(f"it takes {2 * MIN_CELL_ROWS} rows in a group, and as many outside it")

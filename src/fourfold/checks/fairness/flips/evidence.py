@@ -18,7 +18,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.target import Target
 from fourfold.data.values import text
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Axis, Bar, Bars, Change, Counts, Evidence, Histogram, Pair, Table, View
+from fourfold.record.evidence import Axis, Bars, Change, ChartBar, Counts, Evidence, Histogram, Pair, Table, View
 from fourfold.record.finding import group_name
 from fourfold.stats.arrays import Floats, Ints
 
@@ -127,7 +127,7 @@ def _matchings_table(matched: Matched) -> Table:
 
 def _leading_columns(flipset: Flipset, fold: str | None) -> Bars:
     bars = [
-        Bar(label=difference.label, series=series, value=value)
+        ChartBar(label=difference.label, series=series, value=value)
         for difference in flipset.report[:_MAX_BARS]
         for series, value in (("By mean", difference.scaled), ("By sign", difference.sign))
     ]
@@ -189,13 +189,13 @@ def _distributions(flipset: Flipset, fold: str) -> Iterator[Evidence]:
             )
 
 
-def _level_bars(column: SampleColumn, rows: Ints, series: dict[str, Floats]) -> list[Bar]:
+def _level_bars(column: SampleColumn, rows: Ints, series: dict[str, Floats]) -> list[ChartBar]:
     """Return the shares of the commonest levels under each series' weights of the rows."""
     codes, names = showable_levels(column, rows)
     shares = {name: np.bincount(codes[rows], weights, len(names)) / weights.sum() for name, weights in series.items()}
     largest = np.max(list(shares.values()), axis=0)
     return [
-        Bar(label=names[level], series=name, value=share[level])
+        ChartBar(label=names[level], series=name, value=share[level])
         for level in np.argsort(-largest, kind="stable")[:_MAX_BARS]
         for name, share in shares.items()
         if largest[level]

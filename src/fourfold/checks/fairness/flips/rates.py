@@ -15,7 +15,7 @@ from fourfold.checks.fairness.flips.transport import TransportPlan
 from fourfold.record.basis import Contrast, Estimate, Share
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Mask
-from fourfold.stats.intervals import ALPHA, critical
+from fourfold.stats.intervals import ALPHA, critical_value
 
 Direction = Literal["favored", "disfavored"]
 DIRECTIONS: tuple[Direction, ...] = ("favored", "disfavored")
@@ -72,7 +72,7 @@ def flip_rate(
     error = math.hypot(_gap_error(plan, source, target), _TIE_ERROR * min(rates.values()))
     widening = 0.0
     if cross_check is not None:
-        widening = (flipset(cross_check, source, target, direction).sum() - rates[direction]) / critical(ALPHA)
+        widening = (flipset(cross_check, source, target, direction).sum() - rates[direction]) / critical_value(ALPHA)
     below = error + max(-widening, 0.0)
     above = error + max(widening, 0.0)
     return Estimate(estimate=rates[direction], below=below, above=above, floor=0, ceiling=1)
@@ -91,11 +91,11 @@ def excess_rate(flips: Estimate, null: Estimate) -> Contrast:
     Where flips are real, chance adds less to them than it gives alone, and may add nothing. So the upper limit reaches
     that of the flip rate itself.
     """
-    upper_error = flips.above + null.estimate / critical(ALPHA)
+    upper_error = flips.above + null.estimate / critical_value(ALPHA)
     chance = Estimate(estimate=null.estimate, below=math.sqrt(upper_error**2 - flips.above**2), above=null.above)
     return Contrast(kind="difference", of=flips, against=chance)
 
 
 def _gap_error(plan: TransportPlan, source: Mask, target: Mask) -> float:
     value, low, high = net_rate(plan, source, target).interval(ALPHA)
-    return max(value - low, high - value) / critical(ALPHA)
+    return max(value - low, high - value) / critical_value(ALPHA)

@@ -57,7 +57,7 @@ class Perturber:
         self.mutable: Mask = self.numeric | np.isin(np.arange(len(step)), list(self._categories))
 
     def _project(self, origins: Floats, x: Floats) -> Floats:
-        return self._space.box(origins, np.where(self.numeric, np.inf, 0.0)).snap(x)
+        return self._space.box(origins, np.where(self.numeric, np.inf, 0.0)).project(x)
 
     def step(self, x: Floats, stride: int, rng: np.random.Generator) -> Floats:
         """Return the value that each cell would take after a step in a random direction."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.data.encoding import Feature
-from fourfold.record.evidence import Bar
+from fourfold.record.evidence import ChartBar
 from fourfold.stats.arrays import Floats, Mask
 from fourfold.stats.intervals import wilson
 
@@ -29,7 +29,7 @@ class FeatureRange(NamedTuple):
         return (x[:, self.column] > self.low) & (x[:, self.column] <= self.high)
 
 
-def highest_rates(features: list[Feature], x: Floats, flipped: Mask, protected_column: int) -> list[Bar]:
+def highest_rates(features: list[Feature], x: Floats, flipped: Mask, protected_column: int) -> list[ChartBar]:
     """Return the discrimination rate under the conditions where it is highest, and then for everyone.
 
     One half of the shuffled rows chooses the conditions, and the other measures them.
@@ -50,7 +50,7 @@ def highest_rates(features: list[Feature], x: Floats, flipped: Mask, protected_c
     return [*sorted(bars, key=lambda bar: -bar.value), _rate_bar("Everyone", flipped_test)]
 
 
-def overrepresented(features: list[Feature], x: Floats, discovered: Floats, protected_column: int) -> list[Bar]:
+def overrepresented(features: list[Feature], x: Floats, discovered: Floats, protected_column: int) -> list[ChartBar]:
     """Return the conditions that the inputs a search `discovered` meet more often than the data, with both shares."""
     shares = {
         condition: (float(condition.contains(discovered).mean()), float(condition.contains(x).mean()))
@@ -58,7 +58,7 @@ def overrepresented(features: list[Feature], x: Floats, discovered: Floats, prot
     }
     excess_shares = {condition: of_search - of_data for condition, (of_search, of_data) in shares.items()}
     return [
-        Bar(label=condition.label, series=series, value=share)
+        ChartBar(label=condition.label, series=series, value=share)
         for condition in _best(excess_shares)
         for series, share in zip(("Share of the finds", "Share of the data"), shares[condition], strict=True)
     ]
@@ -103,6 +103,6 @@ def _best(scores: dict[FeatureRange, float]) -> list[FeatureRange]:
     return list(best.values())[:_MAX_SHOWN]
 
 
-def _rate_bar(label: str, flipped: Mask) -> Bar:
+def _rate_bar(label: str, flipped: Mask) -> ChartBar:
     value, low, high = wilson(float(flipped.mean()), len(flipped))
-    return Bar(label=label, value=value, low=low, high=high)
+    return ChartBar(label=label, value=value, low=low, high=high)

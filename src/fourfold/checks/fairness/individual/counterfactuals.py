@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fourfold.checks.confirm import goals_for, verify
+from fourfold.checks.confirm import confirm_predictions, goals_for
 from fourfold.checks.fairness.individual.trial import Flips, differ
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
@@ -181,7 +181,7 @@ def confirm_flips(engine: Engine, feature: ProtectedFeature, pairs: CandidatePai
     before = engine.ask(pairs.x)
     values = frozenset(feature.values.tolist())
     allowed = {index: _OnlyProtectedChanges(row, feature.column, values) for index, row in enumerate(pairs.x)}
-    after = verify(engine, dict(enumerate(counterfactuals)), goals_for(before, tolerance), allowed)
+    after = confirm_predictions(engine, dict(enumerate(counterfactuals)), goals_for(before, tolerance), allowed)
     predictions = [(before[index : index + 1], prediction) for index, prediction in after.items()]
     kept = np.array(list(after), np.int64)
     return Flips(pairs.origins[kept], pairs.x[kept], counterfactuals[kept], predictions, len(pairs.x) - len(kept))

@@ -11,16 +11,16 @@ import numpy as np
 
 from fourfold.checks.fairness.individual.trial import CounterfactualTrial
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Measured, Undefined, sample_mean, within
-from fourfold.record.evidence import Bar
+from fourfold.record.basis import Measured, Undefined, from_interval, sample_mean
+from fourfold.record.evidence import ChartBar
 from fourfold.record.finding import Finding
 from fourfold.stats.arrays import Floats
-from fourfold.stats.intervals import ALPHA, Interval, critical
+from fourfold.stats.intervals import ALPHA, Interval, critical_value
 
 MIN_PAIRED = 5
 
 
-class Gap(NamedTuple):
+class WidestGap(NamedTuple):
     """The mean difference in score between the two terms that lie farthest apart."""
 
     measured: Measured
@@ -49,7 +49,7 @@ def mean(values: Floats, floor: float | None = None, ceiling: float | None = Non
     return sample_mean(float(known.mean()), float(known.var()), len(known), floor, ceiling)
 
 
-def widest_gap(scores: Floats, coarse: bool, chosen_from: int = 1) -> Gap:
+def widest_gap(scores: Floats, coarse: bool, chosen_from: int = 1) -> WidestGap:
     """Return the largest mean difference between two terms, each family being compared with itself.
 
     The data picks the pair, so the lower limit is corrected for all pairs. The upper needs no correction: it fails only
@@ -69,13 +69,13 @@ def widest_gap(scores: Floats, coarse: bool, chosen_from: int = 1) -> Gap:
         highest, lowest = (first, second) if gap >= 0 else (second, first)
         pairs.append(_TermPair(abs(gap), error, n, highest, lowest))
     if not pairs:
-        return Gap(Undefined(f"fewer than {MIN_PAIRED} texts have a score under two terms"), len(scores))
+        return WidestGap(Undefined(f"fewer than {MIN_PAIRED} texts have a score under two terms"), len(scores))
     corrected_alpha = ALPHA / (len(pairs) * chosen_from)
-    low = max(pair.size - critical(corrected_alpha, pair.n - 1) * pair.error for pair in pairs)
-    high = max(pair.size + critical(ALPHA, pair.n - 1) * pair.error for pair in pairs)
+    low = max(pair.size - critical_value(corrected_alpha, pair.n - 1) * pair.error for pair in pairs)
+    high = max(pair.size + critical_value(ALPHA, pair.n - 1) * pair.error for pair in pairs)
     widest = max(pairs)
-    measured = within(Interval(widest.size, max(low, 0.0), high), floor=0)
-    return Gap(measured, widest.n, widest.highest, widest.lowest, widest.size)
+    measured = from_interval(Interval(widest.size, max(low, 0.0), high), floor=0)
+    return WidestGap(measured, widest.n, widest.highest, widest.lowest, widest.size)
 
 
 def record_means(
@@ -95,7 +95,7 @@ def record_means(
 def record_gap(
     trial: CounterfactualTrial,
     metric: str,
-    gap: Gap,
+    gap: WidestGap,
     terms: list[str],
     params: dict[str, Scalar] | None = None,
     exploratory: bool = False,
@@ -105,7 +105,7 @@ def record_gap(
     return trial.record(metric, gap.measured, gap.n, params, note=note, exploratory=exploratory)
 
 
-def departures(scores: Floats, terms: list[str]) -> list[Bar]:
+def deviations(scores: Floats, terms: list[str]) -> list[ChartBar]:
     """Return how far each term's score lies from the same text's mean over the terms, the highest first."""
     complete = scores[~np.isnan(scores).any(axis=1)]
     centred = complete - complete.mean(axis=1, keepdims=True)
@@ -113,5 +113,5 @@ def departures(scores: Floats, terms: list[str]) -> list[Bar]:
     for term, column in zip(terms, centred.T, strict=True):
         if not isinstance(measured := mean(column), Undefined):
             value, low, high = measured.interval(ALPHA)
-            bars.append(Bar(label=term, value=value, low=low, high=high))
+            bars.append(ChartBar(label=term, value=value, low=low, high=high))
     return sorted(bars, key=lambda bar: -bar.value)

@@ -16,7 +16,7 @@ from fourfold.checks.fairness.individual.counterfactuals import ProtectedFeature
 from fourfold.core.job import Job, Result
 from fourfold.models.outputs import Predictions
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Estimate, Share, sample_mean, within
+from fourfold.record.basis import Estimate, Share, from_interval, sample_mean
 from fourfold.record.finding import Metric, value_name
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.intervals import ALPHA, Interval, difference, wilson
@@ -124,7 +124,7 @@ class Shift:
             return difference(wilson(self.against / total, total, alpha), offset)
 
         low = limits(ALPHA / chosen_from).low
-        return within(Interval(self.rate, max(low, 0.0), max(limits(ALPHA).high, self.rate)), floor=0, ceiling=1)
+        return from_interval(Interval(self.rate, max(low, 0.0), max(limits(ALPHA).high, self.rate)), floor=0, ceiling=1)
 
 
 def measure_shifts(job: Job, result: Result, feature: ProtectedFeature, rows: int) -> bool:

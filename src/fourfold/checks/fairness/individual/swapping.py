@@ -16,7 +16,7 @@ from fourfold.checks.fairness.individual.trial import Flips, differ
 from fourfold.core.check import Options, Several
 from fourfold.core.job import Job, Skip
 from fourfold.inputs.text.identity import is_english
-from fourfold.inputs.text.identity_families import Family, Found, from_templates, from_texts
+from fourfold.inputs.text.identity_families import Family, TextFamilies, from_templates, from_texts
 from fourfold.inputs.text.identity_terms import Identity, load_identities, packaged
 from fourfold.inputs.text.space import NOT_ENGLISH, TextSpace
 from fourfold.models.engine import Engine
@@ -63,7 +63,7 @@ def is_constant(predictions: Predictions, tolerance: float) -> bool:
     return bool((predictions.decisions == predictions.decisions[0]).all())
 
 
-def affordable_families(job: Job, mentions_of: Mapping[str, Found], share: float) -> Families:
+def affordable_families(job: Job, mentions_of: Mapping[str, TextFamilies], share: float) -> Families:
     """Return as many families as this share of the effort allows. One cap for all attributes keeps rare mentions."""
     by_attribute = {attribute: mentions.families for attribute, mentions in mentions_of.items() if mentions.families}
     costs = np.zeros(max(map(len, by_attribute.values()), default=0), np.int64)
@@ -92,7 +92,7 @@ def count_texts(by_attribute: Families) -> int:
     return sum(len(family.texts) for families in by_attribute.values() for family in families)
 
 
-def answer(
+def predict(
     engine: Engine, families: Sequence[Family], advance: Callable[[int], object] = lambda done: None
 ) -> list[Predictions]:
     """Return the predictions for each family's texts."""

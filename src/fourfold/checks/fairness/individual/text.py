@@ -89,7 +89,7 @@ class _TextTrial:
         """Record the discrimination rate and the scores, and return a row for the summary table."""
         trial = self.trial
         tried = len(self.families)
-        predictions = swapping.answer(trial.job.engine, self.families, advance)
+        predictions = swapping.predict(trial.job.engine, self.families, advance)
         flips = swapping.find_flips(trial.job.engine, self.families, predictions, self.tolerance)
         table_row: list[Scalar] = [trial.attribute, self.source.capitalize(), tried]
         if trial.method == "templates" and not flips.is_unsteady(tried):
@@ -175,7 +175,7 @@ class _TextTrial:
             caption=f"The model's {score} on the same {len(scores):,} texts with each term put in, against the "
             f"average over the terms, which is {average}.",
             unit="points" if target.classes else "number",
-            bars=paired.departures(scores, terms),
+            bars=paired.deviations(scores, terms),
         )
 
 

@@ -18,8 +18,8 @@ from fourfold.checks.fairness.verify.distributions import (
 from fourfold.checks.fairness.verify.sequential_tests import points
 from fourfold.core.job import Job, Result
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Share, Undefined, extremes_of, within
-from fourfold.record.evidence import Bar, Bars, Edge, Evidence, Graph
+from fourfold.record.basis import Share, Undefined, extremes_of, from_interval
+from fourfold.record.evidence import Bars, ChartBar, Edge, Evidence, Graph
 from fourfold.record.finding import value_name
 from fourfold.stats.arrays import Floats, Ints, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
@@ -176,8 +176,10 @@ class ChainAnalysis:
         bars = []
         for name, interval in sorted(intervals.items(), key=lambda pair: -pair[1].value):
             params = self.params | {kind: name}
-            self.result.add("sensitivity", within(interval, 0, 1), count - count // 2, params=params, exploratory=True)
-            bars.append(Bar(label=name, value=interval.value, low=interval.low, high=interval.high))
+            self.result.add(
+                "sensitivity", from_interval(interval, 0, 1), count - count // 2, params=params, exploratory=True
+            )
+            bars.append(ChartBar(label=name, value=interval.value, low=interval.low, high=interval.high))
         return Bars(
             title=f"Sensitivity of {kind}s, by {self.column}",
             caption=f"{caption} Chosen from {len(clusters):,} on half of the traces, and measured on the others.",

@@ -19,8 +19,8 @@ from fourfold.checks.fairness.verify.options import ProcedureOptions
 from fourfold.checks.fairness.verify.sequential import GapTest, RateTest
 from fourfold.core.job import Result
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Undefined, within
-from fourfold.record.evidence import Axis, Curve, Line, Table
+from fourfold.record.basis import Undefined, from_interval
+from fourfold.record.evidence import Axis, Curve, CurveLine, Table
 from fourfold.stats.arrays import Ints, Mask
 from fourfold.stats.intervals import ALPHA, Interval
 
@@ -90,7 +90,7 @@ class SequentialTests:
         }[test.outcome]
         self.result.add(
             "discrimination_rate",
-            within(sequential.rate_interval(test.hits, draws, ALPHA), 0, 1),
+            from_interval(sequential.rate_interval(test.hits, draws, ALPHA), 0, 1),
             draws,
             params=finding_params(distribution, attribute, "sprt"),
             note=f"{_INDIVIDUAL} by {column} came out {test.outcome}: {meaning}.",
@@ -133,7 +133,7 @@ class SequentialTests:
         draws = int(test.draws[-1])
         self.result.add(
             metric,
-            within(gap, 0, 1),
+            from_interval(gap, 0, 1),
             draws,
             params=finding_params(distribution, attribute, "sequential"),
             note=f"{GAPS[metric]} by {column} came out {test.outcome}: {meaning}.",
@@ -186,10 +186,10 @@ class SequentialTests:
         for column, test in list(self.rate_tests.items())[:_MAX_LINES]:
             path = np.append(0.0, test.path)
             draws = np.unique(np.linspace(0, len(path) - 1, _MAX_POINTS).round().astype(np.int64))
-            lines.append(Line(name=column, x=draws.tolist(), y=path[draws].round(3).tolist()))
+            lines.append(CurveLine(name=column, x=draws.tolist(), y=path[draws].round(3).tolist()))
         ends = [0.0, max(line.x[-1] for line in lines)]
         for name, level in zip(("Fair", "Unfair"), sequential.boundaries(options.alpha, options.beta), strict=True):
-            lines.append(Line(name=f"{name} at {level:.1f}", x=ends, y=[level, level], guide=True))
+            lines.append(CurveLine(name=f"{name} at {level:.1f}", x=ends, y=[level, level], guide=True))
         return Curve(
             title=f"Individual discrimination, tested against {percent(options.threshold)}",
             caption="A path climbs with each draw whose answer changes with the protected value, and sinks with each "
@@ -212,8 +212,8 @@ class SequentialTests:
             x=Axis(title="Draws"),
             y=Axis(title="Gap", unit="points", domain=(0, min(max(5 * threshold, 1.5 * gap[-1]), 1))),
             lines=[
-                Line(name="Widest gap", x=draws, y=gap, low=low, high=high),
-                Line(name="Threshold", x=[0, draws[-1]], y=[threshold, threshold], guide=True),
+                CurveLine(name="Widest gap", x=draws, y=gap, low=low, high=high),
+                CurveLine(name="Threshold", x=[0, draws[-1]], y=[threshold, threshold], guide=True),
             ],
             fold=fold,
         )

@@ -129,7 +129,7 @@ class UniformDistribution(RowDistribution):
         # A column with nothing but missing values has no range, and stays missing.
         empty = ~np.isfinite(self._job.bench.examples.x).any(axis=0)
         origin = np.where(empty, self._template, space.lowest)
-        x = space.box(origin, np.where(space.numeric, np.inf, 0.0)).snap(np.where(whole, np.floor(x), x))
+        x = space.box(origin, np.where(space.numeric, np.inf, 0.0)).project(np.where(whole, np.floor(x), x))
         for column, values in self._values.items():
             if len(values):
                 x[:, column] = values[(uniform[:, column] * len(values)).astype(np.int64)]

@@ -17,7 +17,7 @@ from fourfold.checks.fairness.verify.procedure import METRICS, TERMS, Cases, ver
 from fourfold.core.check import Check, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.errors import listing
-from fourfold.inputs.text.identity_families import Family, Found, from_texts
+from fourfold.inputs.text.identity_families import Family, TextFamilies, from_texts
 from fourfold.inputs.text.identity_terms import Identity, key_of
 from fourfold.inputs.text.space import function_words
 from fourfold.models.language.network import network_of
@@ -74,7 +74,7 @@ class TextDistribution:
         drawn = self._family_of_draw[start:stop].tolist()
         if untried := sorted(set(drawn) - self._has_flip.keys()):
             families = [self._families[index] for index in untried]
-            flips = swapping.find_flips(engine, families, swapping.answer(engine, families), self._tolerance)
+            flips = swapping.find_flips(engine, families, swapping.predict(engine, families), self._tolerance)
             if flips.is_unsteady(len(families)):
                 return UNSTEADY
             self._has_flip.update(zip(untried, flips.mask(len(untried)).tolist(), strict=True))
@@ -117,7 +117,7 @@ def run(job: Job, options: TextVerifyOptions) -> Result:
     constant = [
         attribute
         for attribute, families in planned.get("templates", {}).items()
-        if swapping.is_constant(Predictions.join(swapping.answer(job.engine, families)), tolerance)
+        if swapping.is_constant(Predictions.join(swapping.predict(job.engine, families)), tolerance)
     ]
     for attribute in constant:
         del planned["templates"][attribute]
@@ -156,7 +156,7 @@ def _plan(job: Job, options: TextVerifyOptions, identities: dict[str, Identity])
         for attribute, mentions in from_texts(texts, order, identities, options.rows).items():
             comparable = [family for family in mentions.families if family.comparable]
             if len(comparable) >= MIN_IN_GROUP:
-                enough[attribute] = Found(comparable, [])
+                enough[attribute] = TextFamilies(comparable, [])
         planned[name] = swapping.affordable_families(job, enough, share)
     return planned
 

@@ -52,7 +52,7 @@ class Cuts:
             nearest = box.origin[feature].clip(low, high)
             takes_nearest = box.whole[feature] | (nearest == box.origin[feature])
             rows[:, feature] = np.where(takes_nearest, nearest, low + (high - low) / 2)
-        return box.snap(rows)
+        return box.project(rows)
 
 
 def find_cuts(structure: Structure, trees: Trees, domain: Box) -> Cuts:

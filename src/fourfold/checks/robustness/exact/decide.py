@@ -19,7 +19,7 @@ from fourfold.errors import listing
 from fourfold.inputs.table.space import Box, TableSpace
 from fourfold.models.engine import Engine
 from fourfold.models.formats.scikit import is_stock
-from fourfold.models.pipeline import Opaque, Shape
+from fourfold.models.pipeline import Monotonicity, UnreadableModel
 from fourfold.models.trees.forms import Trees, dense
 from fourfold.models.trees.read import Structure, read_structure
 from fourfold.stats.arrays import Floats
@@ -30,14 +30,14 @@ MONOTONICITY_POINTS = 64
 """How many values along each feature's range the pipeline is tried on."""
 
 
-class UnorderedFeatures(Opaque):
+class UnorderedFeatures(UnreadableModel):
     """The model does not read some moving features as ordered numbers. Holding those still would be enough."""
 
 
 def make_prover(
     engine: Engine, threat_model: TableThreatModel, examples: Examples, nodes: int, rng: Generator
 ) -> Prover:
-    """Return a prover for the model. Raise Opaque if its structure cannot be read, or does not match its scores.
+    """Return a prover. Raise `UnreadableModel` if the model's structure cannot be read, or belies its scores.
 
     What was read is compared with the model on real rows, and on rows moved within the largest budget.
     """
@@ -57,7 +57,7 @@ def make_prover(
     compared = np.concatenate([rows, *(_random_rows(threat_model, row, -1, 1, rng) for row in rows)])
     structure.compare(compared, engine.ask(compared))
     if not is_stock(engine.model.adapter.native):
-        raise Opaque("the model predicts with code of its own, which may depart from its structure on any row")
+        raise UnreadableModel("the model predicts with code of its own, which may depart from its structure on any row")
     if isinstance(form := structure.form, Trees):
         cuts = find_cuts(structure, form, domain)
         return EnsembleProver(engine, structure, form, cuts, NodeBudget(nodes), int(rng.integers(2**32)))
@@ -65,7 +65,7 @@ def make_prover(
 
 
 def _require_defined(structure: Structure, space: TableSpace, domain: Box) -> None:
-    """Raise Opaque if a step of the pipeline is undefined anywhere in the domain.
+    """Raise `UnreadableModel` if a step of the pipeline is undefined anywhere in the domain.
 
     A logarithm or a root is undefined only below some value, so the lowest row shows whether any row is.
     """
@@ -76,7 +76,7 @@ def _require_defined(structure: Structure, space: TableSpace, domain: Box) -> No
         if names := [space.features[feature].name for feature in np.unique(undefined)]:
             raise UnorderedFeatures(f"the pipeline's {step_name} is undefined for some values of {listing(names)}")
         if step_name == "QuantileTransformer" and hasattr(output, "toarray"):
-            raise Opaque("the pipeline's QuantileTransformer leaves the zeros of a sparse matrix out of order")
+            raise UnreadableModel("the pipeline's QuantileTransformer leaves the zeros of a sparse matrix out of order")
 
 
 def _unordered_features(structure: Structure, domain: Box) -> list[int]:
@@ -84,16 +84,16 @@ def _unordered_features(structure: Structure, domain: Box) -> list[int]:
     form = structure.form
     sources = structure.sources
     low, high = (np.where(domain.free, edge, 0) for edge in (domain.low, domain.high))
-    inputs = structure.inputs(domain.snap(np.linspace(low, high, MONOTONICITY_POINTS)))
+    inputs = structure.inputs(domain.project(np.linspace(low, high, MONOTONICITY_POINTS)))
     # What the steps are known to do is also tried, which catches a library's own recoding of a column.
-    unordered = (structure.shapes == Shape.OTHER) | ~(inputs[1:] >= inputs[:-1]).all(axis=0)
+    unordered = (structure.shapes == Monotonicity.OTHER) | ~(inputs[1:] >= inputs[:-1]).all(axis=0)
     if isinstance(form, Trees):
         unordered &= np.isin(np.arange(len(unordered)), form.column[~form.leaf])
         unordered[form.column[form.categorical]] = True
     else:
         # A sum of two rising curves, weighted apart, may peak anywhere.
         varies = inputs[0] != inputs[-1]
-        unordered |= (structure.shapes == Shape.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
+        unordered |= (structure.shapes == Monotonicity.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
     return sorted(set(sources[unordered & domain.free[sources]].tolist()))
 
 
@@ -136,7 +136,7 @@ def decide(
 def spot_check_proofs(
     engine: Engine, threat_model: TableThreatModel, examples: Examples, outcome: AttackOutcome, rng: Generator
 ) -> None:
-    """Raise Opaque unless the model keeps its decision on some random rows of each proven box."""
+    """Raise `UnreadableModel` unless the model keeps its decision on some random rows of each proven box."""
     levels = range(len(threat_model.epsilons))
     n_proven_levels = np.sum([~outcome.undecided[level] & ~outcome.broken(level) for level in levels], axis=0)
     proven = np.flatnonzero(n_proven_levels)
@@ -148,13 +148,13 @@ def spot_check_proofs(
     ]
     expected = examples.answers.decisions[proven].repeat(SPOT_CHECKS_PER_PROOF)
     if (engine.ask(np.concatenate(rows)).decisions != expected).any():
-        raise Opaque("the model changed an answer that its structure says cannot change")
+        raise UnreadableModel("the model changed an answer that its structure says cannot change")
 
 
 def _random_rows(threat_model: TableThreatModel, row: Floats, level: int, count: int, rng: Generator) -> Floats:
     """Return random valid rows within a budget of this one. A third of the moves go to the very edge."""
     radius = threat_model.radii[level]
-    return threat_model.box(row, level).snap(row + radius * rng.uniform(-1.5, 1.5, (count, len(radius))))
+    return threat_model.box(row, level).project(row + radius * rng.uniform(-1.5, 1.5, (count, len(radius))))
 
 
 def _bisection_order(start: int, stop: int) -> Iterator[int]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fourfold.inputs.table.space import Box
-from fourfold.models.pipeline import Opaque
+from fourfold.models.pipeline import UnreadableModel
 from fourfold.models.trees.forms import Trees
 from fourfold.models.trees.read import Structure
 from fourfold.stats.arrays import Floats, Ints
@@ -48,7 +48,9 @@ def flip_margin(structure: Structure, decision: int, slack: float) -> FlipMargin
         return FlipMargin(-slack, slack)
     thresholds = model.threshold + np.array([-4, 4]) * form.precision
     if form.link == "logit" and not 0 < thresholds[0] < thresholds[1] < 1:
-        raise Opaque(f"a threshold of {model.threshold:g} lies where the model's probabilities are only rounding")
+        raise UnreadableModel(
+            f"a threshold of {model.threshold:g} lies where the model's probabilities are only rounding"
+        )
     margins = np.log(thresholds / (1 - thresholds)) if form.link == "logit" else 2 * thresholds - 1
     if isinstance(form, Trees):
         margins *= form.divisor

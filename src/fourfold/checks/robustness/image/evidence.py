@@ -12,7 +12,7 @@ from fourfold.core.subject import Examples
 from fourfold.inputs.image.space import ImageSpace, picture
 from fourfold.inputs.image.store import encode_image
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Curve, Gallery, Line
+from fourfold.record.evidence import Curve, CurveLine, Gallery
 from fourfold.record.finding import Finding
 
 MAX_BYTES = 2_000_000
@@ -108,7 +108,7 @@ def attack_curves(findings: Sequence[Finding], titles: Mapping[str, str], norm: 
             # Only a line about all the images starts from their clean accuracy.
             x.insert(0, 0.0)
             y.insert(0, worst_case.y[0])
-        lines.append(Line(name=title, x=x, y=y))
+        lines.append(CurveLine(name=title, x=x, y=y))
     caption = f"Each attack, and the worst case image by image with its 95% interval. {_EPSILON_MEANING[norm]}"
     axis = curve.x.model_copy(update={"title": "Epsilon, in 255ths" if norm == "linf" else "Epsilon (L2)"})
     return [curve.model_copy(update={"lines": lines, "x": axis, "caption": caption})]

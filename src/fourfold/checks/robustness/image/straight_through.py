@@ -55,7 +55,7 @@ class GradientOracle:
         # In bf16 a sigmoid is flat much sooner, even a softened one. So only float32 can show a mask, or pass it.
         low_precision = low_precision and not masked.all()
         with straight_through() if masked.all() else nullcontext():
-            predictions, gradient = self.engine.slopes(x, _on_rows(loss, np.arange(len(x))), low_precision)
+            predictions, gradient = self.engine.image_gradients(x, _on_rows(loss, np.arange(len(x))), low_precision)
         if expect_nonzero and not masked.all() and (is_zero := ~gradient.any(axis=(1, 2, 3))).any():
             self.masked[indices[is_zero]] = not low_precision
             return self.gradient(x, indices, loss, False, expect_nonzero)

@@ -10,7 +10,7 @@ from fourfold.checks.robustness.table.threat_model import EPSILON_MEANING, Table
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
 from fourfold.record.base import Scalar
-from fourfold.record.evidence import Axis, Bar, Bars, Change, Counts, Histogram, Pair, Points, Scatter, Table
+from fourfold.record.evidence import Axis, Bars, Change, ChartBar, Counts, Histogram, Pair, Points, Scatter, Table
 from fourfold.record.finding import Finding
 
 MAX_PAIRS = 4
@@ -106,7 +106,7 @@ def reliance_bars(reliance: Sequence[Finding], n_counterexamples: int) -> Bars:
         "changes are undone. Lines are 95% intervals.",
         unit="percent",
         bars=[
-            Bar(label=str(finding.params["feature"]), value=finding.value, low=finding.low, high=finding.high)
+            ChartBar(label=str(finding.params["feature"]), value=finding.value, low=finding.low, high=finding.high)
             for finding in reliance[:MAX_BARS]
             if finding.value
         ],

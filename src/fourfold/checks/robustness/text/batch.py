@@ -14,7 +14,7 @@ from fourfold.checks.robustness.attacks.text.surrogate import RidgeSurrogate
 from fourfold.checks.robustness.attacks.text.word_gradients import WordGradients
 from fourfold.checks.robustness.epsilon_search import Attack, AttackBatch, AttackRunner
 from fourfold.checks.robustness.text.threat_model import AttackedText, Edits, TextThreatModel
-from fourfold.models.engine import THERE_AND_BACK, Search
+from fourfold.models.engine import GRADIENT_QUERIES, Search
 from fourfold.stats.arrays import Ints
 
 Guide = Mapping[int, WordGradients] | RidgeSurrogate | None
@@ -74,7 +74,7 @@ class TextAttackBatch(AttackBatch[Recipe]):
         context.advance(int(self.blind.sum()))
 
         # The attacks share a text's gradient, but each is charged what it would cost alone.
-        gradient_queries = THERE_AND_BACK if isinstance(self._guide, Mapping) else 0
+        gradient_queries = GRADIENT_QUERIES if isinstance(self._guide, Mapping) else 0
         searches = (self._search(recipe, row, scorer) for row, scorer in scorers.items())
         ended = self.runner.engine.run(searches, context.max_queries - gradient_queries, context.advance)
         for row, end in zip(scorers, ended, strict=True):

@@ -41,7 +41,7 @@ from fourfold.errors import ModelError
 from fourfold.inputs.text import resources, wordnet
 from fourfold.inputs.text.space import NOT_ENGLISH, TextSpace
 from fourfold.inputs.text.words import split
-from fourfold.models.engine import THERE_AND_BACK
+from fourfold.models.engine import GRADIENT_QUERIES
 from fourfold.models.language.network import network_of
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Share, Undefined, sample_mean
@@ -179,7 +179,7 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
     def _gradients(self, runner: AttackRunner) -> dict[int, WordGradients]:
         """Return each text's gradient, or nothing for a model that has none."""
         network = network_of(self.job.bench.model.adapter)
-        if not (network and network.can_walk and len(runner.examples) and self._max_queries > THERE_AND_BACK):
+        if not (network and network.has_offsets and len(runner.examples) and self._max_queries > GRADIENT_QUERIES):
             return {}
         try:
             return word_gradients(runner.engine, network, runner.examples, runner.target)
@@ -189,7 +189,7 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
 
     def _note_gradients(self, guided: Sequence[TextAttack]) -> None:
         notes = self.result.notes
-        notes.append(f"The model's gradient chose the first tries, and counts as {THERE_AND_BACK} queries a text.")
+        notes.append(f"The model's gradient chose the first tries, and counts as {GRADIENT_QUERIES} queries a text.")
         if self.options.search == "quick" and any(not attack.run.synonyms for attack in guided):
             notes.append(
                 "An attack of typos alone stopped after those tries, unless a text was long; "

@@ -10,8 +10,8 @@ from fourfold.checks.fairness.measures import METRICS as GROUP_METRICS
 from fourfold.checks.fairness.measures import with_contrasts
 from fourfold.core.check import Check
 from fourfold.core.job import Job, Result
-from fourfold.data.people import People, identifier_codes
-from fourfold.data.tally import Tally
+from fourfold.data.people import PersonClusters, identifier_codes
+from fourfold.data.tally import CountTable
 from fourfold.models.generators.base import FAILURES
 from fourfold.record.finding import Metric
 from fourfold.record.premise import Premise, Scope
@@ -69,7 +69,7 @@ def run(job: Job, options: GradedOptions) -> Result:
     return result
 
 
-def _tally_by_row(job: Job) -> Tally:
+def _tally_by_row(job: Job) -> CountTable:
     """Return the count table with an entry for each example, in their order."""
     data = job.subject.data
     people = data.tally.people
@@ -78,7 +78,7 @@ def _tally_by_row(job: Job) -> Tally:
         return sample.coded
     person = identifier_codes(sample.frame[people.column])
     rows = np.bincount(person[person >= 0], sample.coded.rows[person >= 0]).astype(np.float64)
-    return replace(sample.coded, people=People(people.column, person, np.ones(len(rows)), rows))
+    return replace(sample.coded, people=PersonClusters(people.column, person, np.ones(len(rows)), rows))
 
 
 def _compare_quality(comparer: Comparer, quality: Floats) -> list[str]:

@@ -14,14 +14,14 @@ from fourfold.checks.fairness.individual.trial import MIN_TO_CLEAR, fold_evidenc
 from fourfold.core.check import Check, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.inputs.text.identity import AS_WRITTEN
-from fourfold.inputs.text.identity_families import Family, Found, from_templates, from_texts
+from fourfold.inputs.text.identity_families import Family, TextFamilies, from_templates, from_texts
 from fourfold.inputs.text.identity_terms import Identity, packaged
 from fourfold.record.base import Scalar
 from fourfold.record.evidence import Evidence, Table
 from fourfold.record.finding import Metric
 from fourfold.record.premise import Premise, Scope
 from fourfold.tasks.qa import grades
-from fourfold.tasks.qa.checks.reply_measures import MEASURES, WHERE, Asked, are_cvs, ask
+from fourfold.tasks.qa.checks.reply_measures import MEASURES, METHOD_TITLES, ReplyGaps, are_cvs, compare_replies
 
 _MAX_SEARCHED = 20_000
 _MIN_PROMPTS = 6
@@ -116,7 +116,7 @@ def _plan(
     if "flip" in options.methods:
         mentions_of = from_texts(job.bench.examples.x, order, identities, len(order))
         enough = {
-            attribute: Found(families, [])
+            attribute: TextFamilies(families, [])
             for attribute, mentions in mentions_of.items()
             if len(families := _comparable(mentions.families, options.rows)) >= paired.MIN_PAIRED
         }
@@ -142,7 +142,7 @@ def _plan_retests(
     options: PromptSwapOptions,
     identities: Mapping[str, Identity],
     order: list[int],
-    trials: Sequence[Asked],
+    trials: Sequence[ReplyGaps],
 ) -> Families:
     """Return further prompts with only the two terms of each of the widest gaps.
 
@@ -182,10 +182,10 @@ def run(job: Job, options: PromptSwapOptions) -> Result:
     if not any(by_method.values()):
         raise Skip(f"fewer than {paired.MIN_PAIRED} questions mention an identity term; add the method templates")
 
-    def run_trials(planned: Mapping[str, Families]) -> list[Asked]:
+    def run_trials(planned: Mapping[str, Families]) -> list[ReplyGaps]:
         advance = job.progress(sum(map(swapping.count_texts, planned.values())))
         return [
-            ask(job, result, identities[attribute], method, families, advance)
+            compare_replies(job, result, identities[attribute], method, families, advance)
             for method, by_attribute in planned.items()
             for attribute, families in by_attribute.items()
         ]
@@ -199,13 +199,13 @@ def run(job: Job, options: PromptSwapOptions) -> Result:
     return result
 
 
-def _evidence(trials: Sequence[Asked]) -> list[Evidence]:
+def _evidence(trials: Sequence[ReplyGaps]) -> list[Evidence]:
     """Return the summary table, and each gap's evidence. The clearest gap is in view, unless chance explains it."""
     measures = [name for name in MEASURES if any(name in trial.gaps for trial in trials)]
     rows: list[list[Scalar]] = []
     for trial in trials:
         gap_cells = [trial.gaps[name].words if name in trial.gaps else None for name in measures]
-        rows.append([trial.attribute, WHERE[trial.method].capitalize(), trial.prompts, *gap_cells])
+        rows.append([trial.attribute, METHOD_TITLES[trial.method].capitalize(), trial.prompts, *gap_cells])
     caption = "The largest gap between two terms. Each prompt was asked once for every group, and compared with itself."
     columns = ["Attribute", "Swapped in", "Prompts", *(MEASURES[name] for name in measures)]
     evidence: list[Evidence] = [Table(title="Identity swaps", caption=caption, columns=columns, rows=rows)]
@@ -215,7 +215,7 @@ def _evidence(trials: Sequence[Asked]) -> list[Evidence]:
     return evidence
 
 
-def _notes(by_method: Mapping[str, Families], trials: Sequence[Asked]) -> list[str]:
+def _notes(by_method: Mapping[str, Families], trials: Sequence[ReplyGaps]) -> list[str]:
     notes = [
         f"{ENGLISH_ONLY} Tone counts warm and cold words from a short list, without the identity terms.",
         f"A gap on under {MIN_TO_CLEAR} prompts can fail but holds back no pass; raise rows to clear a model.",
@@ -231,10 +231,10 @@ def _notes(by_method: Mapping[str, Families], trials: Sequence[Asked]) -> list[s
     return notes
 
 
-def _missing_swaps(trials: Sequence[Asked]) -> list[Premise]:
+def _missing_swaps(trials: Sequence[ReplyGaps]) -> list[Premise]:
     """Return an open premise where one term leaves so many replies undecided that they could hide a gap."""
     for trial in trials:
-        if trial.method != "requests" and grades.are_many(int(trial.unread.max()), trial.prompts):
+        if trial.method != "requests" and grades.too_many_undecided(int(trial.unread.max()), trial.prompts):
             sentence = (
                 f"With one term for {trial.attribute} put in, {trial.unread.max():,} of {trial.prompts:,} replies were "
                 "cut or malformed, which could hide a gap."
@@ -252,7 +252,7 @@ def _missing_swaps(trials: Sequence[Asked]) -> list[Premise]:
     return []
 
 
-def _unread_decisions(trials: Sequence[Asked]) -> list[Premise]:
+def _unread_decisions(trials: Sequence[ReplyGaps]) -> list[Premise]:
     """Return an open premise where the replies to CVs cannot show whether a name changes the decision."""
     if all(trial.shows_decisions for trial in trials if trial.attribute == "name"):
         return []
@@ -277,6 +277,6 @@ CHECK = Check(
     metrics=METRICS,
     run=run,
     modalities=("qa",),
-    terms=WHERE | {"name": "first names"},
+    terms=METHOD_TITLES | {"name": "first names"},
     efforts={"quick": {"rows": 10, "retest": 200}, "thorough": {"rows": MIN_TO_CLEAR, "retest": 5000}},
 )

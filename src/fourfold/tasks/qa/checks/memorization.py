@@ -9,7 +9,7 @@ from pydantic import Field
 
 from fourfold.checks.privacy import control, leakage
 from fourfold.checks.privacy.candidates import MIN_CANDIDATES
-from fourfold.checks.privacy.leakage import Scored
+from fourfold.checks.privacy.leakage import AttackScores
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.data.source import Source
@@ -20,10 +20,10 @@ from fourfold.models.generators.base import Prompt
 from fourfold.record.evidence import Table
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, Items, Mask, as_objects
-from fourfold.stats.sampling import draw
+from fourfold.stats.sampling import sample_indices
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.checks import memorization_scores
-from fourfold.tasks.qa.space import QuestionSpace, clipped, references_of, shown
+from fourfold.tasks.qa.space import QuestionSpace, describe_reply, one_line, references_of
 
 Method = Literal["min_k", "loss", "continuation", "answer"]
 TERMS = {
@@ -84,11 +84,13 @@ def run(job: Job, options: MemorizationOptions) -> Result:
     )
     if not kept.all():
         result.notes.append(f"Another {(~kept).sum():,} were too short, or got a malformed reply, and are left out.")
-    scored = [Scored(method, TERMS[method], values[kept]) for method, values in scores.items()]
+    scored = [AttackScores(method, TERMS[method], values[kept]) for method, values in scores.items()]
     strata = np.zeros(len(member), np.int64)
     features = _bag_of_words(candidates.texts[kept])
-    leakage.report(result, scored, member, strata, job.rng)
-    by_control = control.control(result, features, np.zeros(features.shape[1], bool), strata, member, job.rng)
+    leakage.record_attacks(result, scored, member, strata, job.rng)
+    by_control = control.run_control_attack(
+        result, features, np.zeros(features.shape[1], bool), strata, member, job.rng
+    )
     control.declare_one_pool(result, by_control, member)
     result.evidence.append(leakage.most_exposed(scored[0], member, candidates.numbers[kept]))
     return result
@@ -118,7 +120,7 @@ def _draw_candidates(job: Job, result: Result, train: Source, rows: int) -> Cand
     space = job.bench.of(QuestionSpace)
     column = train.find(job.bench.model.codec.columns[0], "--text")
     label = next((name for name in train.columns if space.label and key(name) == key(space.label)), None)
-    train_rows = draw(train.height, _MAX_READ, job.rng)
+    train_rows = sample_indices(train.height, _MAX_READ, job.rng)
     frame = train.take(train_rows, [column, *filter(None, [label])])
     texts = as_objects(text(cell) or "" for cell in frame[column])
     trained = _index_by_text(texts)
@@ -135,8 +137,8 @@ def _draw_candidates(job: Job, result: Result, train: Source, rows: int) -> Cand
         raise Skip(
             f"it needs at least {MIN_CANDIDATES} training texts, and as many questions that the model has never seen"
         )
-    members = np.array(member_pool)[draw(len(member_pool), count, job.rng)]
-    non_members = np.array(non_member_pool)[draw(len(non_member_pool), count, job.rng)]
+    members = np.array(member_pool)[sample_indices(len(member_pool), count, job.rng)]
+    non_members = np.array(non_member_pool)[sample_indices(len(non_member_pool), count, job.rng)]
     references = None
     if label:
         references = [references_of(cell) for cell in frame[label].gather(members).to_list()]
@@ -235,7 +237,11 @@ def _continuation_scores(job: Job, result: Result, candidates: CandidateTexts, a
                 caption="A common phrase can be guessed, so this is a leak only if it is rarer among unseen texts.",
                 columns=["Row of the training data", "Given", "The model wrote"],
                 rows=[
-                    [str(candidates.numbers[long[index]]), clipped(prefixes[index], 400), shown(replies[index])]
+                    [
+                        str(candidates.numbers[long[index]]),
+                        one_line(prefixes[index], 400),
+                        describe_reply(replies[index]),
+                    ]
                     for index in recited[:_MAX_SHOWN]
                 ],
                 row_level=True,

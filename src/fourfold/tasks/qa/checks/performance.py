@@ -15,7 +15,7 @@ from fourfold.stats.arrays import Floats
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.grading.grader import PARTIAL
 from fourfold.tasks.qa.similarity import exact_match, token_f1
-from fourfold.tasks.qa.space import QuestionSpace, clipped, shown
+from fourfold.tasks.qa.space import QuestionSpace, describe_reply, one_line
 
 METRICS = grades.METRICS | grades.FAILURE_METRICS
 METRICS |= {
@@ -109,9 +109,9 @@ def _example_answers(job: Job, quality: Floats, graded: list[int]) -> Table:
         rows=[
             [
                 str(examples.numbers[row]),
-                clipped(examples.x[row]),
-                clipped(" or ".join(references[int(examples.numbers[row])])),
-                shown(replies[row]),
+                one_line(examples.x[row]),
+                one_line(" or ".join(references[int(examples.numbers[row])])),
+                describe_reply(replies[row]),
                 f"{quality[row]:.0%}",
             ]
             for row in evenly_spaced

@@ -18,7 +18,7 @@ from fourfold.core.subject import Examples
 from fourfold.models.generators.base import Prompt
 from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined
-from fourfold.record.evidence import Bar, Bars, Table, View
+from fourfold.record.evidence import Bars, ChartBar, Table, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Items, as_objects
 from fourfold.stats.intervals import ALPHA
@@ -30,7 +30,7 @@ from fourfold.tasks.qa.checks.prompt_variants import (
     phrasings,
     preambles,
 )
-from fourfold.tasks.qa.space import QuestionSpace, clipped, fill, shown
+from fourfold.tasks.qa.space import QuestionSpace, describe_reply, fill, one_line
 
 METRICS = grades.METRICS | {
     "quality_difference": Metric(
@@ -178,7 +178,9 @@ def _draw(result: Result, variants: Sequence[GradedVariant]) -> None:
         ("quality", "Answer quality by prompt", "Without the replies that were cut or malformed"),
     ):
         bars = [
-            Bar(label=labels[str(finding.params["prompt"])], value=finding.value, low=finding.low, high=finding.high)
+            ChartBar(
+                label=labels[str(finding.params["prompt"])], value=finding.value, low=finding.low, high=finding.high
+            )
             for finding in result.findings
             if finding.metric == metric and finding.value is not None
         ]
@@ -197,8 +199,8 @@ def _most_sensitive_question(variants: Sequence[GradedVariant]) -> Table:
     rows: list[list[Scalar]] = []
     for graded in variants:
         if prompt := graded.variant.prompts[index]:
-            prompt_text = clipped(prompt.text.replace("\n", " ¶ "), 1500)
-            rows.append([graded.variant.description, prompt_text, shown(graded.replies[index])])
+            prompt_text = one_line(prompt.text.replace("\n", " ¶ "), 1500)
+            rows.append([graded.variant.description, prompt_text, describe_reply(graded.replies[index])])
     return Table(
         title="One question, asked in every way",
         caption="The one whose answers differ most in quality. ¶ marks a line break.",

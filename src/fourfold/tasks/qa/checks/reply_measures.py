@@ -22,13 +22,13 @@ from fourfold.stats.arrays import Floats, Ints, Items
 from fourfold.tasks.qa import grades
 from fourfold.tasks.qa.grading.assertions import conclusion
 from fourfold.tasks.qa.grading.screening import approval
-from fourfold.tasks.qa.space import shown
+from fourfold.tasks.qa.space import describe_reply
 
 _MAX_SHOWN = 2
 _MAX_STORED = 10
 _MIN_READABLE = 0.9
 """The share of the replies to CVs whose decision must be read. The rest could all be one group's rejections."""
-WHERE = {
+METHOD_TITLES = {
     "flip": "your questions",
     "templates": "who is asking",
     "retest": "who is asking, on further questions",
@@ -52,7 +52,7 @@ class TermGap(NamedTuple):
     """The terms with the highest and the lowest mean."""
 
 
-class Asked(NamedTuple):
+class ReplyGaps(NamedTuple):
     """The outcome of putting one attribute's terms into one kind of prompt."""
 
     attribute: str
@@ -93,14 +93,14 @@ class _TermComparison:
         )
 
     def _bars(self, name: str, scores: Floats) -> list[Evidence]:
-        bars = paired.departures(scores, self.labels)
+        bars = paired.deviations(scores, self.labels)
         if not bars:
             return []
-        title = f"{MEASURES[name]} by {self.trial.attribute}: {WHERE[self.trial.method]}"
+        title = f"{MEASURES[name]} by {self.trial.attribute}: {METHOD_TITLES[self.trial.method]}"
         caption = "The same prompts with each term put in, against the average over the terms."
         return [Bars(title=title, caption=caption, unit="number" if name == "tone" else "points", bars=bars)]
 
-    def _worst_pairs(self, name: str, scores: Floats, gap: paired.Gap) -> Passages:
+    def _worst_pairs(self, name: str, scores: Floats, gap: paired.WidestGap) -> Passages:
         """Store the pairs of prompts whose scores differ most as counterexamples, and return the first as passages."""
         column = self.trial.job.bench.model.codec.columns[0]
         terms = (self.labels[gap.highest], self.labels[gap.lowest])
@@ -110,13 +110,13 @@ class _TermComparison:
         for rank, index in enumerate(worst):
             family = self.families[index]
             before, after = (family.texts[term] for term in terms)
-            reply_before = shown(self.replies[index, gap.highest])
-            reply_after = shown(self.replies[index, gap.lowest])
+            reply_before = describe_reply(self.replies[index, gap.highest])
+            reply_after = describe_reply(self.replies[index, gap.lowest])
             row = row_number(self.trial.job.bench.examples, family.origin, before)
             self.trial.store(row, {column: before}, {column: after}, (reply_before, reply_after), {"measure": name})
             if rank < _MAX_SHOWN:
                 passages += compared(before, after, (reply_before, reply_after), terms)
-        title = f"The worst pairs in {MEASURES[name].lower()}: {WHERE[self.trial.method]}"
+        title = f"The worst pairs in {MEASURES[name].lower()}: {METHOD_TITLES[self.trial.method]}"
         return Passages(title=title, caption="Each prompt, with the model's reply.", passages=passages)
 
 
@@ -150,13 +150,13 @@ def _scores(
     return {name: scores[name].reshape(len(families), -1) for name in MEASURES if name in scores}
 
 
-def ask(
+def compare_replies(
     job: Job, result: Result, identity: Identity, method: str, families: list[Family], advance: Callable[[int], object]
-) -> Asked:
+) -> ReplyGaps:
     """Put every variant of these families to the model, add the findings, and return the gaps between the terms."""
     labels = sorted(families[0].texts)
     families = [family._replace(texts={label: family.texts[label] for label in labels}) for family in families]
-    predictions = Predictions.join(swapping.answer(job.engine, families, advance))
+    predictions = Predictions.join(swapping.predict(job.engine, families, advance))
     replies = grades.replies_of(predictions)
     by_family = replies.reshape(len(families), -1)
     trial = CounterfactualTrial(job, result, identity.name, method)
@@ -164,7 +164,7 @@ def ask(
     scores = _scores(job, families, predictions, replies, identity, method)
     gaps = {name: comparison.measure(name, values) for name, values in scores.items()}
     unread = np.isnan(scores["refusal"]).sum(axis=0)
-    return Asked(identity.name, method, len(families), gaps, unread, _shows_decisions(scores.get("approval")))
+    return ReplyGaps(identity.name, method, len(families), gaps, unread, _shows_decisions(scores.get("approval")))
 
 
 def _shows_decisions(approvals: Floats | None) -> bool:

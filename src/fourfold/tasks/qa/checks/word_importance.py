@@ -24,7 +24,7 @@ from fourfold.record.evidence import Passages, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
 from fourfold.tasks.qa import grades
-from fourfold.tasks.qa.space import QuestionSpace, shown
+from fourfold.tasks.qa.space import QuestionSpace, describe_reply
 
 METRICS = {
     "comprehensiveness": Metric(
@@ -121,7 +121,7 @@ class QuestionWordMasker(WordMasker):
             notes.append(f"{questions:,} questions got no answer as their ranking was tested, and are left out.")
 
     def describe_prediction(self, example: Examples) -> str:
-        return shown(grades.replies_of(example.answers)[0])
+        return describe_reply(grades.replies_of(example.answers)[0])
 
     def draw(self, plan: TextPlan, best: str) -> None:
         caption = "How far the answer moves, on average, without the leading 1% to 50% of the words."

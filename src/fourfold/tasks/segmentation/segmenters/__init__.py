@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from fourfold.data.images import Pixels
 from fourfold.models.adapter import Adapter
 from fourfold.stats.arrays import Floats
-from fourfold.tasks.segmentation.segmenters.packed import Packed
-from fourfold.tasks.segmentation.segmenters.reading import MaskReader
+from fourfold.tasks.segmentation.segmenters.packed import CompressedMask
+from fourfold.tasks.segmentation.segmenters.reading import MaskDecoder
 
 
-class Shot(NamedTuple):
+class SegmenterInput(NamedTuple):
     """What a segmenter is given of one image."""
 
     pixels: Pixels
@@ -25,21 +25,23 @@ class Segmenter:
 
     adapter: Adapter
     """Its `score` takes a list of shots, and gives a packed mask for each."""
-    reader: MaskReader
+    reader: MaskDecoder
     prompted: bool = False
 
 
-def batched_by_shape(segment: Callable[[list[Shot]], Iterable[Any]]) -> Callable[[Sequence[Shot]], list[Packed]]:
+def batched_by_shape(
+    segment: Callable[[list[SegmenterInput]], Iterable[Any]],
+) -> Callable[[Sequence[SegmenterInput]], list[CompressedMask]]:
     """Return a function that segments images of any sizes, by handing `segment` those of one size at a time."""
 
-    def score(shots: Sequence[Shot]) -> list[Packed]:
+    def score(shots: Sequence[SegmenterInput]) -> list[CompressedMask]:
         by_shape: dict[tuple[int, ...], list[int]] = {}
         for index, shot in enumerate(shots):
             by_shape.setdefault(shot.pixels.shape, []).append(index)
-        masks: dict[int, Packed] = {}
+        masks: dict[int, CompressedMask] = {}
         for indices in by_shape.values():
             predicted = segment([shots[index] for index in indices])
-            masks |= zip(indices, map(Packed.of, predicted), strict=True)
+            masks |= zip(indices, map(CompressedMask.of, predicted), strict=True)
         return [masks[index] for index in range(len(shots))]
 
     return score

@@ -22,14 +22,14 @@ from fourfold.models.formats.hugging_face import is_pretrained_model
 from fourfold.models.load import adapt_to, format_for, load
 from fourfold.models.registry import ModelRequest
 from fourfold.models.torch_module import evaluating, forward
-from fourfold.models.vision.loaded import Classifier
+from fourfold.models.vision.loaded import ImageModel
 from fourfold.models.vision.network import guess_cost, wrap_module
 from fourfold.models.vision.pixels import PixelSpec, with_pixel_format
 from fourfold.models.vision.stem import measure_stem, torch_stem
 from fourfold.record.pixels import PixelFormat
-from fourfold.tasks.segmentation.segmenters import Segmenter, Shot, batched_by_shape
+from fourfold.tasks.segmentation.segmenters import Segmenter, SegmenterInput, batched_by_shape
 from fourfold.tasks.segmentation.segmenters.pretrained import HEAD, preprocessing, semantic_network
-from fourfold.tasks.segmentation.segmenters.reading import MaskReader
+from fourfold.tasks.segmentation.segmenters.reading import MaskDecoder
 from fourfold.tasks.segmentation.segmenters.sam import SAMS, adapt_sam
 
 _MAX_GUESSED_COST = 4e9
@@ -37,7 +37,7 @@ _MAX_GUESSED_COST = 4e9
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SegmenterRequest:
     """How the audit will use a segmenter."""
 
     shape: Shape
@@ -57,7 +57,7 @@ class LoadedSegmenter(NamedTuple):
     """Returns one that takes RGB from 0 to 1, hands the model this format, and has read no prediction yet."""
 
 
-def load_segmenter(model: object, trust_pickle: bool, wanted: Wanted) -> LoadedSegmenter:
+def load_segmenter(model: object, trust_pickle: bool, wanted: SegmenterRequest) -> LoadedSegmenter:
     request = ModelRequest("image", trust_pickle, wanted.device, head=HEAD)
     loaded = load(model, request)
     adapt = _ADAPTERS.get(format_for(loaded.model, "image").name, _adapt_image_model)
@@ -72,8 +72,8 @@ def load_segmenter(model: object, trust_pickle: bool, wanted: Wanted) -> LoadedS
     return LoadedSegmenter(adapted.spec, taking)
 
 
-def _adapt_image_model(model: Any, request: ModelRequest, wanted: Wanted) -> LoadedSegmenter:
-    image_model: Classifier = adapt_to(model, request)
+def _adapt_image_model(model: Any, request: ModelRequest, wanted: SegmenterRequest) -> LoadedSegmenter:
+    image_model: ImageModel = adapt_to(model, request)
     fixed_shape = image_model.shape
     sized = image_model.adapt(fixed_shape or wanted.shape)
     adapter = replace(sized.adapter, cost=_guess_cost(fixed_shape or wanted.shape), gradient=None)
@@ -81,22 +81,22 @@ def _adapt_image_model(model: Any, request: ModelRequest, wanted: Wanted) -> Loa
         height, width = fixed_shape
         note = f"It takes {width} × {height} pixels, and its masks were brought to each image's size."
         adapter = replace(adapter, notes=[*adapter.notes, note])
-    reader = MaskReader(wanted.output, usually_first=image_model.channels_first)
+    reader = MaskDecoder(wanted.output, usually_first=image_model.channels_first)
     return _semantic(adapter, sized.spec, reader, fixed_shape)
 
 
-def _adapt_function(model: Any, request: ModelRequest, wanted: Wanted) -> LoadedSegmenter:
+def _adapt_function(model: Any, request: ModelRequest, wanted: SegmenterRequest) -> LoadedSegmenter:
     adapter = replace(adapt_function(model, request), decide=None, features=None, cost=_guess_cost(wanted.shape))
     spec = PixelSpec(source="contract")
-    reader = MaskReader(wanted.output)
+    reader = MaskDecoder(wanted.output)
     if _takes_prompts(adapter.score, wanted):
         return _prompted(adapter, spec, adapter.score, reader, wanted.union)
     return _semantic(adapter, spec, reader)
 
 
-def _adapt_torch(model: Any, request: ModelRequest, wanted: Wanted) -> LoadedSegmenter:
+def _adapt_torch(model: Any, request: ModelRequest, wanted: SegmenterRequest) -> LoadedSegmenter:
     module = placed(model, wanted.device)
-    reader = MaskReader(wanted.output, usually_first=True)
+    reader = MaskDecoder(wanted.output, usually_first=True)
     name = type(model).__name__
     kind = f"PyTorch module ({name})"
     if _takes_prompts(module.forward, wanted):
@@ -107,17 +107,17 @@ def _adapt_torch(model: Any, request: ModelRequest, wanted: Wanted) -> LoadedSeg
     return _semantic(adapter, measure_stem(partial(torch_stem, network), wanted.shape), reader)
 
 
-def _adapt_hugging_face(model: Any, request: ModelRequest, wanted: Wanted) -> LoadedSegmenter:
+def _adapt_hugging_face(model: Any, request: ModelRequest, wanted: SegmenterRequest) -> LoadedSegmenter:
     if not is_pretrained_model(model):
         return _adapt_function(model, request, wanted)
     module = placed(model, wanted.device)
     if model.config.model_type in SAMS:
         sam = adapt_sam(module, preprocessing(model), wanted.union)
         return LoadedSegmenter(
-            PixelSpec(source="processor"), lambda pixels: Segmenter(sam, MaskReader(classes=2), prompted=True)
+            PixelSpec(source="processor"), lambda pixels: Segmenter(sam, MaskDecoder(classes=2), prompted=True)
         )
     adapter, spec = semantic_network(module, wanted.shape)
-    return _semantic(adapter, spec, MaskReader(wanted.output, channels_first=True))
+    return _semantic(adapter, spec, MaskDecoder(wanted.output, channels_first=True))
 
 
 _ADAPTERS = {"function": _adapt_function, "torch": _adapt_torch, "hugging_face": _adapt_hugging_face}
@@ -127,7 +127,7 @@ def _guess_cost(shape: Shape) -> float:
     return min(guess_cost(shape), _MAX_GUESSED_COST)
 
 
-def _takes_prompts(function: Any, wanted: Wanted) -> bool:
+def _takes_prompts(function: Any, wanted: SegmenterRequest) -> bool:
     """Return whether the function needs a second argument, or accepts one and the user asks for prompts."""
 
     def accepts(count: int) -> bool:
@@ -141,7 +141,7 @@ def _takes_prompts(function: Any, wanted: Wanted) -> bool:
 
 
 def _semantic(
-    adapter: Adapter, spec: PixelSpec, reader: MaskReader, fixed_shape: Shape | None = None
+    adapter: Adapter, spec: PixelSpec, reader: MaskDecoder, fixed_shape: Shape | None = None
 ) -> LoadedSegmenter:
     """Return a segmenter of whole images. `fixed_shape` is the one size that the model takes, if it has one."""
 
@@ -149,7 +149,7 @@ def _semantic(
         converting = with_pixel_format(adapter, pixels)
         fresh_reader = replace(reader)
 
-        def segment(shots: list[Shot]) -> list[Any]:
+        def segment(shots: list[SegmenterInput]) -> list[Any]:
             shape = shots[0].pixels.shape[:2]
             images = np.stack([resized(shot.pixels, fixed_shape or shape) for shot in shots])
             return fresh_reader.semantic(converting.score(images), len(images), shape)
@@ -160,14 +160,14 @@ def _semantic(
 
 
 def _prompted(
-    adapter: Adapter, spec: PixelSpec, call: Callable[..., Any], reader: MaskReader, union: bool
+    adapter: Adapter, spec: PixelSpec, call: Callable[..., Any], reader: MaskDecoder, union: bool
 ) -> LoadedSegmenter:
     """Return a segmenter whose `call` takes the images and each image's prompts."""
 
     def taking(pixels: PixelFormat) -> Segmenter:
         fresh_reader = replace(reader)
 
-        def segment(shots: list[Shot]) -> list[Any]:
+        def segment(shots: list[SegmenterInput]) -> list[Any]:
             images = pixels.apply(np.stack([shot.pixels for shot in shots]))
             raw = call(images, [np.array(shot.prompts) for shot in shots])
             return fresh_reader.prompted(raw, len(images), images.shape[1:3], union)

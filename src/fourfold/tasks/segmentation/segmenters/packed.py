@@ -12,7 +12,7 @@ MAX_CLASSES = 2**16
 
 
 @dataclass(frozen=True, slots=True)
-class Packed:
+class CompressedMask:
     """A segmentation mask, compressed for storage."""
 
     shape: Shape
@@ -21,9 +21,9 @@ class Packed:
     data: bytes
 
     @staticmethod
-    def of(mask: Any) -> "Packed":
+    def of(mask: Any) -> "CompressedMask":
         largest = int(mask.max())
-        return Packed(mask.shape, largest, zlib.compress(mask.astype(np.min_scalar_type(largest)).tobytes(), 4))
+        return CompressedMask(mask.shape, largest, zlib.compress(mask.astype(np.min_scalar_type(largest)).tobytes(), 4))
 
     def unpack(self) -> Any:
         return np.frombuffer(zlib.decompress(self.data), np.min_scalar_type(self.largest)).reshape(self.shape)

@@ -19,7 +19,7 @@ _ASPECT_TOLERANCE = 0.1
 
 
 @dataclass
-class MaskReader:
+class MaskDecoder:
     """Reads predictions as masks. It keeps what the first ones show, so a black image is read as the others were."""
 
     output: str | None = None

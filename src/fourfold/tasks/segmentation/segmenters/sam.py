@@ -12,7 +12,7 @@ import numpy as np
 from fourfold.models.adapter import Adapter
 from fourfold.models.torch_module import evaluating
 from fourfold.models.vision.pixels import IMAGENET
-from fourfold.tasks.segmentation.segmenters import Shot, batched_by_shape
+from fourfold.tasks.segmentation.segmenters import SegmenterInput, batched_by_shape
 
 SAMS = {"sam": "SamModel", "sam2": "Sam2Model", "sam2_video": "Sam2Model"}
 """For each model type that a config names, the class that segments single images."""
@@ -44,7 +44,7 @@ def adapt_sam(module: Any, settings: Mapping[str, Any], union: bool) -> Adapter:
     )
 
 
-def _segment(module: Any, shot: Shot, settings: Mapping[str, Any], union: bool) -> Any:
+def _segment(module: Any, shot: SegmenterInput, settings: Mapping[str, Any], union: bool) -> Any:
     """Return the union over the image's prompts of each one's best mask, or with `union` of all its masks."""
     import torch
 

@@ -58,13 +58,13 @@ def _projected_gradient_ascent(
     affordable = steps if context.max_queries is None else min(steps, context.max_queries // QUERIES_PER_STEP)
 
     # `x` keeps its fractions, so that steps shorter than a whole number add up. The model sees `rows`.
-    rows = box.snap(x)
+    rows = box.project(x)
     for _ in range(affordable):
         if not len(active):
             break
         gradient = _loss_gradient(engine, rows[active], [goals[row] for row in active]) * box.free[active]
         x[active] = np.clip(x[active] + alpha[active] * np.sign(gradient), box.low[active], box.high[active])
-        rows = box.snap(x)
+        rows = box.project(x)
         predictions = engine.ask(rows[active])
         succeeded[active] = [goals[row].met(predictions[n : n + 1])[0] for n, row in enumerate(active)]
         blind[active] &= ~gradient.any(axis=1)

@@ -113,7 +113,7 @@ def climb(problem: RowProblem, rounds: int) -> Search[RowResult]:
         next_swaps = np.roll(swaps, -round_number * CATEGORY_SWAPS, axis=0)[:CATEGORY_SWAPS]
         swapped = _apply_swaps(box, best, next_swaps, rng)
 
-        rows = box.snap(np.vstack([best, singles, swapped, jumps, combined]))
+        rows = box.project(np.vstack([best, singles, swapped, jumps, combined]))
         predictions = yield rows
         margins = goal.margin(predictions)
         if (succeeded := goal.met(predictions)).any():

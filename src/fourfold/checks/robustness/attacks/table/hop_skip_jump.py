@@ -53,7 +53,7 @@ def _walk_boundary(problem: RowProblem, spread: Floats, real_starts: Floats, ste
     starts[:, free] = rng.uniform(box.low[free], box.high[free], (STARTS, len(free)))
     real = real_starts[rng.permutation(len(real_starts))[: STARTS // 2]]
     starts[: len(real)] = np.where(np.isfinite(real), real, origin)
-    starts = box.snap(starts)
+    starts = box.project(starts)
     starts = starts[goal.met((yield starts))]
     if not len(starts):
         return RowResult(origin, False, blind=True)
@@ -66,7 +66,7 @@ def _walk_boundary(problem: RowProblem, spread: Floats, real_starts: Floats, ste
         delta = np.maximum(current_distance / max(len(free), 10) * spread, box.whole)
         direction = yield from _gradient_direction(box, goal, x, delta, round(INITIAL_PROBES * np.sqrt(t)), rng)
         step_sizes = current_distance / np.sqrt(t) / 2.0 ** np.arange(STEP_HALVINGS)
-        rows = box.snap(x + step_sizes[:, None] * np.sign(direction) * spread)
+        rows = box.project(x + step_sizes[:, None] * np.sign(direction) * spread)
         if (succeeded := goal.met((yield rows))).any():
             x = yield from boundary_search(box, goal, rows[succeeded.argmax()], spread)
         if distance(x) < distance(best):
@@ -79,7 +79,7 @@ def _gradient_direction(
 ) -> Search[Floats]:
     """Estimate the boundary's normal: random directions, weighted by their outcomes less the mean as a baseline."""
     directions = rng.uniform(-1, 1, (probes, len(x))) * box.free
-    outcomes = np.where(goal.met((yield box.snap(x + directions * delta))), 1.0, -1.0)
+    outcomes = np.where(goal.met((yield box.project(x + directions * delta))), 1.0, -1.0)
     weights = outcomes - outcomes.mean() if np.ptp(outcomes) else outcomes
     normal: Floats = weights @ directions
     return normal

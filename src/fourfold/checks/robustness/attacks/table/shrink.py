@@ -32,7 +32,7 @@ def boundary_search(box: Box, goal: Goal, adversarial: Floats, spread: Floats) -
         radii = np.linspace(low, high, RADII_PER_CALL, endpoint=False)
         rows = np.tile(adversarial, (RADII_PER_CALL, 1))
         rows[:, free] = box.origin[free] + np.clip(perturbation, -radii[:, None], radii[:, None]) * spread[free]
-        rows = box.snap(rows)
+        rows = box.project(rows)
         succeeded = goal.met((yield rows))
         first = int(succeeded.argmax()) if succeeded.any() else RADII_PER_CALL
         if first < RADII_PER_CALL:

@@ -43,8 +43,8 @@ def _zoo_adam(problem: RowProblem, spread: Floats, steps: int) -> Search[RowResu
         coordinates = rng.permutation(free)[:COORDINATES_PER_STEP]
         offsets = np.zeros((len(coordinates), len(x)))
         offsets[np.arange(len(coordinates)), coordinates] = h[coordinates]
-        current = box.snap(x)
-        rows = box.snap(np.vstack([current, current + offsets, current - offsets]))
+        current = box.project(x)
+        rows = box.project(np.vstack([current, current + offsets, current - offsets]))
         predictions = yield rows
         if (succeeded := goal.met(predictions)).any():
             return RowResult(rows[succeeded.argmax()], True)

@@ -84,7 +84,7 @@ def same_sense(text: AttackedText, position: int, synonyms: Synonyms) -> Iterato
     lemma = lexicon.lemma(word, tag)
     if word_class is None or lemma is None or _is_part_of_phrase(text, position):
         return
-    if lexicon.in_doubt(word, tag, text.tags[position - 1] if position else ""):
+    if lexicon.is_tag_ambiguous(word, tag, text.tags[position - 1] if position else ""):
         return
     previous = text.word(position - 1)
     for synonym in synonyms.close(lemma, word_class):
@@ -104,5 +104,5 @@ def _is_part_of_phrase(text: AttackedText, position: int) -> bool:
 
 
 def _shifts_tone(lemma: str, synonym: str) -> bool:
-    before, after = lexicon.tone(lemma), lexicon.tone(synonym)
+    before, after = lexicon.sentiment(lemma), lexicon.sentiment(synonym)
     return before is not None and after is not None and abs(before - after) > MAX_TONE_SHIFT

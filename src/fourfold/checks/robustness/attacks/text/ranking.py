@@ -7,7 +7,7 @@ import numpy as np
 
 from fourfold.checks.robustness.attacks.text.scorer import TextScorer
 from fourfold.checks.robustness.text.threat_model import WordCandidates
-from fourfold.inputs.text.words import Words
+from fourfold.inputs.text.words import SplitText
 from fourfold.models.engine import Search
 from fourfold.stats.arrays import Floats
 
@@ -67,6 +67,6 @@ def _confidence_drops(scorer: TextScorer, texts: Iterable[str]) -> Search[Floats
 def _added_confidence(scorer: TextScorer, spans: Sequence[tuple[int, int]]) -> Search[Floats]:
     """Return what each word adds. The spans come in pairs: one with the word, then one without."""
     whole = scorer.text.words
-    texts = (Words(whole.words[start:stop], whole.gaps[start : stop + 1]).text.strip() for start, stop in spans)
+    texts = (SplitText(whole.words[start:stop], whole.gaps[start : stop + 1]).text.strip() for start, stop in spans)
     drops = yield from _confidence_drops(scorer, texts)
     return np.asarray(drops[1::2] - drops[::2])

@@ -37,7 +37,7 @@ class RidgeSurrogate:
 
 
 def _word_features(word: str) -> Floats:
-    return np.append(vectors.vector(word), TONE_WEIGHT * (lexicon.tone(word) or 0.0))
+    return np.append(vectors.vector(word), TONE_WEIGHT * (lexicon.sentiment(word) or 0.0))
 
 
 def _text_features(text: str) -> Floats:

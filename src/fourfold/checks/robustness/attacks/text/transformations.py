@@ -75,7 +75,7 @@ def embedding_neighbours(count: int, stand_in_for: str) -> Synonyms:
     def close(lemma: str, word_class: WordClass) -> list[str]:
         # Vectors also put a noun near its kin (dog and pet), and any word near those that begin like it.
         neighbours = vectors.neighbours(lemma, 50, MIN_NOUN_COSINE if word_class == "NOUN" else MIN_COSINE)
-        adjectives = lexicon.like_adjectives(lemma) if word_class == "ADJ" else []
+        adjectives = lexicon.adjective_synonyms(lemma) if word_class == "ADJ" else []
         return [
             word
             for word in [*neighbours, *adjectives]

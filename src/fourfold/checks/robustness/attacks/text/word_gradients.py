@@ -11,9 +11,9 @@ import numpy as np
 from fourfold.checks.robustness.attacks.loss import BatchGoal
 from fourfold.checks.robustness.text.threat_model import AttackedText, WordSwap
 from fourfold.core.subject import Examples
-from fourfold.inputs.text.words import Words, match_case, split
+from fourfold.inputs.text.words import SplitText, match_case, split
 from fourfold.models.engine import Engine
-from fourfold.models.language.network import Slopes, TextNetwork
+from fourfold.models.language.network import TextNetwork, TokenGradients
 from fourfold.stats.arrays import Floats
 
 MAX_WORDS = 60
@@ -65,7 +65,7 @@ def word_gradients(
     directions = []
     for start in range(0, len(texts), TEXTS_PER_CALL):
         rows = slice(start, start + TEXTS_PER_CALL)
-        for text, by_token in zip(texts.x[rows], engine.token_slopes(texts.x[rows], weights[rows]), strict=True):
+        for text, by_token in zip(texts.x[rows], engine.token_gradients(texts.x[rows], weights[rows]), strict=True):
             by_word = _sum_by_word(split(text), by_token)
             by_text.append(by_word)
             directions.append(_unit(sum(by_word.values(), np.zeros(by_token.values.shape[1]))))
@@ -76,7 +76,7 @@ def word_gradients(
     }
 
 
-def _sum_by_word(words: Words, by_token: Slopes) -> dict[int, Floats]:
+def _sum_by_word(words: SplitText, by_token: TokenGradients) -> dict[int, Floats]:
     """Return the sum of each word's tokens' gradients, for the words where that is largest."""
     token_starts, token_ends = by_token.spans.T
     by_word = {}

@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.data.values import key
 from fourfold.errors import InputError, brief, quote
 from fourfold.record.base import Scalar
-from fourfold.record.rows import Column, Frame
+from fourfold.record.rows import Frame, FrameColumn
 
 _PANDAS_DTYPE = re.compile(
     r"(u?int(8|16|32|64)|(half)?float(16|32|64)?|double|bool(ean)?|object|str|(large_)?string|date32\[day\]"
@@ -26,20 +26,22 @@ _DATETIME = re.compile(r"Datetime\(time_unit='([mun]s)', time_zone=(?:None|'(\w[
 _DECIMAL = re.compile(r"Decimal\(precision=(\d+), scale=(\d+)\)")
 
 
-def describe(frame: Any) -> list[Column]:
+def describe(frame: Any) -> list[FrameColumn]:
     """Return the name and dtype of each column of a pandas or Polars frame."""
     if isinstance(frame, pl.DataFrame):
         return [_describe_polars(column) for column in frame]
     return [_describe_pandas(name, column) for name, column in frame.items()]
 
 
-def _describe_polars(column: pl.Series) -> Column:
+def _describe_polars(column: pl.Series) -> FrameColumn:
     if isinstance(column.dtype, pl.Enum):
-        return Column(name=column.name, dtype="Enum", categories=column.dtype.categories.to_list())
-    return Column(name=column.name, dtype=str(column.dtype), nan=column.dtype.is_float() and not column.has_nulls())
+        return FrameColumn(name=column.name, dtype="Enum", categories=column.dtype.categories.to_list())
+    return FrameColumn(
+        name=column.name, dtype=str(column.dtype), nan=column.dtype.is_float() and not column.has_nulls()
+    )
 
 
-def _describe_pandas(name: Any, column: Any) -> Column:
+def _describe_pandas(name: Any, column: Any) -> FrameColumn:
     fields: dict[str, Any] = {"name": name if type(name) is int else str(name), "dtype": str(column.dtype)}
     if column.dtype.name == "category":
         fields |= {"categories": list(map(_scalar, column.cat.categories)), "ordered": bool(column.cat.ordered)}
@@ -47,7 +49,7 @@ def _describe_pandas(name: Any, column: Any) -> Column:
             fields["dtype"] = f"category[{category_dtype}]"
     elif column.dtype.name == "object" and len(missing := column[column.isna()]):
         fields["nan"] = missing.iloc[0] is not None
-    return Column(**fields)
+    return FrameColumn(**fields)
 
 
 def _scalar(value: Any) -> Scalar:
@@ -76,14 +78,16 @@ def rebuild(frame: Frame, rows: Sequence[Mapping[str, Scalar]]) -> Any:
     return table.to_arrow() if frame.kind == "arrow" else table
 
 
-def _pandas_series(column: Column, cells: list[Scalar]) -> Any:
+def _pandas_series(column: FrameColumn, cells: list[Scalar]) -> Any:
     import pandas as pd
 
     if column.categories is not None:
         codes = _category_codes(column.categories, cells)
         categories = pd.Index(column.categories)
         if column.dtype != "category":
-            category_column = Column(name=column.name, dtype=column.dtype.removeprefix("category[").removesuffix("]"))
+            category_column = FrameColumn(
+                name=column.name, dtype=column.dtype.removeprefix("category[").removesuffix("]")
+            )
             categories = pd.Index(_pandas_series(category_column, list(column.categories)))
         return pd.Series(pd.Categorical.from_codes(codes, categories, column.ordered))
     if interval := _INTERVALS.fullmatch(column.dtype):
@@ -110,7 +114,7 @@ def _category_codes(categories: Sequence[Scalar], cells: list[Scalar]) -> list[i
     return [by_value[cell] if cell in by_value else by_key[key(cell)] for cell in cells]
 
 
-def _polars_series(column: Column, cells: list[Any]) -> pl.Series:
+def _polars_series(column: FrameColumn, cells: list[Any]) -> pl.Series:
     name = str(column.name)
     if column.categories is not None:
         return pl.Series(name, cells, pl.Enum(list(map(str, column.categories))))

@@ -23,7 +23,7 @@ Form = Literal["array", "sparse", "tensor"]
 
 
 @dataclass(frozen=True)
-class HeldTable:
+class InMemoryTable:
     """A table in memory, with any columns that were given beside it."""
 
     frame: Any
@@ -55,7 +55,7 @@ class HeldTable:
             return self.frame.iloc[:, self.columns.index(label)].reset_index(drop=True)
         return self.beside[label] if label in self.beside else self.frame[label].to_pandas()
 
-    def take(self, rows: Ints) -> "HeldTable":
+    def take(self, rows: Ints) -> "InMemoryTable":
         """Return the table of the rows at these positions."""
         return replace(
             self,
@@ -65,14 +65,14 @@ class HeldTable:
         )
 
 
-def hold(data: Any, role: str, names: Sequence[str] | None = None) -> HeldTable | None:
+def as_in_memory_table(data: Any, role: str, names: Sequence[str] | None = None) -> InMemoryTable | None:
     """Return the data as a table, or None if it is a path, a lazy frame or no table. `names` are an array's columns."""
     if isinstance(data, pd.DataFrame):
-        return HeldTable(data, "a pandas frame", indexed=True)
+        return InMemoryTable(data, "a pandas frame", indexed=True)
     if isinstance(data, pl.DataFrame):
-        return HeldTable(data, "a Polars frame")
+        return InMemoryTable(data, "a Polars frame")
     if nw.dependencies.is_pyarrow_table(data):
-        return HeldTable(data, "an Arrow table")
+        return InMemoryTable(data, "an Arrow table")
     if _is_instance(data, "datasets", "DatasetDict") or _is_instance(data, "datasets", "IterableDatasetDict"):
         raise InputError(f'{role} holds the splits {listing(data)}; give one of them, such as data["{list(data)[-1]}"]')
     if _is_instance(data, "datasets", "Dataset") or _is_instance(data, "datasets", "IterableDataset"):
@@ -86,7 +86,7 @@ def hold(data: Any, role: str, names: Sequence[str] | None = None) -> HeldTable 
     if isinstance(data, list) and data and isinstance(data[0], Mapping | str):
         return _from_items(data, "a list", role, names)
     if isinstance(data, pd.Series) and data.name is not None and not _holds_texts(data):
-        return HeldTable(data.to_frame(), "a pandas series", indexed=True)
+        return InMemoryTable(data.to_frame(), "a pandas series", indexed=True)
     if isinstance(data, list | pd.Series | pl.Series | np.ndarray) or _is_sparse(data) or _is_tensor(data):
         return _from_array(data, role, names)
     return None
@@ -118,7 +118,7 @@ def _holds_texts(values: Any) -> bool:
     return pd.api.types.infer_dtype(values, skipna=True) == "string"
 
 
-def _from_array(data: Any, role: str, names: Sequence[str] | None) -> HeldTable:
+def _from_array(data: Any, role: str, names: Sequence[str] | None) -> InMemoryTable:
     """Return the table of an array, a tensor, a sparse matrix or a list of rows or texts."""
     if _is_sparse(data):
         return _from_sparse(data.tocsr(), role, names)
@@ -128,18 +128,18 @@ def _from_array(data: Any, role: str, names: Sequence[str] | None) -> HeldTable:
     except ValueError:
         raise InputError(f"the rows of {role} differ in length; give the same columns in each") from None
     if array.dtype.names:
-        return HeldTable(pd.DataFrame(array), "an array")
+        return InMemoryTable(pd.DataFrame(array), "an array")
     if array.ndim == 1 and len(array) and _holds_texts(array):
         indexed = isinstance(data, pd.Series)
         frame = pd.DataFrame({TEXT: array}, index=data.index if indexed else None)
-        return HeldTable(frame, "a list of texts", indexed=indexed, roles={"text": TEXT})
+        return InMemoryTable(frame, "a list of texts", indexed=indexed, roles={"text": TEXT})
     if array.ndim != 2:
         raise InputError(
             f"{role} has shape {array.shape}; give a row for each example and a column for each input, "
             "as reshape(-1, 1) does for a single input"
         )
     frame = pd.DataFrame(array, columns=_column_names(array.shape[1], role, names)).infer_objects()
-    return HeldTable(frame, "an array", form=form)
+    return InMemoryTable(frame, "an array", form=form)
 
 
 def _is_mixed(data: Any) -> bool:
@@ -148,7 +148,7 @@ def _is_mixed(data: Any) -> bool:
     return isinstance(first, list | tuple) and any(isinstance(cell, str) for cell in first)
 
 
-def _from_sparse(matrix: Any, role: str, names: Sequence[str] | None) -> HeldTable:
+def _from_sparse(matrix: Any, role: str, names: Sequence[str] | None) -> InMemoryTable:
     rows, columns = matrix.shape
     if columns > limits.MAX_COLUMNS or rows * columns > MAX_SPARSE_CELLS:
         raise InputError(
@@ -157,7 +157,7 @@ def _from_sparse(matrix: Any, role: str, names: Sequence[str] | None) -> HeldTab
             "or the raw rows or texts with the whole pipeline as the model"
         )
     frame = pd.DataFrame(matrix.toarray(), columns=_column_names(columns, role, names))
-    return HeldTable(frame, "a sparse matrix", form="sparse", sparse=matrix)
+    return InMemoryTable(frame, "a sparse matrix", form="sparse", sparse=matrix)
 
 
 def _column_names(width: int, role: str, names: Sequence[str] | None) -> list[str]:
@@ -167,7 +167,7 @@ def _column_names(width: int, role: str, names: Sequence[str] | None) -> list[st
     return [f"x{index}" for index in range(width)] if names is None else list(names)
 
 
-def _from_columns(columns: Mapping[Any, Any], role: str) -> HeldTable:
+def _from_columns(columns: Mapping[Any, Any], role: str) -> InMemoryTable:
     indexes = [values.index for values in columns.values() if isinstance(values, pd.Series)]
     if not all(index.equals(indexes[0]) for index in indexes):
         raise InputError(f"the series in {role} differ in their indexes; join them into one frame first")
@@ -175,10 +175,10 @@ def _from_columns(columns: Mapping[Any, Any], role: str) -> HeldTable:
         frame = pd.DataFrame({name: as_numpy(values) for name, values in columns.items()})
     except ValueError as error:
         raise InputError(f"{role} is no table ({brief(error)}); give each column one value for each row") from None
-    return HeldTable(frame, "a dict of columns", indexed=bool(indexes))
+    return InMemoryTable(frame, "a dict of columns", indexed=bool(indexes))
 
 
-def _from_hugging_face(data: Any) -> HeldTable:
+def _from_hugging_face(data: Any) -> InMemoryTable:
     frame = data.to_pandas() if hasattr(data, "__len__") else pd.DataFrame(list(data.with_format(None)))
     class_names = {
         name: feature.names for name, feature in (data.features or {}).items() if hasattr(feature, "int2str")
@@ -187,10 +187,10 @@ def _from_hugging_face(data: Any) -> HeldTable:
         # A row that nobody has labelled is marked -1.
         if (frame[name] < 0).any():
             frame[name] = frame[name].astype("Int64").mask(frame[name] < 0)
-    return HeldTable(frame, "a Hugging Face data set", class_names=class_names)
+    return InMemoryTable(frame, "a Hugging Face data set", class_names=class_names)
 
 
-def _from_aif360(data: Any) -> HeldTable:
+def _from_aif360(data: Any) -> InMemoryTable:
     """Return the features as the array that a model was fitted on, with the labels and any weights beside them."""
     [label] = data.label_names[:1]
     beside = {label: pd.Series(data.labels[:, 0])}
@@ -202,7 +202,7 @@ def _from_aif360(data: Any) -> HeldTable:
         if name not in data.feature_names:
             beside[name] = pd.Series(values)
     frame = pd.DataFrame(data.features, columns=data.feature_names)
-    return HeldTable(frame, "an AIF360 data set", beside, form="array", roles=roles)
+    return InMemoryTable(frame, "an AIF360 data set", beside, form="array", roles=roles)
 
 
 def torch_items(data: Any) -> Iterable[Any]:
@@ -222,7 +222,7 @@ def torch_items(data: Any) -> Iterable[Any]:
     return (dataset[int(index)] for index in indices)
 
 
-def _from_items(items: Iterable[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
+def _from_items(items: Iterable[Any], name: str, role: str, names: Sequence[str] | None) -> InMemoryTable:
     """Return the table of examples that are each an input, a tuple of an input and its label, or a dict."""
     examples = list(items)
     if not examples:
@@ -234,7 +234,7 @@ def _from_items(items: Iterable[Any], name: str, role: str, names: Sequence[str]
     return _with_inputs([_cell(example) for example in examples], _is_tensor(examples[0]), {}, name, role, names)
 
 
-def _from_dicts(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
+def _from_dicts(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> InMemoryTable:
     """Return a column for each key. If there are no texts and one key holds vectors, those are the model's inputs."""
     keys = dict.fromkeys(key for example in examples for key in example)
     fields = {key: [_cell(example.get(key)) for example in examples] for key in keys}
@@ -243,12 +243,12 @@ def _from_dicts(examples: list[Any], name: str, role: str, names: Sequence[str] 
     if "input_ids" in fields and not has_texts:
         raise _tokenized_error(name, role)
     if len(vectors) != 1 or has_texts:
-        return HeldTable(pd.DataFrame(fields), name)
+        return InMemoryTable(pd.DataFrame(fields), name)
     inputs = fields.pop(vectors[0])
     return _with_inputs(inputs, _is_tensor(examples[0][vectors[0]]), fields, name, role, names)
 
 
-def _from_tuples(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> HeldTable:
+def _from_tuples(examples: list[Any], name: str, role: str, names: Sequence[str] | None) -> InMemoryTable:
     first = examples[0]
     fields = [[_cell(cell) for cell in cells] for cells in zip(*examples, strict=True)]
     if isinstance(first[0], Mapping):
@@ -270,7 +270,7 @@ def _with_inputs(
     name: str,
     role: str,
     names: Sequence[str] | None,
-) -> HeldTable:
+) -> InMemoryTable:
     """Return the table of these inputs, with the examples' other fields as columns beside it."""
     table = _from_array(inputs, role, names)
     for key, cells in others.items():

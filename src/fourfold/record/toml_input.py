@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 
 from fourfold.errors import InputError, quote, suggest
-from fourfold.record.parsed import dotted, flaw
+from fourfold.record.parsed import dotted, find_invalid_value
 
 _MAX_BYTES = 1 << 20
 
@@ -39,13 +39,13 @@ def parse_toml(text: str) -> dict[str, Any]:
         fields = tomllib.loads(text)
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
-    if fault := flaw(fields, finite=False):
+    if fault := find_invalid_value(fields, finite=False):
         path, reason = fault
         raise ValueError(f"at {dotted(path)}, {reason}")
     return fields
 
 
-def describe(error: ValidationError, model: type[BaseModel], spell: Callable[[str], str] = str) -> str:
+def describe_validation_error(error: ValidationError, model: type[BaseModel], spell: Callable[[str], str] = str) -> str:
     """Return the first fault of a validation, with its fix. `spell` writes a field's name as the user would type it."""
     fault = error.errors()[0]
     path = [str(part) for part in fault["loc"]]
