@@ -22,7 +22,8 @@ MAX_NAMED_GROUPS = 3
 MAX_GALLERIES_IN_VIEW = 3
 GALLERY_TRIES = 2
 _HOLDS_MEANS = (
-    f"it keeps at least {MIN_RETAINED:.0%} of its right answers, with 95% confidence, and clearly loses no class"
+    f"it keeps at least {MIN_RETAINED:.0%} of its right answers, with 95% confidence, "
+    "and no class of a classifier is clearly lost"
 )
 
 
