@@ -71,6 +71,20 @@ def probabilities(strength, size, seed):
     return Trial(fourfold.audit(table, decision="approved", protected=protected, only=GROUPS, seed=seed))
 
 
+def counts(strength, size, seed):
+    """The clean twin has a row for each person, and the fault a row for each office, sex and outcome."""
+    rng = np.random.default_rng(seed)
+    table = applicants(strength, size, rng)
+    table = table.with_columns(office=rng.integers(0, 200, table.height))
+    if strength:
+        table = table.group_by(table.columns, maintain_order=True).len("Candidates")
+    return Trial(fourfold.audit(table, decision="hired", protected="sex", only=GROUPS, seed=seed))
+
+
+def asks_for_weights(record):
+    return any(premise["setting"] == "weight" and premise["status"] == "open" for premise in record["premises"])
+
+
 def asks_for_groups(record):
     return any(premise["id"] == "known_groups" and premise["status"] == "open" for premise in record["premises"])
 
@@ -96,6 +110,13 @@ def misread(name, rewrite, how):
 
 FAULTS = [
     misread("named-rejected", rejections, "in a column named rejected"),
+    fault(
+        "table-of-counts",
+        counts,
+        "Synthetic hires, as counts by office: women lose this share of their selections. "
+        "It is caught if the audit asks.",
+        asks_for_weights,
+    ),
     misread("two-spellings", spellings, "with Y beside Yes and F beside Female"),
     misread("placeholder-scores", placeholders, "as scores of which a few are -999"),
     misread("ranks", ranks, "as ranks of which the lowest are taken"),
