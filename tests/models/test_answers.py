@@ -54,6 +54,14 @@ def test_a_pipeline_is_audited_on_its_own_decisions(estimator):
     assert one(audit, "accuracy")["value"] == pytest.approx(model.score(table.drop(columns="repaid"), table["repaid"]))
 
 
+@pytest.mark.parametrize(("estimator", "is_measured"), [(LogisticRegression(), True), (LinearSVC(), False)])
+def test_margins_are_not_judged_as_probabilities(estimator, is_measured):
+    table = people(3000)
+    findings = groups(table, model=fit(estimator, table, "repaid"), policy="lending").findings
+    assert ("calibration_gap" in findings["metric"]) == is_measured
+    assert "auc" in findings["metric"]
+
+
 def test_classes_can_be_named_in_the_models_order():
     table = people()
     model, worded = (

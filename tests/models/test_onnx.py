@@ -53,6 +53,8 @@ def test_margins_and_amounts(bench, tmp_path, estimator, output):
     path = save(to_onnx(model, X[:1].astype(np.float32)), tmp_path / "m.onnx")
     answers = bench(DATA, path, features="income,debt").examples.answers
     assert answers.output == output
+    record = fourfold.audit(DATA, model=path, label="y", features="income,debt", only="performance").to_dict()
+    assert any("gives margins" in note for note in record["data"]["reading"]["notes"]) == (output == "logit")
     assert np.allclose(answers.scores[:, 0] if output == "value" else answers.decisions, model.predict(X), atol=1e-5)
 
 

@@ -54,6 +54,8 @@ class ModelColumns:
     numbers: Ints
     probabilities: Floats | None
     own_columns: Sequence[str]
+    from_margins: bool = False
+    """Whether the probabilities are only squashed margins, of which calibration would say nothing."""
 
 
 class Dataset:
@@ -81,7 +83,8 @@ class Dataset:
         self.grid = plan.grid
         self.median = plan.median
         span = plan.score_span
-        self.scores_are_chances = span is not None and span[0] >= 0 and span[1] <= 1 and roles.score_order != "lower"
+        are_fractions = span is not None and span[0] >= 0 and span[1] <= 1 and roles.score_order != "lower"
+        self.scores_are_chances = are_fractions and not (answered and answered.from_margins)
         groupers = [Grouper(name, source, roles) for name in roles.protected]
         self._keys = plan.keys | {f"group{place}": grouper.key for place, grouper in enumerate(groupers)}
         self._sums = plan.sums
@@ -184,6 +187,8 @@ class Dataset:
                 "and neither calibration nor other thresholds are drawn."
             )
         notes += [note for attribute in self.attributes for note in attribute.notes]
+        if self._answered and self._answered.from_margins:
+            notes.append("The model gives margins and no probabilities, so its calibration is not measured.")
         return notes + (self._classes.notes if self._classes else [])
 
     def _premises(self, plan: CountPlan, counts: pl.DataFrame) -> list[Premise]:

@@ -22,6 +22,8 @@ class Adapter:
     """Whether `decide` may differ from the highest score, so that it must be called on every batch."""
     output: Output | None = None
     """What `score` returns, or None where that must be detected from its predictions."""
+    gives_margins: bool = False
+    """Whether any scores that are not probabilities are distances from a boundary, and not log-odds."""
     classes: Sequence[Any] | None = None
     """The classes, in the order of the scores."""
     several_labels: str | None = None

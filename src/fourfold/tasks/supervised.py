@@ -309,6 +309,8 @@ def _dataset(source: Source, rows: Ints, roles: Roles, model: Model, predictions
     names = {role: f"the model's {role}" for role in added}
     user_columns = [name for name in source.columns if name not in (roles.decision, roles.score)]
     frame = source.take(rows, user_columns).with_columns(**{names[role]: column for role, column in added.items()})
-    answered = ModelColumns(target, rows + 1, predictions.probabilities if has_scores else None, user_columns)
+    probabilities = predictions.probabilities if has_scores else None
+    from_margins = model.output == "logit" and model.adapter.gives_margins
+    answered = ModelColumns(target, rows + 1, probabilities, user_columns, from_margins)
     roles = replace(roles, decision=names.get("decision"), score=names.get("score"))
     return Dataset(PolarsSource(frame, source.reading, source.kind), roles, answered)

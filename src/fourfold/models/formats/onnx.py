@@ -74,6 +74,7 @@ def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
         decide=(lambda batch: run(labels.name, batch)) if scores and labels and classes else None,
         own_rule=not operators & _HIGHEST_SCORE_WINS or bool(operators & _CUT_OFFS),
         output=output,
+        gives_margins=bool(operators & {"LinearClassifier", "SVMClassifier"}),
         classes=classes,
         features=[graph_input.name for graph_input in inputs] if len(inputs) > 1 else None,
         width=_width(inputs[0].shape) if len(inputs) == 1 else None,

@@ -87,6 +87,7 @@ def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
         decide=caller("predict") if method != "predict" and hasattr(model, "predict") else None,
         own_rule=not (name.startswith(_HIGHEST_SCORE_WINS) and is_stock(model)),
         output="value" if is_regressor(model) else _SCORERS[method],
+        gives_margins=method == "decision_function",
         classes=None if classes is None else list(classes),
         several_labels=several_labels,
         features=None if features is None else list(features),
