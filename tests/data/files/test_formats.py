@@ -151,6 +151,23 @@ def test_a_json_document(cells, content):
     assert cells(content, "rows.json") == {"a": [1, None], "b": ["x", "007"], "c": ["[1]", "[2]"]}
 
 
+@pytest.mark.parametrize("orient", ["columns", "index"])
+@pytest.mark.parametrize(("names", "index"), [(["a", "b"], ["p", "q", "r"]), ([0, 1], None)])
+def test_rows_are_told_from_columns_by_their_types_or_refused(read, refusal, orient, names, index):
+    mixed = pd.DataFrame([[1, "x"], [2, "y"], [3, "z"]], index, names)
+    table = read(mixed.to_json(orient=orient), "rows.json")
+    assert table.frame.collect().to_dict(as_series=False) == {str(names[0]): [1, 2, 3], str(names[1]): ["x", "y", "z"]}
+    numbers = pd.DataFrame([[1, 2], [3, 4], [5, 6]], index, names)
+    assert 'orient="records"' in refusal(numbers.to_json(orient=orient), "rows.json")
+
+
+@pytest.mark.parametrize(
+    "content", ['{"data": [{"a":1},\n{"a":2}]}', '{"n": 2,\n"data": [{"a":1},\n{"a":2}]}', '{"a":[1,2]}']
+)
+def test_other_layouts_of_a_json_document(cells, content):
+    assert cells(content, "rows.json") == {"a": [1, 2]}
+
+
 def test_a_json_array_may_be_one_long_line(cells, monkeypatch):
     monkeypatch.setattr(limits, "MAX_LINE", limits.MB)
     assert len(cells(json.dumps([{"a": "x" * limits.MB}] * 3), "rows.json")["a"]) == 3
@@ -243,6 +260,9 @@ BROKEN = {
     "lists.json": (b"[[1, 2], [3, 4]]", "item 1"),
     "twice.json": (b'[{"a": 1, "a": 2}]', "twice"),
     "none.json": (b"[]", "no rows"),
+    "tables.json": (b'{"train": [{"a": 1}], "test": [{"a": 2}]}', "several arrays"),
+    "ragged.json": (b'{"a": [1, 2], "b": [3]}', "differ in length"),
+    "first.jsonl": (b'{"a": 1\n{"a": 2}\n', "line 1"),
     "nested.json": (b'{\n "a": 1\n}\n', "one object on each line"),
 }
 

@@ -19,13 +19,14 @@ from fourfold.data.files.encoding import open_text
 from fourfold.data.files.paths import LocalFile
 from fourfold.data.files.reading_log import BLANK, ReadingLog
 from fourfold.data.files.table import CellBlocks
-from fourfold.errors import InputError, quote
+from fourfold.errors import InputError, listing, quote
 
 _START = re.compile(r'\s*(\{\s*("(?:[^"\\]|\\.)*"\s*:|\})|\[\s*\{\s*")')
 _SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 """Half a character. JSON writes an emoji as two escapes, and a text that was cut to length may end between them."""
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _DOCUMENT_BLOCK_ROWS = 50_000
 
 
@@ -59,7 +60,20 @@ def _is_one_document(part: LocalFile, encoding: str) -> bool:
         lines = list(islice((line.strip() for line in text if line.strip()), 2))
     if len(lines) < 2 and ".json" in _suffixes(part):
         return True
-    return bool(lines) and (lines[0].startswith("[") or lines[0].endswith(("{", "[")))
+    if lines and (lines[0].startswith("[") or lines[0].endswith(("{", "["))):
+        return True
+    return len(lines) == 2 and _starts_one_value("\n".join(lines))
+
+
+def _starts_one_value(text: str) -> bool:
+    """Return whether the text is one JSON value, or is valid as far as it goes. Two lines of JSON Lines are neither."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return error.pos == len(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def _object_with_unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -108,7 +122,7 @@ def _document_blocks(part: LocalFile, encoding: str, log: ReadingLog) -> Iterato
             "save it as JSON Lines, with one object on each line"
         )
     try:
-        rows = _rows_of(_DECODER.decode(document))
+        rows = _rows_of(_DECODER.decode(document), part.name, log)
     except _RepeatedKeyError as key:
         raise InputError(f"an object in {part.name} has the key {quote(key)} twice; keep one of them") from None
     except json.JSONDecodeError as error:
@@ -117,7 +131,7 @@ def _document_blocks(part: LocalFile, encoding: str, log: ReadingLog) -> Iterato
             "save an array of objects, or one object on each line"
         ) from None
     if rows is None:
-        raise InputError(f"{part.name} holds no rows; save an array of objects, or one object on each line")
+        raise InputError(f"{part.name} is JSON, but no table; save an array of objects, or one object on each line")
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise InputError(f"item {number} of {part.name} is not a JSON object; save each row as one, with names")
@@ -126,21 +140,62 @@ def _document_blocks(part: LocalFile, encoding: str, log: ReadingLog) -> Iterato
         yield _to_frame(rows[start : start + _DOCUMENT_BLOCK_ROWS], start + 1, has_surrogates, part, log)
 
 
-def _rows_of(document: Any) -> list[Any] | None:
-    """Return the rows of an array, of an object that wraps one, or of an object of columns as pandas writes it."""
+def _rows_of(document: Any, file_name: str, log: ReadingLog) -> list[Any] | None:
+    """Return the rows of an array, of an object that wraps one, or of an object of columns or of rows."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None
     if document.keys() - {"index"} == {"columns", "data"} and _is_matrix(document["data"], document["columns"]):
         return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in document["data"]]
     values = list(document.values())
-    arrays = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
-    if arrays:
-        return arrays[0] if len(arrays) == 1 else None
-    if not values or not all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+    tables = [
+        key for key, value in document.items() if isinstance(value, list) and value and isinstance(value[0], dict)
+    ]
+    if len(tables) > 1:
+        raise InputError(
+            f"{file_name} holds several arrays of objects, {listing(tables, 5)}; save only the one to read"
+        )
+    if tables:
+        return list(document[tables[0]])
+    if all(isinstance(value, list) and not any(isinstance(cell, list) for cell in value) for value in values):
+        if len(set(map(len, values))) > 1:
+            raise InputError(f"the arrays in {file_name} differ in length; give each column one value for every row")
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if not all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         return None
-    if all(name.isdigit() for name in document):
-        return values
-    return [{name: column[row] for name, column in document.items()} for row in values[0]]
+    return _rows_of_nested_objects(document, file_name, log)
+
+
+def _rows_of_nested_objects(document: dict[str, dict[str, Any]], file_name: str, log: ReadingLog) -> list[Any]:
+    """Return the rows of an object of objects, which are columns in pandas' default and rows with orient="index".
+
+    Nothing in the file says which. Rows are usually numbered and columns named, and a column holds one type of value.
+    Raise an `InputError` where neither sign tells them apart, or where the types speak against numbered rows.
+    """
+    objects = list(document.values())
+    transposed = [{name: column[key] for name, column in document.items()} for key in objects[0]]
+    outer_is_numbered = all(map(_NUMBER.fullmatch, document))
+    inner_is_numbered = all(map(_NUMBER.fullmatch, objects[0]))
+    if not transposed or (inner_is_numbered and not outer_is_numbered):
+        return transposed
+
+    could_be_columns = all(map(_has_one_type, objects))
+    could_be_rows = all(map(_has_one_type, transposed))
+    types_say_columns = could_be_columns and not could_be_rows and len(transposed) > 1
+    types_say_rows = could_be_rows and not could_be_columns and len(objects) > 1
+    numbers_say_rows = outer_is_numbered and not inner_is_numbered
+    are_rows = types_say_rows or numbers_say_rows
+    if are_rows == types_say_columns:
+        raise InputError(
+            f"{file_name} is an object of objects, and does not show whether those are its columns or its rows; "
+            'save an array of objects, as to_json(orient="records") does in pandas'
+        )
+    log.note(f"The JSON is an object of objects, and each of those was read as a {'row' if are_rows else 'column'}.")
+    return objects if are_rows else transposed
+
+
+def _has_one_type(cells: dict[str, Any]) -> bool:
+    """Return whether the values are of one JSON type, apart from nulls."""
+    return len({float if type(cell) is int else type(cell) for cell in cells.values() if cell is not None}) <= 1
 
 
 def _is_matrix(rows: Any, names: Any) -> bool:
