@@ -85,6 +85,18 @@ def test_gradients_equal_finite_differences(bench, outputs, task):
         assert np.allclose(engine.gradients(x, decisions), slopes, atol=1e-7) and slopes.any()
 
 
+@pytest.mark.parametrize(("outputs", "steepness"), [(1, 2), (2, 60), (3, 60)])
+def test_the_gradient_of_logits_passes_through_a_softmax_or_sigmoid(bench, outputs, steepness):
+    logits = network(outputs).append(Does(lambda z: steepness * z))
+    squashed = nn.Sequential(logits, nn.Sigmoid() if outputs == 1 else nn.Softmax(dim=1))
+    plain = bench(DATA, logits, model_output="logit")
+    x, decisions = plain.examples.x, plain.examples.answers.decisions
+    wanted = Engine(plain.model).gradients(x, decisions)
+    engine = Engine(bench(DATA, squashed).model)
+    assert np.allclose(engine.gradients(x, decisions, of_logits=True), wanted, rtol=1e-2, atol=1e-5)
+    assert not np.allclose(engine.gradients(x, decisions), wanted, rtol=1e-2, atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("function", "slope"),
     [(lambda x: (x[:, 0] > 50).long(), 0), (lambda x: {"logits": x.sub_(50)[:, :1].squeeze()}, 1)],

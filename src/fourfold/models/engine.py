@@ -73,11 +73,11 @@ class Engine:
             parts += self._answer(x[rows[start : start + self._batch]])
         return Predictions.join(parts)
 
-    def gradients(self, x: Floats, decisions: Ints) -> Floats:
+    def gradients(self, x: Floats, decisions: Ints, of_logits: bool = False) -> Floats:
         """Return `Model.gradient` of the rows of a table. Each row counts as a query."""
         self.queries += len(x)
         batches = [slice(start, start + self._batch) for start in range(0, len(x), self._batch)]
-        return np.concatenate([self.model.gradient(x[rows], decisions[rows]) for rows in batches])
+        return np.concatenate([self.model.gradient(x[rows], decisions[rows], of_logits) for rows in batches])
 
     def image_gradients(
         self, pixels: Items, weigh: Callable[[Floats, slice], Any], fast: bool = False

@@ -28,6 +28,8 @@ from fourfold.models.threads import call_with_timeout
 from fourfold.record.audit import Output
 from fourfold.stats.arrays import Floats, Ints, Items, as_objects
 
+_MIN_PROBABILITY = 1e-200
+
 
 @dataclass(frozen=True)
 class Model:
@@ -82,29 +84,43 @@ class Model:
             decisions = read_labels(as_array(call_model(self.adapter, decide, self.codec, x), len(x)), self.target)
         return self.cut(Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
 
-    def gradient(self, x: Floats, decisions: Ints) -> Floats:
+    def gradient(self, x: Floats, decisions: Ints, of_logits: bool = False) -> Floats:
         """Return the gradient of each row's margin over the best other class, or of a regression's prediction.
 
-        It is 0 for categories. Only the query engine calls this, for an adapter that has gradients.
+        The margin is between the model's own scores. With `of_logits`, probabilities count by their logarithms, whose
+        margin does not flatten as the model grows sure. The gradient is 0 for categories. Only the query engine calls
+        this, for an adapter that has gradients.
         """
         if self.adapter.gradient is None:
             raise LookupError("this model has no gradients")
+        in_log_space = of_logits and self.output == "probability"
+        # The derivative of log p is 1 / p, which could overflow the model's floats. So the weights are given times
+        # this factor, and the gradient is divided by it afterwards.
+        factor = np.ones((len(x), 1))
 
         def weigh(raw: Any) -> Any:
             scores = np.asarray(raw, np.float64).reshape(len(x), -1)
             if scores.shape[1] == 1:
+                if in_log_space:
+                    factor[:] = np.maximum(scores * (1 - scores), _MIN_PROBABILITY)
                 rises = (decisions == self.lone) | (self.output == "value")
                 return np.where(rises, 1.0, -1.0).reshape(np.shape(raw))
             is_predicted = np.arange(scores.shape[1]) == decisions[:, None]
             best_other = np.where(is_predicted, -np.inf, scores).argmax(axis=1)
-            return is_predicted.astype(np.float64) - (np.arange(scores.shape[1]) == best_other[:, None])
+            weights = is_predicted.astype(np.float64) - (np.arange(scores.shape[1]) == best_other[:, None])
+            if not in_log_space:
+                return weights
+            probabilities = np.maximum(scores, _MIN_PROBABILITY)
+            factor[:] = np.where(weights != 0, probabilities, np.inf).min(axis=1, keepdims=True)
+            return weights * factor / probabilities
 
         try:
             by_column = np.asarray(self.adapter.gradient(self.encoding.decode(x), weigh), np.float64)
         except Exception as error:
             raise ModelError(f"the model's gradient raised {brief(error)}") from error
         column_indices = [self.encoding.columns.index(feature.columns[0]) for feature in self.encoding.features]
-        return np.where([feature.numeric for feature in self.encoding.features], by_column[:, column_indices], 0.0)
+        is_numeric = [feature.numeric for feature in self.encoding.features]
+        return np.where(is_numeric, by_column[:, column_indices] / factor, 0.0)
 
     def cut(self, answers: Predictions) -> Predictions:
         """Return the same predictions, decided by the threshold if there is one."""

@@ -183,6 +183,7 @@ class DiscriminationFinder:
         effects = np.full(both.shape, np.nan)
         if self.use_gradients:
             numeric = self.perturber.numeric
+            # The gradient is of the scores, not of the logits, so that it is in the units of `margins`.
             with np.errstate(invalid="ignore"):
                 first_order = self.engine.gradients(both, predictions.decisions) * (moved - both)
             effects[:, numeric] = np.where(np.isfinite(first_order), first_order, 0.0)[:, numeric]

@@ -84,7 +84,7 @@ def _loss_gradient(engine: Engine, rows: Floats, goals: Sequence[Goal]) -> Float
     batch_goal = BatchGoal(np.array([goal.decision for goal in goals]), goals[0].target)
     # The engine gives the gradient of a class's margin over the others, or of a regressor's prediction.
     signs = np.array([[goal.direction or -batch_goal.sign] for goal in goals])
-    gradient: Floats = signs * np.nan_to_num(engine.gradients(rows, batch_goal.classes))
+    gradient: Floats = signs * np.nan_to_num(engine.gradients(rows, batch_goal.classes, of_logits=True))
     return gradient
 
 
