@@ -21,7 +21,7 @@ A bare majority would confirm rows that it decides by a coin toss, whose first p
 class ThreatModel(Protocol):
     """The changes that are allowed for one example."""
 
-    def holds(self, candidate: Floats, /) -> bool:
+    def contains(self, candidate: Floats, /) -> bool:
         """Return whether the candidate is among them."""
 
 
@@ -70,7 +70,7 @@ def confirm_predictions(
     engine: Engine, found: Mapping[int, Floats], goals: Sequence[Goal], allowed: Mapping[int, ThreatModel]
 ) -> dict[int, Predictions]:
     """Return the new prediction, as a batch of one, of each example whose candidate is allowed and meets its goal."""
-    valid = [example for example, candidate in found.items() if allowed[example].holds(candidate)]
+    valid = [example for example, candidate in found.items() if allowed[example].contains(candidate)]
     if not valid:
         return {}
     candidates = np.array([found[example] for example in valid])

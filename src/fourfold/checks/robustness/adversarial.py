@@ -50,7 +50,7 @@ def confirm_candidates(
     The keys of `candidates` index `goals`. `threat_model` takes such a key and a level.
     """
     smallest_levels = {
-        index: next((level for level in levels[:-1] if threat_model(index, level).holds(x)), levels[-1])
+        index: next((level for level in levels[:-1] if threat_model(index, level).contains(x)), levels[-1])
         for index, x in candidates.items()
     }
     threat_models = {index: threat_model(index, level) for index, level in smallest_levels.items()}

@@ -134,6 +134,10 @@ class AttackSuite(ABC, Generic[OptionsT, Run]):
 
 
 def run_attacks(suite_type: type[AttackSuite[OptionsT, Any]], job: Job, options: OptionsT) -> Result:
+    """Sample examples, attack those that the model gets right, and measure each attack and the worst case of all.
+
+    This is the `run` of every attack check. The suite, such as `TableAttackSuite`, supplies what depends on the input.
+    """
     result = Result(job.check)
     target = targeted.find_target(job, options.target)
     suite = suite_type(job, options, result)
@@ -209,7 +213,7 @@ def _choose_examples(suite: AttackSuite[Any, Any], size: int, target: int | None
         )
         sampled = sampled[~has_target]
     notes.append(
-        f"{len(sampled):,} random {suite.noun}s were attacked, and every counterexample was confirmed on the model. "
+        f"{len(sampled):,} random {suite.noun}s were sampled, and every counterexample was confirmed on the model. "
         "The others withstood these attacks, which does not prove them robust."
     )
     is_attacked = is_correct(job, sampled)

@@ -65,8 +65,8 @@ class StabilityOptions(Options):
 def run(job: Job, options: StabilityOptions) -> Result:
     space = job.bench.space
     spread = _spread(job, options)
-    shift_radius = space.reach(spread, SHIFT_EPSILON)
-    slide_radius = space.reach(spread, SLIDE_EPSILON)
+    shift_radius = space.radius(spread, SHIFT_EPSILON)
+    slide_radius = space.radius(spread, SLIDE_EPSILON)
     if not slide_radius.any():
         raise Skip("it needs a numeric input that has many values and is neither protected nor immutable")
     needs_more_rows = job.bench.model.output == "label" and "rows" not in job.given

@@ -47,7 +47,7 @@ class Box:
         return self.high > self.low
 
     @property
-    def reach(self) -> Floats:
+    def radius(self) -> Floats:
         """The largest move that each feature may make."""
         low, origin, high = (np.where(self.free, values, 0.0) for values in (self.low, self.origin, self.high))
         longest: Floats = np.maximum(high - origin, origin - low)
@@ -69,7 +69,7 @@ class Box:
             snapped[..., columns] = np.where(changed & within_budget, proposed, original)
         return snapped
 
-    def holds(self, row: Floats) -> bool:
+    def contains(self, row: Floats) -> bool:
         """Return whether the row is a valid row inside the box."""
         return np.array_equal(self.project(row), row, equal_nan=True)
 
@@ -143,21 +143,21 @@ class TableSpace:
         project = partial(self._project, np.where(spread > 0, np.inf, 0.0))
         return table_corruptions(self.encoding, movable, spread, self.choices(movable), project)
 
-    def _project(self, reach: Floats, originals: Floats, perturbed: Floats) -> Floats:
-        return self.box(originals, reach).project(perturbed)
+    def _project(self, radius: Floats, originals: Floats, perturbed: Floats) -> Floats:
+        return self.box(originals, radius).project(perturbed)
 
-    def reach(self, spread: Floats, epsilon: float) -> Floats:
+    def radius(self, spread: Floats, epsilon: float) -> Floats:
         """Return how far each feature may move under this epsilon, in its own units."""
         return np.where(self._whole, np.floor(spread * epsilon + 1e-9), spread * epsilon)
 
     def box(
-        self, row: Floats, reach: Floats, choices: Mapping[int, CategoryCounts] | None = None, swaps: int = 0
+        self, row: Floats, radius: Floats, choices: Mapping[int, CategoryCounts] | None = None, swaps: int = 0
     ) -> Box:
         """Return the box of valid rows around `row`. Without `choices`, `row` may be a matrix of rows."""
-        moves = np.isfinite(row) & (reach > 0)
-        reach = np.where(moves, reach, 0.0)
-        low = np.where(moves, np.maximum(row - reach, np.minimum(self.lowest, row)), row)
-        high = np.where(moves, np.minimum(row + reach, np.maximum(self.highest, row)), row)
+        moves = np.isfinite(row) & (radius > 0)
+        radius = np.where(moves, radius, 0.0)
+        low = np.where(moves, np.maximum(row - radius, np.minimum(self.lowest, row)), row)
+        high = np.where(moves, np.minimum(row + radius, np.maximum(self.highest, row)), row)
         if self._single.any():
             for edge in (low, high):
                 edge[..., self._single] = _round_inwards(edge[..., self._single], row[..., self._single])

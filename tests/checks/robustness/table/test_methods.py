@@ -178,5 +178,5 @@ def test_any_row_snaps_to_one_that_its_box_holds(row, swaps):
     reach, whole = np.array([0.25, 1, 0, 0]), np.array([False, True, False, False])
     box = Box(origin, origin - reach, origin + reach, whole, np.zeros(4, bool), {2: known, 3: known}, swaps)
     snapped = box.project(np.array(row))
-    assert box.holds(snapped) and abs(snapped[0] - 0.5) <= 0.25 and snapped[1] in (0, 1, 2)
+    assert box.contains(snapped) and abs(snapped[0] - 0.5) <= 0.25 and snapped[1] in (0, 1, 2)
     assert set(snapped[2:]) <= {0, 2} and np.count_nonzero(snapped[2:]) == min(row[2:].count(2), swaps)

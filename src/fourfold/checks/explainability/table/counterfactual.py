@@ -54,7 +54,7 @@ class FeasibleSet:
             projected[..., column] = np.where(is_allowed, rows[..., column], self.box.origin[column])
         return projected
 
-    def holds(self, row: Floats) -> bool:
+    def contains(self, row: Floats) -> bool:
         return np.array_equal(self.project(row), row, equal_nan=True)
 
     def changed(self, rows: Floats) -> Mask:

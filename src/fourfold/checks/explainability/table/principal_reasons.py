@@ -56,7 +56,7 @@ def _lookalikes(job: Job, x: Floats, reasons: Ints, only_labels: bool, rng: np.r
     space = job.bench.space
     pool = job.bench.examples.x
     shape = (LOOKALIKES_FOR_LABELS if only_labels else LOOKALIKES, *x.shape)
-    radius = space.reach(space.spread("percentile", (), job.check), EPSILON)
+    radius = space.radius(space.spread("percentile", (), job.check), EPSILON)
     perturbed = space.box(x, radius).project(x + rng.uniform(-1, 1, shape) * radius)
     if only_labels:
         # A label hides how near a row is to the boundary, so its effects change with every other fact about the row,

@@ -167,7 +167,7 @@ class _OnlyProtectedChanges:
     column: int
     values: frozenset[float]
 
-    def holds(self, row: Floats) -> bool:
+    def contains(self, row: Floats) -> bool:
         restored = row.copy()
         restored[self.column] = self.original[self.column]
         return row[self.column] in self.values and restored.tobytes() == self.original.tobytes()

@@ -58,14 +58,16 @@ class BatchGoal:
         other = np.argsort(-others, axis=1, kind="stable")[:, rank] if rank else others.argmax(axis=1)
         return self.sign * (is_class.astype(np.float64) - _one_hot(other, logits))
 
-    def margin_loss(self, logits: Floats) -> Floats:
+    def margin_loss_derivative(self, logits: Floats) -> Floats:
         """Return the derivative of the negative margin, the loss of Carlini and Wagner (2017)."""
         return -self.margin_weights(logits)
 
-    def cross_entropy(self, logits: Floats) -> Floats:
+    def cross_entropy_derivative(self, logits: Floats) -> Floats:
         """Return the direction of the cross-entropy's derivative, which a targeted attack descends.
 
-        The temperature follows the spread of each example's logits, so the loss never saturates.
+        The derivative is (1 − p_y) · (q − onehot(y)), where q is the softmax over the other classes. The factor 1 − p_y
+        rounds to 0 once the model is sure, so it is dropped, which leaves the direction as it is. Apart from that, q is
+        sharpened by a temperature that follows the logits' spread, so that their scale plays no part.
         """
         is_class = _one_hot(self.classes, logits)
         others = np.where(is_class, -np.inf, logits)

@@ -82,7 +82,7 @@ class ImageAttackBatch(AttackBatch[ImageAlgorithm]):
         noise = per_image(self.epsilon) * uniform_in_ball(self.clean.shape, self.norm, self.context.rng)
         return np.asarray(np.clip(self.clean + noise, 0, 1))
 
-    def random_start(self) -> Items:
+    def warm_or_random_start(self) -> Items:
         """Return a random point for each image or, where it has one, its warm start projected into this budget."""
         x = self.random_points()
         for row, warm_start in self._warm_starts.items():

@@ -19,7 +19,7 @@ class EpsilonBall(NamedTuple):
     epsilon: float
     norm: Norm
 
-    def holds(self, image: Items) -> bool:
+    def contains(self, image: Items) -> bool:
         is_near = within_epsilon(norms((image - self.clean)[None], self.norm), self.epsilon, self.norm)
         return bool(is_near[0] and image.min() >= 0 and image.max() <= 1)
 

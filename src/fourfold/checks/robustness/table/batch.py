@@ -21,6 +21,7 @@ class RowProblem(NamedTuple):
     box: Box
     goal: Goal
     start: Floats
+    """Where hill climbing and ZOO begin. The other attacks choose a start of their own."""
     rng: np.random.Generator
 
 
@@ -53,7 +54,7 @@ NearestMisses = dict[tuple[int, int], Floats]
 
 
 class TableAttackBatch(AttackBatch[TableAlgorithm]):
-    """Rows that are all at one budget. Each search goes on from its nearest miss at the budget below."""
+    """Rows that are all at one budget. Each search is offered its nearest miss at the budget below as a start."""
 
     def __init__(self, context: TableAttackContext, misses: NearestMisses, indices: Ints, levels: Ints) -> None:
         super().__init__(context.runner, indices, levels)
@@ -80,7 +81,7 @@ class TableAttackBatch(AttackBatch[TableAlgorithm]):
             if result is None:
                 self.cut_short[row] = True
             # An attack that seeks the nearest boundary at any distance has failed where that lies beyond the budget.
-            elif result.succeeded and (not attack.all_budgets_at_once or problem.box.holds(result.row)):
+            elif result.succeeded and (not attack.all_budgets_at_once or problem.box.contains(result.row)):
                 candidates[row] = result.row
             else:
                 self._misses[int(self.indices[row]), direction] = result.row

@@ -58,7 +58,7 @@ _FOUND_WHEN_BLIND = {
 }
 
 METRICS = {
-    "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the attacked rows answered rightly."),
+    "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the sampled rows answered rightly."),
     "robust_accuracy": Metric(
         title="Robust accuracy",
         meaning="The share of all rows that are answered rightly and withstand the attacks.",
@@ -94,7 +94,9 @@ class TableAttackOptions(AttackOptions, BudgetOptions):
 
 class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
     noun = "row"
-    untested_counts_as_robust = True  # as in the literature, so that the figures can be compared
+    # As in the literature, so that each attack's own figure can be compared with published ones. The worst case, which
+    # the policy judges, leaves a row undecided if no attack could test it.
+    untested_counts_as_robust = True
 
     def __init__(self, job: Job, options: TableAttackOptions, result: Result) -> None:
         super().__init__(job, options, result)
@@ -137,7 +139,7 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
         return self.options.rows
 
     def run(self, runner: AttackRunner, attacks: Sequence[TableAttack]) -> list[AttackRun]:
-        """Run each attack from the smallest budget up, so that a search can go on from its nearest miss."""
+        """Run each attack from the smallest budget up, so that hill climbing and ZOO can go on from a near miss."""
         options = self.options
         context = TableAttackContext(
             runner, self._threat_model, self.job.bench.examples, options.rounds, options.queries

@@ -51,7 +51,7 @@ class TableThreatModel:
         if not spread.any() and not categories:
             raise Skip("it needs a numeric input that varies and is neither protected nor immutable")
         epsilons = sorted(set(options.epsilon))
-        radii = [space.reach(spread, epsilon) for epsilon in epsilons]
+        radii = [space.radius(spread, epsilon) for epsilon in epsilons]
         return TableThreatModel(space, spread, epsilons, radii, categories, max_category_changes)
 
     @property

@@ -41,7 +41,7 @@ class _ProposedEdits(NamedTuple):
     threat_model: TextThreatModel
     edits: Edits
 
-    def holds(self, text: Any) -> bool:
+    def contains(self, text: Any) -> bool:
         return self.threat_model.allows(self.edits) and text == self.threat_model.text.edited(self.edits)
 
 

@@ -25,7 +25,7 @@ DEEPFOOL_MAX_DISTANCE = 1.5
 
 def fgsm(batch: ImageAttackBatch) -> None:
     """Try x + epsilon · sign(∇ loss) (Goodfellow et al. 2015). One gradient serves every epsilon."""
-    _, gradient = batch.gradient(BatchGoal.cross_entropy, batch.clean, batch.active)
+    _, gradient = batch.gradient(BatchGoal.cross_entropy_derivative, batch.clean, batch.active)
     for epsilon in filter(None, batch.context.epsilons):
         rows = np.flatnonzero(batch.is_active & (epsilon <= batch.epsilon))
         if len(rows):
@@ -36,16 +36,24 @@ def fgsm(batch: ImageAttackBatch) -> None:
 def pgd(batch: ImageAttackBatch) -> None:
     """From a random start, repeat x ← project(x + alpha · sign(∇ loss)) (Madry et al. 2018).
 
-    Alpha shrinks from epsilon to a twentieth of it, so that a weak image breaks at once and a hard one gets fine steps.
+    It departs from the paper in these ways:
+
+    - An image that was broken at a larger epsilon starts from that adversarial image, projected, and not at random.
+    - Alpha shrinks from epsilon to a twentieth of it, so that a weak image breaks at once and a hard one gets fine steps.
+    - The cross-entropy is sharpened and cannot saturate; see `BatchGoal.cross_entropy_derivative`.
+    - Gradients may be taken in bf16, and a masked one is a straight-through estimate; see `GradientOracle`. Every
+      success is confirmed on the model as it is.
+    - In L2 the step is the normalized gradient, without the pixels that it would push out of the range from 0 to 1.
+    - There are no restarts, and an image stops at its first success.
     """
-    iterate = batch.random_start()
+    iterate = batch.warm_or_random_start()
     for step_size in np.geomspace(1, PGD_LAST_STEP, batch.context.steps):
         rows = batch.active
         if not len(rows):
             return
         x = iterate[rows]
         alpha = per_image(step_size * batch.epsilon[rows])
-        _, gradient = batch.gradient(BatchGoal.cross_entropy, x, rows)
+        _, gradient = batch.gradient(BatchGoal.cross_entropy_derivative, x, rows)
         iterate[rows] = batch.project(x + alpha * batch.steepest_ascent(gradient, x), rows)
     batch.query(iterate[batch.active], batch.active)
 
@@ -57,7 +65,7 @@ def apgd(batch: ImageAttackBatch) -> None:
     """
     count = len(batch.clean)
     checkpoints = apgd_checkpoints(batch.context.steps)
-    iterate = batch.random_start()
+    iterate = batch.warm_or_random_start()
     previous = iterate.copy()
     best = iterate.copy()
     best_gradient = np.zeros_like(iterate)
@@ -70,7 +78,7 @@ def apgd(batch: ImageAttackBatch) -> None:
         rows = batch.active
         if not len(rows):
             return
-        logits, gradient = batch.gradient(BatchGoal.margin_loss, iterate[rows], rows)
+        logits, gradient = batch.gradient(BatchGoal.margin_loss_derivative, iterate[rows], rows)
         margin = batch.goal[rows].margin(logits)
         if step > 0:
             improvements[rows] += margin < previous_margin[rows]

@@ -2,8 +2,8 @@
 
 FGSM takes one signed step to the edge of the budget (Goodfellow, Shlens and Szegedy 2015). PGD starts at a random
 point within it and takes many, projecting back after each (Madry, Makelov, Schmidt, Tsipras and Vladu 2018). The loss
-is the negative margin, where the papers use the cross-entropy, which has no gradient left in floating point once a
-model is very sure.
+is the negative margin of the logits or log-probabilities, where the papers use the cross-entropy, which has no gradient
+left in floating point once a model is very sure.
 """
 
 from collections.abc import Sequence
@@ -23,11 +23,18 @@ QUERIES_PER_STEP = 2
 
 
 def fgsm(context: TableAttackContext, problems: Sequence[RowProblem]) -> list[Ended[RowResult]]:
+    """Take the one step x ← project(x + radius · sign(∇ loss)), where the radius is each feature's own budget."""
     x = np.array([problem.box.origin for problem in problems])
     return _projected_gradient_ascent(context, problems, x, steps=1, step_size=1.0)
 
 
 def pgd(context: TableAttackContext, problems: Sequence[RowProblem]) -> list[Ended[RowResult]]:
+    """From a uniformly random start, repeat x ← project(x + alpha · sign(∇ loss)), with alpha = 2.5 · radius / steps.
+
+    It departs from Madry et al. in these ways: the loss is the negative margin; each feature has a radius of its own;
+    the projection also rounds integers and keeps to the data's range; there are no restarts; and a row stops at its
+    first success.
+    """
     x = np.array([_random_start(problem.box, problem.rng) for problem in problems])
     steps = STEPS_PER_ROUND * context.rounds
     # Madry's rule: the steps add up to a little more than the way across the box.
@@ -50,7 +57,7 @@ def _projected_gradient_ascent(
     engine = context.runner.engine
     goals = [problem.goal for problem in problems]
     box = _stack([problem.box for problem in problems])
-    alpha = step_size * box.reach
+    alpha = step_size * box.radius
     active = np.flatnonzero(box.free.any(axis=1))
     succeeded = np.zeros(len(x), bool)
     blind = np.isin(np.arange(len(x)), active)
@@ -83,7 +90,9 @@ def _loss_gradient(engine: Engine, rows: Floats, goals: Sequence[Goal]) -> Float
     """Return the gradient of each goal's negative margin, with 0 where it is not a number."""
     batch_goal = BatchGoal(np.array([goal.decision for goal in goals]), goals[0].target)
     # The engine gives the gradient of a class's margin over the others, or of a regressor's prediction.
-    signs = np.array([[goal.direction or -batch_goal.sign] for goal in goals])
+    # An untargeted attack lowers that margin and a targeted one raises it. A regressor's goal names its own direction.
+    margin_direction = -batch_goal.sign
+    signs = np.array([[goal.direction or margin_direction] for goal in goals])
     gradient: Floats = signs * np.nan_to_num(engine.gradients(rows, batch_goal.classes, of_logits=True))
     return gradient
 

@@ -34,7 +34,7 @@ def _zoo_adam(problem: RowProblem, spread: Floats, steps: int) -> Search[RowResu
         return RowResult(start, False)
     x = start.copy()
     h = np.where(box.whole, 1.0, H * spread)
-    learning_rate = 2.5 * box.reach / steps
+    learning_rate = 2.5 * box.radius / steps
     first_moment, second_moment, updates = np.zeros((3, len(x)))
     blind = True
     # The paper raises c tenfold after each failure and seeks the least that works. Any success within the
