@@ -5,7 +5,7 @@ from fourfold.data.encoding import Encoding
 from fourfold.data.roles import Roles
 from fourfold.models.engine import Engine
 from fourfold.models.load import load_table_model
-from fourfold.models.model import connect
+from fourfold.models.model import infer_outputs
 
 
 def counting_engine(most_cells):
@@ -16,7 +16,7 @@ def counting_engine(most_cells):
         return frame["x"].to_numpy() / 100
 
     encoding = Encoding([pd.DataFrame({"x": [0.5, 99.5]})], "pandas", [], [])
-    connected = connect(load_table_model(model), encoding, encoding.matrices[0], ["0", "1"], Roles(), None)
+    connected = infer_outputs(load_table_model(model), encoding, encoding.matrices[0], ["0", "1"], Roles(), None)
     calls.clear()
     return Engine(connected, most_cells), calls
 

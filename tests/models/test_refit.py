@@ -17,7 +17,7 @@ from fourfold.data.encoding import Encoding
 from fourfold.data.roles import Roles
 from fourfold.errors import InputError
 from fourfold.models.load import adapt, name_classes
-from fourfold.models.model import connect
+from fourfold.models.model import infer_outputs
 from fourfold.models.refit import CannotRefit, refit
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 2)), columns=["a", "b"])
@@ -29,7 +29,7 @@ def again(fitted, x=X, y=Y, subsets=HALVES, seed=0, labels=None, classes=(), **c
     encoding = Encoding([x], "pandas", [], [])
     adapter, [matrix] = replace(name_classes(adapt(fitted), classes), **changes), encoding.matrices
     labels = labels or [str(name) for name in adapter.classes or ()]
-    model = connect(adapter, encoding, matrix, labels, Roles(), None)
+    model = infer_outputs(adapter, encoding, matrix, labels, Roles(), None)
     return refit(model, matrix, y, subsets, matrix, np.random.default_rng(seed))
 
 

@@ -120,10 +120,10 @@ class ReplayedPair(NamedTuple):
 
 
 class InputReader(ABC):
-    def __init__(self, settings: Settings, progress: Progress, spread: ParallelMap | None = None) -> None:
+    def __init__(self, settings: Settings, progress: Progress, map_parts: ParallelMap | None = None) -> None:
         self.settings = settings
         self.progress = progress
-        self.spread = spread
+        self.map_parts = map_parts
 
     @abstractmethod
     def open_tables(self) -> Tables:
@@ -139,7 +139,7 @@ class InputReader(ABC):
     ) -> Encoded:
         """Return the inputs at these rows of the data, and of the training data where that is among the sources."""
 
-    def calibrate(
+    def choose_input_format(
         self,
         adapter: Adapter,
         build: Callable[[Adapter], Prepared],
@@ -199,7 +199,7 @@ class TaskReader(ABC, Generic[Inputs]):
         return model, Engine(model).ask(x, self.progress("Asking the model", len(x)))
 
     @abstractmethod
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         """Return the subject, with the predictions set against the truth in its dataset and its bench."""

@@ -30,23 +30,25 @@ _FINGERPRINT_ROWS = 500
 
 
 def open_source(
-    data: object, options: ReadOptions, role: str = "the data", spread: ParallelMap | None = None
+    data: object, options: ReadOptions, role: str = "the data", map_parts: ParallelMap | None = None
 ) -> Source:
     """Return the source of a path or a frame. Raise an InputError if it has no rows.
 
-    With a `spread`, files are read by its workers. Dask and Spark frames are always left to their own.
+    With a `map_parts`, files are read by its workers. Dask and Spark frames are always left to their own.
     """
-    source = _open_file(fspath(data), options, spread) if isinstance(data, str | PathLike) else _open_frame(data, role)
+    source = (
+        _open_file(fspath(data), options, map_parts) if isinstance(data, str | PathLike) else _open_frame(data, role)
+    )
     if not source.columns or not source.height:
         raise InputError(f"{source.reading.name} ({role}) has no rows; give a table with at least one")
     return source
 
 
-def _open_file(path: str, options: ReadOptions, spread: ParallelMap | None) -> Source:
-    table = read_table(path, options, spread)
+def _open_file(path: str, options: ReadOptions, map_parts: ParallelMap | None) -> Source:
+    table = read_table(path, options, map_parts)
     source: Source
     if table.frame is None:
-        source = PartitionedSource(table, spread or map_in_threads)
+        source = PartitionedSource(table, map_parts or map_in_threads)
     elif table.value_labels:
         source = LabelledSource(table.frame.collect(), table.value_labels, table.reading)
     else:

@@ -1,4 +1,4 @@
-"""The query engine: the only way to a model.
+"""The query engine: the only way to a model, after the first probes that learn how to feed it and read its outputs.
 
 A search is a generator. It yields a batch of candidates, is sent the model's answers, and returns its result.
 The engine runs many searches side by side and merges their batches, because a model answers one call of ten
@@ -102,9 +102,11 @@ class Engine:
         network = network_of(self.model.adapter)
         if network is None:
             raise LookupError("this model has no gradients")
-        lone = network.outputs == 1
+        has_one_output = network.outputs == 1
         try:
-            gradients = network.token_gradients(texts.tolist(), weights[:, [self.model.lone]] if lone else weights)
+            gradients = network.token_gradients(
+                texts.tolist(), weights[:, [self.model.scored_class]] if has_one_output else weights
+            )
         except Exception as error:
             raise ModelError(f"the model's gradient raised {brief(error)}") from error
         self.queries += GRADIENT_QUERIES * len(texts)

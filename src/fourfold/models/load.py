@@ -60,7 +60,10 @@ def format_for(model: object, *inputs: InputName) -> ModelFormat:
 
 
 def adapt_to(model: object, request: ModelRequest) -> Any:
-    """Return what the object's format offers for the request's inputs; see `ModelFormat.adapters`."""
+    """Return what the object's format offers for the request's inputs; see `ModelFormat.adapters`.
+
+    For a torch module and a table, for example, that is the "table" entry of the format in `models/formats/torch.py`.
+    """
     return format_for(model, request.inputs).adapters[request.inputs](model, request)
 
 

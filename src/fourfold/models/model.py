@@ -37,7 +37,7 @@ class Model:
     codec: Codec
     target: Target
     output: Output
-    lone: int = 1
+    scored_class: int = 1
     """The class that a single score a row is about."""
     threshold: float | None = None
     """On the positive class's probability, in place of the model's own decisions."""
@@ -79,7 +79,9 @@ class Model:
             decisions = read_labels(array, self.target)
             return Predictions(decisions, (decisions[:, None] == np.arange(classes)).astype(np.float64), "label")
         decide = self.adapter.decide
-        scores = read_scores(array, self.output, classes, self.lone, decide is not None or decisions is not None)
+        scores = read_scores(
+            array, self.output, classes, self.scored_class, decide is not None or decisions is not None
+        )
         if decide and self.adapter.own_rule and self.threshold is None:
             decisions = read_labels(as_array(call_model(self.adapter, decide, self.codec, x), len(x)), self.target)
         return self.cut(Predictions(scores.argmax(axis=1) if decisions is None else decisions, scores, self.output))
@@ -103,7 +105,7 @@ class Model:
             if scores.shape[1] == 1:
                 if in_log_space:
                     factor[:] = np.maximum(scores * (1 - scores), _MIN_PROBABILITY)
-                rises = (decisions == self.lone) | (self.output == "value")
+                rises = (decisions == self.scored_class) | (self.output == "value")
                 return np.where(rises, 1.0, -1.0).reshape(np.shape(raw))
             is_predicted = np.arange(scores.shape[1]) == decisions[:, None]
             best_other = np.where(is_predicted, -np.inf, scores).argmax(axis=1)
@@ -143,7 +145,7 @@ def call_model(adapter: Adapter, method: Callable[[Any], Any], codec: Codec, x: 
         raise ModelError(f"the model raised {brief(error)}; {codec.describe(batch)}") from error
 
 
-def connect(
+def infer_outputs(
     adapter: Adapter,
     codec: Codec,
     probe: Items,
@@ -191,9 +193,9 @@ def connect(
     if array.ndim == 2:
         return replace(model, order_is_assumed=named is None or adapter.by_position)
     if fields and fields.classes:
-        return replace(model, lone=_class_of_score(fields, target))
+        return replace(model, scored_class=_class_of_score(fields, target))
     if len(target.classes) == 2 and declared is None:
-        return replace(model, lone=target.need_positive() if target.yes is None else target.yes)
+        return replace(model, scored_class=target.need_positive() if target.yes is None else target.yes)
     return model
 
 
@@ -254,8 +256,8 @@ def _with_one_score(adapter: Adapter, codec: Codec, fields: Fields, table: Any, 
     if not fields.scores:
         note = "Only its labels were audited: the score beside them was not shown to be one class's probability."
         return Model(replace(adapter, notes=[*adapter.notes, note]), codec, target, "label", fields=fields)
-    lone = _class_of_score(fields, target) if fields.classes else 1
-    return Model(adapter, codec, target, "probability", lone, fields=fields)
+    scored_class = _class_of_score(fields, target) if fields.classes else 1
+    return Model(adapter, codec, target, "probability", scored_class, fields=fields)
 
 
 def _class_of_score(fields: Fields, target: Target) -> int:

@@ -158,8 +158,8 @@ def read_labels(array: Any, target: Target) -> Ints:
     return decisions
 
 
-def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: bool = False) -> Floats:
-    """Return a column for each class. `lone` is the class that a single score a row is about.
+def read_scores(array: Any, output: Output, classes: int, scored_class: int, one_label: bool = False) -> Floats:
+    """Return a column for each class. `scored_class` is the class that a single score a row is about.
 
     With `one_label` the model is known to give each row one class, so its probabilities are made to add up to 1.
     """
@@ -179,7 +179,7 @@ def read_scores(array: Any, output: Output, classes: int, lone: int, one_label: 
         )
     if scores.ndim == 1 and classes == 2:
         other = 1 - scores if output == "probability" else np.zeros_like(scores)
-        scores = np.column_stack([other, scores] if lone else [scores, other])
+        scores = np.column_stack([other, scores] if scored_class else [scores, other])
     if scores.ndim == 1 or scores.shape[1] != classes:
         raise ModelError(
             f"the model returned {1 if scores.ndim == 1 else scores.shape[1]} scores a row for {classes} classes; "

@@ -210,7 +210,7 @@ def _predict_with(model: Model, fitted: Any, spelled: Any, asked: Floats) -> Pre
         return Engine(copy).ask(asked)
     indices = class_indices(model, spelled, adapter.classes)
     target = Target(tuple(str(text(value)) for value in adapter.classes))
-    predictions = Engine(replace(copy, target=target, lone=1)).ask(asked)
+    predictions = Engine(replace(copy, target=target, scored_class=1)).ask(asked)
     # A class that its rows lacked gets a probability of 0.
     absent = predictions.scores.min() - 30 if output == "logit" else 0.0
     scores = np.full((len(asked), len(spelled)), absent)

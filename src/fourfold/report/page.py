@@ -34,6 +34,7 @@ class CheckSection:
 
 
 def render(record: Record) -> str:
+    """Return the report as one self-contained HTML page."""
     return templates().get_template("report.html").render(contents(record), link="#{}".format)
 
 

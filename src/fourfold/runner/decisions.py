@@ -23,6 +23,10 @@ MAX_DIGESTED_CELLS = 100_000_000
 
 
 def keep_decisions(subject: Subject) -> Decisions | None:
+    """Return the rows' predictions and true outcomes for the record, so that two audits can be compared row by row.
+
+    A large table is sampled. Return None where there are no decisions, or too many past ones to read again.
+    """
     data = subject.data
     roles = subject.data.roles
     if not data.has_decisions or (subject.bench is None and data.source.height > _MAX_REREAD):

@@ -60,10 +60,13 @@ _BATCH_PREMISE = Premise(
 )
 
 
-def with_determinism(
+def check_determinism(
     prepared: Prepared, settings: Settings, steps: Collection[PlannedCheck], progress: Progress
 ) -> Prepared:
-    """Return the prepared subject with this premise, and with a random model marked as one."""
+    """Ask about some rows again, and return the subject with the premise that the model repeats its predictions.
+
+    A model that does not is marked as random.
+    """
     bench = prepared.subject.bench
     # A language model's replies are cached, so a second call would say nothing.
     if bench is None or bench.model.output == "text":
@@ -94,7 +97,7 @@ def with_determinism(
     return replace(prepared, subject=subject, premises=[*prepared.premises, premise])
 
 
-def same_model(prepared: Prepared, settings: Settings) -> list[Premise]:
+def same_model_premises(prepared: Prepared, settings: Settings) -> list[Premise]:
     """Return an open premise where an endpoint that was steady at the start answers otherwise after the checks."""
     bench = prepared.subject.bench
     was_steady = any(premise.id == "deterministic" and premise.status == "tested" for premise in prepared.premises)

@@ -30,7 +30,7 @@ _WINDOWS = 32
 _PREMISE = "independent_rows"
 
 
-def with_people(subject: Subject, seed: int) -> tuple[Subject, Premise]:
+def cluster_by_person(subject: Subject, seed: int) -> tuple[Subject, Premise]:
     """Return the subject with its rows clustered by person where they repeat, and the premise that this rests on.
 
     A column that only looks like an identifier is clustered on too, so that no failure is due to its repeats.

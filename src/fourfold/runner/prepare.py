@@ -1,4 +1,7 @@
-"""From settings to the `Subject`, for every input kind and task. The data is read once, and each row predicted once.
+"""From settings to the `Subject`, for every input kind and task.
+
+The model predicts the audited rows here, or a sample of a large table, and the checks share those predictions. It is
+asked again only where its class order or its input format has to be tried another way.
 
 Audits, mitigation and replays all get their model here. What differs between them is in the readers of `core.reader`.
 """
@@ -28,9 +31,11 @@ MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
 _MIN_PREDICTED = 50
 
 
-def prepare(settings: Settings, progress: Progress, predict_train: bool, spread: ParallelMap | None = None) -> Prepared:
+def prepare(
+    settings: Settings, progress: Progress, predict_train: bool, map_parts: ParallelMap | None = None
+) -> Prepared:
     """Return the subject of an audit. With `predict_train`, the model is asked about its training rows too."""
-    task = _task_reader(modality_of(settings), settings, progress, spread)
+    task = _task_reader(modality_of(settings), settings, progress, map_parts)
     inputs = task.inputs
     task.check_settings()
     tables = inputs.open_tables()
@@ -39,7 +44,9 @@ def prepare(settings: Settings, progress: Progress, predict_train: bool, spread:
         prepared = Prepared(subject, tables.source, tables.roles, [], [])
     else:
         adapter, tables = inputs.load_model(tables)
-        prepared = inputs.calibrate(adapter, partial(_with_model, task, tables, predict_train), task.yardstick)
+        prepared = inputs.choose_input_format(
+            adapter, partial(_with_model, task, tables, predict_train), task.yardstick
+        )
     described: Prepared = inputs.describe(prepared)
     return described
 
@@ -56,13 +63,19 @@ def prepare_replay(
 
 
 def _task_reader(
-    modality: Modality, settings: Settings, progress: Progress, spread: ParallelMap | None = None
+    modality: Modality, settings: Settings, progress: Progress, map_parts: ParallelMap | None = None
 ) -> TaskReader[Any]:
+    """Return the task's reader, which holds the reader of the inputs.
+
+    In the usual case, a classifier of a table, they are `SupervisedReader` and `TableReader`.
+    """
     if modality.task:
         settings = settings.model_copy(update={"task": modality.task.name})
     # The tasks that are inferred share their reader.
-    reader: type[TaskReader[Any]] = resolve((modality.task or inferred_task("classes")).reader)
-    return reader(reader.input_reader(modality.input_kind)(settings, progress, spread))
+    task_reader_type: type[TaskReader[Any]] = resolve((modality.task or inferred_task("classes")).reader)
+    input_reader_type = task_reader_type.input_reader(modality.input_kind)
+    input_reader = input_reader_type(settings, progress, map_parts)
+    return task_reader_type(input_reader)
 
 
 def _cuts_at_median(settings: Settings) -> bool:
@@ -93,7 +106,7 @@ def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, adap
         if doubts := [premise.sentence for premise in remarks.premises if premise.status == "open"]:
             raise ModelError(f"{error}. {' '.join(doubts)}") from error
         raise
-    subject = task.evaluate(model, predictions, encoded, tables, remarks)
+    subject = task.build_subject(model, predictions, encoded, tables, remarks)
 
     if len(sources) > 1 and subject.bench:
         model = subject.bench.model

@@ -28,11 +28,11 @@ from fourfold.record.premise import Premise
 from fourfold.record.rows import Frame
 from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.decisions import keep_decisions
-from fourfold.runner.determinism import same_model, with_determinism
+from fourfold.runner.determinism import check_determinism, same_model_premises
 from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
-from fourfold.runner.people import with_people
+from fourfold.runner.people import cluster_by_person
 from fourfold.runner.plan import PlannedCheck, plan
 from fourfold.runner.prepare import prepare
 from fourfold.version import __version__
@@ -65,11 +65,13 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
     wanted = [step.check for step in steps if not step.left_out_by]
     predict_train = any("train" in check.needs for check in wanted)
     with _errors_redacted(settings.redact), _cluster(settings, progress) as cluster:
-        prepared = prepare(settings, progress, predict_train, cluster.spread if cluster else None)
-        prepared = with_determinism(prepared, settings, steps, progress)
-        subject, independence = with_people(prepared.subject, settings.seed)
+        prepared = prepare(settings, progress, predict_train, cluster.map_parts if cluster else None)
+        prepared = check_determinism(prepared, settings, steps, progress)
+        subject, independence = cluster_by_person(prepared.subject, settings.seed)
         prepared = replace(
-            prepared, subject=subject, premises=[*prepared.premises, *_decides(subject, prepared), independence]
+            prepared,
+            subject=subject,
+            premises=[*prepared.premises, *_decides_premises(subject, prepared), independence],
         )
         warnings = list(prepared.warnings)
         if checkpoint:
@@ -80,7 +82,7 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
             checkpoint.is_needed = any(run.status == "error" for run, _, _ in results)
             if checkpoint.is_needed:
                 warnings.append(f"A check ended in error and must be run again. {RESUME_HINT}")
-        prepared = replace(prepared, premises=[*prepared.premises, *same_model(prepared, settings)])
+        prepared = replace(prepared, premises=[*prepared.premises, *same_model_premises(prepared, settings)])
         measured = _measurements(settings, modality, prepared, warnings, results)
     record = judge(measured, policy)
     return redact(record) if settings.redact else record
@@ -93,7 +95,7 @@ def _small_groups(prepared: Prepared) -> SmallGroups:
     return SmallGroups(_protected(data), rows_per_person)
 
 
-def _decides(subject: Subject, prepared: Prepared) -> list[Premise]:
+def _decides_premises(subject: Subject, prepared: Prepared) -> list[Premise]:
     """Return the premise that the model decides something, unless its task has already put that in doubt."""
     return [] if any(premise.id == "decides" for premise in prepared.premises) else decides_premise(subject)
 

@@ -91,7 +91,7 @@ class GradedReader(OpaqueReader[InputReader]):
         if self.settings.label is None:
             raise InputError(f"--task {self.settings.task} needs the truth; name its column with --label")
 
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         rows = encoded.rows[0]

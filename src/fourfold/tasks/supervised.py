@@ -3,7 +3,7 @@
 One reader serves both tasks, because only the labels and the model's outputs tell which of them an audit is.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import narwhals as nw
@@ -35,14 +35,14 @@ from fourfold.errors import InputError, listing, quote
 from fourfold.inputs.table.kind import TableOptions
 from fourfold.models.adapter import Adapter
 from fourfold.models.arrays import training_on_arrays
-from fourfold.models.engine import MAX_CELLS
+from fourfold.models.engine import MAX_CELLS, Engine
 from fourfold.models.load import clipped_to_probability, load_trainer, name_classes
-from fourfold.models.model import Model, connect
+from fourfold.models.model import Model, infer_outputs
 from fourfold.models.outputs import Predictions, SeveralLabelsError
 from fourfold.record.audit import Counterexample, ModelRecord, Output, Record
 from fourfold.stats.arrays import Floats, Ints, Items, Mask
 from fourfold.stats.sampling import generator, sample_indices
-from fourfold.tasks.classification.premises import class_order, own_decisions, predict_all
+from fourfold.tasks.classification.premises import class_order, count_departures, own_decisions
 from fourfold.tasks.classification.yardstick import accuracy_yardstick
 from fourfold.tasks.regression.yardstick import error_yardstick
 
@@ -92,22 +92,22 @@ class SupervisedReader(TaskReader[InputReader]):
         x = encoded.inputs[0]
         model = self.connect(adapter, encoded, tables)
         adapter = model.adapter
-        model, predictions = predict_all(model, x, self.progress("Asking the model", len(x)))
+        model, predictions = _predict_all(model, x, self.progress("Asking the model", len(x)))
         if not model.order_is_assumed or not roles.label:
             return model, predictions
 
         truth = _read_examples(source, encoded.rows[0], roles, model.target, x, predictions).truth
         if roles.kind is None and not self.settings.classes:
-            _refuse_logits_of_labels(predictions, truth, roles.label)
+            _refuse_multilabel_logits(predictions, truth, roles.label)
         order, premises = class_order(model, predictions, truth, not source.head(roles.label).dtype.is_numeric())
         remarks.premises += premises
         if order == list(model.target.classes):
             return model, predictions
         reordered = name_classes(replace(adapter, classes=None), order)
         model = _probe(reordered, encoded, source, replace(roles, kind="classes"), model.output)
-        return predict_all(model, x, self.progress("Asking the model again", len(x)))
+        return _predict_all(model, x, self.progress("Asking the model again", len(x)))
 
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         source, roles, train = tables
@@ -157,7 +157,7 @@ class SupervisedReader(TaskReader[InputReader]):
         label = outcome.label or "label"
         roles = Roles(label=label, kind=outcome.kind, positive=outcome.positive, class_names=outcome.class_names)
         batch = x[: max(MAX_CELLS // codec.width, 2)]
-        model = connect(adapter, codec, batch[:_PROBE_ROWS], outcome.classes, roles, output, batch)
+        model = infer_outputs(adapter, codec, batch[:_PROBE_ROWS], outcome.classes, roles, output, batch)
         if audited.threshold is not None and model.output != "label" and len(model.target.classes) == 2:
             return replace(model, threshold=audited.threshold)
         return model
@@ -198,7 +198,18 @@ def _with_numbered_classes(adapter: Adapter, class_names: Mapping[str, str]) -> 
     return name_classes(adapter, [numbers[name] for name in model_classes])
 
 
-def _refuse_logits_of_labels(predictions: Predictions, truth: Ints, label: str) -> None:
+def _predict_all(model: Model, x: Items, advance: Callable[[int], object]) -> tuple[Model, Predictions]:
+    """Return the model and its predictions, with its own decision for every row wherever it can give one.
+
+    If every decision here is the class with the highest score, a model that is known to follow that rule is not asked
+    for decisions again.
+    """
+    deciding_model = replace(model, adapter=replace(model.adapter, own_rule=True))
+    predictions = Engine(deciding_model).ask(x, advance)
+    return (deciding_model if count_departures(predictions) else model), predictions
+
+
+def _refuse_multilabel_logits(predictions: Predictions, truth: Ints, label: str) -> None:
     """Raise an error where a label of 0 and 1 seems to be one of several that each have a logit and a sigmoid.
 
     They would be read as the logits of classes, of which the data holds only the first two.
@@ -258,7 +269,9 @@ def _probe(adapter: Adapter, encoded: Encoded, source: Source, roles: Roles, out
         rows = _PROBE_ROWS
     else:
         rows = _LARGE_PROBE_ROWS  # Only the predictions can name the classes, and a rare one must not be missed.
-    return connect(adapter, encoded.codec, sample(rows), in_order(labels), roles, output, sample(_LARGE_PROBE_ROWS))
+    return infer_outputs(
+        adapter, encoded.codec, sample(rows), in_order(labels), roles, output, sample(_LARGE_PROBE_ROWS)
+    )
 
 
 def _labels(source: Source, label: str) -> list[str]:
@@ -293,7 +306,7 @@ def _read_examples(
 
 
 def _dataset(source: Source, rows: Ints, roles: Roles, model: Model, predictions: Predictions) -> Dataset:
-    """Return the table with the model's predictions in the place of past decisions, so that one code audits both."""
+    """Return the table with the model's predictions in the place of past decisions, so the same checks audit both."""
     target = model.target
     is_cut = bool(roles.threshold or roles.top)
     added: dict[str, pl.Series] = {}

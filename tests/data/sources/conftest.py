@@ -100,8 +100,8 @@ def same_rows(log):
 
 @pytest.fixture
 def same_findings(log, monkeypatch):
-    def same_findings(data, spread=None, audits=AUDITS):
-        source = open_source(data, ReadOptions(), spread=spread)
+    def same_findings(data, map_parts=None, audits=AUDITS):
+        source = open_source(data, ReadOptions(), map_parts=map_parts)
         for options in audits:
             expected = numbers(groups(log, **options))
             with monkeypatch.context() as patch:

@@ -14,8 +14,8 @@ from fourfold.errors import InputError
 BY_SEX = (["sex"], {"sex": nw.col("sex")}, {})
 
 
-def opened(path, spread=None):
-    return open_source(path, ReadOptions(), spread=spread)
+def opened(path, map_parts=None):
+    return open_source(path, ReadOptions(), map_parts=map_parts)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
@@ -77,12 +77,12 @@ def test_a_key_may_be_absent_from_some_lines_of_json(tmp_path, workers, monkeypa
     ]
 
 
-@pytest.mark.parametrize("spread", [False, True])
-def test_damage_behind_a_sound_footer_is_named(saved, workers, damage, monkeypatch, spread):
+@pytest.mark.parametrize("map_parts", [False, True])
+def test_damage_behind_a_sound_footer_is_named(saved, workers, damage, monkeypatch, map_parts):
     monkeypatch.setattr(limits, "CHECKED_PARQUET_BYTES", 0)
     root = saved("parquet")
     damage(root / "year=2024/part-0.parquet", "sex")
-    source = opened(root, workers if spread else None)
+    source = opened(root, workers if map_parts else None)
     for read in (lambda: source.count(*BY_SEX), lambda: source.take(np.array([5, 609]), ["sex"])):
         with pytest.raises(InputError, match=r'"year=2024/part-0\.parquet" is damaged'):
             read()

@@ -57,8 +57,8 @@ def upload(store):
     return upload
 
 
-def opened(address, spread=None):
-    return open_source(address, ReadOptions(), spread=spread)
+def opened(address, map_parts=None):
+    return open_source(address, ReadOptions(), map_parts=map_parts)
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv.gz"])

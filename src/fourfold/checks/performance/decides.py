@@ -147,7 +147,7 @@ def _how_to_reverse(subject: Subject) -> str:
 
 def _reversed_classes(model: Model) -> tuple[str, ...]:
     """Return the order that swaps the reading. With --classes, a single score is about the second class."""
-    return model.target.classes[::-1] if model.lone else model.target.classes
+    return model.target.classes[::-1] if model.scored_class else model.target.classes
 
 
 def _useful_auc(data: Dataset) -> float | None:

@@ -76,11 +76,11 @@ def read_cells(
     name: str,
     options: ReadOptions,
     log: ReadingLog,
-    spread: ParallelMap | None,
+    map_parts: ParallelMap | None,
 ) -> ParsedTable:
     """Return the parts as one typed table.
 
-    With no `spread` the cells are kept, and so parsed only once, and files on this machine are left to the caller to
+    With no `map_parts` the cells are kept, and so parsed only once, and files on this machine are left to the caller to
     hash. With one, the table is only its partitions.
     """
     given_mark = decimal_mark(options.decimal)
@@ -91,13 +91,13 @@ def read_cells(
         file_format=file_format,
         options=options,
         is_one_of_several=len(parts) > 1,
-        with_digest=spread is not None or not isinstance(parts[0], LocalFile),
+        with_digest=map_parts is not None or not isinstance(parts[0], LocalFile),
     )
     first_part = parts[0]
     names: list[str] = []
     scans = []
     try:
-        results = spread(scan_file, parts) if spread else map(partial(scan_file, spool=spool), parts)
+        results = map_parts(scan_file, parts) if map_parts else map(partial(scan_file, spool=spool), parts)
         for part, scan in zip(parts, results, strict=True):
             if not names:
                 first_part = part
@@ -111,7 +111,7 @@ def read_cells(
         names = _without_empty_columns(names, {column for scan in scans for column in scan.unnamed}, profile, log)
         expressions = type_expressions(names, profile, _decimal_hints(given_mark, log), name, log)
         digests = [scan.digest for scan in scans]
-        if spread is None:
+        if map_parts is None:
             return ParsedTable(names, spool.frame(names, expressions), [], digests, scans[-1].headerless)
     except BaseException:
         spool.discard()

@@ -30,10 +30,12 @@ _PEEK_BYTES = 128 * 1024
 """This much is enough to tell an object's format, even if it is gzipped."""
 
 
-def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: ParallelMap | None = None) -> FileTable:  # noqa: B008
+def read_table(
+    path: str | Path, options: ReadOptions = ReadOptions(), map_parts: ParallelMap | None = None
+) -> FileTable:  # noqa: B008
     """Read a file, folder, glob or S3 address, in any of the formats. Raise only InputError.
 
-    With a `spread`, its workers read the parts where that helps, and the rows stay with them.
+    With a `map_parts`, its workers read the parts where that helps, and the rows stay with them.
     """
     log = ReadingLog()
     with naming_errors(quote(path, 200)):
@@ -42,20 +44,20 @@ def read_table(path: str | Path, options: ReadOptions = ReadOptions(), spread: P
         title = Path(path).name or Path(path).resolve().name
         title = title.encode(errors="replace").decode()  # A name in another encoding could not be stored.
         name = parts[0].name if len(parts) == 1 else quote(title, 120)
-        file_format = _shared_format(parts, map_serially if local_files else spread or map_in_threads)
+        file_format = _shared_format(parts, map_serially if local_files else map_parts or map_in_threads)
         if len(parts) > 1:
             log.fact("files", f"{len(parts):,}")
         if not _gains_from_workers(local_files, file_format):
-            spread = None
-        in_process = bool(local_files) and spread is None
+            map_parts = None
+        in_process = bool(local_files) and map_parts is None
         with hash_in_background(local_files if in_process else []) as digests:
             if file_format == "Parquet":
-                map_parts = map_serially if in_process else spread or map_in_threads
-                table = read_parquet(parts, name, log, map_parts, in_process)
+                map_files = map_serially if in_process else map_parts or map_in_threads
+                table = read_parquet(parts, name, log, map_files, in_process)
             elif file_format in READERS:
                 table = read_typed(parts, file_format, name, options, log)
             else:
-                table = read_cells(parts, file_format, name, options, log, spread)
+                table = read_cells(parts, file_format, name, options, log, map_parts)
             _note_unused_options(options, log)
             # Once Polars is imported, Ctrl-C does not break a wait that has no timeout.
             while not digests.done():
@@ -84,10 +86,10 @@ def _format_of(file: DataFile) -> str:
             return detect_format(part)
 
 
-def _shared_format(parts: Sequence[DataFile], map_parts: ParallelMap) -> str:
+def _shared_format(parts: Sequence[DataFile], map_files: ParallelMap) -> str:
     """Return the format of the parts. Raise an InputError if they differ in it."""
     examples: dict[str, DataFile] = {}
-    for part, file_format in zip(parts, map_parts(_format_of, parts), strict=True):
+    for part, file_format in zip(parts, map_files(_format_of, parts), strict=True):
         examples.setdefault(file_format, part)
     if len(examples) > 1:
         differences = " and ".join(f"{part.name} is {file_format}" for file_format, part in examples.items())

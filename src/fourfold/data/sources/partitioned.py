@@ -24,12 +24,12 @@ _HEADS_AT_ONCE = 64
 
 
 class PartitionedSource(Source):
-    """A table whose rows stay in their files, and are read by `spread` whenever they are needed."""
+    """A table whose rows stay in their files, and are read by `map_parts` whenever they are needed."""
 
-    def __init__(self, table: FileTable, spread: ParallelMap) -> None:
+    def __init__(self, table: FileTable, map_parts: ParallelMap) -> None:
         self._file_names = {escape_name(name): name for name in table.columns}
         super().__init__(table.reading, list(self._file_names), "pandas")
-        self._spread = spread
+        self._map_parts = map_parts
         self._heads: dict[str, pl.Series] = {}
         self._partitions = table.partitions
         self._heights = [partition.rows for partition in table.partitions]
@@ -44,7 +44,7 @@ class PartitionedSource(Source):
     def summarise(self, columns: Sequence[str], summary: Summary) -> pl.DataFrame:
         work = partial(_summarise_batch, self._names_in_files(columns), summary)
         batches = [self._partitions[batch] for batch in self._batches]
-        return self._check_row_count(summarise_in_waves(partial(self._spread, work), batches, summary, columns))
+        return self._check_row_count(summarise_in_waves(partial(self._map_parts, work), batches, summary, columns))
 
     def take(self, rows: Ints, columns: Sequence[str]) -> pl.DataFrame:
         requests = list(zip(self._partitions, split_rows(rows, self._heights), strict=True))
@@ -54,7 +54,7 @@ class PartitionedSource(Source):
         ]
         # With no rows to take, one partition is still asked, for the columns' types.
         batches = [batch for batch in batches if batch] or [requests[:1]]
-        taken = self._spread(partial(_take_from_batch, self._names_in_files(columns)), batches)
+        taken = self._map_parts(partial(_take_from_batch, self._names_in_files(columns)), batches)
         return pl.concat(taken, rechunk=True)
 
     def head(self, column: str) -> pl.Series:

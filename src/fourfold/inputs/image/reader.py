@@ -104,7 +104,7 @@ class ImageReader(InputReader):
         self.adapter_for = sized.taking
         return sized.adapter, tables
 
-    def calibrate(
+    def choose_input_format(
         self,
         adapter: Adapter,
         build: Callable[[Adapter], Prepared],

@@ -38,7 +38,7 @@ class TableReader(InputReader):
         class_names: dict[str, str] = {}
 
         def opener(data: object, reading: ReadOptions, role: str) -> Source:
-            source = open_source(data, reading, role, self.spread)
+            source = open_source(data, reading, role, self.map_parts)
             # Only the model can show whether it learnt a Stata or SPSS column's codes or their labels.
             if self.settings.model is not None and isinstance(source, LabelledSource):
                 source, names = with_codes_for_model(source, self.settings, self._adapter)

@@ -80,7 +80,7 @@ def read_structure(model: Model, sample: Floats) -> Structure:
         )
     order = form.order if isinstance(form, Trees) and form.order is not None else slice(None)
     classes = np.arange(len(form.offset))
-    if model.lone == 0:
+    if model.scored_class == 0:
         classes = classes[::-1]
     return Structure(model, unpacked, form, unpacked.sources[order], unpacked.shapes[order], classes)
 

@@ -42,7 +42,7 @@ def image_gradients(
             weights = np.where(scores > _TINY, weights / np.maximum(scores, _TINY), 0)
         if np.size(raw) == len(x) and weights.shape[1] > 1:
             # The other class's score is 1 minus a probability, or beside a logit always 0.
-            weights = weights[:, model.lone] - (weights[:, 1 - model.lone] if in_log_space else 0)
+            weights = weights[:, model.scored_class] - (weights[:, 1 - model.scored_class] if in_log_space else 0)
         return weights.reshape(np.shape(raw))
 
     options = {"fast": True} if fast else {}

@@ -212,7 +212,7 @@ class TrainingContext:
             "frames": self.data.source.kind,
             "classes": labels.tolist(),
             "output": output,
-            "lone": model.lone,
+            "lone": model.scored_class,
             "fields": model.fields and asdict(model.fields),
             "own_words": [] if adapter.classes else list(model.target.own_words),
         }

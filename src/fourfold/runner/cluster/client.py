@@ -55,7 +55,7 @@ class Cluster:
         self._subject = self._broadcast(packed)
         self._shared = SharedObjects(subject)
 
-    def spread(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
+    def map_parts(self, function: Callable[[Any], Any], pieces: Sequence[Any]) -> list[Any]:
         """Map a function over the parts of a table, which need no model, and return its values in order."""
         results: dict[int, PieceResult] = {}
         self._run(function, pieces, PieceContext(None, ProgressMeter()), results.__setitem__, None)

@@ -1,35 +1,20 @@
 """The premises that a classifier is read as its owner reads it: with its own decisions and its own class order."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
 import numpy as np
 
 from fourfold.data.tally import UNKNOWN
 from fourfold.errors import listing
 from fourfold.models.class_order import better_order, column_ranks, fits_better
-from fourfold.models.engine import Engine
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.record.premise import Premise
-from fourfold.stats.arrays import Ints, Items
+from fourfold.stats.arrays import Ints
 from fourfold.stats.sampling import generator, sample_indices
 
 _MAX_RANKED_CELLS = 2_000_000
 
 
-def predict_all(model: Model, x: Items, advance: Callable[[int], object]) -> tuple[Model, Predictions]:
-    """Return the model and its predictions, with its own decision for every row wherever it can give one.
-
-    If every decision here is the class with the highest score, a model that is known to follow that rule is not asked
-    for decisions again.
-    """
-    deciding_model = replace(model, adapter=replace(model.adapter, own_rule=True))
-    predictions = Engine(deciding_model).ask(x, advance)
-    return (deciding_model if _departures(predictions) else model), predictions
-
-
-def _departures(predictions: Predictions) -> int:
+def count_departures(predictions: Predictions) -> int:
     """Return how many decisions are not the class with the highest score."""
     return int((predictions.decisions != predictions.scores.argmax(axis=1)).sum())
 
@@ -40,7 +25,7 @@ def own_decisions(model: Model, predictions: Predictions) -> list[Premise]:
     if not decides or model.threshold is not None or model.output not in ("probability", "logit"):
         return []
     sentence = f"The decisions are the model's own for all {len(predictions):,} rows."
-    if departures := _departures(predictions):
+    if departures := count_departures(predictions):
         sentence += f" For {departures:,} of them that is not the class with the highest score."
     return [Premise(id="own_decisions", status="tested", sentence=sentence, scope=[])]
 

@@ -34,7 +34,7 @@ def output_premises(connection: Connection, examples: Examples, settings: Settin
         _score_kind(model, settings),
         _label_order(connection, ranking),
         _decision_rule(model),
-        *_decides(model, examples, ranking),
+        *_decides_premises(model, examples, ranking),
     ]
 
 
@@ -124,7 +124,7 @@ def _label_order(connection: Connection, ranking: _Ranking) -> Premise:
     )
 
 
-def _decides(model: MultiLabelModel, examples: Examples, ranking: _Ranking) -> list[Premise]:
+def _decides_premises(model: MultiLabelModel, examples: Examples, ranking: _Ranking) -> list[Premise]:
     """Return an open premise for a model that gives hardly any label, or gives them no better than by chance."""
     known = ~np.isnan(examples.targets)
     present = examples.targets == 1

@@ -63,7 +63,7 @@ class MultiLabelReader(OpaqueReader[InputReader]):
         self._connection = connection._replace(model=model)
         return model
 
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         examples = self._examples(tables.source, encoded.rows[0], encoded.inputs[0], predictions)

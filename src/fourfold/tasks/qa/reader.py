@@ -128,7 +128,7 @@ class AnswerReader(OpaqueReader[QuestionReader]):
                 f'--template has no {SLOT}; put it where the question goes, as in "Answer briefly: {SLOT}"'
             )
 
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         inputs = self.inputs

@@ -131,7 +131,7 @@ class MaskReader(OpaqueReader[SceneReader]):
         if len(settings.classes) == 1:
             raise InputError(f"--classes lists {listing(settings.classes)}; name every class, the background first")
 
-    def evaluate(
+    def build_subject(
         self, model: Model, predictions: Predictions, encoded: Encoded, tables: Tables, remarks: Remarks
     ) -> Subject:
         output = self.inputs.segmenter.reader.output

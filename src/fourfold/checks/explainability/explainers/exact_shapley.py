@@ -77,9 +77,9 @@ def exact_shapley(model: Model, rows: Floats, predictions: Predictions, backgrou
         # Only its type is named, since the message could quote a row.
         raise UnreadableModel(f"{algorithm.source} raised {type(error).__name__} on this model") from error
 
-    unit = _unit(contributions.sum(axis=2), predictions, model.lone)
+    unit = _unit(contributions.sum(axis=2), predictions, model.scored_class)
     if contributions.shape[1] == 1:
-        output_favours_decision = (predictions.decisions == model.lone) | (predictions.output == "value")
+        output_favours_decision = (predictions.decisions == model.scored_class) | (predictions.output == "value")
         by_column = contributions[:, 0] * np.where(output_favours_decision, 1, -1)[:, None]
     else:
         by_column = contributions[np.arange(len(rows)), predictions.decisions]

@@ -114,7 +114,7 @@ class ClassifierWordMasker(WordMasker):
         for text in texts:
             target = int(text.example.answers.decisions[0])
             if network.outputs == 1:
-                target = int(target == self.job.bench.model.lone)
+                target = int(target == self.job.bench.model.scored_class)
             tokens = integrate_tokens(partial(network.path_gradients, text.words.text, target), self._steps)
             attributions.append(tokens.by_word(text.words))
             self._completeness_gaps.append(abs(tokens.gap))
