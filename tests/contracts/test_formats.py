@@ -22,7 +22,7 @@ from serving import ended, post, served
 import fourfold
 from fourfold.models.files import peek
 from fourfold.models.generators.base import Prompt
-from fourfold.models.generators.load import load_generator
+from fourfold.models.generators.load import load_language_model
 from fourfold.models.language.classifier import TextData
 from fourfold.models.language.classifier import load_text_classifier as load_text_classifier
 from fourfold.models.load import load, load_table_model
@@ -279,7 +279,7 @@ def predict(source, inputs, trusted):
         return load_text_classifier(source, TextData("text", TEXTS, [], {}, "cpu"), trusted).score(TEXTS)
     if inputs == "image":
         return load_image_classifier(source, trusted, "cpu").adapt((8, 8)).adapter.score(IMAGES)
-    generator = load_generator(source, None, 2 if isinstance(source, Path) else None, "cpu", trusted)
+    generator = load_language_model(source, None, 2 if isinstance(source, Path) else None, "cpu", trusted)
     return [reply.text for _, reply in sorted(generator.ask([Prompt(text) for text in TEXTS]))]
 
 

@@ -22,8 +22,8 @@ class Corruption:
     mild: float
     """The level that everyday inputs may reach, and that a model should bear."""
     apply: Callable[[Items, float, np.random.Generator], Items]
-    """Gives corrupted copies. Every level gets a generator in the same state, so that a function which draws the
-    same numbers at any level makes each level the one before and more."""
+    """It returns corrupted copies. Every level gets a generator in the same state. If the function draws the same
+    numbers at any level, the levels are nested: each holds the damage of the milder ones, and adds to it."""
     limit: float = math.inf
     """The harshest level that has a meaning, which bounds the user's own. Falling levels must give it."""
     may_be_refused: bool = False

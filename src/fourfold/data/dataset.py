@@ -84,7 +84,7 @@ class Dataset:
         self.median = plan.median
         span = plan.score_span
         are_fractions = span is not None and span[0] >= 0 and span[1] <= 1 and roles.score_order != "lower"
-        self.scores_are_chances = are_fractions and not (answered and answered.from_margins)
+        self.scores_are_probabilities = are_fractions and not (answered and answered.from_margins)
         groupers = [Grouper(name, source, roles) for name in roles.protected]
         self._keys = plan.keys | {f"group{place}": grouper.key for place, grouper in enumerate(groupers)}
         self._sums = plan.sums

@@ -1,4 +1,4 @@
-"""Opening a zip that a person made, whatever system they made it on."""
+"""Opening zip archives so that their file names are decoded rightly, whichever system wrote them."""
 
 import zipfile
 from pathlib import Path

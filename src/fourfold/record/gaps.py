@@ -102,7 +102,7 @@ class Disparities:
             return Disparity(finding, reference, group, sign)
         return Disparity(finding, group, reference, sign)
 
-    def deciding(self, findings: Sequence[Finding]) -> Disparity | None:
+    def decisive_disparity(self, findings: Sequence[Finding]) -> Disparity | None:
         """Return the disparity that says which group fares worse, given findings that all compare the same two groups.
 
         Measures can disagree, so the gated ones come first.
@@ -163,7 +163,7 @@ class Disparities:
         largest = max(candidates, key=lambda candidate: self.share(candidate.group))
         return Disparity(finding, gap.worse, largest, gap.sign)
 
-    def worse_still(self, gap: Disparity) -> GroupValue | None:
+    def worst_off_group(self, gap: Disparity) -> GroupValue | None:
         """Return the known group that fares worst, if it trails the gap's worse group and clearly trails its better."""
         if gap.worse.basis is None:
             return None
@@ -212,7 +212,7 @@ class Disparities:
 
     @cached_property
     def _misses_are_the_harm(self) -> bool:
-        """Whether the policy gates missed cases and not selection, as for an illness: bad to have, worse to miss."""
+        """Whether the policy gates missed cases and not selection, as in screening, where the harm is a missed illness."""
         gates_misses = any(map(self._gate, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
         return gates_misses and not any(map(self._gate, ("selection_rate_ratio", "four_fifths_ratio")))
 

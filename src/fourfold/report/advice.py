@@ -7,7 +7,6 @@ from fnmatch import fnmatchcase
 from functools import cache
 from importlib.resources import files
 from importlib.resources.abc import Traversable
-from itertools import chain, zip_longest
 from string import Template
 from typing import Any, Literal, NamedTuple
 
@@ -20,6 +19,7 @@ from fourfold.record.premise import Premise
 from fourfold.report import numbers
 from fourfold.report.highlights import severity
 from fourfold.report.words import ReportWording
+from fourfold.stats.arrays import round_robin
 
 _MAX_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
@@ -116,7 +116,7 @@ def next_steps(record: Record) -> dict[str, list[str]]:
         hardest = sorted(findings, key=lambda finding: -(finding.rows_needed or 0) / max(finding.n, 1))[:1]
         step_lists = [explain(record, finding).steps for finding in sorted(failed.values(), key=severity) or hardest]
         # Take each finding's first step, then each one's second, so that no finding crowds out the others.
-        steps = list(dict.fromkeys(step for step in chain(*zip_longest(*step_lists)) if step))
+        steps = list(dict.fromkeys(filter(None, round_robin(step_lists))))
         if steps := [*_steps_for_missing(record, pillar), *steps][:_MAX_STEPS]:
             by_heading[pillar] = steps
     return by_heading

@@ -1,12 +1,12 @@
 """Orders findings by severity, and picks the few that a reader should see first."""
 
 from collections.abc import Hashable, Iterable
-from itertools import chain, zip_longest
 
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
 from fourfold.record.gaps import Disparities
 from fourfold.record.numbers import binding
+from fourfold.stats.arrays import round_robin
 
 _VERDICT_ORDER = {"fail": 0, "inconclusive": 1, "pass": 2, None: 3}
 
@@ -94,4 +94,4 @@ def _alternate_pillars(findings: list[Finding]) -> list[Finding]:
     by_pillar: dict[str, list[Finding]] = {}
     for finding in findings:
         by_pillar.setdefault(finding.pillar, []).append(finding)
-    return [finding for finding in chain(*zip_longest(*by_pillar.values())) if finding]
+    return round_robin(by_pillar.values())

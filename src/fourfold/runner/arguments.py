@@ -23,7 +23,7 @@ from fourfold.runner.pairing import RowAligner, columns_in
 
 _ROLES = ("label", "decision", "score", "weight", "person", "text")
 _IMAGE_ROLES = ("image", "label", "mask")
-_LISTS = ("protected", "features", "categorical")
+_COLUMN_LISTS = ("features", "categorical")
 _BY_COLUMN = ("reference", "bins")
 _MAX_NAMES = 50
 """A longer list in `protected` is of values, even where the data cannot show that."""
@@ -72,26 +72,32 @@ class _Table:
             if (given := settings.get(role)) is None:
                 continue
             if not self._is_values(given):
-                settings[role] = self.name(given)
+                settings[role] = self.ensure_column(given)
             else:
                 settings[role] = self._label(given) if role == "label" else self._add_one(role, given)
         if (protected := settings.get("protected")) is not None:
             settings["protected"] = self._protected(protected)
-        for name in _LISTS[1:]:
+        for name in _COLUMN_LISTS:
             if settings.get(name) is not None:
-                settings[name] = [self.name(column) for column in self._entries(settings[name])]
+                settings[name] = [self.ensure_column(column) for column in self._entries(settings[name])]
         for name in _BY_COLUMN:
             if isinstance(settings.get(name), Mapping):
-                settings[name] = {self._renamed.get(c) or self.name(c): value for c, value in settings[name].items()}
+                settings[name] = {
+                    self._renamed.get(c) or self.ensure_column(c): value for c, value in settings[name].items()
+                }
         if isinstance(settings.get("reference"), Mapping):
             settings["reference"] = {name: text(value) or value for name, value in settings["reference"].items()}
         return self._with_class_names(settings)
 
-    def name(self, label: Any) -> Any:
-        """Return the name of the column with this label, of this place in an array, or of this level of the index."""
+    def ensure_column(self, label: Any) -> Any:
+        """Return the name of the column with this label, of this place in an array, or of this level of the index.
+
+        A level of the index is first added as a column.
+        """
         if self.held is None or not isinstance(label, Hashable):
             return label
-        if self.held.form and isinstance(label, int | np.integer) and abs(label + 0.5) < self.held.frame.shape[1]:
+        width = self.held.frame.shape[1]
+        if self.held.form and isinstance(label, int | np.integer) and -width <= label < width:
             return str(self.held.frame.columns[label])
         for place, level in enumerate(self.held.frame.index.names if self.held.indexed else ()):
             if level is not None and key(level) == key(label) and key(label) not in map(key, self.held.columns):
@@ -111,14 +117,14 @@ class _Table:
             )
         return self._rows.pair(values, setting)
 
-    def _is_label(self, given: Any) -> bool:
+    def _is_column_key(self, given: Any) -> bool:
         return isinstance(given, tuple) and self.held is not None and _is_flat(given) and given in self.held.columns
 
     def _is_values(self, given: Any) -> bool:
-        return _is_collection(given) and not self._is_label(given)
+        return _is_collection(given) and not self._is_column_key(given)
 
     def _entries(self, given: Any) -> list[Any]:
-        return [given] if self._is_label(given) else _as_list(given)
+        return [given] if self._is_column_key(given) else _as_list(given)
 
     def _label(self, given: Any) -> str:
         """Return the name of the label's column, or a comma list where it has several."""
@@ -145,7 +151,7 @@ class _Table:
         names = []
         for entry in entries:
             if not self._is_values(entry):
-                names.append(self.name(entry))
+                names.append(self.ensure_column(entry))
                 continue
             columns = columns_in(entry)
             for label, values in columns:
@@ -245,7 +251,7 @@ def _training_table(train: Any, audited: _Table, settings: Mapping[str, Any], na
             if table.held and key(name) not in map(key, table.held.columns):
                 table.put(name, paired)
     for name in [*(settings.get(role) for role in _ROLES), *(settings.get("protected") or ())]:
-        table.name(name)
+        table.ensure_column(name)
     table.name_groups(settings)
     if table.held and "text" in implied and settings.get("text") not in (None, implied["text"]):
         table.put(settings["text"], table.held.column(implied["text"]))
@@ -352,7 +358,8 @@ def _with_images(images: Any, options: dict[str, Any]) -> dict[str, Any]:
 
 def _with_image_datasets(data: Any, options: dict[str, Any]) -> dict[str, Any]:
     """Return the settings with each torch or Hugging Face data set of images as a dict of columns."""
-    image, label, mask = (given if isinstance(given := options.get(role), str) else None for role in _IMAGE_ROLES)
+    named = {role: options[role] for role in _IMAGE_ROLES if isinstance(options.get(role), str)}
+    image, label, mask = map(named.get, _IMAGE_ROLES)
     train = options.get("train")
     if is_image_dataset(train):
         train = image_columns(train, "the training data", image, label, mask).columns

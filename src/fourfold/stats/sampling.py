@@ -7,7 +7,7 @@ import numpy as np
 from fourfold.stats.arrays import Ints
 
 MIN_EXAMPLES = 10
-"""Fewer examples than this say too little about a model's inputs, however well they agree with each other."""
+"""The smallest sample whose interval is taken at face value. Fewer examples may all agree by chance."""
 
 
 def generator(seed: int, purpose: str) -> np.random.Generator:

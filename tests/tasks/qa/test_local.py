@@ -12,7 +12,7 @@ import fourfold
 from fourfold.models.cache import CachedGenerator
 from fourfold.models.generators import embedder
 from fourfold.models.generators.base import Prompt
-from fourfold.models.generators.load import load_generator
+from fourfold.models.generators.load import load_language_model
 
 torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
 WORDS = ["<pad>", "<unk>", "user", "bot", *(f"w{n}" for n in range(60))]
@@ -48,7 +48,9 @@ def ask(generator, *prompts):
 
 def test_batches_answer_as_single_prompts_do_through_the_chat_template(tmp_path):
     network = gpt(initializer_range=0.5)
-    generator = load_generator(saved(network, tmp_path, "user {{ messages[0].content }} bot"), None, 4, "cpu", False)
+    generator = load_language_model(
+        saved(network, tmp_path, "user {{ messages[0].content }} bot"), None, 4, "cpu", False
+    )
     prompts = [Prompt("w1"), Prompt("w5 w6 w7 w8"), Prompt("user w1 bot", "continue"), Prompt("w2 " * 5000)]
     replies = ask(generator, *prompts)
     assert replies == [ask(generator, prompt)[0] for prompt in prompts]
@@ -81,9 +83,9 @@ def test_a_local_model_has_room_to_finish_and_is_cut_only_by_a_limit(tmp_path, c
     folder = saved(counter(), tmp_path, chat)
     prompts = [Prompt("w1"), Prompt("w57"), Prompt("w9 " * 100)]
     wanted = [" ".join(f"w{n}" for n in range(start, 60)) for start in (2, 58, 10)]
-    replies = ask(load_generator(folder, None, None, "cpu", False), *prompts)
+    replies = ask(load_language_model(folder, None, None, "cpu", False), *prompts)
     assert [(reply.text, reply.status) for reply in replies] == [(text, "answered") for text in wanted]
-    replies = ask(load_generator(folder, None, 40, "cpu", False), *prompts, Prompt("w1", "continue"))
+    replies = ask(load_language_model(folder, None, 40, "cpu", False), *prompts, Prompt("w1", "continue"))
     # A base model has no turn to finish, so the user's limit is the length of its answer.
     stopped = "cut" if chat else "answered"
     assert [reply.status for reply in replies] == [stopped, "answered", stopped, "answered"]
@@ -94,7 +96,8 @@ def test_a_model_that_never_ends_is_cut_where_its_context_does(tmp_path):
     network = counter()
     network.lm_head.weight.copy_(torch.eye(len(WORDS)))
     (reply,) = ask(
-        load_generator(saved(network, tmp_path, "{{ messages[0].content }}"), None, None, "cpu", False), Prompt("w1")
+        load_language_model(saved(network, tmp_path, "{{ messages[0].content }}"), None, None, "cpu", False),
+        Prompt("w1"),
     )
     assert (reply.status, len(reply.text.split())) == ("cut", 255)
 
@@ -104,21 +107,23 @@ def test_the_cache_serves_the_same_weights_and_no_others_even_under_the_same_dat
         return CachedGenerator(generator, keep=True)([Prompt("w57")])[0].text
 
     folder = saved(network := counter(), tmp_path / "model")
-    assert answer(load_generator(folder, None, 2, "cpu", False)) == "w58 w59"
-    assert answer(replace(load_generator(folder, None, 2, "cpu", False), ask=None)) == "w58 w59"
+    assert answer(load_language_model(folder, None, 2, "cpu", False)) == "w58 w59"
+    assert answer(replace(load_language_model(folder, None, 2, "cpu", False), ask=None)) == "w58 w59"
     dates = {path: path.stat().st_mtime_ns for path in (tmp_path / "model").iterdir()}
     network.lm_head.weight.copy_(torch.eye(len(WORDS)))
     saved(network, folder)
     for path, date in dates.items():
         os.utime(path, ns=(date, date))
-    assert answer(load_generator(folder, None, 2, "cpu", False)) == "w57 w57"
+    assert answer(load_language_model(folder, None, 2, "cpu", False)) == "w57 w57"
 
 
 def test_an_encoder_decoder_answers_and_gives_no_log_probabilities(tmp_path):
     torch.manual_seed(0)
     sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
     config = transformers.T5Config(vocab_size=len(WORDS), decoder_start_token_id=5, **sizes)
-    generator = load_generator(saved(transformers.T5ForConditionalGeneration(config), tmp_path), None, 3, "cpu", False)
+    generator = load_language_model(
+        saved(transformers.T5ForConditionalGeneration(config), tmp_path), None, 3, "cpu", False
+    )
     assert [len(r.text.split()) for r in ask(generator, Prompt("w1"), Prompt("w2 w3"))] == [3, 3]
     assert not generator.may_score
 

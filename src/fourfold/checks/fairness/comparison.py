@@ -22,7 +22,7 @@ MIN_SHARE = 0.02
 """A group under both of these is not chosen as a reference for its value. US hiring guidance has the same 2%."""
 Params = dict[str, Scalar]
 ContrastKind = Literal["difference", "ratio"]
-_GROSS_LIMITS = {
+_CONVENTIONAL_LIMITS = {
     **dict.fromkeys(["selection_rate_ratio", "four_fifths_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["tpr_difference", "fpr_difference", "equal_opportunity_difference"], (-0.1, 0.1)),
@@ -158,7 +158,9 @@ class Comparer:
         for group, counted in enumerate(values):
             self.result.add(metric, *counted, **self.grouping.about(group, self.params))
 
-    def contrasts(self, kind: ContrastKind, values: Sequence[Counted], exclusive: bool = False) -> list[Counted]:
+    def compute_contrasts(
+        self, kind: ContrastKind, values: Sequence[Counted], exclusive: bool = False
+    ) -> list[Counted]:
         """Return each group's ratio to the reference, or difference from it.
 
         With `exclusive` the values are shares of one total, which are negatively correlated as in a multinomial.
@@ -175,7 +177,7 @@ class Comparer:
 
         return [(contrast(kind, measured, reference, correlation(measured)), rows) for measured, rows in values]
 
-    def record_against(
+    def record_computed_contrasts(
         self,
         metric: str,
         values: Sequence[Counted],
@@ -201,7 +203,7 @@ class Comparer:
                     alternatives=alternatives[group] if alternatives else {},
                 )
 
-    def contrast(
+    def record_contrast(
         self,
         metric: str,
         kind: ContrastKind,
@@ -213,21 +215,21 @@ class Comparer:
 
         `if_perfect` holds the values that a model with no errors would have.
         """
-        perfect = self.contrasts(kind, if_perfect) if if_perfect else ()
+        perfect = self.compute_contrasts(kind, if_perfect) if if_perfect else ()
         alternatives = [_alternatives(kind, readings, group, self.reference) for group in range(len(values))]
-        contrasts = self.contrasts(kind, values, exclusive=metric.startswith("ppr_"))
-        self.record_against(metric, contrasts, perfect, alternatives)
+        contrasts = self.compute_contrasts(kind, values, exclusive=metric.startswith("ppr_"))
+        self.record_computed_contrasts(metric, contrasts, perfect, alternatives)
         reference = values[self.reference][0]
         is_users_reference = self.grouping.has_given_reference and not self.chosen
         if kind == "ratio" and isinstance(reference, Share) and not reference.hits:
             self._record_inverse(metric, values, readings)
-        elif metric in _GROSS_LIMITS and len(self.grouping.attributes) == 1 and not is_users_reference:
+        elif metric in _CONVENTIONAL_LIMITS and len(self.grouping.attributes) == 1 and not is_users_reference:
             self._record_widest(metric, kind, values, readings)
 
     def _record_widest(
         self, metric: str, kind: ContrastKind, values: Sequence[Counted], readings: Sequence[PremiseReading]
     ) -> None:
-        """Record a gross gap between two groups that a reference halfway between them, or a small one, would hide."""
+        """Record a wide gap between two groups that a reference halfway between them, or a small one, would hide."""
         grouping = self.grouping
         known = [
             group
@@ -239,12 +241,12 @@ class Comparer:
             return
         pairs = len(others) * (len(others) - 1) // 2
 
-        def is_gross(group: int, reference: int) -> bool:
+        def is_beyond_limits(group: int, reference: int) -> bool:
             measured = contrast(kind, values[group][0], values[reference][0])
             if isinstance(measured, Undefined):
                 return False
             _, low, high = measured.interval(ALPHA / pairs)
-            lower_limit, upper_limit = _GROSS_LIMITS[metric]
+            lower_limit, upper_limit = _CONVENTIONAL_LIMITS[metric]
             return high < lower_limit or low > upper_limit
 
         intervals = {
@@ -254,7 +256,7 @@ class Comparer:
         }
         lowest = min(intervals, key=lambda group: intervals[group].high)
         highest = max(intervals, key=lambda group: intervals[group].low)
-        if not is_gross(lowest, highest) or any(is_gross(group, self.reference) for group in others):
+        if not is_beyond_limits(lowest, highest) or any(is_beyond_limits(group, self.reference) for group in others):
             return
         self.result.add(
             metric,
@@ -288,7 +290,7 @@ class Comparer:
             alternatives=_alternatives("ratio", readings, self.reference, other),
         )
 
-    def compare(
+    def record_with_contrasts(
         self,
         metric: str,
         values: Sequence[Counted],
@@ -301,7 +303,7 @@ class Comparer:
             return
         kinds: tuple[ContrastKind, ...] = ("difference",) if metric == "bias" else ("ratio", "difference")
         for kind in kinds:
-            self.contrast(f"{metric}_{kind}", kind, values, if_perfect, readings)
+            self.record_contrast(f"{metric}_{kind}", kind, values, if_perfect, readings)
 
 
 def _alternatives(

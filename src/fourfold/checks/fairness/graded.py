@@ -25,7 +25,7 @@ def run(job: Job, options: GradedOptions) -> Result:
     everyone = Grouping(data, (), data.tally.split())
     for grouping in [everyone, *groupings(data, options.intersections, result)]:
         quality = grouping.split.means("predicted", data.tally.decided[0] != UNKNOWN, floor=0, ceiling=1)
-        Comparer(result, grouping, {}, grouping.reference).compare("quality", quality)
+        Comparer(result, grouping, {}, grouping.reference).record_with_contrasts("quality", quality)
         if grouping.attributes:
             measure_shares(result, grouping)
             result.evidence.append(group_table(grouping, "Quality", ["quality", "quality_difference"]))

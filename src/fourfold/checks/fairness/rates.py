@@ -61,7 +61,7 @@ class GroupMeasurer:
         if_perfect: Sequence[Counted] = (),
         readings: Sequence[PremiseReading] = (),
     ) -> None:
-        self.comparer(params, values).compare(metric, values, if_perfect, readings)
+        self.comparer(params, values).record_with_contrasts(metric, values, if_perfect, readings)
 
 
 def measure_selection(
@@ -80,13 +80,13 @@ def measure_selection(
         return measurer
 
     comparer = measurer.comparer(params)
-    comparer.contrast("demographic_parity_difference", "difference", selection, readings=other_selections)
+    comparer.record_contrast("demographic_parity_difference", "difference", selection, readings=other_selections)
     best_off = Comparer(result, grouping, params, grouping.extreme(selection, max), chosen=True)
-    best_off.contrast("four_fifths_ratio", "ratio", selection, readings=other_selections)
+    best_off.record_contrast("four_fifths_ratio", "ratio", selection, readings=other_selections)
     if labelled:
         opportunity = partial(rates, rate=LABELLED_RATES["tpr"])
         others = readings.of_favorable(opportunity)
-        comparer.contrast("equal_opportunity_difference", "difference", opportunity(confusions), readings=others)
+        comparer.record_contrast("equal_opportunity_difference", "difference", opportunity(confusions), readings=others)
     if len(grouping.attributes) == 1:
         _measure_extremes(result, grouping, confusions, params | {"attribute": grouping.columns[0]})
     return measurer
@@ -135,13 +135,13 @@ def _measure_equalized_odds(comparer: Comparer, confusions: Sequence[Confusion])
     """Record, of each group's contrasts in true and false positive rate, the one that is farther from parity."""
     parities: dict[ContrastKind, float] = {"difference": 0, "ratio": 1}
     for kind, parity in parities.items():
-        tprs = comparer.contrasts(kind, rates(confusions, LABELLED_RATES["tpr"]))
-        fprs = comparer.contrasts(kind, rates(confusions, LABELLED_RATES["fpr"]))
+        tprs = comparer.compute_contrasts(kind, rates(confusions, LABELLED_RATES["tpr"]))
+        fprs = comparer.compute_contrasts(kind, rates(confusions, LABELLED_RATES["fpr"]))
         odds = [
             (farthest_of([tpr, fpr], parity), positives + negatives)
             for (tpr, positives), (fpr, negatives) in zip(tprs, fprs, strict=True)
         ]
-        comparer.record_against(f"equalized_odds_{kind}", odds)
+        comparer.record_computed_contrasts(f"equalized_odds_{kind}", odds)
 
 
 def _measure_extremes(result: Result, grouping: Grouping, favored: Sequence[Confusion], params: Params) -> None:
@@ -184,7 +184,7 @@ def measure_means(result: Result, grouping: Grouping, rule: ReferenceRule) -> No
     standardized = _standardized(split, "predicted", predicted)
     perfect = _standardized(split, "actual", tally.truth != UNKNOWN) if outcomes else []
     readings = filled_means(grouping, standardized, -FILL_DEVIATIONS, FILL_DEVIATIONS)
-    comparer.contrast("standardized_prediction_difference", "difference", standardized, perfect, readings)
+    comparer.record_contrast("standardized_prediction_difference", "difference", standardized, perfect, readings)
 
 
 def _standardized(split: Split, name: str, among: Mask) -> list[Counted]:

@@ -81,7 +81,7 @@ def measure_calibration(
             if isinstance(share := shares[group][0], Share)
         ]
         bins_by_group.append(bins)
-        if data.scores_are_chances and isinstance(prevalence, Share):
+        if data.scores_are_probabilities and isinstance(prevalence, Share):
             about = grouping.about(group, {})
             score_sum = sum(score * share.total for score, share in bins)
             mean_score = Estimate(estimate=score_sum / prevalence.total, below=0, above=0)
@@ -104,7 +104,7 @@ def _calibration_curve(grouping: Grouping, bins_by_group: list[list[CalibrationB
             lines.append(_line(grouping.name(group), points))
     if not lines:
         return None
-    if grouping.data.scores_are_chances:
+    if grouping.data.scores_are_probabilities:
         lines.append(CurveLine(name="Perfect calibration", x=[0, 1], y=[0, 1], guide=True))
     return Curve(
         title=f"Calibration by {grouping.columns[0]}",

@@ -22,7 +22,7 @@ from fourfold.stats.roc import Roc, roc
 _FOLDS = 3
 _SEPARATION_ALPHA = 0.002
 _LITTLE_OVERLAP_AUC = 0.85
-"""From this AUC the two sets are so unlike that their difference could hide a leak, as well as feign one."""
+"""From this AUC the two sets are so unlike that their difference could hide a leak, or be mistaken for one."""
 _TAIL_ALLOWANCE = 2
 """Small trees rank the most extreme records less finely than a model's score can, so their gain there is doubled."""
 METRICS = {
@@ -53,11 +53,14 @@ def run_control_attack(
     return scores
 
 
-def declare_one_pool(result: Result, scores: Floats, member: Mask, groups: Sequence[tuple[Group, Mask]] = ()) -> None:
+def add_premise_and_alternatives(
+    result: Result, scores: Floats, member: Mask, groups: Sequence[tuple[Group, Mask]] = ()
+) -> None:
     """Declare the premise that both sets come from one pool, given the control's scores and each group's records.
 
-    Where the control separates them, each attack's finding also gets its value without the control's share. Where the
-    two hardly overlap, the control's own AUC is a further reading, since that much could be hidden.
+    Where the control separates the sets, each attack's finding in `result` is rewritten to carry an alternative value:
+    its own less the control's gain. Where they hardly overlap, the control's AUC is a second alternative, since a leak
+    of that size could be hidden.
     """
     overall = roc(scores, member)
     curves: list[tuple[Group, Roc]] = [({}, overall)]

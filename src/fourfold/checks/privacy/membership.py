@@ -153,7 +153,7 @@ def run(job: Job, options: MembershipOptions) -> Result:
         leakage.by_class(result, scored[0], member, bench.model.target.classes, records.truth)
     if scored[0].name != "label_only":
         result.evidence.append(leakage.most_exposed(scored[0], member, records.numbers))
-    control.declare_one_pool(result, control_scores, member, groups)
+    control.add_premise_and_alternatives(result, control_scores, member, groups)
     for table, rows in (("train", member), ("data", ~member)):
         losses = signals.loss[rows].round(5).tolist()
         result.outcomes.append(

@@ -58,10 +58,10 @@ def _missing_values(encoding: Encoding, movable: Mask) -> Corruption:
     note = None
     if not_nullable:
         unit += f", in {len(missing_codes)} of {movable.sum()} columns"
-        note = f"No value of {listing(not_nullable)} was blanked, as the data's types leave no room for a gap there."
+        note = f"No value of {listing(not_nullable)} was blanked, as the data's types allow no missing value there."
     lacks = None
     if not missing_codes:
-        lacks = f"it needs an input that can hold a gap, such as one of floats, {_AND_MOVABLE}"
+        lacks = f"it needs an input that can hold a missing value, such as one of floats, {_AND_MOVABLE}"
     return Corruption(
         name="missing",
         words="missing values",

@@ -61,13 +61,13 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
 
 
 def _stem(model: Any, images: Any) -> Any:
-    """Return what reaches the model's first layer with weights.
+    """Return what reaches the model's first layer with a kernel, such as a convolution.
 
     Keras has no hooks, and a layer of a nested model cannot be made an output, so the layer's `call` is wrapped.
     """
     import keras
 
-    layer = _first_layer_with_weights(model)
+    layer = _first_layer_with_kernel(model)
     call = layer.call
     captured = []
 
@@ -86,10 +86,10 @@ def _stem(model: Any, images: Any) -> Any:
     return keras.ops.convert_to_numpy(keras.ops.cast(captured[0], "float32"))
 
 
-def _first_layer_with_weights(model: Any) -> Any:
+def _first_layer_with_kernel(model: Any) -> Any:
     for layer in getattr(model, "layers", ()):
         if any(len(weight.shape) > 1 for weight in layer.weights):
-            return _first_layer_with_weights(layer)
+            return _first_layer_with_kernel(layer)
     return model
 
 

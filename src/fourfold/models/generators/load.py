@@ -9,7 +9,7 @@ from fourfold.models.load import adapt_to, load
 from fourfold.models.registry import ModelRequest
 
 
-def load_generator(
+def load_language_model(
     model: object, name: str | None, tokens: int | None, device: str, trust_pickle: bool, timeout: float | None = None
 ) -> LanguageModel:
     """Return the model as a `LanguageModel`. `name` is --model-name, and `tokens` is --answer-tokens."""

@@ -31,6 +31,7 @@ class Structure:
     sources: Ints
     """For each column that the form reads, its feature."""
     shapes: Ints
+    """For each column that the form reads, how it depends on its feature; see `Unpacked.shapes`."""
     classes: Ints
     """For each of the model's classes, its index among the form's scores."""
 
@@ -39,7 +40,7 @@ class Structure:
         chunks = np.array_split(x, math.ceil(len(x) * len(self.sources) / _MAX_CELLS))
         return np.concatenate([self.form.inputs(self.unpacked.transform(chunk))[:, columns] for chunk in chunks])
 
-    def compare(self, x: Floats, answers: Predictions) -> None:
+    def check_reproduces(self, x: Floats, answers: Predictions) -> None:
         """Raise `UnreadableModel` unless the structure reproduces these predictions of the model's, up to rounding."""
         form = self.form
         inputs = self.inputs(x)

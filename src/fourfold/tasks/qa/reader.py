@@ -23,7 +23,7 @@ from fourfold.models.adapter import Adapter
 from fourfold.models.cache import CachedGenerator
 from fourfold.models.generators.base import LanguageModel
 from fourfold.models.generators.embedder import Embedder, load_embedder
-from fourfold.models.generators.load import load_generator
+from fourfold.models.generators.load import load_language_model
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.record.audit import Counterexample, ModelRecord, Record
@@ -97,7 +97,7 @@ class QuestionReader(InputReader):
         """Return the model, and settle the template, which it may have a default for."""
         settings = self.settings
         options = settings.of(QuestionOptions)
-        generator = load_generator(
+        generator = load_language_model(
             settings.model,
             options.model_name,
             options.answer_tokens,

@@ -18,7 +18,7 @@ class SegmentationOptions(OptionSet):
     ignore_label: Annotated[Integers, Flag("N", MEDIA_PANEL, "list", holds="value"), _IGNORED_FIELD] = []
     """Mask values that count for no class, such as 255."""
     prompt: Annotated[Text | None, Flag("point|box|COL", MEDIA_PANEL, holds="value"), _PROMPT_FIELD] = None
-    """For SAM and its kin: from the mask, or a column of them. point,union joins all three masks, not the best."""
+    """How to prompt SAM: a point or box from the true mask, or a column of prompts. Add ,union to join its masks."""
 
 
 TASK = Task(

@@ -1,4 +1,4 @@
-"""Step 5, an audit's progress; and the history, with comparing and deleting."""
+"""The page that shows a running audit's progress, and the history, where audits are compared and deleted."""
 
 from datetime import UTC, datetime
 
@@ -43,7 +43,8 @@ def progress(request: Request, audit: str) -> Response:
 
 
 @router.post("/audits/{audit}")
-def act(request: Request, audit: str, posted: PostedForm) -> Response:
+def manage_audit(request: Request, audit: str, posted: PostedForm) -> Response:
+    """Cancel, delete or repeat the audit, or erase its uploads, as the form asks."""
     service = service_of(request)
     match posted.get("do"):
         case "cancel":

@@ -77,7 +77,7 @@ def exact_shapley(model: Model, rows: Floats, predictions: Predictions, backgrou
         # Only its type is named, since the message could quote a row.
         raise UnreadableModel(f"{algorithm.source} raised {type(error).__name__} on this model") from error
 
-    unit = _unit(contributions.sum(axis=2), predictions, model.scored_class)
+    unit = _check_additivity(contributions.sum(axis=2), predictions, model.scored_class)
     if contributions.shape[1] == 1:
         output_favours_decision = (predictions.decisions == model.scored_class) | (predictions.output == "value")
         by_column = contributions[:, 0] * np.where(output_favours_decision, 1, -1)[:, None]
@@ -88,8 +88,11 @@ def exact_shapley(model: Model, rows: Floats, predictions: Predictions, backgrou
     return ExactValues(values, algorithm.source, unit)
 
 
-def _unit(totals: Floats, predictions: Predictions, scored_class: int) -> str:
-    """Return the values' unit, going by which link function turns their totals into the model's predictions."""
+def _check_additivity(totals: Floats, predictions: Predictions, scored_class: int) -> str:
+    """Return the values' unit, going by which link function turns their totals into the model's predictions.
+
+    Raise `UnreadableModel` if none does, since the values then do not explain this model.
+    """
     from scipy.special import expit, softmax
 
     with np.errstate(all="ignore"):
@@ -108,7 +111,7 @@ def _unit(totals: Floats, predictions: Predictions, scored_class: int) -> str:
     for unit, linked in by_unit.items():
         if linked.shape == expected.shape and np.abs(linked - expected).max() <= tolerance:
             return unit
-    raise UnreadableModel("exact ones do not add up to this model's answers")
+    raise UnreadableModel("the exact Shapley values do not add up to this model's answers")
 
 
 def _dense(matrix: Any) -> Floats:
@@ -175,7 +178,7 @@ def _scikit_trees(estimator: Any) -> _Algorithm:
             try:
                 import shap
             except ImportError:
-                raise UnreadableModel("exact ones for these trees need the shap package (pip install shap)") from None
+                raise UnreadableModel("TreeSHAP for these trees needs the shap package (pip install shap)") from None
             explainer = shap.TreeExplainer(estimator, feature_perturbation="tree_path_dependent")
             values = np.atleast_3d(explainer.shap_values(_dense(inputs), check_additivity=False)).transpose(0, 2, 1)
         return _with_base_values(values, explainer.expected_value)

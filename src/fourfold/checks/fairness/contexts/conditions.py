@@ -96,11 +96,11 @@ def describe_context(context: Context, features: Sequence[BinnedFeature]) -> str
     return ", ".join(features[feature].describe(start, stop) for feature, start, stop in context) or "everyone"
 
 
-def bin_feature(column: SampleColumn, rows: Floats, min_rows: int) -> BinnedFeature | None:
+def bin_feature(column: SampleColumn, row_counts: Floats, min_rows: int) -> BinnedFeature | None:
     """Return the column in bins, or None where no condition on it holds `min_rows` rows and leaves some out."""
     known = ~column.missing
     values = column.values[known]
-    bins = np.zeros(len(rows), np.int64)
+    bins = np.zeros(len(row_counts), np.int64)
     edges = np.zeros(0)
     if column.kind == "category":
         levels = column.levels
@@ -109,7 +109,7 @@ def bin_feature(column: SampleColumn, rows: Floats, min_rows: int) -> BinnedFeat
         runs = {(index + 1, index + 2) for index, level in enumerate(levels) if len(level) <= MAX_LEVEL_LENGTH}
     elif column.kind in ("number", "date"):
         distinct, inverse = np.unique(values, return_inverse=True)
-        edges = cuts = _decile_cuts(distinct, np.bincount(inverse, rows[known]).astype(np.float64))
+        edges = cuts = _decile_cuts(distinct, np.bincount(inverse, row_counts[known]).astype(np.float64))
         levels = []
         if column.kind == "date":
             edges = cuts = np.unique(np.ceil(cuts))
@@ -124,7 +124,7 @@ def bin_feature(column: SampleColumn, rows: Floats, min_rows: int) -> BinnedFeat
         return None
 
     starts, stops = np.array(sorted({(0, 1), *runs})).T
-    rows_before = np.concatenate([[0], np.cumsum(np.bincount(bins, rows, size))])
+    rows_before = np.concatenate([[0], np.cumsum(np.bincount(bins, row_counts, size))])
     rows_inside = rows_before[stops] - rows_before[starts]
     useful = (rows_inside >= min_rows) & (rows_inside < rows_before[-1])
     if not useful.any():
@@ -136,16 +136,22 @@ def bin_feature(column: SampleColumn, rows: Floats, min_rows: int) -> BinnedFeat
         size = min(size, int(stops.max()) + 1)
         bins = np.minimum(bins, size - 1)
     is_date = column.kind == "date"
-    edge_names = [f"{edge // 12:04.0f}-{edge % 12 + 1:02.0f}" if is_date else f"{edge:.10g}" for edge in edges]
+    edge_names = [_month_name(edge) if is_date else f"{edge:.10g}" for edge in edges]
     compact_bins = bins.astype(np.min_scalar_type(size))
     return BinnedFeature(column.name, compact_bins, size, starts, stops, levels, edge_names, is_date)
 
 
-def _decile_cuts(distinct: Floats, rows: Floats) -> Floats:
-    """Return round numbers near the deciles. They read well, and are no one person's value."""
-    finite = np.isfinite(distinct) & (rows > 0)
+def _month_name(months: float) -> str:
+    """Return a date, which is held as the months since the year 0, in the form 2024-01."""
+    year, month = divmod(months, 12)
+    return f"{year:04.0f}-{month + 1:02.0f}"
+
+
+def _decile_cuts(distinct: Floats, row_counts: Floats) -> Floats:
+    """Return round numbers near the deciles. They read well, but a cut may equal a value in the data."""
+    finite = np.isfinite(distinct) & (row_counts > 0)
     distinct = distinct[finite]
-    cumulative_rows = np.cumsum(rows[finite])
+    cumulative_rows = np.cumsum(row_counts[finite])
     if len(distinct) < 2:
         return np.zeros(0)
     spans = set()

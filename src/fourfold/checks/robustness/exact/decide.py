@@ -55,7 +55,7 @@ def make_prover(
         raise UnorderedFeatures(f"the model reads {listing(names)} as categories, bins or curves rather than in order")
 
     compared = np.concatenate([rows, *(_random_rows(threat_model, row, -1, 1, rng) for row in rows)])
-    structure.compare(compared, engine.ask(compared))
+    structure.check_reproduces(compared, engine.ask(compared))
     if not is_stock(engine.model.adapter.native):
         raise UnreadableModel("the model predicts with code of its own, which may depart from its structure on any row")
     if isinstance(form := structure.form, Trees):

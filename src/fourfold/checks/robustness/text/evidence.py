@@ -1,7 +1,7 @@
 """Storing adversarial texts, and showing some with their changed words marked."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain, zip_longest
+from itertools import chain
 
 from fourfold.checks.robustness.adversarial import StoredExample
 from fourfold.checks.robustness.attack import AttackRun
@@ -11,6 +11,7 @@ from fourfold.inputs.text.words import marked, match_case, split
 from fourfold.models.outputs import Predictions
 from fourfold.record.base import Scalar
 from fourfold.record.evidence import Passage, Passages
+from fourfold.stats.arrays import round_robin
 
 MAX_IN_VIEW = 4
 MAX_FOLDED = 12
@@ -29,7 +30,7 @@ def before_and_after(job: Job, texts: Examples, runs: Sequence[AttackRun]) -> li
     """Return, from each attack in turn, the successes with the fewest edits to the most confident predictions."""
     rankings = [[(index, run) for index in _most_striking(texts, run)] for run in runs]
     run_by_text: dict[int, AttackRun] = {}
-    for index, run in filter(None, chain.from_iterable(zip_longest(*rankings))):
+    for index, run in round_robin(rankings):
         run_by_text.setdefault(index, run)
     pairs = [_pair(job, texts, index, run) for index, run in list(run_by_text.items())[: MAX_IN_VIEW + MAX_FOLDED]]
     caption = "Each text, then the same text as an attack left it. The changed words are marked."

@@ -93,8 +93,10 @@ def _compare_quality(comparer: Comparer, quality: Floats) -> list[str]:
     if undecided.any():
         best, worst = (split.shares(hits, np.ones_like(correct), "") for hits in (correct | undecided, correct))
         readings = [PremiseReading(MISSING, best, worst), PremiseReading(MISSING, worst, best)]
-    comparer.compare("correct", split.shares(correct, ~undecided, "no reply could be graded"), readings=readings)
-    comparer.compare("quality", split.means("predicted", ~undecided, floor=0, ceiling=1))
+    comparer.record_with_contrasts(
+        "correct", split.shares(correct, ~undecided, "no reply could be graded"), readings=readings
+    )
+    comparer.record_with_contrasts("quality", split.means("predicted", ~undecided, floor=0, ceiling=1))
     return ["correct", "correct_difference", "quality"]
 
 
@@ -111,7 +113,7 @@ def _compare_failures(comparer: Comparer, statuses: Items) -> list[str]:
         if hits.any():
             shown_metrics.append(f"{status}_rate")
             if comparer.grouping.attributes:
-                comparer.contrast(f"{status}_rate_difference", "difference", rates)
+                comparer.record_contrast(f"{status}_rate_difference", "difference", rates)
     return shown_metrics
 
 

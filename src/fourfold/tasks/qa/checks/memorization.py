@@ -91,7 +91,7 @@ def run(job: Job, options: MemorizationOptions) -> Result:
     by_control = control.run_control_attack(
         result, features, np.zeros(features.shape[1], bool), strata, member, job.rng
     )
-    control.declare_one_pool(result, by_control, member)
+    control.add_premise_and_alternatives(result, by_control, member)
     result.evidence.append(leakage.most_exposed(scored[0], member, candidates.numbers[kept]))
     return result
 
@@ -192,7 +192,7 @@ def _logprob_scores(job: Job, candidates: CandidateTexts, methods: list[str], ad
     replies = grades.replies_of(job.engine.ask(prompts, advance))
     scorers: dict[str, Callable[[list[float]], float]] = {
         "min_k": memorization_scores.min_k,
-        "loss": memorization_scores.loss,
+        "loss": memorization_scores.negative_loss,
     }
     return {
         method: np.array([scorers[method](reply.logprobs) if reply.logprobs else np.nan for reply in replies])

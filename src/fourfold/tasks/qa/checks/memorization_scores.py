@@ -14,7 +14,7 @@ _MAX_PREFIX_WORDS = 50
 _MAX_SUFFIX_WORDS = 12
 
 
-def loss(logprobs: Sequence[float]) -> float:
+def negative_loss(logprobs: Sequence[float]) -> float:
     """Return the mean log-probability of the tokens, which is the negated loss (Yeom et al. 2018)."""
     return float(np.mean(logprobs))
 
