@@ -64,7 +64,7 @@ def test_each_column_follows_its_own_feature_in_the_stated_way(name):
         shuffled = x.copy()
         shuffled[:, feature] = np.roll(x[:, feature], 1)
         assert ((inputs(shuffled) != inputs(x)).any(axis=0) == (unpacked.sources == feature)).all()
-    for column, (feature, shape) in enumerate(zip(unpacked.sources, unpacked.shapes, strict=True)):
+    for column, (feature, shape) in enumerate(zip(unpacked.sources, unpacked.monotonicity, strict=True)):
         known = x[np.isfinite(x[:, feature])]
         known = known[np.argsort(known[:, feature])]
         before, after = known[:, feature], inputs(known)[:, column]

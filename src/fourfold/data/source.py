@@ -34,7 +34,7 @@ def open_source(
 ) -> Source:
     """Return the source of a path or a frame. Raise an InputError if it has no rows.
 
-    With a `map_parts`, files are read by its workers. Dask and Spark frames are always left to their own.
+    With `map_parts`, files are read by its workers. Dask and Spark frames are always left to their own.
     """
     source = (
         _open_file(fspath(data), options, map_parts) if isinstance(data, str | PathLike) else _open_frame(data, role)

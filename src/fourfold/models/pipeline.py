@@ -53,7 +53,7 @@ class Unpacked:
     """Turns the encoded matrix into exactly what the estimator is handed: an array, a sparse matrix or a frame."""
     sources: Ints
     """For each of the estimator's input columns, the one feature that it depends on."""
-    shapes: Ints
+    monotonicity: Ints
     """For each of those columns, its `Monotonicity`."""
     curves: Sequence[MonotoneStep]
     cut_offs: Sequence[Any]

@@ -35,9 +35,9 @@ def joint_alpha(findings: Sequence[Finding]) -> float:
 def joint(basis: Basis, band: Band, alpha: float, times: float = 1) -> Interval:
     """Return an interval that misses with probability `alpha`, and is tight on the side that decides a failure.
 
-    A true value below the band's middle is missed from below with nine tenths of that probability and from above with one
-    tenth, and the other way round above it. The middle is fixed beforehand, so the probabilities add up wherever the truth
-    lies (as in Benjamini, Hochberg and Stark 1998). It never lies inside the plain interval.
+    A true value below the band's middle is missed from below with nine tenths of that probability and from above with
+    one tenth, and the other way round above it. The middle is fixed beforehand, so the probabilities add up wherever
+    the truth lies (as in Benjamini, Hochberg and Stark 1998). It never lies inside the plain interval.
     """
     near_alpha = min(2 * _NEAR_SIDE_SHARE * alpha, ALPHA)
     middle = sum(band) / 2

@@ -212,7 +212,7 @@ class Disparities:
 
     @cached_property
     def _misses_are_the_harm(self) -> bool:
-        """Whether the policy gates missed cases and not selection, as in screening, where the harm is a missed illness."""
+        """Whether the policy gates missed cases and not selection, as in screening for an illness."""
         gates_misses = any(map(self._gate, ("tpr_difference", "tpr_ratio", "fnr_difference", "fnr_ratio")))
         return gates_misses and not any(map(self._gate, ("selection_rate_ratio", "four_fifths_ratio")))
 

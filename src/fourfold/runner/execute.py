@@ -45,7 +45,7 @@ def run_check(
 ) -> CheckResult:
     """Run one check, or load it from the checkpoint, and return its run, findings and premises.
 
-    The work is done by the check's own `run`: for robustness.attack, say, `run_attacks` in `checks/robustness/attack.py`.
+    The work is done by the check's own `run`: for robustness.attack, say, that is `run_attacks`.
     A check that crashes gets the status error. Only bad input raises.
     """
     check = step.check

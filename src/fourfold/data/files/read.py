@@ -31,11 +31,13 @@ _PEEK_BYTES = 128 * 1024
 
 
 def read_table(
-    path: str | Path, options: ReadOptions = ReadOptions(), map_parts: ParallelMap | None = None
-) -> FileTable:  # noqa: B008
+    path: str | Path,
+    options: ReadOptions = ReadOptions(),  # noqa: B008
+    map_parts: ParallelMap | None = None,
+) -> FileTable:
     """Read a file, folder, glob or S3 address, in any of the formats. Raise only InputError.
 
-    With a `map_parts`, its workers read the parts where that helps, and the rows stay with them.
+    With `map_parts`, its workers read the parts where that helps, and the rows stay with them.
     """
     log = ReadingLog()
     with naming_errors(quote(path, 200)):

@@ -30,8 +30,8 @@ class Structure:
     form: Trees | Linear
     sources: Ints
     """For each column that the form reads, its feature."""
-    shapes: Ints
-    """For each column that the form reads, how it depends on its feature; see `Unpacked.shapes`."""
+    monotonicity: Ints
+    """For each column that the form reads, its `Monotonicity` in its feature."""
     classes: Ints
     """For each of the model's classes, its index among the form's scores."""
 
@@ -83,7 +83,7 @@ def read_structure(model: Model, sample: Floats) -> Structure:
     classes = np.arange(len(form.offset))
     if model.scored_class == 0:
         classes = classes[::-1]
-    return Structure(model, unpacked, form, unpacked.sources[order], unpacked.shapes[order], classes)
+    return Structure(model, unpacked, form, unpacked.sources[order], unpacked.monotonicity[order], classes)
 
 
 def _with_own_cut_off(model: Model, cut_offs: Sequence[Any]) -> Model:

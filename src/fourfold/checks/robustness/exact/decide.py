@@ -86,14 +86,14 @@ def _unordered_features(structure: Structure, domain: Box) -> list[int]:
     low, high = (np.where(domain.free, edge, 0) for edge in (domain.low, domain.high))
     inputs = structure.inputs(domain.project(np.linspace(low, high, MONOTONICITY_POINTS)))
     # What the steps are known to do is also tried, which catches a library's own recoding of a column.
-    unordered = (structure.shapes == Monotonicity.OTHER) | ~(inputs[1:] >= inputs[:-1]).all(axis=0)
+    unordered = (structure.monotonicity == Monotonicity.OTHER) | ~(inputs[1:] >= inputs[:-1]).all(axis=0)
     if isinstance(form, Trees):
         unordered &= np.isin(np.arange(len(unordered)), form.column[~form.leaf])
         unordered[form.column[form.categorical]] = True
     else:
         # A sum of two rising curves, weighted apart, may peak anywhere.
         varies = inputs[0] != inputs[-1]
-        unordered |= (structure.shapes == Monotonicity.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
+        unordered |= (structure.monotonicity == Monotonicity.MONOTONE) & (np.bincount(sources, varies)[sources] > 1)
     return sorted(set(sources[unordered & domain.free[sources]].tolist()))
 
 

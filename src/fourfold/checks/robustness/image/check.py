@@ -30,7 +30,7 @@ MIN_MASKED_IMAGES = 2
 _TITLES = {attack.name: attack.title for attack in ATTACKS}
 
 METRICS = {
-    "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the attacked images answered rightly."),
+    "clean_accuracy": Metric(title="Clean accuracy", meaning="The share of the sampled images answered rightly."),
     "robust_accuracy": Metric(
         title="Robust accuracy",
         meaning="The share of all images that are answered rightly and withstand the attacks.",

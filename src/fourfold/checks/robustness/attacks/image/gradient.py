@@ -39,7 +39,7 @@ def pgd(batch: ImageAttackBatch) -> None:
     It departs from the paper in these ways:
 
     - An image that was broken at a larger epsilon starts from that adversarial image, projected, and not at random.
-    - Alpha shrinks from epsilon to a twentieth of it, so that a weak image breaks at once and a hard one gets fine steps.
+    - Alpha shrinks from epsilon to a twentieth of it, so a weak image breaks at once and a hard one gets fine steps.
     - The cross-entropy is sharpened and cannot saturate; see `BatchGoal.cross_entropy_derivative`.
     - Gradients may be taken in bf16, and a masked one is a straight-through estimate; see `GradientOracle`. Every
       success is confirmed on the model as it is.
