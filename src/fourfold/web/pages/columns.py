@@ -185,10 +185,12 @@ class _Asker:
             low, high = score.span
             order = self.settings["score_order"] = form.choose("score_order", "Positive scores are", _ORDERS)
             side = "at most" if order == "lower" else "at least"
-            chance = Suggestion("0.5", "because the scores look like probabilities") if low >= 0 and high <= 1 else None
+            halfway = (
+                Suggestion("0.5", "because the scores look like probabilities") if low >= 0 and high <= 1 else None
+            )
             name = f"threshold-{self.columns.index(score)}"
             hint = f"Scores run from {low:g} to {high:g}."
-            threshold = form.number(name, "Threshold", f"A score of {side} this is positive. {hint}", chance)
+            threshold = form.number(name, "Threshold", f"A score of {side} this is positive. {hint}", halfway)
             if threshold is None:
                 form.refuse(name, f"Say which scores count as positive: a number from {low:g} to {high:g}.")
             self.settings["threshold"] = threshold
