@@ -187,3 +187,12 @@ def test_new_yorks_verdict_agrees_with_its_table(green, verdict, ratio, tmp_path
     assert f"{verdict.capitalize()}** The hiring policy" in text
     assert f"| {green / 1000:.1%} | {ratio} |" in text
     assert "race is unknown: 1,500 of 3,500" in text
+
+
+@pytest.mark.parametrize(("dismissed", "is_said"), [(240, True), (110, False)])
+def test_a_pass_names_a_rare_harm_that_falls_unevenly(dismissed, is_said):
+    outcomes = [1] * dismissed + [0] * (4000 - dismissed) + [1] * 125 + [0] * 4875
+    table = pd.DataFrame({"sex": ["female"] * 4000 + ["male"] * 5000, "dismissed": outcomes})
+    audit = fourfold.audit(table, decision="dismissed", favorable=0, protected="sex", only="fairness.groups")
+    assert audit.verdict == "pass"
+    assert ("went to 6.0% of the female group, against 2.5% of the male group" in audit.summary) == is_said

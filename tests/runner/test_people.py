@@ -184,3 +184,11 @@ def test_members_are_drawn_one_from_each_person():
     test = pd.concat([people(400).assign(customer_id=np.arange(100, 500))] * 2, ignore_index=True)
     found = fourfold.audit(test, model=lender, train=train, label="repaid", person="customer_id", only="privacy")
     assert 0 < max(finding["n"] for finding in every(found, "auc", check="privacy.membership")) <= 120
+
+
+@pytest.mark.parametrize(("first", "is_said"), [(0, True), (100, False)])
+def test_the_first_lines_say_when_the_audited_people_were_trained_on(first, is_said):
+    train = people(400).assign(customer=np.arange(400) // 4)
+    test = people(400, seed=1).assign(customer=first + np.arange(400) // 4)
+    audit = fourfold.audit(test, train=train, model=lender, label="repaid", person="customer", only="performance")
+    assert ('100 of 100 audited values of "customer" are in the training data' in audit.summary) == is_said

@@ -59,9 +59,7 @@ def _in_force(measured: Measurements, policy: Policy) -> dict[int, Rule]:
         place: rule
         for place, rule in enumerate(policy.rules)
         if with_values.isdisjoint(rule.yields_to)
-        if not rule.modalities or measured.modality in rule.modalities
-        if not rule.inputs or measured.input_kind in rule.inputs
-        if rule.applies_if(measured.outcome.positive_means)
+        if rule.applies_to(measured)
     }
 
 

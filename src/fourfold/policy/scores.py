@@ -53,7 +53,7 @@ def _extreme(scores: Sequence[Score], pick: Callable[..., Score]) -> Score:
 def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
     """Name the two groups that the findings compare, with the one that fares worse first."""
     gap = words.gaps.decisive_disparity(findings)
-    if gap and not words.is_favorable_assumed:
+    if gap and not words.is_favorable_assumed and not words.gaps.is_only_of_errors(gap.finding):
         verb = "may fare" if gap.finding.verdict == "inconclusive" else "fares"
         return f"{group_name(gap.worse.group)}, which {verb} worse than {group_name(gap.better.group)}"
     first = findings[0]

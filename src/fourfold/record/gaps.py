@@ -87,6 +87,7 @@ class Disparities:
         self._outcome = measurements.outcome
         self._metrics = {run.id: run.metrics for run in measurements.checks}
         self._policy = policy
+        self._rules = [rule for rule in policy.rules if rule.applies_to(measurements) and not rule.only_scores]
 
     def of(self, finding: Finding) -> Disparity | None:
         """Return the finding's disparity, or None unless it compares two groups by a measure with a worse side."""
@@ -175,6 +176,14 @@ class Disparities:
         ]
         return min(trailing, key=lambda other: gap.sign * other.value, default=None)
 
+    def is_only_of_errors(self, finding: Finding) -> bool:
+        """Return whether the gap is in one kind of error, where nothing says which class is good for a person.
+
+        The group with more false positives is then not the one that is worse off, if the class is a benefit.
+        """
+        is_error_rate = measure_of(finding).removeprefix("pooled_") in _SIGN_AS_ERROR_RATE
+        return is_error_rate and not favorable_classes(self._outcome)
+
     def _sign(self, finding: Finding) -> int:
         """Return 1 where a higher value is better for the finding's group, -1 where it is worse, and otherwise 0."""
         favorable = favorable_classes(self._outcome)
@@ -204,9 +213,8 @@ class Disparities:
 
     def _gate(self, metric: str) -> Rule | None:
         """Return the rule that decides on this metric of group fairness, if it is a gate."""
-        for rule in self._policy.rules:
-            applies = rule.applies_if(self._outcome.positive_means) and not rule.only_scores
-            if applies and rule.names(GROUPS_CHECK, metric):
+        for rule in self._rules:
+            if rule.names(GROUPS_CHECK, metric):
                 return rule if rule.gate else None
         return None
 

@@ -1,12 +1,16 @@
 """A policy as it is written and stored, and what it concludes."""
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, get_args
 
 from pydantic import Field, field_validator, model_validator
 
 from fourfold.record.base import LARGEST, Scalar, Stored
 from fourfold.record.finding import Classic, Finding, Verdict
+
+if TYPE_CHECKING:
+    from fourfold.record.audit import Measurements
 
 Pillar = Literal["fairness", "privacy", "robustness", "explainability"]
 PILLARS: tuple[Pillar, ...] = get_args(Pillar)
@@ -76,9 +80,14 @@ class Rule(Stored):
         """The checks that `unless` names."""
         return [self.unless] if isinstance(self.unless, str) else self.unless or []
 
-    def applies_if(self, positive: Meaning) -> bool:
-        """Return whether the rule is for audits whose positive class has this meaning."""
-        return not self.positive or positive in self.positive
+    def applies_to(self, audit: "Measurements") -> bool:
+        """Return whether the rule is for audits of this modality, this kind of input and this positive class."""
+        conditions: list[tuple[Sequence[str], str]] = [
+            (self.modalities, audit.modality),
+            (self.inputs, audit.input_kind),
+            (self.positive, audit.outcome.positive_means),
+        ]
+        return all(not allowed or value in allowed for allowed, value in conditions)
 
     def names(self, check: str, metric: str) -> bool:
         return check == self.check and any(fnmatchcase(metric, pattern) for pattern in self.metrics)

@@ -12,6 +12,7 @@ from fourfold.record.names import capital, class_name, count_phrase, favorable_c
 from fourfold.record.policy import Policy
 
 _MAX_COLUMNS = 2
+_MIN_HARM_RATIO = 1.5
 _AGAINST = "$rate of $group ($count), against $reference_rate of $reference ($reference_count)."
 _FALLBACK_TEMPLATES = {
     "equal_opportunity_difference": f"Of those whose true outcome is $favorable, that decision went to {_AGAINST}"
@@ -119,7 +120,28 @@ class Sentences:
         sentences = [self._who_is_worse_off(finding) + self._worse_still(finding) for finding in by_column.values()]
         if sentences and self.is_favorable_assumed:
             sentences[0] = f"On that reading, {_lower_first(sentences[0])}"
-        return sentences[:limit]
+        return sentences[:limit] or self._rare_harm(comparisons)
+
+    def _rare_harm(self, comparisons: list[Finding]) -> list[str]:
+        """Return a sentence on a rare unfavorable decision that one group gets far more often.
+
+        Where nearly everyone gets the favorable one, its ratio is near 1 however unevenly the other falls.
+        """
+        if self.is_favorable_assumed or not favorable_classes(self._outcome):
+            return []
+        for finding in sorted(comparisons, key=self.gaps.rank):
+            gap = self.gaps.of(finding)
+            if (finding.metric, finding.verdict) != ("selection_rate_ratio", "pass") or finding.exploratory or not gap:
+                continue
+            worse = 1 - gap.worse.value
+            better = 1 - gap.better.value
+            if worse >= _MIN_HARM_RATIO * better and _is_jointly_significant(finding):
+                return [
+                    f"The unfavorable decision is too rare for the ratio of favorable ones to show it, but it went to "
+                    f"{numbers.rate(worse)} of {group_phrase(gap.worse.group)}, against {numbers.rate(better)} of "
+                    f"{group_phrase(gap.better.group)}."
+                ]
+        return []
 
     @property
     def is_favorable_assumed(self) -> bool:
@@ -157,7 +179,10 @@ class Sentences:
             return self.sentence(finding)
         gap = self.gaps.against_largest(gap)
         verb = "is" if finding.verdict == "fail" else "may be"
-        claim = f"{capital(group_phrase(gap.worse.group))} {verb} worse off"
+        claim = f"{verb} worse off"
+        if self.gaps.is_only_of_errors(finding):
+            claim = f"{'meets' if finding.verdict == 'fail' else 'may meet'} more errors of one kind"
+        claim = f"{capital(group_phrase(gap.worse.group))} {claim}"
         text = self._gap_sentence(gap, "them")
         if text is None:
             return f"{claim} than {group_phrase(gap.better.group)}, by the {_lower_first(self.metric(finding).title)}."
@@ -190,6 +215,7 @@ class Sentences:
             text = Template(template).substitute(placeholders)
         except (KeyError, ValueError):
             return None
+        text = text.replace("at least 100% of", "all of")
         if finding.group and "$group" not in template:
             text = f"for {group_name(finding.group)}: {_lower_first(text)}"
         if measure_of(finding) in ("mae", "standardized_prediction"):
@@ -271,7 +297,11 @@ def _is_significant(finding: Finding) -> bool:
 
 def _is_significant_though_small(finding: Finding) -> bool:
     """Return whether the gap of a group too small to judge is significant after the correction for multiplicity."""
-    if finding.verdict != "inconclusive" or finding.exploratory or finding.joint is None:
+    return finding.verdict == "inconclusive" and not finding.exploratory and _is_jointly_significant(finding)
+
+
+def _is_jointly_significant(finding: Finding) -> bool:
+    if finding.joint is None:
         return False
     low, high = finding.joint
     return _is_significant(finding.model_copy(update={"low": low, "high": high}))

@@ -12,6 +12,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.frequencies import unused_frequency
 from fourfold.data.identifiers import repeating_identifier
 from fourfold.data.people import PersonClusters, identifier_codes, person_codes
+from fourfold.data.source import Source
 from fourfold.data.tally import CountTable
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote
@@ -27,6 +28,7 @@ _PILOT_ROWS = 200_000
 _MIN_HEAVY_ROWS = 10
 """A person with this many rows in the pilot sample is always counted."""
 _WINDOWS = 32
+_MIN_SHARED = 0.1
 _PREMISE = "independent_rows"
 
 
@@ -70,6 +72,28 @@ def cluster_by_person(subject: Subject, seed: int) -> tuple[Subject, Premise]:
         setting="person",
         answer=f"Add --person {quote(column)} if they are, or --person none if every row is another person.",
     )
+
+
+def trained_on_same_people(subject: Subject) -> list[Premise]:
+    """Return a premise for the first lines where many of the audited people have other rows among the training rows."""
+    people = subject.data.tally.people
+    train = subject.train
+    if people is None or train is None or people.column not in train.columns:
+        return []
+    audited, trained = (_identifiers(source, people.column) for source in (subject.data.source, train))
+    shared = len(audited & trained)
+    if shared < _MIN_SHARED * len(audited) or not shared:
+        return []
+    sentence = (
+        f"{shared:,} of {len(audited):,} audited values of {quote(people.column)} are in the training data too, so "
+        "performance may be lower on new people, and membership is tested of rows and not of people."
+    )
+    return [Premise(id="same_people", status="tested", sentence=sentence, setting="train", stated=True, scope=[])]
+
+
+def _identifiers(source: Source, column: str) -> set[str | None]:
+    rows = sample_indices(source.height, MAX_ROWS, generator(0, "people"))
+    return set(map(key, source.take(rows, [column])[column].unique())) - {None}
 
 
 def _ask_about_counts(column: str) -> Premise:

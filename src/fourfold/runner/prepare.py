@@ -16,6 +16,7 @@ from fourfold.core.reader import Prepared, Progress, Remarks, StoredInputs, Tabl
 from fourfold.core.settings import Settings
 from fourfold.data.source import ParallelMap, Source
 from fourfold.errors import ModelError
+from fourfold.inputs.label_columns import JoinedLabelSource
 from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
 from fourfold.models.model import Model
@@ -100,6 +101,11 @@ def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, adap
     try:
         model, predictions = task.predict(adapter, encoded, tables, remarks)
     except SeveralLabelsError as error:
+        if isinstance(tables.source, JoinedLabelSource):
+            raise ModelError(
+                "the model has an output for each label, but each row has exactly one label; give a function that "
+                "returns a score for each class, in the order of --label, such as its probabilities side by side"
+            ) from None
         raise ModelError(f"{error}; or to audit all its labels, add {several_labels_flag()}") from None
     except ModelError as error:
         # A doubt about how the inputs are spelled is the likely cause.

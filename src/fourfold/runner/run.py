@@ -32,7 +32,7 @@ from fourfold.runner.determinism import check_determinism, same_model_premises
 from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
-from fourfold.runner.people import cluster_by_person
+from fourfold.runner.people import cluster_by_person, trained_on_same_people
 from fourfold.runner.plan import PlannedCheck, plan
 from fourfold.runner.prepare import prepare
 from fourfold.version import __version__
@@ -68,11 +68,8 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         prepared = prepare(settings, progress, predict_train, cluster.map_parts if cluster else None)
         prepared = check_determinism(prepared, settings, steps, progress)
         subject, independence = cluster_by_person(prepared.subject, settings.seed)
-        prepared = replace(
-            prepared,
-            subject=subject,
-            premises=[*prepared.premises, *_decides_premises(subject, prepared), independence],
-        )
+        premises = [*_decides_premises(subject, prepared), independence, *trained_on_same_people(subject)]
+        prepared = replace(prepared, subject=subject, premises=[*prepared.premises, *premises])
         warnings = list(prepared.warnings)
         if checkpoint:
             checkpoint.small_groups = _small_groups(prepared)

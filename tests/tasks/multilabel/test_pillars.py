@@ -31,11 +31,39 @@ def test_a_label_that_is_missed_in_one_group_fails():
     table = items(5000)
     faulty = audit(table, model=unfair, **FAIRNESS)
     assert failures(faulty) == {("tpr_difference", "rare")}
-    assert "The south group is worse off" in faulty["summary"] and "“rare”" in faulty["summary"]
+    assert "The south group meets more errors of one kind" in faulty["summary"] and "“rare”" in faulty["summary"]
     south = table[(table["shop"] == "south") & (table["rare"] == 1)]
     recall = one(faulty, "tpr", {"shop": "south"}, **{"class": "rare"})
     assert recall["value"] == pytest.approx((unfair(south)[:, 2] >= 0.5).mean())
     assert audit(table, **FAIRNESS)["verdict"] == "pass"
+
+
+def test_a_small_group_that_never_gets_a_label_bars_a_pass():
+    rng = np.random.default_rng(0)
+    is_south = np.arange(6000) < 1000
+    truth = rng.random((6000, 4)) < [0.5, 0.4, 0.3, 0.08]
+    given = rng.random(truth.shape) < np.where(truth, [0.9, 0.9, 0.9, 0.13], 0.01)
+    table = pd.DataFrame({"row": np.arange(6000), "shop": np.where(is_south, "south", "north")})
+
+    def verdict(decisions):
+        return audit(table, label=truth, model=lambda frame: decisions[frame["row"]], **FAIRNESS)["verdict"]
+
+    assert verdict(given) == "pass"
+    assert verdict(given & ~np.outer(is_south, [False, False, False, True])) != "pass"
+
+
+def test_a_model_of_one_hot_labels_is_not_sent_to_this_task():
+    table = items(300)[FEATURES]
+    kinds = pd.get_dummies(table[FEATURES].idxmax(axis=1), prefix="is", dtype=int)
+    forest = RandomForestClassifier(5, random_state=0).fit(table, kinds)
+    options = {"label": list(kinds), "only": "performance"}
+    with pytest.raises(fourfold.InputError, match="exactly one label; give a function"):
+        fourfold.audit(table.join(kinds), model=forest, **options)
+
+    def side_by_side(frame):
+        return np.column_stack([scores[:, 1] for scores in forest.predict_proba(frame)])
+
+    assert one(fourfold.audit(table.join(kinds), model=side_by_side, **options), "accuracy")["value"] > 0.95
 
 
 def many_labels(seed, recall_in_south=0.7):

@@ -132,7 +132,7 @@ def _value(finding: Finding, words: ReportWording) -> str:
 
 
 def _policy(record: Record) -> Text:
-    gates = sum(rule.gate for rule in record.policy.rules)
+    gates = sum(rule.gate for rule in record.policy.rules if rule.applies_to(record))
     text = f"The policy “{record.policy.name}” sets the thresholds, in {gates:,} gating rules. {conclusion(record)}"
     return MarkedText(text, record.verdict, common.policy(record).small)
 

@@ -18,14 +18,13 @@ from fourfold.record.basis import Contrast, Measured, Share, Undefined, contrast
 from fourfold.record.evidence import View
 from fourfold.record.finding import Finding, Group, Metric
 from fourfold.stats.arrays import Floats, Mask
+from fourfold.stats.intervals import ALPHA
 from fourfold.tasks.multilabel.model import given_labels, multi_label
 from fourfold.tasks.multilabel.one_label import label_decisions, tag
 from fourfold.tasks.multilabel.task import NAME
 
 ENOUGH_TO_CLEAR = 400
 """From this effective size, n m / (n + m), a gap's 95% interval reaches at most 5 points each way: half the band."""
-_PLAIN_ALPHA = 1e-6
-"""A gap that differs from 0 at this level is not chance, even among thousands of labels and groups."""
 _MAX_DRAWN_LABELS = 30
 _AGAINST = "$rate of $group ($count), against $reference_rate of $reference ($reference_count)."
 _SENTENCES = {
@@ -83,7 +82,9 @@ def run(shared: Check[Any], job: Job, options: LabelGroupOptions) -> Result:
             result.notes += of_label.notes
             result.warnings += of_label.warnings
         of_label = Result(job.check, [finding for finding in of_label.findings if finding.metric in _BY_LABEL])
-        by_label += map(_mark_if_rare, tag(of_label, labels[index], None).findings)
+        by_label += tag(of_label, labels[index], None).findings
+    gaps = sum(finding.metric.endswith("_difference") for finding in by_label)
+    by_label = [_mark_if_rare(finding, ALPHA / max(gaps, 1)) for finding in by_label]
 
     first = [finding for finding in by_label if finding.params == {"class": labels[commonest[0]]}]
     _measure_pooled_rates(job, result, [finding for finding in first if finding.metric == "tpr_difference"])
@@ -92,20 +93,20 @@ def run(shared: Check[Any], job: Job, options: LabelGroupOptions) -> Result:
         result.notes.append(f"The {len(commonest):,} commonest of the {len(labels):,} labels were measured one by one.")
     result.notes.append(
         "Any label can fail the audit. One that is too rare to be cleared, with under about "
-        f"{2 * ENOUGH_TO_CLEAR} examples in each group, holds back a pass only if its gap is plainly more than chance."
+        f"{2 * ENOUGH_TO_CLEAR} examples in each group, holds back a pass only if its gap is more than chance explains."
     )
     result.evidence += _views(result.findings, [labels[index] for index in commonest])
     return result
 
 
-def _mark_if_rare(finding: Finding) -> Finding:
-    """Return a gap as exploratory where it has too few examples to be cleared, unless it is plainly there."""
+def _mark_if_rare(finding: Finding, alpha: float) -> Finding:
+    """Return a gap as exploratory where it has too few examples to be cleared, unless it is significant at `alpha`."""
     if finding.reference is None and not finding.metric.endswith(("_difference", "_ratio")):
         return finding
     gap = finding.basis
     if isinstance(gap, Contrast) and isinstance(gap.of, Share) and isinstance(gap.against, Share):
         group_size, other = (side.size or side.total for side in (gap.of, gap.against))
-        _, low, high = gap.interval(_PLAIN_ALPHA)
+        _, low, high = gap.interval(alpha)
         parity = 1 if gap.kind == "ratio" else 0
         if group_size * other / (group_size + other) >= ENOUGH_TO_CLEAR or not low <= parity <= high:
             return finding
