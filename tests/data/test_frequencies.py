@@ -79,3 +79,10 @@ def test_many_numbered_classes_need_no_task():
     rows = people(1000).assign(kind=np.arange(1000) % 40)
     found = groups(rows.assign(said=rows["kind"].mask(rows["debt"] < 50, 0)), label="kind", decision="said")
     assert len(found.to_dict()["outcome"]["classes"]) == 40
+
+
+@pytest.mark.parametrize("by", [["sex"], ["sex", "city"]])
+def test_a_small_table_with_every_combination_is_asked_about(by):
+    counts = LONG[[*by, "approved"]].value_counts().rename("Members").reset_index()
+    assert '--weight "Members"' in groups(counts, label=None).summary
+    assert rates(groups(counts, label=None, weight="Members")) == pytest.approx(rates(groups(LONG, label=None)))

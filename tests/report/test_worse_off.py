@@ -196,3 +196,14 @@ def test_a_pass_names_a_rare_harm_that_falls_unevenly(dismissed, is_said):
     audit = fourfold.audit(table, decision="dismissed", favorable=0, protected="sex", only="fairness.groups")
     assert audit.verdict == "pass"
     assert ("went to 6.0% of the female group, against 2.5% of the male group" in audit.summary) == is_said
+
+
+def test_of_several_groups_with_lower_amounts_the_lowest_is_named_too():
+    country = ["US"] * 2000 + ["UK"] * 1000 + ["India"] * 400
+    noise = np.random.default_rng(0).normal(0, 9, len(country))
+    table = pd.DataFrame(
+        {"country": country, "salary": pd.Series(country).map({"US": 98, "UK": 55, "India": 30}) + noise}
+    )
+    audit = fourfold.audit(table, decision="salary", task="regression", protected="country", only="fairness.groups")
+    assert named(audit.summary, ["UK", "India"]) == ["UK", "India"]
+    assert "2 groups fail so, and the gap is widest for the India group" in audit.summary

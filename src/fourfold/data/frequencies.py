@@ -83,14 +83,19 @@ def _lists_each_combination_once(table: pl.DataFrame) -> bool:
 
 
 def _is_cross_tabulation(table: pl.DataFrame, dimensions: list[str], outcome: str, counts: str) -> bool:
-    """Return whether rows that differ only in their outcome are common, and equal rows are absent beyond chance."""
+    """Return whether rows that differ only in their outcome are common, and equal rows are absent beyond chance.
+
+    A table that is too small to show that must hold every combination.
+    """
     if not dimensions:
         return False
     crossed = pl.DataFrame([table[name] for name in (*dimensions, outcome)])
     if not _lists_each_combination_once(crossed):
         return False
     pairs = math.comb(table.height, 2)
-    if pairs * math.prod(_equal_pairs(column) / pairs for column in crossed) < _MIN_EXPECTED_REPEATS:
+    expected_repeats = pairs * math.prod(_equal_pairs(column) / pairs for column in crossed)
+    is_complete = table.height == math.prod(column.n_unique() for column in crossed)
+    if expected_repeats < _MIN_EXPECTED_REPEATS and not is_complete:
         return False
     # A panel has one outcome for each person and year, and a total is the same for all the outcomes of its group.
     by_place = pl.DataFrame([table[name].alias(str(place)) for place, name in enumerate([counts, *dimensions])])

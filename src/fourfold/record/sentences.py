@@ -169,9 +169,26 @@ class Sentences:
         gap = self.gaps.of(finding)
         worst = None if gap is None else self.gaps.worst_off_group(gap)
         if worst is None or not isinstance(worst.basis, Share):
-            return ""
+            return self._widest_failure(finding)
         count = count_phrase(worst.basis, self._outcome)
         return f" For {group_phrase(worst.group)} it is {numbers.rate(worst.value)} ({count})."
+
+    def _widest_failure(self, finding: Finding) -> str:
+        """Return a sentence about another group that fails the same comparison by more, where there is one."""
+        if finding.value is None or finding.reference is None:
+            return ""
+        side = 1 if finding.value > value_at_parity(finding) else -1
+        comparison = (finding.check, finding.metric, finding.reference, finding.params, "fail")
+        alike = [
+            other
+            for other in self._measurements.findings
+            if (other.check, other.metric, other.reference, other.params, other.verdict) == comparison
+        ]
+        widest = max([finding, *alike], key=lambda other: side * (other.value or 0.0))
+        if widest is finding:
+            return ""
+        value = numbers.value(widest, self.metric(widest).unit, suffix=True)
+        return f" {len(alike):,} groups fail so, and the gap is widest for {group_phrase(widest.group)}: {value}."
 
     def _who_is_worse_off(self, finding: Finding) -> str:
         gap = self.gaps.of(finding)
