@@ -167,9 +167,11 @@ class Sentences:
     def _worse_still(self, finding: Finding) -> str:
         """Return a sentence about a smaller group that trails farther by the same measure, where there is one."""
         gap = self.gaps.of(finding)
-        worst = None if gap is None else self.gaps.worst_off_group(gap)
-        if worst is None or not isinstance(worst.basis, Share):
+        if gap is None:
             return self._widest_failure(finding)
+        worst = self.gaps.worst_off_group(gap)
+        if worst is None or not isinstance(worst.basis, Share):
+            return ""
         count = count_phrase(worst.basis, self._outcome)
         return f" For {group_phrase(worst.group)} it is {numbers.rate(worst.value)} ({count})."
 
