@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 import fourfold
+from fourfold.policy.load import load_policy
 
 ROOT = Path(__file__).parents[1]
 
@@ -45,6 +46,13 @@ def groups(data, **options):
     if not {"score", "model"} & options.keys():
         defaults["decision"] = "approved"
     return fourfold.audit(data, **defaults | options)
+
+
+def band_field(metric):
+    """Return how the web form names the band of the default policy's gate on a measure of group fairness."""
+    rules = load_policy("default").rules
+    gates = (place for place, rule in enumerate(rules) if rule.gate and rule.names("fairness.groups", metric))
+    return f"band-{next(place for place in gates if not rules[place].unknown)}"
 
 
 def record(audit):

@@ -367,7 +367,7 @@ from fourfold.errors import InputError
 from fourfold.models.load import load_table_model
 for model in [len, object(), {str(tmp_path)!r}, {str(tmp_path / "notes.txt")!r}]:
     with contextlib.suppress(InputError):
-        load_model(model)
+        load_table_model(model)
 sys.exit(" ".join(set({libraries!r}.split()) & set(sys.modules)) or None)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

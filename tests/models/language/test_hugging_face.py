@@ -69,7 +69,7 @@ def test_sorted_batches_answer_as_single_texts_do(tokenizer, monkeypatch, family
 @pytest.mark.parametrize(("family", "config"), [("Bert", {}), ("Roberta", {}), ("Bert", {"id2label": {0: "toxic"}})])
 def test_weights_add_up_to_the_rise_from_the_padded_baseline(tokenizer, family, config):
     model, text = build(tokenizer, family, **config), TEXTS[0]
-    found = integrate_tokens(partial(TextNetwork(model, tokenizer, "cpu").walk, text, 1), 200)
+    found = integrate_tokens(partial(TextNetwork(model, tokenizer, "cpu").path_gradients, text, 1), 200)
     ids = tokenizer(text, return_tensors="pt")["input_ids"]
     blank = torch.where((ids == 2) | (ids == 3), ids, 0)
     with torch.no_grad():

@@ -42,8 +42,8 @@ def tokenizer(side="left", ends=False, **options):
     )
 
 
-def build(family="GPT2", **config):
-    torch.manual_seed(0)
+def build(family="GPT2", seed=0, **config):
+    torch.manual_seed(seed)
     tokens = {"vocab_size": 33, "pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 2, "initializer_range": 0.3}
     config = getattr(transformers, f"{family}Config")(**tokens | FAMILIES[family] | config)
     return transformers.AutoModelForSequenceClassification.from_config(config).eval()
@@ -101,7 +101,8 @@ def test_a_pipeline_s_own_tokens_and_truncation_are_kept(config, own_options, op
 
 def test_a_left_padding_folder_is_audited_on_its_pipeline_s_decisions(tmp_path):
     own = pipeline(build(), tokenizer())
-    own.save_pretrained(tmp_path)
+    own.model.save_pretrained(tmp_path)
+    own.tokenizer.save_pretrained(tmp_path)
     data = pd.DataFrame({"text": TEXTS, "said": logits_of(own).argmax(axis=1)})
     assert data["said"].nunique() == 2
     audit = fourfold.audit(data, text="text", label="said", model=tmp_path, only="performance")
@@ -122,7 +123,7 @@ def test_gradients_in_a_batch_are_those_of_each_text_alone(family):
 def test_integrated_gradients_end_at_the_pipeline_s_probability(family):
     names = ["input_ids", "attention_mask"] + ["token_type_ids"] * (family == "GPT2")
     own = pipeline(build(family), tokenizer(ends=family == "Bart", model_input_names=names))
-    walk = partial(read(own).walk, TEXTS[0], 1)
+    walk = partial(read(own).path_gradients, TEXTS[0], 1)
     expected = torch.tensor(logits_of(own)[0]).softmax(0)[1].item()
     blank, whole = walk(np.array([0.0, 1.0])).scores
     assert whole == pytest.approx(expected, abs=1e-5) and abs(whole - blank) > 1e-3
@@ -154,7 +155,9 @@ def test_several_labels_are_never_read_as_one_and_the_advice_works(config, optio
 @pytest.mark.parametrize("names", [["LABEL_0", "LABEL_1", "LABEL_2"], ["contradiction", "neutral", "entailment"], None])
 def test_labels_that_are_numbered_otherwise_than_the_outputs_are_asked_about(names):
     texts = [" ".join(words) for words in np.random.default_rng(1).choice(WORDS, (150, 4))]
-    own = pipeline(build(id2label=dict(enumerate(names or "abc"))), tokenizer())
+    # Releases of transformers draw a random network differently, and some of those give nearly all texts one class.
+    drawn = (pipeline(build(seed=seed, id2label=dict(enumerate(names or "abc"))), tokenizer()) for seed in range(50))
+    own = next(each for each in drawn if np.bincount(read(each)(texts).argmax(axis=1), minlength=3).min() >= 30)
     logits = read(own)
     said = logits(texts).argmax(axis=1)
 

@@ -5,7 +5,7 @@ import tomllib
 
 import pytest
 from fastapi.testclient import TestClient
-from planted import decisions, groups
+from planted import band_field, decisions, groups
 
 from fourfold.web.app import create_app
 from fourfold.web.outputs import OUTPUTS
@@ -52,7 +52,8 @@ def test_what_cannot_be_compared_stays_ticked(client, chosen):
 
 
 def test_verdicts_and_downloads_follow_a_change_and_the_stored_audit_does_not(client):
-    wide = "?band-1-low=0.2&band-2-low=-90&band-2-high=90"
+    ratio, errors = band_field("selection_rate_ratio"), band_field("tpr_difference")
+    wide = f"?{ratio}-low=0.2&{errors}-low=-90&{errors}-high=90"
     page = client.get(f"/audits/{UNFAIR}/fairness{wide}")
     assert heading(page) == "Fairness: pass"
     downloads = client.get(re.search(r'href="([^"]*downloads[^"]*)"', page.text)[1].replace("&amp;", "&"))

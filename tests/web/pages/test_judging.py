@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pandas as pd
 import pytest
-from planted import ROOT, decisions, groups, lender
+from planted import ROOT, band_field, decisions, groups, lender
 
 import fourfold
 from fourfold.policy.load import load_policy
@@ -44,7 +44,7 @@ def test_a_models_own_cut_off_is_the_same_threshold_too():
     assert record.verdict == judge_again(record, {"threshold": ["0.5"]}).record.verdict == "pass"
 
 
-@pytest.mark.parametrize("more", [{}, {"policy": ["hiring"]}, {"band-1-low": ["0.7"]}])
+@pytest.mark.parametrize("more", [{}, {"policy": ["hiring"]}, {band_field("selection_rate_ratio") + "-low": ["0.7"]}])
 def test_a_failed_intersection_does_not_become_a_pass_at_a_moved_threshold(crossed, more):
     moved = judge_again(crossed, {"threshold": ["0.52"]} | more).record
     assert moved.verdict == moved.pillars["fairness"].verdict == "inconclusive"

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from planted import decisions, groups, lender, people
+from planted import band_field, decisions, groups, lender, people
 
 from fourfold.web.pages.judging import judge_again
 from fourfold.web.pages.threshold import thresholds
@@ -42,7 +42,8 @@ def test_a_failure_that_was_not_measured_again_never_becomes_a_pass():
         return lender(frame) * np.where(frame["sex"] == "male", 1, 0.8)
 
     audit = groups(people(), model=unfair, only=["fairness.groups", "fairness.individual"])
-    wide = {"band-1-low": ["0.01"], "band-1-high": ["100"], "band-2-low": ["-100"], "band-2-high": ["100"]}
+    ratio, errors = band_field("selection_rate_ratio"), band_field("tpr_difference")
+    wide = {f"{ratio}-low": ["0.01"], f"{ratio}-high": ["100"], f"{errors}-low": ["-100"], f"{errors}-high": ["100"]}
     assert judge_again(audit._record, wide).record.verdict == "fail"
     judged = judge_again(audit._record, wide | {"threshold": ["0.3"]})
     assert {finding.verdict for finding in judged.record.findings} == {"info", "inconclusive"}
