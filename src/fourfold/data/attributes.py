@@ -178,15 +178,18 @@ class Grouper:
             return None
         return quartiles(table["value"].to_numpy(), table["rows"].to_numpy())
 
+    def values(self, keys: pl.Series) -> pl.Series:
+        """Return the keys as the user knows them, which for a one-hot set are the names of its values."""
+        if (group := self._one_hot) is None:
+            return keys
+        return pl.Series([None if text(value) is None else group.value_at(value) for value in keys], dtype=pl.String)
+
     def name_groups(self, keys: pl.Series, rows: pl.Series, merge: Mapping[str, str]) -> Attribute:
         """Name the groups from the key's column in the count table. `merge` holds this column's entries of --merge."""
         if group := self._one_hot:
             rest = "are the missing group" if group.omitted is None else f"are {quote(group.omitted)}"
             note = f"{quote(self._name)} was regrouped from {listing(group.columns)}; rows with no 1 {rest}."
-            names = pl.Series(
-                [None if text(value) is None else group.value_at(value) for value in keys], dtype=pl.String
-            )
-            named = self._by_spelling(names, rows, merge)
+            named = self._by_spelling(self.values(keys), rows, merge)
             return replace(
                 named,
                 code=lambda value: named.code(None if text(value) is None else group.value_at(value)),

@@ -99,7 +99,8 @@ class Dataset:
             outcomes = {"truth": roles.label, "decided0": roles.decision}
             cells |= {column: counts[name] for name, column in outcomes.items() if column}
         refuse_totals(source, roles, cells, counts["rows"], past_decisions=answered is None)
-        merges = assign_merges(roles.merge, cells)
+        named = {name: grouper.values(cells[name]) for name, grouper in zip(roles.protected, groupers, strict=True)}
+        merges = assign_merges(roles.merge, cells | named)
         self.attributes: list[Attribute] = [
             grouper.name_groups(cells[name], counts["rows"], merges[name])
             for name, grouper in zip(roles.protected, groupers, strict=True)
@@ -201,6 +202,17 @@ class Dataset:
         return premises
 
     def _code(self, cells: pl.DataFrame) -> CountTable:
+        """Return the count table of these cells. Rows that were never decided get no weight, so no group's size."""
+        tally = self._code_all(cells)
+        if self.roles.blank_decision != "skip" or not tally.decided:
+            return tally
+        kept = tally.decided[0] != UNKNOWN
+        sums = {name: values * kept for name, values in tally.sums.items()}
+        return replace(
+            tally, rows=tally.rows * kept, weight=tally.weight * kept, weight2=tally.weight2 * kept, sums=sums
+        )
+
+    def _code_all(self, cells: pl.DataFrame) -> CountTable:
         def classes(name: str) -> Ints:
             column = cells[name]
             if self._classes is None:
@@ -231,7 +243,7 @@ class Dataset:
         )
 
     def _left_out(self, counts: pl.DataFrame) -> list[LeftOut]:
-        tally = self.tally
+        tally = self._code_all(counts)
         roles = self.roles
         missing = [(counts["rows"].sum() - tally.rows.sum(), "the weight is missing or 0, so they count in no rate")]
         if roles.label:
