@@ -68,15 +68,21 @@ def test_sorted_batches_answer_as_single_texts_do(tokenizer, monkeypatch, family
 
 @pytest.mark.parametrize(("family", "config"), [("Bert", {}), ("Roberta", {}), ("Bert", {"id2label": {0: "toxic"}})])
 def test_weights_add_up_to_the_rise_from_the_padded_baseline(tokenizer, family, config):
-    model, text = build(tokenizer, family, **config), TEXTS[0]
+    model = build(tokenizer, family, **config)
+
+    def rise(text):
+        ids = tokenizer(text, return_tensors="pt")["input_ids"]
+        blank = torch.where((ids == 2) | (ids == 3), ids, 0)
+        with torch.no_grad():
+            logits = model(inputs_embeds=model.get_input_embeddings()(torch.cat([ids, blank]))).logits
+        whole, empty = (logits.sigmoid()[:, 0] if config else logits.softmax(1)[:, 1]).tolist()
+        return whole - empty
+
+    # A random network may score any one text as it scores the baseline.
+    text = max(TEXTS[:10], key=lambda text: abs(rise(text)))
     found = integrate_tokens(partial(TextNetwork(model, tokenizer, "cpu").path_gradients, text, 1), 200)
-    ids = tokenizer(text, return_tensors="pt")["input_ids"]
-    blank = torch.where((ids == 2) | (ids == 3), ids, 0)
-    with torch.no_grad():
-        logits = model(inputs_embeds=model.get_input_embeddings()(torch.cat([ids, blank]))).logits
-    whole, empty = (logits.sigmoid()[:, 0] if config else logits.softmax(1)[:, 1]).tolist()
-    assert abs(whole - empty) > 0.002
-    assert found.values.sum() == pytest.approx(whole - empty, abs=1e-4) and abs(found.gap) < 1e-4
+    assert abs(rise(text)) > 0.002
+    assert found.values.sum() == pytest.approx(rise(text), abs=1e-4) and abs(found.gap) < 1e-4
 
 
 def test_labels_go_by_name_in_a_folder_and_in_a_pipeline(tokenizer, folder):
