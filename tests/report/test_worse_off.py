@@ -207,3 +207,11 @@ def test_of_several_groups_with_lower_amounts_the_lowest_is_named_too():
     audit = fourfold.audit(table, decision="salary", task="regression", protected="country", only="fairness.groups")
     assert named(audit.summary, ["UK", "India"]) == ["UK", "India"]
     assert "2 groups fail so, and the gap is widest for the India group" in audit.summary
+
+
+def test_a_headline_against_the_largest_group_also_gives_the_rate_that_was_judged_against():
+    sizes = {"young": (131, 26), "middle": (344, 112), "old": (211, 108)}
+    rows = [(age, int(row < hired)) for age, (count, hired) in sizes.items() for row in range(count)]
+    table = pd.DataFrame(rows, columns=["age", "hired"])
+    audit = groups(table, label=None, decision="hired", protected="age", policy="hiring")
+    assert "20% of them" in audit.summary and "against which that is judged, it is 51%" in audit.summary

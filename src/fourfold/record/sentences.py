@@ -13,6 +13,8 @@ from fourfold.record.policy import Policy
 
 _MAX_COLUMNS = 2
 _MIN_HARM_RATIO = 1.5
+_LARGE_SHARE = 0.2
+"""A reference with this share of the rows is named even where a larger group stands in for it."""
 _AGAINST = "$rate of $group ($count), against $reference_rate of $reference ($reference_count)."
 _FALLBACK_TEMPLATES = {
     "equal_opportunity_difference": f"Of those whose true outcome is $favorable, that decision went to {_AGAINST}"
@@ -196,6 +198,7 @@ class Sentences:
         gap = self.gaps.of(finding)
         if gap is None:
             return self.sentence(finding)
+        judged_against = gap.better
         gap = self.gaps.against_largest(gap)
         verb = "is" if finding.verdict == "fail" else "may be"
         claim = f"{verb} worse off"
@@ -205,6 +208,10 @@ class Sentences:
         text = self._gap_sentence(gap, "them")
         if text is None:
             return f"{claim} than {group_phrase(gap.better.group)}, by the {_lower_first(self.metric(finding).title)}."
+        is_large = self.gaps.share(judged_against.group) >= _LARGE_SHARE
+        if is_large and judged_against.group != gap.better.group and isinstance(judged_against.basis, Share):
+            rate = numbers.rate(judged_against.value)
+            text += f" For {group_phrase(judged_against.group)}, against which that is judged, it is {rate}."
         return f"{claim}: {_lower_first(text)}"
 
     def _gap_sentence(self, gap: Disparity, subject: str) -> str | None:
