@@ -215,3 +215,15 @@ def test_a_headline_against_the_largest_group_also_gives_the_rate_that_was_judge
     table = pd.DataFrame(rows, columns=["age", "hired"])
     audit = groups(table, label=None, decision="hired", protected="age", policy="hiring")
     assert "20% of them" in audit.summary and "against which that is judged, it is 51%" in audit.summary
+
+
+def test_a_failing_tile_takes_no_side_from_a_gap_that_did_not_fail():
+    rng = np.random.default_rng(0)
+    is_female = np.arange(400) < 100
+    predicted = 600 - 90 * is_female + rng.normal(0, 60, 400)
+    wage = predicted + np.resize([-1, 1], 400) * rng.exponential(1, 400) * np.where(is_female, 28, 40)
+    table = pd.DataFrame({"sex": np.where(is_female, "female", "male"), "predicted": predicted, "wage": wage})
+    audit = groups(table, decision="predicted", label="wage")
+    [errors] = audit.findings.filter(metric="mae_ratio").to_dicts()
+    assert (audit.verdict, errors["verdict"]) == ("fail", "inconclusive") and errors["value"] < 0.8
+    assert "worse" not in audit._record.pillars["fairness"].score_of

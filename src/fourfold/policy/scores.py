@@ -53,6 +53,9 @@ def _extreme(scores: Sequence[Score], pick: Callable[..., Score]) -> Score:
 def pair_name(findings: Sequence[Finding], words: Sentences) -> str:
     """Name the two groups that the findings compare, with the one that fares worse first."""
     gap = words.gaps.decisive_disparity(findings)
+    # Beside a failure, the side of a gap that did not fail would be read as the side of the failure.
+    if gap and gap.finding.verdict != "fail" and words.gaps.any_fails:
+        return f"{group_name(gap.worse.group)} against {group_name(gap.better.group)}"
     if gap and not words.is_favorable_assumed and not words.gaps.is_only_of_errors(gap.finding):
         verb = "may fare" if gap.finding.verdict == "inconclusive" else "fares"
         return f"{group_name(gap.worse.group)}, which {verb} worse than {group_name(gap.better.group)}"

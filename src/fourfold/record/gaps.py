@@ -176,6 +176,11 @@ class Disparities:
         ]
         return min(trailing, key=lambda other: gap.sign * other.value, default=None)
 
+    @cached_property
+    def any_fails(self) -> bool:
+        """Whether any finding of fairness fails."""
+        return any(finding.pillar == "fairness" and finding.verdict == "fail" for finding in self._findings)
+
     def is_only_of_errors(self, finding: Finding) -> bool:
         """Return whether the gap is in one kind of error, where nothing says which class is good for a person.
 
