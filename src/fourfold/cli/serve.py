@@ -30,6 +30,14 @@ def serve(
     token: Annotated[str | None, _access_option("SECRET", "What every client must give.", envvar=TOKEN)] = None,
     allow_host: Annotated[list[str] | None, _access_option("NAME", "A name that users reach the service by.")] = None,
     allow_model: Annotated[list[str] | None, _access_option("hf:NAME|URL", "A model that requests may name.")] = None,
+    trust_pickle: Annotated[
+        bool,
+        typer.Option(
+            "--trust-pickle",
+            help="Accept joblib and pickle models. It needs a token, and whoever has that can then run code here.",
+            rich_help_panel="Access",
+        ),
+    ] = False,
     at_once: Annotated[int, _limit_option("N", "Audits that run at the same time.")] = Operator.at_once,
     queue: Annotated[int, _limit_option("N", "Audits that may wait.", 0)] = Operator.queue,
     max_upload: Annotated[int, _limit_option("MB", "The total size of one audit's uploads.")] = Operator.max_upload,
@@ -58,6 +66,7 @@ def serve(
         token=token,
         hosts=(*machine_names, *(allow_host or ())),
         models=tuple(allow_model or ()),
+        trust_pickle=trust_pickle,
         scheduler=scheduler,
         at_once=at_once,
         queue=queue,

@@ -20,6 +20,7 @@ from fourfold.web.guard import API, Guard, check_csrf, problem, service_of
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import MAX_INSPECTIONS, Service
+from fourfold.web.sessions import Sessions
 
 
 def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # noqa: B008  (it is frozen)
@@ -60,8 +61,8 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
     for error_type in (InputError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(error_type, refuse)
     app.state.csrf = secrets.token_urlsafe()
-    app.state.session = secrets.token_urlsafe()
-    app.add_middleware(Guard, operator=operator, session=app.state.session)
+    app.state.sessions = Sessions()
+    app.add_middleware(Guard, operator=operator, sessions=app.state.sessions)
     # The guard has checked the token already. This tells OpenAPI of it.
     app.include_router(rest.router, dependencies=[Depends(HTTPBearer(auto_error=False))] if operator.token else [])
     if operator.token:

@@ -9,7 +9,7 @@ from threading import RLock
 from typing import IO, Any
 
 from fourfold.errors import quote
-from fourfold.web.operator import MB, Operator
+from fourfold.web.operator import MB, Operator, is_pickle
 from fourfold.web.refusal import Refusal
 from fourfold.web.workspace import Role, Upload, Workspace, new_id
 
@@ -88,7 +88,8 @@ class Drafts:
         block = stream.read(MB)
         if not block:
             raise Refusal(f"{quote(path.name)} is empty; choose the file again", field=role)
-        if role == "model" and (_RUNS_CODE.fullmatch(path.name) or _PICKLE.match(block)):
+        is_trusted = self._operator.trust_pickle and is_pickle(path.name)
+        if role == "model" and not is_trusted and (_RUNS_CODE.fullmatch(path.name) or _PICKLE.match(block)):
             raise Refusal(
                 f"{quote(path.name)} is a kind of file, like a pickle, that runs code when it is loaded; upload a "
                 "skops, ONNX, XGBoost or LightGBM file, or a zip of a Hugging Face folder",

@@ -16,9 +16,12 @@ from fourfold.web.drafts import too_large
 from fourfold.web.operator import MB, Operator
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Service
+from fourfold.web.sessions import Sessions
 
 API = "/api/v1"
 SIGN_IN = "/sign-in"
+STATIC = "/static/"
+"""The styles and the script, which the page for signing in needs too."""
 COOKIE = "fourfold"
 _HEADERS = {
     "Content-Security-Policy": (
@@ -40,6 +43,11 @@ _MAX_SIGN_IN_BYTES = 1 << 14
 def service_of(request: Request) -> Service:
     service: Service = request.app.state.service
     return service
+
+
+def is_signed_in(request: Request) -> bool:
+    """Return whether the request comes from a browser that has given the token."""
+    return request.cookies.get(COOKIE, "") in request.app.state.sessions
 
 
 def csrf_token(request: Request) -> str:
@@ -76,13 +84,21 @@ def problem(status: int, detail: str, field: str | None = None) -> Response:
     return JSONResponse({"detail": detail.encode(errors="replace").decode(), "field": field}, status, headers)
 
 
+def _page_wanted(request: Request) -> str:
+    """Return the address to come back to after signing in. For a form, that is the page which held it."""
+    if request.method != "GET":
+        return re.sub(r"^https?://[^/]*", "", request.headers.get("referer", "/"))
+    query = request.scope["query_string"].decode("latin-1")
+    return f"{request.scope['path']}?{query}" if query else str(request.scope["path"])
+
+
 class Guard:
     """ASGI middleware that rejects disallowed requests, limits their size and adds the security headers."""
 
-    def __init__(self, app: ASGIApp, operator: Operator, session: str) -> None:
+    def __init__(self, app: ASGIApp, operator: Operator, sessions: Sessions) -> None:
         self._app = app
         self._operator = operator
-        self._session = session
+        self._sessions = sessions
         self._hosts = {name.lower() for name in operator.hosts}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -109,16 +125,16 @@ class Guard:
             return problem(403, "the service does not answer to this Host; its operator can add it with --allow-host")
         if self._is_cross_site(request, host):
             return problem(403, "the request comes from another site's page (its Origin), which is not allowed")
-        if self._operator.token is None or path == SIGN_IN:
+        if self._operator.token is None or path == SIGN_IN or (path.startswith(STATIC) and request.method == "GET"):
             return None
         scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer" and matches_secret(bearer.strip(), self._operator.token):
             return None
-        if matches_secret(request.cookies.get(COOKIE), self._session):
+        if request.cookies.get(COOKIE, "") in self._sessions:
             return None
         if path.startswith(API):
             return problem(401, "the token is missing or wrong; send the header Authorization: Bearer TOKEN")
-        return RedirectResponse(f"{SIGN_IN}?next={quote(path if request.method == 'GET' else '/')}", 303)
+        return RedirectResponse(f"{SIGN_IN}?next={quote(_page_wanted(request))}", 303)
 
     def _is_allowed_host(self, host: str) -> bool:
         """Return whether the service answers to this Host.
@@ -134,9 +150,12 @@ class Guard:
 
     def _is_cross_site(self, request: Request, host: str) -> bool:
         """Return whether another site's page made the request."""
+        site = request.headers.get("sec-fetch-site", "none")
+        # No page can set this header, and it holds whatever a proxy has made of the Host and its port.
+        if site == "same-origin":
+            return False
         if (origin := request.headers.get("origin")) is None:
-            site = request.headers.get("sec-fetch-site", "none")
-            return request.method not in _SAFE_METHODS and site not in ("same-origin", "none")
+            return request.method not in _SAFE_METHODS and site != "none"
         try:
             origin_host = urlsplit(origin.lower()).netloc
         except ValueError:

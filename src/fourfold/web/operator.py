@@ -10,6 +10,12 @@ TOKEN = "FOURFOLD_SERVE_TOKEN"
 """The environment variable that holds the service's token."""
 _KEY_IN_PATH = re.compile(r"https?://[^/]+/.*((?=[a-z]*\d)[a-z\d]{16}|\bsk-|[a-f\d]{8}(-[a-f\d]{4}){3})", re.IGNORECASE)
 _MIN_TOKEN_LENGTH = 16
+_PICKLE_NAME = re.compile(r".*\.(joblib|pkl|pickle|sav)", re.IGNORECASE)
+
+
+def is_pickle(filename: str) -> bool:
+    """Return whether a model's file has the name of one that `Operator.trust_pickle` lets in."""
+    return _PICKLE_NAME.fullmatch(filename) is not None
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Operator:
     """The names that the service answers to, besides localhost."""
     models: tuple[str, ...] = ()
     """The hf: names and http(s) addresses that a request may give as its model."""
+    trust_pickle: bool = False
+    """Whether an uploaded model may be a joblib or pickle file, which lets whoever has the token run any code."""
     scheduler: str | None = None
     at_once: int = 2
     queue: int = 50
@@ -40,6 +48,8 @@ class Operator:
             raise InputError(f"the token must be {_MIN_TOKEN_LENGTH} or more ASCII characters, with no space")
         if self.hosts and not self.token:
             raise InputError(f"--allow-host opens the service to other machines; set {TOKEN} to a long random token")
+        if self.trust_pickle and not self.token:
+            raise InputError(f"--trust-pickle lets every user run code here; set {TOKEN} to a long random token")
         if invalid := next((name for name in self.hosts if not re.fullmatch(r"[\w.-]+", name)), None):
             raise InputError(f"--allow-host cannot be {quote(invalid)}; give a name alone, such as audits.example.com")
         for model in self.models:

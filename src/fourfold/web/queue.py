@@ -12,7 +12,7 @@ from fourfold.errors import brief
 from fourfold.web.isolation import WorkerStopped
 from fourfold.web.operator import Operator
 from fourfold.web.refusal import Refusal, for_client
-from fourfold.web.workspace import SAVED, State, Workspace, now
+from fourfold.web.workspace import RESULTS, ROWS, SAVED, State, Workspace, now
 
 INTERRUPTED = "it was interrupted when the server stopped; submit it again"
 Work = Callable[[State, Path, Event, Callable[[dict[str, Any]], None]], dict[str, Any]]
@@ -125,7 +125,8 @@ class Queue:
             state = self._update(audit, status="running", started=now(), progress={"stage": "Starting", "stages": 0})
             with self._workspace.scratch() as scratch:
                 fields = self._work(state, scratch, job.stop, on_progress) | {"status": "done"}
-                for name in SAVED:
+                optional = [ROWS] if (scratch / ROWS).exists() else []
+                for name in [RESULTS] if state.follow_up else [*SAVED, *optional]:
                     (scratch / name).replace(self._workspace.folder(audit) / name)
         except WorkerStopped:
             fields = self._stopped_fields()
@@ -148,7 +149,7 @@ class Queue:
             uploads = self._workspace.uploads(audit)
             try:
                 if fields["status"] != "done":
-                    for name in SAVED:
+                    for name in (*SAVED, ROWS):
                         (self._workspace.folder(audit) / name).unlink(missing_ok=True)
                     if job and job.hand_back and not self._closing:
                         job.hand_back(uploads)

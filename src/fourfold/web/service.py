@@ -1,7 +1,5 @@
 """All that the pages and the REST routes can do. Every method may block, and may be called from any thread."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
@@ -16,11 +14,12 @@ from fourfold.record.audit import Record
 from fourfold.record.storage import read_record
 from fourfold.web import archives, outputs, vetting
 from fourfold.web.drafts import Draft, Drafts
+from fourfold.web.follow_ups import FollowUps
 from fourfold.web.isolation import Sandbox, WorkerStopped, name_of, run_in_subprocess
-from fourfold.web.operator import Operator
+from fourfold.web.operator import Operator, is_pickle
 from fourfold.web.queue import Queue
 from fourfold.web.refusal import Refusal, for_client
-from fourfold.web.workspace import SAVED, Role, State, Upload, Workspace, new_id, now
+from fourfold.web.workspace import SAVED, Role, State, Upload, Workspace, link_uploads, new_id, now
 
 __all__ = ["Draft", "Service"]
 
@@ -41,6 +40,7 @@ class Service:
         self._workspace = Workspace(folder)
         self._drafts = Drafts(self._workspace, operator)
         self._queue = Queue(self._workspace, operator, self._audit)
+        self.follow_ups = FollowUps(self._workspace, self._drafts, self._queue)
         self._reopened: dict[str, str] = {}
         self._read_record = lru_cache(8)(read_record)
         self._admitted_inspections = BoundedSemaphore(MAX_INSPECTIONS)
@@ -107,7 +107,7 @@ class Service:
         self._drafts.take(draft)
 
         def hand_back(uploads: Path) -> None:
-            _link_uploads(uploads, draft.folder)
+            link_uploads(uploads, draft.folder)
             self._reopened[audit] = self._drafts.put(draft).id
 
         main_upload = draft.uploads.get("model", draft.uploads["data"])
@@ -132,7 +132,7 @@ class Service:
 
     def states(self) -> list[State]:
         """Return the state of every audit, the newest first."""
-        return self._queue.states()
+        return [state for state in self._queue.states() if not state.follow_up]
 
     def cancel(self, audit: str) -> None:
         self._queue.cancel(audit)
@@ -140,11 +140,13 @@ class Service:
     def delete(self, audit: str) -> None:
         """Cancel the audit, and erase all that there is of it."""
         self._queue.delete(audit)
+        self.follow_ups.delete_all(audit)
         self._read_record.cache_clear()
         self._forget_draft(audit)
 
     def erase_uploads(self, audit: str) -> None:
         self._queue.erase_uploads(audit)
+        self.follow_ups.erase_files(audit)
         self._forget_draft(audit)
 
     def reopened(self, audit: str) -> Draft | None:
@@ -156,7 +158,7 @@ class Service:
         if not (state := self.state(audit)).kept:
             raise Refusal("this audit's files were not kept; upload them again", 409)
         draft = self.new_draft()
-        _link_uploads(self._workspace.uploads(state.id), draft.folder)
+        link_uploads(self._workspace.uploads(state.id), draft.folder)
         draft.uploads.update(state.uploads)
         return draft
 
@@ -178,6 +180,8 @@ class Service:
 
     def _results_folder(self, audit: str) -> Path:
         """Return the folder of a finished audit, or raise Refusal if it has no results."""
+        if self.state(audit).follow_up:
+            raise Refusal("this is a mitigation or a monitor, and no audit", 404)
         if (state := self.state(audit)).status != "done":
             cause = f" ({state.error})" if state.error else ""
             raise Refusal(f"this audit has no results: its status is {state.status}{cause}", 409)
@@ -195,6 +199,8 @@ class Service:
 
     def _worker_inputs(self, settings: dict[str, Any], uploads: Path | None) -> dict[str, Any]:
         """Return what a worker needs to resolve an audit's settings."""
+        if self.operator.trust_pickle and uploads and any(is_pickle(path.name) for path in uploads.glob("model/*")):
+            settings = settings | {"trust_pickle": True}
         folders = {"uploads": uploads and str(uploads), "workspace": str(self._workspace.root)}
         return folders | {"settings": settings, "megabytes": self.operator.max_unpacked}
 
@@ -211,7 +217,10 @@ class Service:
             stop=stop,
             on_progress=on_progress,
         )
-        task = {"inputs": inputs, "demo": state.demo, "scheduler": operator.scheduler}
+        task: dict[str, Any] = {"inputs": inputs, "demo": state.demo, "scheduler": operator.scheduler}
+        if state.follow_up:
+            task |= {"kind": state.follow_up.kind, "options": state.follow_up.options}
+            return self._run_worker("fourfold.web.follow_up_tasks:run", task, sandbox)
         return self._run_worker("fourfold.web.tasks:audit", task, sandbox)
 
     def _run_inspection(
@@ -257,15 +266,3 @@ def _names_a_model(settings: Mapping[str, Any], uploads: Mapping[Role, Upload]) 
     That is never so beside an uploaded model, whose settings can have its library fetch whatever they name.
     """
     return "model" not in uploads and ("model" in settings or settings.get("embedder", "none") != "none")
-
-
-def _link_uploads(uploads: Path, folder: Path) -> None:
-    """Copy uploads into a folder. An upload never changes, so a hard link is as good as a copy."""
-
-    def link(source: str, target: str) -> None:
-        try:
-            os.link(source, target)
-        except OSError:
-            shutil.copyfile(source, target)
-
-    shutil.copytree(uploads, folder, copy_function=link, dirs_exist_ok=True)

@@ -23,6 +23,10 @@ from fourfold.report.files import write_all
 FORMAT = 1
 ID = "[0-9a-f]{24}"
 SAVED = ("audit.json", "findings.csv", "report.html")
+ROWS = "rows.json"
+"""What the explorer of rows needs beyond the record. A redacted audit has none, and nor has one of 0.1.0."""
+RESULTS = "results"
+"""The folder that a follow-up saves in place of all those files."""
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Role = Literal["data", "model", "train", "images"]
 
@@ -51,6 +55,15 @@ class Progress(_ResponseModel):
     """The steps in this stage; 0 where that is not known."""
 
 
+class FollowUp(_ResponseModel):
+    """What makes a run a mitigation or a monitor of an earlier audit, and no audit itself."""
+
+    kind: str
+    audit: str
+    draft: str
+    options: dict[str, JsonValue] = {}
+
+
 class State(_ResponseModel):
     """Where an audit stands. Times are ISO 8601, in UTC."""
 
@@ -74,6 +87,8 @@ class State(_ResponseModel):
     """Whether the uploads are to stay after the audit ends."""
     kept: bool = False
     """Whether they are on the server now."""
+    follow_up: FollowUp | None = None
+    """Null for an audit."""
 
 
 def now() -> str:
@@ -134,6 +149,9 @@ class Workspace:
     def uploads(self, audit: str) -> Path:
         return self._audits / audit / "uploads"
 
+    def results(self, follow_up: str) -> Path:
+        return self._audits / follow_up / RESULTS
+
     def states(self) -> Iterator[State]:
         """Yield the stored state of each audit. A damaged one is skipped, and left as it is."""
         for folder in self._audits.iterdir():
@@ -176,6 +194,18 @@ class Workspace:
             shutil.rmtree(folder.rename(self._temporary / new_id()), ignore_errors=True)
         except FileNotFoundError:
             return
+
+
+def link_uploads(uploads: Path, folder: Path) -> None:
+    """Copy uploads into a folder. An upload never changes, so a hard link is as good as a copy."""
+
+    def link(source: str, target: str) -> None:
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copyfile(source, target)
+
+    shutil.copytree(uploads, folder, copy_function=link, dirs_exist_ok=True)
 
 
 def _write(folder: Path, state: State) -> None:

@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter
 
-from fourfold.web.pages import audits, guide, rendering, results
+from fourfold.web.pages import audits, guide, history, rendering, results
 from fourfold.web.pages.rendering import error_page
 
 __all__ = ["error_page", "router"]
 
 router = APIRouter()
-for _part in (guide, audits, results, rendering):
+for _part in (guide, history, audits, results, rendering):
     router.include_router(_part.router)

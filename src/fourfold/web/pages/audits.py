@@ -1,33 +1,25 @@
-"""The page that shows a running audit's progress, and the history, where audits are compared and deleted."""
+"""The page that shows a running audit's progress, and what can be done to an audit."""
 
 from datetime import UTC, datetime
 
 from fastapi import APIRouter, Request, Response
 
-from fourfold.errors import InputError
-from fourfold.record.policy import PILLARS
-from fourfold.remedies.compare import show
-from fourfold.remedies.compare.public import records_by_name
 from fourfold.web.guard import service_of
 from fourfold.web.pages.field_errors import attach_error
 from fourfold.web.pages.guide import PostedForm
-from fourfold.web.pages.rendering import page, redirect, sentence
+from fourfold.web.pages.rendering import page, redirect
 from fourfold.web.pages.wizard import Wizard
 from fourfold.web.refusal import Refusal
 
 router = APIRouter()
-_MAX_COMPARED = 6
-
-
-@router.get("/audits")
-def history(request: Request) -> Response:
-    return _history(request)
 
 
 @router.get("/audits/{audit}")
 def progress(request: Request, audit: str) -> Response:
     service = service_of(request)
     state = service.state(audit)
+    if state.follow_up:
+        return redirect(f"/runs/{state.id}")
     if state.status == "done":
         judged = (name for name, standing in service.record(audit).pillars.items() if standing.verdict)
         return redirect(f"/audits/{state.id}/{next(judged, 'overall')}")
@@ -61,25 +53,3 @@ def manage_audit(request: Request, audit: str, posted: PostedForm) -> Response:
         case "again":
             return redirect(Wizard.again(service, audit).address("data"))
     raise Refusal("this form asks for nothing that can be done; reload the page and try again")
-
-
-@router.get("/compare")
-def compare(request: Request) -> Response:
-    from fourfold.remedies.compare.run import compare_records
-
-    service = service_of(request)
-    chosen = list(dict.fromkeys(request.query_params.getlist("audit")))
-    if not 2 <= len(chosen) <= _MAX_COMPARED:
-        return _history(request, chosen, f"Tick from 2 to {_MAX_COMPARED} finished audits to compare.")
-    try:
-        states = sorted(map(service.state, chosen), key=lambda state: state.created)
-        compared = compare_records(records_by_name([service.record(state.id) for state in states]))
-    except InputError as error:
-        return _history(request, chosen, sentence(service.for_client(str(error))))
-    return page(request, "compare.html", **show.contents(compared))
-
-
-def _history(request: Request, chosen: list[str] | None = None, error: str | None = None) -> Response:
-    states = service_of(request).states()
-    status = 422 if error else 200
-    return page(request, "history.html", status, states=states, pillars=PILLARS, chosen=chosen or [], error=error)

@@ -12,7 +12,7 @@ from starlette.datastructures import FormData
 from fourfold.report.figures import templates
 from fourfold.report.words import capital
 from fourfold.version import __version__
-from fourfold.web.guard import csrf_token, service_of
+from fourfold.web.guard import csrf_token, is_signed_in, service_of
 from fourfold.web.refusal import Refusal
 
 router = APIRouter()
@@ -26,6 +26,7 @@ STEPS = {
 }
 _STATIC = {
     "app.css": ("text/css", ["page.css", "figures.css", "changes.css"]),
+    "results.css": ("text/css", ["monitor.css"]),
     "app.js": ("text/javascript", []),
 }
 """The media type of each static file, and the report's files that are put before it."""
@@ -40,6 +41,7 @@ def page(request: Request, name: str, status: int = 200, /, **contents: Any) -> 
     shared = {
         "csrf": csrf_token(request),
         "operator": service_of(request).operator,
+        "is_signed_in": is_signed_in(request),
         "guide": STEPS,
         "version": __version__,
         "sentence": sentence,

@@ -7,6 +7,7 @@ from fourfold.core.options import split
 from fourfold.web.pages.form import Field, Form, Option
 from fourfold.web.workspace import Role, Upload
 
+_NO_PICKLE = "A pickle is refused, because it can run code."
 ROLES: dict[Role, tuple[str, str]] = {
     "data": (
         "Data",
@@ -15,8 +16,8 @@ ROLES: dict[Role, tuple[str, str]] = {
     "images": ("Images (optional)", "A zip of the images and masks that a column of the data names."),
     "model": (
         "Model (optional)",
-        "ONNX, skops, XGBoost, LightGBM, or a zip of a Hugging Face folder. A pickle is refused, because it "
-        "can run code. With no model, the decisions or scores in the data are audited.",
+        f"ONNX, skops, XGBoost, LightGBM, or a zip of a Hugging Face folder. {_NO_PICKLE} "
+        "With no model, the decisions or scores in the data are audited.",
     ),
     "train": ("Training data (optional)", "The rows that the model learnt from. The privacy checks need them."),
 }
@@ -24,12 +25,15 @@ _SEPARATORS = {"": "Detect it", ",": "Comma", ";": "Semicolon", "\t": "Tab", "|"
 _DECIMALS = {"": "Detect it", ".": "Point, as in 1.5", ",": "Comma, as in 1,5"}
 
 
-def ask_files(form: Form, uploads: Mapping[Role, Upload], models: Sequence[str]) -> tuple[dict[str, Any], str | None]:
+def ask_files(
+    form: Form, uploads: Mapping[Role, Upload], models: Sequence[str], trust_pickle: bool = False
+) -> tuple[dict[str, Any], str | None]:
     """Ask step 2's questions. Return the settings for reading, and the operator's model if one was chosen."""
     form.section("files", "Your files")
     for role, (label, hint) in ROLES.items():
         if role == "model":
             form.line("model")
+            hint = hint.replace(_NO_PICKLE, "This server also takes joblib and pickle files.") if trust_pickle else hint
         filenames = [uploads[role].name] if role in uploads else []
         form.add(
             Field(role, label, "file", filenames, hint, settings=["image_root" if role == "images" else role, role])

@@ -80,7 +80,8 @@ class Wizard:
         if self.demo:
             built.settings, _ = ask_plan(form("settings"), demo_modality(self.demo), has_model=True, demo=True)
             return built
-        reading, model = ask_files(form("data"), self.draft.uploads, self.service.operator.models)
+        operator = self.service.operator
+        reading, model = ask_files(form("data"), self.draft.uploads, operator.models, operator.trust_pickle)
         if error := self.draft.answers.get("read error"):
             self._attach_reading_error(built.forms["data"], error)
         if not self.preview:
