@@ -124,16 +124,21 @@ class Audit:
         audience: Audience = "full",
         out: str | PathLike[str] | None = None,
         attach: str | PathLike[str] | Sequence[str | PathLike[str]] = (),
+        narrator: Any = None,
+        narrator_name: str | None = None,
     ) -> str:
         """Return the text that `fourfold report` makes, and also write it if `out` names a file or a folder.
 
         `attach` names the folders of a mitigation and a monitor, for the formats html and model-risk to show.
+        `narrator` is a language model that tells the findings in paragraphs, for the format html.
         """
         from fourfold.attachments import with_attached
+        from fourfold.narrative.narrate import narrate
 
         report_format = choose(format, audience)
         path = None if out is None else report_format.place(Path(out))
-        text = report_format.render(with_attached(self._record, attach, report_format), path)
+        record = with_attached(self._record, attach, report_format)
+        text = report_format.render(record, path, narrate(record, report_format, narrator, narrator_name))
         if path:
             write_all({path: text})
         return text

@@ -9,7 +9,7 @@ from fourfold.errors import InputError
 from fourfold.record.audit import Record
 from fourfold.record.evidence import Table
 from fourfold.record.storage import read_record
-from fourfold.report.formats import FORMATS, Format
+from fourfold.report.formats import FORMATS, PAGES, Format
 from fourfold.report.formats.topics import ALTERNATIVES_FOLD
 
 
@@ -18,7 +18,7 @@ def with_attached(
 ) -> Record:
     """Return the record with the tables of each folder's result. Raise InputError for a folder that has none."""
     for folder in map(Path, [folders] if isinstance(folders, str | PathLike) else folders):
-        if report_format not in (FORMATS["html"], FORMATS["model-risk"]):
+        if report_format not in (PAGES["full"], PAGES["auditor"], PAGES["engineer"], FORMATS["model-risk"]):
             raise InputError("only the formats html and model-risk show what is attached; leave out --attach")
         if (folder / "mitigation.json").is_file():
             record = _with_tables(record, _search_tables(record, folder))

@@ -12,13 +12,18 @@ from fourfold.policy.judge import judge
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.basis import Share
 from fourfold.record.finding import Metric
-from fourfold.report import advice, page, summary
+from fourfold.report import advice, audiences, page
 
+PAGES = [page.render, audiences.executive, audiences.auditor, audiences.engineer]
 HOSTILE = "<b>sex</b>; rm `x`"
 
 
 def find(record, metric):
     return next(f for f in record.findings if f.metric == metric and f.verdict != "info")
+
+
+def written(steps):
+    return " ".join(map(str, steps))
 
 
 def biased(rows, column="sex"):
@@ -49,9 +54,10 @@ def test_a_failure_is_explained_from_its_numbers():
     explanation, steps = advice.explain(record, finding)
     assert f"{finding.basis.of.hits:,.0f} of {finding.basis.of.total:,.0f}" in explanation
     assert f"{finding.value:.2f}" in explanation and "0.8 to 1.25" in explanation
-    assert any("--model" in step for step in steps) and not any("mitigate" in step for step in steps)
-    for text in (page.render(record), summary.render(record)):
-        assert explanation in unescape(text) and "<code>--model</code>" in text
+    assert "--model MODEL" in [step.command for step in steps] and "mitigate" not in written(steps)
+    for text in (page.render(record), audiences.executive(record)):
+        assert explanation in unescape(text) and "audit the model that made them" in text
+    assert ">--model MODEL</code>" in page.render(record)
 
 
 @pytest.mark.parametrize(
@@ -65,7 +71,7 @@ def test_a_failure_is_explained_from_its_numbers():
 )
 def test_privacy_advice_suits_the_model(modelled, modality, kind, word):
     record = leaking(modelled, modality, kind)
-    steps = " ".join(advice.explain(record, record.findings[0]).steps)
+    steps = written(advice.explain(record, record.findings[0]).steps)
     assert word in steps and ("leaves" in steps) == (word == "leaves")
 
 
@@ -77,13 +83,13 @@ def test_the_option_that_is_advised_settles_the_finding():
     record = audit(30)._record
     assert record.verdict == "inconclusive"
     [step, *_] = advice.explain(record, find(record, "retained")).steps
-    assert audit(int(re.search(r"`--set robustness.attack.rows=(\d+)`", step)[1])).verdict != "inconclusive"
+    assert audit(int(re.search(r"^--set robustness.attack.rows=(\d+)$", step.command)[1])).verdict != "inconclusive"
 
 
 def test_an_inconclusive_or_undefined_finding_says_what_it_needs():
     record = groups(decisions(100), options={"fairness.groups": {"rows": 100}})._record
     explanation, steps = advice.explain(record, find(record, "tpr_difference"))
-    assert "cannot tell" in explanation and steps[0].endswith("where there are 100.")
+    assert "cannot tell" in explanation and steps[0].text.endswith("where there are 100.")
     table = decisions(200)
     record = groups(table.assign(repaid=table.repaid.where(table.sex == "male", 0)))._record
     explanation, steps = advice.explain(record, find(record, "tpr_difference"))
@@ -94,23 +100,24 @@ def test_what_was_required_and_skipped_is_a_step(tmp_path):
     policy = tmp_path / "reasons.toml"
     policy.write_text('extends = "lending"\nrequired = ["explainability.local"]\n')
     record = groups(decisions(), only=None, skip="fairness.flips,fairness.contexts,fairness.data").judge(policy)._record
-    assert "needs the model (--model)" in advice.next_steps(record)["explainability"][0]
+    step = advice.next_steps(record)["explainability"][0]
+    assert step.text.endswith("needs the model.") and step.command == "--model"
 
 
 def test_users_text_stays_text():
     record = biased(600, HOSTILE)
-    assert "“<b>sex</b>; rm 'x'”" in advice.explain(record, find(record, "selection_rate_ratio")).steps[0]
-    assert "<b>sex</b>" not in summary.render(record) + page.render(record)
+    assert "“<b>sex</b>; rm 'x'”" in advice.explain(record, find(record, "selection_rate_ratio")).steps[0].text
+    assert "<b>sex</b>" not in "".join(render(record) for render in PAGES)
 
 
 def test_the_command_that_is_advised_quotes_the_column(modelled):
     record = biased(600, "a b; c").model_copy(update={"model": modelled.model, "train": modelled.data})
-    steps = " ".join(advice.explain(record, find(record, "selection_rate_ratio")).steps)
+    steps = written(advice.explain(record, find(record, "selection_rate_ratio")).steps)
     assert "`fourfold mitigate DATA ... --target 'selection_rate_ratio:a b; c'`" in steps
 
 
 def test_a_pass_has_a_summary_with_nothing_to_do():
-    text = summary.render(groups(decisions(20_000))._record)
+    text = audiences.executive(groups(decisions(20_000))._record)
     assert "The closest calls" in text and "What to do" not in text and "Not checked, which is not a pass" in text
 
 
@@ -134,6 +141,16 @@ def test_every_gate_of_every_preset_has_advice_in_each_modality():
             and not text.given
         ]
         assert any(text.means for text in texts) and any(text.steps for text in texts), (check, metric, modality)
+
+
+def test_every_step_stands_without_a_terminal():
+    checks = {check.id for check in variants()}
+    by_rules = [rule.advice for name in PRESETS for rule in load_policy(name).rules if rule.advice]
+    for step in by_rules + [step for entry in advice._entries() for step in entry.steps]:
+        text = advice._split(step).text
+        assert not re.search("`|--[a-z]", text), f"put what to type in backticks after the last sentence: {step}"
+        assert set(re.findall(r"\[(.*?)\]", text)) <= checks, step
+        assert not any(re.search(rf"(?<!\[){re.escape(check)}", text) for check in checks), step
 
 
 def test_the_options_that_advice_names_exist():

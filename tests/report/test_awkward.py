@@ -30,7 +30,7 @@ def test_more_rows_are_advised_only_for_what_was_measured(table, threshold, help
     audit = fourfold.audit(
         table, model=lambda rows: rows["x"], threshold=threshold, protected="sex", only="fairness.groups"
     )
-    steps = " ".join(next_steps(audit._record)["fairness"])
+    steps = " ".join(map(str, next_steps(audit._record)["fairness"]))
     assert ("settle" in steps) == helps
 
 

@@ -8,6 +8,7 @@ from typing import get_args
 from xml.etree import ElementTree
 
 import pytest
+from junitparser import JUnitXml
 from markdown_it import MarkdownIt
 from planted import decisions, lender, people
 
@@ -78,6 +79,10 @@ def test_users_text_stays_text(failed, name, tmp_path):
 
 def outcomes(audit):
     root = ElementTree.fromstring(audit.report("junit"))
+    parsed = [case for suite in JUnitXml.fromstring(audit.report("junit").encode()) for case in suite]
+    read_as = ["system-out" if case.is_passed else type(case.result[0]).__name__.lower() for case in parsed]
+    assert read_as == [case[0].tag for case in root.iter("testcase")]
+    assert all(case.is_passed or case.result[0].message for case in parsed)
     for suite in [root, *root]:
         counts = [len(list(suite.iter(tag))) for tag in ("testcase", "failure", "error")]
         assert [int(suite.get(name)) for name in ("tests", "failures", "errors")] == counts

@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 from planted import decisions, groups, lender, people
 from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
 
 import fourfold
 from fourfold.report import numbers
@@ -85,6 +87,43 @@ def test_paper_has_every_failure_though_the_folds_are_shut(browser, tmp_path):
     for name in ("model-card", "eu-ai-act", "nist"):
         listed = audit.report(name, out=tmp_path / "document.md").partition("**Every failure**")[2].split("\n\n")[1]
         assert listed.count("✕ Fail") == failed
+
+
+@pytest.mark.parametrize("audience", ["full", "executive", "auditor", "engineer"])
+def test_every_printed_report_has_each_failure_and_no_flag(browser, tmp_path, audience):
+    table = decisions(4000).assign(team=[f"unit{row % 10}" for row in range(4000)])
+    table.loc[table["team"] != "unit0", "approved"] = 0
+    audit = groups(table, protected="team", reference={"team": "unit0"})
+    page = browser.new_page()
+    page.set_content(audit.report(audience=audience))
+    sheets = [sheet.extract_text() for sheet in PdfReader(io.BytesIO(page.pdf())).pages]
+    printed = " ".join(" ".join(sheets).split())
+    listed = printed.partition("Every failure")[2]
+    assert all(f"unit{team}" in listed for team in range(1, 10))
+    assert listed.count("outside its band") >= audit.findings.filter(verdict="fail").height > 9
+    assert not re.search(r"--[a-z]|fourfold (compare|mitigate)", printed)
+    if audience == "executive":
+        assert "What this does not tell you" in sheets[0]
+
+
+def test_each_reader_is_led_by_their_own_decision(audit):
+    def headings(audience):
+        return re.findall("<h2>(.*?)</h2>", audit.report(audience=audience))
+
+    assert "Do not approve the model as it stands" in audit.report(audience="executive")
+    assert headings("auditor")[:3] == ["Fail", "What was audited", "What the verdict rests on"]
+    assert headings("engineer")[:2] == ["Fail", "What to do"]
+    assert "fourfold replay audit.json" in audit.report(audience="engineer")
+    assert not re.search(
+        r"fourfold (replay|mitigate)| --[a-z]+[ <]", audit.report(audience="auditor").partition("<body")[2]
+    )
+
+
+def test_the_terminal_advises_with_a_flag(cli):
+    table = decisions(2000)
+    table.loc[table["sex"] == "female", "approved"] = 0
+    groups(table).save("out")
+    assert re.search(r"next .*\n.*--[a-z]+ [A-Z]+", cli("report", "out").out)
 
 
 def test_five_hundred_groups_give_a_short_page_that_leads_with_the_fault(browser, tmp_path):

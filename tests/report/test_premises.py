@@ -83,7 +83,7 @@ def test_every_document_asks_before_its_first_table(fair, name, tmp_path):
     text = resting_on(fair, STATED, OPEN).report(name, out=tmp_path / "document.md")
     start = text.partition("| --- |")[0]
     assert OPEN.question in start
-    assert "--person" in start
+    assert ("--person" in start) == (name == "markdown")
     assert STATED.sentence in start
 
 
@@ -99,9 +99,8 @@ def test_a_waiting_finding_is_explained_by_the_question_and_not_by_more_rows(fai
     waiting = next(finding for finding in audit._record.findings if finding.awaits)
     explanation, steps = advice.explain(audit._record, waiting)
     assert OPEN.question in explanation
-    assert (
-        steps == advice.next_steps(audit._record)["first"] == [f"Answer this first, and audit again: {OPEN.question}"]
-    )
+    assert steps == advice.next_steps(audit._record)["first"]
+    assert list(map(str, steps)) == [f"Answer this first, and audit again: {OPEN.question}"]
     for text in (audit.report(audience="summary"), audit.report("markdown"), audit.report("junit")):
         assert not re.search("more rows|rows cannot tell|would settle", text, re.IGNORECASE)
     assert set(audit.findings.filter(verdict="inconclusive")["awaits"]) == {"independent_rows"}

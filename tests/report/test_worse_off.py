@@ -62,7 +62,9 @@ def test_compas_names_african_american_defendants_against_the_largest_group_that
 def test_compas_with_the_default_reference_has_no_headline_about_a_small_group(compas):
     audit = compas_audit(compas)
     assert "45% of the African-American group (805 of 1,795), against 23% of the Caucasian group" in printed(audit)
-    for text in (printed(audit), audit.report("markdown"), visible(audit.report(audience="summary"))):
+    one_page, _, every_failure = audit.report(audience="summary").partition("<h2>Every failure")
+    assert "Other" in every_failure
+    for text in (printed(audit), audit.report("markdown"), visible(one_page)):
         assert "Other" not in text
         assert "worst group" not in text
     assert "race = African-American, which" in audit.judge("classic")._record.pillars["fairness"].score_of

@@ -31,8 +31,19 @@ def report(
         str | None, typer.Option(metavar="NAME|FILE", help="Judge the findings again by this policy.")
     ] = None,
     audience: Annotated[
-        Audience, typer.Option(help="summary is one page, for someone who will read nothing else.")
+        Audience,
+        typer.Option(
+            metavar="NAME",
+            help="Lead with what this reader decides: executive (or summary), auditor or engineer; or full.",
+        ),
     ] = "full",
+    narrator: Annotated[
+        str | None,
+        typer.Option(metavar="MODEL", help="A language model that tells the findings in paragraphs. It gets no rows."),
+    ] = None,
+    narrator_name: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of that endpoint's models to ask.")
+    ] = None,
     attach: Annotated[
         list[Path] | None,
         typer.Option(metavar="DIR", help="The folder of a mitigation or a monitor, for html or model-risk to show."),
@@ -47,6 +58,7 @@ def report(
     """Draw a saved audit again, in any format and with no data or model at hand."""
     from fourfold.api import load
     from fourfold.attachments import with_attached
+    from fourfold.narrative.narrate import narrate
     from fourfold.policy import redaction
     from fourfold.report.files import write_all
 
@@ -60,11 +72,12 @@ def report(
         saved = redaction.redact(saved)
     saved = with_attached(saved, attach or [], report_format).model_copy(update={"title": title})
     status = saved.exit_code(fail_on) if fail_on else 0
-    if str(out) == "-":
-        sys.stdout.buffer.write(report_format.render(saved).encode(errors="replace"))
+    path = None if str(out) == "-" else report_format.place(out or (record if record.is_dir() else record.parent))
+    text = report_format.render(saved, path, narrate(saved, report_format, narrator, narrator_name))
+    if path is None:
+        sys.stdout.buffer.write(text.encode(errors="replace"))
         raise typer.Exit(status)
-    path = report_format.place(out or (record if record.is_dir() else record.parent))
-    write_all({path: report_format.render(saved, path)})
+    write_all({path: text})
     finish(saved, path, status)
 
 

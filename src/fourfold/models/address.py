@@ -4,19 +4,17 @@ import json
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from ipaddress import ip_address
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 import httpx
 
 from fourfold.errors import InputError
-from fourfold.models.budget import is_loading_judge
 
-TOKEN = "FOURFOLD_TOKEN"
-JUDGE_TOKEN = "FOURFOLD_JUDGE_TOKEN"
-"""A judge may be at another host, which must not get the key of the audited model."""
+_KEY_VARIABLE = ContextVar("key_variable", default="FOURFOLD_TOKEN")
 OPENAI_KEY = "OPENAI_API_KEY"
 _OPENAI_HOST = re.compile(r"([a-z]+\.)?api\.openai\.com")
 _COMMON_SEGMENT = re.compile(
@@ -27,6 +25,22 @@ _COMMON_SEGMENT = re.compile(
 _LOOKS_LIKE_A_KEY = re.compile(r"\d|[A-Z].*[A-Z]|.{20}")
 _MIN_KEY_LENGTH = 8
 """A shorter secret would match a model's answers by chance."""
+
+
+@contextmanager
+def in_role(role: str) -> Iterator[None]:
+    """Load a model that helps the audit, such as the judge, with a key of its own and with errors that name its option.
+
+    It may be at another host, which must not get the key of the audited model.
+    """
+    token = _KEY_VARIABLE.set(f"FOURFOLD_{role.upper()}_TOKEN")
+    try:
+        yield
+    except InputError as error:
+        error.args = (f"--{role}: {re.sub(r'--model(?!-timeout)', f'--{role}', str(error))}",)
+        raise
+    finally:
+        _KEY_VARIABLE.reset(token)
 
 
 class Address:
@@ -53,7 +67,7 @@ class Address:
         self._query = quote(parts.query, safe="/%:+,=&;")
 
         is_openai = origin.scheme == "https" and origin.port is None and _OPENAI_HOST.fullmatch(origin.host)
-        own_variable = JUDGE_TOKEN if is_loading_judge() else TOKEN
+        own_variable = _KEY_VARIABLE.get()
         self.key_variable = OPENAI_KEY if is_openai and not os.environ.get(own_variable, "").strip() else own_variable
         """The environment variable that the key is read from."""
         token = os.environ.get(self.key_variable, "").strip()

@@ -142,11 +142,6 @@ def current_budget() -> Budget:
     return account.budget if account else Budget()
 
 
-def is_loading_judge() -> bool:
-    account = _ACCOUNT.get()
-    return account is not None and account.is_judge
-
-
 def open_account() -> Account:
     """Return the account for a model that is being loaded, and note that its requests are counted."""
     account = _ACCOUNT.get() or Account(Budget())

@@ -1,6 +1,7 @@
-"""What a finding means, and what to do about it. The texts are in advice.toml; backticks mark what to type."""
+"""What a finding means, and what to do about it. The texts are in advice.toml."""
 
 import math
+import re
 import shlex
 import tomllib
 from fnmatch import fnmatchcase
@@ -18,18 +19,34 @@ from fourfold.record.premise import Premise
 from fourfold.record.sections import SECTIONS
 from fourfold.report import numbers
 from fourfold.report.highlights import severity
+from fourfold.report.plain_words import without_flags
 from fourfold.report.words import ReportWording
 from fourfold.stats.arrays import round_robin
 
 _MAX_STEPS = 4
 _TREES = ("tree", "forest", "boost", "lightgbm", "lgbm", "xgb")
+_COMMAND = re.compile(r"(?P<text>.*[.?!]) `(?P<command>[^`]+)`", re.DOTALL)
+_CHECK = re.compile(r"\[(\w+\.\w+)\]")
 Fact = Literal["model", "no model", "trees", "train", "binary", "favorable", "examples", "base rates"]
 """Something true of an audit, which a piece of advice may require."""
 
 
+class Step(NamedTuple):
+    """One thing to do. Paper shows its text, a terminal adds its command, and the web app makes a link of it."""
+
+    text: str
+    command: str = ""
+    """What to type: a whole command, or the options to add to this audit's."""
+    evidence: str = ""
+    """The check whose evidence the text sends the reader to."""
+
+    def __str__(self) -> str:
+        return f"{self.text} `{self.command}`" if self.command else self.text
+
+
 class Advice(NamedTuple):
     explanation: str
-    steps: list[str]
+    steps: list[Step]
 
 
 class _AdviceEntry(Stored):
@@ -67,10 +84,10 @@ def explain(record: Record, finding: Finding) -> Advice:
         awaited = [premise for premise in record.open_premises if premise.id in finding.awaits]
         return Advice(" ".join(filter(None, parts)), [_answer_first(premise) for premise in awaited])
     if finding.verdict == "inconclusive" and finding.value is None:
-        step = f"Remove the cause that is given, and audit again with `--only {_for_shell(finding.check, 'CHECK')}`."
+        step = Step("Remove the cause that is given, and audit again.", f"--only {_for_shell(finding.check, 'CHECK')}")
         return Advice(f"{words.sentence(finding)} {finding.note or ''} That is not a pass.", [step])
     parts = [words.sentence(finding), _against_band(record, finding, words)]
-    steps = []
+    steps: list[Step] = []
     if finding.verdict == "inconclusive":
         steps += _steps_to_settle(record, finding)
     if finding.verdict != "info" and finding.classic == "outside":
@@ -78,27 +95,43 @@ def explain(record: Record, finding: Finding) -> Advice:
         parts.append(next((entry.means for entry in entries if entry.means and finding.verdict == "fail"), ""))
         steps += _remedies(record, finding, entries)
         if record.model:
-            steps.append("After a change, audit again and see what else moved: `fourfold compare OLD NEW`.")
+            steps.append(Step("After a change, audit again and see what else moved.", "fourfold compare OLD NEW"))
     return Advice(" ".join(filter(None, [*parts, finding.note])), list(dict.fromkeys(steps)))
 
 
-def _remedies(record: Record, finding: Finding, entries: list[_AdviceEntry]) -> list[str]:
+def _remedies(record: Record, finding: Finding, entries: list[_AdviceEntry]) -> list[Step]:
     """Return the steps that may bring a finding inside its band: the policy's own advice first."""
     rule = None if finding.rule is None else record.policy.rules[finding.rule]
-    steps = [rule.advice] if rule and rule.advice else []
+    steps = [_split(rule.advice)] if rule and rule.advice else []
     values = _placeholders(finding)
-    templates = (Template(step) for entry in entries for step in entry.steps)
-    # A step that needs a name which this finding lacks is about some other finding.
-    steps += [step.substitute(values) for step in templates if set(step.get_identifiers()) <= values.keys()]
-    return steps or [f"Read the evidence under {finding.check} in the report for the cause."]
+    titles = {run.id: run.title for run in record.checks}
+    for template in (step for entry in entries for step in entry.steps):
+        # A step that needs a name which this finding lacks is about some other finding.
+        if set(Template(template).get_identifiers()) <= values.keys() and set(_CHECK.findall(template)) <= set(titles):
+            steps.append(_filled(template, values, titles))
+    return steps or [Step(f"Read the evidence under “{titles[finding.check]}” for the cause.", evidence=finding.check)]
 
 
-def next_steps(record: Record) -> dict[str, list[str]]:
+def _split(written: str) -> Step:
+    """Return a step as it is written in a file, with any command at its end set apart."""
+    parts = _COMMAND.fullmatch(written)
+    return Step(parts["text"], parts["command"]) if parts else Step(written)
+
+
+def _filled(template: str, values: dict[str, str], titles: dict[str, str]) -> Step:
+    """Return the step with its placeholders filled. Users' names go in last, so that none is read as markup."""
+    step = _split(template)
+    text = _CHECK.sub(lambda check: f"“{titles[check[1]].replace('$', '$$')}”", step.text)
+    evidence = next(iter(_CHECK.findall(step.text)), "")
+    return Step(Template(text).substitute(values), Template(step.command).substitute(values), evidence)
+
+
+def next_steps(record: Record) -> dict[str, list[Step]]:
     """Return the first few things to do, by heading.
 
     Open questions come first. Then, for each pillar: mend what failed, or else settle what holds back a pass.
     """
-    by_heading: dict[str, list[str]] = {}
+    by_heading: dict[str, list[Step]] = {}
     if record.open_premises:
         by_heading["first"] = list(dict.fromkeys(_answer_first(premise) for premise in record.open_premises))
     unsettled = (
@@ -122,13 +155,13 @@ def next_steps(record: Record) -> dict[str, list[str]]:
     return by_heading
 
 
-def _answer_first(premise: Premise) -> str:
+def _answer_first(premise: Premise) -> Step:
     # A backtick in a user's name would turn the rest of a step into a command.
     question = (premise.question or premise.sentence).replace("`", "'")
-    return f"Answer this first, and audit again: {question}"
+    return Step(f"Answer this first, and audit again: {question}")
 
 
-def _steps_for_missing(record: Record, pillar: str) -> list[str]:
+def _steps_for_missing(record: Record, pillar: str) -> list[Step]:
     """Return the steps for whatever bars a pillar's pass by not having been measured."""
     runs = {run.id: run for run in record.checks}
     steps = []
@@ -137,18 +170,26 @@ def _steps_for_missing(record: Record, pillar: str) -> list[str]:
         if check.partition(".")[0] != pillar:
             continue
         run = runs.get(check)
+        command = f"fourfold checks {_for_shell(check, 'CHECK')}"
         if run is None:
             fix = (
                 "This audit has no such check: install it if it is a plug-in, or choose a policy for this kind of data."
             )
+            command = ""
         elif run.status == "done":
-            command = f"fourfold checks {_for_shell(check, 'CHECK')}"
-            fix = f"Audit again with the columns or options that give it (`{command}`)."
+            fix = "Audit again with the columns or options that give it."
+        elif run.status == "skipped":
+            fix = f"It did not run, because {without_flags(str(run.reason), record)}."
+            command = next(iter(re.findall(r"\((--[^()`]+)\)", str(run.reason))), command)
         else:
-            fix = f"It did not run, because {run.reason}." if run.status == "skipped" else "It ended in an error."
-        steps.append(f"Measure {missing}, which the policy asks for. {fix}")
-    crashed = (run.id for run in record.checks if run.status == "error" and run.pillar == pillar)
-    return steps + [f"Mend the error in {check} and audit again; until then there is no pass." for check in crashed]
+            fix = "It ended in an error."
+            command = ""
+        steps.append(Step(f"Measure {without_flags(missing, record)}, which the policy asks for. {fix}", command))
+    for run in record.checks:
+        if run.status == "error" and run.pillar == pillar:
+            text = f"Mend the error in “{run.title}” and audit again; until then there is no pass."
+            steps.append(Step(text, evidence=run.id))
+    return steps
 
 
 def _against_band(record: Record, finding: Finding, words: ReportWording) -> str:
@@ -168,23 +209,22 @@ def _against_band(record: Record, finding: Finding, words: ReportWording) -> str
     return f"{stated} It leans to {leans}, but {finding.n:,} rows cannot tell.{minor}"
 
 
-def _steps_to_settle(record: Record, finding: Finding) -> list[str]:
+def _steps_to_settle(record: Record, finding: Finding) -> list[Step]:
     """Return the step that would settle an inconclusive finding, which is usually to audit more rows."""
     if finding.rows_needed is None:
-        return ["More rows will not settle it: treat it as on the limit, and move the model clear of that."]
+        return [Step("More rows will not settle it: treat it as on the limit, and move the model clear of that.")]
     factor = finding.rows_needed / max(finding.n, 1)
     rows = record.data.rows
     sampled = _sample_size(record, finding)
     wanted = _round_up(min(sampled, rows) * factor)
     assignment = _for_shell(f"{finding.check}.rows={wanted}", "CHECK.rows=N")
-    option = f"`--set {assignment}`"
+    option = f"--set {assignment}" if sampled < wanted else ""
     if wanted <= rows:
-        return [f"Only a sample was tried. To settle it, audit again with {option}."]
-    step = f"To settle it, audit about {wanted:,} rows like these, where there are {rows:,}"
-    step += f", with {option}." if sampled < wanted else "."
+        return [Step(f"Only a sample was tried. To settle it, audit again with a sample of {wanted:,} rows.", option)]
+    text = f"To settle it, audit about {wanted:,} rows like these, where there are {rows:,}."
     if finding.check == "privacy.membership":
-        step += " Give more of the training rows too, if there are any."
-    return [step]
+        text += " Give more of the training rows too, if there are any."
+    return [Step(text, option)]
 
 
 def _sample_size(record: Record, finding: Finding) -> float:

@@ -13,6 +13,7 @@ from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
 from fourfold.report import charts, gates, numbers, overview, views
+from fourfold.report.plain_words import without_flags
 from fourfold.report.words import ReportWording, capital
 
 _MIN_WIDE_COLUMNS = 4
@@ -36,6 +37,7 @@ def templates() -> Environment:
         "tiles": views.tiles,
         "group_name": group_name,
         "value_name": value_name,
+        "without_flags": without_flags,
     }
     environment.filters |= {"capital": capital, "count": "{:,}".format}
     return environment

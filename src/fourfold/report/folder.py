@@ -15,13 +15,13 @@ from fourfold.errors import InputError
 from fourfold.record.audit import Record
 from fourfold.record.storage import read_record
 from fourfold.report.files import check_folder, check_replaceable, is_output
-from fourfold.report.formats import FORMATS, SUMMARY, Format
+from fourfold.report.formats import FORMATS, PAGES, Format
 from fourfold.report.sheet import EXPORT_FILES
 
 AUDIT_FILES = ("audit.json", "findings.csv", "report.html")
 _LOCK = ".fourfold.lock"
 _BACKUP = ".fourfold-earlier"
-_NEVER_EDITED = ("junit.xml", "summary.html", "replay.json", *EXPORT_FILES.values())
+_NEVER_EDITED = ("junit.xml", "replay.json", *(f"{page.stem}.html" for page in PAGES.values()), *EXPORT_FILES.values())
 """The outputs that are only read. People fill in and sign the other documents."""
 _locked_folders: ContextVar[tuple[Path, ...]] = ContextVar("locked_folders", default=())
 
@@ -75,7 +75,7 @@ def stale_documents(folder: Path, saved: Record | None = None) -> Iterator[Path]
     """
     formats = {
         folder / f"{output_format.stem}{suffix}": output_format
-        for output_format in (*FORMATS.values(), SUMMARY)
+        for output_format in (*FORMATS.values(), *PAGES.values())
         for suffix in (".html", ".md", ".xml")
         if suffix in output_format.suffixes
     }

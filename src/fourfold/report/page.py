@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fourfold.record.audit import CheckRun, Record
+from fourfold.record.narrative import Narrative
 from fourfold.record.policy import PILLARS, RollUp
 from fourfold.report import advice, scans
 from fourfold.report.figures import Figure, figures, templates
@@ -34,9 +35,9 @@ class CheckSection:
     criteria: dict[str, dict[str, RollUp]]
 
 
-def render(record: Record) -> str:
+def render(record: Record, narrative: Narrative | None = None) -> str:
     """Return the report as one self-contained HTML page."""
-    return templates().get_template("report.html").render(contents(record), link="#{}".format)
+    return templates().get_template("report.html").render(contents(record), narrative=narrative, link="#{}".format)
 
 
 def contents(record: Record) -> dict[str, Any]:

@@ -12,11 +12,13 @@ from fourfold.record import questions
 from fourfold.record.audit import Record
 from fourfold.record.policy import PILLARS
 from fourfold.report import overview, scans
+from fourfold.report.advice import next_steps
 from fourfold.report.highlights import highlights
 from fourfold.report.words import ReportWording
 
 _STYLES = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow", None: "dim"}
 _MAX_HIGHLIGHTS = 3
+_MAX_STEPS = 2
 
 
 def plain(text: str, style: str = "") -> Text:
@@ -25,7 +27,7 @@ def plain(text: str, style: str = "") -> Text:
 
 
 def summarise(record: Record, console: Console) -> None:
-    """Print the verdict, the pillars, the model's performance and the most severe findings."""
+    """Print the verdict, the pillars, the model's performance, the most severe findings and what to try."""
     words = ReportWording(record)
     console.print(plain(record.title, "bold"))
     console.print(_headline(record), end="\n\n")
@@ -36,6 +38,8 @@ def summarise(record: Record, console: Console) -> None:
     highlighted = _highlight_table(record, words)
     if highlighted.row_count:
         console.print("", highlighted)
+    if (steps := _step_table(record)).row_count:
+        console.print("", steps)
     if record.usage:
         console.print("", plain(record.usage.sentence, "dim"), sep="\n")
 
@@ -78,6 +82,18 @@ def _highlight_table(record: Record, words: ReportWording) -> Table:
             against_band = plain(words.reading(finding, brief=True), "dim")
             text = Text.assemble(plain(words.sentence(finding)), " ", against_band)
             table.add_row(Text(finding.verdict, _STYLES[finding.verdict]), text)
+    return table
+
+
+def _step_table(record: Record) -> Table:
+    """Return each pillar's first step that has a command. An open question is to be answered before any of them."""
+    table = Table.grid(padding=(0, 2))
+    table.add_column(no_wrap=True, style="bold")
+    table.add_column(overflow="fold")
+    by_pillar = {} if record.open_premises else next_steps(record)
+    firsts = [next((step for step in steps if step.command), None) for steps in by_pillar.values()]
+    for step in list(dict.fromkeys(filter(None, firsts)))[:_MAX_STEPS]:
+        table.add_row("next", Text("\n").join([plain(step.text), plain(step.command, "cyan")]))
     return table
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from fourfold.core.language_options import GraderOptions
 from fourfold.core.settings import Settings, replies_folder
 from fourfold.errors import InputError, ModelError, brief
+from fourfold.models.address import in_role
 from fourfold.models.budget import current_budget, spending
 from fourfold.models.cache import CachedGenerator
 from fourfold.models.generators.base import LanguageModel, Prompt
@@ -190,7 +191,7 @@ def load_judge(settings: Settings) -> Judge | None:
     if judge is None:
         return None
     budget = current_budget()
-    try:
+    with in_role("judge"):
         if isinstance(judge, str) and judge.startswith("python:"):
             judge = load(judge, ModelRequest("prompt")).model
         if callable(judge) and _takes_a_case(judge):
@@ -199,9 +200,6 @@ def load_judge(settings: Settings) -> Judge | None:
             model = load_language_model(
                 judge, options.judge_name, None, settings.device, settings.trust_pickle, settings.model_timeout
             )
-    except InputError as error:
-        error.args = (f"--judge: {re.sub(r'--model(?!-timeout)', '--judge', str(error))}",)
-        raise
     asked = CachedGenerator(model, not settings.redact, settings.out and replies_folder(settings.out))
     return ModelJudge(model, asked)
 

@@ -10,7 +10,7 @@ from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
 from fourfold.report import sheet
-from fourfold.report.formats import FORMATS, Format, choose
+from fourfold.report.formats import FORMATS, PAGES, Format
 from fourfold.web.refusal import Refusal
 from fourfold.web.vetting import without_nulls
 from fourfold.web.workspace import State
@@ -36,6 +36,7 @@ _DESCRIPTIONS = {
     "nist": "The evidence, by the NIST AI Risk Management Framework",
     "model-risk": "The evidence for a model validation",
 }
+_ONE_PAGE = "For an executive: one page on whether to go ahead"
 OUTPUTS = {
     **{
         report_format.stem + suffix: Download(_MEDIA_TYPES[suffix], _DESCRIPTIONS.get(name, name), report_format)
@@ -43,7 +44,10 @@ OUTPUTS = {
         for suffix in report_format.suffixes
         if suffix in _MEDIA_TYPES
     },
-    "summary.html": Download("text/html", "One page for a reader in a hurry", choose("html", "summary")),
+    "executive.html": Download("text/html", _ONE_PAGE, PAGES["executive"]),
+    "summary.html": Download("text/html", _ONE_PAGE, PAGES["summary"]),
+    "auditor.html": Download("text/html", "For an auditor: scope, criteria and every exception", PAGES["auditor"]),
+    "engineer.html": Download("text/html", "For an engineer: what to change first", PAGES["engineer"]),
     "audit.json": Download("application/json", "The whole record"),
     "findings.csv": Download("text/csv", "A row for each finding"),
     "audit.toml": Download("application/toml", "The settings that repeat this audit"),

@@ -10,12 +10,13 @@ from fourfold.report.files import check_replaceable
 
 if TYPE_CHECKING:
     from fourfold.record.audit import Record
+    from fourfold.record.narrative import Narrative
     from fourfold.report.formats.document import Document
 
 FormatName = Literal[
     "html", "markdown", "junit", "model-card", "ll144", "adverse-impact", "eu-ai-act", "nist", "model-risk"
 ]
-Audience = Literal["full", "summary"]
+Audience = Literal["full", "executive", "auditor", "engineer", "summary"]
 _HTML = (".html", ".htm")
 _MARKDOWN = (".md", ".markdown")
 
@@ -28,6 +29,8 @@ class Format(NamedTuple):
     """The endings that its file may have. The first is the default."""
     renderer: str
     """The MODULE:FUNCTION under `report`, which is imported when it is used so that the command line starts quickly."""
+    is_filed: bool = False
+    """Whether it is a document for people who typed no command, and so names no flag."""
 
     def place(self, out: Path) -> Path:
         """Return the file to write, given a file or a folder. Raise InputError if this format cannot go there."""
@@ -42,11 +45,15 @@ class Format(NamedTuple):
             check_replaceable([path])
         return path
 
-    def render(self, record: "Record", path: Path | None = None) -> str:
+    def render(self, record: "Record", path: Path | None = None, narrative: "Narrative | None" = None) -> str:
         """Return the file's text. The suffix of `path` chooses between HTML and Markdown, where both are offered."""
+        from fourfold.report.plain_words import in_plain_words
+
+        if self.is_filed:
+            record = in_plain_words(record)
         module, _, function = self.renderer.partition(":")
-        render: Callable[[Record], str | Document] = getattr(import_module(f"fourfold.report.{module}"), function)
-        rendered = render(record)
+        render: Callable[..., str | Document] = getattr(import_module(f"fourfold.report.{module}"), function)
+        rendered = render(record, narrative) if narrative else render(record)
         if isinstance(rendered, str):
             return rendered
         suffix = path.suffix.lower() if path else self.suffixes[0]
@@ -57,22 +64,29 @@ FORMATS: dict[str, Format] = {
     "html": Format("report", _HTML, "page:render"),
     "markdown": Format("report", _MARKDOWN, "formats.pull_request:document"),
     "junit": Format("junit", (".xml",), "formats.junit:render"),
-    "model-card": Format("model-card", _MARKDOWN + _HTML, "formats.model_card:document"),
-    "ll144": Format("ll144", _HTML + _MARKDOWN, "formats.ll144:document"),
-    "adverse-impact": Format("adverse-impact", _HTML + _MARKDOWN, "formats.adverse_impact:document"),
-    "eu-ai-act": Format("eu-ai-act", _HTML + _MARKDOWN, "formats.frameworks:eu_ai_act"),
-    "nist": Format("nist", _HTML + _MARKDOWN, "formats.frameworks:nist"),
-    "model-risk": Format("model-risk", _HTML + _MARKDOWN, "formats.model_risk:document"),
+    "model-card": Format("model-card", _MARKDOWN + _HTML, "formats.model_card:document", is_filed=True),
+    "ll144": Format("ll144", _HTML + _MARKDOWN, "formats.ll144:document", is_filed=True),
+    "adverse-impact": Format("adverse-impact", _HTML + _MARKDOWN, "formats.adverse_impact:document", is_filed=True),
+    "eu-ai-act": Format("eu-ai-act", _HTML + _MARKDOWN, "formats.frameworks:eu_ai_act", is_filed=True),
+    "nist": Format("nist", _HTML + _MARKDOWN, "formats.frameworks:nist", is_filed=True),
+    "model-risk": Format("model-risk", _HTML + _MARKDOWN, "formats.model_risk:document", is_filed=True),
 }
-SUMMARY = Format("summary", _HTML, "summary:render")
+PAGES: dict[str, Format] = {
+    "full": FORMATS["html"],
+    "executive": Format("executive", _HTML, "audiences:executive"),
+    "auditor": Format("auditor", _HTML, "audiences:auditor"),
+    "engineer": Format("engineer", _HTML, "audiences:engineer"),
+    "summary": Format("summary", _HTML, "audiences:executive"),
+}
+"""The HTML report of each audience."""
 
 
 def choose(name: str, audience: str) -> Format:
     """Return the format of this name for this audience, or raise InputError."""
     if name not in FORMATS:
         raise InputError(f"there is no format {quote(name)}; {suggest(name, FORMATS)}")
-    if audience not in ("full", "summary"):
-        raise InputError(f"there is no audience {quote(audience)}; {suggest(audience, ('full', 'summary'))}")
-    if audience == "summary" and name != "html":
-        raise InputError(f"--audience summary is an HTML page of its own; leave out that or --format {name}")
-    return SUMMARY if audience == "summary" else FORMATS[name]
+    if audience not in PAGES:
+        raise InputError(f"there is no audience {quote(audience)}; {suggest(audience, PAGES)}")
+    if audience != "full" and name != "html":
+        raise InputError(f"--audience {audience} is an HTML page of its own; leave out that or --format {name}")
+    return PAGES[audience] if name == "html" else FORMATS[name]

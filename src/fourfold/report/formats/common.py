@@ -28,9 +28,9 @@ def subtitle(record: Record) -> str:
     return " · ".join(filter(None, parts))
 
 
-def standing(record: Record) -> list[Block]:
+def standing(record: Record, *, flags: bool = False) -> list[Block]:
     """Return the verdict, what to know before trusting it, and the table of the four pillars."""
-    blocks: list[Block] = [*premises(record), MarkedText(questions.conclusion(record), record.verdict)]
+    blocks: list[Block] = [*premises(record, flags=flags), MarkedText(questions.conclusion(record), record.verdict)]
     blocks += warnings(record)
     performance = overview.performance_sentence(record, ReportWording(record))
     if about_model := f"{performance} {overview.protected_inputs(record)}".strip():
@@ -58,10 +58,10 @@ def failures(record: Record, words: ReportWording) -> list[Block]:
     return [Items([finding_sentence(finding, words) for finding in failed], "Every failure")] if failed else []
 
 
-def premises(record: Record) -> list[str]:
-    """Return the open questions, each with the option that answers it, and the stated premises."""
+def premises(record: Record, *, flags: bool = False) -> list[str]:
+    """Return the open questions and the stated premises. With `flags`, each names the option that answers it."""
     return [
-        ("Open question: " if premise.status == "open" else "") + questions.describe(premise, flags=True)
+        ("Open question: " if premise.status == "open" else "") + questions.describe(premise, flags=flags)
         for premise in questions.leading(record.premises)
     ]
 
@@ -106,7 +106,7 @@ def unchecked(record: Record) -> list[Block]:
             by_reason.setdefault(why_unfinished(run), []).append(run.title)
     items = [f"{', '.join(titles)}. {capital(reason)}." for reason, titles in by_reason.items()]
     if not record.model:
-        items.append("Privacy, robustness and explainability. They need the model (--model).")
+        items.append("Privacy, robustness and explainability. They need the model.")
     return [Items(items, "Not checked, which is not a pass")] if items else []
 
 

@@ -13,7 +13,7 @@ _MAX_FINDINGS = 5
 
 def document(record: Record) -> Document:
     words = ReportWording(record)
-    blocks = common.standing(record)
+    blocks = common.standing(record, flags=True)
     if chosen := highlights(record, _MAX_FINDINGS):
         title = "The closest calls" if chosen[0].verdict == "pass" else "What matters most"
         blocks.append(Items([common.finding_sentence(finding, words) for finding in chosen], title))
