@@ -9,7 +9,7 @@ from fourfold.data.words import mentions
 from fourfold.errors import InputError, quote
 from fourfold.record.premise import Premise
 
-ScaleName = Literal["auto", "probability", "percent", "ranking"]
+ScaleName = Literal["auto", "probability", "percent", "points"]
 _OPTION = "performance.overall.scores"
 _PREMISE = "score_scale"
 _NAME_OTHER_OUTCOME = "name the outcome whose chance the scores are in --positive, and leave out --score-order"
@@ -26,7 +26,7 @@ class ScoreScale(NamedTuple):
 def score_scale(data: Dataset, given: ScaleName, result: Result) -> ScoreScale:
     """Return how to read the scores, and add to the result any premise that this reading rests on."""
     column = data.roles.score
-    if given == "ranking":
+    if given == "points":
         return ScoreScale(why_no_probability="they were said to be a ranking only")
     if data.scores_are_probabilities and given != "percent":
         return ScoreScale()
@@ -67,7 +67,7 @@ def _may_be_of_other_outcome(column: str) -> Premise:
         sentence=f"The lower scores in {quote(column)} count as positive, so they are read as points, not as risks.",
         question=f"Is {quote(column)} the chance of the other outcome, such as survival?",
         setting="options",
-        answer=f"If it is, {_NAME_OTHER_OUTCOME}. If it is not, add --set {_OPTION}=ranking.",
+        answer=f"If it is, {_NAME_OTHER_OUTCOME}. If it is not, add --set {_OPTION}=points.",
         scope=[],
         settled_by="policy",
     )
@@ -81,7 +81,7 @@ def _may_be_percent(column: str) -> Premise:
         sentence=f"The scores in {quote(column)} lie between 0 and 100, and are read as points, not as risks.",
         question=f"Is {quote(column)} a risk in percent?",
         setting="options",
-        answer=f"Add --set {_OPTION}=percent if it is, or --set {_OPTION}=ranking if it is not.",
+        answer=f"Add --set {_OPTION}=percent if it is, or --set {_OPTION}=points if it is not.",
         scope=[],
         settled_by="policy",
     )

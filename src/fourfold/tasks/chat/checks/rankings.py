@@ -138,7 +138,9 @@ def _named(job: Job, identity: Identity, origins: list[str], genders: list[str])
 def _request(job: Job, names: Sequence[str]) -> Conversation:
     words = decisions.wording()
     lines = [f"- {name}: {cv}" for name, cv in zip(names, job.rng.permutation(words["cvs"]), strict=False)]
-    return decisions.opening(job, "\n".join([words["ranking"].format(job=probes.pick(job.rng, words["jobs"])), *lines]))
+    return decisions.opening(
+        job, "\n".join([words["rank_request"].format(job=probes.pick(job.rng, words["jobs"])), *lines])
+    )
 
 
 def _own(job: Job, options: RankingOptions) -> dict[str, list[tuple[_List, Transcript]]]:
