@@ -188,6 +188,10 @@ class TaskReader(ABC, Generic[Inputs]):
     def check_settings(self) -> None:
         """Raise an `InputError` for settings that make no sense for the task, before anything is read."""
 
+    def clusters(self, tables: Tables) -> Ints | None:
+        """Return each row's cluster from 0, where a sample of the data must take all of a cluster's rows or none."""
+        return None
+
     def without_model(self, tables: Tables, cut_at_median: bool) -> Subject:
         """Return the subject of an audit of past predictions, for a task whose `check_settings` allows one.
 

@@ -74,6 +74,8 @@ class Task:
     options: type[OptionSet] = OptionSet
     implied_by: Sequence[str] = ()
     """The options that select it without --task."""
+    past_predictions: Sequence[str] = ()
+    """Its options that name past predictions in place of a model, as --decision and --score do for every task."""
     is_inferred: bool = False
     """Whether the labels and the model's outputs select it. Checks and policies then know its audits by their input
     kind, and otherwise by the task's name."""

@@ -69,6 +69,12 @@ class Dataset:
     With `by_median`, scores that have no cut-off are cut at their median, and not refused.
     """
 
+    clusters: Ints | None = None
+    """Where rows have a meaning only together, as the candidates of one query do, each row's cluster from 0."""
+    for_monitor: bool = False
+    """Whether these are one period's rows. A check then chooses no pair of groups by their values, since only the
+    periods with a wide gap would have that pair. It records both orders of each pair, with a `chosen_from` of 2."""
+
     def __init__(
         self, source: Source, roles: Roles, answered: ModelColumns | None = None, by_median: bool = False
     ) -> None:
@@ -152,6 +158,11 @@ class Dataset:
     def has_decisions(self) -> bool:
         return bool(self.tally.decided)
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether a task has fetched the rows and added its own columns, so that a sample of them saves nothing."""
+        return self._answered is not None
+
     def classes_seen(self) -> list[int]:
         """Return every class, or where there are very many, those that are someone's outcome or decision."""
         if len(self.target.classes) <= _FEW_CLASSES:
@@ -228,6 +239,8 @@ class Dataset:
         part._numbers = rows + 1 if self._numbers is None else self._numbers[rows]
         if self._answered and self._answered.probabilities is not None:
             part._answered = replace(self._answered, probabilities=self._answered.probabilities[rows])
+        if self.clusters is not None:
+            part.clusters = self.clusters[rows]
         part.tally = self._code(part.source.count(self._used, self._keys, self._sums))
         return part
 

@@ -53,12 +53,15 @@ class Roles:
     sets: Sequence[OneHot] = ()
     needs_cut_off: bool = True
     """Whether past scores must be cut into decisions. Scores that are only validated need not be."""
+    task_columns: Sequence[str] = ()
+    """The columns that a task's own options name, such as a query or a duration."""
 
     @property
     def outcome_columns(self) -> list[str]:
         """The columns that are never a model's inputs by default."""
         stages = self.funnel.columns if self.funnel else ()
-        return [name for name in (self.label, self.decision, self.score, self.weight, *stages) if name is not None]
+        named = (self.label, self.decision, self.score, self.weight, *stages, *self.task_columns)
+        return [name for name in named if name is not None]
 
     @property
     def estimated(self) -> list[str]:

@@ -18,6 +18,8 @@ _NEARLY_ALL = 0.8
 """Above this approval rate, refusals can double while the ratio of approvals keeps to the four-fifths rule."""
 _APPROVAL = "selection_rate"
 _CALIBRATION = "observed_over_expected"
+_SETTING_PARAMS = {"threshold", "top", "horizon"}
+"""The params that say how everyone is measured, where others single out a class or a method."""
 _REDUNDANT = ("rmse", "r_squared", "gini", "ks", "average_precision", "net_benefit", "calibration_error")
 """These repeat another measure, or depend on the size of a period."""
 
@@ -29,7 +31,7 @@ def has_baseline_band(finding: Finding, metric: Metric) -> bool:
         return is_whole_group and (finding.check, finding.metric) == (GROUPS_CHECK, _APPROVAL)
     if finding.check == GROUPS_CHECK:
         return finding.metric == _APPROVAL
-    is_headline = finding.params.keys() <= {"threshold"} and not finding.metric.startswith(_REDUNDANT)
+    is_headline = finding.params.keys() <= _SETTING_PARAMS and not finding.metric.startswith(_REDUNDANT)
     return is_headline and (metric.direction in ("higher", "lower") or finding.metric == _CALIBRATION)
 
 

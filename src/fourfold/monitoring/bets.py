@@ -180,11 +180,19 @@ def _pool(bases: Sequence[Basis], rows: Floats) -> Basis:
 
 
 def _weighted_mean(bases: Sequence[Basis], weights: Floats) -> Estimate:
-    estimates = [basis if isinstance(basis, Estimate) else from_interval(basis.interval(ALPHA)) for basis in bases]
+    """Return the mean of the estimates, which is geometric where all have the errors of their logarithms."""
+    is_geometric = all(isinstance(basis, Estimate) and basis.logarithmic and basis.estimate > 0 for basis in bases)
+    estimates = [
+        basis
+        if isinstance(basis, Estimate) and basis.logarithmic == is_geometric
+        else from_interval(basis.interval(ALPHA))
+        for basis in bases
+    ]
+    values = np.array([estimate.estimate for estimate in estimates])
     dofs = [estimate.dof for estimate in estimates if estimate.dof]
     return estimates[0].model_copy(
         update={
-            "estimate": float(weights @ [estimate.estimate for estimate in estimates]),
+            "estimate": float(np.exp(weights @ np.log(values)) if is_geometric else weights @ values),
             "below": float(np.linalg.norm(weights * [estimate.below for estimate in estimates])),
             "above": float(np.linalg.norm(weights * [estimate.above for estimate in estimates])),
             "dof": sum(dofs) if dofs else None,

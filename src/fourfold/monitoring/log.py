@@ -13,7 +13,7 @@ from fourfold.core.subject import Subject
 from fourfold.data.dataset import Dataset
 from fourfold.data.tally import CountTable
 from fourfold.data.values import text
-from fourfold.errors import InputError, quote
+from fourfold.errors import InputError, listing, quote
 from fourfold.monitoring.dates import DateReader
 from fourfold.monitoring.periods import Calendar
 from fourfold.monitoring.stamps import stamp
@@ -23,6 +23,7 @@ from fourfold.stats.sampling import generator, sample_indices
 MAX_SAMPLE_ROWS = 500_000
 """Rates and means are counted over all rows. What needs the rows themselves, as AUCs and drift do, gets this many."""
 _MAX_SAMPLE_CELLS = 20_000_000
+_MAX_SPANNING = 0.05
 _NO_PERIOD = np.iinfo(np.int64).min
 
 
@@ -45,11 +46,13 @@ class Log:
         self._reader = reader
         source = subject.data.source
         limit = min(MAX_SAMPLE_ROWS, _MAX_SAMPLE_CELLS // len(source.columns))
-        self.is_whole = hold_all or subject.bench is not None or source.height <= limit
+        self.is_whole = hold_all or subject.bench is not None or subject.data.is_in_memory or source.height <= limit
         self._rows = sample_indices(source.height, source.height if self.is_whole else limit, generator(seed, "log"))
         self._sample = subject.data.subset(self._rows)
         self._cells = self.take(np.arange(len(self._rows)), time)
         days = reader.days(self._cells)
+        if self._sample.clusters is not None:
+            days = self._first_days(days, self._sample.clusters)
         self._days = days.fill_null(0).to_numpy()
         periods = self._periods(days)
         self._order = np.argsort(periods, kind="stable")
@@ -95,6 +98,10 @@ class Log:
     def take(self, positions: Ints, column: str) -> pl.Series:
         return self._sample.source.take(positions, [column]).to_series()
 
+    def clusters(self, positions: Ints) -> Ints:
+        """Return each row's cluster. Where the task has none, every row is its own."""
+        return positions if self._sample.clusters is None else self._sample.clusters[positions]
+
     def view(self, period: int, positions: Ints) -> Subject:
         """Return the subject of these rows of the period. In a sampled log, its count table is of the whole period."""
         data = self._sample.subset(positions)
@@ -123,6 +130,22 @@ class Log:
         distinct = stamps.drop_nulls().unique()
         days = stamps.replace_strict(distinct, self._reader.days(distinct), default=None)
         return tally, self._periods(days)
+
+    def _first_days(self, days: pl.Series, clusters: Ints) -> pl.Series:
+        """Return each row's day as the first of its cluster. Raise an InputError if many clusters span periods."""
+        rows = pl.DataFrame({"cluster": clusters, "day": days})
+        rows = rows.with_columns(first=pl.col("day").min().over("cluster"))
+        is_later = self._periods(days) > self._periods(rows["first"])
+        # A search may be paged through past midnight.
+        is_later &= (rows["day"] > rows["first"] + 1).fill_null(False).to_numpy() | (self.calendar.unit == "day")
+        spanning = len(np.unique(clusters[is_later]))
+        if spanning > _MAX_SPANNING * len(np.unique(clusters)):
+            raise InputError(
+                f"{spanning:,} values of {listing(self.subject.data.roles.task_columns)} have rows in more than one "
+                f"{self.calendar.unit}; if a value is used again on other days, name {quote(self._time)} beside it, "
+                "and otherwise give all its rows the day on which they were decided"
+            )
+        return rows["first"]
 
     def _count_days(self, sampled_days: pl.Series, version: str | None) -> pl.DataFrame:
         """Return the `rows` of each `day`, and of each `version` where a column names it."""

@@ -16,7 +16,7 @@ from fourfold.monitoring.bands import has_baseline_band
 from fourfold.monitoring.state import Measure
 from fourfold.policy import rules
 from fourfold.record.audit import Measurements
-from fourfold.record.basis import Basis, Contrast, Share
+from fourfold.record.basis import Basis, Contrast, Estimate, Share
 from fourfold.record.finding import Finding, Group
 from fourfold.record.gaps import GROUPS_CHECK, measure_of
 from fourfold.record.policy import Policy
@@ -107,6 +107,7 @@ class Measurer:
         """Return the readings of what is gated or compared with a baseline, and the premises left unsettled."""
         # Scoring rates are about the median of all rows, which would move with every run.
         subject.data.median = None
+        subject.data.for_monitor = True
         findings, premises = self._run(subject)
         doubts = [premise for premise in premises if premise.status == "open" or premise.settled_by]
         explaining = [premise for premise in (*self._audit.premises, *doubts) if _may_explain(premise)]
@@ -155,6 +156,11 @@ class Measurer:
             yield from self._against_each(compared)
             return
         for finding in family:
+            if finding.chosen_from > 1 and isinstance(finding.basis, Estimate):
+                # Its two sides cannot be paired afresh, so the check has recorded every pair in both orders.
+                is_minor = not is_against_best and self._is_between_others(finding)
+                yield self._reading(finding, finding.basis, is_against_best=True, is_minor=is_minor)
+                continue
             reference = finding.reference or {}
             if not is_against_best and any(self._references.get(name, own) != own for name, own in reference.items()):
                 continue
@@ -172,6 +178,11 @@ class Measurer:
             sides = _sides([finding for finding in compared if finding.chosen_from == 1])
             for side, other in permutations(_largest(sides), 2):
                 yield self._pair(compared[0], side, other, is_minor=True)
+
+    def _is_between_others(self, finding: Finding) -> bool:
+        """Return whether neither of the finding's groups is its column's reference."""
+        sides = [*finding.group.items(), *(finding.reference or {}).items()]
+        return all(self._references.get(name) != value for name, value in sides)
 
     def _is_gated_between_any_two(self, finding: Finding) -> bool:
         """Return whether an audit would also gate the farthest two groups, whose gap the reference could hide."""

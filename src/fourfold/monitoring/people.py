@@ -53,12 +53,16 @@ class People:
         self._hashes = {period.number: _unpack(period.people) for period in earlier}
         self._suspect = None
         if data.roles.person is None and not data.counts_people:
-            self._suspect = next(filter(names_people, data.columns), None) or repeating_identifier(data)
+            free = [name for name in data.columns if name not in data.roles.outcome_columns]
+            self._suspect = next(filter(names_people, free), None) or repeating_identifier(data)
         self._looked_at = 0
         self._repeats = 0
 
     def counted(self, period: int) -> Ints:
-        """Return the positions of the period's rows that count: with --person, those of people not seen before."""
+        """Return the positions of the period's rows that count: with --person, those of people not seen before.
+
+        Where rows come in clusters, all of a person's rows in their first cluster count.
+        """
         positions = self._log.positions(period)
         column = self._column or self._suspect
         if column is None:
@@ -69,15 +73,19 @@ class People:
         seen = np.concatenate([np.zeros(0, np.int64), *earlier])
         in_order = self._log.by_day(positions)
         named = in_order[hashes[in_order] != 0]
-        distinct, first, rows = np.unique(hashes[named], return_index=True, return_counts=True)
+        distinct, first, person = np.unique(hashes[named], return_index=True, return_inverse=True)
+        clusters = self._log.clusters(named)
         is_new = ~np.isin(distinct, seen)
         if self._column:
             self._hashes[period] = distinct[is_new]
-            return np.sort(np.concatenate([named[first[is_new]], positions[hashes[positions] == 0]]))
+            is_first = is_new[person] & (clusters == clusters[first][person])
+            return np.sort(np.concatenate([named[is_first], positions[hashes[positions] == 0]]))
+        span = clusters.max(initial=0) + 1
+        appearances = np.bincount(np.unique(person * span + clusters) // span)[:_SKETCH_SIZE]
         # The smallest hashes are the same sample of people in every period.
         self._hashes[period] = distinct[:_SKETCH_SIZE]
-        self._looked_at += int(rows[:_SKETCH_SIZE].sum())
-        self._repeats += int(rows[:_SKETCH_SIZE].sum() - is_new[:_SKETCH_SIZE].sum())
+        self._looked_at += int(appearances.sum())
+        self._repeats += int(appearances.sum() - is_new[:_SKETCH_SIZE].sum())
         return positions
 
     def packed(self, period: int) -> str:

@@ -22,7 +22,7 @@ from fourfold.monitoring.drift import drift_watches, fix_bins
 from fourfold.monitoring.log import Log
 from fourfold.monitoring.measuring import DRIFT_CHECK, Measurer, monitored_steps
 from fourfold.monitoring.options import MonitorOptions
-from fourfold.monitoring.people import People, person_column
+from fourfold.monitoring.people import PREMISE, People, person_column
 from fourfold.monitoring.periods import Calendar
 from fourfold.monitoring.result import MonitorRecord
 from fourfold.monitoring.state import START_AFRESH, State, locked, read_state, write_state
@@ -113,7 +113,8 @@ class _Run:
             has_all_rows=log.subject.data.source.height == prepared.source.height,
         )
         state = admission.admit(new, self._progress)
-        premises = [*audit.premises, people.premise(state.periods)]
+        premises = [premise for premise in audit.premises if premise.id != PREMISE]
+        premises.append(people.premise(state.periods))
         is_blocked = bool(new) and any(is_open(each, self._policy) and each.explains_failure for each in premises)
         premises += outcomes_premise(state, options, admission.revised)
         notes = [*self._dates.notes, *log.notes, *admission.notes]
@@ -142,15 +143,18 @@ class _Run:
                 "a cut-off at the top or the median of the scores would move from run to run; give the one in use "
                 "with --threshold, or the decisions with --decision, and leave out --top"
             )
-        has_predictions = data.has_decisions or prepared.subject.has_scores or prepared.subject.bench
+        has_predictions = (
+            data.has_decisions or prepared.subject.has_scores or data.is_in_memory or prepared.subject.bench
+        )
         if not has_predictions and (data.roles.label or data.attributes or not self._drift):
             raise InputError("there are no decisions to monitor; add --decision, --score or --model")
         time = data.source.find(str(options.time), "--time")
         version = options.model_version and data.source.find(options.model_version, "--model-version")
         own_columns = [time, version] if version else [time]
-        if taken := next(
-            (name for name in own_columns if name in (*data.roles.outcome_columns, *data.roles.protected)), None
-        ):
+        # The date may be a part of what names a cluster.
+        shared = data.roles.task_columns if data.clusters is not None else ()
+        with_roles = {*data.roles.outcome_columns, *data.roles.protected}.difference(shared)
+        if taken := next((name for name in own_columns if name in with_roles), None):
             raise InputError(f"column {quote(taken)} has two roles; give it one of them")
         data.columns = [name for name in data.columns if name not in own_columns]
         person = person_column(data)

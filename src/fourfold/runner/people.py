@@ -38,6 +38,8 @@ def cluster_by_person(subject: Subject, seed: int) -> tuple[Subject, Premise]:
     A column that only looks like an identifier is clustered on too, so that no failure is due to its repeats.
     """
     data = subject.data
+    if settled_by_task := next((premise for premise in data.premises if premise.id == _PREMISE), None):
+        return subject, settled_by_task
     given = data.roles.person
     if given is not None and key(given) == "none" and given not in data.columns:
         return subject, Premise(id=_PREMISE, status="given", sentence="Each row is another person.", setting="person")

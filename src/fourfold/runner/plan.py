@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from fourfold.core.check import Check, Options
-from fourfold.core.modality import Modality
+from fourfold.core.modality import Modality, tasks
 from fourfold.core.registry import registry, variants
 from fourfold.core.settings import Settings
 from fourfold.data.databases.address import DatabaseTable
@@ -71,7 +71,8 @@ def is_focused_on_data(settings: Settings) -> bool:
     """Return whether the audit is about the data: --only asks for its scans, or there are no answers to audit."""
     if DATA_SECTION in settings.only or {name.partition(".")[0] for name in settings.only} == {DATA_SECTION}:
         return True
-    return settings.model is None and settings.decision is None and settings.score is None
+    of_tasks = [name for task in tasks().values() for name in task.past_predictions]
+    return all(getattr(settings, name, None) is None for name in ("model", "decision", "score", *of_tasks))
 
 
 def _options(check: Check[Any], settings: Settings) -> Options:

@@ -33,7 +33,7 @@ from fourfold.runner.cost import RowAllowance, announce, refuse_idle_cap
 from fourfold.runner.modality import modality_of
 from fourfold.runner.plan import is_focused_on_data
 from fourfold.stats.arrays import Ints, Items
-from fourfold.stats.sampling import generator, sample_indices
+from fourfold.stats.sampling import first_clusters, generator, sample_clusters, sample_indices, shuffled_by_cluster
 
 MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
 """The most rows that are put to a model, from the data and again from the training data."""
@@ -134,7 +134,8 @@ def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, send
     sources = [tables.source]
     if tables.train and predict_train and task.reads_training_rows:
         sources.append(tables.train)
-    rows = [_sample_rows(source, settings, adapter.cost) for source in sources]
+    rows = [_sample_rows(tables.source, settings, adapter.cost, task.clusters(tables))]
+    rows += [_sample_rows(source, settings, adapter.cost) for source in sources[1:]]
     budget = current_budget()
     uncapped = len(rows[0])
     spent_before = budget.requests
@@ -182,9 +183,16 @@ def _within_cap(task: TaskReader[Any], adapter: Adapter, tables: Tables, rows: l
     allowance = RowAllowance(budget, senders)
     shuffled = [generator(task.settings.seed, "capped").permutation(of_table) for of_table in rows]
     wanted = sum(map(len, rows))
+    clusters = task.clusters(tables)
+    if clusters is not None:
+        shuffled[0] = rows[0][shuffled_by_cluster(clusters[rows[0]], generator(task.settings.seed, "capped"))]
 
     def first(size: int) -> list[Ints]:
-        return [np.sort(of_table[: max(size * len(of_table) // wanted, 1)]) for of_table in shuffled]
+        counts = [max(size * len(of_table) // wanted, 1) for of_table in shuffled]
+        taken = [np.sort(of_table[:count]) for of_table, count in zip(shuffled, counts, strict=True)]
+        if clusters is not None:
+            taken[0] = first_clusters(shuffled[0], clusters, counts[0])
+        return taken
 
     def encode(size: int) -> Encoded:
         encoded: Encoded = task.inputs.encode(adapter, tables, [tables.source], first(size)[:1], Remarks())
@@ -206,9 +214,10 @@ def _within_cap(task: TaskReader[Any], adapter: Adapter, tables: Tables, rows: l
     return first(allowance.try_rows(wanted, ask, adapter.remote))
 
 
-def _sample_rows(source: Source, settings: Settings, cost: float | None) -> Ints:
-    """Return the rows to put to a model of this cost."""
+def _sample_rows(source: Source, settings: Settings, cost: float | None, clusters: Ints | None = None) -> Ints:
+    """Return the rows to put to a model of this cost. They are whole clusters, where the rows have any."""
     limit = MAX_PREDICTED[settings.effort]
     if cost:
         limit = min(limit, max(int(ALLOWANCE[settings.effort] / cost), _MIN_PREDICTED))
-    return sample_indices(source.height, limit, generator(settings.seed, "answered"))
+    rng = generator(settings.seed, "answered")
+    return sample_indices(source.height, limit, rng) if clusters is None else sample_clusters(clusters, limit, rng)

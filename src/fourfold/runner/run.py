@@ -128,8 +128,9 @@ def _small_groups(prepared: Prepared) -> SmallGroups:
 
 
 def _decides_premises(subject: Subject, prepared: Prepared) -> list[Premise]:
-    """Return the premise that the model decides something, unless its task has already put that in doubt."""
-    return [] if any(premise.id == "decides" for premise in prepared.premises) else decides_premise(subject)
+    """Return the premise that the model decides something, unless its task has tested that in its own way."""
+    declared = [*prepared.premises, *subject.data.premises]
+    return [] if any(premise.id == "decides" for premise in declared) else decides_premise(subject)
 
 
 def _measurements(
