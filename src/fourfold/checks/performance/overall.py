@@ -47,7 +47,7 @@ class OverallOptions(Options):
     rows: Annotated[int, Field(ge=100)] = 1_000_000
     """The most rows for what needs more than counts: how alike a person's rows are, and groups known by probability."""
     scores: ScaleName = "auto"
-    """Whether the scores are probabilities, risks in percent, or points, which only rank. By default their range tells."""
+    """Whether the scores are probabilities, risks in percent, or mere points. By default their range tells."""
 
 
 def run(job: Job, options: OverallOptions) -> Result:
