@@ -46,7 +46,8 @@ def fault(name="made-up", **more):
 def test_trials_become_the_tables_of_the_page():
     made = fault()
     found = [(made, [trials.try_once(made, *trial) for trial in trials.planned(made)])]
-    page = tables.fill((ROOT / "docs" / "trust.md").read_text("utf-8"), found)
+    pages = [(ROOT / "docs" / name).read_text("utf-8") for name in ("trust.md", "trust-tables.md")]
+    page = tables.fill("".join(pages), found)
     assert "| False alarms | 0% (0–60.2) | 4 | at most 5%: met, within chance |" in page
     assert "| Clear faults caught | 100% (15.8–100) | 2 |" in page
     assert "| All faults caught, faint or on few rows too | 50% (6.8–93.2) | 4 |" in page

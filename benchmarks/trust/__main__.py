@@ -10,7 +10,7 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "POLARS_MAX_
 from . import studies, tables, trials
 from .fault import DATA
 
-PAGE = trials.HERE.parents[1] / "docs" / "trust.md"
+PAGES = [trials.HERE.parents[1] / "docs" / name for name in ("trust.md", "trust-tables.md")]
 
 
 def arguments():
@@ -21,7 +21,7 @@ def arguments():
     parser.add_argument("--again", action="store_true", help="forget the kept trials of these faults first")
     parser.add_argument("--jobs", type=int, default=2, help="processes (2)")
     parser.add_argument("--detail", action="store_true", help="also print every strength, size and metric")
-    parser.add_argument("--write", action="store_true", help="put the tables into docs/trust.md")
+    parser.add_argument("--write", action="store_true", help="put the tables into docs/trust.md and trust-tables.md")
     asked = parser.parse_args()
     known = [*trials.declared(), *studies.declared()]
     if strangers := set(asked.names) - {*trials.PILLARS, *known}:
@@ -56,8 +56,8 @@ def main():
         print(f"\n{stale:,} of these trials were kept from before the code changed; --again runs them anew.")
     if broken:
         sys.exit(f"These faults broke, and are in no table: {', '.join(sorted(broken))}.")
-    if asked.write:
-        PAGE.write_text(tables.fill(PAGE.read_text(encoding="utf-8"), found, studied), encoding="utf-8")
+    for page in PAGES if asked.write else ():
+        page.write_text(tables.fill(page.read_text(encoding="utf-8"), found, studied), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -215,7 +215,7 @@ def test_what_is_not_run_is_marked_and_parses(name):
 @pytest.mark.parametrize("name", PAGES)
 def test_flags_and_commands_in_the_prose_exist(name):
     known = {flag for each in [COMMANDS, *COMMANDS.commands.values()] for param in each.params for flag in param.opts}
-    for script in ROOT.glob("benchmarks/**/*.py") if name in ("docs/trust.md", "docs/figures.md") else []:
+    for script in ROOT.glob("benchmarks/**/*.py") if name.startswith(("docs/trust", "docs/figures")) else []:
         known |= set(re.findall(r'add_argument\(\s*"(--[a-z-]+)"', script.read_text(encoding="utf-8")))
     for code in (token.content for token in inline(PAGES[name]) if token.type == "code_inline"):
         if code.startswith(("--", "fourfold ")):

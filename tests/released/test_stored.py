@@ -6,11 +6,14 @@ import shutil
 import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
+from decision_logs import log
 from planted import lender, one
 from serving import AUDITS, served
 
 import fourfold
+from fourfold.mitigated import load
 from fourfold.policy.load import load_policy
 from fourfold.record.audit import FORMAT
 from fourfold.web.outputs import OUTPUTS
@@ -79,6 +82,21 @@ def test_a_config_and_its_policy_still_run(folder):
     assert any(holds(own, written["criteria"][0]) for own in policy["criteria"])
     assert set(written.pop("required")) <= set(policy["required"])
     assert holds(policy, {name: own for name, own in written.items() if name not in ("extends", "criteria")})
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/mitigated/*.skops")), ids=short)
+def test_a_mitigated_model_decides_as_it_did(path):
+    rows = pd.read_csv(path.with_name("decisions.csv"))
+    assert rows[path.stem].nunique() == 2
+    assert load(path).predict(rows[["income", "debt", "sex"]]).tolist() == rows[path.stem].tolist()
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], ids=short)
+def test_a_monitor_goes_on_from_its_state(folder, tmp_path):
+    state = shutil.copytree(folder / "monitor", tmp_path / "state")
+    later = log([0.4] * 4, seed=1, start="2021-07")
+    watched = fourfold.monitor(later, time="day", decision="approved", protected="sex", state=state)
+    assert watched.verdict == "fail" and "2021-01" in json.dumps(watched.to_dict())
 
 
 @pytest.mark.parametrize("folder", FOLDERS, ids=short)
