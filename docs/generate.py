@@ -22,6 +22,7 @@ from fourfold.policy.load import PRESETS, load_policy, preset_fields
 from fourfold.record.storage import json_schema
 
 DOCS = Path(__file__).parent
+OTHER_EFFORTS = ("quick", "thorough", "exhaustive")
 NOTICE = "<!-- Written from the code by `make docs`. Change the help text or docstring, not this page. -->"
 
 
@@ -150,13 +151,14 @@ def checks():
     yield "Each check's name leads to its page, which says how to read it. Each tick leads to its options and metrics."
     yield table(["check", "question", *modality_titles()], [_served(by_id[name]) for name in order])
     yield (
-        "Set an option with `--set CHECK.OPTION=VALUE`. Defaults are those of standard effort; the columns quick and "
-        "thorough give those that differ. For a costly network, budgets that you did not set shrink further."
+        "Set an option with `--set CHECK.OPTION=VALUE`. Defaults are those of standard effort; the other efforts' "
+        "columns give those that differ, and exhaustive starts from thorough. For a costly network, budgets that you "
+        "did not set shrink further."
     )
     for check in (check for name in order for check in by_id[name]):
         yield f"## {_heading(check)}"
         yield f"{check.question} It needs {'; '.join(NEEDS[need] for need in check.needs) or 'only the data'}."
-        yield table(["option", "default", "quick", "thorough", "meaning"], _options(check))
+        yield table(["option", "default", *OTHER_EFFORTS, "meaning"], _options(check))
         yield table(["metric", "title", "meaning"], _metrics(check.metrics))
 
 
@@ -173,7 +175,7 @@ def _served(own):
 
 def _options(check):
     for name, default in check.options().model_dump(mode="json").items():
-        values = [default, *(check.efforts.get(effort, {}).get(name) for effort in ("quick", "thorough"))]
+        values = [default, *(check.efforts.get(effort, {}).get(name) for effort in OTHER_EFFORTS)]
         shown = ["" if value in (None, [], {}) else written(value) for value in values]
         yield f"`{name}`", *shown, check.options.model_fields[name].description
 

@@ -68,7 +68,7 @@ class Check(Generic[OptionsT]):
     inputs: Sequence[str] = ()
     """The input kinds that it serves, for a task that takes several; by default, all."""
     efforts: Mapping[Effort, Mapping[str, object]] = field(default_factory=dict)
-    """Defaults for the options at other efforts."""
+    """Defaults for the options at other efforts. Exhaustive effort starts from those of thorough."""
     borrows: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By check, the options that this one takes over where the user set them there and not here."""
     params: Sequence[str] = ()

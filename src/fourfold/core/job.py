@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from fourfold.core.subject import Bench, Subject
+from fourfold.models.adapter import Adapter
 from fourfold.models.engine import Engine
 from fourfold.models.threads import parallel_map
 from fourfold.record.audit import Counterexample, RowOutcomes
@@ -21,9 +22,16 @@ from fourfold.stats.sampling import generator
 
 P = TypeVar("P")
 R = TypeVar("R")
-Effort = Literal["quick", "standard", "thorough"]
-ALLOWANCE: dict[Effort, float] = {"quick": 1.5e12, "standard": 8e12, "thorough": 8e13}
+Effort = Literal["quick", "standard", "thorough", "exhaustive"]
+ALLOWANCE: dict[Effort, float] = {"quick": 1.5e12, "standard": 8e12, "thorough": 8e13, "exhaustive": 8e14}
 """The multiply-adds that one check may spend on a network. ResNet-50 takes 4e9 an image."""
+GPU_ALLOWANCE: dict[Effort, float] = {"thorough": 1e15, "exhaustive": 2e16}
+"""The same for a model that can use a GPU, whether or not it has one. An endpoint's bill does not grow with these."""
+
+
+def allowance_for(effort: Effort, adapter: Adapter) -> float:
+    """Return the multiply-adds that one check may spend on this model. The hardware plays no part, so a run repeats."""
+    return GPU_ALLOWANCE[effort] if adapter.placement and effort in GPU_ALLOWANCE else ALLOWANCE[effort]
 
 
 @dataclass(frozen=True)
@@ -60,7 +68,7 @@ class Job:
         scale = 1 if option in ("queries", "steps") else self.scale
         if cost is None or (option in self.given and scale == 1):
             return wanted
-        affordable = max(int(ALLOWANCE[self.effort] / (cost * queries_each)), least)
+        affordable = max(int(allowance_for(self.effort, self.bench.model.adapter) / (cost * queries_each)), least)
         return min(wanted, math.ceil(scale * affordable))
 
     def run_on(self, subject: Subject, run: Callable[["Job"], R]) -> R:

@@ -166,8 +166,8 @@ class Settings(OptionSet):
     """Run just these pillars or checks."""
     skip: Annotated[Texts, Flag("X", _RUN, "list")] = []
     """Leave out these pillars or checks."""
-    effort: Annotated[Literal["quick", "standard", "thorough"], Flag("LEVEL", _RUN)] = "standard"
-    """quick, standard (the default) or thorough."""
+    effort: Annotated[Literal["quick", "standard", "thorough", "exhaustive"], Flag("LEVEL", _RUN)] = "standard"
+    """quick, standard (the default), thorough or exhaustive. For a large network, the last two want a GPU."""
     max_requests: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _RUN)] = None
     """The most requests to an endpoint or a language model, with retries and any judge's. Samples shrink to fit."""
     seed: Annotated[int, Field(ge=0), Flag("N", _RUN)] = 0

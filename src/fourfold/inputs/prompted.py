@@ -123,6 +123,7 @@ def _adapter(
         classes=list(classes) or None,
         native=prompted,
         cost=model.cost(words + len(template.wording.split())),
+        placement=model.placement,
         remote=model.remote,
         prompts=template.fill,
         notes=notes,

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from fourfold.models.device import Placement
 from fourfold.record.audit import Output
 
 
@@ -52,6 +53,8 @@ class Adapter:
     """Adapts what `trainer` returns as this model was adapted. None stands for the adapter for tables."""
     cost: float | None = None
     """For images and text, about how many multiply-adds one prediction takes. Default budgets shrink as it grows."""
+    placement: Placement | None = None
+    """Where it runs, if it is a torch network for images or text. Such a model can use a GPU."""
     remote: bool = False
     """Whether each call goes over a network, and may be paid for."""
     prompts: Callable[[Any], list[str]] | None = None

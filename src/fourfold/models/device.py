@@ -1,12 +1,47 @@
 """Where a torch network runs."""
 
 import copy
+from dataclasses import dataclass, field
 from functools import cache
 from itertools import chain
 from typing import Any
 
 from fourfold.errors import InputError, brief
+from fourfold.models.batch_limit import BatchLimit
 from fourfold.models.extras import need
+
+_BATCH_SHARE = 0.7
+"""The share of a device's free memory that one batch may fill. The rest is for workspaces and a loop's arrays."""
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a torch network runs, and the batches that suit it there. No sample's size depends on this."""
+
+    device: Any
+    batch_size: int | None = None
+    """On a GPU, how many examples the engine hands over in one call. The network cuts them into passes."""
+    forward: BatchLimit = field(default_factory=BatchLimit)
+    """The limit on a pass that only predicts."""
+    backward: BatchLimit = field(default_factory=BatchLimit)
+    """The limit on a pass that takes gradients, which keeps every layer's output."""
+
+
+def is_gpu(device: Any) -> bool:
+    return bool(device.type in ("cuda", "mps"))
+
+
+def batch_memory(device: Any) -> float:
+    """Return the bytes of a GPU's memory that one batch may fill."""
+    import torch
+
+    if device.type == "mps":
+        free = torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+    else:
+        # The driver counts as taken the blocks that torch keeps for reuse.
+        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        free = torch.cuda.mem_get_info(device)[0] + reusable
+    return _BATCH_SHARE * max(float(free), 0)
 
 
 def choose_device(name: str = "auto") -> Any:

@@ -92,11 +92,13 @@ def _options(check: Check[Any], settings: Settings) -> Options:
 
 def _effort(check: Check[Any], settings: Settings) -> dict[str, Any]:
     """Return the options that the effort sets, with a smaller sample where its rows must come from a database."""
-    options: dict[str, Any] = dict(check.efforts.get(settings.effort, {}))
+    is_large = settings.effort in ("thorough", "exhaustive")
+    options: dict[str, Any] = dict(check.efforts.get("thorough", {})) if is_large else {}
+    options |= check.efforts.get(settings.effort, {})
     if check.focused and is_focused_on_data(settings):
         return options | dict(check.focused)
     field = check.options.model_fields.get("rows")
-    is_bounded = isinstance(settings.data, DatabaseTable) and settings.model is None and settings.effort != "thorough"
+    is_bounded = isinstance(settings.data, DatabaseTable) and settings.model is None and not is_large
     if is_bounded and field and (options.get("rows", field.default) or 0) > MAX_DATABASE_ROWS:
         options["rows"] = MAX_DATABASE_ROWS
     return options

@@ -13,7 +13,7 @@ from typing import Any
 import narwhals as nw
 import numpy as np
 
-from fourfold.core.job import ALLOWANCE
+from fourfold.core.job import allowance_for
 from fourfold.core.modality import Modality, inferred_task, recorded_modality, resolve, several_labels_flag
 from fourfold.core.reader import Encoded, Prepared, Progress, Remarks, StoredInputs, Tables, TaskReader
 from fourfold.core.settings import Settings
@@ -35,7 +35,7 @@ from fourfold.runner.plan import is_focused_on_data
 from fourfold.stats.arrays import Ints, Items
 from fourfold.stats.sampling import first_clusters, generator, sample_clusters, sample_indices, shuffled_by_cluster
 
-MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000}
+MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000, "exhaustive": 5_000_000}
 """The most rows that are put to a model, from the data and again from the training data."""
 _MIN_PREDICTED = 50
 
@@ -134,8 +134,8 @@ def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, send
     sources = [tables.source]
     if tables.train and predict_train and task.reads_training_rows:
         sources.append(tables.train)
-    rows = [_sample_rows(tables.source, settings, adapter.cost, task.clusters(tables))]
-    rows += [_sample_rows(source, settings, adapter.cost) for source in sources[1:]]
+    rows = [_sample_rows(tables.source, settings, adapter, task.clusters(tables))]
+    rows += [_sample_rows(source, settings, adapter) for source in sources[1:]]
     budget = current_budget()
     uncapped = len(rows[0])
     spent_before = budget.requests
@@ -214,10 +214,10 @@ def _within_cap(task: TaskReader[Any], adapter: Adapter, tables: Tables, rows: l
     return first(allowance.try_rows(wanted, ask, adapter.remote))
 
 
-def _sample_rows(source: Source, settings: Settings, cost: float | None, clusters: Ints | None = None) -> Ints:
+def _sample_rows(source: Source, settings: Settings, adapter: Adapter, clusters: Ints | None = None) -> Ints:
     """Return the rows to put to a model of this cost. They are whole clusters, where the rows have any."""
     limit = MAX_PREDICTED[settings.effort]
-    if cost:
-        limit = min(limit, max(int(ALLOWANCE[settings.effort] / cost), _MIN_PREDICTED))
+    if adapter.cost:
+        limit = min(limit, max(int(allowance_for(settings.effort, adapter) / adapter.cost), _MIN_PREDICTED))
     rng = generator(settings.seed, "answered")
     return sample_indices(source.height, limit, rng) if clusters is None else sample_clusters(clusters, limit, rng)

@@ -247,5 +247,5 @@ CHECK = Check(
         "jpeg": "JPEG compression",
     },
     modalities=ANY_MODALITY,
-    efforts={"quick": {"rows": 500}, "thorough": {"rows": 10_000}},
+    efforts={"quick": {"rows": 500}, "thorough": {"rows": 10_000}, "exhaustive": {"rows": 50_000}},
 )

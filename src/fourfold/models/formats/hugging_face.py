@@ -181,6 +181,7 @@ def _adapt_to_text(model: Any, request: ModelRequest) -> Adapter:
         classes=None if output == "value" or len(class_names) == 1 else class_names,
         several_labels=several_labels,
         native=model,
+        placement=network.placement,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from fourfold.excerpts import both_ends
+from fourfold.models.device import Placement
 from fourfold.models.generators.messages import Chat
 from fourfold.models.generators.refusals import is_refusal
 
@@ -69,6 +70,8 @@ class LanguageModel:
     notes: Sequence[str] = ()
     chat: Chat | None = None
     """Takes whole conversations with their tools, where the model can."""
+    placement: Placement | None = None
+    """Where it runs, if that is in this process."""
 
 
 def read_reply(raw: object, truncated: bool = False, *, cut: bool = False) -> Reply:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from fourfold.errors import ModelError, quote
+from fourfold.models.device import Placement
 from fourfold.models.generators.base import FIRST_TOKENS, LanguageModel, Prompt, Reply, read_reply, shows_thinking
 from fourfold.models.generators.messages import ChatRequest, Turn
 from fourfold.models.generators.written_calls import split_tool_calls
@@ -53,6 +54,7 @@ def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Languag
         may_score=decoder.is_causal,
         notes=[f"It was asked {manner}, and answered greedily with {allowance}."],
         chat=decoder.chat if decoder.has_chat_template else None,
+        placement=Placement(network.device),
     )
 
 

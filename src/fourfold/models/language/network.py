@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fourfold.models.adapter import Adapter
-from fourfold.models.device import device_of, placed
+from fourfold.models.device import Placement, device_of, placed
 from fourfold.models.language.batching import by_equal_length, by_length
 from fourfold.models.torch_module import evaluating
 from fourfold.stats.arrays import Floats, Ints
@@ -66,6 +66,7 @@ class TextNetwork:
         self.limit = _token_limit(module, tokenizer, options)
         """The most tokens that are read of a text."""
         self._device = device_of(self.module)
+        self.placement = Placement(self._device)
         kind = "cpu" if self._device.type == "cpu" else "other"
         self._max_tokens = MAX_TOKENS[kind]
         self._pass_cost = _PASS_COST[kind]

@@ -7,6 +7,7 @@ from typing import Any
 from fourfold.data.images import Shape
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
+from fourfold.models.device import Placement, device_of
 from fourfold.models.vision.network import GREY_NOTE, LUMA, Network, with_fastest_layout
 from fourfold.models.vision.pixels import PixelSpec, with_pixel_format
 from fourfold.record.pixels import PixelFormat
@@ -57,7 +58,8 @@ class ImageModel:
 def adapt_network(network: Network, shape: Shape, name: str, kind: str, **fields: Any) -> Adapter:
     """Return the adapter of a torch network, with its gradient and cost. `fields` are further fields of it."""
     network = with_fastest_layout(network, shape)
-    return Adapter(name, kind, network.score, gradient=network.gradient, cost=network.cost(shape), **fields)
+    fields |= {"cost": network.cost(shape), "placement": Placement(device_of(network.module))}
+    return Adapter(name, kind, network.score, gradient=network.gradient, **fields)
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ _REFINEMENTS = 3
 _MAX_MARGIN = 1 / 3
 """The most of the budget that is kept back for the error of a loss, so that few rows do not rule everything out."""
 _MAX_REMOVED = 3
-_REFITS_PER_STEP = {"quick": 3, "standard": 6, "thorough": 100}
+_REFITS_PER_STEP = {"quick": 3, "standard": 6, "thorough": 100, "exhaustive": 100}
 _MAX_SCREENING_ROWS = 10_000
 
 Finisher = Callable[[Remedy], tuple[Remedy, LabelledDecisions]]

@@ -23,7 +23,7 @@ _REGULARISERS: dict[str, tuple[float, Sequence[float]]] = {
     "alpha": (1e-4, (1e2, 1e3, 1e4)),
 }
 """By hyperparameter, the value to start from where the model has none, and the factors to multiply it by."""
-_SEARCH_MULTIPLES = {"quick": 1, "standard": 2, "thorough": 10}
+_SEARCH_MULTIPLES = {"quick": 1, "standard": 2, "thorough": 10, "exhaustive": 10}
 
 
 def reweighing_weights(memberships: sparse.csr_array, labels: Ints) -> Floats:

@@ -96,6 +96,7 @@ class ConversationReader(InputReader):
             # The record does not hold the prompt or the tools, so a resumed audit knows them by this.
             native=[settings.model, self._system, *(tool.model_dump_json() for tool in self._tools)],
             cost=generator.cost(float(words) + _PLANTED_WORDS),
+            placement=generator.placement,
             remote=generator.remote,
             notes=[*generator.notes, f"It was audited with {prompt}, and {tools if self._tools else 'no --tools'}."],
         )

@@ -84,6 +84,7 @@ class QuestionReader(InputReader):
             output="text",
             native=generator,
             cost=generator.cost(float(words) + len(split(self.template))),
+            placement=generator.placement,
             remote=generator.remote,
             notes=[*generator.notes, f"Its prompt was {quote(self.template, 300)} (--template)."],
         )

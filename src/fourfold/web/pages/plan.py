@@ -16,6 +16,7 @@ _EFFORTS = [
     Option("quick", "Quick", "Small samples, for a first look. More findings stay inconclusive."),
     Option("standard", "Standard", "Enough to settle most questions."),
     Option("thorough", "Thorough", "Large samples and longer searches. It takes many times as long."),
+    Option("exhaustive", "Exhaustive", "The largest samples of images and text. A large network needs a GPU for it."),
 ]
 _MIN_ROWS = 100
 _MAX_ROWS = 100_000

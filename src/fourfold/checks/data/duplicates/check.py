@@ -25,7 +25,7 @@ from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _DEFAULT_ROWS = {"table": 10_000, "text": 2000, "image": 300}
-_EFFORT_FACTORS = {"quick": 0.5, "standard": 1, "thorough": 10}
+_EFFORT_FACTORS = {"quick": 0.5, "standard": 1, "thorough": 10, "exhaustive": 10}
 _TRAIN_ROWS_PER_ROW = 10
 _LISTED_WITH_A_LEAK = 10_000
 _NO_COLUMNS = "the table has no column to compare but outcomes and identifiers"

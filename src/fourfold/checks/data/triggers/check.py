@@ -21,7 +21,7 @@ from fourfold.stats.sampling import sample_indices
 
 _DEFAULT_ROWS = {"table": 10_000, "text": 7000, "image": 300}
 _TRAIN_FACTORS = {"table": 2, "text": 2, "image": 10}
-_EFFORT_FACTORS = {"quick": 0.5, "standard": 1, "thorough": 10}
+_EFFORT_FACTORS = {"quick": 0.5, "standard": 1, "thorough": 10, "exhaustive": 10}
 _INSERTIONS = 200
 _MAX_INSERTED = 10
 _MAX_SHOWN = 4

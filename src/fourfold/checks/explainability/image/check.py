@@ -305,5 +305,6 @@ CHECK = Check(
     efforts={
         "quick": {"rows": 20, "steps": 16, "draws": 4, "subsets": 50},
         "thorough": {"rows": 200, "steps": 50, "draws": 50, "subsets": 200},
+        "exhaustive": {"rows": 1000},
     },
 )

@@ -242,5 +242,9 @@ CHECK = Check(
     run=run,
     modalities=("text",),
     terms=TERMS,
-    efforts={"quick": {"rows": 100, "steps": 24, "deletions": 40}, "thorough": {"rows": 2000, "deletions": 400}},
+    efforts={
+        "quick": {"rows": 100, "steps": 24, "deletions": 40},
+        "thorough": {"rows": 2000, "deletions": 400},
+        "exhaustive": {"rows": 10_000},
+    },
 )

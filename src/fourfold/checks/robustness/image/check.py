@@ -202,5 +202,6 @@ CHECK = attack_check(
     efforts={
         "quick": {"rows": 200, "steps": 10, "queries": 300},
         "thorough": {"rows": 2000, "steps": 100, "queries": 5000},
+        "exhaustive": {"rows": 10_000},
     },
 )

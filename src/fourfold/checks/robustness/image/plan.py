@@ -10,7 +10,7 @@ from fourfold.checks.robustness.attacks.image.square import noise, square
 from fourfold.checks.robustness.epsilon_search import Attack
 from fourfold.checks.robustness.image.batch import ImageAlgorithm
 from fourfold.checks.robustness.image.straight_through import GRADIENT_PASSES
-from fourfold.core.job import ALLOWANCE, Job
+from fourfold.core.job import Job, allowance_for
 from fourfold.core.method import needs_gradients, needs_scores
 
 ImageAttack = Attack[ImageAlgorithm]
@@ -80,7 +80,7 @@ def make_plan(job: Job, attacks: Sequence[ImageAttack], n_images: int, steps: in
     n_images = min(job.afford(n_images, passes_per_image, MIN_IMAGES), len(job.bench.examples))
     max_passes = math.inf
     if model.adapter.cost is not None:
-        max_passes = max(ALLOWANCE[job.effort] / model.adapter.cost, n_images * passes_per_image)
+        max_passes = max(allowance_for(job.effort, model.adapter) / model.adapter.cost, n_images * passes_per_image)
     is_starved = affordable_queries < min(queries, FAIR_QUERIES)
     return ImageAttackPlan(n_images, steps, affordable_queries, costs, on_every_image, max_passes, is_starved)
 

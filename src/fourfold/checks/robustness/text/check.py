@@ -311,5 +311,9 @@ CHECK = attack_check(
     options=TextAttackOptions,
     metrics=METRICS,
     terms={attack.name: attack.title for attack in ATTACKS},
-    efforts={"quick": {"rows": 100, "queries": 500}, "thorough": {"rows": 1000, "queries": 10_000, "search": "full"}},
+    efforts={
+        "quick": {"rows": 100, "queries": 500},
+        "thorough": {"rows": 1000, "queries": 10_000, "search": "full"},
+        "exhaustive": {"rows": 5000},
+    },
 )

@@ -16,7 +16,7 @@ from fourfold.data.images import Pixels, Shape
 from fourfold.data.images.decode import resized
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
-from fourfold.models.device import device_of, placed
+from fourfold.models.device import Placement, device_of, placed
 from fourfold.models.formats.function import adapt_function
 from fourfold.models.formats.hugging_face import is_pretrained_model
 from fourfold.models.load import adapt_to, format_for, load
@@ -77,6 +77,8 @@ def _adapt_image_model(model: Any, request: ModelRequest, wanted: SegmenterReque
     fixed_shape = image_model.shape
     sized = image_model.adapt(fixed_shape or wanted.shape)
     adapter = replace(sized.adapter, cost=_guess_cost(fixed_shape or wanted.shape), gradient=None)
+    # A classifier's batches would be too large, since a mask holds a score for every pixel.
+    adapter = replace(adapter, placement=adapter.placement and Placement(adapter.placement.device))
     if fixed_shape:
         height, width = fixed_shape
         note = f"It takes {width} × {height} pixels, and its masks were brought to each image's size."
@@ -99,11 +101,12 @@ def _adapt_torch(model: Any, request: ModelRequest, wanted: SegmenterRequest) ->
     reader = MaskDecoder(wanted.output, usually_first=True)
     name = type(model).__name__
     kind = f"PyTorch module ({name})"
+    placement = Placement(device_of(module))
     if _takes_prompts(module.forward, wanted):
-        adapter = Adapter(name, kind, module, native=model, cost=_guess_cost(wanted.shape))
+        adapter = Adapter(name, kind, module, native=model, cost=_guess_cost(wanted.shape), placement=placement)
         return _prompted(adapter, PixelSpec(), partial(_run_with_prompts, module), reader, wanted.union)
     network = wrap_module(module, wanted.shape, _forward)
-    adapter = Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape))
+    adapter = Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape), placement=placement)
     return _semantic(adapter, measure_stem(partial(torch_stem, network), wanted.shape), reader)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from fourfold.data.images import Shape
 from fourfold.errors import InputError, brief
 from fourfold.models.adapter import Adapter
+from fourfold.models.device import Placement
 from fourfold.models.registry import Head
 from fourfold.models.vision.network import Network, channels_first
 from fourfold.models.vision.pixels import IMAGENET, PixelSpec
@@ -74,6 +75,7 @@ def semantic_network(module: Any, shape: Shape) -> tuple[Adapter, PixelSpec]:
         network.score,
         classes=class_names if len(class_names) > 1 and not class_names[0].startswith("LABEL_") else None,
         native=module,
+        placement=Placement(module.device),
         cost=cost,
         notes=notes,
     )

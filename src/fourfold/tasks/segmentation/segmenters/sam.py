@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.models.adapter import Adapter
+from fourfold.models.device import Placement
 from fourfold.models.torch_module import evaluating
 from fourfold.models.vision.pixels import IMAGENET
 from fourfold.tasks.segmentation.segmenters import SegmenterInput, batched_by_shape
@@ -39,6 +40,7 @@ def adapt_sam(module: Any, settings: Mapping[str, Any], union: bool) -> Adapter:
         f"Hugging Face model ({type(module).__name__})",
         batched_by_shape(lambda shots: [_segment(module, shot, settings, union) for shot in shots]),
         native=module,
+        placement=Placement(module.device),
         # Each weight meets each patch about once. Counting would take a pass, which is seconds.
         cost=float(weights * (encoder.image_size // encoder.patch_size) ** 2),
     )
