@@ -34,9 +34,11 @@ class Case(NamedTuple):
 
 
 DEFAULT = {
-    "audit-table": Case("audits.table", "a whole audit of the Adult forest"),
-    "audit-image": Case("audits.image", "a quick audit of ResNet-50"),
-    "audit-text": Case("audits.text", "a quick audit of DistilBERT"),
+    "audit-compas": Case("audits.compas", "a whole audit of COMPAS beside a fairlearn script"),
+    "audit-table": Case("audits.table", "a whole audit of the Adult forest beside release 0.1.0"),
+    "audit-image": Case("audits.image", "a quick audit of ResNet-50 beside release 0.1.0"),
+    "audit-text": Case("audits.text", "a quick audit of DistilBERT beside release 0.1.0"),
+    "audit-wide": Case("audits.wide", "whole audits of 300 and 3,000 columns"),
     "growth": Case("audits.tenfold", "whole audits of ten times the rows, images and texts"),
     "groups": Case("groups.run", "group fairness beside fairlearn, Aequitas and a count", (BESIDE, "aequitas")),
     "controls": Case("controls.run", "ten million rows with controls, beside the same without"),

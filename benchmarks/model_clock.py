@@ -53,15 +53,20 @@ def watch_forest(clock):
 
 
 def command(kind, *arguments):
-    """Runs the command line in this process. Gives the seconds inside the model."""
+    """Runs the command line in this process. Gives the seconds inside the model, and those inside the checks."""
     clock = Clock()
     {"network": watch_network, "forest": watch_forest, "none": lambda clock: None}[kind](clock)
     from fourfold.cli.main import main
+    from fourfold.runner import run
 
+    checks = Clock()
+    # Checks run side by side, so their own times add up to more. Release 0.1.0 has no such function.
+    if hasattr(run, "_run_checks"):
+        checks.watch(run, "_run_checks")
     sys.argv = ["fourfold", *arguments]
     try:
         main()
     except SystemExit as ended:
         if ended.code:
             raise
-    return clock.seconds
+    return clock.seconds, checks.seconds
