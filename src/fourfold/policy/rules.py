@@ -1,7 +1,7 @@
 """Which rule of a policy applies to each finding."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 
 from fourfold.record.audit import Measurements
@@ -20,11 +20,25 @@ def matches(measured: Measurements, policy: Policy) -> list[list[int]]:
     places: list[list[int]] = [[] for _ in findings]
     for place, rule in _in_force(measured, policy).items():
         named = {index for name, indices in by_name.items() if rule.names(*name) for index in indices}
-        wanted = rule.where | _nearest(rule, [findings[index] for index in named])
-        for index in named:
-            if findings[index].has(wanted) and _in_scope(findings[index], rule):
-                places[index].append(place)
+        for index in _narrowed(rule, {index: findings[index] for index in named}):
+            places[index].append(place)
     return places
+
+
+def matching(rule: Rule, findings: Sequence[Finding]) -> list[int]:
+    """Return the indices of the findings that one rule matches, if it is in force."""
+    named = {
+        index: finding
+        for index, finding in enumerate(findings)
+        if any(rule.names(finding.check, metric) for metric in (finding.metric, *finding.judged_as))
+    }
+    return _narrowed(rule, named)
+
+
+def _narrowed(rule: Rule, named: Mapping[int, Finding]) -> list[int]:
+    """Return the indices of those of the findings that a rule names which also meet its conditions."""
+    wanted = rule.where | _nearest(rule, list(named.values()))
+    return [index for index, finding in named.items() if finding.has(wanted) and _in_scope(finding, rule)]
 
 
 def missing(measured: Measurements, policy: Policy, places: Sequence[Sequence[int]]) -> dict[str, str]:

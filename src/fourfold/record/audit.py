@@ -13,6 +13,7 @@ from fourfold.record.policy import Meaning, Pillar, Policy, RollUp, Standing
 from fourfold.record.premise import Premise
 from fourfold.record.reading import Reading
 from fourfold.record.rows import Decisions, Frame
+from fourfold.record.sampling import Sampling
 from fourfold.record.usage import Usage
 
 FORMAT = 2
@@ -69,6 +70,8 @@ class CheckRun(Stored):
     outcomes: list[RowOutcomes] = []
     to_mark: list[AnswerToMark] = []
     """A random sample of graded answers, in random order, for people to mark."""
+    sampling: list[Sampling] = []
+    """For a check that samples in rounds, the looks that it took at each of its samples, and why it stopped."""
 
     @property
     def pillar(self) -> str:

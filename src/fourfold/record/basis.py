@@ -6,13 +6,22 @@ A basis is a small tree. Its leaves are counts or estimates, and its branches co
 
 import math
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 from pydantic import Field
 
 from fourfold.record.base import LARGEST, Stored
 from fourfold.stats import intervals
 from fourfold.stats.intervals import Interval
+
+Spent = Annotated[
+    float,
+    Field(
+        ge=1e-6,
+        le=1,
+        description="Where a sample was looked at in rounds, the share of the error rate that this look had.",
+    ),
+]
 
 
 class Share(Stored):
@@ -25,8 +34,10 @@ class Share(Stored):
     """The effective sample size, where it is not the total: with weights, or for the pairs of an AUC."""
     undecided: Annotated[float, Field(ge=0)] = 0
     """The number of rows that may or may not be hits. They raise the upper limit only."""
+    spent: Spent = 1
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
+        alpha *= self.spent
         size = (self.size or self.total) * times
         of_hits = intervals.rate_interval(min(self.hits / self.total, 1.0), size, alpha)
         if not self.undecided:
@@ -48,8 +59,10 @@ class Estimate(Stored):
     ceiling: float | None = None
     logarithmic: bool = False
     """Whether the errors are those of the estimate's logarithm."""
+    spent: Spent = 1
 
     def interval(self, alpha: float, times: float = 1) -> Interval:
+        alpha *= self.spent
         critical_value = intervals.critical_value(alpha, self.dof and self.dof * times) / math.sqrt(times)
         if self.logarithmic:
             below, above = (math.exp(min(critical_value * error, 100)) for error in (self.below, self.above))
@@ -89,7 +102,7 @@ class Corrected(Stored):
         b = self.rejected.interval(alpha, times) if self.rejected else Interval(0.0, 0.0, 1.0)
         value = q * a.value + (1 - q) * b.value
         q_error = math.sqrt(q * (1 - q) / ((self.of.size or self.of.total) * times))
-        from_q = intervals.critical_value(alpha) * q_error * (a.value - b.value)
+        from_q = intervals.critical_value(alpha * self.of.spent) * q_error * (a.value - b.value)
         below = math.hypot(q * (a.value - a.low), (1 - q) * (b.value - b.low), from_q)
         above = math.hypot(q * (a.high - a.value), (1 - q) * (b.high - b.value), from_q)
         return Interval(value, max(value - below, 0.0), min(value + above, 1.0))
@@ -160,6 +173,20 @@ class Undefined:
 
 
 Measured = Basis | Undefined
+BasisT = TypeVar("BasisT", bound=Stored)
+
+
+def at_look(basis: BasisT, spent: float) -> BasisT:
+    """Return the basis as one look of several may state it, with only this share of any error rate."""
+    update: dict[str, object] = {}
+    for name, part in basis:
+        if name == "spent":
+            update[name] = spent
+        elif isinstance(part, Stored):
+            update[name] = at_look(part, spent)
+        elif isinstance(part, list):
+            update[name] = [at_look(each, spent) for each in part]
+    return basis.model_copy(update=update)
 
 
 def mean_of(parts: list[Measured]) -> Measured:

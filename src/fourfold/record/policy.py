@@ -134,6 +134,8 @@ class Policy(Stored):
     """Premises that the user must settle, though other policies can do without them."""
     gate_unknown: bool = True
     """Whether findings about the people whose group is missing or not disclosed are gated."""
+    stop_early: bool = True
+    """Whether a costly check may stop once its gates are settled and its scores are tight enough."""
     small_group: Fraction = 0.02
     """A group under this share of the rows can fail but cannot hold back a pass."""
     most_unjudged: Fraction = 0.1

@@ -85,6 +85,7 @@ def run_check(
             given_options,
             executor,
             step.scale,
+            step.stopping,
         )
         work = partial(check.run, job, step.options)
         result = executor.run_whole(work) if check.portable else work()

@@ -1,17 +1,21 @@
 """Which checks to run, and with which options. Mistakes show here, before any data is read."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pydantic import ValidationError
 
 from fourfold.core.check import Check, Options
+from fourfold.core.job import Effort, StoppingRule
 from fourfold.core.modality import Modality, tasks
 from fourfold.core.registry import registry, variants
 from fourfold.core.settings import Settings
 from fourfold.data.databases.address import DatabaseTable
 from fourfold.errors import InputError, quote, suggest
+from fourfold.policy.stopping import stopping_rule
+from fourfold.record.audit import Measurements
+from fourfold.record.policy import Policy
 from fourfold.record.sections import DATA_SECTION
 from fourfold.record.toml_input import describe_validation_error
 
@@ -29,6 +33,7 @@ class PlannedCheck:
     """The flag that leaves it out, if one does."""
     scale: float = 1
     """The share of its usual sample that a ration of requests affords."""
+    stopping: StoppingRule | None = None
 
 
 def plan(settings: Settings, modality: Modality) -> list[PlannedCheck]:
@@ -56,6 +61,16 @@ def plan(settings: Settings, modality: Modality) -> list[PlannedCheck]:
     if all(step.left_out_by for step in steps):
         raise InputError("--only and --skip leave no check to run; change one of them")
     return steps
+
+
+def with_stopping_rules(
+    steps: Sequence[PlannedCheck], policy: Policy, audit: Measurements, effort: Effort
+) -> list[PlannedCheck]:
+    """Return the steps, each with the rule by which the policy would end its sampling in this audit."""
+    return [
+        replace(step, stopping=stopping_rule(policy, audit, step.check.id, step.check.metrics, effort))
+        for step in steps
+    ]
 
 
 def select(names: Sequence[str], checks: Collection[str], flag: str) -> set[str]:

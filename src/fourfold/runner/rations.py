@@ -1,7 +1,7 @@
 """Running the checks on a ration of requests: under --max-requests, or for a language model that classifies.
 
-Each check's random sample is sized beforehand, by rehearsal. So no check stops on what it has seen, and its intervals
-hold as they are.
+Each check's random sample is sized beforehand, by rehearsal. So running out of requests ends no check, and its
+intervals hold as they are.
 """
 
 import math

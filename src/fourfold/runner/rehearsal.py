@@ -75,6 +75,8 @@ class Rehearsal:
     def run(self, step: PlannedCheck, allowance: float) -> Outcome:
         """Return whether the check would keep within so many requests. That is unknown if it fails on the stand-in."""
         self._left = allowance
+        # The stand-in might settle a gate where the model would not, so the whole sample is rehearsed.
+        step = replace(step, stopping=None)
         try:
             with self._budget.rehearsing():
                 run, _, _ = run_check(step, self._subject, self._settings, lambda total: lambda done: None)

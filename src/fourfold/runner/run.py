@@ -38,7 +38,7 @@ from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
 from fourfold.runner.people import cluster_by_person, trained_on_same_people
-from fourfold.runner.plan import PlannedCheck, plan
+from fourfold.runner.plan import PlannedCheck, plan, with_stopping_rules
 from fourfold.runner.prepare import prepare
 from fourfold.runner.rations import Rations, is_rationed, merge_premises
 from fourfold.version import __version__
@@ -86,6 +86,8 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         if checkpoint:
             checkpoint.small_groups = _small_groups(prepared)
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
+        planned = _measurements(settings.model_copy(update={"redact": True}), modality, prepared, [], [])
+        steps = with_stopping_rules(steps, policy, planned, settings.effort)
         results = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
             checkpoint.is_needed = any(run.status == "error" for run, _, _ in results)

@@ -5,6 +5,7 @@ A level is a position among a check's budgets, from the smallest up. Each budget
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -95,6 +96,22 @@ class AttackOutcome:
         for outcome in outcomes:
             merged.add(outcome.adversarial)
         return merged
+
+    @staticmethod
+    def concatenate(outcomes: Sequence["AttackOutcome"]) -> "AttackOutcome":
+        """Return the outcomes of separate sets of examples as one, in which each set follows the one before."""
+        starts = accumulate((len(outcome.queries) for outcome in outcomes), initial=0)
+        return AttackOutcome(
+            adversarial={
+                start + index: example
+                for start, outcome in zip(starts, outcomes, strict=False)
+                for index, example in outcome.adversarial.items()
+            },
+            undecided=np.hstack([outcome.undecided for outcome in outcomes]),
+            untested=np.hstack([outcome.untested for outcome in outcomes]),
+            unconfirmed=np.concatenate([outcome.unconfirmed for outcome in outcomes]),
+            queries=np.concatenate([outcome.queries for outcome in outcomes]),
+        )
 
     def add(self, adversarial: Mapping[int, AdversarialExample]) -> None:
         """Keep each example's smallest adversarial example, and of equals the one that it had."""

@@ -1,8 +1,8 @@
 """The attack harness, which serves every input kind: can a small, valid change turn a right answer into a wrong one?
 
-`run_attacks` chooses the attacks, the examples and the goal, takes the worst case over the attacks, and records the
-findings and counterexamples. An `AttackSuite` supplies what depends on the input kind. `epsilon_search` runs one
-attack over the budgets and confirms what it finds, and the algorithms are in `attacks/`.
+`run_attacks` chooses the attacks and the goal, attacks examples in rounds, takes the worst case over the attacks, and
+records the findings and counterexamples. An `AttackSuite` supplies what depends on the input kind. `epsilon_search`
+runs one attack over the budgets and confirms what it finds, and the algorithms are in `attacks/`.
 """
 
 from abc import ABC, abstractmethod
@@ -18,29 +18,27 @@ from pydantic import BeforeValidator, Field
 from fourfold.checks.confirm import goals_for
 from fourfold.checks.robustness import targeted
 from fourfold.checks.robustness.adversarial import AttackOutcome, StoredExample, to_counterexample
-from fourfold.checks.robustness.epsilon_search import Attack, AttackRunner
+from fourfold.checks.robustness.attack_findings import add_findings
+from fourfold.checks.robustness.epsilon_search import Attack, AttackRunner, EpsilonSearch
 from fourfold.checks.robustness.robust_accuracy import (
-    CANNOT_MOVE,
     WORST_CASE,
     Budgets,
     OutcomeCounts,
     RetainedFindings,
-    count_outcomes,
     row_outcomes,
 )
-from fourfold.checks.robustness.sample import SampleSlice, group_slices, has_labels, is_correct, no_labels_note, sample
+from fourfold.checks.robustness.sample import has_labels, is_correct, no_labels_note, random_order, sorted_within
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Effort, Job, Result
 from fourfold.core.method import Run, select_methods
-from fourfold.core.subject import Need
+from fourfold.core.rounds import Rounds
+from fourfold.core.subject import Examples, Need
 from fourfold.data.values import text
 from fourfold.errors import quote
-from fourfold.record.base import Scalar
-from fourfold.record.basis import Measured, Share, Undefined
-from fourfold.record.finding import Finding, Metric, group_name
-from fourfold.stats.arrays import Mask
+from fourfold.record.basis import Measured
+from fourfold.record.finding import Metric
+from fourfold.stats.arrays import Ints, Mask
 
-MAX_CLASSES = 50
 Rates = dict[str, tuple[Measured, int]]
 """By metric, its value and the number of examples behind it."""
 
@@ -83,6 +81,27 @@ class AttackEvaluation:
     runs: Sequence[AttackRun]
     worst_case: AttackOutcome
 
+    @staticmethod
+    def join(rounds: Sequence["AttackEvaluation"], runner: AttackRunner) -> "AttackEvaluation":
+        """Return the rounds as one evaluation. `runner` holds the examples of all of them, in their order."""
+        kinds = {(run.attack.name, run.subsample is None): run for part in rounds for run in part.runs}
+        runs = []
+        for kind in kinds.values():
+            parts = [part._run_like(kind) for part in rounds]
+            outcome = AttackOutcome.concatenate([run.outcome for run in parts])
+            subsamples = [run.subsample for run in parts if run.subsample is not None]
+            runs.append(kind._replace(outcome=outcome, subsample=np.concatenate(subsamples) if subsamples else None))
+        return AttackEvaluation(runner, runs, AttackOutcome.concatenate([part.worst_case for part in rounds]))
+
+    def _run_like(self, other: AttackRun) -> AttackRun:
+        """Return the run that matches one of another round, or where there is none, a run that tried no example."""
+        is_picked = other.subsample is None
+        for run in self.runs:
+            if run.attack.name == other.attack.name and (run.subsample is None) == is_picked:
+                return run
+        outcome = EpsilonSearch(self.runner, np.zeros(0, np.int64)).outcome
+        return other._replace(outcome=outcome, subsample=None if is_picked else np.zeros_like(self.runner.is_attacked))
+
 
 class AttackSuite(ABC, Generic[OptionsT, Run]):
     """What the harness needs of an input kind: its attacks and budgets, and how to store and show an example."""
@@ -93,6 +112,8 @@ class AttackSuite(ABC, Generic[OptionsT, Run]):
     """Whether an attack's own findings count an example that it could not really test as having withstood it."""
     warns_of_missing_attacks: ClassVar[bool] = False
     """Whether an attack that cannot run deserves a warning even when the user did not ask for it."""
+    min_round: ClassVar[int] = 150
+    """The fewest examples in a round. An attack that shares its successes among examples would be weaker on few."""
 
     budgets: Budgets
     tolerance: float = 0
@@ -110,11 +131,11 @@ class AttackSuite(ABC, Generic[OptionsT, Run]):
 
     @abstractmethod
     def sample_size(self, attacks: Sequence[Attack[Run]]) -> int:
-        """Return how many examples these attacks can afford."""
+        """Return how many examples these attacks can afford in all the rounds together."""
 
     @abstractmethod
     def run(self, runner: AttackRunner, attacks: Sequence[Attack[Run]]) -> list[AttackRun]:
-        """Share out the examples, and run an `EpsilonSearch` for each attack and block of examples."""
+        """Share out one round's examples, and run an `EpsilonSearch` for each attack and block of examples."""
 
     def minimize(self, runner: AttackRunner, worst_case: AttackOutcome) -> None:
         """Replace the worst case's adversarial examples with smaller ones, where the input kind has a way."""
@@ -142,13 +163,10 @@ def run_attacks(suite_type: type[AttackSuite[OptionsT, Any]], job: Job, options:
     target = targeted.find_target(job, options.target)
     suite = suite_type(job, options, result)
     attacks = _choose_attacks(suite, target)
-    runner = _choose_examples(suite, suite.sample_size(attacks), target)
+    evaluation = _attack_in_rounds(suite, attacks, target)
+    runner = evaluation.runner
 
-    runs = suite.run(runner, attacks)
-    evaluation = AttackEvaluation(runner, runs, worst_case(runs, runner.first_level))
-    suite.minimize(runner, evaluation.worst_case)
-
-    retained = _measure(suite, evaluation)
+    retained = add_findings(suite, evaluation, result)
     result.outcomes += row_outcomes(runner.sampled, runner.is_attacked, evaluation.worst_case, suite.budgets)
     result.counterexamples += [
         to_counterexample(job, runner.examples, stored) for stored in suite.stored_examples(evaluation)
@@ -157,6 +175,44 @@ def run_attacks(suite_type: type[AttackSuite[OptionsT, Any]], job: Job, options:
     if target is not None:
         targeted.mark_as_targeted(job, result, target)
     return result
+
+
+def _attack_in_rounds(
+    suite: AttackSuite[Any, Run], attacks: Sequence[Attack[Run]], target: int | None
+) -> AttackEvaluation:
+    """Attack more and more random examples, until the stopping rule or the sample's size ends it."""
+    job = suite.job
+    result = suite.result
+    order = random_order(job)
+    size = suite.sample_size(attacks)
+    drawn = _without_target(suite, order[:size], target)
+    rounds = Rounds(job, len(drawn), suite.min_round, available=len(drawn) + len(order[size:]))
+    sampled = job.bench.examples[sorted_within(drawn, [look.size for look in rounds.looks])]
+    # These are drawn whatever runs, so that an attack finds the same alone as beside the others.
+    seeds = [int(job.rng.integers(2**32)) for _ in rounds.looks]
+    ranks = np.concatenate([look.start + job.rng.permutation(look.size - look.start) for look in rounds.looks])
+    first_note = len(result.notes)
+
+    parts = []
+    for look, seed in zip(rounds, seeds, strict=False):
+        runner = _make_runner(suite, sampled[look.new], target, seed, ranks[look.new])
+        runs = suite.run(runner, attacks)
+        parts.append(AttackEvaluation(runner, runs, worst_case(runs, runner.first_level)))
+        suite.minimize(runner, parts[-1].worst_case)
+        so_far = _make_runner(suite, sampled[: look.size], target, seed, ranks[: look.size])
+        evaluation = AttackEvaluation.join(parts, so_far)
+        rounds.review(partial(add_findings, suite, evaluation))
+    result.sampling.append(rounds.sampling)
+
+    result.notes.insert(
+        first_note,
+        f"{len(evaluation.runner.sampled):,} random {suite.noun}s were sampled, and every counterexample was confirmed "
+        "on the model. The others withstood these attacks, which does not prove them robust.",
+    )
+    # What a suite says of its run, it says in every round.
+    result.notes[:] = dict.fromkeys(result.notes)
+    result.warnings[:] = dict.fromkeys(result.warnings)
+    return evaluation
 
 
 def worst_case(runs: Sequence[AttackRun], first_level: int = 0) -> AttackOutcome:
@@ -195,34 +251,33 @@ def _choose_attacks(suite: AttackSuite[Any, Run], target: int | None) -> list[At
     return [attack for attack in wanted if attack.name not in obstacles]
 
 
-def _choose_examples(suite: AttackSuite[Any, Any], size: int, target: int | None) -> AttackRunner:
-    """Draw the sample, and set the goal for each example that the model predicts correctly."""
+def _without_target(suite: AttackSuite[Any, Any], drawn: Ints, target: int | None) -> Ints:
+    """Return the positions of the drawn examples that do not have the target class yet, and note what is attacked."""
     job = suite.job
     notes = suite.result.notes
-    sampled = sample(job, size)
     if not has_labels(job) and job.bench.model.target.has_classes:
         notes.append(no_labels_note(suite.noun))
-    if target is not None:
-        name = quote(job.bench.model.target.name(target))
-        has_target = sampled.answers.decisions == target
-        if has_target.all():
-            raise targeted.skip(job, f"the model already gives every sampled {suite.noun} the class {name}", target)
-        notes.append(
-            f"An attack succeeded only if the model decided {name}. It already gives that class to "
-            f"{has_target.sum():,} of the {len(sampled):,} sampled {suite.noun}s, which were left out."
-        )
-        sampled = sampled[~has_target]
+    if target is None:
+        return drawn
+    name = quote(job.bench.model.target.name(target))
+    has_target = job.bench.examples.answers.decisions[drawn] == target
+    if has_target.all():
+        raise targeted.skip(job, f"the model already gives every sampled {suite.noun} the class {name}", target)
     notes.append(
-        f"{len(sampled):,} random {suite.noun}s were sampled, and every counterexample was confirmed on the model. "
-        "The others withstood these attacks, which does not prove them robust."
+        f"An attack succeeded only if the model decided {name}. It already gives that class to "
+        f"{has_target.sum():,} of the {len(drawn):,} sampled {suite.noun}s, which were left out."
     )
-    is_attacked = is_correct(job, sampled)
+    return np.asarray(drawn[~has_target])
+
+
+def _make_runner(
+    suite: AttackSuite[Any, Any], sampled: Examples, target: int | None, seed: int, ranks: Ints
+) -> AttackRunner:
+    """Return the runner of these examples, with a goal for each that the model predicts correctly."""
+    is_attacked = is_correct(suite.job, sampled)
     examples = sampled[is_attacked]
-    # Both are drawn whatever runs, so that an attack finds the same alone as beside the others.
-    seed = int(job.rng.integers(2**32))
-    ranks = job.rng.permutation(len(sampled))
     return AttackRunner(
-        engine=job.engine,
+        engine=suite.job.engine,
         sampled=sampled,
         is_attacked=is_attacked,
         examples=examples,
@@ -233,93 +288,6 @@ def _choose_examples(suite: AttackSuite[Any, Any], size: int, target: int | None
         seed=seed,
         ranks=ranks,
     )
-
-
-def _measure(suite: AttackSuite[Any, Any], evaluation: AttackEvaluation) -> RetainedFindings:
-    """Record the rates of the worst case, of each attack on its own, and of the worst case by group and by class."""
-    job = suite.job
-    result = suite.result
-    runner = evaluation.runner
-    add_rates = partial(_add_rates, suite, runner)
-    size = len(runner.sampled)
-    if _has_accuracy(job):
-        result.add("clean_accuracy", Share(hits=len(runner.examples), total=size), size)
-    overall = add_rates(WORST_CASE, evaluation.worst_case, SampleSlice({}, np.ones(size, bool)))
-
-    by_attack = {}
-    for run in evaluation.runs:
-        if run.subsample is not None:
-            outcome = run.outcome if suite.untested_counts_as_robust else run.outcome.strict()
-            by_attack[run.attack.title] = add_rates(run.attack.name, outcome, SampleSlice({}, run.subsample))
-
-    by_slice = {}
-    for group in group_slices(job, result, runner.sampled):
-        by_slice[group_name(group.group)] = add_rates(WORST_CASE, evaluation.worst_case, group)
-    classes = job.bench.model.target
-    for code, members in _class_members(job, result, runner).items():
-        param = {"class": classes.classes[code]}
-        by_slice[f"class {classes.name(code)}"] = add_rates(
-            WORST_CASE, evaluation.worst_case, SampleSlice({}, members), param
-        )
-    return RetainedFindings(overall, by_attack, by_slice)
-
-
-def _has_accuracy(job: Job) -> bool:
-    return has_labels(job) and job.bench.model.target.has_classes
-
-
-def _class_members(job: Job, result: Result, runner: AttackRunner) -> dict[int, Mask]:
-    """Return the sampled examples of each of the commonest classes, by their label or else their prediction."""
-    if not job.bench.model.target.has_classes:
-        return {}
-    classes = runner.sampled.truth if has_labels(job) else runner.sampled.answers.decisions
-    codes, sizes = np.unique(classes, return_counts=True)
-    if len(codes) > MAX_CLASSES:
-        result.notes.append(f"Of the classes, the {MAX_CLASSES} commonest are measured on their own.")
-    commonest = codes[np.argsort(-sizes, kind="stable")[:MAX_CLASSES]]
-    return {code: classes == code for code in sorted(commonest.tolist())}
-
-
-def _add_rates(
-    suite: AttackSuite[Any, Any],
-    runner: AttackRunner,
-    attack: str,
-    outcome: AttackOutcome,
-    part: SampleSlice,
-    more_params: Mapping[str, Scalar] | None = None,
-) -> list[Finding]:
-    """Record one outcome's rates for a part of the sample, and return the finding of `retained` at each level."""
-    budgets = suite.budgets
-    retained = []
-    for level in budgets.levels:
-        counts = count_outcomes(outcome, level, runner.is_attacked, part.members)
-        params = {"attack": attack, **budgets.epsilon_param(level), **budgets.params, **(more_params or {})}
-        note = _finding_note(suite, runner, counts.undecided)
-        for metric, (measured, n) in suite.rates(counts).items():
-            if metric == "robust_accuracy" and not _has_accuracy(suite.job):
-                continue
-            if not counts.total:
-                measured = Undefined("none was sampled")
-            elif level in budgets.immobile:
-                measured = CANNOT_MOVE
-            finding = suite.result.add(
-                metric, measured, n, group=part.group, share=part.share, params=params, note=note
-            )
-            if metric == "retained":
-                retained.append(finding)
-    return retained
-
-
-def _finding_note(suite: AttackSuite[Any, Any], runner: AttackRunner, undecided: int) -> str | None:
-    sentences = []
-    if undecided:
-        sentences.append(f"{undecided:,} {suite.noun}s are undecided, and do not count as robust.")
-    if suite.budgets.note:
-        sentences.append(suite.budgets.note)
-    if runner.target is not None:
-        name = quote(suite.job.bench.model.target.name(runner.target))
-        sentences.append(f"Only a change to the class {name} counted as a success.")
-    return " ".join(sentences) or None
 
 
 def attack_check(

@@ -4,37 +4,31 @@ The input space says how inputs are corrupted, and the task's grader how good a 
 which they are.
 """
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from fourfold.checks.robustness.corruption_curves import (
-    MIN_RETAINED,
-    Grade,
-    LevelQuality,
-    QualityCurves,
-    clean_quality,
-    corrupted_quality,
-)
+from fourfold.checks.robustness.corruption_curves import MIN_RETAINED, QualityCurves
 from fourfold.checks.robustness.corruption_evidence import quality_charts, state_where_model_holds, tipping_galleries
+from fourfold.checks.robustness.corruption_plan import MIN_ROUND, CorruptionPlan, level_params, levels_of, make_plan
+from fourfold.checks.robustness.corruption_sweep import CorruptionSweep
 from fourfold.checks.robustness.quality import default_grader
-from fourfold.checks.robustness.sample import SampleSlice, group_slices, sample
+from fourfold.checks.robustness.sample import SampleSlice, group_slices, random_order, sorted_within
 from fourfold.core.check import ANY_MODALITY, Check, Options, Several
 from fourfold.core.corruption import Corruption
 from fourfold.core.job import Job, Result, Skip
+from fourfold.core.rounds import Rounds
 from fourfold.core.subject import Examples
-from fourfold.errors import InputError, ModelError, OutageError, quote, suggest
+from fourfold.errors import InputError, quote, suggest
 from fourfold.record.audit import RowOutcomes
-from fourfold.record.base import Scalar
 from fourfold.record.basis import Undefined
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Mask
 
-MIN_SAMPLE = 4
 MIN_CLASS_SIZE = 20
 METRICS = {
     "quality": Metric(
@@ -70,34 +64,71 @@ class CorruptionOptions(Options):
 
 def run(job: Job, options: CorruptionOptions) -> Result:
     result = Result(job.check)
-    corruptions = _choose_corruptions(job, result, options)
-    n_levels = sum(len(corruption.levels) for corruption in corruptions)
-    examples = sample(job, job.afford(options.rows, n_levels, MIN_SAMPLE))
+    plan = make_plan(job, _choose_corruptions(job, result, options), options.rows)
+    order = random_order(job)
+    rounds = Rounds(job, plan.cap, max(plan.curve_size, MIN_ROUND) if plan.watched else plan.cap, len(order))
+    curve_size = min(plan.curve_size, rounds.cap)
+    examples = job.bench.examples[sorted_within(order, [curve_size, *(look.size for look in rounds.looks)])]
     grader = job.bench.grader or default_grader(job, options.tolerance)
-    result.notes += [f"{len(examples):,} random examples were tried at every level.", *grader.notes]
+    first_note = len(result.notes)
+    result.notes += grader.notes
     slices = [SampleSlice({}, np.ones(len(examples), bool)), *group_slices(job, result, examples)]
-    by_corruption = _grade_every_level(job, examples, corruptions, grader.grade)
-    clean = clean_quality(examples, grader.grade)
 
-    measured = []
-    rejected = []
-    for corruption, by_level in zip(corruptions, by_corruption, strict=True):
-        if errors := [level for level in by_level if isinstance(level, str)]:
-            _add_undefined(result, corruption, errors[0], slices)
-            rejected.append(corruption)
-            continue
-        qualities = [level for level in by_level if isinstance(level, LevelQuality)]
-        curves = QualityCurves.from_levels(corruption, clean, qualities)
-        _add_notes(result, curves)
-        _add_findings(result, curves, slices)
+    sweep = CorruptionSweep(job, examples, plan.corruptions, grader.grade)
+    sweep.extend(sweep.levels, curve_size)
+    unsettled = plan.watched
+    for look in rounds:
+        sweep.extend(unsettled, look.size, look.spent)
+        findings = rounds.review(partial(_add_all_findings, plan.corruptions, sweep, slices))
+        unsettled = [level for level in levels_of(findings, plan.corruptions) if level in unsettled]
+    result.sampling.append(rounds.sampling)
+    result.notes.insert(first_note, _sample_note(job, plan, curve_size, sweep.size))
+
+    measured = _add_all_findings(plan.corruptions, sweep, slices, result)
+    rejected = [corruption for corruption in plan.corruptions if corruption.name in sweep.rejections]
+    examples = examples[: sweep.size]
+    slices = _first_of(slices, sweep.size)
+    for curves in measured:
         result.outcomes += _row_outcomes(curves, examples)
-        measured.append(curves)
-
     has_images = job.subject.data.roles.image is not None
     result.evidence += tipping_galleries(job, examples, measured)
     result.evidence += quality_charts(result.findings, measured, slices, grader.title, with_examples=has_images)
     state_where_model_holds(result, measured, rejected, slices, _common_classes(job, examples))
     return result
+
+
+def _sample_note(job: Job, plan: CorruptionPlan, curve_size: int, size: int) -> str:
+    if plan.is_lean:
+        return (
+            f"Up to {size:,} random examples were tried. For a model this costly, quick effort tries only the mild "
+            f"levels and those that the policy judges; raise --effort or set {job.check}.rows for whole curves."
+        )
+    if size == curve_size:
+        return f"{size:,} random examples were tried at every level."
+    return (
+        f"{curve_size:,} random examples were tried at every level, and up to {size:,} at those that the policy judges."
+    )
+
+
+def _first_of(slices: Sequence[SampleSlice], size: int) -> list[SampleSlice]:
+    return [part._replace(members=part.members[:size]) for part in slices]
+
+
+def _add_all_findings(
+    corruptions: Sequence[Corruption], sweep: CorruptionSweep, slices: Sequence[SampleSlice], result: Result
+) -> list[QualityCurves]:
+    """Record what the sweep has found so far, and return the curves of the corruptions that the model answers."""
+    slices = _first_of(slices, sweep.size)
+    measured = []
+    for corruption in corruptions:
+        if error := sweep.rejections.get(corruption.name):
+            _add_undefined(result, corruption, error, slices)
+            continue
+        curves = sweep.curves(corruption)
+        _add_notes(result, curves)
+        _add_findings(result, curves, slices)
+        measured.append(curves)
+    return measured
 
 
 def _choose_corruptions(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
@@ -137,35 +168,6 @@ def _with_levels(corruption: Corruption, given: Mapping[str, Sequence[float]], c
     return replace(corruption, levels=mildest_first)
 
 
-def _grade_every_level(
-    job: Job, examples: Examples, corruptions: Sequence[Corruption], grade: Grade
-) -> list[list[LevelQuality | str]]:
-    """Return, by corruption and level, the quality of each corrupted example, or how the model rejected the batch."""
-    by_name = {corruption.name: corruption for corruption in corruptions}
-    pieces = [(corruption.name, level) for corruption in corruptions for level in corruption.levels]
-    advance = job.progress(len(examples) * len(pieces))
-    seed = int(job.rng.integers(2**32))
-
-    def grade_level(piece: tuple[str, float]) -> LevelQuality | str:
-        name, level = piece
-        corruption = by_name[name]
-        corruption_seed = (seed, zlib.crc32(name.encode()))
-        try:
-            return corrupted_quality(
-                job.engine, examples, lambda x, rng: corruption.apply(x, level, rng), grade, corruption_seed, advance
-            )
-        except ModelError as error:
-            if not corruption.may_be_refused or isinstance(error, OutageError):
-                raise
-            # A model that has died answers nothing, and that is an error, not a rejection of these inputs.
-            job.engine.ask(examples.x[:1])
-            # The error's own message may quote a row.
-            return f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
-
-    graded = dict(zip(pieces, job.each(grade_level, pieces), strict=True))
-    return [[graded[corruption.name, level] for level in corruption.levels] for corruption in corruptions]
-
-
 def _common_classes(job: Job, examples: Examples) -> dict[str, Mask]:
     """Return the examples of each predicted class that is common enough to judge, by its name."""
     if examples.answers.output not in ("label", "probability", "logit"):
@@ -176,34 +178,33 @@ def _common_classes(job: Job, examples: Examples) -> dict[str, Mask]:
 
 
 def _finding_fields(corruption: Corruption, part: SampleSlice, level: float | None = None) -> dict[str, Any]:
-    params: dict[str, Scalar] = {"corruption": corruption.name}
-    if level is not None:
-        params["level"] = level
-    if level == corruption.mild:
-        params["mild"] = True
-    return {"group": part.group, "share": part.share, "params": params}
+    return {"group": part.group, "share": part.share, "params": level_params(corruption, level)}
 
 
 def _add_notes(result: Result, curves: QualityCurves) -> None:
     if curves.corruption.note:
         result.notes.append(curves.corruption.note)
-    if ungraded := int(np.ma.getmaskarray(curves.quality).sum()):
+    ungraded, replies = curves.count_ungraded(np.ones(len(curves.clean), bool))
+    if ungraded:
         result.notes.append(
-            f"Under {curves.corruption.words}, {ungraded:,} of {curves.quality.size:,} replies could not be graded, "
+            f"Under {curves.corruption.words}, {ungraded:,} of {replies:,} replies could not be graded, "
             "and count as neither right nor wrong."
         )
 
 
 def _add_findings(result: Result, curves: QualityCurves, slices: Sequence[SampleSlice]) -> None:
     for part in slices:
-        n_correct = int(curves.is_correct[part.members].sum())
         for position, level in enumerate(curves.corruption.levels):
-            fields = _finding_fields(curves.corruption, part, level)
-            n_graded = int(np.ma.count(curves.quality[position, part.members]))
-            result.add("quality", curves.mean(position, part.members), n_graded, **fields)
-            result.add("retained", curves.retained(position, part.members), n_correct, **fields)
+            fields = _finding_fields(curves.corruption, part, level) | {"spent": curves.spent_at(position)}
+            tried = curves.tried(position, part.members)
+            n_graded = int(np.ma.count(curves.quality[position, tried]))
+            result.add("quality", curves.mean(position, tried), n_graded, **fields)
+            result.add("retained", curves.retained(position, tried), int(curves.is_correct[tried].sum()), **fields)
+        # Its limits come from intervals that already allow for the looks.
         tipping_point, note = curves.tipping_point(part.members)
-        result.add("tipping_point", tipping_point, n_correct, note=note, **_finding_fields(curves.corruption, part))
+        n_correct = int(curves.is_correct[curves.tried(0, part.members)].sum())
+        fields = _finding_fields(curves.corruption, part)
+        result.add("tipping_point", tipping_point, n_correct, spent=1, note=note, **fields)
 
 
 def _add_undefined(result: Result, corruption: Corruption, error: str, slices: Sequence[SampleSlice]) -> None:
@@ -222,11 +223,16 @@ def _add_undefined(result: Result, corruption: Corruption, error: str, slices: S
 def _row_outcomes(curves: QualityCurves, examples: Examples) -> list[RowOutcomes]:
     corruption = curves.corruption
     rows = examples.numbers.tolist()
-    params: dict[str, Scalar] = {"corruption": corruption.name}
-    at_mild_level = curves.quality[corruption.levels.index(corruption.mild)].tolist()
+    params = level_params(corruption)
+    mild = corruption.levels.index(corruption.mild)
+    size = curves.sizes[mild]
+    at_mild_level = curves.quality[mild, :size].tolist()
+    tipping_points = curves.tipping_points()
     return [
-        RowOutcomes(metric="quality", params=params | {"level": corruption.mild}, rows=rows, values=at_mild_level),
-        RowOutcomes(metric="tipping_point", params=params, rows=rows, values=curves.tipping_points()),
+        RowOutcomes(
+            metric="quality", params=params | {"level": corruption.mild}, rows=rows[:size], values=at_mild_level
+        ),
+        RowOutcomes(metric="tipping_point", params=params, rows=rows[: len(tipping_points)], values=tipping_points),
     ]
 
 

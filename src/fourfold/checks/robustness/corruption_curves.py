@@ -46,6 +46,12 @@ class LevelQuality(NamedTuple):
     confidence: Floats | None
     """The probability of the correct class, where there is one."""
 
+    @staticmethod
+    def concatenate(parts: Sequence["LevelQuality"]) -> "LevelQuality":
+        confidences = [part.confidence for part in parts if part.confidence is not None]
+        quality = np.concatenate([part.quality for part in parts])
+        return LevelQuality(quality, np.concatenate(confidences) if confidences else None)
+
 
 @dataclass(frozen=True)
 class QualityCurves:
@@ -58,14 +64,42 @@ class QualityCurves:
     """By level and example. It is NaN, and masked, where a reply was cut or malformed: neither right nor wrong."""
     confidence: Floats | None = None
     """By level and example, the probability of the correct class, where there is one."""
+    sizes: Sequence[int] = ()
+    """By level, how many of the examples were tried, from the first on; by default, all. The rest hold a filler."""
+    spent: Sequence[float] = ()
+    """By level, the share of the error rate of its last look; by default, all of it."""
 
     @staticmethod
-    def from_levels(corruption: Corruption, clean: Floats, levels: Sequence[LevelQuality]) -> "QualityCurves":
-        quality = np.array([level.quality for level in levels])
+    def from_levels(
+        corruption: Corruption, clean: Floats, levels: Sequence[LevelQuality], spent: Sequence[float] = ()
+    ) -> "QualityCurves":
+        def filled(by_level: Sequence[Floats]) -> Floats:
+            return np.array([np.pad(values, (0, len(clean) - len(values))) for values in by_level])
+
+        quality = filled([level.quality for level in levels])
         if np.isnan(quality).any():
             quality = np.ma.masked_invalid(quality)
-        confidence = None if levels[0].confidence is None else np.array([level.confidence for level in levels])
-        return QualityCurves(corruption, clean, quality, confidence)
+        confidences = [level.confidence for level in levels if level.confidence is not None]
+        sizes = [len(level.quality) for level in levels]
+        return QualityCurves(corruption, clean, quality, filled(confidences) if confidences else None, sizes, spent)
+
+    def complete(self) -> "QualityCurves":
+        """Return the curves of just the examples that were tried at every level."""
+        size = min(self.sizes, default=len(self.clean))
+        confidence = None if self.confidence is None else self.confidence[:, :size]
+        return QualityCurves(self.corruption, self.clean[:size], self.quality[:, :size], confidence)
+
+    def tried(self, level: int, members: Mask) -> Mask:
+        """Return those of these examples that were tried at a level."""
+        return members & (np.arange(len(members)) < self.sizes[level]) if self.sizes else members
+
+    def spent_at(self, level: int) -> float:
+        return self.spent[level] if self.spent else 1
+
+    def count_ungraded(self, members: Mask) -> tuple[int, int]:
+        """Return how many of the replies to these examples, at all levels, could not be graded, and of how many."""
+        tried = np.array([self.tried(level, members) for level in range(len(self.quality))])
+        return int(np.isnan(np.asarray(self.quality)[tried]).sum()), int(tried.sum())
 
     @property
     def is_correct(self) -> Mask:
@@ -73,6 +107,7 @@ class QualityCurves:
         return self.clean >= MIN_CORRECT_QUALITY
 
     def mean(self, level: int, members: Mask) -> Measured:
+        members = self.tried(level, members)
         values = np.ma.compressed(self.quality[level, members])
         if not len(values):
             return Undefined("the model gave no answer" if members.any() else "none was sampled")
@@ -82,6 +117,7 @@ class QualityCurves:
 
     def retained(self, level: int, members: Mask) -> Share | Undefined:
         """Return the share of the correct predictions that stay correct."""
+        members = self.tried(level, members)
         values = self.quality[level, members & self.is_correct]
         if not len(values):
             return Undefined("the model answers none of the rows rightly" if members.any() else "none was sampled")
@@ -94,8 +130,9 @@ class QualityCurves:
         return cautious_share(hits, len(graded))
 
     def tipping_points(self) -> list[float | None]:
-        """Return each example's mildest level with under half its clean quality, or None where it has no such level."""
-        has_tipped = np.asarray(self.quality) < self.clean / 2
+        """Return each complete curve's mildest level with under half its clean quality, or None where it has none."""
+        complete = self.complete()
+        has_tipped = np.asarray(complete.quality) < complete.clean / 2
         return [self.corruption.levels[by_level.argmax()] if by_level.any() else None for by_level in has_tipped.T]
 
     def tipping_levels(self, members: Mask) -> TippingLevels:
@@ -104,7 +141,10 @@ class QualityCurves:
         Levels are tested in a fixed order up to the first doubt, so `surely_holds` needs no correction.
         """
         shares = [self.retained(level, members) for level in range(len(self.quality))]
-        intervals = [share.interval(ALPHA) if isinstance(share, Share) else None for share in shares]
+        intervals = [
+            share.interval(ALPHA * self.spent_at(level)) if isinstance(share, Share) else None
+            for level, share in enumerate(shares)
+        ]
         first_doubt = _first([interval is None or interval.low < MIN_RETAINED for interval in intervals])
         n_holding = len(intervals) if first_doubt is None else first_doubt
         return TippingLevels(
@@ -122,15 +162,15 @@ class QualityCurves:
             return undefined, None
         levels = self.corruption.levels
         surely_holds, tips, surely_tips = self.tipping_levels(members)
-        ungraded = np.isnan(np.asarray(self.quality)[:, members])
-        left_out = f"{ungraded.sum():,} of {ungraded.size:,} replies were cut or malformed, and are left out"
+        ungraded, replies = self.count_ungraded(members)
+        left_out = f"{ungraded:,} of {replies:,} replies were cut or malformed, and are left out"
         if tips is None:
-            which = f"that could be measured; {left_out}" if ungraded.any() else "tried"
+            which = f"that could be measured; {left_out}" if ungraded else "tried"
             return Undefined(f"{MIN_RETAINED:.0%} of right answers or more are retained at every level {which}"), None
         notes = []
         if surely_tips is None:
             notes.append("The true point may also lie beyond the harshest level tried.")
-        if ungraded.any():
+        if ungraded:
             notes.append(f"{left_out}.")
         low, high = sorted([levels[surely_holds or 0], levels[-1 if surely_tips is None else surely_tips]])
         point = from_interval(Interval(levels[tips], low, high), floor=min(levels), ceiling=max(levels))
@@ -148,14 +188,33 @@ def corrupted_quality(
     grade: Grade,
     seed: Sequence[int],
     advance: Callable[[int], object],
+    start: int = 0,
 ) -> LevelQuality:
-    """Return the quality of the model's predictions for corrupted copies of the examples."""
+    """Return the quality of the model's predictions for corrupted copies of the examples.
+
+    `start` counts the examples of earlier rounds, so that these get other random numbers.
+    """
+
+    def predict(rows: slice) -> Predictions:
+        return engine.ask(corrupt(examples.x[rows], np.random.default_rng([*seed, start + rows.start])))
+
+    return _level_quality(examples, predict, grade, advance)
+
+
+def uncorrupted_quality(examples: Examples, grade: Grade, advance: Callable[[int], object]) -> LevelQuality:
+    """Return the same at the harmless level, from the predictions that the model has already given."""
+    return _level_quality(examples, lambda rows: examples.answers[rows], grade, advance)
+
+
+def _level_quality(
+    examples: Examples, predict: Callable[[slice], Predictions], grade: Grade, advance: Callable[[int], object]
+) -> LevelQuality:
     quality = np.empty(len(examples))
     confidence = np.empty_like(quality) if examples.answers.output in ("probability", "logit") else None
     correct_classes = np.where(examples.truth >= 0, examples.truth, examples.answers.decisions)
     for rows in _chunks(examples):
         chunk = examples[rows]
-        predictions = engine.ask(corrupt(chunk.x, np.random.default_rng([*seed, rows.start])))
+        predictions = predict(rows)
         quality[rows] = grade(chunk, predictions)
         if confidence is not None:
             confidence[rows] = predictions.probabilities[np.arange(len(chunk)), correct_classes[rows]]

@@ -63,7 +63,7 @@ def _quality_curve(
     findings: Sequence[Finding], curves: QualityCurves, everyone: SampleSlice, title: str, with_examples: bool
 ) -> Curve:
     corruption = curves.corruption
-    example_lines = _example_lines(curves) if with_examples else []
+    example_lines = _example_lines(curves.complete()) if with_examples else []
     caption = f"With its 95% interval. The upright line marks the mild level, {corruption.mild:g}."
     if example_lines:
         what = "" if curves.confidence is None else ": the probability of its right class"
@@ -212,7 +212,7 @@ def tipping_galleries(job: Job, examples: Examples, measured: Sequence[QualityCu
     already_shown: set[int] = set()
     for curves in measured:
         levels = list(curves.corruption.levels)
-        is_correct = curves.is_correct
+        is_correct = curves.complete().is_correct
         tips_at = {
             index: levels.index(point)
             for index, point in enumerate(curves.tipping_points())

@@ -44,7 +44,8 @@ class AttackRunner:
     """The first level that allows any change. No attack runs below it."""
     seed: int
     ranks: Ints
-    """A random rank for each sampled example, from which an attack's subsample is taken."""
+    """A random rank for each sampled example, from which an attack's subsample is taken. A round's ranks go on from
+    those of the round before."""
 
     def indices_of(self, among: Mask) -> Ints:
         """Return the indices of the attacked examples among these sampled ones."""

@@ -1,5 +1,6 @@
 """The examples that the robustness checks try, the groups that they belong to, and shares of them."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from fourfold.core.subject import Examples
 from fourfold.errors import quote
 from fourfold.record.basis import Share
 from fourfold.record.finding import Group
-from fourfold.stats.arrays import Mask
+from fourfold.stats.arrays import Ints, Mask
 from fourfold.stats.sampling import MIN_EXAMPLES
 
 MAX_GROUPS = 50
@@ -32,11 +33,24 @@ def no_labels_note(noun: str) -> str:
     return f"With no true outcomes, the model's own answer to each {noun} counts as the right one."
 
 
+def random_order(job: Job) -> Ints:
+    """Return the positions of the bench's usable examples, in the one random order that all robustness checks take."""
+    examples = job.bench.examples
+    pool = np.flatnonzero(examples.truth >= 0) if has_labels(job) else np.arange(len(examples))
+    return pool[job.shared_rng("robustness").permutation(len(pool))]
+
+
 def sample(job: Job, rows: int) -> Examples:
     """Return random examples. Every robustness check draws the same, and a smaller sample lies within a larger one."""
-    examples = job.bench.examples
-    pool = np.flatnonzero(examples.truth >= 0) if job.subject.data.roles.label else np.arange(len(examples))
-    return examples[pool[np.sort(job.shared_rng("robustness").permutation(len(pool))[:rows])]]
+    return job.bench.examples[np.sort(random_order(job)[:rows])]
+
+
+def sorted_within(positions: Ints, sizes: Sequence[int]) -> Ints:
+    """Return as many positions as the last of these rising sizes, sorted between each size and the next.
+
+    The first so many, for each size, are then still a random sample, and each round reads its examples in order.
+    """
+    return np.concatenate([np.sort(part) for part in np.split(positions, sizes)[:-1]])
 
 
 def is_correct(job: Job, sampled: Examples) -> Mask:

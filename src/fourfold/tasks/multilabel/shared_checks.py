@@ -124,6 +124,7 @@ def _merge(check: str, by_label: Mapping[str, Result]) -> Result:
         result.counterexamples += of_label.counterexamples
         result.outcomes += of_label.outcomes
         result.premises += of_label.premises
+        result.sampling += of_label.sampling
     return result
 
 

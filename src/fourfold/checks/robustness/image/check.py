@@ -1,13 +1,16 @@
 """Can a change to an image, too small to notice, turn a right answer into a wrong one?"""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from fractions import Fraction
+from itertools import islice
 from typing import Annotated
 
 import numpy as np
 from pydantic import BeforeValidator, Field
 
-from fourfold.checks.robustness.adversarial import StoredExample
+from fourfold.checks.robustness.adversarial import AdversarialExample, StoredExample
 from fourfold.checks.robustness.attack import AttackEvaluation, AttackOptions, AttackRun, AttackSuite, attack_check
 from fourfold.checks.robustness.epsilon_search import AttackRunner
 from fourfold.checks.robustness.image import evidence
@@ -72,6 +75,7 @@ class ImageAttackOptions(AttackOptions):
 
 class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
     noun = "image"
+    min_round = 25
 
     def __init__(self, job: Job, options: ImageAttackOptions, result: Result) -> None:
         super().__init__(job, options, result)
@@ -85,6 +89,10 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
             raise Skip("it needs a model that tells two or more classes apart")
         self.budgets = Budgets(epsilons, first_level=1 if epsilons[0] == 0 else 0, params={"norm": options.norm})
         self._headline_level = nearest_level(epsilons, HEADLINE_EPSILON[options.norm])
+        self._masked: list[bool] = []
+        """For each image attacked so far, whether its gradient is masked."""
+        self._follow_ups = Counter[str]()
+        self._kept: dict[int, tuple[str, AdversarialExample]] = {}
 
     def attacks(self) -> Sequence[ImageAttack]:
         return ATTACKS
@@ -99,12 +107,20 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
                 "Only uniform noise was tried, which is a baseline and no attack: the images that withstood it are "
                 "undecided in the worst case."
             )
-        self._cascade = AttackCascade(self.job, runner, self._plan, self.budgets.epsilons, self.options.norm)
-        return self._cascade.run(attacks, self._headline_level)
+        # A cascade knows of one round, so its ranks start at 0 and its passes are that round's part of the whole.
+        runner = replace(runner, ranks=runner.ranks.argsort().argsort())
+        plan = self._plan.for_round(len(runner.sampled))
+        cascade = AttackCascade(self.job, runner, plan, self.budgets.epsilons, self.options.norm)
+        runs = cascade.run(attacks, self._headline_level)
+        room = evidence.max_kept(cascade.values_per_image) - len(self._kept)
+        self._kept |= {len(self._masked) + index: kept for index, kept in islice(cascade.kept.items(), room)}
+        self._masked += cascade.masked.tolist()
+        self._follow_ups.update(cascade.follow_ups)
+        return runs
 
     def stored_examples(self, evaluation: AttackEvaluation) -> Iterable[StoredExample]:
         images = evaluation.runner.examples
-        return evidence.stored_images(self.job, images, self._cascade.kept, self.budgets.epsilons, self.options.norm)
+        return evidence.stored_images(self.job, images, self._kept, self.budgets.epsilons, self.options.norm)
 
     def report(self, evaluation: AttackEvaluation, retained: RetainedFindings) -> None:
         result = self.result
@@ -118,7 +134,7 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
         self._warn_of_misleading_gradients(evaluation, subsamples)
 
         result.evidence += evidence.attack_curves(result.findings, {name: _TITLES[name] for name in subsamples}, norm)
-        if kept := self._cascade.kept:
+        if kept := self._kept:
             result.evidence.append(evidence.gallery(self.job, evaluation.runner.examples, kept, epsilons, norm))
         headline = evidence.format_epsilon(epsilons[self._headline_level], norm)
         result.evidence += breakdowns(retained, self.budgets, self._headline_level, headline)
@@ -130,7 +146,7 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
     def _note_coverage(self, evaluation: AttackEvaluation, subsamples: Mapping[str, Mask]) -> None:
         """Say where the allowance cut an attack short."""
         result = self.result
-        follow_ups = self._cascade.follow_ups
+        follow_ups = self._follow_ups
         clauses = []
         for name, count in follow_ups.items():
             tried = []
@@ -154,7 +170,7 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
 
     def _warn_of_zero_gradients(self, evaluation: AttackEvaluation) -> None:
         count = len(evaluation.runner.examples)
-        masked = int(self._cascade.masked.sum())
+        masked = sum(self._masked)
         if masked <= MIN_MASKED_SHARE * count:
             return
         warning = (

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fourfold.checks.robustness.attacks.image.gradient import DEEPFOOL_OTHER_CLASSES, apgd, deepfool, fgsm, pgd
@@ -59,6 +59,10 @@ class ImageAttackPlan:
     """What the whole check may spend before the other attacks hold back."""
     square_is_starved: bool
     """The allowance left Square too few queries for a fair try."""
+
+    def for_round(self, n_images: int) -> "ImageAttackPlan":
+        """Return the plan for so many of the images, with their share of the passes."""
+        return replace(self, n_images=n_images, max_passes=self.max_passes * max(n_images, 1) / self.n_images)
 
 
 def uses_gradients(attack: ImageAttack) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Annotated, Literal
 
 import numpy as np
@@ -32,7 +32,7 @@ from fourfold.checks.robustness.robust_accuracy import (
     count_outcomes,
     retained_bars,
 )
-from fourfold.checks.robustness.sample import sample
+from fourfold.checks.robustness.sample import random_order, sample
 from fourfold.checks.robustness.text import evidence
 from fourfold.checks.robustness.text.batch import Guide, TextAttackBatch, TextAttackContext
 from fourfold.core.check import Several
@@ -104,6 +104,7 @@ class TextAttackOptions(AttackOptions):
 class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
     noun = "text"
     warns_of_missing_attacks = True
+    min_round = 25
     budgets = Budgets(epsilons=[])
 
     def __init__(self, job: Job, options: TextAttackOptions, result: Result) -> None:
@@ -136,13 +137,15 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
     def sample_size(self, attacks: Sequence[TextAttack]) -> int:
         # An attack takes about one query for each word.
         mean_words = max(float(np.mean([len(split(text)) for text in self._known.x])), 1.0)
-        return self.job.afford(self.options.rows, mean_words * len(attacks), MIN_TEXTS)
+        size = self.job.afford(self.options.rows, mean_words * len(attacks), MIN_TEXTS)
+        searches = min(size, len(random_order(self.job))) * len(attacks)
+        # Most searches end long before their cap, so the cap may be several times what can be spent on each.
+        self._max_queries = self.job.afford(self.options.queries, searches / 5, MIN_QUERIES, "queries")
+        return size
 
     def run(self, runner: AttackRunner, attacks: Sequence[TextAttack]) -> list[AttackRun]:
         job = self.job
         options = self.options
-        # Most searches end long before their cap, so the cap may be several times what can be spent on each.
-        self._max_queries = job.afford(options.queries, len(runner.sampled) * len(attacks) / 5, MIN_QUERIES, "queries")
         context = TextAttackContext(
             runner,
             self._keep_meaning,
@@ -152,7 +155,7 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
             advance=job.progress(len(runner.examples) * len(attacks)),
         )
         guided = [attack for attack in attacks if self._is_guided(attack)]
-        guide = (self._gradients(runner) or RidgeSurrogate(self._known)) if guided else None
+        guide = (self._gradients(runner) or self._surrogate) if guided else None
         if isinstance(guide, Mapping):
             self._note_gradients(guided)
         blocks = batches(np.arange(len(runner.examples)), BLOCK_SIZE)
@@ -171,6 +174,10 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
         return [
             AttackRun(attack, AttackOutcome.merge([next(outcomes) for _ in blocks]), everyone) for attack in attacks
         ]
+
+    @cached_property
+    def _surrogate(self) -> RidgeSurrogate:
+        return RidgeSurrogate(self._known)
 
     def _is_guided(self, attack: TextAttack) -> bool:
         """Return whether likely edits are tried before the paper's search."""
