@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from fourfold.core.options import Flag, OptionSet, Text, Texts
+from fourfold.core.options import Flag, FormField, OptionSet, Text, Texts
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError
 from fourfold.record.toml_input import describe_validation_error, read_toml
@@ -28,6 +28,14 @@ REFUSED = {
 _PANEL = "Monitoring"
 _THREE_YEARS: dict[Unit, int] = {"day": 1096, "week": 157, "month": 36, "quarter": 12}
 _BASELINE: dict[Unit, int] = {"day": 28, "week": 13, "month": 3, "quarter": 1}
+_TIME_FIELD = FormField("Dates", column="any", required=True, likely_names=r"date|time|day|month|[ _](on|at)$")
+_VERSION_FIELD = FormField("Model version", column="any")
+_ORDER_FIELD = FormField("Order of dates", "For a date such as 03/04/26: d is the day, m the month and y the year.")
+
+
+def _flag(metavar: str, takes: Literal["one", "list", "switch"] = "one") -> Flag:
+    """Return the flag of an option that names no file, so that the web app may ask for it."""
+    return Flag(metavar, _PANEL, takes, holds="value")
 
 
 def _dates_as_text(value: Any) -> Any:
@@ -37,31 +45,33 @@ def _dates_as_text(value: Any) -> Any:
 
 
 class MonitorOptions(OptionSet):
-    time: Annotated[Text | None, Flag("COL", _PANEL)] = None
+    time: Annotated[Text | None, _flag("COL"), _TIME_FIELD] = None
     """The date or time of each row. Times with a zone are read in UTC."""
-    period: Annotated[Unit | None, Flag("day|week|month|quarter", _PANEL)] = None
+    period: Annotated[Unit | None, _flag("day|week|month|quarter")] = None
     """How often to look; by default, each month."""
     state: Annotated[Path | None, Flag("DIR", _PANEL)] = None
     """Keep the counts here, so that each run adds only the new periods."""
     fail_on: Annotated[Literal["alarm", "fail"] | None, Flag("alarm", _PANEL)] = None
     """Exit with 1 after an alarm, and with 2 while an open question holds one back."""
-    outcome_days: Annotated[Annotated[int, Field(ge=0, le=36_500)] | None, Flag("N", _PANEL)] = None
+    outcome_days: Annotated[Annotated[int, Field(ge=0, le=36_500)] | None, _flag("N"), FormField("Days to wait")] = None
     """The days after which everyone's true outcome is final. A period's outcomes wait that long."""
-    until: Annotated[Text | None, BeforeValidator(_dates_as_text), Flag("DATE", _PANEL)] = None
+    until: Annotated[Text | None, BeforeValidator(_dates_as_text), _flag("DATE"), FormField("Complete until")] = None
     """The last day of which the log is complete. By default its rows and the clock show that."""
-    date_order: Annotated[DateOrder | None, Flag("dmy|mdy|ymd", _PANEL)] = None
+    date_order: Annotated[DateOrder | None, _flag("dmy|mdy|ymd"), _ORDER_FIELD] = None
     """How to read a date such as 03/04/26, where the dates do not show it."""
-    allow_empty: Annotated[bool, Flag("", _PANEL, "switch")] = False
+    allow_empty: Annotated[bool, _flag("", "switch"), FormField("Empty periods")] = False
     """Pass over periods that have no rows, such as weekends."""
-    baseline: Annotated[Annotated[int, Field(ge=1)] | None, Flag("N", _PANEL)] = None
+    baseline: Annotated[Annotated[int, Field(ge=1)] | None, _flag("N")] = None
     """The first periods, with which later ones are compared: by default 28 days, 13 weeks, 3 months or a quarter."""
-    alarm_horizon: Annotated[Annotated[int, Field(ge=1, le=10**6)] | None, Flag("N", _PANEL)] = None
+    alarm_horizon: Annotated[Annotated[int, Field(ge=1, le=10**6)] | None, _flag("N")] = None
     """The periods over which the chance of any false alarm is at most 5%; by default three years' worth."""
-    model_version: Annotated[Text | None, Flag("COL", _PANEL)] = None
+    model_version: Annotated[Text | None, _flag("COL"), _VERSION_FIELD] = None
     """The column that names the model. A new one starts the alarms and the baseline afresh."""
-    restart: Annotated[Texts, BeforeValidator(_dates_as_text), Flag("PERIODS", _PANEL, "list")] = []
+    restart: Annotated[Texts, BeforeValidator(_dates_as_text), _flag("PERIODS", "list"), FormField("New models")] = []
     """The periods in which a new model began, where no column shows it, such as 2026-03."""
-    acknowledge: Annotated[Text | None, BeforeValidator(_dates_as_text), Flag("PERIOD", _PANEL)] = None
+    acknowledge: Annotated[Text | None, BeforeValidator(_dates_as_text), _flag("PERIOD"), FormField("Dealt with")] = (
+        None
+    )
     """Alarms up to this period have been dealt with. They are still listed, and no longer fail."""
 
     def horizon_in(self, unit: Unit) -> int:

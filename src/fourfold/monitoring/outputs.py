@@ -1,6 +1,7 @@
 """A monitor's record as a page, as Markdown, as JUnit XML, as JSON and in a terminal."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Console
 from rich.table import Table
@@ -82,21 +83,23 @@ def to_json(record: MonitorRecord) -> str:
 
 
 def to_html(record: MonitorRecord) -> str:
+    return templates().get_template("monitor.html").render(contents(record, flags=True))
+
+
+def contents(record: MonitorRecord, flags: bool) -> dict[str, Any]:
+    """Return the variables of the template timeline.html. With `flags`, a question names the option that answers it."""
     helpers = (status, point_in_words, band_in_words, delays_in_words, alarm_in_words)
-    return (
-        templates()
-        .get_template("monitor.html")
-        .render(
-            {helper.__name__: helper for helper in helpers},
-            record=record,
-            sections=SECTIONS,
-            alarms=leading_alarms(record),
-            most_alarms=_MAX_ALARMS,
-            extent=extent(record),
-            promise=promise(record),
-            layout=chart,
-        )
-    )
+    return {
+        **{helper.__name__: helper for helper in helpers},
+        "record": record,
+        "flags": flags,
+        "sections": SECTIONS,
+        "alarms": leading_alarms(record),
+        "most_alarms": _MAX_ALARMS,
+        "extent": extent(record),
+        "promise": promise(record),
+        "layout": chart,
+    }
 
 
 def to_markdown(record: MonitorRecord) -> str:

@@ -41,11 +41,17 @@ _MIN_PREDICTED = 50
 
 
 def prepare(
-    settings: Settings, progress: Progress, predict_train: bool, map_parts: ParallelMap | None = None, senders: int = 0
+    settings: Settings,
+    progress: Progress,
+    predict_train: bool,
+    map_parts: ParallelMap | None = None,
+    senders: int = 0,
+    rows: Ints | None = None,
 ) -> Prepared:
     """Return the subject of an audit. With `predict_train`, the model is asked about its training rows too.
 
-    `senders` is how many checks will send requests of their own, and so need a part of any cap on them.
+    `senders` is how many checks will send requests of their own, and so need a part of any cap on them. `rows`
+    are the sorted positions to put to a model, in place of all the data or a random sample of it.
     """
     modality = modality_of(settings)
     task = _task_reader(modality, settings, progress, map_parts)
@@ -64,7 +70,7 @@ def prepare(
         adapter, tables = inputs.load_model(tables)
         refuse_idle_cap(settings, current_budget())
         prepared = inputs.choose_input_format(
-            adapter, partial(_with_model, task, tables, predict_train, senders), task.yardstick
+            adapter, partial(_with_model, task, tables, predict_train, senders, rows), task.yardstick
         )
     described: Prepared = inputs.describe(replace(prepared, subject=replace(prepared.subject, splits=splits)))
     if modality.input_kind.embedding:
@@ -129,12 +135,17 @@ def _only_validates(settings: Settings, roles: Roles) -> bool:
     return is_asked_for or not has_groups or "performance.overall" in load_policy(settings.policy).required
 
 
-def _with_model(task: TaskReader[Any], tables: Tables, predict_train: bool, senders: int, adapter: Adapter) -> Prepared:
+def _with_model(
+    task: TaskReader[Any], tables: Tables, predict_train: bool, senders: int, wanted: Ints | None, adapter: Adapter
+) -> Prepared:
     settings = task.settings
     sources = [tables.source]
     if tables.train and predict_train and task.reads_training_rows:
         sources.append(tables.train)
-    rows = [_sample_rows(tables.source, settings, adapter, task.clusters(tables))]
+    clusters = task.clusters(tables)
+    if wanted is not None and clusters is not None:
+        wanted = np.flatnonzero(np.isin(clusters, clusters[wanted]))
+    rows = [_sample_rows(tables.source, settings, adapter, clusters) if wanted is None else wanted]
     rows += [_sample_rows(source, settings, adapter) for source in sources[1:]]
     budget = current_budget()
     uncapped = len(rows[0])

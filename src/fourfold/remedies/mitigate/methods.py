@@ -15,6 +15,8 @@ class MitigationMethod(NamedTuple):
 
     remedies: Callable[[TrainingContext], Iterator[Remedy]]
     metrics: Sequence[str]
+    about: str
+    """What it does, for a lay reader."""
     warning: str | None = None
     reads_protected: bool = False
     """Whether its models decide by a person's protected value."""
@@ -24,6 +26,7 @@ _RATES = [f"{rate}_{kind}" for rate in ("selection_rate", "tpr", "fpr", "fnr") f
 _RATES += ["four_fifths_ratio", "adjusted_selection_rate_ratio", "equal_opportunity_difference"]
 ALTERNATIVE = "alternative"
 """The name in --methods of the search for a less discriminatory alternative."""
+ALTERNATIVE_ABOUT = "Searches for a model that approves as many and predicts about as well, with a narrower gap."
 APPROVAL_RATIOS = ("selection_rate_ratio", "four_fifths_ratio", "adjusted_selection_rate_ratio")
 """The targets that it can be run for."""
 SEARCHED_METHODS = ("reweigh", "remove")
@@ -32,23 +35,39 @@ METHODS = {
     "thresholds": MitigationMethod(
         thresholds.thresholds,
         _RATES,
+        "Keeps the model, and moves its cut-off group by group.",
         "A threshold for each group decides by the protected value itself. That can be unlawful, "
         f"as in hiring and lending in the United States. {_LEGAL_ADVICE}",
         reads_protected=True,
     ),
-    "reweigh": MitigationMethod(retraining.reweigh, _RATES),
-    "remove": MitigationMethod(proxies.remove, [*_RATES, "discrimination_rate"]),
+    "reweigh": MitigationMethod(
+        retraining.reweigh, _RATES, "Trains again, with more weight on the outcomes that are rare in a group."
+    ),
+    "remove": MitigationMethod(
+        proxies.remove,
+        [*_RATES, "discrimination_rate"],
+        "Trains again without the protected column and what stands in for it.",
+    ),
     "repair": MitigationMethod(
         proxies.repair,
         _RATES,
+        "Trains again on numbers that are made alike across the groups.",
         "A repair adjusts each person's inputs by their protected value, which can be unlawful, "
         f"as a threshold for each group can. {_LEGAL_ADVICE}",
         reads_protected=True,
     ),
-    "pairs": MitigationMethod(retraining.pairs, ["discrimination_rate"]),
-    "adversarial": MitigationMethod(retraining.adversarial, ["retained", "score_shift"]),
+    "pairs": MitigationMethod(
+        retraining.pairs,
+        ["discrimination_rate"],
+        "Trains again on pairs of people who differ only by group, with one outcome for both.",
+    ),
+    "adversarial": MitigationMethod(
+        retraining.adversarial, ["retained", "score_shift"], "Trains again on the small changes that fooled the model."
+    ),
     "regularise": MitigationMethod(
-        retraining.regularise, ["auc", "tpr_at_1pct_fpr", "retained", "score_shift", "backtracking"]
+        retraining.regularise,
+        ["auc", "tpr_at_1pct_fpr", "retained", "score_shift", "backtracking"],
+        "Trains a simpler model, which remembers less of single people.",
     ),
 }
 BLIND_PRESETS = ("hiring", "lending")

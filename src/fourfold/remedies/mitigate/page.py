@@ -1,6 +1,6 @@
 """Renders mitigation.html, a single file that needs no network and no script."""
 
-from importlib.resources import files
+from typing import Any
 
 from fourfold.record.policy import PILLARS
 from fourfold.remedies.mitigate.summary import MitigationRecord, cost, reading
@@ -33,21 +33,25 @@ def heading(summary: MitigationRecord) -> tuple[str | None, str]:
 
 
 def render(summary: MitigationRecord) -> str:
+    return templates().get_template("mitigation.html").render(contents(summary))
+
+
+def contents(summary: MitigationRecord) -> dict[str, Any]:
+    """Return the variables of the template candidates.html."""
     entries = [summary.original, *summary.candidates]
     target = summary.original.measures[summary.target]
     measured = [worst for entry in entries if (worst := entry.measures[summary.target].worst)]
     methods = dict.fromkeys(entry.method for entry in summary.candidates)
-    template = templates().from_string(files(__package__).joinpath("mitigation.html").read_text("utf-8"))
-    return template.render(
-        mitigation=summary,
-        entries=entries,
-        target=target,
-        band=next((finding.band for finding in measured if finding.band), None),
-        x_scale=scale_for(measured, target.unit),
-        y_scale=scale_for([entry.balanced_accuracy for entry in entries], "percent"),
-        colours={None: "#101828"} | dict(zip(methods, COLOURS, strict=False)),
-        heading=heading(summary),
-        pillars=PILLARS,
-        reading=reading,
-        cost=cost,
-    )
+    return {
+        "mitigation": summary,
+        "entries": entries,
+        "target": target,
+        "band": next((finding.band for finding in measured if finding.band), None),
+        "x_scale": scale_for(measured, target.unit),
+        "y_scale": scale_for([entry.balanced_accuracy for entry in entries], "percent"),
+        "colours": {None: "#101828"} | dict(zip(methods, COLOURS, strict=False)),
+        "heading": heading(summary),
+        "pillars": PILLARS,
+        "reading": reading,
+        "cost": cost,
+    }

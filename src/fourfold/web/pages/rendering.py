@@ -26,7 +26,7 @@ STEPS = {
 }
 _STATIC = {
     "app.css": ("text/css", ["page.css", "figures.css", "changes.css"]),
-    "results.css": ("text/css", ["monitor.css"]),
+    "results.css": ("text/css", ["monitor.css", "mitigation.css"]),
     "app.js": ("text/javascript", []),
 }
 """The media type of each static file, and the report's files that are put before it."""
