@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fourfold.models.device import Placement
+from fourfold.models.event_times import EventTimes
 from fourfold.record.audit import Output
 
 
@@ -45,6 +46,8 @@ class Adapter:
     gradient: Callable[[Any, Callable[[Any], Any]], Any] | None = None
     """Takes a batch and `weigh`, which turns the scores into weights of the same shape. Returns the gradient of each
     example's weighted sum of scores with respect to its input. For images it also takes `fast`, which allows bf16."""
+    event_times: EventTimes | None = None
+    """What it can say of the time to an event, if it was trained on such times."""
     trainer: Callable[..., Any] | None = None
     """The user's function from a frame and its labels to a new model of the same recipe."""
     threaded: bool = False
@@ -72,4 +75,5 @@ class Adapter:
             self,
             score=lambda batch: score(convert(batch)),
             decide=None if decide is None else lambda batch: decide(convert(batch)),
+            event_times=self.event_times and self.event_times.after(convert),
         )

@@ -106,6 +106,7 @@ def cloning_fitter(adapter: Adapter) -> Fit:
     for component in components:
         if id(component) not in shared and type(component).__module__.startswith("sklearn."):
             _configure_for_refit(component)
+    as_labels = adapter.event_times and adapter.event_times.as_labels
     seed_parameters = [name for name in parameters if name.rpartition("__")[2] == "random_state"]
 
     def fit(inputs: Any, labels: Any, seed: int) -> Any:
@@ -115,7 +116,7 @@ def cloning_fitter(adapter: Adapter) -> Fit:
             inputs = as_numpy(inputs)
         seeds = np.random.default_rng(seed).integers(2**31 - 1, size=len(seed_parameters)).tolist()
         estimator = clone(recipe).set_params(**dict(zip(seed_parameters, seeds, strict=True)))
-        estimator.fit(inputs, labels)
+        estimator.fit(inputs, as_labels(labels) if as_labels and labels.ndim == 2 else labels)
         return estimator
 
     return fit

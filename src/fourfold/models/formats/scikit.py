@@ -7,6 +7,7 @@ from typing import Any
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
 from fourfold.models.formats.lightgbm import refine_lightgbm
+from fourfold.models.formats.scikit_survival import predicts_event_times, refine_scikit_survival
 from fourfold.models.formats.xgboost import refine_xgboost
 from fourfold.models.frames import as_numpy, as_pandas
 from fourfold.models.pipeline import CUT_OFF_WRAPPERS, wrapped_by_cut_off
@@ -96,6 +97,8 @@ def _adapt_to_table(model: Any, request: ModelRequest) -> Adapter:
         native=model,
         threaded=_can_share_threads(model, steps),
     )
+    if predicts_event_times(final):
+        return refine_scikit_survival(adapter, steps)
     if hasattr(final, "get_booster"):
         return refine_xgboost(adapter, steps)
     if hasattr(final, "booster_"):
@@ -158,8 +161,9 @@ def _vocabulary(model: Any, columns: Sequence[str] | None = None) -> Iterator[tu
         if type(step).__name__ in CUT_OFF_WRAPPERS:
             yield from _vocabulary(wrapped_by_cut_off(step), columns)
         columns = getattr(step, "feature_names_in_", None) if columns is None else columns
-        if columns is not None and len(getattr(step, "categories_", ())) == len(columns):
-            yield from ((name, categories.tolist()) for name, categories in zip(columns, step.categories_, strict=True))
+        learnt = getattr(step, "categories_", None)
+        if columns is not None and isinstance(learnt, list) and len(learnt) == len(columns):
+            yield from ((name, categories.tolist()) for name, categories in zip(columns, learnt, strict=True))
         for _, transformer, _ in getattr(step, "transformers_", ()):
             yield from _vocabulary(transformer)
         if type(step).__name__ != "SimpleImputer":

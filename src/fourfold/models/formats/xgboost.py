@@ -1,7 +1,7 @@
 """XGBoost: its scikit-learn wrappers, its Booster, and its JSON and UBJSON files."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 
 from fourfold.errors import InputError, ModelError, brief, quote
 from fourfold.models.adapter import Adapter
+from fourfold.models.event_times import EventTimes
 from fourfold.models.extras import need
 from fourfold.models.frames import as_matrix, as_pandas, holds_numbers, is_category, with_categories
 from fourfold.models.outputs import SEVERAL_OUTCOMES
@@ -19,6 +20,7 @@ from fourfold.models.trees.forms import Trees
 from fourfold.models.trees.xgboost import read_xgboost
 from fourfold.models.vetting import check_nodes, damaged, run_in_subprocess
 from fourfold.record.audit import Output
+from fourfold.stats.arrays import Floats
 
 _CLASSIFICATION_OBJECTIVES: dict[str, Output] = {
     "binary:logistic": "probability",
@@ -152,6 +154,7 @@ def _adapt_to_table(booster: Any, request: ModelRequest) -> Adapter:
         coded=columns.coded,
         prepare=columns.prepare if columns.coded else None,
         native=booster,
+        event_times=_event_times(learner["objective"], score),
         notes=notes,
     )
 
@@ -171,6 +174,7 @@ def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     elif objective == "binary:logitraw":
         predict_proba = adapter.score
         adapter = replace(adapter, score=lambda batch: predict_proba(batch)[:, 1], output="logit", own_rule=True)
+    adapter = replace(adapter, event_times=_event_times(learner["objective"], adapter.score))
     if len(steps) > 1:
         return adapter
     columns = _XGBoostColumns(booster)
@@ -178,6 +182,26 @@ def refine_xgboost(adapter: Adapter, steps: Sequence[Any]) -> Adapter:
     if not columns.coded or not adapter.features:
         return adapter
     return replace(adapter.after(columns.frame), vocabulary=columns.vocabulary, prepare=columns.prepare)
+
+
+def _event_times(objective: dict[str, Any], predict: Callable[[Any], Any]) -> EventTimes | None:
+    """Return what a model of censored times can do. Cox's keeps no baseline hazard, so it only ranks."""
+    from scipy.special import expit, ndtr
+
+    if objective["name"] == "survival:cox":
+        return EventTimes(as_labels=lambda follow_up: np.where(follow_up[:, 1] == 1, 1, -1) * follow_up[:, 0])
+    if objective["name"] != "survival:aft":
+        return None
+    loss = objective["aft_loss_param"]
+    scale = float(loss["aft_loss_distribution_scale"])
+    distributions = {"normal": ndtr, "logistic": expit, "extreme": lambda z: -np.expm1(-np.exp(np.minimum(z, 700)))}
+    distribution = distributions[loss["aft_loss_distribution"]]
+
+    def risk_by(batch: Any, time: float) -> Floats:
+        # The logarithm of the time is that of the prediction, plus noise of this distribution and scale.
+        return np.asarray(distribution((np.log(time) - np.log(np.asarray(predict(batch), np.float64))) / scale))
+
+    return EventTimes(risk_by, predicts_time=True)
 
 
 def _has_several_outcomes(learner: dict[str, Any]) -> bool:
