@@ -30,9 +30,11 @@ def performance(record: Record, words: ReportWording) -> list[HeadlineMeasure]:
         if finding.pillar == "performance" and is_overall and finding.low is not None:
             first.setdefault(finding.metric, finding)
     chosen = [first[metric] for metric in _HEADLINE_METRICS if metric in first]
-    chosen += [first[metric] for metric in _HEADLINE_IF_GATED if metric in first and first[metric].verdict != "info"]
+    chosen = chosen or list(first.values())[:_MAX_OTHER_METRICS]
+    gated = [first[metric] for metric in _HEADLINE_IF_GATED if metric in first and first[metric].verdict != "info"]
+    chosen += [finding for finding in gated if finding not in chosen]
     measures = []
-    for finding in chosen or list(first.values())[:_MAX_OTHER_METRICS]:
+    for finding in chosen:
         unit = words.metric(finding).unit
         value = numbers.value(finding, unit, suffix=True)
         measures.append(HeadlineMeasure(words.heading(finding), value, numbers.span(finding.low, finding.high, unit)))
@@ -88,6 +90,8 @@ def decision_rule(record: Record) -> str:
     side = positive_side(record)
     if cuts := cut_off(record):
         return f"The decision is {positive} where {score} is at or {side} the cut-off: {cuts}."
+    if not _has_decisions(record):
+        return "No threshold was given, so the scores were judged and no decisions."
     if record.model:
         return "The decisions are the model's own; the audit set no threshold."
     if is_cut_at_median(record):
@@ -97,6 +101,11 @@ def decision_rule(record: Record) -> str:
     if outcome.decision:
         return f"The decisions are those in column {outcome.decision}; the audit set no threshold."
     return ""
+
+
+def _has_decisions(record: Record) -> bool:
+    """Return whether an audit of classes that was given no cut-off has decisions all the same."""
+    return record.model is None or record.model.output != "value"
 
 
 def _setting_values(record: Record, setting: str) -> list[object]:

@@ -96,8 +96,9 @@ def _model_scores(subject: Subject) -> tuple[pl.Series, pl.Series] | None:
     if bench is None or bench.train is None or name is None:
         return None
     target = subject.data.target
+    has_classes = bench.model.target.has_classes
     trained, audited = (
-        answers.probabilities[:, target.need_positive()] if target.has_classes else answers.scores[:, 0]
+        answers.probabilities[:, target.need_positive()] if has_classes else answers.scores[:, 0]
         for answers in (bench.train.answers, bench.examples.answers)
     )
     return pl.Series(name, trained), pl.Series(name, audited)

@@ -105,7 +105,8 @@ class MembershipAttacker:
         return scored
 
 
-def run(job: Job, options: MembershipOptions) -> Result:
+def run(job: Job, options: MembershipOptions, outcome: MembershipOutcome | None = None) -> Result:
+    """Run the attacks. A task may bring the `outcome` by which they read its predictions."""
     bench = job.bench
     result = Result(job.check)
     if bench.train is None or job.subject.train is None:
@@ -113,7 +114,7 @@ def run(job: Job, options: MembershipOptions) -> Result:
     # Each part has its own stream, so that leaving one attack out changes no other.
     parts = ["references", "control", "report", *ATTACKS]
     rngs = dict(zip(parts, job.rng.spawn(len(parts)), strict=True))
-    outcome = outcome_of(bench)
+    outcome = outcome or outcome_of(bench)
     candidates = choose_candidates(
         bench.train,
         bench.examples,

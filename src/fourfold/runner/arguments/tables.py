@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fourfold.core.options import join, split
+from fourfold.core.modality import tasks
+from fourfold.core.options import FormField, join, split
+from fourfold.core.settings import flag_of
 from fourfold.data.in_memory import InMemoryTable, as_in_memory_table
 from fourfold.data.values import key, text
 from fourfold.errors import InputError
@@ -49,7 +51,7 @@ class GivenTable:
         settings = {**options, **{role: name for role, name in implied.items() if options.get(role) is None}}
         if "text" in implied and isinstance(options.get("text"), str):
             settings["text"] = implied["text"]
-        for role in ROLES:
+        for role in (*ROLES, *_roles_of_tasks()):
             if (given := settings.get(role)) is None:
                 continue
             if not self._is_values(given):
@@ -239,6 +241,18 @@ def training_table(train: Any, audited: GivenTable, settings: Mapping[str, Any],
     if table.held and not set(map(key, audited.added.get("label", ()))) <= set(map(key, table.held.columns)):
         raise InputError("the training rows need their labels too; write train=(X_train, y_train)")
     return table.finished(train)
+
+
+def _roles_of_tasks() -> list[str]:
+    """Return the options by which a task of tables names one column."""
+    return [
+        name
+        for task in tasks().values()
+        if "table" in task.input_kinds
+        for name, field in task.options.model_fields.items()
+        if (flag := flag_of(field)) and flag.takes == "one"
+        if any(isinstance(part, FormField) and part.column for part in field.metadata)
+    ]
 
 
 def _are_names(given: Any) -> bool:
