@@ -87,7 +87,8 @@ def _from_leaves(forest: Any, rows: Any, time: float) -> Floats:
         return np.zeros(rows.shape[0])
     leaves = forest.apply(rows).T
     survival = sum(tree.tree_.value[:, step, 1][own] for tree, own in zip(forest.estimators_, leaves, strict=True))
-    return np.clip(1 - np.asarray(survival) / len(leaves), 0, 1)
+    risks: Floats = np.clip(1 - np.asarray(survival) / len(leaves), 0, 1)
+    return risks
 
 
 def _from_curves(estimator: Any, rows: Any, time: float) -> Floats:
@@ -105,4 +106,6 @@ def _step_at(times: Floats, time: float) -> int:
 
 
 def _as_labels(follow_up: Floats) -> Any:
-    return np.rec.fromarrays([follow_up[:, 1] == 1, follow_up[:, 0]], names=["event", "time"]).view(np.ndarray)
+    labels = np.empty(len(follow_up), [("event", bool), ("time", float)])
+    labels["time"], labels["event"] = follow_up.T
+    return labels
