@@ -2,7 +2,7 @@
 
 import platform
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -63,8 +63,16 @@ _LIBRARIES = (
 )
 
 
-def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | None = None) -> Record:
-    """Plan the checks, prepare the subject, run each check, and return the record as the policy judges it."""
+def run_audit(
+    settings: Settings,
+    progress: Progress,
+    checkpoint: Checkpoint | None = None,
+    on_measured: Callable[[Subject, Measurements], None] | None = None,
+) -> Record:
+    """Plan the checks, prepare the subject, run each check, and return the record as the policy judges it.
+
+    `on_measured` is called after the checks, while the data and the model are still open. Nothing is masked by then.
+    """
     modality = modality_of(settings)
     steps = plan(settings, modality)
     policy = load_policy(settings.policy)
@@ -97,6 +105,8 @@ def run_audit(settings: Settings, progress: Progress, checkpoint: Checkpoint | N
         measured = _measurements(settings, modality, prepared, warnings, results)
         has_workers = cluster is not None and not is_rationed(subject, budget)
         measured = measured.model_copy(update={"usage": usage_of(budget, has_workers)})
+        if on_measured:
+            on_measured(subject, measured)
     record = judge(measured if settings.show_personal else mask_personal(measured), policy)
     return redact(record) if settings.redact else record
 

@@ -63,9 +63,13 @@ def _examples_for(check: str, input_kind: str) -> ChooseExamples | None:
 
 
 def _focus(job: Job) -> list[int]:
-    """Return the labels that the user named, or else the commonest of those that the model finds."""
+    """Return the labels that the user named, or else the commonest that the model finds, or a lone example's own."""
     if named := multi_label(job.bench.model).focus:
         return list(named)
+    if len(job.bench.examples) == 1:
+        if not len(given := np.flatnonzero(given_labels(job.bench.examples.answers)[0])):
+            raise Skip("the model gives this example no label")
+        return [int(label) for label in given[:_DEFAULT_LABELS]]
     present = job.bench.examples.targets == 1
     true_positives = (present & given_labels(job.bench.examples.answers)).sum(axis=0)
     commonest = [
