@@ -16,6 +16,7 @@ from fourfold.record.finding import Verdict
 from fourfold.remedies.compare.public import Comparison, records_by_name
 from fourfold.remedies.replay.public import Replay
 from fourfold.report import page, sheet
+from fourfold.report.drawing_ahead import drawing_ahead
 from fourfold.report.figures import Figure, figures, framed
 from fourfold.report.files import check_replaceable, write_all
 from fourfold.report.folder import AUDIT_FILES, replacing, stale_documents
@@ -197,18 +198,23 @@ def _settings(data: Any, options: dict[str, Any], config: str | PathLike[str] | 
 
 def run(settings: Settings) -> Audit:
     """Run the audit with progress bars and a checkpoint, and save it if the settings name a folder."""
-    from fourfold.runner.checkpoint import open_checkpoint
-    from fourfold.runner.run import run_audit
+    from fourfold.models.threads import cores
 
-    with (
-        _writing(settings, AUDIT_FILES, stale_documents),
-        progress_bars() as progress,
-        open_checkpoint(settings) as checkpoint,
-    ):
-        finished = Audit(run_audit(settings, progress, checkpoint))
-        if settings.out:
-            progress("Drawing the report", 0)
-            finished.save(settings.out)
+    draws_ahead = settings.out is not None and (settings.cores or cores()) > 1
+    with drawing_ahead() if draws_ahead else nullcontext(lambda check_run: None) as on_check:
+        # These are imported while the renderer of charts starts.
+        from fourfold.runner.checkpoint import open_checkpoint
+        from fourfold.runner.run import run_audit
+
+        with (
+            _writing(settings, AUDIT_FILES, stale_documents),
+            progress_bars() as progress,
+            open_checkpoint(settings) as checkpoint,
+        ):
+            finished = Audit(run_audit(settings, progress, checkpoint, on_check=on_check))
+            if settings.out:
+                progress("Drawing the report", 0)
+                finished.save(settings.out)
     return finished
 
 

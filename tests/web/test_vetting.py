@@ -91,6 +91,7 @@ def test_the_lists_match_the_library():
     refused |= {"system", "tools", "request_fields"}
     refused |= {"judge", "judge_name", "graded"}
     refused |= {"show_personal"}
+    refused |= {"cores"}
     refused |= {"surname_table", "area_table"}
     assert option_fields().keys() - refused == vetting.allowed_settings()
     closed = {

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from fourfold.models.engine import Engine
+from fourfold.models.memo import bypassing_memo
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints, Items, Mask
 
@@ -74,7 +75,8 @@ def confirm_predictions(
     if not valid:
         return {}
     candidates = np.array([found[example] for example in valid])
-    predictions = engine.ask(candidates)
+    with bypassing_memo():
+        predictions = engine.ask(candidates)
     successes = [row for row, example in enumerate(valid) if goals[example].met(predictions[row : row + 1])[0]]
     # An engine that reads a regression's predictions as classes has goals that do not apply to the model's own draws.
     if successes and predictions.output == engine.model.output:

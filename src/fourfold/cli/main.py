@@ -1,5 +1,7 @@
 """The `fourfold` command. Heavy libraries are imported only by the command that needs them."""
 
+import atexit
+import gc
 import os
 import sys
 import traceback
@@ -21,6 +23,7 @@ from fourfold.errors import InputError, brief
 from fourfold.runner.config import resolve_settings
 from fourfold.version import __version__
 
+_OBJECTS_PER_COLLECTION = 30_000
 _DEMO_HELP = f"One of {', '.join(name for task in own_tasks() for name in task.demos)}."
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -62,7 +65,8 @@ def audit(
 
 @app.command()
 @flags.from_settings(
-    "only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact", "scheduler", "workers", "resume"
+    *("only", "skip", "effort", "seed", "options", "policy", "out", "fail_on", "redact"),
+    *("cores", "scheduler", "workers", "resume"),
 )
 def demo(
     name: Annotated[str, typer.Argument(metavar="NAME", help=_DEMO_HELP)] = "arrests",
@@ -97,6 +101,10 @@ app.command()(serve)
 
 
 def _audit(settings: Settings, default_out: Path) -> None:
+    if settings.cores and "polars" not in sys.modules:
+        # Polars and Arrow size their pools of threads once, as they are imported.
+        os.environ.setdefault("POLARS_MAX_THREADS", str(settings.cores))
+        os.environ.setdefault("OMP_NUM_THREADS", str(settings.cores))
     from fourfold.api import run
 
     out = settings.out or default_out
@@ -105,6 +113,9 @@ def _audit(settings: Settings, default_out: Path) -> None:
 
 
 def main() -> None:
+    # Imports make many objects that last, which by default Python searches for garbage often, and again at exit.
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")

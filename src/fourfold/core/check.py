@@ -28,7 +28,9 @@ T = TypeVar("T")
 class Options(BaseModel):
     """A check's options. Their defaults are those of standard effort, and their docstrings are the help."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
 
     @field_validator("*")
     @classmethod

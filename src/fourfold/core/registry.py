@@ -21,32 +21,37 @@ from fourfold.record.sections import SECTIONS
 
 def registry(modality: str = "table", input_kind: str | None = None) -> dict[str, Check[Any]]:
     """Return the checks of one modality by their ids, in the order in which they run."""
-    serving = [check for check in variants() if modality in check.modalities]
+    serving = [check for check in variants(modality) if modality in check.modalities]
     return {check.id: check for check in serving if not check.inputs or input_kind in (None, *check.inputs)}
 
 
-def variants() -> list[Check[Any]]:
-    """Return every variant of every check: those of the pillars and the tasks, and then those of plug-ins."""
+def variants(modality: str | None = None) -> list[Check[Any]]:
+    """Return every variant of every check: those of the pillars and the tasks, and then those of plug-ins.
+
+    For a `modality` whose task is inferred, the checks of the other tasks are left out, and so are not imported.
+    """
+    declaring = [task for task in tasks().values() if task.is_inferred or modality not in input_kinds()]
     packages = [import_module(f"fourfold.checks.{section}") for section in (*SECTIONS, "drift")]
     references = [f"{package.__name__}.{name}:CHECK" for package in packages for name in package.CHECK_MODULES]
     shared: list[Check[Any]] = [resolve(reference) for reference in references]
     checks = list(shared)
-    for declared in (resolve(reference) for task in tasks().values() for reference in task.checks):
+    for declared in (resolve(reference) for task in declaring for reference in task.checks):
         checks += declared(shared) if callable(declared) else [declared]
     ids = list(dict.fromkeys(check.id for check in checks))
     checks.sort(key=lambda check: (SECTIONS.index(check.id.partition(".")[0]), ids.index(check.id)))
 
     load_plugins("fourfold.checks", lambda check: checks.append(_vetted(check, checks)))
-    spelled_out = [_spelled_out(check, checks) for check in checks]
+    modalities = list(modality_titles())
+    spelled_out = [_spelled_out(check, checks, modalities) for check in checks]
     return [check for check in spelled_out if check.modalities]
 
 
-def _spelled_out(check: Check[Any], checks: Sequence[Check[Any]]) -> Check[Any]:
+def _spelled_out(check: Check[Any], checks: Sequence[Check[Any]], modalities: Sequence[str]) -> Check[Any]:
     """Return the check with `ANY_MODALITY` replaced by the modalities that no other variant serves."""
     if tuple(check.modalities) != ANY_MODALITY:
         return check
     served = {modality for other in checks if other.id == check.id for modality in other.modalities}
-    return replace(check, modalities=tuple(modality for modality in modality_titles() if modality not in served))
+    return replace(check, modalities=tuple(modality for modality in modalities if modality not in served))
 
 
 def _overlap(first: Check[Any], second: Check[Any]) -> bool:

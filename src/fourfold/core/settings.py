@@ -177,6 +177,8 @@ class Settings(OptionSet):
     policy: Annotated[str | Path, Flag("NAME|FILE", _RUN)] = "default"
     """The bands and gates to judge by."""
 
+    cores: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Flag("N", _WHERE)] = None
+    """The most processor cores to use here; by default all that the system and OMP_NUM_THREADS allow."""
     scheduler: Annotated[Annotated[str, Field(min_length=1)] | None, Flag("ADDRESS", _WHERE)] = None
     """Run on the Dask cluster with this scheduler, such as tcp://10.0.0.5:8786."""
     workers: Annotated[Annotated[int, Field(ge=1, le=1024)] | None, Flag("N", _WHERE)] = None
@@ -230,7 +232,7 @@ class Settings(OptionSet):
     def stored(self) -> dict[str, Any]:
         """Return the settings for the record, which describes the data, model, policy and checks elsewhere."""
         elsewhere = {"data", "model", "train", "trainer", "policy", "options"}
-        of_this_run = {"out", "scheduler", "workers", "resume"}
+        of_this_run = {"out", "cores", "scheduler", "workers", "resume"}
         return self.model_dump(mode="json", exclude={*elsewhere, *of_this_run, *options_holding("path")})
 
 

@@ -15,6 +15,7 @@ from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
 from fourfold.models.cache import asking_afresh
 from fourfold.models.language.network import TokenGradients, network_of
+from fourfold.models.memo import AnswerMemo, Keys, keys_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES, typical_answers
@@ -41,10 +42,11 @@ class Ended(NamedTuple, Generic[T]):
 
 
 class Engine:
-    def __init__(self, model: Model, most_cells: int = MAX_CELLS) -> None:
+    def __init__(self, model: Model, most_cells: int = MAX_CELLS, memo: AnswerMemo | None = None) -> None:
         self.model = model
         self.queries = 0
-        """Rows put to the model so far. The repeats that a random model needs are not counted."""
+        """Rows asked about so far, whether or not the memo knew them. A random model's repeats are not counted."""
+        self._memo = memo
         self._batch = min(max(most_cells // model.codec.width, 1), MAX_ROWS)
 
     def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Predictions:
@@ -52,12 +54,13 @@ class Engine:
 
         For a random model they are its typical answers, each taken from several calls.
         """
-        first, places = _distinct(x)
+        keys = keys_of(x)
+        first, places = (np.arange(len(x)), np.arange(len(x))) if keys is None else _distinct(keys)
         parts = []
         batch = max(self._batch // STAGES[0], 1) if self.model.random else self._batch
         for start in range(0, len(first), batch):
             rows = first[start : start + batch]
-            parts += [typical_answers(self.draws, x[rows])] if self.model.random else self._answer(x[rows])
+            parts.append(self._recall_or_ask(x, rows, keys))
             self.queries += len(rows)
             advance(len(rows))
         advance(len(x) - len(first))
@@ -114,6 +117,13 @@ class Engine:
         self.queries += GRADIENT_QUERIES * len(texts)
         return gradients
 
+    def _recall_or_ask(self, x: Items, rows: Ints, keys: Keys | None) -> Predictions:
+        if self.model.random:
+            return typical_answers(self.draws, x[rows])
+        if self._memo is None or keys is None:
+            return Predictions.join(self._answer(x[rows]))
+        return self._memo.answer(keys[rows], lambda unknown: Predictions.join(self._answer(x[rows[unknown]])))
+
     def _answer(self, x: Items) -> list[Predictions]:
         threads = min(cores(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
@@ -164,14 +174,8 @@ class Engine:
                 start += len(request)
 
 
-def _distinct(x: Items) -> tuple[Ints, Ints]:
-    """Return the first of each distinct example, and each example's index among those. Images are not compared."""
-    if x.ndim == 2:
-        rows = np.ascontiguousarray(x).view(np.dtype((np.void, x.itemsize * x.shape[1]))).ravel()
-    elif isinstance(x[0], str):
-        rows = x
-    else:
-        return np.arange(len(x)), np.arange(len(x))
-    _, first, places = np.unique(rows, return_index=True, return_inverse=True)
+def _distinct(keys: Keys) -> tuple[Ints, Ints]:
+    """Return the first of each distinct example, and each example's index among those."""
+    _, first, places = np.unique(keys, return_index=True, return_inverse=True)
     order = np.argsort(first)
     return first[order], np.argsort(order)[places]

@@ -12,7 +12,7 @@ from fourfold.record import questions
 from fourfold.record.audit import CheckRun, Record
 from fourfold.record.evidence import Curve, Evidence, Graph, Histogram, Scatter, View
 from fourfold.record.finding import Finding, group_name, value_name
-from fourfold.report import charts, gates, numbers, overview, views
+from fourfold.report import charts, drawing_ahead, gates, numbers, overview, views
 from fourfold.report.plain_words import without_flags
 from fourfold.report.words import ReportWording, capital
 
@@ -108,11 +108,9 @@ def evidence_figure(evidence: Evidence, findings: Sequence[Finding]) -> Figure:
     draw = partial(_macro, evidence.kind, evidence)
     if isinstance(evidence, Curve):
         band = next((finding.band for finding in findings if finding.metric == evidence.band_of), None)
-        draw = partial(_chart, partial(charts.curve, evidence, band), evidence)
-    elif isinstance(evidence, Histogram):
-        draw = partial(_chart, partial(charts.histogram, evidence), evidence)
-    elif isinstance(evidence, Scatter):
-        draw = partial(_chart, partial(charts.scatter, evidence), evidence)
+        draw = partial(_chart, evidence, band)
+    elif isinstance(evidence, Histogram | Scatter):
+        draw = partial(_chart, evidence)
     elif isinstance(evidence, Graph):
         draw = partial(_macro, "graph", evidence, charts.graph_layout(evidence))
     return Figure(evidence.title, draw, evidence.caption, _is_wide(evidence), evidence.fold, evidence.about_data)
@@ -133,5 +131,5 @@ def _is_wide(evidence: Evidence) -> bool:
     return False
 
 
-def _chart(draw_svg: Callable[[], str], evidence: Evidence) -> str:
-    return _macro("chart", Markup(draw_svg()), evidence)
+def _chart(evidence: drawing_ahead.Chart, band: drawing_ahead.Band = None) -> str:
+    return _macro("chart", Markup(drawing_ahead.svg(evidence, band)), evidence)

@@ -11,6 +11,7 @@ from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.errors import InputError, ModelError, brief
 from fourfold.models.engine import Engine
+from fourfold.models.memo import AnswerMemo
 from fourfold.record.audit import CheckRun
 from fourfold.record.finding import Finding
 from fourfold.record.premise import Premise
@@ -42,6 +43,7 @@ def run_check(
     bar: Callable[[int], Advance],
     checkpoint: "Checkpoint | None" = None,
     remote: RemoteRunner | None = None,
+    memo: AnswerMemo | None = None,
 ) -> CheckResult:
     """Run one check, or load it from the checkpoint, and return its run, findings and premises.
 
@@ -65,7 +67,7 @@ def run_check(
     if one_row_each is not None:
         subject = replace(one_row_each, train=subject.train)
 
-    context = PieceContext(Engine(subject.bench.model) if subject.bench else None, ProgressMeter(bar))
+    context = PieceContext(Engine(subject.bench.model, memo=memo) if subject.bench else None, ProgressMeter(bar))
     start = time.perf_counter()
     executor = Executor(check.id, context, checkpoint, remote)
     result = Result(check.id)

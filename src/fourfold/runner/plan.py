@@ -39,9 +39,13 @@ class PlannedCheck:
 def plan(settings: Settings, modality: Modality) -> list[PlannedCheck]:
     """Return a step for each check of the modality, or raise InputError for a wrong name or option."""
     checks = registry(modality.name, modality.input_kind.name)
-    of_other_modalities = {check.id for check in variants()} - checks.keys()
-    switched_on = [check.id for check in variants() if check.switch and getattr(settings, check.switch, False)]
+    switches = {check.id: check.switch for check in variants(modality.name) if check.switch}
+    switched_on = [name for name, switch in switches.items() if getattr(settings, switch, False)]
     named = [*settings.options, *settings.only, *switched_on]
+    # Listing the checks of every task imports them all, which only a name that is not this audit's calls for.
+    own_names = {*checks, *(name.partition(".")[0] for name in checks)}
+    is_foreign = not own_names.issuperset([*named, *settings.skip])
+    of_other_modalities = {check.id for check in variants()} - checks.keys() if is_foreign else set()
     if inapplicable := next((name for name in named if name in of_other_modalities), None):
         raise InputError(f"{inapplicable} does not apply to {modality.title}; leave it out")
     if unknown := next((name for name in settings.options if name not in checks), None):

@@ -16,6 +16,7 @@ from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Bench, Subject
 from fourfold.models.budget import Budget, BudgetSpent
+from fourfold.models.memo import AnswerMemo
 from fourfold.record.audit import CheckRun
 from fourfold.record.names import join_names
 from fourfold.record.premise import Premise, Scope
@@ -40,7 +41,10 @@ def is_rationed(subject: Subject, budget: Budget) -> bool:
 class Rations:
     """Shares the requests that are left among the checks, and runs each on its share."""
 
-    def __init__(self, subject: Subject, bench: Bench, settings: Settings, budget: Budget) -> None:
+    def __init__(
+        self, subject: Subject, bench: Bench, settings: Settings, budget: Budget, memo: AnswerMemo | None
+    ) -> None:
+        self._memo = memo
         self._subject = subject
         self._settings = settings
         self._budget = budget
@@ -136,7 +140,8 @@ class Rations:
     ) -> CheckResult:
         try:
             with self._budget.at_most(ceiling):
-                return run_check(step, self._subject, self._settings, partial(progress, step.check.title), checkpoint)
+                bar = partial(progress, step.check.title)
+                return run_check(step, self._subject, self._settings, bar, checkpoint, memo=self._memo)
         except BudgetSpent:
             return self._unaffordable(step, is_capped=True)
 

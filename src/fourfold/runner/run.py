@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from fourfold.checks.performance.decides import decides_premise
@@ -22,14 +21,16 @@ from fourfold.data.source import ParallelMap, Source
 from fourfold.errors import EndpointError, ModelError, brief
 from fourfold.models.budget import current_budget
 from fourfold.models.model import Model
+from fourfold.models.threads import limiting_cores
 from fourfold.policy.judge import judge
 from fourfold.policy.load import load_policy
 from fourfold.policy.masking import mask_personal
 from fourfold.policy.redaction import SmallGroups, redact
-from fourfold.record.audit import DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
+from fourfold.record.audit import CheckRun, DataRecord, Measurements, ModelRecord, Outcome, Protected, Record
 from fourfold.record.premise import Premise
 from fourfold.record.rows import Frame
 from fourfold.record.sections import DATA_SECTION
+from fourfold.runner import side_by_side
 from fourfold.runner.checkpoint import RESUME_HINT, Checkpoint
 from fourfold.runner.cost import budgeted, count_senders, usage_of
 from fourfold.runner.decisions import keep_decisions
@@ -38,9 +39,11 @@ from fourfold.runner.execute import CheckResult, run_check
 from fourfold.runner.fingerprint import fingerprint, is_exact
 from fourfold.runner.modality import modality_of
 from fourfold.runner.people import cluster_by_person, trained_on_same_people
+from fourfold.runner.pieces import Advance
 from fourfold.runner.plan import PlannedCheck, plan, with_stopping_rules
 from fourfold.runner.prepare import prepare
 from fourfold.runner.rations import Rations, is_rationed, merge_premises
+from fourfold.runner.remembering import memo_for
 from fourfold.version import __version__
 
 if TYPE_CHECKING:
@@ -68,10 +71,12 @@ def run_audit(
     progress: Progress,
     checkpoint: Checkpoint | None = None,
     on_measured: Callable[[Subject, Measurements], None] | None = None,
+    on_check: Callable[[CheckRun], None] = lambda run: None,
 ) -> Record:
     """Plan the checks, prepare the subject, run each check, and return the record as the policy judges it.
 
-    `on_measured` is called after the checks, while the data and the model are still open. Nothing is masked by then.
+    `on_check` is given each check's run once it has ended, perhaps in another thread. `on_measured` is called after the
+    checks, while the data and the model are still open. Nothing is masked for either.
     """
     modality = modality_of(settings)
     steps = plan(settings, modality)
@@ -83,6 +88,7 @@ def run_audit(
         closing_connections(),
         _cluster(settings, progress) as cluster,
         budgeted(settings) as budget,
+        limiting_cores(settings.cores),
     ):
         senders = count_senders(steps, settings)
         prepared = prepare(settings, progress, predict_train, cluster.map_parts if cluster else None, senders)
@@ -96,7 +102,9 @@ def run_audit(
             warnings += checkpoint.open(fingerprint(settings, steps, policy, prepared), is_exact(prepared))
         planned = _measurements(settings.model_copy(update={"redact": True}), modality, prepared, [], [])
         steps = with_stopping_rules(steps, policy, planned, settings.effort)
-        results = _run_checks(steps, subject, settings, progress, checkpoint, cluster)
+        # The model's own libraries are loaded by now, and so can be limited too.
+        with limiting_cores(settings.cores):
+            results = _run_checks(steps, prepared, settings, progress, checkpoint, cluster, on_check)
         if checkpoint and subject.bench and subject.bench.model.adapter.remote:
             checkpoint.is_needed = any(run.status == "error" for run, _, _ in results)
             if checkpoint.is_needed:
@@ -220,21 +228,31 @@ def _cluster(settings: Settings, progress: Progress) -> Iterator["Cluster | None
 
 def _run_checks(
     steps: Sequence[PlannedCheck],
-    subject: Subject,
+    prepared: Prepared,
     settings: Settings,
     progress: Progress,
     checkpoint: Checkpoint | None,
     cluster: "Cluster | None",
+    on_check: Callable[[CheckRun], None],
 ) -> list[CheckResult]:
     """Run every check. With no model they run here, and a cluster only counts the rows that the source hands it."""
-    # Rationed checks run here too, since workers would share no count of requests.
+    subject = prepared.subject
+    # Rationed checks run here too, one by one, since workers would share no count of requests.
     if subject.bench and is_rationed(subject, budget := current_budget()):
-        return Rations(subject, subject.bench, settings, budget).run_checks(steps, progress, checkpoint)
+        rations = Rations(subject, subject.bench, settings, budget, memo_for(prepared, steps))
+        return rations.run_checks(steps, progress, checkpoint)
     if cluster and subject.bench:
         from fourfold.runner.cluster.checks import run_checks
 
         return run_checks(cluster, steps, subject, settings, progress, checkpoint)
-    return [run_check(step, subject, settings, partial(progress, step.check.title), checkpoint) for step in steps]
+    memo = memo_for(prepared, steps)
+
+    def run(step: PlannedCheck, bar: Callable[[int], Advance]) -> CheckResult:
+        result = run_check(step, subject, settings, bar, checkpoint, memo=memo)
+        on_check(result[0])
+        return result
+
+    return side_by_side.run_checks(steps, subject, modality_of(settings).name, run, progress)
 
 
 def _protected(data: Dataset) -> list[Protected]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fourfold.models.threads import openmp_pools
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _MIN_LEAF_ROWS = 10
@@ -29,7 +30,6 @@ def fit_predict(
 ) -> Floats:
     """Return each class's probability for the test rows, from small boosted trees fitted to `x` and `y`."""
     from sklearn.ensemble import HistGradientBoostingClassifier
-    from threadpoolctl import threadpool_limits
 
     probabilities = np.zeros((len(x_test), class_count))
     varies = np.fmax.reduce(x) > np.fmin.reduce(x)
@@ -47,7 +47,7 @@ def fit_predict(
         random_state=0,
     )
     # On so few columns, threads cost more than they save.
-    with threadpool_limits(1, "openmp"):
+    with openmp_pools().limit(limits=1):
         classifier.fit(x[:, varies], y)
         probabilities[:, classifier.classes_] = classifier.predict_proba(x_test[:, varies])
     return probabilities.round(12)

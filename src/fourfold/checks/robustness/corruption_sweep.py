@@ -18,6 +18,7 @@ from fourfold.core.corruption import Corruption
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
 from fourfold.errors import ModelError, OutageError
+from fourfold.models.memo import bypassing_memo
 
 
 class CorruptionSweep:
@@ -96,7 +97,8 @@ class CorruptionSweep:
                 if not corruption.may_be_refused or isinstance(error, OutageError):
                     raise
                 # A model that has died answers nothing, and that is an error, not a rejection of these inputs.
-                job.engine.ask(examples.x[:1])
+                with bypassing_memo():
+                    job.engine.ask(examples.x[:1])
                 # The error's own message may quote a row.
                 return f"raised {type(error.__cause__).__name__}" if error.__cause__ else "gave no valid answer"
 

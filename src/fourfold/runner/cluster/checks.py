@@ -11,12 +11,12 @@ from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.runner.checkpoint import Checkpoint
-from fourfold.runner.cluster.client import AuditAborted, Cluster
+from fourfold.runner.cluster.client import Cluster
 from fourfold.runner.execute import CheckResult, run_check, skip_reason
-from fourfold.runner.pieces import Advance, PieceContext, PieceResult
+from fourfold.runner.pieces import PieceContext, PieceResult
 from fourfold.runner.plan import PlannedCheck
+from fourfold.runner.shared_bar import TICKS_PER_CHECK, BarShare
 
-_TICKS_PER_CHECK = 1000
 _SECONDS_TO_STOP = 2
 _POLL_SECONDS = 0.2
 
@@ -37,7 +37,7 @@ def run_checks(
     progress("Sending the model to the workers", 0)
     cluster.share(subject, [settings.model, settings.trainer])
     runnable = sum(not skip_reason(step, subject) for step in steps)
-    advance = progress("Running the checks on the cluster", _TICKS_PER_CHECK * runnable)
+    advance = progress("Running the checks on the cluster", TICKS_PER_CHECK * runnable)
     local_lock = threading.Lock()
     ended = SimpleQueue[tuple[int, CheckResult | BaseException]]()
 
@@ -54,7 +54,7 @@ def run_checks(
             local_lock.acquire()
 
     def run_step(index: int, step: PlannedCheck) -> None:
-        bar = _BarShare(advance, cluster.stop)
+        bar = BarShare(advance, cluster.stop)
         portable = step.check.portable
         try:
             with nullcontext() if portable else local_lock:
@@ -62,7 +62,7 @@ def run_checks(
                     step, subject, settings, bar.start, checkpoint, cluster.run_pieces if portable else run_unlocked
                 )
             if not skip_reason(step, subject):
-                bar.reach(_TICKS_PER_CHECK)
+                bar.reach(TICKS_PER_CHECK)
             ended.put((index, result))
         except BaseException as error:
             ended.put((index, error))
@@ -90,30 +90,3 @@ def run_checks(
             thread.join(max(deadline - time.monotonic(), 0))
         raise
     return [results[index] for index in range(len(steps))]
-
-
-class _BarShare:
-    """One check's part of the progress bar that all checks share."""
-
-    def __init__(self, advance: Advance, stop: threading.Event) -> None:
-        self._advance = advance
-        self._stop = stop
-        self._shown = 0
-        self._done = 0
-
-    def start(self, total: int) -> Advance:
-        self._done = 0
-
-        def advance(steps: int) -> None:
-            self._done += steps
-            self.reach(_TICKS_PER_CHECK * min(self._done, total) // total if total else 0)
-
-        advance(0)
-        return advance
-
-    def reach(self, ticks: int) -> None:
-        if self._stop.is_set():
-            raise AuditAborted
-        if ticks > self._shown:
-            self._advance(ticks - self._shown)
-            self._shown = ticks

@@ -20,6 +20,7 @@ from fourfold.runner.cluster.packing import SharedObjects, pack, unpack
 from fourfold.runner.cluster.subject import pack_subject
 from fourfold.runner.cluster.tasks import Broadcast, CleanupPlugin, run_task
 from fourfold.runner.pieces import PieceContext, PieceResult, ProgressMeter
+from fourfold.runner.shared_bar import AuditAborted
 from fourfold.version import __version__
 
 T = TypeVar("T")
@@ -29,10 +30,6 @@ _MIN_BROADCAST_BYTES = 1_000_000
 _TRIES = 5
 _POLL_SECONDS = 1.0
 _RESUME = "run again with --resume to keep the finished work"
-
-
-class AuditAborted(BaseException):
-    """The audit has ended in another thread."""
 
 
 class Cluster:

@@ -1,7 +1,6 @@
 """Balanced accuracy, as the measure by which two ways of feeding a classifier are compared."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from fourfold.core.reader import Yardstick
 from fourfold.core.subject import Examples
@@ -26,6 +25,8 @@ def _is_right(examples: Examples, predictions: Predictions) -> Floats:
 
 def _relabelled_accuracy(examples: Examples, class_count: int) -> float:
     """Return the balanced accuracy when each half of the examples is read in the class order that suits the other."""
+    from scipy.optimize import linear_sum_assignment
+
     truth = examples.truth
     decisions = examples.answers.decisions
     weights = 1 / np.bincount(truth)[truth]

@@ -20,6 +20,7 @@ from fourfold.inputs.text.identity_families import Family, TextFamilies, from_te
 from fourfold.inputs.text.identity_terms import Identity, load_identities, packaged
 from fourfold.inputs.text.space import NOT_ENGLISH, TextSpace
 from fourfold.models.engine import Engine
+from fourfold.models.memo import bypassing_memo
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import as_objects
 
@@ -140,7 +141,8 @@ def _confirm(engine: Engine, candidates: list[_TextPair], tolerance: float) -> l
     """Return the pairs that get the same two decisions again, and that a random model's noise does not explain."""
     if not candidates:
         return []
-    again = engine.ask(as_objects(text for pair in candidates for text in pair.texts))
+    with bypassing_memo():
+        again = engine.ask(as_objects(text for pair in candidates for text in pair.texts))
     repeated = []
     for index, pair in enumerate(candidates):
         predictions = again[2 * index : 2 * index + 2]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fourfold.models.engine import Engine
 from fourfold.models.language.network import TextNetwork
+from fourfold.models.memo import bypassing_memo
 from fourfold.stats.arrays import Floats, Items
 
 MAX_NEURONS_PER_LAYER = 256
@@ -71,7 +72,8 @@ def activations(engine: Engine, x: Floats, rng: np.random.Generator) -> dict[str
     """Return each hidden neuron's value for each row, by the neuron's name."""
     # The engine asks a repeated row once, so rows and values line up only if none repeats.
     _, first, inverse = np.unique(np.nan_to_num(x, nan=-np.inf), axis=0, return_index=True, return_inverse=True)
-    with _record_inputs(engine.model.adapter.native, rng) as (batches, neurons):
+    # The hooks see only what really passes through the model.
+    with bypassing_memo(), _record_inputs(engine.model.adapter.native, rng) as (batches, neurons):
         engine.ask(x[first])
     return _by_neuron(list(batches.items())[1:], neurons, len(first), inverse)
 
