@@ -56,7 +56,7 @@ class Rounds:
         interim = Result(self._job.check, sampling=[self.sampling])
         add_findings(interim)
         unsettled = rule.unsettled(interim.findings)
-        self._is_settled = bool(interim.findings) and not unsettled
+        self._is_settled = not unsettled and bool(rule.watched(interim.findings))
         return unsettled
 
     @property

@@ -1,12 +1,14 @@
 """The harness of `explainability.local`: can single predictions be explained, and are the explanations faithful?
 
-`explain` chooses the explainers and the examples, runs each explainer, has its attributions tested by removing parts
-of the input, and records the findings. An input kind takes part through a `Masker`.
+`explain` chooses the explainers and the examples, runs each explainer on them in rounds, has its attributions tested
+by removing parts of the input, and records the findings. An input kind takes part through a `Masker`.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -15,14 +17,19 @@ from fourfold.checks.explainability import scoring
 from fourfold.checks.explainability.scoring import ExampleScores
 from fourfold.core.job import Job, Result, Skip
 from fourfold.core.method import Method, select_methods
+from fourfold.core.rounds import Rounds
 from fourfold.core.subject import Examples
 from fourfold.errors import InputError
 from fourfold.stats.arrays import Floats, Ints
-from fourfold.stats.sampling import sample_indices
+from fourfold.stats.sampling import MIN_EXAMPLES, sample_indices
 
 CHECK_ID = "explainability.local"
 TITLE = "Local explanations"
 QUESTION = "Can single decisions be explained, and are the explanations true to the model?"
+PILOT_SIZE = 4
+"""How many examples choose the one explainer that a costly model can afford."""
+PILOT_MARGIN = 0.1
+"""How far a costlier explainer must lead on those to be chosen."""
 
 BatchT = TypeVar("BatchT")
 """Some examples in the form that an input kind's explainers take, such as decoded pixels or words."""
@@ -48,7 +55,8 @@ class ExplanationPlan(Generic[BatchT, AttributionsT]):
     passed_over: int
     """How many other examples were drawn that cannot be explained."""
     shown: Examples
-    """The examples that the report shows: those that the user asked for, or else a few of `examples`."""
+    """The examples that the report shows: those that the user asked for, or else a few of the first round."""
+    rounds: Rounds
 
 
 @dataclass(frozen=True)
@@ -72,6 +80,8 @@ class Masker(ABC, Generic[BatchT, AttributionsT]):
     """How many random examples the report shows."""
     min_examples: ClassVar[int] = 1
     """The fewest examples to which a model's cost may cut the run."""
+    min_round: ClassVar[int] = 25
+    """The fewest examples after which the run may stop."""
     batch_size: ClassVar[int | None] = None
     """How many examples are explained at a time, where all of them would not fit in memory."""
     unexplainable_reason: ClassVar[str | None] = None
@@ -142,15 +152,19 @@ class Masker(ABC, Generic[BatchT, AttributionsT]):
     def keep(
         self, plan: ExplanationPlan[BatchT, AttributionsT], explained: ExplainedBatch[BatchT, AttributionsT]
     ) -> None:
-        """Keep what `sample_indices` needs of a batch, which by default is all of it."""
+        """Keep what `draw` needs of a batch, which by default is all of it."""
         self.kept.append(explained)
 
     def more_gains(self, plan: ExplanationPlan[BatchT, AttributionsT], method: str) -> list[Floats]:
         """Return an explainer's gains on further batches of examples, where those are cheap to get."""
         return []
 
+    def add_findings(self, result: Result) -> None:
+        """Add the findings that only this input kind has, from the batches that have been kept so far."""
+        return
+
     def conclude(self, plan: ExplanationPlan[BatchT, AttributionsT]) -> None:
-        """Add the findings and notes that only this input kind has, once every batch is scored."""
+        """Add the notes that only this input kind has, once every batch is scored."""
         return
 
 
@@ -158,41 +172,68 @@ def explain(masker: Masker[BatchT, AttributionsT]) -> Result:
     """Return the result of explaining random examples with each explainer, and of testing the explanations."""
     result = masker.result
     plan = make_plan(masker)
-    result.notes += masker.describe(plan)
-    scores = scoring.join(_score_batches(masker, plan))
+    first_note = len(result.notes)
+    scores: list[ExampleScores] = []
+    for look in plan.rounds:
+        scores += _score_batches(masker, plan, plan.examples[look.new])
+        # With a copy of the generator, the last look divides the examples just as the finished result will.
+        plan.rounds.review(partial(_add_findings, masker, plan, scores, deepcopy(masker.rng)))
+    sampling = plan.rounds.sampling
+    result.sampling.append(sampling)
+    plan = replace(plan, examples=plan.examples[: sampling.sizes[-1]])
+    result.notes[first_note:first_note] = masker.describe(plan)
 
+    best = _add_findings(masker, plan, scores, masker.rng, result, may_take_more=not sampling.ended_early)
+    result.outcomes += [
+        entry.outcomes(plan.examples.numbers)
+        for entry in scoring.join(scores)
+        if entry.metric == masker.removal_metric and entry.method != scoring.RANDOM
+    ]
+    masker.conclude(plan)
+    masker.draw(plan, best)
+    return result
+
+
+def _add_findings(
+    masker: Masker[BatchT, AttributionsT],
+    plan: ExplanationPlan[BatchT, AttributionsT],
+    batch_scores: Sequence[ExampleScores],
+    rng: np.random.Generator,
+    result: Result,
+    may_take_more: bool = False,
+) -> str:
+    """Record the findings of the batches that have been scored, and return the name of the best explainer."""
+    scores = scoring.join(batch_scores)
     removal_scores = {entry.method: entry for entry in scores if entry.metric == masker.removal_metric}
     random_scores = removal_scores.pop(scoring.RANDOM)
     best = scoring.record_gains(
         result,
         list(removal_scores.values()),
         random_scores,
-        masker.rng,
+        rng,
         titles={explainer.name: explainer.title for explainer in plan.explainers},
-        more_gains=lambda method: masker.more_gains(plan, method),
+        more_gains=lambda method: masker.more_gains(plan, method) if may_take_more else [],
     )
-    result.outcomes += [entry.outcomes(plan.examples.numbers) for entry in removal_scores.values()]
     for entry in scores:
         if entry.metric != masker.removal_metric:
             scoring.record(result, entry)
-    masker.conclude(plan)
-    masker.draw(plan, best)
-    return result
+    masker.add_findings(result)
+    return best
 
 
 def _score_batches(
-    masker: Masker[BatchT, AttributionsT], plan: ExplanationPlan[BatchT, AttributionsT]
+    masker: Masker[BatchT, AttributionsT], plan: ExplanationPlan[BatchT, AttributionsT], of_round: Examples
 ) -> list[ExampleScores]:
-    """Return the scores of each batch in turn."""
+    """Return the scores of each batch of one round's examples in turn."""
     # Each explainer is run and then tested, and random attributions are only tested.
     tests = len(plan.explainers) + 1
-    advance = masker.job.progress(len(plan.examples) * (len(plan.explainers) + tests))
+    advance = masker.job.progress(len(of_round) * (len(plan.explainers) + tests))
     if masker.reports_progress:
         masker.advance = advance
-    batch_size = masker.batch_size or len(plan.examples)
+    batch_size = masker.batch_size or len(of_round)
     scores = []
-    for start in range(0, len(plan.examples), batch_size):
-        examples = plan.examples[start : start + batch_size]
+    for start in range(0, len(of_round), batch_size):
+        examples = of_round[start : start + batch_size]
         batch = masker.load(examples)
         attributions = {}
         for explainer in plan.explainers:
@@ -208,13 +249,43 @@ def _score_batches(
 
 
 def make_plan(masker: Masker[BatchT, AttributionsT]) -> ExplanationPlan[BatchT, AttributionsT]:
-    """Return the explainers and the examples to use. Raise `Skip` if there are none of either."""
+    """Return the explainers, the examples and the rounds to use. Raise `Skip` if there is nothing to run."""
+    job = masker.job
     explainers = masker.narrow(_choose_explainers(masker))
     examples, passed_over = _choose_examples(masker, explainers)
+    available = len(job.bench.examples) - passed_over
+    has_choice = len(explainers) > 1 and not masker.methods
+    if has_choice and PILOT_SIZE + MIN_EXAMPLES <= len(examples) < available and job.is_lean(len(examples)):
+        examples = examples[masker.rng.permutation(len(examples))]
+        explainers = [_choose_by_pilot(masker, explainers, examples[:PILOT_SIZE])]
+        examples = examples[PILOT_SIZE:]
+    rounds = Rounds(job, len(examples), masker.min_round, available)
+    if len(rounds.looks) > 1:
+        examples = examples[masker.rng.permutation(len(examples))]
     shown = masker.requested
     if not len(shown):
-        shown = examples[_varied_indices(masker.display_strata(examples), masker.shown_count, masker.show_rng)]
-    return ExplanationPlan(explainers, examples, passed_over, shown)
+        first = examples[rounds.looks[0].new]
+        shown = first[_varied_indices(masker.display_strata(first), masker.shown_count, masker.show_rng)]
+    return ExplanationPlan(explainers, examples, passed_over, shown, rounds)
+
+
+def _choose_by_pilot(
+    masker: Masker[BatchT, AttributionsT], explainers: Sequence[Explainer[BatchT, AttributionsT]], pilot: Examples
+) -> Explainer[BatchT, AttributionsT]:
+    """Return the cheapest explainer that is near the best on a few examples, which count towards no finding."""
+    batch = masker.load(pilot)
+    scores = masker.evaluate(batch, {explainer.name: explainer.run(batch) for explainer in explainers})
+    means = {
+        entry.method: np.nansum(entry.values) / len(pilot) for entry in scores if entry.metric == masker.removal_metric
+    }
+    highest = max(means[explainer.name] for explainer in explainers)
+    near_best = [explainer for explainer in explainers if means[explainer.name] >= highest - PILOT_MARGIN]
+    chosen = min(near_best, key=lambda explainer: explainer.cost(pilot))
+    masker.result.notes.append(
+        f"For a model this costly, quick effort tests one explainer: {chosen.title}, chosen on {len(pilot)} other "
+        f"examples. Raise --effort or set {masker.job.check}.methods to test them all."
+    )
+    return chosen
 
 
 def _choose_explainers(masker: Masker[BatchT, AttributionsT]) -> list[Explainer[BatchT, AttributionsT]]:

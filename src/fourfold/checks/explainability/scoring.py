@@ -69,8 +69,12 @@ def join(batch_scores: Iterable[ExampleScores]) -> list[ExampleScores]:
     joined = []
     for batches in grouped.values():
         values = np.concatenate([batch.values for batch in batches])
-        clusters = [batch.clusters for batch in batches if batch.clusters is not None]
-        joined.append(replace(batches[0], values=values, clusters=np.concatenate(clusters) if clusters else None))
+        # Each batch was explained from random samples of its own, and numbers them from 0.
+        clusters = [
+            batch.clusters * len(batches) + number for number, batch in enumerate(batches) if batch.clusters is not None
+        ]
+        # An explainer that can no longer be exact samples from then on, so the last batch says how to summarize.
+        joined.append(replace(batches[-1], values=values, clusters=np.concatenate(clusters) if clusters else None))
     return joined
 
 

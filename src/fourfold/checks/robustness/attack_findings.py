@@ -1,6 +1,6 @@
 """The findings of an attack check: the rates of the worst case and of each attack, by budget, group and class."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,7 +9,7 @@ import numpy as np
 from fourfold.checks.robustness.adversarial import AttackOutcome
 from fourfold.checks.robustness.epsilon_search import AttackRunner
 from fourfold.checks.robustness.robust_accuracy import CANNOT_MOVE, WORST_CASE, RetainedFindings, count_outcomes
-from fourfold.checks.robustness.sample import SampleSlice, group_slices, has_labels
+from fourfold.checks.robustness.sample import KINDS_OF_GROUP, SampleSlice, blank_finding, group_slices, has_labels
 from fourfold.core.job import Job, Result
 from fourfold.errors import quote
 from fourfold.record.base import Scalar
@@ -49,6 +49,19 @@ def add_findings(suite: "AttackSuite[Any, Any]", evaluation: "AttackEvaluation",
             WORST_CASE, evaluation.worst_case, SampleSlice({}, members), param
         )
     return RetainedFindings(overall, by_attack, by_slice)
+
+
+def watched_findings(suite: "AttackSuite[Any, Any]", attacks: Sequence[str], metrics: Iterable[str]) -> list[Finding]:
+    """Return a blank of each finding that the stopping rule will ask about, before anything is measured."""
+    budgets = suite.budgets
+    blanks = [
+        blank_finding(suite.job, metric, {"attack": attack, **budgets.epsilon_param(level), **budgets.params}, group)
+        for metric in metrics
+        for attack in [WORST_CASE, *attacks]
+        for level in budgets.levels
+        for group in KINDS_OF_GROUP
+    ]
+    return suite.job.stopping.watched(blanks) if suite.job.stopping else blanks
 
 
 def _has_accuracy(job: Job) -> bool:

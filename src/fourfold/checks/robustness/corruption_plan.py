@@ -8,17 +8,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fourfold.checks.robustness.sample import KINDS_OF_GROUP, blank_finding
 from fourfold.core.corruption import Corruption
 from fourfold.core.job import MIN_SIDE_SAMPLE, SIDE_SHARE, Job
 from fourfold.record.base import Scalar
-from fourfold.record.finding import Finding, Group
+from fourfold.record.finding import Finding
 
 MIN_SAMPLE = 4
 MIN_ROUND = 30
 WATCHED_SHARE = 0.5
 """The share of the effort's allowance that the rounds may spend."""
-_KINDS_OF_GROUP: list[Group] = [{}, {"column": "group"}, {"column": None}]
-"""Everyone, a known group and the unknown one, which is all that a rule can tell of a finding's group."""
 
 Level = tuple[str, float]
 """A corruption's name, and one of its levels."""
@@ -79,11 +78,11 @@ def _watched_levels(job: Job, corruptions: Sequence[Corruption]) -> list[Level]:
     if job.stopping is None or not job.may_stop_early:
         return []
     blanks = [
-        Finding(check=job.check, metric=metric, group=group, params=level_params(corruption, level), value=None, n=0)
+        blank_finding(job, metric, level_params(corruption, level), group)
         for corruption in corruptions
         for level in [None, *corruption.levels]
         for metric in (["tipping_point"] if level is None else ["quality", "retained"])
-        for group in _KINDS_OF_GROUP
+        for group in KINDS_OF_GROUP
     ]
     watched = job.stopping.watched(blanks)
     # A tipping point is read off a whole curve, so every level then needs the whole sample.

@@ -8,12 +8,15 @@ import numpy as np
 from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples
 from fourfold.errors import quote
+from fourfold.record.base import Scalar
 from fourfold.record.basis import Share
-from fourfold.record.finding import Group
+from fourfold.record.finding import Finding, Group
 from fourfold.stats.arrays import Ints, Mask
 from fourfold.stats.sampling import MIN_EXAMPLES
 
 MAX_GROUPS = 50
+KINDS_OF_GROUP: list[Group] = [{}, {"column": "group"}, {"column": None}]
+"""Everyone, a known group and the unknown one, which is all that a rule can tell of a finding's group."""
 
 
 class SampleSlice(NamedTuple):
@@ -76,6 +79,11 @@ def group_slices(job: Job, result: Result, sampled: Examples) -> list[SampleSlic
             group = {attribute.name: attribute.groups[code]}
             slices.append(SampleSlice(group, codes[sampled_rows] == code, float(sizes[code] / len(codes))))
     return slices
+
+
+def blank_finding(job: Job, metric: str, params: dict[str, Scalar], group: Group) -> Finding:
+    """Return a finding that is yet to be measured, with which to ask the stopping rule whether it will be watched."""
+    return Finding(check=job.check, metric=metric, group=group, params=params, value=None, n=0)
 
 
 def cautious_share(hits: int, total: int, undecided: int = 0) -> Share:

@@ -68,7 +68,7 @@ def test_monotonicity_of_exact_attributions(effects, wanted):
 
 
 def test_an_explainable_model_passes_and_one_that_no_weights_describe_does_not():
-    smooth = local(people().drop(columns="repaid"), lender)
+    smooth = local(people().drop(columns="repaid"), lender, rows=300)
     assert smooth["verdict"] == "pass" and one(smooth, "faithfulness", method="lime")["low"] > 0.6
     assert one(smooth, "faithfulness", method="random")["value"] == pytest.approx(0, abs=0.05)
     assert one(smooth, "monotonicity", method="lime")["n"] == 300

@@ -124,7 +124,7 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
 
     removal_metric = "faithfulness"
     shown_count = 3
-    _removals: FeatureRemovals
+    min_round = 75
 
     def __init__(self, job: Job, options: TableExplanationOptions) -> None:
         # Each part has its own stream, so that leaving out an explainer or asking for a row changes nothing else.
@@ -136,6 +136,7 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
         self._options = options
         self._rngs = {"lime": lime_rng, "shapley": shapley_rng}
         self._draws = min(options.draws, max(options.draws * _WIDE_TABLE // width, _MIN_WIDE_DRAWS))
+        self._reason_effects: list[principal_reasons.ReasonEffects] = []
         self._immutable = space.protected.copy()
         self._immutable[[space.find(name, f"{job.check}.immutable") for name in options.immutable]] = True
         if (rows, self._draws) != (options.rows, options.draws):
@@ -173,7 +174,8 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
         return RowBatch(examples, self._rngs, _LIME_SAMPLE_SETS)
 
     def evaluate(self, batch: RowBatch, attributions: Mapping[str, FeatureAttributions]) -> list[ExampleScores]:
-        removals = self._removals = FeatureRemovals.measure(self.job, batch.rows, self._draws, self.rng)
+        removals = FeatureRemovals.measure(self.job, batch.rows, self._draws, self.rng)
+        self._reason_effects.append(principal_reasons.measure(self.job, batch.rows, removals.scores, self.job.rng))
         scores = []
         for method, explained in attributions.items():
             faithfulness = removals.faithfulness(explained.values)
@@ -218,12 +220,21 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
         self.result.notes.append(f"The best gain seemed slight, so it was measured on {len(further):,} more rows.")
         return gains
 
+    def add_findings(self, result: Result) -> None:
+        principal_reasons.add_findings(self.job, result, self._reason_effects)
+
     def conclude(self, plan: TablePlan) -> None:
-        principal_reasons.measure(self.job, self.result, plan.examples, self._removals.scores, self.job.rng)
-        self.result.notes += [explained.note for explained in self.kept[0].attributions.values() if explained.note]
+        self.result.notes += [explained.note for explained in self.kept[-1].attributions.values() if explained.note]
+
+    def _all_attributions(self, method: str) -> FeatureAttributions:
+        """Return the values of all the rounds that an explainer measured as it did the last, and so in one unit."""
+        rounds = [explained.attributions[method] for explained in self.kept]
+        last = rounds[-1]
+        values = np.concatenate([explained.values for explained in rounds if explained.is_exact == last.is_exact])
+        return FeatureAttributions(values, last.unit, last.label, is_exact=last.is_exact)
 
     def draw(self, plan: TablePlan, best: str) -> None:
-        tested = self.kept[0].attributions
+        tested = {explainer.name: self._all_attributions(explainer.name) for explainer in plan.explainers}
         if "shapley" in tested:
             self._shapley.multiply_permutations(_SHOWN_PERMUTATION_FACTOR // len(plan.shown))
         shown = {}

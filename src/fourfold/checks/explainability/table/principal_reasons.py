@@ -5,7 +5,8 @@ reasons are the four features with the largest effects, for or against. They com
 neither an explainer's sampling noise nor the decision threshold changes them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -28,27 +29,49 @@ REPLACEMENT_PROBABILITY = 0.5
 MIN_PROBABILITY = 1e-12
 
 
-def measure(job: Job, result: Result, rows: Examples, removal_scores: Floats, rng: np.random.Generator) -> None:
-    """Add `reason_coverage` and `reason_stability`. `removal_scores` are by row and removed feature."""
+class ReasonEffects(NamedTuple):
+    """What the principal reasons do to some rows' scores. The first axis of each array is that of the rows."""
+
+    of_reasons: Floats
+    """The summed size of the reasons' effects."""
+    of_all: Floats
+    """The same for all the features."""
+    lookalike_scores: Floats
+
+
+def measure(job: Job, rows: Examples, removal_scores: Floats, rng: np.random.Generator) -> ReasonEffects:
+    """Return the effects of the rows' reasons. `removal_scores` are by row and removed feature."""
     pool = job.bench.examples
     decisions = rows.answers.decisions
     scores = rows.answers.probabilities[np.arange(len(rows)), decisions]
     effects = np.abs(scores[:, None] - removal_scores)
     effects[effects <= ROUNDING * np.abs(scores).max()] = 0
     reasons = np.argsort(-effects, axis=1, kind="stable")[:, :REASON_COUNT]
-    coverage, count = _ratio(np.take_along_axis(effects, reasons, axis=1).sum(axis=1), effects.sum(axis=1))
-    result.add("reason_coverage", coverage, count)
-
-    only_labels = rows.answers.output != "value" and bool(np.isin(pool.answers.probabilities, (0, 1)).all())
-    people = np.stack([rows.x, *_lookalikes(job, rows.x, reasons, only_labels, rng)], axis=1)
+    people = np.stack([rows.x, *_lookalikes(job, rows.x, reasons, _gives_only_labels(job), rng)], axis=1)
     background = pool.x[rng.integers(len(pool), size=(len(rows), BACKGROUND_ROWS))]
     searches = job.engine.run(
         _remove_reasons(people[row], decisions[row], reasons[row], background[row]) for row in range(len(rows))
     )
-    lookalike_scores = np.array([search.result for search in searches])
-    by_link = [_stability(link(lookalike_scores)) for link in _link_functions(rows, lookalike_scores)]
+    return ReasonEffects(
+        of_reasons=np.take_along_axis(effects, reasons, axis=1).sum(axis=1),
+        of_all=effects.sum(axis=1),
+        lookalike_scores=np.array([search.result for search in searches]),
+    )
+
+
+def add_findings(job: Job, result: Result, batches: Sequence[ReasonEffects]) -> None:
+    """Add `reason_coverage` and `reason_stability`, over the rows of all these batches."""
+    of_reasons, of_all, lookalike_scores = map(np.concatenate, zip(*batches, strict=True))
+    result.add("reason_coverage", *_ratio(of_reasons, of_all))
+    links = _link_functions(job.bench.examples, lookalike_scores)
+    by_link = [_stability(link(lookalike_scores)) for link in links]
     stability, count = max(by_link, key=lambda pair: value_of(pair[0]) or 0)
-    result.add("reason_stability", stability, count, params={"output": "label"} if only_labels else {})
+    result.add("reason_stability", stability, count, params={"output": "label"} if _gives_only_labels(job) else {})
+
+
+def _gives_only_labels(job: Job) -> bool:
+    answers = job.bench.examples.answers
+    return answers.output != "value" and bool(np.isin(answers.probabilities, (0, 1)).all())
 
 
 def nearby(job: Job, x: Floats, copies: int, rng: np.random.Generator) -> Floats:

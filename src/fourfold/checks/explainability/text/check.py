@@ -94,7 +94,9 @@ class ClassifierWordMasker(WordMasker):
         super().__init__(job, options.rows, options.methods or (), options.deletions)
         self._steps = options.steps
         self._network = network_of(job.bench.model.adapter)
-        self._completeness_gaps: list[float] = []
+        self._completeness_gaps: dict[int, float] = {}
+        """By row number, as are the texts that the model truncates."""
+        self._truncated: set[int] = set()
 
     def explainers(self) -> list[TextExplainer]:
         integrated_gradients = Explainer(
@@ -117,7 +119,7 @@ class ClassifierWordMasker(WordMasker):
                 target = int(target == self.job.bench.model.scored_class)
             tokens = integrate_tokens(partial(network.path_gradients, text.words.text, target), self._steps)
             attributions.append(tokens.by_word(text.words))
-            self._completeness_gaps.append(abs(tokens.gap))
+            self._completeness_gaps[int(text.example.numbers[0])] = abs(tokens.gap)
             self.job.engine.queries += self._steps
             self.advance(1)
         return attributions
@@ -136,29 +138,30 @@ class ClassifierWordMasker(WordMasker):
 
     def load(self, examples: Examples) -> list[ScoredText]:
         texts = []
-        truncated = 0
         for index, text in enumerate(examples.x):
             # Deleting from a text that the model truncates would bring in words that it never read.
             length = self._network.read(text) if self._network else len(text)
-            truncated += length < len(text)
+            if length < len(text):
+                self._truncated.add(int(examples.numbers[index]))
             score = _class_probability(int(examples.answers.decisions[index]))
             texts.append(ScoredText(examples[index : index + 1], split(text[:length]), score))
-        if truncated:
-            self.result.notes.append(f"Of {truncated:,} long texts, only the part that the model reads was explained.")
         return texts
 
     def evaluate(self, batch: list[ScoredText], attributions: Mapping[str, list[Floats]]) -> list[ExampleScores]:
         scores = super().evaluate(batch, attributions)
         if "integrated_gradients" in attributions:
-            gaps = np.array(self._completeness_gaps)
+            gaps = np.array([self._completeness_gaps[int(text.example.numbers[0])] for text in batch])
             scores.append(ExampleScores("completeness_gap", "integrated_gradients", gaps, (0, None)))
         return scores
 
     def conclude(self, plan: TextPlan) -> None:
         notes = self.result.notes
+        rows = plan.examples.numbers.tolist()
+        if truncated := len(self._truncated.intersection(rows)):
+            notes.append(f"Of {truncated:,} long texts, only the part that the model reads was explained.")
         if "deletion" in self.kept[0].attributions and (long := self.count_long_texts()):
             notes.append(f"{long:,} texts have over {self.max_deletions} words, which were deleted in runs.")
-        if incomplete := sum(gap > MAX_COMPLETENESS_GAP for gap in self._completeness_gaps):
+        if incomplete := sum(self._completeness_gaps.get(row, 0) > MAX_COMPLETENESS_GAP for row in rows):
             notes.append(
                 f"For {incomplete:,} of {len(plan.examples):,} texts, Integrated Gradients' weights miss the "
                 f"probability that they explain by over {MAX_COMPLETENESS_GAP}; raise {self.job.check}.steps."
@@ -176,7 +179,8 @@ class ClassifierWordMasker(WordMasker):
         return description
 
     def draw(self, plan: TextPlan, best: str) -> None:
-        [explained] = self.kept
+        texts = [text for explained in self.kept for text in explained.batch]
+        best_attributions = [values for explained in self.kept for values in explained.attributions[best]]
         passages = {
             method: Passages(
                 title=f"What the answers rest on, by {TERMS[method]}",
@@ -185,7 +189,7 @@ class ClassifierWordMasker(WordMasker):
                 passages=self.passages(plan, method),
                 fold=None if method == best else "The other explainer",
             )
-            for method in explained.attributions
+            for method in self.kept[0].attributions
         }
         caption = "How far the answer's probability falls, on average, without the leading 1% to 50% of the words."
         measured = {finding.metric for finding in self.result.findings}
@@ -193,7 +197,7 @@ class ClassifierWordMasker(WordMasker):
         self.result.evidence += [
             passages.pop(best),
             *self.comprehensiveness_chart(TERMS, caption),
-            *_top_words(explained.batch, explained.attributions[best], TERMS[best]),
+            *_top_words(texts, best_attributions, TERMS[best]),
             *passages.values(),
             View(title="By explainer", style="table", metrics=metrics, fold="All figures"),
         ]

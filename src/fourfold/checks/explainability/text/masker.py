@@ -109,11 +109,11 @@ class WordMasker(Masker[list[ScoredText], list[Floats]]):
 
     def count_long_texts(self) -> int:
         """Return how many of the explained texts have so many words that they are deleted in runs."""
-        return sum(len(text.words) > self.max_deletions for text in self.kept[0].batch)
+        return sum(len(text.words) > self.max_deletions for explained in self.kept for text in explained.batch)
 
     def passages(self, plan: TextPlan, method: str) -> list[Passage]:
         """Return the texts that are shown, each shaded by a method's attributions."""
-        [explained] = self.kept
+        explained = self.kept[0]
         positions = {number: position for position, number in enumerate(plan.examples.numbers.tolist())}
         passages = []
         for number in plan.shown.numbers.tolist():

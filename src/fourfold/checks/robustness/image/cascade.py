@@ -70,14 +70,15 @@ class AttackCascade:
             limit = self.passes + (self.plan.max_passes - self.passes) / (len(attacks) - position)
             is_weak = attack.name == "noise" or (attack.name == "square" and self.plan.square_is_starved)
             subsample = np.ones(len(runner.sampled), bool)
-            if attack.name not in self.plan.on_every_image and self.passes + SOLO_OVERHEAD * cost * count > limit:
+            holds_back = self.plan.only_follow_ups or self.passes + SOLO_OVERHEAD * cost * count > limit
+            if attack.name not in self.plan.on_every_image and holds_back:
                 by_priority = np.lexsort((runner.ranks[runner.is_attacked], self.broken_at <= headline_level))
                 standing = by_priority[self.broken_at[by_priority] > runner.first_level]
                 standing = standing[: max(int((limit - self.passes) / cost), 0)]
                 runs.append(AttackRun(attack, self._attack(attack, standing, True, advance), None, is_weak))
                 self.follow_ups[attack.name] = len(standing)
                 size = min(int((limit - self.passes) / (SOLO_OVERHEAD * cost)), count - len(standing))
-                subsample = runner.ranks < (size if size >= MIN_SUBSAMPLE else 0)
+                subsample = runner.ranks < (size if size >= MIN_SUBSAMPLE and not self.plan.only_follow_ups else 0)
             indices = runner.indices_of(subsample)
             if subsample.any():
                 runs.append(AttackRun(attack, self._attack(attack, indices, False, advance), subsample, is_weak))

@@ -12,13 +12,14 @@ from pydantic import BeforeValidator, Field
 
 from fourfold.checks.robustness.adversarial import AdversarialExample, StoredExample
 from fourfold.checks.robustness.attack import AttackEvaluation, AttackOptions, AttackRun, AttackSuite, attack_check
+from fourfold.checks.robustness.attack_findings import watched_findings
 from fourfold.checks.robustness.epsilon_search import AttackRunner
 from fourfold.checks.robustness.image import evidence
 from fourfold.checks.robustness.image.batch import ImageAlgorithm
 from fourfold.checks.robustness.image.cascade import AttackCascade
 from fourfold.checks.robustness.image.plan import ATTACKS, AttackName, ImageAttack, make_plan, uses_gradients
 from fourfold.checks.robustness.image.threat_model import Norm
-from fourfold.checks.robustness.robust_accuracy import Budgets, RetainedFindings, breakdowns, nearest_level
+from fourfold.checks.robustness.robust_accuracy import WORST_CASE, Budgets, RetainedFindings, breakdowns, nearest_level
 from fourfold.core.check import Several
 from fourfold.core.job import Job, Result, Skip
 from fourfold.errors import InputError
@@ -99,7 +100,25 @@ class ImageAttackSuite(AttackSuite[ImageAttackOptions, ImageAlgorithm]):
 
     def sample_size(self, attacks: Sequence[ImageAttack]) -> int:
         self._plan = make_plan(self.job, attacks, self.options.rows, self.options.steps, self.options.queries)
+        is_chosen = not {"epsilon", "methods"}.isdisjoint(self.job.given)
+        is_cut = self._plan.n_images < len(self.job.bench.examples)
+        if is_cut and not is_chosen and self.job.is_lean(self._plan.n_images):
+            self._leave_out_side_figures(attacks)
         return self._plan.n_images
+
+    def _leave_out_side_figures(self, attacks: Sequence[ImageAttack]) -> None:
+        """Keep to the budgets that the policy judges, and give the costly attacks only the images that still stand."""
+        watched = watched_findings(self, [attack.name for attack in attacks], ["robust_accuracy", "retained"])
+        if not watched or not all(f.params["attack"] in (WORST_CASE, *self._plan.on_every_image) for f in watched):
+            return
+        epsilons = [epsilon for epsilon in self.budgets.epsilons if any(f.has({"epsilon": epsilon}) for f in watched)]
+        self.budgets = replace(self.budgets, epsilons=epsilons)
+        self._headline_level = nearest_level(epsilons, HEADLINE_EPSILON[self.options.norm])
+        self._plan = replace(self._plan, only_follow_ups=True)
+        self.result.notes.append(
+            "For a model this costly, quick effort attacks only at the budgets that the policy judges; raise --effort "
+            f"or set {self.job.check}.epsilon for more."
+        )
 
     def run(self, runner: AttackRunner, attacks: Sequence[ImageAttack]) -> list[AttackRun]:
         if [attack.name for attack in attacks] == ["noise"]:

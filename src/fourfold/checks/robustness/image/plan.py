@@ -59,6 +59,8 @@ class ImageAttackPlan:
     """What the whole check may spend before the other attacks hold back."""
     square_is_starved: bool
     """The allowance left Square too few queries for a fair try."""
+    only_follow_ups: bool = False
+    """The other attacks get just the images that still stand, and so no figure of their own."""
 
     def for_round(self, n_images: int) -> "ImageAttackPlan":
         """Return the plan for so many of the images, with their share of the passes."""

@@ -17,6 +17,7 @@ from fourfold.checks.robustness.attack import (
     Rates,
     attack_check,
 )
+from fourfold.checks.robustness.attack_findings import watched_findings
 from fourfold.checks.robustness.attacks.text.ranking import RANKINGS, RankingName
 from fourfold.checks.robustness.attacks.text.recipes import ATTACKS, AttackName, Recipe
 from fourfold.checks.robustness.attacks.text.surrogate import MAX_TRAINING_TEXTS, RidgeSurrogate
@@ -141,7 +142,16 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
         searches = min(size, len(random_order(self.job))) * len(attacks)
         # Most searches end long before their cap, so the cap may be several times what can be spent on each.
         self._max_queries = self.job.afford(self.options.queries, searches / 5, MIN_QUERIES, "queries")
+        self._is_lean = self.job.is_lean(size) and size < len(self._known) and self._only_worst_case_counts(attacks)
         return size
+
+    def _only_worst_case_counts(self, attacks: Sequence[TextAttack]) -> bool:
+        """Return whether all that is asked of the attacks is how many texts any of them breaks."""
+        watched = watched_findings(self, [attack.name for attack in attacks], METRICS)
+        return "methods" not in self.job.given and all(
+            finding.has({"attack": WORST_CASE}) and finding.metric not in ("words_changed", "queries")
+            for finding in watched
+        )
 
     def run(self, runner: AttackRunner, attacks: Sequence[TextAttack]) -> list[AttackRun]:
         job = self.job
@@ -158,22 +168,31 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
         guide = (self._gradients(runner) or self._surrogate) if guided else None
         if isinstance(guide, Mapping):
             self._note_gradients(guided)
-        blocks = batches(np.arange(len(runner.examples)), BLOCK_SIZE)
-        pieces = [
-            (attack, block, _guide_for(block, guide) if self._is_guided(attack) else None)
-            for attack in attacks
-            for block in blocks
-        ]
 
         def attack_block(piece: tuple[TextAttack, Ints, Guide]) -> AttackOutcome:
             attack, block, block_guide = piece
             return EpsilonSearch(runner, block).run(attack, partial(TextAttackBatch, context, block_guide))
 
-        outcomes = iter(job.each(attack_block, pieces))
+        def attack_texts(attacks: Sequence[TextAttack], indices: Ints) -> list[AttackOutcome]:
+            blocks = batches(indices, BLOCK_SIZE)
+            pieces = [
+                (attack, block, _guide_for(block, guide) if self._is_guided(attack) else None)
+                for attack in attacks
+                for block in blocks
+            ]
+            outcomes = iter(job.each(attack_block, pieces))
+            return [AttackOutcome.merge([next(outcomes) for _ in blocks]) for _ in attacks]
+
+        on_every_text = attacks[:1] if self._is_lean else attacks
+        standing = np.arange(len(runner.examples))
         everyone = np.ones(len(runner.sampled), bool)
-        return [
-            AttackRun(attack, AttackOutcome.merge([next(outcomes) for _ in blocks]), everyone) for attack in attacks
-        ]
+        outcomes = attack_texts(on_every_text, standing)
+        runs = [AttackRun(attack, outcome, everyone) for attack, outcome in zip(on_every_text, outcomes, strict=True)]
+        for attack in attacks[len(on_every_text) :]:
+            standing = standing[~runs[-1].outcome.broken(0)[standing]]
+            context.advance(len(runner.examples) - len(standing))
+            runs.append(AttackRun(attack, attack_texts([attack], standing)[0], subsample=None))
+        return runs
 
     @cached_property
     def _surrogate(self) -> RidgeSurrogate:
@@ -215,8 +234,14 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
         self._note_threat_model([run.attack for run in evaluation.runs])
         self._note_undecided(evaluation.runs)
         rows = [["worst case", *self._measure_statuses(runner, WORST_CASE, evaluation.worst_case)]]
-        for attack, outcome, _, _ in evaluation.runs:
-            rows.append([attack.title, *self._measure_statuses(runner, attack.name, outcome.strict())])
+        for attack, outcome, subsample, _ in evaluation.runs:
+            if subsample is not None:
+                rows.append([attack.title, *self._measure_statuses(runner, attack.name, outcome.strict())])
+        if self._is_lean:
+            result.notes.append(
+                "For a model this costly, quick effort gives each later attack only the texts that still stand, which "
+                f"leaves the worst case as it is. Those named in {result.check}.methods try every text."
+            )
         result.evidence.append(
             Table(
                 title="How the attacks ended",
@@ -288,7 +313,7 @@ class TextAttackSuite(AttackSuite[TextAttackOptions, Recipe]):
                 f"On {cut_short:,} of the texts an attack ran out of its {self._max_queries:,} queries; "
                 f"raise {result.check}.queries."
             )
-        untested = {run.attack.title: run.outcome.untested.sum() for run in runs}
+        untested = {run.attack.title: run.outcome.untested.sum() for run in runs if run.subsample is not None}
         if counts := ", ".join(f"{count:,} for {title}" for title, count in untested.items() if count):
             result.notes.append(f"Texts with no word that an attack may change are undecided: {counts}.")
 

@@ -100,15 +100,15 @@ class QuestionWordMasker(WordMasker):
 
     def delete_words(self, texts: list[ScoredText]) -> list[Floats]:
         attributions = super().delete_words(texts)
-        self._unanswered_deletions = sum(int(np.isnan(values).sum()) for values in attributions)
+        self._unanswered_deletions += sum(int(np.isnan(values).sum()) for values in attributions)
         return [np.nan_to_num(values) for values in attributions]
 
     def evaluate(self, batch: list[ScoredText], attributions: Mapping[str, list[Floats]]) -> list[ExampleScores]:
         scores = super().evaluate(batch, attributions)
         is_unanswered = np.isnan([by_method.values for by_method in scores]).any(axis=0)
-        if is_unanswered.all():
+        if is_unanswered.all() and not self.kept:
             raise Skip("the model gave no answer once words were deleted; it must answer incomplete questions too")
-        self._unanswered_tests = int(is_unanswered.sum())
+        self._unanswered_tests += int(is_unanswered.sum())
         return scores
 
     def conclude(self, plan: TextPlan) -> None:
