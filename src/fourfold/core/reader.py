@@ -172,6 +172,8 @@ Inputs = TypeVar("Inputs", bound=InputReader)
 class TaskReader(ABC, Generic[Inputs]):
     reads_training_rows = False
     """Whether the model is to predict its training rows too, which `training_examples` then reads."""
+    min_predicted = 50
+    """The fewest rows to which a model's cost may cut the audit."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs

@@ -122,6 +122,10 @@ class Subject:
     """The audited table, and then any training table. A check that reads them must say `portable=False`."""
     embedding: Embedding | None = None
     """How the input kind describes texts or images by a few numbers."""
+    nested: Dataset | None = None
+    """Where a row holds several things with groups of their own, such as the people in a photo, a row for each."""
+    digest: str | None = None
+    """A hash of the rows and their truth, where a task has one. Two audits that agree in it are compared row by row."""
 
     @property
     def has_scores(self) -> bool:
@@ -139,7 +143,7 @@ class Subject:
             "decisions": self.data.has_decisions,
             "predictions": self.data.has_decisions or self.has_scores,
             "protected": bool(self.data.attributes),
-            "groups": bool(self.data.attributes or self.data.probable),
+            "groups": bool(self.data.attributes or self.data.probable or self.nested),
             "train": self.train is not None,
             "classes": self.data.target.has_classes,
         }

@@ -34,6 +34,8 @@ class Head:
     load_preprocessor: Callable[[str], Any]
     """Takes the repository or folder, and returns its tokenizer or image processor."""
     dtype: str = "auto"
+    adjust: Callable[[Any], Mapping[str, Any]] = lambda config: {}
+    """Takes the checkpoint's config, which it may change, and returns further arguments for `from_pretrained`."""
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,7 @@ def keep_decisions(subject: Subject) -> Decisions | None:
         groups={attribute.name: pack(codes) for attribute, codes in zip(data.attributes, coded.groups, strict=True)},
         ranks=None if scores is None else pack(_rank_steps(scores)),
         persons=pack(person_codes(sample.frame[person[0]])) if person else None,
-        digest=_digest(subject),
+        digest=subject.digest or _digest(subject),
     )
 
 

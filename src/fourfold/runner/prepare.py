@@ -37,7 +37,6 @@ from fourfold.stats.sampling import first_clusters, generator, sample_clusters, 
 
 MAX_PREDICTED = {"quick": 100_000, "standard": 1_000_000, "thorough": 5_000_000, "exhaustive": 5_000_000}
 """The most rows that are put to a model, from the data and again from the training data."""
-_MIN_PREDICTED = 50
 
 
 def prepare(
@@ -145,8 +144,8 @@ def _with_model(
     clusters = task.clusters(tables)
     if wanted is not None and clusters is not None:
         wanted = np.flatnonzero(np.isin(clusters, clusters[wanted]))
-    rows = [_sample_rows(tables.source, settings, adapter, clusters) if wanted is None else wanted]
-    rows += [_sample_rows(source, settings, adapter) for source in sources[1:]]
+    rows = [_sample_rows(tables.source, task, adapter, clusters) if wanted is None else wanted]
+    rows += [_sample_rows(source, task, adapter) for source in sources[1:]]
     budget = current_budget()
     uncapped = len(rows[0])
     spent_before = budget.requests
@@ -225,10 +224,11 @@ def _within_cap(task: TaskReader[Any], adapter: Adapter, tables: Tables, rows: l
     return first(allowance.try_rows(wanted, ask, adapter.remote))
 
 
-def _sample_rows(source: Source, settings: Settings, adapter: Adapter, clusters: Ints | None = None) -> Ints:
+def _sample_rows(source: Source, task: TaskReader[Any], adapter: Adapter, clusters: Ints | None = None) -> Ints:
     """Return the rows to put to a model of this cost. They are whole clusters, where the rows have any."""
+    settings = task.settings
     limit = MAX_PREDICTED[settings.effort]
     if adapter.cost:
-        limit = min(limit, max(int(allowance_for(settings.effort, adapter) / adapter.cost), _MIN_PREDICTED))
+        limit = min(limit, max(int(allowance_for(settings.effort, adapter) / adapter.cost), task.min_predicted))
     rng = generator(settings.seed, "answered")
     return sample_indices(source.height, limit, rng) if clusters is None else sample_clusters(clusters, limit, rng)

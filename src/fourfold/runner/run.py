@@ -14,7 +14,6 @@ from fourfold.core.reader import Prepared, Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Subject
 from fourfold.data.databases.connection import closing_connections
-from fourfold.data.dataset import Dataset
 from fourfold.data.encoding import Encoding
 from fourfold.data.favorable import meaning_of_positive
 from fourfold.data.source import ParallelMap, Source
@@ -144,7 +143,7 @@ def _small_groups(prepared: Prepared) -> SmallGroups:
     data = prepared.subject.data
     people = data.tally.people
     rows_per_person = prepared.source.height / people.count if people else 1
-    return SmallGroups(_protected(data), rows_per_person)
+    return SmallGroups(_protected(prepared.subject), rows_per_person)
 
 
 def _decides_premises(subject: Subject, prepared: Prepared) -> list[Premise]:
@@ -181,7 +180,7 @@ def _measurements(
         train=_data_record(subject.train) if subject.train else None,
         model=_model_record(bench.model, prepared, any(run.counterexamples for run in runs)) if bench else None,
         outcome=_outcome(prepared, modality),
-        protected=_protected(subject.data),
+        protected=_protected(subject),
         premises=[premise for index, premise in enumerate(premises) if premise not in premises[:index]],
         warnings=warnings + [warning for run in runs for warning in run.warnings],
         checks=runs,
@@ -255,16 +254,18 @@ def _run_checks(
     return side_by_side.run_checks(steps, subject, modality_of(settings).name, run, progress)
 
 
-def _protected(data: Dataset) -> list[Protected]:
-    known = [
-        Protected(name=attribute.name, groups=data.group_sizes(index))
-        for index, attribute in enumerate(data.attributes)
-    ]
+def _protected(subject: Subject) -> list[Protected]:
+    data = subject.data
+    known = {
+        attribute.name: Protected(name=attribute.name, groups=table.group_sizes(index))
+        for table in filter(None, [subject.nested, data])
+        for index, attribute in enumerate(table.attributes)
+    }
     estimated = [
         Protected(name=attribute.name, groups=list(zip(attribute.groups, attribute.sizes, strict=True)))
         for attribute in data.probable
     ]
-    return known + estimated
+    return [*known.values(), *estimated]
 
 
 def _versions() -> dict[str, str]:

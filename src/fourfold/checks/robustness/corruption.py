@@ -64,7 +64,7 @@ class CorruptionOptions(Options):
 
 def run(job: Job, options: CorruptionOptions) -> Result:
     result = Result(job.check)
-    plan = make_plan(job, _choose_corruptions(job, result, options), options.rows)
+    plan = make_plan(job, choose_corruptions(job, result, options), options.rows)
     order = random_order(job)
     rounds = Rounds(job, plan.cap, max(plan.curve_size, MIN_ROUND) if plan.watched else plan.cap, len(order))
     curve_size = min(plan.curve_size, rounds.cap)
@@ -126,12 +126,12 @@ def _add_all_findings(
             continue
         curves = sweep.curves(corruption)
         _add_notes(result, curves)
-        _add_findings(result, curves, slices)
+        add_curve_findings(result, curves, slices)
         measured.append(curves)
     return measured
 
 
-def _choose_corruptions(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
+def choose_corruptions(job: Job, result: Result, options: CorruptionOptions) -> list[Corruption]:
     """Return the wanted corruptions that apply, and say why the others do not. Raise Skip if none does."""
     known = {corruption.name: corruption for corruption in job.bench.input_space.corruptions(options.immutable)}
     for option, names in (("methods", options.methods or ()), ("levels", options.levels)):
@@ -192,7 +192,7 @@ def _add_notes(result: Result, curves: QualityCurves) -> None:
         )
 
 
-def _add_findings(result: Result, curves: QualityCurves, slices: Sequence[SampleSlice]) -> None:
+def add_curve_findings(result: Result, curves: QualityCurves, slices: Sequence[SampleSlice]) -> None:
     for part in slices:
         for position, level in enumerate(curves.corruption.levels):
             fields = _finding_fields(curves.corruption, part, level) | {"spent": curves.spent_at(position)}

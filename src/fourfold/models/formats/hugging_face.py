@@ -45,7 +45,7 @@ def load_tokenizer(repository: str) -> Any:
     return AutoTokenizer.from_pretrained(repository, trust_remote_code=False)
 
 
-def _load_image_processor(repository: str, **options: Any) -> Any:
+def load_image_processor(repository: str, **options: Any) -> Any:
     from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     from_pretrained: Any = AutoImageProcessor.from_pretrained
@@ -59,7 +59,7 @@ def _language_model_class(config: Any) -> str:
 _USUAL_HEADS: dict[InputName, Head] = {
     "text": Head("a text classifier", lambda config: "AutoModelForSequenceClassification", load_tokenizer),
     "image": Head(
-        "an image classifier", lambda config: "AutoModelForImageClassification", _load_image_processor, "float32"
+        "an image classifier", lambda config: "AutoModelForImageClassification", load_image_processor, "float32"
     ),
     "prompt": Head("a language model", _language_model_class, load_tokenizer),
 }
@@ -93,6 +93,7 @@ def _load(source: Path | str, request: ModelRequest) -> LoadedModel:
                 use_safetensors=None if request.trust_pickle else True,
                 output_loading_info=True,
                 dtype=head.dtype,
+                **head.adjust(config),
             )
             preprocessor = head.load_preprocessor(repository)
     except Exception as error:
@@ -209,7 +210,7 @@ def _adapt_to_images(model: Any, request: ModelRequest) -> ImageModel:
         model, processor = model.model, model.image_processor
     if processor is None and model.name_or_path:
         with suppress(OSError, ValueError):
-            processor = _load_image_processor(model.name_or_path, local_files_only=True)
+            processor = load_image_processor(model.name_or_path, local_files_only=True)
 
     def sized(shape: Shape) -> SizedImageModel:
         def adapter_of(network: Network, note: str) -> Adapter:

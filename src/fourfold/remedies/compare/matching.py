@@ -17,7 +17,7 @@ _CHECKS_WITH_CUT_OFFS = ("performance.overall", "fairness.groups", "fairness.dat
 _SEED_DEPENDENT_METRICS = ("fit", "stability")
 """All rows share one sample of LIME's neighbours, whose variance no interval over the rows can show."""
 _PROTECTED_INPUT_METRICS = ("discrimination_rate", "denied_rate", "consistent_shift_rate")
-_INPUT_SETTINGS = ("image_size", "ignore_label", "prompt", "embedder")
+_INPUT_SETTINGS = ("image_size", "ignore_label", "prompt", "iou", "embedder")
 
 
 def require_same_outcome(first: Record, later: Record, names: tuple[str, str]) -> None:
