@@ -1,5 +1,6 @@
 """Batches that shrink when a device runs out of memory."""
 
+import gc
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -32,12 +33,14 @@ class BatchLimit:
                     # The batch's size was not at fault, and the caller may yet free memory of its own.
                     self.size = last_good_size
                     raise
-                # The traceback holds the failed batch's tensors, so the next try must wait until this clause has ended.
-                self.size = length * power_of_two(taken - 1)
+            else:
+                last_good_size = self.size
+                start += taken
+                yield result
                 continue
-            last_good_size = self.size
-            start += taken
-            yield result
+            # The traceback held the failed batch's tensors, so they can be freed only outside the except clause.
+            gc.collect()
+            self.size = length * power_of_two(taken - 1)
 
 
 def power_of_two(most: float) -> int:

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from functools import cache
 from itertools import chain
 from typing import Any
 
@@ -31,17 +30,23 @@ def is_gpu(device: Any) -> bool:
     return bool(device.type in ("cuda", "mps"))
 
 
+def allocated_memory(device: Any) -> int:
+    """Return the bytes that this process's tensors take on a GPU."""
+    import torch
+
+    return int(torch.mps.current_allocated_memory() if device.type == "mps" else torch.cuda.memory_allocated(device))
+
+
 def batch_memory(device: Any) -> float:
     """Return the bytes of a GPU's memory that one batch may fill."""
     import torch
 
     if device.type == "mps":
-        free = torch.mps.recommended_max_memory() - torch.mps.current_allocated_memory()
+        usable = torch.mps.recommended_max_memory()
     else:
         # The driver counts as taken the blocks that torch keeps for reuse.
-        reusable = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-        free = torch.cuda.mem_get_info(device)[0] + reusable
-    return _BATCH_SHARE * max(float(free), 0)
+        usable = torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device)
+    return _BATCH_SHARE * max(float(usable - allocated_memory(device)), 0)
 
 
 def choose_device(name: str = "auto") -> Any:
@@ -88,7 +93,6 @@ def for_inference(module: Any) -> Any:
     return (module.float() if device_of(module).type == "cpu" else module).eval()
 
 
-@cache
 def has_bf16(device: Any) -> bool:
     """Return whether the hardware multiplies in bf16. Where torch only emulates that, it is slower than float32."""
     import torch

@@ -11,7 +11,6 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
 from fourfold.models.cache import asking_afresh
 from fourfold.models.language.network import TokenGradients, network_of
@@ -19,7 +18,9 @@ from fourfold.models.memo import AnswerMemo, Keys, keys_of
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
 from fourfold.models.repeats import STAGES, typical_answers
+from fourfold.models.tensors import Block
 from fourfold.models.threads import cores, parallel_map
+from fourfold.models.vision.feeding import answer_on_device
 from fourfold.models.vision.gradients import image_gradients
 from fourfold.stats.arrays import Floats, Ints, Items
 
@@ -48,6 +49,8 @@ class Engine:
         """Rows asked about so far, whether or not the memo knew them. A random model's repeats are not counted."""
         self._memo = memo
         self._batch = min(max(most_cells // model.codec.width, 1), MAX_ROWS)
+        if placement := model.adapter.placement:
+            self._batch = max(self._batch, placement.batch_size or 1)
 
     def ask(self, x: Items, advance: Callable[[int], object] = lambda rows: None) -> Predictions:
         """Return predictions in the order of `x`, which has at least one row. Repeated rows are asked once.
@@ -85,22 +88,16 @@ class Engine:
         return np.concatenate([self.model.gradient(x[rows], decisions[rows], of_logits) for rows in batches])
 
     def image_gradients(
-        self, pixels: Items, weigh: Callable[[Floats, slice], Any], fast: bool = False
-    ) -> tuple[Predictions, Pixels]:
+        self, pixels: Block, weigh: Callable[[Floats, slice], Any], fast: bool = False
+    ) -> tuple[Predictions, Block]:
         """Return the predictions, and the gradient of each image's weighted sum of logits, from one pass.
 
         `weigh` takes a batch's logits and its place in `pixels`; see `vision.gradients`. With `fast` the pass may be in
         bf16, so what it finds must be asked again. Each image counts as a query.
         """
-        parts = []
-        gradients = []
-        for start in range(0, len(pixels), self._batch):
-            rows = slice(start, min(start + self._batch, len(pixels)))
-            answers, gradient = image_gradients(self.model, pixels, rows, weigh, fast)
-            parts.append(answers)
-            gradients.append(gradient)
-            self.queries += len(answers)
-        return Predictions.join(parts), gradients[0] if len(gradients) == 1 else np.concatenate(gradients)
+        answers, gradients = image_gradients(self.model, pixels, weigh, fast, self._batch)
+        self.queries += len(answers)
+        return answers, gradients
 
     def token_gradients(self, texts: Items, weights: Floats) -> list[TokenGradients]:
         """Return the gradient of each text's weighted sum of logits. `weights` has a column for each class."""
@@ -125,6 +122,8 @@ class Engine:
         return self._memo.answer(keys[rows], lambda unknown: Predictions.join(self._answer(x[rows[unknown]])))
 
     def _answer(self, x: Items) -> list[Predictions]:
+        if answers := answer_on_device(self.model, x):
+            return answers
         threads = min(cores(), len(x) // _ROWS_A_THREAD) if self.model.adapter.threaded else 1
         if threads < 2:
             return [self.model.answer(x)]

@@ -35,15 +35,15 @@ class PixelFormat(Stored):
 
     def apply(self, pixels: Any) -> Any:
         """Return the model's input for RGB pixels whose channels come last."""
-        return self._reordered(pixels * self._scale + self._offset)
+        return self._reordered(pixels * self.scale + self.offset)
 
     def undo(self, values: Any) -> Any:
         """Return the RGB pixels that give these values, whose channels come last."""
-        return (self._reordered(values) - self._offset) / self._scale
+        return (self._reordered(values) - self.offset) / self.scale
 
     def pull_back(self, gradient: Any) -> Any:
         """Return the gradient with respect to the pixels, given that with respect to the model's input."""
-        return self._reordered(gradient) * self._scale
+        return self._reordered(gradient) * self.scale
 
     def describe(self) -> str:
         text = f"{self.order.upper()} pixels from {self.black:g} to {self.white:g}"
@@ -60,11 +60,11 @@ class PixelFormat(Stored):
         return " ".join([*flags, f"--channel-order={self.order}"])
 
     @property
-    def _scale(self) -> Any:
+    def scale(self) -> Any:
         return ((self.white - self.black) / np.array(self.std)).astype(np.float32)
 
     @property
-    def _offset(self) -> Any:
+    def offset(self) -> Any:
         return ((self.black - np.array(self.mean)) / np.array(self.std)).astype(np.float32)
 
     def _reordered(self, values: Any) -> Any:

@@ -19,6 +19,7 @@ from fourfold.core.subject import Examples, Subject
 from fourfold.data.source import Source
 from fourfold.data.values import plain
 from fourfold.errors import InputError
+from fourfold.models.device import is_gpu
 from fourfold.models.formats.scikit import is_estimator
 from fourfold.record.policy import Policy
 from fourfold.runner.plan import PlannedCheck
@@ -54,6 +55,9 @@ def fingerprint(
         parts["the training data"] += _column_digests(train, train.columns)
     parts["the model"] = []
     if bench := subject.bench:
+        if (placement := bench.model.adapter.placement) and is_gpu(placement.device):
+            # A GPU's pieces of work are larger than a CPU's, so neither can take up the other's.
+            parts["--device"] += [placement.device.type]
         if bench.train:
             parts["the training data"] += _inputs(bench.train)
         source = subject.data.source

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fourfold.core.job import ALLOWANCE
+from fourfold.core.job import allowance_for
 from fourfold.core.reader import Progress
 from fourfold.core.settings import Settings
 from fourfold.core.subject import Bench, Subject
@@ -54,7 +54,7 @@ class Rations:
         self._presets = {}
         adapter = bench.model.adapter
         if adapter.prompts and adapter.cost:
-            self._by_effort = ALLOWANCE[settings.effort] / adapter.cost
+            self._by_effort = allowance_for(settings.effort, adapter) / adapter.cost
             presets = tomllib.loads(Path(__file__).with_name("rations.toml").read_text(encoding="utf-8"))
             self._presets = presets["table" if bench.examples.x.ndim == 2 else "text"]
 

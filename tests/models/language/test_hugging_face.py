@@ -12,7 +12,7 @@ from planted import check, one, record, values
 import fourfold
 from fourfold.checks.explainability.explainers.integrated_gradients import integrate_tokens
 from fourfold.inputs.text.words import split
-from fourfold.models.language.network import MAX_TOKENS, TextNetwork
+from fourfold.models.language.network import TextNetwork
 from fourfold.tasks.classification.demos.reviews import reviews
 
 TABLE = reviews(40).assign(good=lambda table: (table["rating"] >= 5).astype(int))
@@ -56,7 +56,7 @@ def audit(model, data=TABLE, **options):
     ("family", "config", "limit"), [("Bert", {}, 64), ("Roberta", {}, 63), ("GPT2", {"pad_token_id": None}, 64)]
 )
 def test_sorted_batches_answer_as_single_texts_do(tokenizer, monkeypatch, family, config, limit):
-    monkeypatch.setitem(MAX_TOKENS, "cpu", 100)
+    monkeypatch.setattr("fourfold.models.language.network.MAX_CPU_TOKENS", 100)
     model, sizes = build(tokenizer, family, **config), []
     with torch.no_grad():
         alone = [model(**tokenizer(text, truncation=True, max_length=limit, return_tensors="pt")) for text in TEXTS]

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 import fourfold
 from fourfold.checks.explainability.explainers.integrated_gradients import integrate_tokens
 from fourfold.models.language.classifier import TextData, load_text_classifier
-from fourfold.models.language.network import MAX_TOKENS, TextNetwork
+from fourfold.models.language.network import TextNetwork
 
 WORDS = [f"w{number}" for number in range(30)]
 RNG = np.random.default_rng(0)
@@ -68,7 +68,7 @@ def test_logits_are_the_pipeline_s_at_any_batch_size(monkeypatch, family, side):
     own = pipeline(build(family), tokenizer(side, ends=family == "Bart"))
     expected = logits_of(own)
     for most in (1, 60, 2048):
-        monkeypatch.setitem(MAX_TOKENS, "cpu", most)
+        monkeypatch.setattr("fourfold.models.language.network.MAX_CPU_TOKENS", most)
         assert read(own)(TEXTS) == pytest.approx(expected, abs=1e-4)
 
 

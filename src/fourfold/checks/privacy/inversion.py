@@ -4,6 +4,7 @@ Gradient ascent on one class's log-odds leads from a blank image to one that the
 is a prototype of the class, and not a training image.
 """
 
+import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from fourfold.core.job import Job, Result, Skip
 from fourfold.data.images import Pixels, Shape
 from fourfold.inputs.image.space import ImageSpace, picture
 from fourfold.models.engine import Engine
+from fourfold.models.tensors import beside, copied, lengths, to_device, to_host
+from fourfold.models.vision.feeding import feeder_of
 from fourfold.record.basis import Share
 from fourfold.record.evidence import Gallery
 from fourfold.record.finding import Metric
@@ -57,8 +60,9 @@ def invert(
     advance: Callable[[int], object] = lambda steps: None,
 ) -> Pixels:
     """Return, for each class, the most probable image that gradient ascent meets."""
-    images = np.full((len(classes), *shape, 3), BLANK, np.float32)
-    best_images = images.copy()
+    feeder = feeder_of(engine.model)
+    images = to_device(np.full((len(classes), *shape, 3), BLANK, np.float32), feeder and feeder.device)
+    best_images = copied(images)
     best_probabilities = np.full(len(classes), -1.0)
     active = np.arange(len(classes))
 
@@ -77,7 +81,7 @@ def invert(
         improved = active[probabilities >= best_probabilities[active]]
         best_images[improved] = images[improved]
         best_probabilities[active] = np.maximum(probabilities, best_probabilities[active])
-        norms = np.sqrt(np.square(gradients, dtype=np.float64).mean(axis=(1, 2, 3)))
+        norms = lengths(gradients) / math.sqrt(math.prod(gradients.shape[1:]))
         # A class that already claims the blank image takes one step too, or there would be nothing to see.
         continues = ((probabilities < TARGET_CONFIDENCE) | (step == 0)) & (norms > 0)
         active = active[continues]
@@ -85,9 +89,11 @@ def invert(
         if not len(active):
             advance(steps - step)
             break
-        update = _STEP_SIZE * gradients[continues] / norms[continues, None, None, None]
-        images[active] = np.clip(images[active] + update, 0, 1)
-    return best_images
+        update = (
+            _STEP_SIZE * gradients[continues] / beside(images, norms[continues, None, None, None].astype(np.float32))
+        )
+        images[active] = (images[active] + update).clip(0, 1)
+    return np.asarray(to_host(best_images))
 
 
 def run(job: Job, options: InversionOptions) -> Result:

@@ -13,8 +13,10 @@ import numpy as np
 from fourfold.checks.robustness.sample import cautious_share
 from fourfold.core.corruption import Corruption
 from fourfold.core.subject import Examples
+from fourfold.models.batch_limit import BatchLimit
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Predictions
+from fourfold.models.tensors import concatenate
 from fourfold.record.basis import Measured, Share, Undefined, from_interval, sample_mean
 from fourfold.stats.arrays import Floats, Items, Mask
 from fourfold.stats.intervals import ALPHA, Interval
@@ -25,6 +27,8 @@ MIN_RETAINED = 0.8
 """The model holds at a level while it retains this share of its correct predictions."""
 ROWS_PER_CHUNK = 4096
 OBJECTS_PER_CHUNK = 32
+MAX_GPU_CALL = 1024
+"""A GPU is asked about the chunks of up to so many examples at once. Each chunk keeps its own random numbers."""
 Grade = Callable[[Examples, Predictions], Floats]
 
 
@@ -195,26 +199,41 @@ def corrupted_quality(
     `start` counts the examples of earlier rounds, so that these get other random numbers.
     """
 
-    def predict(rows: slice) -> Predictions:
-        return engine.ask(corrupt(examples.x[rows], np.random.default_rng([*seed, start + rows.start])))
+    def corrupted(rows: slice) -> Items:
+        return corrupt(examples.x[rows], np.random.default_rng([*seed, start + rows.start]))
 
-    return _level_quality(examples, predict, grade, advance)
+    def predict(chunks: Sequence[slice]) -> Predictions:
+        def ask(part: slice) -> Predictions:
+            return engine.ask(concatenate([corrupted(rows) for rows in chunks[part]]))
+
+        return Predictions.join(list(BatchLimit().map(ask, len(chunks))))
+
+    placement = engine.model.adapter.placement
+    gpu_call = min(placement.batch_size or 0, MAX_GPU_CALL) if placement else 0
+    return _level_quality(examples, predict, grade, advance, max(gpu_call // _chunk_size(examples), 1))
 
 
 def uncorrupted_quality(examples: Examples, grade: Grade, advance: Callable[[int], object]) -> LevelQuality:
     """Return the same at the harmless level, from the predictions that the model has already given."""
-    return _level_quality(examples, lambda rows: examples.answers[rows], grade, advance)
+    return _level_quality(examples, lambda chunks: examples.answers[chunks[0]], grade, advance)
 
 
 def _level_quality(
-    examples: Examples, predict: Callable[[slice], Predictions], grade: Grade, advance: Callable[[int], object]
+    examples: Examples,
+    predict: Callable[[Sequence[slice]], Predictions],
+    grade: Grade,
+    advance: Callable[[int], object],
+    chunks_per_call: int = 1,
 ) -> LevelQuality:
     quality = np.empty(len(examples))
     confidence = np.empty_like(quality) if examples.answers.output in ("probability", "logit") else None
     correct_classes = np.where(examples.truth >= 0, examples.truth, examples.answers.decisions)
-    for rows in _chunks(examples):
+    all_chunks = _chunks(examples)
+    for first in range(0, len(all_chunks), chunks_per_call):
+        chunks = all_chunks[first : first + chunks_per_call]
+        rows = slice(chunks[0].start, chunks[-1].stop)
         chunk = examples[rows]
-        predictions = predict(rows)
+        predictions = predict(chunks)
         quality[rows] = grade(chunk, predictions)
         if confidence is not None:
             confidence[rows] = predictions.probabilities[np.arange(len(chunk)), correct_classes[rows]]
@@ -227,7 +246,11 @@ def clean_quality(examples: Examples, grade: Grade) -> Floats:
     return np.concatenate(by_chunk, dtype=np.float64)
 
 
+def _chunk_size(examples: Examples) -> int:
+    return OBJECTS_PER_CHUNK if examples.x.dtype == object else ROWS_PER_CHUNK
+
+
 def _chunks(examples: Examples) -> list[slice]:
     """Return the chunks whose corrupted copies and predictions are held at one time, since each may be an image."""
-    size = OBJECTS_PER_CHUNK if examples.x.dtype == object else ROWS_PER_CHUNK
+    size = _chunk_size(examples)
     return [slice(start, start + size) for start in range(0, len(examples), size)]

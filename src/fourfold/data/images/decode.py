@@ -1,10 +1,11 @@
 """References to single images and masks, and decoding, converting and resizing them."""
 
 import hashlib
+import re
 import warnings
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -22,6 +23,7 @@ _MAX_BYTES = 512 * 2**20
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _EXIF_ORIENTATION = 0x0112
 _SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+_IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 MISSING = "is missing"
 DAMAGED = "is truncated or unreadable"
 TOO_LARGE = "is too large to open"
@@ -89,7 +91,7 @@ class ImageFile:
         from PIL import Image
 
         try:
-            with warnings.catch_warnings(action="ignore"), self._stream() as stream:
+            with _ignoring_pillow(), self._stream() as stream:
                 image = Image.open(stream, formats=_FORMATS)
                 if image.width * image.height > MAX_PIXELS:
                     raise BadImage(self.name, TOO_LARGE)
@@ -111,6 +113,18 @@ class ImageFile:
         if self.place.file_size > _MAX_BYTES:
             raise BadImage(self.name, TOO_LARGE)
         return BytesIO(self.archive.read(self.place))
+
+
+@contextmanager
+def _ignoring_pillow() -> Iterator[None]:
+    """Ignore Pillow's warnings. Images are decoded in threads, where `catch_warnings` would restore stale filters."""
+    filters: Any = warnings.filters
+    filters.insert(0, _IGNORE_PILLOW)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):
+            filters.remove(_IGNORE_PILLOW)
 
 
 def is_picture(value: Any) -> bool:

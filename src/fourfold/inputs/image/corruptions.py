@@ -1,5 +1,7 @@
 """Common corruptions of images. Each function takes one image of any size, and a parameter that sets the severity.
 
+Those of darkness and contrast also take a block of images on a GPU; `device_corruptions` has the others for that.
+
 Darkness, contrast, blur and pixelation follow Fallon, Lorenz, Loucks-Tavitas, Tsiorintsoa and Warren's study of
 Segment Anything; noise and JPEG follow Hendrycks and Dietterich (2019).
 """
@@ -13,6 +15,7 @@ import numpy as np
 from fourfold.core.corruption import Corruption
 from fourfold.data.images import Pixels
 from fourfold.data.images.decode import as_bytes, as_floats
+from fourfold.models.tensors import Block, beside
 from fourfold.stats.arrays import Items, as_objects
 
 _LUMA = np.array([0.299, 0.587, 0.114], np.float32)
@@ -23,16 +26,17 @@ _JPEG_QUALITIES = (100, 90, 75, 50, 30, 20, 10, 5)
 _NOISE_DEVIATIONS = (0, 0.01, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4)
 
 
-def darken(image: Pixels, factor: float) -> Pixels:
-    return image * np.float32(factor)
+def darken(image: Block, factor: float) -> Block:
+    return image * float(factor)
 
 
-def reduce_contrast(image: Pixels, factor: float) -> Pixels:
+def reduce_contrast(image: Block, factor: float) -> Block:
     """Return the image blended towards its mean grey. A factor of 0 leaves only the grey."""
-    return np.clip(image * np.float32(factor) + np.float32((image @ _LUMA).mean() * (1 - factor)), 0, 1)
+    grey = (image @ beside(image, _LUMA)).mean(axis=(-2, -1), keepdims=True)[..., None]
+    return (darken(image, factor) + grey * float(1 - factor)).clip(0, 1)
 
 
-def reduce_contrast_and_darken(image: Pixels, factor: float) -> Pixels:
+def reduce_contrast_and_darken(image: Block, factor: float) -> Block:
     return darken(reduce_contrast(image, factor), factor)
 
 

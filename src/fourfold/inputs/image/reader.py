@@ -99,6 +99,7 @@ class ImageReader(InputReader):
         if classifier.names and not self.settings.classes:
             named, tables = _match_names(sized.adapter, tables, classifier.names)
             sized = replace(sized, adapter=named)
+        self._space.follow(sized.adapter.placement)
         self.pixel_spec = sized.spec
         self.adapter_for = sized.taking
         return sized.adapter, tables

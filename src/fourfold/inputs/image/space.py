@@ -15,6 +15,10 @@ from fourfold.data.images import Pixels, Shape
 from fourfold.data.images.decode import as_bytes, as_floats, resized
 from fourfold.errors import InputError
 from fourfold.inputs.image.corruptions import image_corruptions
+from fourfold.inputs.image.device_corruptions import on_device
+from fourfold.inputs.image.feeder import ImageFeeder
+from fourfold.models.device import Placement, is_gpu
+from fourfold.models.tensors import Block, copied, is_tensor
 from fourfold.record.evidence import Picture
 from fourfold.stats.arrays import Floats, Items, Mask
 
@@ -34,6 +38,12 @@ class ImageSpace:
         """Whether an image of another aspect ratio is centre-cropped rather than stretched."""
         self._cache: OrderedDict[Any, Any] = OrderedDict()
         self._cache_size = max(_CACHE_BYTES // (12 * shape[0] * shape[1] + _ENTRY_BYTES), 1)
+        self.feeder: ImageFeeder | None = None
+
+    def follow(self, placement: Placement | None) -> None:
+        """If the model runs on a GPU, have its images brought there, and corrupted there."""
+        if placement and is_gpu(placement.device):
+            self.feeder = ImageFeeder(self.shape, self._crop, placement.device)
 
     def image(self, item: Any) -> Pixels:
         """Return the pixels of an image reference or array, resized. The caller must not write to them."""
@@ -57,7 +67,8 @@ class ImageSpace:
     def corruptions(self, immutable: Collection[str] = ()) -> Sequence[Corruption]:
         if immutable:
             raise InputError("the option immutable names columns, and images have none; leave it out")
-        return image_corruptions(self.image, min(self.shape))
+        on_host = image_corruptions(self.image, min(self.shape))
+        return [on_device(corruption, self.feeder) for corruption in on_host] if self.feeder else on_host
 
     def sketch(self, x: Items) -> tuple[Floats, Mask]:
         """Return summary features of each image, and which of them are categorical (none).
@@ -91,11 +102,16 @@ class ImageCodec:
         """The size of one example, for batching. A costly network may enlarge a small image, and so counts more."""
         return max(3 * self.space.shape[0] * self.space.shape[1], int((self.cost or 0) / _COST_PER_VALUE))
 
-    def decode(self, x: Items) -> Pixels:
-        return self.space.pixels(x)
+    @property
+    def feeder(self) -> ImageFeeder | None:
+        return self.space.feeder
+
+    def decode(self, x: Block) -> Block:
+        return copied(x) if is_tensor(x) else self.space.pixels(x)
 
     def describe(self, batch: Any) -> str:
-        return f"it was given RGB floats from 0 to 1 of shape {batch.shape}; if it takes another size, set --image-size"
+        shape = tuple(batch.shape)
+        return f"it was given RGB floats from 0 to 1 of shape {shape}; if it takes another size, set --image-size"
 
 
 def picture(pixels: Any, label: str, detail: str = "") -> Picture:

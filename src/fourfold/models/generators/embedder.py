@@ -11,6 +11,7 @@ from fourfold.errors import InputError
 from fourfold.models.device import for_inference
 from fourfold.models.formats.hugging_face import load_tokenizer
 from fourfold.models.load import load
+from fourfold.models.precision import own_precision
 from fourfold.models.registry import Head, ModelRequest
 from fourfold.stats.arrays import Floats
 
@@ -35,7 +36,7 @@ class Embedder:
         for start in range(0, len(unseen), _BATCH_SIZE):
             batch = unseen[start : start + _BATCH_SIZE]
             inputs = self._tokenizer(batch, padding=True, truncation=True, max_length=limit, return_tensors="pt")
-            with torch.inference_mode():
+            with own_precision(self._network.device), torch.inference_mode():
                 tokens = self._network(**inputs.to(self._network.device)).last_hidden_state.float()
                 sums = (tokens * inputs["attention_mask"][..., None]).sum(dim=1)
             self._embeddings.update(zip(batch, torch.nn.functional.normalize(sums).cpu().numpy(), strict=True))

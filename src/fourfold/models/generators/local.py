@@ -6,21 +6,27 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 from fourfold.errors import ModelError, quote
-from fourfold.models.device import Placement
+from fourfold.models.batch_limit import BatchLimit
+from fourfold.models.device import Placement, is_gpu
 from fourfold.models.generators.base import FIRST_TOKENS, LanguageModel, Prompt, Reply, read_reply, shows_thinking
 from fourfold.models.generators.messages import ChatRequest, Turn
 from fourfold.models.generators.written_calls import split_tool_calls
+from fourfold.models.language.memory import generating_bytes, scoring_bytes, token_limit
+from fourfold.models.precision import own_precision
 
 T = TypeVar("T")
 
 QUESTION_AND_ANSWER = "Question: {question}\nAnswer:"
 _MAX_PROMPT_TOKENS = 2048
 _MAX_SCORED_TOKENS = 256
-_BATCH_TOKENS = 4096
-_SCORING_BATCH_TOKENS = 512
+_GPU_PROMPTS = 1024
+"""The prompts that the engine hands over at once on a GPU."""
+_CPU_TOKENS = 4096
+_CPU_SCORING_TOKENS = 512
 """It is lower because scoring holds a logit for every token and every word of the vocabulary."""
 _TOKENS_PER_WORD = 1.4
 _CHAT_TEMPLATE_TOKENS = 30
@@ -54,7 +60,7 @@ def local_generator(network: Any, tokenizer: Any, tokens: int | None) -> Languag
         may_score=decoder.is_causal,
         notes=[f"It was asked {manner}, and answered greedily with {allowance}."],
         chat=decoder.chat if decoder.has_chat_template else None,
-        placement=Placement(network.device),
+        placement=Placement(network.device, _GPU_PROMPTS if is_gpu(network.device) else None),
     )
 
 
@@ -77,6 +83,8 @@ class _GreedyDecoder:
         self._network = network
         self._tokenizer = tokenizer
         self._tokens = tokens
+        self._generating = token_limit(network, _CPU_TOKENS, generating_bytes)
+        self._scoring = token_limit(network, _CPU_SCORING_TOKENS, scoring_bytes)
         self.is_causal = not network.config.is_encoder_decoder
         self.has_chat_template = bool(tokenizer.chat_template)
         self.is_base = self.is_causal and not self.has_chat_template
@@ -100,13 +108,10 @@ class _GreedyDecoder:
         encoded = [self._encode(prompt) for prompt in prompts]
         rows = [ids for ids, _ in encoded]
         scored = [index for index, prompt in enumerate(prompts) if prompt.mode == "score"]
-        for batch in _batches(scored, rows, _SCORING_BATCH_TOKENS, 0):
-            yield from zip(batch, self._score([rows[index] for index in batch]), strict=True)
+        yield from self._in_batches(self._score, scored, rows, self._scoring, 0)
 
-        first_tokens: dict[int, dict[str, float]] = {}
         choices = [index for index, prompt in enumerate(prompts) if prompt.mode == "choose"]
-        for batch in _batches(choices, rows, _BATCH_TOKENS, 1):
-            first_tokens.update(zip(batch, self._first_tokens([rows[index] for index in batch]), strict=True))
+        first_tokens = dict(self._in_batches(self._first_tokens, choices, rows, self._generating, 1))
 
         def read(index: int, text: str, has_ended: bool, has_room: bool, limit: int) -> Reply | None:
             reply = self._reply(prompts[index], *encoded[index], text, has_ended, has_room, limit)
@@ -125,9 +130,8 @@ class _GreedyDecoder:
             problem = f"a conversation has {len(rows[index]):,} tokens, and the model reads {self._max_chat_tokens:,}"
             yield index, Turn(ending="failed", error=ModelError(f"{problem}; shorten --system or the passages"))
 
-        first_tokens: dict[int, dict[str, float]] = {}
-        for batch in _batches([index for index in fitting if requests[index].wants_logprobs], rows, _BATCH_TOKENS, 1):
-            first_tokens.update(zip(batch, self._first_tokens([rows[index] for index in batch]), strict=True))
+        choices = [index for index in fitting if requests[index].wants_logprobs]
+        first_tokens = dict(self._in_batches(self._first_tokens, choices, rows, self._generating, 1))
 
         def read(index: int, text: str, has_ended: bool, has_room: bool, limit: int) -> Turn | None:
             if not has_ended and has_room and (limit < self.limit or self._is_thinking(rows[index], text)):
@@ -178,14 +182,31 @@ class _GreedyDecoder:
                 by_limit[min(step, free_context)].append(index)
             waiting = []
             for limit, indices in by_limit.items():
-                for batch in _batches(indices, rows, _BATCH_TOKENS, limit):
-                    generated = self._generate([rows[index] for index in batch], limit)
-                    for index, (text, has_ended) in zip(batch, generated, strict=True):
-                        has_room = limit == step < steps[-1]
-                        if reply := read(index, text, has_ended, has_room, limit):
-                            yield index, reply
-                        else:
-                            waiting.append(index)
+                generate = partial(self._generate, limit=limit)
+                for index, (text, has_ended) in self._in_batches(generate, indices, rows, self._generating, limit):
+                    has_room = limit == step < steps[-1]
+                    if reply := read(index, text, has_ended, has_room, limit):
+                        yield index, reply
+                    else:
+                        waiting.append(index)
+
+    def _in_batches(
+        self,
+        work: Callable[[list[list[int]]], list[T]],
+        indices: Sequence[int],
+        rows: Sequence[list[int]],
+        limit: BatchLimit,
+        new_tokens: int,
+    ) -> Iterator[tuple[int, T]]:
+        """Yield each index with what `work` gives for its row. Rows of like lengths share a batch."""
+        order = sorted(indices, key=lambda index: -len(rows[index]))
+
+        def run(batch: slice) -> Iterator[tuple[int, T]]:
+            with own_precision(self._network.device):
+                return zip(order[batch], work([rows[index] for index in order[batch]]), strict=True)
+
+        for results in limit.map(run, len(order), [len(rows[index]) + new_tokens for index in order]):
+            yield from results
 
     def _reply(
         self, prompt: Prompt, ids: list[int], truncated: bool, text: str, has_ended: bool, has_room: bool, limit: int
@@ -286,12 +307,3 @@ class _GreedyDecoder:
             Reply("", "answered" if len(row) > 1 else "empty", row_logprobs[: len(row) - 1])
             for row, row_logprobs in zip(rows, logprobs.tolist(), strict=True)
         ]
-
-
-def _batches(indices: Sequence[int], rows: Sequence[list[int]], budget: int, new_tokens: int) -> Iterator[list[int]]:
-    """Yield batches of rows of like lengths, each within a budget of tokens."""
-    waiting = sorted(indices, key=lambda index: -len(rows[index]))
-    while waiting:
-        size = max(budget // (len(rows[waiting[0]]) + new_tokens), 1)
-        yield waiting[:size]
-        waiting = waiting[size:]

@@ -8,13 +8,17 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from fourfold.models.adapter import Adapter
-from fourfold.models.device import Placement, device_of, placed
+from fourfold.models.batch_limit import BatchLimit
+from fourfold.models.device import Placement, device_of, is_gpu, placed
 from fourfold.models.language.batching import by_equal_length, by_length
+from fourfold.models.language.memory import backward_bytes, forward_bytes, token_limit
 from fourfold.models.torch_module import evaluating
 from fourfold.stats.arrays import Floats, Ints
 
-MAX_TOKENS = {"cpu": 2048, "other": 16_384}
-"""The most tokens in one pass, padding included."""
+MAX_CPU_TOKENS = 2048
+"""The most tokens in one pass on a CPU, padding included."""
+_GPU_TEXTS = 4096
+"""The texts that the engine hands over at once on a GPU."""
 _PASS_COST = {"cpu": 64, "other": 4096}
 """What a pass costs before its first token, in tokens: every weight is read once, however few the texts."""
 _DEFAULT_LIMIT = 4096
@@ -66,9 +70,13 @@ class TextNetwork:
         self.limit = _token_limit(module, tokenizer, options)
         """The most tokens that are read of a text."""
         self._device = device_of(self.module)
-        self.placement = Placement(self._device)
+        self.placement = Placement(
+            self._device,
+            _GPU_TEXTS if is_gpu(self._device) else None,
+            token_limit(self.module, MAX_CPU_TOKENS, forward_bytes),
+            token_limit(self.module, MAX_CPU_TOKENS // 2, backward_bytes),
+        )
         kind = "cpu" if self._device.type == "cpu" else "other"
-        self._max_tokens = MAX_TOKENS[kind]
         self._pass_cost = _PASS_COST[kind]
         self._pad_id = getattr(module.config.get_text_config(), "pad_token_id", None)
         self._options = {name: value for name, value in (options or {}).items() if name not in _OWN_OPTIONS}
@@ -78,7 +86,7 @@ class TextNetwork:
     def __call__(self, texts: Sequence[str]) -> Floats:
         """Return the logits that each text gets when it is put to the network alone."""
         tokens = self._tokenize(texts, self.limit)
-        batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._max_tokens)
+        batches = self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self.placement.forward.size)
         return self._logits(tokens, batches, self._padding_side)
 
     def only(self, output: int) -> "TextNetwork":
@@ -96,10 +104,13 @@ class TextNetwork:
         import torch
 
         logits = np.empty((len(tokens["input_ids"]), self.outputs))
+
+        def predict(rows: Ints) -> None:
+            logits[rows] = self._forward(self._padded(tokens, rows, side)).cpu().numpy()
+
         with evaluating(self.module), torch.no_grad():
             for rows in batches:
-                inputs = self._padded(tokens, rows, side)
-                logits[rows] = self._forward(inputs).cpu().numpy()
+                _in_passes(predict, tokens, rows, self.placement.forward)
         return logits
 
     def _harmless_padding_side(self) -> PaddingSide | None:
@@ -166,27 +177,27 @@ class TextNetwork:
         spans = tokens.pop("offset_mapping")[0]
         special = tokens.pop("special_tokens_mask")[0]
         embed = self.module.get_input_embeddings()
-        gradients = []
-        scores = []
-        points_per_pass = (
-            max(self._max_tokens // 2 // len(tokens["input_ids"][0]), 1) if self._pad_id is not None else 1
-        )
+        limit = self.placement.backward if self._pad_id is not None else BatchLimit(1)
+
+        def at_points(chunk: slice) -> tuple[Any, Any]:
+            alphas = direction.new_tensor(points[chunk])[:, None, None].repeat(1, direction.shape[1], 1)
+            alphas.requires_grad_()
+            inputs = {name: row.repeat(len(alphas), 1) for name, row in text_inputs.items()}
+            with _embedding_replaced(self.module, lambda _: baseline + alphas * direction):
+                logits = self._forward(inputs)
+            if logits.shape[1] == 1:
+                logits = torch.cat([0 * logits, logits], 1)
+            probabilities = logits.softmax(1)[:, class_index]
+            (gradient,) = torch.autograd.grad(probabilities.sum(), alphas)
+            return gradient[:, : len(spans), 0].float().cpu().numpy(), probabilities.detach().cpu().numpy()
+
         with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
-            ids = self._padded(tokens, np.zeros(1, np.int64), None)["input_ids"]
+            text_inputs = self._padded(tokens, np.zeros(1, np.int64), None)
+            ids = text_inputs["input_ids"]
             is_special = torch.tensor(special or [1], device=self._device).bool()
             baseline = embed(torch.where(is_special, ids, self._baseline_id)).detach()
             direction = embed(ids).detach() - baseline
-            for chunk in np.split(points, range(points_per_pass, len(points), points_per_pass)):
-                alphas = direction.new_tensor(chunk)[:, None, None].repeat(1, direction.shape[1], 1).requires_grad_()
-                inputs = self._padded(tokens, np.zeros(len(chunk), np.int64), None)
-                with _embedding_replaced(self.module, lambda _, alphas=alphas: baseline + alphas * direction):
-                    logits = self._forward(inputs)
-                if logits.shape[1] == 1:
-                    logits = torch.cat([0 * logits, logits], 1)
-                probabilities = logits.softmax(1)[:, class_index]
-                (gradient,) = torch.autograd.grad(probabilities.sum(), alphas)
-                gradients.append(gradient[:, : len(spans), 0].float().cpu().numpy())
-                scores.append(probabilities.detach().cpu().numpy())
+            gradients, scores = zip(*limit.map(at_points, len(points), [ids.shape[1]] * len(points)), strict=True)
         return GradientPath(
             np.concatenate(gradients, dtype=np.float64),
             np.concatenate(scores, dtype=np.float64),
@@ -206,19 +217,22 @@ class TextNetwork:
             embeddings.append(embedded.detach().requires_grad_())
             return embeddings[-1].clone()  # Some networks add their positions in place.
 
+        def differentiate(rows: Ints) -> None:
+            embeddings.clear()
+            inputs = self._padded(tokens, rows, self._padding_side)
+            with _embedding_replaced(self.module, watch):
+                logits = self._forward(inputs)
+            (gradients,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), embeddings[0])
+            gradients = gradients[:, : inputs["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
+            for row, values in zip(rows.tolist(), gradients, strict=True):
+                size = len(spans[row])
+                unpadded = values[len(values) - size :] if self._padding_side == "left" else values[:size]
+                by_row[row] = TokenGradients(unpadded, np.array(spans[row], np.int64).reshape(size, 2))
+
+        limit = self.placement.backward
         with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
-            # A backward pass keeps every layer's output, so it takes fewer tokens at a time.
-            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), self._max_tokens // 2):
-                embeddings.clear()
-                inputs = self._padded(tokens, rows, self._padding_side)
-                with _embedding_replaced(self.module, watch):
-                    logits = self._forward(inputs)
-                (gradients,) = torch.autograd.grad((logits * logits.new_tensor(weights[rows])).sum(), embeddings[0])
-                gradients = gradients[:, : inputs["input_ids"].shape[1]].float().nan_to_num(0, 0, 0).cpu().numpy()
-                for row, values in zip(rows.tolist(), gradients, strict=True):
-                    size = len(spans[row])
-                    unpadded = values[len(values) - size :] if self._padding_side == "left" else values[:size]
-                    by_row[row] = TokenGradients(unpadded, np.array(spans[row], np.int64).reshape(size, 2))
+            for rows in self._batches(np.array([len(ids) for ids in tokens["input_ids"]]), limit.size):
+                _in_passes(differentiate, tokens, rows, limit)
         return [by_row[row] for row in range(len(texts))]
 
     def embedded(self, words: Sequence[str], direction: Floats) -> Floats:
@@ -271,6 +285,12 @@ class TextNetwork:
                 # An empty text was given one token, which must be attended to.
                 line[filled] = tokens[name][row] or int(name == "attention_mask")
         return {name: torch.from_numpy(array).to(self._device) for name, array in arrays.items()}
+
+
+def _in_passes(work: Callable[[Ints], None], tokens: dict[str, list[Any]], rows: Ints, limit: BatchLimit) -> None:
+    """Do the work on one planned batch, which takes several passes if the device has run out of memory."""
+    longest = max(len(tokens["input_ids"][row]) for row in rows)
+    list(limit.map(lambda part: work(rows[part]), len(rows), [longest] * len(rows)))
 
 
 @contextmanager

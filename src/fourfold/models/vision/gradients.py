@@ -5,23 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from fourfold.data.images import Pixels
 from fourfold.errors import ModelError, brief
+from fourfold.models.batch_limit import BatchLimit
+from fourfold.models.device import is_gpu
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions, as_array
-from fourfold.stats.arrays import Floats, Items
+from fourfold.models.tensors import Block, concatenate, is_tensor
+from fourfold.stats.arrays import Floats
 
 _TINY = 1e-30
 """Below this a probability has no usable logarithm in float32, and no gradient."""
 
 
 def image_gradients(
-    model: Model, pixels: Items, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
-) -> tuple[Predictions, Pixels]:
-    """Return the predictions for one batch of images, and the gradient of each one's weighted sum of logits.
+    model: Model, pixels: Block, weigh: Callable[[Floats, slice], Any], fast: bool, cpu_batch: int
+) -> tuple[Predictions, Block]:
+    """Return the predictions for images, and the gradient of each one's weighted sum of logits.
 
-    `weigh` gets a column for each class: logits, or log-probabilities.
+    `weigh` gets a column for each class: logits, or log-probabilities. The gradient is a tensor if the pixels are.
     """
+    placement = model.adapter.placement
+    limit = placement.backward if placement and is_gpu(placement.device) else BatchLimit(cpu_batch)
+    passes = limit.map(lambda rows: _one_pass(model, pixels, rows, weigh, fast), len(pixels))
+    predictions, gradients = zip(*passes, strict=True)
+    return Predictions.join(predictions), concatenate(gradients)
+
+
+def _one_pass(
+    model: Model, pixels: Block, rows: slice, weigh: Callable[[Floats, slice], Any], fast: bool
+) -> tuple[Predictions, Block]:
     if model.adapter.gradient is None:
         raise LookupError("this model has no gradients")
     x = pixels[rows]
@@ -52,7 +64,12 @@ def image_gradients(
         if is_weighing or isinstance(error, ModelError):
             raise
         raise ModelError(f"the model's gradient raised {brief(error)}") from error
+    return predictions[0] if predictions else model.answer(x), _finite(gradient)
+
+
+def _finite(gradient: Block) -> Block:
+    """Return the gradient with zeros where it is infinite or NaN."""
+    if is_tensor(gradient):
+        return gradient.nan_to_num(0, 0, 0)
     gradient = np.asarray(gradient, np.float32)
-    if not np.isfinite(gradient).all():
-        gradient = np.nan_to_num(gradient, posinf=0, neginf=0)
-    return predictions[0] if predictions else model.answer(x), gradient
+    return gradient if np.isfinite(gradient).all() else np.nan_to_num(gradient, posinf=0, neginf=0)

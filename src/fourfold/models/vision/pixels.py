@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from fourfold.data.images import Pixels
 from fourfold.models.adapter import Adapter
+from fourfold.models.tensors import Block, beside, is_tensor
 from fourfold.record.pixels import PixelFormat
 
 UNIT = PixelFormat()
@@ -38,11 +38,23 @@ def with_pixel_format(adapter: Adapter, pixels: PixelFormat) -> Adapter:
     """Return the adapter of a model that takes this format, as one that takes RGB from 0 to 1."""
     if pixels == UNIT:
         return adapter
-    converted = replace(adapter.after(pixels.apply), notes=[*adapter.notes, f"It was given {pixels.describe()}."])
+
+    def reordered(block: Block) -> Block:
+        return block.flip(-1) if pixels.order == "bgr" else block
+
+    def convert(images: Block) -> Block:
+        if not is_tensor(images):
+            return pixels.apply(images)
+        return reordered(images * beside(images, pixels.scale) + beside(images, pixels.offset))
+
+    converted = replace(adapter.after(convert), notes=[*adapter.notes, f"It was given {pixels.describe()}."])
     if (model_gradient := adapter.gradient) is None:
         return converted
 
-    def gradient(images: Pixels, weigh: Callable[[Any], Any], **options: bool) -> Any:
-        return pixels.pull_back(model_gradient(pixels.apply(images), weigh, **options))
+    def gradient(images: Block, weigh: Callable[[Any], Any], **options: bool) -> Block:
+        by_input = model_gradient(convert(images), weigh, **options)
+        if not is_tensor(by_input):
+            return pixels.pull_back(by_input)
+        return reordered(by_input) * beside(by_input, pixels.scale)
 
     return replace(converted, gradient=gradient)

@@ -5,7 +5,7 @@ its geometry by trying the sizes that its settings suggest on a test image.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,17 +28,27 @@ class Preprocess:
     colours: Floats
     """Each channel of the model's input as a weighted sum of red, green and blue."""
     black: Floats
+    _tensors: dict[Any, list[Any]] = field(default_factory=dict, repr=False, compare=False)
+    """The four arrays by device, so that each is sent there once."""
 
     def __call__(self, batch: Any) -> Any:
         """Return the model's input for a tensor (n, height, width, 3)."""
+        import torch
+
+        if batch.device not in self._tensors:
+            arrays = (self.rows, self.columns, self.colours, self.black)
+            # Tensors that were made in inference mode could serve no later gradient.
+            with torch.inference_mode(False):
+                self._tensors[batch.device] = [None if array is None else batch.new_tensor(array) for array in arrays]
+        rows, columns, colours, black = self._tensors[batch.device]
         planes = batch.permute(0, 3, 1, 2)
-        if self.rows is not None:
-            planes = batch.new_tensor(self.rows) @ planes
-        if self.columns is not None:
-            planes = planes @ batch.new_tensor(self.columns).T
+        if rows is not None:
+            planes = rows @ planes
+        if columns is not None:
+            planes = planes @ columns.T
         # A bicubic resize overshoots. The slack keeps a gradient on plain white and black.
-        mixed = batch.new_tensor(self.colours) @ planes.clamp(-1e-4, 1 + 1e-4).flatten(2)
-        return (mixed + batch.new_tensor(self.black)[:, None]).unflatten(2, planes.shape[2:])
+        mixed = colours @ planes.clamp(-1e-4, 1 + 1e-4).flatten(2)
+        return (mixed + black[:, None]).unflatten(2, planes.shape[2:])
 
 
 def run_processor(processor: Any, batch: Pixels) -> Any:

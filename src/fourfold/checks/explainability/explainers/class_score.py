@@ -5,12 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.data.images import Pixels
+from fourfold.models.batch_limit import BatchLimit
 from fourfold.models.engine import MAX_CELLS, Engine
 from fourfold.models.outputs import Predictions
-from fourfold.stats.arrays import Floats, Ints
+from fourfold.models.tensors import Block, to_device
+from fourfold.models.vision.feeding import feeder_of
+from fourfold.stats.arrays import Floats, Ints, Items
 
 _MIN_PROBABILITY = 1e-30
+_GRADIENT_MEMORY_FACTOR = 3
+"""A backward pass keeps every layer's output, so its batches are smaller."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +43,26 @@ class ClassScore:
     def is_logit(self) -> bool:
         return self.engine.model.output == "logit" and len(self.engine.model.target.classes) > 2
 
-    def batches(self, count: int, memory_factor: int = 1) -> Iterator[Ints]:
-        """Yield the indices below `count`, so few at a time that their images fit in memory `memory_factor` times."""
-        size = max(MAX_CELLS // (memory_factor * self.engine.model.codec.width), 1)
+    def place(self, array: Items) -> Block:
+        """Return the array on the model's GPU, if it has one."""
+        feeder = feeder_of(self.engine.model)
+        return to_device(array, feeder and feeder.device)
+
+    def limit(self, with_gradients: bool = False) -> BatchLimit:
+        """Return how many images fit in memory at a time."""
+        model = self.engine.model
+        if feeder_of(model) and (placement := model.adapter.placement):
+            return placement.backward if with_gradients else placement.forward
+        memory_factor = _GRADIENT_MEMORY_FACTOR if with_gradients else 1
+        return BatchLimit(max(MAX_CELLS // (memory_factor * model.codec.width), 1))
+
+    def batches(self, count: int) -> Iterator[Ints]:
+        """Yield the indices below `count`, so few at a time that their images fit in memory."""
+        size = self.limit().size
         for start in range(0, count, size):
             yield np.arange(start, min(start + size, count))
 
-    def values(self, images: Pixels, classes: Sequence[int]) -> Floats:
+    def values(self, images: Block, classes: Sequence[int]) -> Floats:
         """Return the scores, with a row for each image and a column for each of the classes."""
         predictions = self.engine.ask(images)
         scores = predictions.scores[:, classes]
@@ -58,8 +75,8 @@ class ClassScore:
         odds = np.maximum(scores, self.min_probability) / np.maximum(others, self.min_probability)
         return np.asarray(np.log(odds))
 
-    def gradients(self, images: Pixels, target: int) -> Pixels:
-        """Return the gradient of the target class's score with respect to each image."""
+    def gradients(self, images: Block, target: int) -> Block:
+        """Return the gradient of the target class's score with respect to each image, in the images' own place."""
 
         def gradient_by_logit(logits: Floats, rows: slice) -> Floats:
             is_target = np.broadcast_to(np.arange(logits.shape[1]) == target, logits.shape)

@@ -15,33 +15,48 @@ from fourfold.checks.explainability.explainers.class_score import ClassScore
 from fourfold.data.images import Pixels
 from fourfold.inputs.text.words import SplitText
 from fourfold.models.language.network import GradientPath
+from fourfold.models.precision import own_precision
+from fourfold.models.tensors import Block, beside, library, to_host
 from fourfold.stats.arrays import Floats
 
 MAX_COMPLETENESS_GAP = 0.05
 """The completeness gap above which the paper advises more steps."""
-_GRADIENT_MEMORY_FACTOR = 3
-"""A backward pass keeps every layer's output, so its batches are smaller."""
 _FLOAT32_ROUNDING = 1e-4
 """Where attributions cancel to less than this share of their size, what is left is float32's error."""
 
 
 def integrate_pixels(score: ClassScore, steps: int, images: Pixels, baseline: Pixels, classes: Sequence[int]) -> Pixels:
-    """Return attributions of shape (classes, images, height, width, 3), by Gauss-Legendre quadrature."""
+    """Return attributions of shape (classes, images, height, width, 3), by Gauss-Legendre quadrature.
+
+    On a GPU, the images go there once and the attributions come back once, however many the steps.
+    """
     alphas, weights = (np.asarray(values, np.float32) for values in _gauss_legendre(steps))
-    differences = images - baseline
-    mean_gradients = np.zeros((len(classes), *images.shape), np.float32)
-    for batch in score.batches(len(images) * steps, _GRADIENT_MEMORY_FACTOR):
-        image_indices, step_indices = np.divmod(batch, steps)
+    differences = score.place(images - baseline)
+    origin = beside(differences, baseline)
+    xp = library(differences)
+
+    def weighted_sums(batch: slice) -> dict[tuple[int, int], Block]:
+        """Return, by class and image, the weighted sum of the gradients at a batch of the points."""
+        image_indices, step_indices = np.divmod(np.arange(batch.start, batch.stop), steps)
         interpolated = differences[image_indices]
-        interpolated *= alphas[step_indices, None, None, None]
-        interpolated += baseline
-        image_bounds = np.searchsorted(image_indices, np.arange(image_indices[0], image_indices[-1] + 2))
-        for mean_gradient, target in zip(mean_gradients, classes, strict=True):
+        interpolated *= beside(differences, alphas[step_indices, None, None, None])
+        interpolated += origin
+        point_weights = beside(differences, weights[step_indices])
+        image_bounds = np.searchsorted(image_indices, np.arange(image_indices[0], image_indices[-1] + 2)).tolist()
+        sums = {}
+        for position, target in enumerate(classes):
             gradients = score.gradients(interpolated, target)
             for start, stop in pairwise(image_bounds):
-                step_weights = weights[step_indices[start:stop]]
-                mean_gradient[image_indices[start]] += np.einsum("s,s...->...", step_weights, gradients[start:stop])
-    return mean_gradients * differences
+                image = int(image_indices[start])
+                sums[position, image] = xp.einsum("s,s...->...", point_weights[start:stop], gradients[start:stop])
+        return sums
+
+    mean_gradients = xp.zeros((len(classes), *images.shape), dtype=xp.float32, device=differences.device)
+    with own_precision(differences.device):
+        for sums in score.limit(with_gradients=True).map(weighted_sums, len(images) * steps):
+            for index, weighted_sum in sums.items():
+                mean_gradients[index] += weighted_sum
+    return np.asarray(to_host(mean_gradients * differences))
 
 
 @cache

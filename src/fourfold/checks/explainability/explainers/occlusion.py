@@ -30,12 +30,17 @@ def occlude_cells(score: ClassScore, grid: int, images: Pixels, baseline: Pixels
     column_slices = [slice(*edges) for edges in pairwise(column_edges)]
     # The first cell is empty, and gives the score of the untouched image.
     cells = [np.s_[:0, :0], *product(row_slices, column_slices)]
-    scores = np.empty((len(images) * len(cells), len(classes)))
-    for batch in score.batches(len(scores)):
-        occluded = images[batch // len(cells)]
-        for image, cell in zip(occluded, batch % len(cells), strict=True):
-            image[cells[cell]] = baseline[cells[cell]]
-        scores[batch] = score.values(occluded, classes)
+    originals = score.place(images)
+    filling = score.place(baseline)
+
+    def occluded_scores(batch: slice) -> Floats:
+        image_indices, cell_indices = np.divmod(np.arange(batch.start, batch.stop), len(cells))
+        occluded = originals[image_indices]
+        for image, cell in zip(occluded, cell_indices.tolist(), strict=True):
+            image[cells[cell]] = filling[cells[cell]]
+        return score.values(occluded, classes)
+
+    scores = np.concatenate(list(score.limit().map(occluded_scores, len(images) * len(cells))))
     by_cell = scores.T.reshape(len(classes), len(images), len(cells))
     drops = (by_cell[..., :1] - by_cell[..., 1:]).reshape(len(classes), len(images), len(row_slices), -1)
     heights = np.diff(row_edges)

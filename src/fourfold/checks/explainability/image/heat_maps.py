@@ -13,6 +13,8 @@ from fourfold.checks.explainability.explainers.occlusion import occlude_cells
 from fourfold.checks.explainability.image.budget import ImageBudget, ImageExplanationOptions
 from fourfold.checks.explainability.scoring import RANDOM
 from fourfold.data.images import Pixels
+from fourfold.models.precision import own_precision
+from fourfold.models.tensors import beside, library, to_host
 from fourfold.stats.arrays import Mask
 
 AttributePixels = Callable[[Pixels, Pixels, Sequence[int]], Pixels]
@@ -127,10 +129,15 @@ class HeatMapper:
         attributions = np.vstack([*(heat_map.attributions.ravel() for heat_map in heat_maps.values()), random_maps])
         subset_sums = np.empty((self.budget.subsets, len(attributions)))
         masked_scores = np.empty(self.budget.subsets)
+        original = self.score.place(image)
+        filling = beside(original, self.baseline)
+        by_value = beside(original, attributions).T
+        xp = library(original)
         for batch in self.score.batches(self.budget.subsets):
-            masks = np.stack([draw_mask(difference, rng) for _ in batch])
-            subset_sums[batch] = masks.reshape(len(batch), -1).astype(np.float32) @ attributions.T
-            masked_scores[batch] = self.score.values(np.where(masks, self.baseline, image), [decision])[:, 0]
+            masks = beside(original, np.stack([draw_mask(difference, rng) for _ in batch]))
+            with own_precision(original.device):
+                subset_sums[batch] = to_host(xp.asarray(masks.reshape(len(batch), -1), dtype=by_value.dtype) @ by_value)
+            masked_scores[batch] = self.score.values(xp.where(masks, filling, original), [decision])[:, 0]
         # A correlation ignores the score of the untouched image, so that is not asked for.
         correlations = metrics.faithfulness(subset_sums.T, -masked_scores, FLOAT32_ROUNDING)
         by_method = dict(zip(heat_maps, correlations[:-_RANDOM_MAPS].tolist(), strict=True))

@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from fourfold.checks.robustness.image.threat_model import are_zero
 from fourfold.models.engine import Engine
 from fourfold.models.outputs import Predictions
-from fourfold.stats.arrays import Floats, Ints, Items, Mask
+from fourfold.models.tensors import Block, concatenate
+from fourfold.stats.arrays import Floats, Ints, Mask
 
 GRADIENT_PASSES = 3
 """What a gradient costs in forward passes: one forward, and twice that backward."""
@@ -37,29 +39,40 @@ class GradientOracle:
     """What the attacks have spent, in forward passes."""
 
     def gradient(
-        self, x: Items, indices: Ints, loss: LossWeights, low_precision: bool, expect_nonzero: bool
-    ) -> tuple[Predictions, Items]:
-        """Return the predictions and the loss's gradient. With `expect_nonzero`, zeros mean that it is masked."""
+        self, x: Block, indices: Ints, loss: LossWeights, low_precision: bool, expect_nonzero: bool
+    ) -> tuple[Predictions, Block]:
+        """Return the predictions and the loss's gradient. With `expect_nonzero`, zeros mean that it is masked.
+
+        An image's result and its cost do not depend on the others in the block.
+        """
+
+        def of_rows(rows: Ints, low_precision: bool) -> tuple[Predictions, Block]:
+            return self.gradient(x[rows], indices[rows], _on_rows(loss, rows), low_precision, expect_nonzero)
+
         masked = self.masked[indices]
         if masked.any() and not masked.all():
-            halves = [np.flatnonzero(masked), np.flatnonzero(~masked)]
-            results = [
-                self.gradient(x[rows], indices[rows], _on_rows(loss, rows), low_precision, expect_nonzero)
-                for rows in halves
-            ]
-            order = np.argsort(np.concatenate(halves))
-            predictions = Predictions.join([predictions for predictions, _ in results])
-            return predictions[order], np.concatenate([gradient for _, gradient in results])[order]
+            return _interleaved(masked, *(of_rows(np.flatnonzero(half), low_precision) for half in (masked, ~masked)))
 
         self.passes += GRADIENT_PASSES * len(x)
         # In bf16 a sigmoid is flat much sooner, even a softened one. So only float32 can show a mask, or pass it.
         low_precision = low_precision and not masked.all()
         with straight_through() if masked.all() else nullcontext():
             predictions, gradient = self.engine.image_gradients(x, _on_rows(loss, np.arange(len(x))), low_precision)
-        if expect_nonzero and not masked.all() and (is_zero := ~gradient.any(axis=(1, 2, 3))).any():
+        if expect_nonzero and not masked.all() and (is_zero := are_zero(gradient)).any():
             self.masked[indices[is_zero]] = not low_precision
-            return self.gradient(x, indices, loss, False, expect_nonzero)
+            others = np.flatnonzero(~is_zero)
+            return _interleaved(
+                is_zero, of_rows(np.flatnonzero(is_zero), False), (predictions[others], gradient[others])
+            )
         return predictions, gradient
+
+
+def _interleaved(
+    is_first: Mask, first: tuple[Predictions, Block], second: tuple[Predictions, Block]
+) -> tuple[Predictions, Block]:
+    """Return the predictions and gradients of a block's two parts, in the block's order."""
+    order = np.argsort(np.concatenate([np.flatnonzero(is_first), np.flatnonzero(~is_first)]))
+    return Predictions.join([first[0], second[0]])[order], concatenate([first[1], second[1]])[order]
 
 
 def _on_rows(loss: LossWeights, rows: Ints) -> Callable[[Floats, Any], Floats]:

@@ -8,7 +8,8 @@ import numpy as np
 from fourfold.checks.robustness.attacks.loss import BatchGoal
 from fourfold.checks.robustness.image.batch import ImageAttackBatch
 from fourfold.checks.robustness.image.threat_model import feasible, normalize, norms, per_image, project
-from fourfold.stats.arrays import Floats, Ints, Items
+from fourfold.models.tensors import Block, copied, dot_products, library
+from fourfold.stats.arrays import Floats, Ints
 
 PGD_LAST_STEP = 0.05
 """As a share of epsilon."""
@@ -30,7 +31,7 @@ def fgsm(batch: ImageAttackBatch) -> None:
         rows = np.flatnonzero(batch.is_active & (epsilon <= batch.epsilon))
         if len(rows):
             x = batch.clean[rows]
-            batch.query(batch.project(x + np.float32(epsilon) * batch.steepest_ascent(gradient[rows], x), rows), rows)
+            batch.query(batch.project(x + float(epsilon) * batch.steepest_ascent(gradient[rows], x), rows), rows)
 
 
 def pgd(batch: ImageAttackBatch) -> None:
@@ -52,7 +53,7 @@ def pgd(batch: ImageAttackBatch) -> None:
         if not len(rows):
             return
         x = iterate[rows]
-        alpha = per_image(step_size * batch.epsilon[rows])
+        alpha = per_image(step_size * batch.epsilon[rows], x)
         _, gradient = batch.gradient(BatchGoal.cross_entropy_derivative, x, rows)
         iterate[rows] = batch.project(x + alpha * batch.steepest_ascent(gradient, x), rows)
     batch.query(iterate[batch.active], batch.active)
@@ -66,9 +67,9 @@ def apgd(batch: ImageAttackBatch) -> None:
     count = len(batch.clean)
     checkpoints = apgd_checkpoints(batch.context.steps)
     iterate = batch.warm_or_random_start()
-    previous = iterate.copy()
-    best = iterate.copy()
-    best_gradient = np.zeros_like(iterate)
+    previous = copied(iterate)
+    best = copied(iterate)
+    best_gradient = library(iterate).zeros_like(iterate)
     previous_margin, best_margin, best_margin_at_checkpoint = np.full((3, count), np.inf)
     step_size = np.full(count, 2.0)
     improvements = np.zeros(count)
@@ -101,7 +102,7 @@ def apgd(batch: ImageAttackBatch) -> None:
             last_checkpoint = step
 
         x = iterate[rows]
-        eta = per_image(step_size[rows] * batch.epsilon[rows])
+        eta = per_image(step_size[rows] * batch.epsilon[rows], x)
         z = batch.project(x + eta * batch.steepest_ascent(gradient, x), rows)
         momentum = APGD_MOMENTUM if step > 0 else 0.0
         iterate[rows] = batch.project(x + (1 - momentum) * (z - x) + momentum * (x - previous[rows]), rows)
@@ -122,14 +123,14 @@ def apgd_checkpoints(steps: int) -> list[int]:
 
 def deepfool(batch: ImageAttackBatch) -> None:
     """Step to the nearest boundary of the linearized model until the class changes (Moosavi-Dezfooli et al. 2016)."""
-    x = batch.clean.copy()
-    perturbation = np.zeros_like(batch.clean)
+    x = copied(batch.clean)
+    perturbation = library(x).zeros_like(x)
     for _ in range(batch.context.steps):
         rows = batch.active
         if not len(rows):
             break
         perturbation[rows] += _step_to_boundary(batch, x[rows], rows)
-        x[rows] = np.clip(batch.clean[rows] + DEEPFOOL_OVERSHOOT * perturbation[rows], 0, 1)
+        x[rows] = (batch.clean[rows] + DEEPFOOL_OVERSHOOT * perturbation[rows]).clip(0, 1)
         distances = norms(x[rows] - batch.clean[rows], batch.norm)
         batch.is_active[rows] &= distances <= DEEPFOOL_MAX_DISTANCE * batch.epsilon[rows]
         batch.query(x[batch.active], batch.active)
@@ -143,22 +144,23 @@ def deepfool(batch: ImageAttackBatch) -> None:
         batch.query(project(x[rows], batch.clean[rows], smaller[rows], batch.norm), rows)
 
 
-def _step_to_boundary(batch: ImageAttackBatch, x: Items, rows: Ints) -> Items:
+def _step_to_boundary(batch: ImageAttackBatch, x: Block, rows: Ints) -> Block:
     """Return the shortest step to any likely class's linearized boundary, which lies at |margin| / |∇ margin|."""
     n_classes = len(batch.runner.engine.model.target.classes)
     nearest = np.full(len(rows), np.inf)
-    step = np.zeros_like(x)
+    step = library(x).zeros_like(x)
     for rank in range(min(DEEPFOOL_OTHER_CLASSES, n_classes - 1)):
         loss = partial(_lead_of_other_class, rank=rank)
         # The distance is a quotient of small differences, which low precision would spoil.
         logits, gradient = batch.gradient(loss, x, rows, low_precision=False, is_new_point=rank == 0)
         direction = normalize(feasible(gradient, x), batch.norm)
-        dual_norm = np.einsum("nhwc,nhwc->n", direction, gradient, dtype=np.float64)
+        dual_norm = dot_products(direction, gradient)
         margin = np.abs((loss(batch.goal[rows], logits) * logits).sum(axis=1))
         distance = np.divide(margin, dual_norm, out=np.full(len(rows), np.inf), where=dual_norm > 0)
         is_nearer = distance < nearest
         nearest[is_nearer] = distance[is_nearer]
-        step[is_nearer] = per_image(np.minimum(distance[is_nearer], 1e6) + DEEPFOOL_MIN_STEP) * direction[is_nearer]
+        length = np.minimum(distance[is_nearer], 1e6) + DEEPFOOL_MIN_STEP
+        step[is_nearer] = per_image(length, x) * direction[is_nearer]
     return step
 
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from fourfold.checks.robustness.image.batch import ImageAttackBatch
 from fourfold.checks.robustness.image.threat_model import normalize, norms, per_image
-from fourfold.stats.arrays import Ints, Items
+from fourfold.models.tensors import Block, beside, library
+from fourfold.stats.arrays import Ints
 
 INITIAL_AREA = 0.8
 """The share of the image that the first square covers, which the paper calls p."""
@@ -18,12 +19,11 @@ def noise(batch: ImageAttackBatch) -> None:
 
 def square(batch: ImageAttackBatch) -> None:
     """Search at random: from vertical stripes, change one square at a time, and keep it if the margin falls."""
-    rng = batch.context.rng
     max_queries = batch.context.max_queries
     count, height, width, _ = batch.clean.shape
     propose = _linf_update if batch.norm == "linf" else _l2_update
-    stripes = np.broadcast_to(_random_signs(rng, (count, 1, width, 3)), batch.clean.shape)
-    perturbation = per_image(batch.epsilon) * normalize(stripes, batch.norm)
+    stripes = library(batch.clean).broadcast_to(_random_signs(batch, np.arange(count), width), batch.clean.shape)
+    perturbation = per_image(batch.epsilon, stripes) * normalize(stripes, batch.norm)
     best_margin = batch.query(batch.project(batch.clean + perturbation, batch.active), batch.active)
     margin_varied = np.zeros(count, bool)
     for query in range(1, max_queries):
@@ -32,7 +32,7 @@ def square(batch: ImageAttackBatch) -> None:
             break
         area = INITIAL_AREA / 2 ** np.searchsorted(AREA_HALVINGS, query / max_queries) * height * width
         side = int(np.clip(round(area**0.5), 1, max(min(height, width) - 1, 1)))
-        proposal = propose(perturbation[rows], per_image(batch.epsilon[rows]), side, rng)
+        proposal = propose(batch, rows, perturbation[rows], side)
         margin = batch.query(batch.project(batch.clean[rows] + proposal, rows), rows)
         margin_varied[rows] |= margin != best_margin[rows]
         is_better = margin < best_margin[rows]
@@ -41,36 +41,42 @@ def square(batch: ImageAttackBatch) -> None:
     batch.blind |= ~margin_varied
 
 
-def _random_signs(rng: np.random.Generator, shape: tuple[int, ...]) -> Items:
-    return (2 * rng.integers(2, size=shape) - 1).astype(np.float32)
+def _random_signs(batch: ImageAttackBatch, rows: Ints, width: int = 1) -> Block:
+    """Return 1 or -1 for each of these images, each of so many columns, and each channel."""
+    bits = batch.draw(lambda rng, count: rng.integers(2, size=(count, 1, width, 3)), rows)
+    return beside(batch.clean, (2 * bits - 1).astype(np.float32))
 
 
-def _random_window(shape: tuple[int, ...], side: int, rng: np.random.Generator) -> tuple[Ints, Ints, Ints]:
-    """Return an index that takes a random square from each image of a block."""
-    count, height, width, _ = shape
-    top, left = (rng.integers(length - side + 1, size=(count, 1, 1)) for length in (height, width))
-    return np.arange(count)[:, None, None], top + np.arange(side)[:, None], left + np.arange(side)
+def _random_window(batch: ImageAttackBatch, rows: Ints, side: int) -> tuple[Block, ...]:
+    """Return an index that takes a random square from each image of a block that holds these rows."""
+    _, height, width, _ = batch.clean.shape
+    top = batch.draw(lambda rng, count: rng.integers(height - side + 1, size=(count, 1, 1)), rows)
+    left = batch.draw(lambda rng, count: rng.integers(width - side + 1, size=(count, 1, 1)), rows)
+    window = np.arange(len(rows))[:, None, None], top + np.arange(side)[:, None], left + np.arange(side)
+    return tuple(beside(batch.clean, index) for index in window)
 
 
-def _linf_update(perturbation: Items, epsilon: Items, side: int, rng: np.random.Generator) -> Items:
+def _linf_update(batch: ImageAttackBatch, rows: Ints, perturbation: Block, side: int) -> Block:
     """Set each channel of a random square to plus or minus epsilon, in place."""
-    window = _random_window(perturbation.shape, side, rng)
-    colour = epsilon * _random_signs(rng, (len(perturbation), 1, 1, 3))
+    window = _random_window(batch, rows, side)
+    colour = per_image(batch.epsilon[rows], perturbation) * _random_signs(batch, rows)
     is_unchanged = (perturbation[window] == colour).all(axis=(1, 2, 3), keepdims=True)
-    perturbation[window] = np.where(is_unchanged, -colour, colour)
+    perturbation[window] = library(colour).where(is_unchanged, -colour, colour)
     return perturbation
 
 
-def _l2_update(perturbation: Items, epsilon: Items, side: int, rng: np.random.Generator) -> Items:
+def _l2_update(batch: ImageAttackBatch, rows: Ints, perturbation: Block, side: int) -> Block:
     """Empty one random square, and give its part of the budget to another as two bumps of opposite sign, in place."""
-    filled = _random_window(perturbation.shape, side, rng)
-    emptied = _random_window(perturbation.shape, side, rng)
-    offsets = np.arange(side) - (side - 1) / 2
-    pyramid = side / 2 - np.maximum.outer(np.abs(offsets), np.abs(offsets))
-    bumps = pyramid * np.where(offsets < 0, -1, 1)
-    bumps = (bumps if rng.integers(2) else bumps.T)[None, :, :, None] * _random_signs(rng, (len(perturbation), 1, 1, 3))
+    xp = library(perturbation)
+    filled = _random_window(batch, rows, side)
+    emptied = _random_window(batch, rows, side)
+    offsets = beside(perturbation, np.arange(side, dtype=np.float32) - (side - 1) / 2)
+    pyramid = side / 2 - xp.maximum(abs(offsets)[:, None], abs(offsets))
+    bumps = xp.where(offsets < 0, -pyramid, pyramid)
+    is_upright = beside(bumps, batch.draw(lambda rng, count: np.full((count, 1, 1), rng.integers(2) == 1), rows))
+    bumps = xp.where(is_upright, bumps, bumps.T)[..., None] * _random_signs(batch, rows)
     pattern = normalize(normalize(bumps, "l2") + normalize(perturbation[filled], "l2"), "l2")
     perturbation[filled] = perturbation[emptied] = 0
-    unused = np.maximum(epsilon**2 - per_image(norms(perturbation, "l2")) ** 2, 0)
-    perturbation[filled] = np.sqrt(unused) * pattern
+    unused = np.maximum(batch.epsilon[rows] ** 2 - norms(perturbation, "l2") ** 2, 0)
+    perturbation[filled] = per_image(np.sqrt(unused), pattern) * pattern
     return perturbation
