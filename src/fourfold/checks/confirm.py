@@ -9,6 +9,7 @@ import numpy as np
 from fourfold.models.engine import Engine
 from fourfold.models.memo import bypassing_memo
 from fourfold.models.outputs import Predictions
+from fourfold.models.tensors import stack
 from fourfold.stats.arrays import Floats, Ints, Items, Mask
 
 CONFIRMING_DRAWS = 60
@@ -74,7 +75,7 @@ def confirm_predictions(
     valid = [example for example, candidate in found.items() if allowed[example].contains(candidate)]
     if not valid:
         return {}
-    candidates = np.array([found[example] for example in valid])
+    candidates = stack([found[example] for example in valid])
     with bypassing_memo():
         predictions = engine.ask(candidates)
     successes = [row for row, example in enumerate(valid) if goals[example].met(predictions[row : row + 1])[0]]
