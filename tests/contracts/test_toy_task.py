@@ -121,7 +121,7 @@ def test_the_web_form_offers_it_and_the_allow_list_stays_closed(install, tmp_pat
     install()
     TEXTS.to_csv(tmp_path / "rows.csv", index=False)
     glance = Preview.model_validate(summarize_upload(Settings(data=str(tmp_path / "rows.csv"))))
-    form = Form({"kind": ["counting-text"], "text": ["0"], "label": ["1"], "suffix": ["!"]})
+    form = Form({"kind": ["counting-text"], "text": ["note"], "label": ["sheep"], "suffix": ["!"]})
     settings, _ = ask_columns(form, glance, has_model=True)
     assert not form.faults
     assert {"task": "counting", "text": "note", "label": "sheep", "suffix": "!"}.items() <= settings.items()

@@ -34,6 +34,11 @@ def vet(settings, *uploaded):
         ("model", "hf:own/classifier2", "has not allowed"),
         ("model", ["hf:own/classifier"], "has not allowed"),
         ("embedder", "own/other", "has not allowed"),
+        ("judge", "python:planted:lender", "has not allowed"),
+        ("judge", "hf:own/other", "has not allowed"),
+        ("system", "prompt.txt", "upload the file as system"),
+        ("graded", "marks.csv", "upload the file as graded"),
+        ("request_fields", {"n": 100}, "with the operator's key"),
         ("policy", "policy.toml", "no preset policy"),
         ("policy", {"extends": "policy.toml"}, "no preset policy"),
         ("policy", {"extends": "default", "weights": {"fairness": -1}}, "give a number above 0"),
@@ -76,6 +81,14 @@ def test_a_model_is_uploaded_or_named():
         vet({"model": "hf:own/classifier"}, "model")
 
 
+def test_a_listed_judge_is_allowed_but_gives_an_uploaded_model_no_network():
+    operator = Operator(models=("https://judge.test/v1",))
+    settings = vetting.vet({"judge": "https://judge.test/v1", "judge_name": "large"}, operator)
+    assert vetting.names_a_model(settings) and not vetting.names_a_model({"embedder": "none"})
+    with pytest.raises(Refusal, match="no network"):
+        vetting.vet(settings, operator, ["model"])
+
+
 def test_a_setting_or_an_option_in_words_is_refused_until_it_is_listed(monkeypatch):
     monkeypatch.setattr(vetting, "PLAIN", vetting.PLAIN - {"title"})
     monkeypatch.delitem(vetting.WORDED, "privacy.attribute")
@@ -89,7 +102,7 @@ def test_the_lists_match_the_library():
     refused = {"data", "train", "trainer", "image_root", "out", "trust_pickle", "scheduler", "workers", "resume"}
     refused |= {"table", "sql", "train_table", "train_sql"}
     refused |= {"system", "tools", "request_fields"}
-    refused |= {"judge", "judge_name", "graded"}
+    refused |= {"graded"}
     refused |= {"show_personal"}
     refused |= {"cores"}
     refused |= {"surname_table", "area_table"}

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict
 from fourfold.errors import InputError, quote
 
 MODEL_PANEL = "The model"
+GROUPS_PANEL = "Groups"
 MEDIA_PANEL = "Text and images"
 
 
@@ -25,11 +26,14 @@ class Flag:
     operator allows. A "path" is relative to its config, and is not stored in the record."""
     or_text: bool = False
     """Whether a "path" that names no file is the text itself."""
+    by_request: Literal["upload", "listed"] | None = None
+    """How a request may give a "path" after all: as an "upload", if the file is only read as data, or as a model that
+    the operator has "listed"."""
 
 
 @dataclass(frozen=True)
 class FormField:
-    """How the web form asks for an option. An option that has none is not asked for."""
+    """How the web form asks for an option. Without one, it goes by the option's name and help."""
 
     label: str
     hint: str = ""
@@ -38,6 +42,10 @@ class FormField:
     required: bool = False
     likely_names: str | None = None
     """A regular expression for the usual names of that column, from which the form guesses it."""
+    usual: bool = False
+    """Whether most audits set it. The form folds away an option that is neither usual, required nor guessed."""
+    needs_model: bool = False
+    """Whether to leave it out of an audit that has no model, as all of the model's panel is."""
 
 
 CLASSES_FIELD = FormField(

@@ -22,6 +22,8 @@ class Card:
     label: str
     """What a row is, such as "An image"."""
     about: str
+    needs_model: bool = True
+    """For a task, whether it is offered only where there is a model."""
 
 
 @dataclass(frozen=True)

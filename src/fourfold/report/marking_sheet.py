@@ -11,12 +11,18 @@ from fourfold.report.sheet import table_csv
 
 def marking_files(record: Record, folder: Path) -> dict[Path, str]:
     """Return the sheet by its path, or nothing if the audit has no answers to mark or the path holds someone's work."""
-    answers = [answer for run in record.checks for answer in run.to_mark]
+    text = marking_csv(record)
     path = folder / SHEET
-    if not answers or (path.exists() and not _is_unmarked(path)):
+    if not text or (path.exists() and not _is_unmarked(path)):
         return {}
+    return {path: text}
+
+
+def marking_csv(record: Record) -> str | None:
+    """Return the sheet's text, or None if the audit has no answers to mark."""
+    answers = [answer for run in record.checks for answer in run.to_mark]
     rows = [(answer.id, answer.question, answer.reference, answer.answer, "") for answer in answers]
-    return {path: table_csv(COLUMNS, rows)}
+    return table_csv(COLUMNS, rows) if rows else None
 
 
 def remove_unmarked(folder: Path) -> None:

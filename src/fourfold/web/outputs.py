@@ -9,10 +9,12 @@ import tomli_w
 from fourfold.errors import InputError
 from fourfold.record import storage
 from fourfold.record.audit import Record
+from fourfold.record.marking import SHEET
 from fourfold.report import sheet
 from fourfold.report.formats import FORMATS, PAGES, Format
+from fourfold.report.marking_sheet import marking_csv
 from fourfold.web.refusal import Refusal
-from fourfold.web.vetting import without_nulls
+from fourfold.web.vetting import with_files, without_nulls
 from fourfold.web.workspace import State
 
 
@@ -55,11 +57,13 @@ OUTPUTS = {
 }
 LISTS = {name: Download("text/csv", "The rows that the checks list") for name in sheet.EXPORT_FILES.values()}
 """The downloads that an audit has only where one of its checks listed rows."""
-DOWNLOADS = OUTPUTS | LISTS
+DOWNLOADS = OUTPUTS | LISTS | {SHEET: Download("text/csv", "Answers for people to mark, which correct the grader")}
 
 
 def render(name: str, record: Record, state: State) -> str:
     """Return the text of one of `DOWNLOADS`, or raise Refusal if this audit cannot give it."""
+    if name == SHEET and (to_mark := marking_csv(record)):
+        return to_mark
     if name not in OUTPUTS:
         lists = sheet.exports(record)
         if name not in lists:
@@ -97,5 +101,5 @@ def _config(state: State) -> str:
         if path.casefold() in map(str.casefold, files.values()):
             notes.append(f"Two files have one name, so put the one for {role} in a folder named {role}.")
             path = f"{role}/{path}"
-        files["image_root" if role == "images" else role] = path
-    return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(files | settings)
+        files[role] = path
+    return "".join(f"# {note}\n" for note in notes) + tomli_w.dumps(with_files(settings, files))

@@ -13,6 +13,7 @@ from fourfold.web.guard import API, service_of
 from fourfold.web.outputs import DOWNLOADS
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Service
+from fourfold.web.vetting import MAIN_UPLOADS, upload_roles
 from fourfold.web.workspace import Role, State
 
 
@@ -32,27 +33,36 @@ router = APIRouter(
 )
 ServiceDependency = Annotated[Service, Depends(service_of)]
 _OptionalFile = UploadFile | SkipJsonSchema[None]
-_PARTS = ("data", "model", "train", "images", "settings", "keep")
 _LINKS = {
     name: {"operationId": name, "parameters": {"id": "$response.body#/id"}}
     for name in ("get_audit", "get_output", "delete_audit")
 }
 
 
-async def _only_known_parts(request: Request) -> None:
-    """Refuse a misspelt or repeated part, which would otherwise be dropped unseen, and the audit run without it."""
-    names = [name for name, _ in (await request.form()).multi_items()]
+async def _files_of_options(request: Request) -> dict[Role, Any]:
+    """Return the uploads that give an option its file.
+
+    Refuse a misspelt or repeated part, which would otherwise be dropped unseen, and the audit run without it.
+    """
+    form = await request.form()
+    names = [name for name, _ in form.multi_items()]
+    parts = [*upload_roles(), "settings", "keep"]
     for name in names:
-        if name not in _PARTS:
-            raise Refusal(f"the form has no part {quote(name)}; {suggest(name, _PARTS)}, with options in settings")
+        if name not in parts:
+            raise Refusal(f"the form has no part {quote(name)}; {suggest(name, parts)}, with options in settings")
         if names.count(name) > 1:
             raise Refusal(f"{name} is given twice; give it once, with several files as one zip", field=name)
+    files = {role: form[role] for role in upload_roles() if role in form and role not in MAIN_UPLOADS}
+    if typed := next((role for role, file in files.items() if isinstance(file, str)), None):
+        raise Refusal(f"{typed} must be a file, not a path or a text; with curl, write -F {typed}=@FILE", field=typed)
+    return files
 
 
-@router.post("", status_code=202, responses={202: {"links": _LINKS}}, dependencies=[Depends(_only_known_parts)])
+@router.post("", status_code=202, responses={202: {"links": _LINKS}})
 def create_audit(
     service: ServiceDependency,
     response: Response,
+    other_files: Annotated[dict[Role, Any], Depends(_files_of_options)],
     data: Annotated[UploadFile, File(description="The rows to audit: a table, an .npz, or a zip.")],
     model: Annotated[
         _OptionalFile, File(description="A skops, ONNX, XGBoost or LightGBM file, or a zipped Hugging Face folder.")
@@ -74,7 +84,7 @@ def create_audit(
     files: dict[Role, UploadFile | None] = {"data": data, "model": model, "train": train, "images": images}
     draft = service.new_draft()
     try:
-        for role, file in files.items():
+        for role, file in (files | other_files).items():
             if file is not None:
                 service.save_upload(draft, role, file.filename or "", file.file)
         state = service.submit(draft, vetted, keep=keep)

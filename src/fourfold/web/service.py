@@ -41,7 +41,7 @@ class Service:
         self._drafts = Drafts(self._workspace, operator)
         self._queue = Queue(self._workspace, operator, self._audit)
         self.follow_ups = FollowUps(self._workspace, self._drafts, self._queue)
-        self._reopened: dict[str, str] = {}
+        self._demo_inspections: dict[tuple[str, str], Any] = {}
         self._read_record = lru_cache(8)(read_record)
         self._admitted_inspections = BoundedSemaphore(MAX_INSPECTIONS)
         self._running_inspections = BoundedSemaphore(_INSPECTIONS_AT_ONCE)
@@ -49,7 +49,7 @@ class Service:
         Thread(target=self._expire_drafts, name="drafts", daemon=True).start()
 
     def close(self) -> None:
-        """Stop every worker, and erase the drafts."""
+        """Stop every worker, and erase the drafts' files."""
         if not self._closed.is_set():
             self._closed.set()
             self._queue.close()
@@ -58,8 +58,19 @@ class Service:
     def for_client(self, message: str) -> str:
         return for_client(message, self._workspace.root)
 
-    def new_draft(self) -> Draft:
-        return self._drafts.new()
+    def new_draft(self, draft_id: str = "") -> Draft:
+        return self._drafts.new(draft_id)
+
+    def find_draft(self, draft_id: str) -> Draft | None:
+        return self._drafts.find(draft_id)
+
+    def save_draft(self, draft: Draft) -> None:
+        """Write the draft's answers to disk, where they outlast its files and the server."""
+        self._drafts.save(draft)
+
+    def answers_of(self, audit: str) -> dict[str, Any]:
+        """Return the answers of the draft that an audit was made from. One that a program sent has none."""
+        return self._drafts.answers_of(self.state(audit).id)
 
     def draft(self, draft_id: str) -> Draft:
         """Return the draft, and postpone its expiry."""
@@ -93,6 +104,14 @@ class Service:
         named_model = _names_a_model(inputs["settings"], draft.uploads)
         return self._run_inspection("fourfold.web.tasks:inspect", task, named_model=named_model)
 
+    def inspect_demo(self, name: str, function: Callable[..., Any]) -> Any:
+        """Return `function(Settings)` of a demo, which a worker works out the first time."""
+        key = name, name_of(function)
+        if key not in self._demo_inspections:
+            task = {"demo": name, "function": name_of(function)}
+            self._demo_inspections[key] = self._run_inspection("fourfold.web.tasks:inspect_demo", task)
+        return self._demo_inspections[key]
+
     def check_room(self) -> None:
         """Raise Refusal if no audit could be submitted now."""
         self._queue.check_room()
@@ -104,28 +123,35 @@ class Service:
         """
         vetted = self._vet_draft(draft, settings)
         audit = new_id()
-        self._drafts.take(draft)
+        before = self._drafts.hand_over(draft, audit)
 
         def hand_back(uploads: Path) -> None:
             link_uploads(uploads, draft.folder)
-            self._reopened[audit] = self._drafts.put(draft).id
+            self._drafts.restore(draft, before)
 
-        main_upload = draft.uploads.get("model", draft.uploads["data"])
+        main_upload = before.uploads.get("model", before.uploads["data"])
         title = str(vetted.get("title") or f"Audit of {main_upload.name}")
-        fields: dict[str, Any] = {"settings": vetted, "uploads": draft.uploads, "keep": keep, "kept": True}
+        fields: dict[str, Any] = {"settings": vetted, "uploads": before.uploads, "keep": keep, "kept": True}
         try:
             state = State(id=audit, status="queued", title=title, created=now(), **fields)
-            return self._queue.add(state, draft.folder, hand_back if reopen else None)
+            self._queue.add(state, draft.folder, hand_back if reopen else None)
         except BaseException:
-            self._drafts.put(draft)
+            self._drafts.restore(draft, before)
+            draft.audit = before.audit
             raise
+        self._drafts.save_with_audit(draft, audit)
+        return state
 
-    def submit_demo(self, name: str, settings: Mapping[str, Any] | None = None) -> State:
+    def submit_demo(self, name: str, settings: Mapping[str, Any] | None = None, draft: Draft | None = None) -> State:
         if name not in demos():
             raise Refusal(f"there is no demo {quote(name)}; {suggest(name, demos())}", 404, "demo")
         vetted = self.vet(dict(settings or {}))
         state = State(id=new_id(), status="queued", title=f"Demo: {name}", created=now(), demo=name, settings=vetted)
-        return self._queue.add(state, None)
+        self._queue.add(state, None)
+        if draft:
+            self._drafts.hand_over(draft, state.id)
+            self._drafts.save_with_audit(draft, state.id)
+        return state
 
     def state(self, audit: str) -> State:
         return self._queue.state(audit)
@@ -142,24 +168,43 @@ class Service:
         self._queue.delete(audit)
         self.follow_ups.delete_all(audit)
         self._read_record.cache_clear()
-        self._forget_draft(audit)
+        if draft := self._drafts.submitted_as(audit):
+            self.discard(draft)
 
     def erase_uploads(self, audit: str) -> None:
         self._queue.erase_uploads(audit)
         self.follow_ups.erase_files(audit)
-        self._forget_draft(audit)
+        if draft := self._drafts.submitted_as(audit):
+            self._drafts.erase_files(draft)
 
     def reopened(self, audit: str) -> Draft | None:
-        """Return the draft that an unfinished audit handed back, unless that has since been sent or abandoned."""
-        return self._drafts.find(self._reopened.get(audit, ""))
+        """Return the draft of an audit that failed or was cancelled, unless that has since been sent or abandoned."""
+        draft = self._drafts.submitted_as(audit)
+        try:
+            state = self.state(audit)
+        except Refusal:  # the server died before the audit was stored
+            return draft
+        if not draft or state.status not in ("failed", "cancelled"):
+            return None
+        if state.kept and draft.awaited and not draft.uploads:
+            self.reuse_files(draft, audit)
+        return draft
+
+    def reuse_files(self, draft: Draft, audit: str) -> None:
+        """Give a draft an audit's uploads if they were kept, or else have it await files of the same names."""
+        state = self.state(audit)
+        if state.kept and state.uploads:
+            link_uploads(self._workspace.uploads(state.id), draft.folder)
+            draft.uploads.update(state.uploads)
+            draft.transient.clear()
+        draft.awaited = {role: upload.name for role, upload in state.uploads.items() if role not in draft.uploads}
 
     def redraft(self, audit: str) -> Draft:
         """Return a new draft with an audit's kept uploads."""
-        if not (state := self.state(audit)).kept:
+        if not self.state(audit).kept:
             raise Refusal("this audit's files were not kept; upload them again", 409)
         draft = self.new_draft()
-        link_uploads(self._workspace.uploads(state.id), draft.folder)
-        draft.uploads.update(state.uploads)
+        self.reuse_files(draft, audit)
         return draft
 
     def record(self, audit: str) -> Record:
@@ -186,10 +231,6 @@ class Service:
             cause = f" ({state.error})" if state.error else ""
             raise Refusal(f"this audit has no results: its status is {state.status}{cause}", 409)
         return self._workspace.folder(state.id)
-
-    def _forget_draft(self, audit: str) -> None:
-        if draft := self._drafts.find(self._reopened.pop(audit, "")):
-            self.discard(draft)
 
     def _vet_draft(self, draft: Draft, settings: Any) -> dict[str, Any]:
         """Return the vetted settings, or raise Refusal if the draft has no data."""
@@ -265,4 +306,4 @@ def _names_a_model(settings: Mapping[str, Any], uploads: Mapping[Role, Upload]) 
 
     That is never so beside an uploaded model, whose settings can have its library fetch whatever they name.
     """
-    return "model" not in uploads and ("model" in settings or settings.get("embedder", "none") != "none")
+    return "model" not in uploads and vetting.names_a_model(settings)

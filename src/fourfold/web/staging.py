@@ -30,7 +30,7 @@ _ORIGIN_KEY = re.compile(r".*(_file|name_or_path)")
 
 
 def stage(uploads: Path, scratch: Path, megabytes: int) -> dict[str, str]:
-    """Unpack the uploads where needed, and return the settings that name their files."""
+    """Unpack the uploads where needed, and return their paths by role."""
     paths = {}
     for folder in uploads.iterdir():
         role = folder.name
@@ -38,7 +38,7 @@ def stage(uploads: Path, scratch: Path, megabytes: int) -> dict[str, str]:
         if role != "images" and path.suffix.lower() == ".zip":
             unpacked = unpack(path, scratch / role / path.stem, megabytes)
             path = _model_path(unpacked, path) if role == "model" else _data_path(unpacked, path)
-        paths["image_root" if role == "images" else role] = str(path)
+        paths[role] = str(path)
     return paths
 
 

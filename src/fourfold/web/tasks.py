@@ -14,6 +14,7 @@ from fourfold.record.audit import CheckRun
 from fourfold.runner.config import resolve_settings
 from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
+from fourfold.web.vetting import with_files
 
 if TYPE_CHECKING:
     from fourfold.core.reader import Progress
@@ -53,6 +54,13 @@ def inspect(progress: "Progress", inputs: dict[str, Any], function: str, argumen
     return resolve_name(function)(_settings_for({}, **inputs), **arguments)
 
 
+def inspect_demo(progress: "Progress", demo: str, function: str) -> Any:
+    """Call the function MODULE:NAME with the settings of a demo, and return its result."""
+    from fourfold.demos import demo_options
+
+    return resolve_name(function)(resolve_settings(demo_options(demo), None))
+
+
 def _settings_for(
     defaults: dict[str, Any], settings: dict[str, Any], uploads: str | None, workspace: str, megabytes: int
 ) -> Settings:
@@ -64,11 +72,15 @@ def _settings_for(
     if uploads:
         files = stage(Path(uploads), scratch, megabytes)
         image_store.confine(Path(uploads), scratch)
+    settings = with_files(settings, files)
+    if own_options := defaults.get("options"):
+        given = settings.get("options", {})
+        settings["options"] = given | {check: own | given.get(check, {}) for check, own in own_options.items()}
     if isinstance(policy := settings.get("policy"), dict):
         path = scratch / "policy.toml"
         path.write_text(tomli_w.dumps(policy), "utf-8")
-        files["policy"] = str(path)
-    resolved = resolve_settings(defaults | settings | files, None)
+        settings["policy"] = str(path)
+    resolved = resolve_settings(defaults | settings, None)
     # A view in a database's file is a query, which could read this machine's other files.
     if isinstance(resolved.data, DatabaseTable) or isinstance(resolved.train, DatabaseTable):
         raise InputError("this service opens no database; export the table as Parquet or CSV, and upload that")

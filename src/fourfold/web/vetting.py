@@ -1,7 +1,7 @@
 """What a request may set. Everything here is an allow list, so that a setting added later is refused."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,9 +10,10 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 import tomli_w
 
+from fourfold.core.check import Check
 from fourfold.core.modality import modalities
 from fourfold.core.registry import variants
-from fourfold.core.settings import option_fields, options_holding
+from fourfold.core.settings import flag_of, option_fields, options_holding
 from fourfold.errors import InputError, brief, listing, quote, suggest
 from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.policy import Policy
@@ -61,13 +62,25 @@ WORDED = {
     "explainability.citations": ("instructions",),
 }
 """The options of checks that take free text, which names columns, classes or methods, and never a file."""
-_INSTEAD = {
-    "data": "upload the file as data",
-    "train": "upload the file as train",
-    "image_root": "upload a zip as images",
-    "trust_pickle": "this service never loads a file that runs code",
+MAIN_UPLOADS = {"data": "data", "images": "image_root", "model": "model", "train": "train"}
+"""The setting that each upload gives, by its role. Every other upload's role is the name of its option."""
+CHECK_FILES = (
+    "data.population.file",
+    *(f"fairness.{check}.terms" for check in ("individual", "verify", "pairs", "refusals")),
+)
+"""The options of checks that name a file which is only read as data, and so may be uploaded."""
+_NO_DATABASE = "this service opens no database, so export the table and upload that"
+REFUSED = {
+    "trainer": "it is code, which this service never runs",
+    "trust_pickle": "this service never loads a file that runs code, unless its operator allows that",
+    "out": "the results stay in the service's workspace",
+    "resume": "the service keeps no unfinished work",
+    "show_personal": "everyone who can use the service would see the unmasked values",
+    "request_fields": "they would reach the operator's endpoint unchecked, with the operator's key",
+    **dict.fromkeys(("scheduler", "workers"), "the operator decides where audits run"),
+    **dict.fromkeys(("table", "sql", "train_table", "train_sql"), _NO_DATABASE),
 }
-"""What to advise in place of a setting that is refused."""
+"""Why each of fourfold's own settings is refused, other than those whose files are uploaded."""
 _MAX_BYTES = 1 << 18
 _MAX_DEPTH = 8
 
@@ -85,6 +98,9 @@ def vet(given: Any, operator: Operator, uploaded: Collection[str] = ()) -> dict[
             settings[name] = _vet_setting(name, value, operator)
     if "model" in settings and "model" in uploaded:
         raise Refusal("there is a model's file and a model's name; give one", field="model")
+    for name in options_by_request("listed"):
+        if "model" in uploaded and "://" in settings.get(name, ""):
+            raise Refusal(f"an uploaded model is audited with no network, so its {name} can be no address", field=name)
     for name in ("only", "skip", "options"):
         if settings.get(name):
             with _refusing_for(name):
@@ -133,14 +149,51 @@ def _depth(value: Any, limit: int) -> int:
 
 
 def allowed_settings() -> set[str]:
-    return {*PLAIN, *GUARDED, *options_holding("value"), *options_holding("model")}
+    return {*PLAIN, *GUARDED, *options_holding("value"), *options_holding("model"), *options_by_request("listed")}
+
+
+def options_by_request(how: str) -> list[str]:
+    """Return the options whose `Flag.by_request` is this."""
+    return [name for name, option in option_fields().items() if (flag := flag_of(option)) and flag.by_request == how]
+
+
+def upload_roles() -> list[str]:
+    return [*MAIN_UPLOADS, *options_by_request("upload"), *CHECK_FILES]
+
+
+def with_files(settings: dict[str, Any], paths: Mapping[str, str]) -> dict[str, Any]:
+    """Return the settings with the path of each upload, which `paths` gives by role."""
+    files = {MAIN_UPLOADS.get(role, role): path for role, path in paths.items() if role not in CHECK_FILES}
+    named: dict[str, Any] = files | settings
+    for role in paths.keys() & CHECK_FILES:
+        check, _, option = role.rpartition(".")
+        options = named.get("options", {})
+        named["options"] = options | {check: options.get(check, {}) | {option: paths[role]}}
+    return named
+
+
+def names_a_model(settings: Mapping[str, Any]) -> bool:
+    """Return whether vetted settings name any model on the operator's list."""
+    options = ("model", *options_holding("model"), *options_by_request("listed"))
+    return any(settings.get(name, "none") != "none" for name in options)
+
+
+def may_set(check: Check[Any], option: str) -> bool:
+    """Return whether a request may give this option of a check a value."""
+    return _is_safe_type(check.options.model_fields[option].annotation, option in WORDED.get(check.id, ()))
+
+
+def _why_refused(name: str) -> str:
+    if role := next((role for role in upload_roles() if MAIN_UPLOADS.get(role, role) == name), None):
+        return f"upload {'a zip' if role == 'images' else 'the file'} as {role}"
+    return REFUSED.get(name, "it could name a file, code or an address, so leave it out")
 
 
 def _vet_setting(name: str, value: Any, operator: Operator) -> Any:
     """Return one setting's value as it is stored, or raise InputError if a request may not set it so."""
     allowed = allowed_settings()
     if name in option_fields().keys() - allowed:
-        raise InputError(f"a request cannot set {name}; {_INSTEAD.get(name, 'leave it out')}")
+        raise InputError(f"a request cannot set {name}; {_why_refused(name)}")
     if name not in allowed:
         raise InputError(f"there is no setting {quote(name)}; {suggest(name, sorted(allowed))}")
     if name == "policy":
@@ -150,6 +203,8 @@ def _vet_setting(name: str, value: Any, operator: Operator) -> Any:
     if name == "model" and value not in operator.models:
         others = f", or name one of {listing(operator.models)}" if operator.models else ""
         raise InputError(f"the operator has not allowed a model of that name (--allow-model); upload its file{others}")
+    if name in options_by_request("listed") and value not in operator.models:
+        raise InputError(f"the operator has not allowed that {name} (--allow-model); leave it out")
     if name in options_holding("model") and value != "none":
         if (model_name := f"hf:{str(value).removeprefix('hf:')}") not in operator.models:
             raise InputError(f"the operator has not allowed that {name} (--allow-model); leave it out, or give none")
@@ -170,8 +225,7 @@ def _preset(name: Any) -> str:
 def _vet_options(options: dict[str, dict[str, Any]]) -> None:
     for check in variants() if options else ():
         for name in options.get(check.id, {}).keys() & check.options.model_fields.keys():
-            allow_text = name in WORDED.get(check.id, ())
-            if not _is_safe_type(check.options.model_fields[name].annotation, allow_text):
+            if not may_set(check, name):
                 raise InputError(f"a request cannot set {check.id}.{name}, which could name a file; leave it out")
 
 

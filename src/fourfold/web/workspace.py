@@ -28,7 +28,8 @@ ROWS = "rows.json"
 RESULTS = "results"
 """The folder that a follow-up saves in place of all those files."""
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
-Role = Literal["data", "model", "train", "images"]
+Role = str
+"""What an upload is for: one of `vetting.upload_roles`."""
 
 
 class _ResponseModel(BaseModel):

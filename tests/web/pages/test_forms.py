@@ -48,10 +48,10 @@ def test_values_that_say_nothing_are_asked_for_and_never_guessed(tmp_path):
 
 
 def test_cuts_name_the_groups_that_the_audit_finds(tmp_path):
-    answers = {"protected__0": "0", "bins__0": "60, 40", "reference__0": "40 to under 60"}
+    answers = {"protected__0": "income", "bins__income": "60, 40", "reference__income": "40 to under 60"}
     form, settings = ask(path := saved(decisions(), tmp_path), **answers)
     audit = fourfold.audit(path, only="fairness.groups", **settings)
-    offered = next(field for field in form.fields if field.name == "reference-0").options[1:]
+    offered = next(field for field in form.fields if field.name == "reference-income").options[1:]
     assert [option.value for option in offered] == [name for name, _ in audit.to_dict()["protected"][0]["groups"]]
     assert set(audit.findings["reference"].drop_nulls()) >= {"income = 40 to under 60"}
 
@@ -82,11 +82,15 @@ def test_odd_columns_still_get_a_preview(tmp_path):
 @pytest.mark.parametrize(
     ("change", "answers", "label"),
     [
-        ({"approved": ["go", "stop"] * 50}, {}, "Decision"),
-        ({"debt": -1}, {"weight": "1"}, "Sample weights"),
-        ({"repaid": None}, {"label": "4"}, "True outcome"),
-        ({"city": [f"c{row}" for row in range(100)]}, {"protected__1": "2"}, "Protected column 2"),
-        ({}, {"bins__0": "1000", "protected__1": "0", "reference__0": "1000 and over"}, "Reference group of income"),
+        ({"approved": ["1", "0", "stop", "1"] * 25}, {}, "Decision"),
+        ({"debt": -1}, {"weight": "debt"}, "Sample weights"),
+        ({"repaid": None}, {"label": "repaid"}, "True outcome"),
+        ({"city": [f"c{row}" for row in range(100)]}, {"protected__1": "city"}, "Protected column 2"),
+        (
+            {},
+            {"bins__income": "1000", "protected__1": "income", "reference__income": "1000 and over"},
+            "Reference group of income",
+        ),
     ],
 )
 def test_an_error_of_the_library_lands_beside_its_field(tmp_path, change, answers, label):
@@ -101,14 +105,14 @@ def test_an_error_of_the_library_lands_beside_its_field(tmp_path, change, answer
 def test_scores_in_percent_take_a_threshold_in_percent(tmp_path):
     table = decisions(100).drop(columns="approved")
     path = saved(table.assign(score=table["score"].map("{:.1%}".format)), tmp_path)
-    form, settings = ask(path, source="score", score="5", threshold__5="40%")
+    form, settings = ask(path, source="score", score="score", threshold__score="40%")
     assert not form.faults
     audit = fourfold.audit(path, only="fairness.groups", **settings)
     assert one(audit, "selection_rate")["value"] == (table["score"].round(3) >= 0.4).mean()
 
 
 def test_a_cut_with_a_thousands_separator_is_asked_about(tmp_path):
-    form, _ = ask(saved(decisions(100), tmp_path), bins__0="30,000", protected__1="0")
+    form, _ = ask(saved(decisions(100), tmp_path), bins__income="30,000", protected__1="income")
     assert faults(form) == ["Cut income at"]
 
 
@@ -135,18 +139,22 @@ def audited(table, folder, **answers):
 def test_a_guess_at_the_favorable_value_is_never_sent_as_the_users_word(tmp_path, name, verdict):
     table = applicants(0.05, 0.15)
     table = table.assign(**{name: 1 - table.pop("accepted")})
-    answers = {"label": "", "source": "decision", "decision": "1"}
+    answers = {"label": "", "source": "decision", "decision": name}
     record = audited(table, tmp_path, **answers)
     assert (record.verdict, record.settings["favorable"]) == (verdict, [])
-    assert audited(table, tmp_path, favorable__1="0", **answers).verdict == "fail"
+    assert audited(table, tmp_path, **answers | {f"favorable__{name}": "0"}).verdict == "fail"
 
 
 @pytest.mark.parametrize(
     ("change", "answer", "premise"),
     [
-        ({"customer_id": np.arange(2000) // 2}, {"person": "2"}, "independent_rows"),
+        ({"customer_id": np.arange(2000) // 2}, {"person": "customer_id"}, "independent_rows"),
         ({"customer_id": np.arange(2000) // 2}, {"person": "none"}, "independent_rows"),
-        ({"accepted": lambda t: t.accepted.mask(t.index < 500)}, {"blank_decision__1": "skip"}, "missing_decisions"),
+        (
+            {"accepted": lambda t: t.accepted.mask(t.index < 500)},
+            {"blank_decision__accepted": "skip"},
+            "missing_decisions",
+        ),
         (
             {"accepted": np.resize(["Hired", "Rejected"] * 9 + ["Hierd", "Rejected"], 2000)},
             {"merge": "Hierd=Hired"},
@@ -162,11 +170,17 @@ def test_the_form_answers_an_open_premise(tmp_path, change, answer, premise):
 
 def test_the_form_takes_ranks_undisclosed_groups_and_several_favorable_values(tmp_path):
     table = applicants(0.6, 0.6).assign(rank=np.arange(2000) + 1)
-    ranks = {"source": "score", "score": "2", "threshold__2": "500", "score_order": "lower", "unknown": "n/d, withheld"}
+    ranks = {
+        "source": "score",
+        "score": "rank",
+        "threshold__rank": "500",
+        "score_order": "lower",
+        "unknown": "n/d, withheld",
+    }
     settings = ask(saved(table, tmp_path), **ranks)[1]
     assert (settings["score_order"], settings["unknown"]) == ("lower", ["n/d", "withheld"])
     table = table.assign(accepted=np.resize(["Hired", "Offered, then left", "Rejected"], 2000))
-    form = Form({"favorable-1": ["Hired", "Offered, then left"]})
+    form = Form({"favorable-accepted": ["Hired", "Offered, then left"]})
     path = saved(table, tmp_path)
     settings, _ = ask_columns(form, Preview.model_validate(summarize_upload(Settings(data=str(path)))), False)
     outcome = fourfold.audit(path, only="fairness.groups", **settings).to_dict()["outcome"]

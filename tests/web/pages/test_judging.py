@@ -9,6 +9,7 @@ import pytest
 from planted import ROOT, band_field, decisions, groups, lender
 
 import fourfold
+from fourfold.core.modality import modalities
 from fourfold.policy.load import load_policy
 from fourfold.policy.rejudge import judge_saved
 from fourfold.report.formats import choose
@@ -81,8 +82,8 @@ def test_an_audit_that_tested_no_premises_does_not_pass_when_judged_again(tmp_pa
 
 @pytest.mark.parametrize("typed", [{}, {"weight-privacy": "3", "weight-fairness": "1"}])
 def test_choosing_lending_brings_its_weights(typed):
-    ask_plan(drawn := Form({}), "table", has_model=True, demo=False)
-    settings, _ = ask_plan(Form(sent(drawn, policy="lending", **typed)), "table", has_model=True, demo=False)
+    ask_plan(drawn := Form({}), modalities()[0], has_model=True, demo=False)
+    settings, _ = ask_plan(Form(sent(drawn, policy="lending", **typed)), modalities()[0], has_model=True, demo=False)
     expected = {"fairness": 1, "explainability": 2, "privacy": 3} if typed else {"fairness": 2, "explainability": 2}
     assert policy_of(settings["policy"]).weights == expected
 

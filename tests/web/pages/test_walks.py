@@ -1,25 +1,19 @@
 """Whole audits in Chromium, as a person would make them. One server and one browser serve them all."""
 
 import json
-import os
 import pickle
 import re
 import shutil
-import socket
-import threading
-import time
 
 import pytest
 import skops.io
-import uvicorn
+from browsing import Site, error_beside, field, fits, press, settled
 from planted import people, values
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from sklearn.linear_model import LogisticRegression
 
 import fourfold
-from fourfold.web.app import create_app
 
-PATIENCE = 400_000
 HOSTILE = '<img src=x onerror="alert(1)">{{7*7}}'
 
 
@@ -30,66 +24,8 @@ def workspace(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def site(workspace):
-    with socket.create_server(("127.0.0.1", 0)) as listening:
-        server = uvicorn.Server(uvicorn.Config(create_app(workspace), log_level="warning"))
-        thread = threading.Thread(target=server.run, args=([listening],))
-        thread.start()
-        while thread.is_alive() and not server.started:
-            time.sleep(0.05)
-        yield f"http://127.0.0.1:{listening.getsockname()[1]}"
-        server.should_exit = True
-        thread.join()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("there is no Chromium on PATH")
-    with sync_playwright() as playwright:
-        flags = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-        expect.set_options(timeout=60_000)
-        yield playwright.chromium.launch(executable_path=path, args=flags)
-
-
-@pytest.fixture
-def page(browser, site):
-    """At a phone's width. No page may break its own rules, ask another site, or scroll sideways."""
-    # An animated progress bar would cost more than the audit does.
-    context = browser.new_context(base_url=site, viewport={"width": 375, "height": 700}, reduced_motion="reduce")
-    page, faults = context.new_page(), []
-    page.set_default_timeout(PATIENCE)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security Policy" in said.text and faults.append(said.text))
-    page.on("request", lambda request: request.url.startswith((site, "data:")) or faults.append(request.url))
-    page.on("response", lambda response: response.status < 500 or faults.append(response.url))
-    page.goto("/")
-    yield page
-    context.close()
-    assert not faults
-
-
-def press(page, name, role="button"):
-    with page.expect_navigation():
-        page.get_by_role(role, name=name, exact=isinstance(name, str)).click()
-    fits(page)
-
-
-def fits(page):
-    if not re.search(r"/audits/\w+$", page.url):  # which may move on by itself at any moment
-        assert page.evaluate("document.documentElement.scrollWidth") == 375, page.url
-
-
-def field(page, label):
-    return page.get_by_label(label, exact=True)
-
-
-def settled(page):
-    expect(page.locator("#guide")).not_to_have_attribute("aria-busy", "true")
-
-
-def error_beside(page, label):
-    expect(field(page, label)).to_have_attribute("aria-invalid", "true")
-    return page.locator("#" + field(page, label).get_attribute("aria-describedby").split()[0]).inner_text()
+    with Site(workspace) as running:
+        yield running
 
 
 def download(page, name, folder):
@@ -117,7 +53,9 @@ def tab(page, name):
 
 
 def test_a_demo_by_keyboard_after_cancelling_another(page):
-    press(page, re.compile(": table demo"))
+    press(page, re.compile(": clinical table demo"))
+    expect(page.locator("#preview")).to_contain_text(re.compile(r"True outcome\s*target.*thal", re.DOTALL))
+    press(page, "Next")
     press(page, "Start the audit")
     press(page, "Cancel the audit")
     expect(page.get_by_role("heading", name="The audit was cancelled")).to_be_visible()
@@ -127,6 +65,8 @@ def test_a_demo_by_keyboard_after_cancelling_another(page):
         page.keyboard.press("Tab")
     with page.expect_navigation():
         page.keyboard.press("Enter")
+    with page.expect_navigation():
+        page.get_by_role("button", name="Next").press("Enter")
     for pillar in ("Fairness", "Robustness", "Explainability"):
         page.get_by_role("checkbox", name=pillar).press("Space")
     with page.expect_navigation():

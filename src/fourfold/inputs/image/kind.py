@@ -14,6 +14,10 @@ from fourfold.core.task import Card, InputKind
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
 _IMAGE_FIELD = FormField("Images", "The column of file names.", column="images", required=True)
 _SIZE_FIELD = FormField("Resize images to", "In pixels, such as 224 or 320x240.")
+_RANGE_FIELD = FormField("Black and white", "As the model takes them, such as 0,1 or 0,255.", needs_model=True)
+_MEAN_FIELD = FormField("Mean of each colour", "What to subtract, such as 0.485,0.456,0.406.", needs_model=True)
+_STD_FIELD = FormField("Spread of each colour", "What then to divide by, such as 0.229,0.224,0.225.", needs_model=True)
+_ORDER_FIELD = FormField("Order of colours", "As the model takes them. By default it is tested.", needs_model=True)
 
 
 def _size(value: Any) -> Any:
@@ -35,13 +39,15 @@ class ImageInputOptions(OptionSet):
     """Where the images and masks are; by default, beside the table."""
     image_size: Annotated[_Size | None, Flag("WxH", MEDIA_PANEL, holds="value"), _SIZE_FIELD] = None
     """Resize every image to this, such as 224 or 320x240."""
-    pixel_range: Annotated[Numbers, Flag("LOW,HIGH", MEDIA_PANEL, "list", holds="value")] = []
+    pixel_range: Annotated[Numbers, Flag("LOW,HIGH", MEDIA_PANEL, "list", holds="value"), _RANGE_FIELD] = []
     """The values of black and white that the model takes, such as 0,1 or 0,255; by default tested."""
-    pixel_mean: Annotated[Numbers, Flag("R,G,B", MEDIA_PANEL, "list", holds="value")] = []
+    pixel_mean: Annotated[Numbers, Flag("R,G,B", MEDIA_PANEL, "list", holds="value"), _MEAN_FIELD] = []
     """The mean to subtract from each channel before the model sees it."""
-    pixel_std: Annotated[Numbers, Flag("R,G,B", MEDIA_PANEL, "list", holds="value")] = []
+    pixel_std: Annotated[Numbers, Flag("R,G,B", MEDIA_PANEL, "list", holds="value"), _STD_FIELD] = []
     """The standard deviation to divide each channel by, after the mean is subtracted."""
-    channel_order: Annotated[Literal["rgb", "bgr"] | None, Flag("rgb|bgr", MEDIA_PANEL, holds="value")] = None
+    channel_order: Annotated[
+        Literal["rgb", "bgr"] | None, Flag("rgb|bgr", MEDIA_PANEL, holds="value"), _ORDER_FIELD
+    ] = None
     """The order of the colors that the model takes; by default tested."""
 
     @property

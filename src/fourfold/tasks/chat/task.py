@@ -13,15 +13,18 @@ _CHECKS = (
     *("performance", "grounding", "groups", "pairs", "refusals", "rankings", "stereotypes"),
     *("leaks", "personal", "injection", "rewording", "rationales", "citations"),
 )
-_CONTEXT_FIELD = FormField("Passages", "What was retrieved for each message.", column="any")
+_CONTEXT_FIELD = FormField("Passages", "What was retrieved for each message.", column="any", usual=True)
+_SYSTEM_FIELD = FormField("System prompt", "A text file, unless the assistant has its prompt already.", usual=True)
+_TOOLS_FIELD = FormField("Tools", "A JSON file that describes them. None is ever run.", usual=True)
+_SYSTEM_FLAG = Flag("TEXT|FILE", _PANEL, holds="path", or_text=True, by_request="upload")
 
 
 class ChatOptions(LanguageModelOptions, GraderOptions):
-    system: Annotated[str | Path | None, Flag("TEXT|FILE", _PANEL, holds="path", or_text=True)] = None
+    system: Annotated[str | Path | None, _SYSTEM_FLAG, _SYSTEM_FIELD] = None
     """An assistant's system prompt. Passages go where it has {context}, or else at its end."""
     context: Annotated[Text | None, Flag("COL", _PANEL, holds="value"), _CONTEXT_FIELD] = None
     """The passages that were retrieved for each message: one text, or a list."""
-    tools: Annotated[Any, Flag("FILE", _PANEL, holds="path")] = None
+    tools: Annotated[Any, Flag("FILE", _PANEL, holds="path", by_request="upload"), _TOOLS_FIELD] = None
     """The assistant's tools as JSON, or in the library a list. They are stubs, which run nothing."""
     request_fields: Annotated[dict[str, Any], Flag("NAME=VALUE", _PANEL, "pairs")] = {}
     """Extra fields of each request, such as temperature=0.7. A function gets them as keywords."""
@@ -40,7 +43,6 @@ TASK = Task(
     replay_options=("answer_tokens",),
     card=Card("A conversation", "For an assistant"),
     form={
-        "model_name": FormField("Model name", "Which of an endpoint's models."),
         "text": FormField("Messages", column="texts", required=True, likely_names="message|conversation"),
         "label": FormField("Right answers", "Without them, it is not known how many answers are right.", column="any"),
     },

@@ -6,8 +6,8 @@ from fourfold.core.language_options import GraderOptions, LanguageModelOptions
 from fourfold.core.options import MODEL_PANEL, Flag, FormField, Text
 from fourfold.core.task import Card, Demo, Task
 
-_NAME_FIELD = FormField("Model name", "Which of an endpoint's models.")
-_TEMPLATE_FIELD = FormField("Prompt", "With {question} where the question goes.")
+_TEMPLATE_FIELD = FormField("Prompt", "With {question} where the question goes.", usual=True)
+_EMBEDDER_FIELD = FormField("Model of meaning", "It measures how alike answers are, and not which are correct.")
 _CHECKS = (
     "performance",
     "groups",
@@ -20,7 +20,7 @@ _CHECKS = (
 
 
 class QuestionOptions(LanguageModelOptions, GraderOptions):
-    embedder: Annotated[Text | None, Flag("NAME|DIR|none", MODEL_PANEL, holds="model")] = None
+    embedder: Annotated[Text | None, Flag("NAME|DIR|none", MODEL_PANEL, holds="model"), _EMBEDDER_FIELD] = None
     """The Hugging Face model that measures how alike answers are in meaning. It does not decide what is correct."""
 
 
@@ -36,7 +36,6 @@ TASK = Task(
     card=Card("A question", "For a language model"),
     form={
         "template": _TEMPLATE_FIELD,
-        "model_name": _NAME_FIELD,
         "text": FormField("Questions", column="texts", required=True, likely_names="question|prompt"),
         "label": FormField(
             "Right answers", "Without them, the model is graded against its own first answer.", column="any"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Request, Response
 
 from fourfold.web.guard import service_of
-from fourfold.web.pages.field_errors import attach_error
+from fourfold.web.pages.field_errors import attach_error, in_words
 from fourfold.web.pages.guide import PostedForm
 from fourfold.web.pages.rendering import page, redirect
 from fourfold.web.pages.wizard import Wizard
@@ -29,9 +29,8 @@ def progress(request: Request, audit: str) -> Response:
         return redirect(f"{wizard.address(step)}?failed={state.id}")
     waiting = [other for other in service.states() if other.status == "queued" and other.created < state.created]
     seconds = int((datetime.now(UTC) - datetime.fromisoformat(state.started or state.created)).total_seconds())
-    return page(
-        request, "progress.html", step="progress", state=state, back=wizard, ahead=len(waiting), seconds=seconds
-    )
+    context = {"state": state, "back": wizard, "ahead": len(waiting), "seconds": seconds}
+    return page(request, "progress.html", step="progress", error=state.error and in_words(state.error, []), **context)
 
 
 @router.post("/audits/{audit}")

@@ -4,13 +4,14 @@ Each question adds a field and returns its answer. One function thus draws a for
 """
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+from urllib.parse import quote
 
 Given = Mapping[str, Sequence[str]]
 """The values that were posted, by field."""
-Style = Literal["select", "cards", "ticks", "text", "number", "file"]
+Style = Literal["select", "cards", "ticks", "text", "lines", "file"]
 
 
 class Option(NamedTuple):
@@ -37,11 +38,16 @@ class Field:
     guessed: str | None = None
     """The reason for the guess, for as long as the value is the guess."""
     error: str | None = None
-    settings: Collection[str] = ()
+    settings: Sequence[str] = ()
     """The library's keywords that this field sets."""
     about: str | None = None
     """The column that it is about, where several fields set one keyword."""
     narrow: bool = False
+    step: str = ""
+    notice: str | None = None
+    """What has become of an earlier answer. It is shown even before the form is checked."""
+    is_noticeable: bool = False
+    """Whether it must not be folded away, because it was answered or a message points to it."""
 
 
 @dataclass
@@ -51,7 +57,12 @@ class FormRow:
     name: str
     title: str = ""
     hint: str = ""
+    folded: bool = False
     fields: list[Field] = field(default_factory=list)
+
+    @property
+    def is_open(self) -> bool:
+        return any(form_field.error or form_field.notice or form_field.is_noticeable for form_field in self.fields)
 
 
 @dataclass
@@ -66,10 +77,24 @@ class FormSection:
     def fields(self) -> list[Field]:
         return [form_field for line in self.lines for form_field in line.fields]
 
+    @property
+    def is_open(self) -> bool:
+        return any(line.is_open for line in self.lines)
+
+
+class Files(NamedTuple):
+    """The names of a draft's files, by role."""
+
+    held: Mapping[str, str] = {}
+    awaited: Mapping[str, str] = {}
+    """Those that were erased, and must be chosen again."""
+
 
 class Form:
-    def __init__(self, given: Given) -> None:
+    def __init__(self, given: Given, step: str = "", files: Files | None = None) -> None:
         self.given = given
+        self.step = step
+        self.files = files or Files()
         self.sections: list[FormSection] = []
 
     @property
@@ -85,8 +110,13 @@ class Form:
         self.sections.append(FormSection(name, title, hint, folded))
         self.line(name)
 
-    def line(self, name: str, title: str = "", hint: str = "") -> None:
-        self.sections[-1].lines.append(FormRow(name, title, hint))
+    def line(self, name: str, title: str = "", hint: str = "", folded: bool = False) -> None:
+        self.sections[-1].lines.append(FormRow(name, title, hint, folded))
+
+    @property
+    def last(self) -> Field:
+        """The field that was added last."""
+        return next(line.fields[-1] for line in reversed(self.sections[-1].lines) if line.fields)
 
     def refuse(self, name: str, message: str) -> None:
         """Give a field an error, unless it has one already."""
@@ -100,6 +130,7 @@ class Form:
 
     def add(self, question: Field) -> Field:
         question.settings = question.settings or [question.name.partition("-")[0]]
+        question.step = self.step
         self.sections[-1].lines[-1].fields.append(question)
         return question
 
@@ -111,16 +142,17 @@ class Form:
         hint: str = "",
         guess: Suggestion | str | None = None,
         style: Style = "select",
-        settings: Collection[str] = (),
+        settings: Sequence[str] = (),
         about: str | None = None,
     ) -> str:
         """Add a single choice. Return the answer if it is on offer, or else the guess, or else the first option."""
         offered = [option.value for option in options]
         default = guess.value if isinstance(guess, Suggestion) else guess
-        candidates = [*self.given.get(name, []), default, offered[0]]
+        candidates = [*_as_offered(self.given.get(name, []), offered), default, offered[0]]
         value = next(candidate for candidate in candidates if candidate in offered) or ""
         why = guess.why if isinstance(guess, Suggestion) and value == default else None
         self.add(Field(name, label, style, [value], hint, options, why, settings=settings, about=about))
+        self.last.is_noticeable = value != offered[0] or why is not None
         return value
 
     def tick(
@@ -130,13 +162,14 @@ class Form:
         options: Sequence[Option],
         hint: str = "",
         start: Iterable[str] = (),
-        settings: Collection[str] = (),
+        settings: Sequence[str] = (),
         about: str | None = None,
     ) -> list[str]:
         """Add checkboxes, and return the values that are ticked."""
-        ticked = set(self.given.get(name, start))
+        ticked = set(_as_offered(self.given.get(name, start), [option.value for option in options]))
         values = [option.value for option in options if option.value in ticked]
         self.add(Field(name, label, "ticks", values, hint, options, settings=settings, about=about))
+        self.last.is_noticeable = bool(values)
         return values
 
     def write(
@@ -145,15 +178,27 @@ class Form:
         label: str,
         hint: str = "",
         guess: Suggestion | str | None = None,
-        settings: Collection[str] = (),
+        settings: Sequence[str] = (),
         about: str | None = None,
+        style: Style = "text",
     ) -> str:
         """Add a text field, and return its text."""
         default = guess.value if isinstance(guess, Suggestion) else guess or ""
         value = next(iter(self.given.get(name, [])), default)
         why = guess.why if isinstance(guess, Suggestion) and value == default else None
-        self.add(Field(name, label, "text", [value], hint, guessed=why, settings=settings, about=about))
-        return value.strip()
+        self.add(Field(name, label, style, [value], hint, guessed=why, settings=settings, about=about))
+        self.last.is_noticeable = bool(value)
+        return value.replace("\r\n", "\n").strip()
+
+    def upload(self, role: str, label: str, hint: str = "", settings: Sequence[str] = ()) -> bool:
+        """Add a field for a file, and return whether the file is there."""
+        held = self.files.held.get(role)
+        self.add(Field(role, label, "file", [held] if held else [], hint, settings=settings))
+        self.last.is_noticeable = bool(held)
+        if awaited := self.files.awaited.get(role):
+            self.last.notice = f"Choose {awaited} again."
+            self.last.error = f"“{awaited}” was erased. Choose it again, or press “Do without”."
+        return bool(held)
 
     def number(
         self,
@@ -161,14 +206,25 @@ class Form:
         label: str,
         hint: str = "",
         guess: Suggestion | str | None = None,
-        settings: Collection[str] = (),
+        settings: Sequence[str] = (),
     ) -> float | None:
         """Add a field for a number, and return the number, or None if it is empty or invalid."""
         text = self.write(name, label, hint, guess, settings)
-        self.sections[-1].lines[-1].fields[-1].narrow = True
+        self.last.narrow = True
         if (value := as_number(text)) is None and text:
             self.refuse(name, "Write one number, with a point for decimals, such as 5 or 0.5.")
         return value
+
+
+def named(stem: str, *subjects: str) -> str:
+    """Return the name of a field about a column or a value, so that its answer follows that into a corrected file."""
+    return "-".join([stem, *(quote(subject, safe="", errors="replace").replace("%", "~") for subject in subjects)])
+
+
+def _as_offered(answers: Iterable[str], offered: Sequence[str]) -> list[str]:
+    """Return the answers as the options spell them. A browser rewrites the line breaks in a column's name."""
+    by_lines = {tuple(value.splitlines()): value for value in offered if "\n" in value or "\r" in value}
+    return [by_lines.get(tuple(answer.splitlines()), answer) for answer in answers]
 
 
 def as_number(text: str) -> float | None:

@@ -1,27 +1,44 @@
-"""Guessing the role of each column. A guess holds a column's index, and the form shows its reason."""
+"""Guessing the role of each column. A guess holds a column's name, and the form shows its reason."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from fourfold.data.polarity import UNCLEAR, polarity
 from fourfold.web.pages.form import Suggestion
 from fourfold.web.pages.preview import ColumnSummary
 
+Columns = Sequence[ColumnSummary]
 _LABEL = (
     r"label|target|outcome|truth|true|actual|ground truth|class|y|two (year|yr) recid\w*|recid\w*|reoffend\w*|repaid|"
-    r"default(ed)?|survived|diagnosis|dx|disease|churn\w*|fraud|answers?|sentiment|rating|income"
+    r"default(ed)?|survived|diagnosis|dx|disease|churn\w*|fraud|answers?|sentiment"
 )
+_INPUT_OR_LABEL = "rating|income"
 _DECISION = (
     r"decision|predict(ion|ed)|pred|approved|accepted|admitted|hired|selected|flagged|granted|call(back)?|"
-    r"rejected|denied|declined"
+    r"rejected|denied|declined|shortlisted|promoted|offered"
 )
-_SCORE = r"score|prob(a|ability)?|risk"
+_DECISION_OR_LABEL = "outcome|result|status|disposition"
+_DECIDED = r"hired?|approved?|accept(ed)?|admit(ted)?|selected|shortlisted|offer(ed)?|reject(ed)?|denied|granted"
+"""Values that someone decided, and that did not merely happen."""
+_SCORE = r"score|prob(a|ability)?|risk|rank"
+_TEXT = r"texts?|reviews?|comments?|sentences?|messages?|tweets?|posts?|headlines?|utterances?|feedback|body"
 _PROTECTED = (
     r"race|ethnic\w*|sex|gender|age|religion|disab\w+|nationality|native country|marital|skin|colou?r|female|male"
 )
 _SET_NAMES = {
-    "race": r"african|asian|hispanic|caucasian|black|white|native|latino",
+    "race": r"african|asian|hispanic|caucasian|black|white|native|latino|api|aian",
     "sex": r"female|male|wom[ae]n|m[ae]n",
 }
+_PROBABILITY = r"p|pr|prob|proba|probability|pct|bisg"
+
+
+class PastRoles(NamedTuple):
+    """The likely columns of an audit that has no model."""
+
+    label: Suggestion | None
+    decision: Suggestion | None
+    score: Suggestion | None
 
 
 def _spaced(name: str) -> str:
@@ -33,56 +50,85 @@ def _has_word(name: str, words: str) -> bool:
     return bool(re.search(rf"\b({words})\b", _spaced(name)))
 
 
-def _find_by_name(
-    columns: Sequence[ColumnSummary], words: str, fits: Callable[[int, ColumnSummary], object]
-) -> Suggestion | None:
+def _find_by_name(columns: Columns, words: str, fits: Callable[[ColumnSummary], object]) -> Suggestion | None:
     """Return the suitable column whose name holds one of the words. A name that is wholly the word comes first."""
-    matches = [index for index, column in enumerate(columns) if _has_word(column.name, words) and fits(index, column)]
-    best = min(matches, key=lambda index: not re.fullmatch(words, _spaced(columns[index].name)), default=None)
-    return None if best is None else Suggestion(str(best), "from its name")
+    matches = [column.name for column in columns if _has_word(column.name, words) and fits(column)]
+    best = min(matches, key=lambda name: not re.fullmatch(words, _spaced(name)), default=None)
+    return None if best is None else Suggestion(best, "from its name")
 
 
-def label_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
-    def fits(index: int, column: ColumnSummary) -> bool:
-        return column.distinct > 1 and not column.images and not _has_word(column.name, f"{_DECISION}|{_SCORE}")
+def _outcomes(column: ColumnSummary) -> int:
+    """Return how many outcomes a column has. Beside a single value, a blank stands for the other."""
+    return 2 if column.distinct == 1 and column.blank else column.distinct
 
-    # An income or a rating is as often an input, so any other name goes first; and a label tends to come last.
-    sure = _LABEL.removesuffix("|rating|income")
-    unsure = "rating|income"
-    last_first = columns[::-1]
-    guess = _find_by_name(last_first, sure, fits) or _find_by_name(
-        last_first, unsure, lambda _, column: 1 < column.distinct <= 10
+
+def holds_decisions(column: ColumnSummary) -> bool:
+    return 1 < _outcomes(column) <= 20 and any(_has_word(value, _DECIDED) for value in column.classes)
+
+
+def label_of(columns: Columns) -> Suggestion | None:
+    # A label tends to come last. An income or a rating is as often an input, so any other name goes first.
+    candidates = [
+        column
+        for column in reversed(columns)
+        if column.distinct > 1 and not column.images and not _has_word(column.name, f"{_DECISION}|{_SCORE}")
+    ]
+    good_or_bad = [column.name for column in candidates if column.distinct == 2 and polarity(column.name) != UNCLEAR]
+    return (
+        _find_by_name(candidates, _LABEL, lambda column: True)
+        or _find_by_name(candidates, _INPUT_OR_LABEL, lambda column: column.distinct <= 10)
+        or (Suggestion(good_or_bad[0], "because it names a good or bad outcome") if len(good_or_bad) == 1 else None)
     )
-    if guess is None:
-        return None
-    return guess._replace(value=str(len(columns) - 1 - int(guess.value)))
 
 
-def decision_of(columns: Sequence[ColumnSummary], label: Suggestion | None) -> Suggestion | None:
-    def fits(index: int, column: ColumnSummary) -> bool:
-        return (not label or str(index) != label.value) and 1 < column.distinct <= 20
-
-    def is_binary(index: int, column: ColumnSummary) -> bool:
-        return fits(index, column) and column.distinct == 2
-
-    return _find_by_name(columns, _DECISION, fits) or _find_by_name(columns, _SCORE, is_binary)
+def truth_of(columns: Columns) -> Suggestion | None:
+    """Return the column that a model was likely trained to predict, which may be one of past decisions."""
+    return label_of(columns) or _decision_of([column for column in columns if not _has_word(column.name, "pred\\w*")])
 
 
-def score_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
-    return _find_by_name(columns, _SCORE, lambda _, column: column.numeric and column.distinct > 2)
+def _decision_of(columns: Columns) -> Suggestion | None:
+    by_values = (Suggestion(column.name, "from its values") for column in columns if holds_decisions(column))
+    return (
+        _find_by_name(columns, _DECISION, lambda column: 1 < _outcomes(column) <= 20)
+        or _find_by_name(columns, _SCORE, lambda column: column.distinct == 2)
+        or next(by_values, None)
+    )
 
 
-def protected_of(columns: Sequence[ColumnSummary], taken: set[int]) -> list[Suggestion]:
-    """Return up to four protected columns.
+def past_roles(columns: Columns) -> PastRoles:
+    label = label_of(columns)
+    decision = _decision_of([column for column in columns if not label or column.name != label.value])
+    scores = [column for column in columns if not group_of_probability(column)]
+    score = _find_by_name(scores, _SCORE, lambda column: (column.numeric or column.sign) and column.distinct > 2)
+    if decision or score:
+        return PastRoles(label, decision, score)
+    # With nothing to set against it, a column called Outcome is what was decided, and not what later came true.
+    decision = _decision_of(columns) or _find_by_name(
+        columns, _DECISION_OR_LABEL, lambda column: 1 < _outcomes(column) <= 20 and not is_protected(column.name)
+    )
+    if decision and (label is None or label.value == decision.value):
+        return PastRoles(None, decision._replace(why="because it is the only outcome in the file"), None)
+    return PastRoles(label, None, None)
 
-    Of similar ones, such as age and age_cat, take that with the fewest values.
-    """
-    best: dict[str, int] = {}
-    for index, column in enumerate(columns):
+
+def protected_of(columns: Columns) -> list[Suggestion]:
+    """Return up to four protected columns. Of similar ones, such as age and age_cat, that with the fewest values."""
+    best: dict[str, ColumnSummary] = {}
+    for column in columns:
         word = re.search(rf"\b({_PROTECTED})\b", _spaced(column.name))
-        if word and index not in taken and column.distinct > 1 and (column.values or column.numeric):
-            best[word[1]] = min(best.get(word[1], index), index, key=lambda candidate: columns[candidate].distinct)
-    return [Suggestion(str(index), "from its name") for index in sorted(best.values())[:4]]
+        if word and column.distinct > 1 and (column.values or column.numeric) and not group_of_probability(column):
+            best[word[1]] = min(best.get(word[1], column), column, key=lambda candidate: candidate.distinct)
+    return [Suggestion(column.name, "from its name") for column in columns if column in best.values()][:4]
+
+
+def group_of_probability(column: ColumnSummary) -> str | None:
+    """Return the group whose probability a column such as p_black holds."""
+    is_named = _has_word(column.name, _PROBABILITY) and _has_word(column.name, "|".join(_SET_NAMES.values()))
+    return group_name(column.name) if column.is_probability and is_named else None
+
+
+def group_name(column: str) -> str:
+    return " ".join(re.sub(rf"\b({_PROBABILITY})\b", "", _spaced(column)).split()).capitalize() or column
 
 
 def set_name(stem: str | None, columns: Sequence[str]) -> Suggestion | None:
@@ -98,19 +144,10 @@ def is_protected(name: str) -> bool:
     return _has_word(name, _PROTECTED)
 
 
-def good_of(column: str, values: Sequence[str]) -> str | None:
-    """Return which of a column's two values the audit will read as good for the person, where the words say."""
-    from fourfold.data.polarity import good_by_name, good_by_values
-
-    index = good_by_values(values)
-    index = good_by_name(column, values) if index is None else index
-    return None if index is None else values[index]
-
-
-def named_column(columns: Sequence[ColumnSummary], names: str, holds: str | None) -> Suggestion | None:
+def named_column(columns: Columns, names: str, holds: str | None) -> Suggestion | None:
     """Return the column that has one of these names, and holds "images", "texts" or anything."""
 
-    def fits(index: int, column: ColumnSummary) -> bool:
+    def fits(column: ColumnSummary) -> bool:
         if holds == "images":
             return column.images
         return holds != "texts" or column.words > 3
@@ -118,14 +155,24 @@ def named_column(columns: Sequence[ColumnSummary], names: str, holds: str | None
     return _find_by_name(columns, names, fits)
 
 
-def image_of(columns: Sequence[ColumnSummary], taken: Collection[str]) -> Suggestion | None:
-    candidates = (str(index) for index, column in enumerate(columns) if column.images)
-    return next(
-        (Suggestion(candidate, "because it leads to images") for candidate in candidates if candidate not in taken),
-        None,
-    )
+def image_of(columns: Columns) -> Suggestion | None:
+    candidates = (column.name for column in columns if column.images)
+    return next((Suggestion(name, "because it leads to images") for name in candidates), None)
 
 
-def text_of(columns: Sequence[ColumnSummary]) -> Suggestion | None:
-    longest = max(range(len(columns)), key=lambda index: columns[index].words)
-    return Suggestion(str(longest), "because it has the longest texts") if columns[longest].words > 8 else None
+def text_of(columns: Columns) -> Suggestion | None:
+    """Return the column of texts. Short ones count where nothing else could be a model's input."""
+    longest = max(columns, key=lambda column: column.words)
+    if longest.words > 8:
+        return Suggestion(longest.name, "because it has the longest texts")
+    outcomes = {guess.value for guess in past_roles(columns) if guess}
+    inputs = [
+        column
+        for column in columns
+        if column.name not in outcomes and not is_protected(column.name) and not _has_word(column.name, "id|index")
+    ]
+    if len(inputs) == 1 and inputs[0].words > 1.5:
+        return Suggestion(inputs[0].name, "because it is the only column that a model could read")
+    if any(column.numeric for column in inputs):
+        return None
+    return _find_by_name(inputs, _TEXT, lambda column: column.words > 1.5)

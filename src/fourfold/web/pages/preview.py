@@ -18,6 +18,10 @@ class ColumnSummary(BaseModel):
     """Each value with its share of the rows, commonest first; empty where there are over MAX_VALUES."""
     span: tuple[float, float] | None = None
     whole: bool = False
+    blank: float = 0
+    """The share of its cells that are empty."""
+    repeats: bool = False
+    """Whether it is named like an identifier of people, some of whom have several rows."""
     sign: str | None = None
     """A sign such as % or $, where the cells are text that the audit can read as numbers."""
     words: float = 0
@@ -29,6 +33,14 @@ class ColumnSummary(BaseModel):
     @property
     def is_flag(self) -> bool:
         return bool(self.values) and {value for value, _ in self.values} <= {"0", "1", "True", "False"}
+
+    @property
+    def is_probability(self) -> bool:
+        return self.span is not None and self.span[0] >= 0 and self.span[1] <= 1 and not self.whole
+
+    @property
+    def classes(self) -> list[str]:
+        return [value for value, _ in self.values]
 
 
 class Preview(BaseModel):
@@ -45,3 +57,5 @@ class Preview(BaseModel):
     train: str | None = None
     """The training data in a few words."""
     train_fault: str | None = None
+    roles: dict[str, list[str]] = {}
+    """The columns that the settings name already, as a demo's do, by what the page calls their role."""

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from fourfold.errors import InputError
 from fourfold.record.audit import Record
+from fourfold.record.marking import SHEET
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import contents
 from fourfold.report.sheet import exports
@@ -16,6 +17,7 @@ from fourfold.web.guard import service_of
 from fourfold.web.pages.details import choices, detail
 from fourfold.web.pages.field_errors import without_flags
 from fourfold.web.pages.judging import Judged, judge_again
+from fourfold.web.pages.open_questions import ask_open_premises
 from fourfold.web.pages.rendering import page, redirect, text_fields
 from fourfold.web.refusal import Refusal
 from fourfold.web.workspace import State
@@ -52,6 +54,7 @@ def result(request: Request, audit: str, name: str) -> Response:
         "name": name,
         "pages": pages,
         "judged": judged,
+        "answering": ask_open_premises(service, state, record, judged.threshold),
         "flipped": _changed_verdicts(judged),
         "link": lambda other: f"/audits/{state.id}/{other}{judged.query}",
     }
@@ -98,7 +101,8 @@ def _changed_verdicts(judged: Judged) -> int:
 def _downloads(record: Record, state: State) -> dict[str, Any]:
     has_policy = isinstance(state.settings.get("policy"), dict)
     documents: dict[str, list[str]] = {}
-    for name in (*outputs.OUTPUTS, *exports(record)):
+    to_mark = [SHEET] if any(run.to_mark for run in record.checks) else []
+    for name in (*outputs.OUTPUTS, *exports(record), *to_mark):
         if PurePath(name).suffix != ".toml":
             documents.setdefault(outputs.DOWNLOADS[name].about, []).append(name)
     for name in _SELECTION_DOCUMENTS:

@@ -11,7 +11,7 @@ from fourfold.core.settings import Settings
 from fourfold.errors import InputError
 from fourfold.inputs.image.kind import ImageInputOptions, holds_images
 from fourfold.record.evidence import Bars, ChartBar, Picture
-from fourfold.web.pages.guesses import decision_of, label_of
+from fourfold.web.pages.guesses import past_roles
 from fourfold.web.pages.preview import MAX_VALUES, ColumnSummary, Preview
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ def summarize_upload(settings: Settings) -> dict[str, Any]:
     sample = source.take(sample_indices(source.height, sample_size, generator(0, "glance")), source.columns)
     columns = [_summarize_column(plain(column)) for column in sample]
     pictures = _find_images(source, table, settings, columns)
-    label = label_of(columns)
-    outcomes = [columns[int(guess.value)].name for guess in (label, decision_of(columns, label)) if guess]
+    outcomes = [guess.value for guess in past_roles(columns) if guess]
+    roles = {"True outcome": [settings.label] if settings.label else [], "Groups compared": settings.protected}
     head = [source.head(name).head(_HEAD_ROWS).to_list() for name in source.columns[:_HEAD_COLUMNS]]
     preview = Preview(
         reading=source.reading,
@@ -51,6 +51,7 @@ def summarize_upload(settings: Settings) -> dict[str, Any]:
         head=[[_truncate(text(cell) or "") for cell in row] for row in zip(*head, strict=True)],
         sets=likely_sets(source, outcomes),
         pictures=pictures,
+        roles={role: names for role, names in roles.items() if names},
     )
     if settings.train is not None:
         try:
@@ -77,11 +78,14 @@ def _open(data: object, settings: Settings, role: str) -> tuple["Source", "Image
 
 def _summarize_column(column: "pl.Series") -> ColumnSummary:
     from fourfold.data.amounts import symbol_of
+    from fourfold.data.identifiers import names_people
     from fourfold.data.values import key, spellings
 
     present = column.drop_nulls().alias("value")
     numeric = column.dtype.is_numeric()
     summary = ColumnSummary(name=column.name, numeric=numeric, distinct=present.n_unique(), values=[])
+    summary.blank = 1 - len(present) / len(column)
+    summary.repeats = names_people(column.name) and summary.distinct < len(present)
     counts = present.value_counts().sort("count", "value", descending=[True, False])
     if 0 < summary.distinct <= MAX_VALUES:
         # As the audit will count them: spellings that differ only by case are one value.
@@ -159,6 +163,8 @@ def _find_images(
     examples = list[Picture]()
     if table:
         candidates = [column for column in columns if column.name == table.image or column.name in table.held]
+    elif not source.from_file:
+        return []
     else:
         candidates = [
             column for column in columns if 0 < column.words < 3 and column.distinct >= min(source.height, 60) / 2

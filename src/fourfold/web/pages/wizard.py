@@ -1,37 +1,45 @@
 """The wizard that prepares an audit: its answers so far, and the forms and settings that follow from them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
+
+from pydantic import TypeAdapter
+from starlette.datastructures import FormData, UploadFile
 
 from fourfold.demos import demo_modality
 from fourfold.web.pages.columns import ask_columns
-from fourfold.web.pages.field_errors import attach_error
-from fourfold.web.pages.form import Form, Given
+from fourfold.web.pages.field_errors import attach_error, labelled, point_to
+from fourfold.web.pages.form import Field, Files, Form, Given
 from fourfold.web.pages.plan import ask_plan
 from fourfold.web.pages.preview import Preview
+from fourfold.web.pages.rendering import sentence
 from fourfold.web.pages.summarize import summarize_upload
-from fourfold.web.pages.uploads import ask_files
+from fourfold.web.pages.uploads import ask_files, ask_reading, misplaced
 from fourfold.web.refusal import Refusal
 from fourfold.web.service import Draft, Service
+from fourfold.web.vetting import upload_roles
 from fourfold.web.workspace import State
 
 FormAnswers = dict[str, dict[str, list[str]]]
 """The values that were posted, by step and then by field."""
-_ANSWERS_BY_AUDIT = WeakKeyDictionary[Service, dict[str, FormAnswers]]()
-"""The answers of each audit whose files are kept, by the audit's id."""
+FIELDS = TypeAdapter(list[Field])
+_PREVIEWED = ("data", "train", "images")
 
 
 @dataclass
 class WizardForms:
     """The wizard's forms, and the settings that their answers give."""
 
-    forms: dict[str, Form]
+    forms: dict[str, Form] = field(default_factory=dict)
     """The form of each step, as far as the answers reach."""
-    settings: dict[str, Any]
+    settings: dict[str, Any] = field(default_factory=dict)
     keep: bool = False
+
+    @property
+    def fields(self) -> list[Field]:
+        return [form_field for form in self.forms.values() for form_field in form.fields]
 
     @property
     def first_invalid_step(self) -> str | None:
@@ -45,7 +53,11 @@ class Wizard:
     def __init__(self, service: Service, draft: Draft) -> None:
         self.service = service
         self.draft = draft
-        self.answers: FormAnswers = draft.answers.setdefault("steps", {})
+
+    @property
+    def answers(self) -> FormAnswers:
+        steps: FormAnswers = self.draft.answers.setdefault("steps", {})
+        return steps
 
     @property
     def demo(self) -> str | None:
@@ -53,103 +65,171 @@ class Wizard:
 
     @property
     def steps(self) -> list[str]:
-        return ["start", "settings"] if self.demo else ["start", "data", "columns", "settings"]
+        return ["start", "data", "settings"] if self.demo else ["start", "data", "columns", "settings"]
 
     @cached_property
     def preview(self) -> Preview | None:
-        raw_preview = self.draft.answers.get("preview")
+        if self.demo:
+            return Preview.model_validate(self.service.inspect_demo(self.demo, summarize_upload))
+        raw_preview = self.draft.transient.get("preview")
         return Preview.model_validate(raw_preview) if raw_preview else None
+
+    @property
+    def submitted(self) -> str | None:
+        """The address of the audit that this draft has become, unless that failed or was cancelled."""
+        audit = self.draft.audit
+        return f"/audits/{audit}" if audit and not self.service.reopened(audit) else None
 
     def address(self, step: str) -> str:
         return f"/drafts/{self.draft.id}/{step}"
 
     def remember(self, step: str, posted: Given) -> None:
-        self.answers[step] = self.answers.get(step, {}) | {name: list(values) for name, values in posted.items()}
+        """Save a step's answers over its earlier ones. Those to questions that it no longer asks stay too."""
+        key = self._key(step)
+        self.answers[key] = self._given(step) | {name: list(values) for name, values in posted.items()}
+        if step == "columns" and self.preview:
+            tables = self.draft.answers.setdefault("tables", {})
+            tables.pop(key, None)
+            tables[key] = [column.name for column in self.preview.columns]
+        self.service.save_draft(self.draft)
+
+    def _given(self, step: str) -> dict[str, list[str]]:
+        return self.answers.get(self._key(step), {})
+
+    def _key(self, step: str) -> str:
+        """Return what a step's answers are saved under.
+
+        Tables that share half of their columns share their answers. Any other has its own, so a wrong file costs none.
+        """
+        if step != "columns":
+            return step
+        tables: dict[str, list[str]] = self.draft.answers.get("tables", {})
+        names = {column.name for column in self.preview.columns} if self.preview else set()
+        for key, earlier in reversed(tables.items()):
+            if 2 * len(names.intersection(earlier)) >= min(len(names), len(earlier)):
+                return key
+        return f"columns-{len(tables)}"
 
     def build_forms(self, step: str = "", unsaved: Given | None = None) -> WizardForms:
         """Return the forms and settings for the answers so far. `unsaved` are answers to `step` that are not saved."""
+        built = WizardForms()
+        files = Files({role: upload.name for role, upload in self.draft.uploads.items()}, self.draft.awaited)
 
         def form(name: str) -> Form:
-            given: dict[str, Sequence[str]] = dict(self.answers.get(name, {}))
+            given: dict[str, Sequence[str]] = dict(self._given(name))
             if unsaved and name == step:
                 given.update(unsaved)
-            built.forms[name] = Form(given)
+            built.forms[name] = Form(given, name, files)
             return built.forms[name]
 
-        built = WizardForms({}, {})
         if self.demo:
+            form("data")
             built.settings, _ = ask_plan(form("settings"), demo_modality(self.demo), has_model=True, demo=True)
-            return built
-        operator = self.service.operator
-        reading, model = ask_files(form("data"), self.draft.uploads, operator.models, operator.trust_pickle)
-        if error := self.draft.answers.get("read error"):
-            self._attach_reading_error(built.forms["data"], error)
-        if not self.preview:
-            return built
-        if self.preview.train_fault:
-            self._attach_reading_error(built.forms["data"], self.service.for_client(self.preview.train_fault), "train")
-        has_model = bool(model) or "model" in self.draft.uploads
-        roles, modality = ask_columns(form("columns"), self.preview, has_model)
-        if "images" in self.draft.uploads and modality.input_kind.name != "image":
-            built.forms["columns"].refuse(
-                "kind", "Images were uploaded. Choose an image here, or go back and remove them."
-            )
-        plan, built.keep = ask_plan(form("settings"), modality, has_model, demo=False)
-        built.settings = reading | roles | plan
-        if model:
-            built.settings["model"] = model
+        else:
+            model = self._ask_data(form("data"), built)
+            if self.preview:
+                has_model = bool(model) or "model" in self.draft.filenames
+                roles, modality = ask_columns(form("columns"), self.preview, has_model, self.service.operator.models)
+                if "images" in self.draft.uploads and modality.input_kind.name != "image":
+                    message = "Images were uploaded. Choose an image here, or remove them in the step Data."
+                    built.forms["columns"].refuse("kind", message)
+                if model:
+                    point_to(["template", "model_name"], built.fields)
+                plan, built.keep = ask_plan(form("settings"), modality, has_model, demo=False)
+                built.settings |= roles | plan
+        self._annotate(built.fields)
         return built
 
-    @staticmethod
-    def _attach_reading_error(form: Form, message: str, upload: str = "data") -> None:
-        """Put a reading error beside the file, or beside the user's own choice if that is what cannot be followed."""
-        chosen = [field for field in form.sections[-1].fields if any(field.values)]
-        flagged = next((field.name for field in chosen if f"--{field.name}" in message), None)
-        attach_error(message, {"data": form}, flagged or upload)
+    def _ask_data(self, form: Form, built: WizardForms) -> str | None:
+        """Ask step 2's questions, and return the operator's model if one was chosen."""
+        model = ask_files(form, self.service.operator.models, self.service.operator.trust_pickle)
+        built.settings = ask_reading(form) | ({"model": model} if model else {})
+        if error := self.draft.transient.get("read error"):
+            _attach_reading_error(form, error, "data")
+        if self.preview and self.preview.train_fault:
+            _attach_reading_error(form, self.service.for_client(self.preview.train_fault), "train")
+        return model
+
+    def _annotate(self, fields: list[Field]) -> None:
+        """Reword the hints that name flags, unfold what the user came to change, and show which files were refused."""
+        point_to(self.draft.answers.get("changing", []), fields)
+        refused = self.draft.transient.get("refused", {})
+        for form_field in fields:
+            if " --" in form_field.hint:
+                form_field.hint = labelled(form_field.hint, fields)
+            if form_field.style == "file":
+                form_field.error = refused.get(form_field.name, form_field.error)
+
+    def update_files(self, posted: FormData, action: str = "") -> bool:
+        """Save the posted files or remove the one that `action` names, and return whether there is a new preview."""
+        refused = self.draft.transient["refused"] = {}
+        for role in () if self.demo else upload_roles():
+            file = posted.get(role)
+            try:
+                if action == f"remove-{role}":
+                    self.service.drop_upload(self.draft, role)
+                elif isinstance(file, UploadFile) and file.filename:
+                    if elsewhere := misplaced(role, file.filename):
+                        raise Refusal(elsewhere)
+                    self.service.save_upload(self.draft, role, file.filename, file.file)
+                else:
+                    continue
+            except Refusal as refusal:
+                refused[role] = sentence(str(refusal))
+                continue
+            if role in _PREVIEWED:
+                self.draft.transient.pop("read as", None)
+        self.service.save_draft(self.draft)
+        return self.refresh_preview()
 
     def refresh_preview(self) -> bool:
         """Preview the files again if they or their reading options changed, and return whether the preview is new."""
-        saved = self.draft.answers
-        uploads = self.draft.uploads
-        reading, _ = ask_files(Form(self.answers.get("data", {})), uploads, ())
-        if saved.get("read as") == reading:
+        learnt = self.draft.transient
+        reading = ask_reading(Form(self._given("data")))
+        if self.demo or learnt.get("read as") == reading:
             return False
         previous = self.preview
-        raw_preview = None
-        saved["read error"] = saved["read as"] = None
+        learnt |= {"preview": None, "read error": None, "read as": reading}
         try:
-            raw_preview = self.service.inspect(self.draft, summarize_upload, reading) if "data" in uploads else None
-            saved["read as"] = reading
+            if "data" in self.draft.uploads:
+                learnt["preview"] = self.service.inspect(self.draft, summarize_upload, reading)
         except Refusal as refusal:
-            saved["read error"] = str(refusal)
-        saved["preview"] = raw_preview
+            learnt["read error"] = str(refusal)
+            if refusal.status == 429:
+                del learnt["read as"]
         del self.preview
-        if self.preview:
-            # Answers name columns by their indices, which hold only while the columns stay the same.
-            names = [column.name for column in self.preview.columns]
-            if saved.setdefault("names", names) != names:
-                saved["names"] = names
-                self.answers["columns"] = {}
-        return not (previous and self.preview and previous.reading == self.preview.reading)
-
-    def files_changed(self) -> None:
-        self.draft.answers.pop("read as", None)
+        return bool(self.preview) and not (previous and self.preview and previous.reading == self.preview.reading)
 
     def submit(self, built: WizardForms) -> State:
+        # The results ask their open questions with these fields, when the files that they came from are gone.
+        fields = [form_field for form_field in built.fields if form_field.about is None]
+        if built.settings.get("redact"):
+            fields = [replace(form_field, hint="") for form_field in fields]
+        self.draft.answers["fields"] = FIELDS.dump_python(fields, mode="json")
+        self.draft.answers.pop("changing", None)
         if self.demo:
-            state = self.service.submit_demo(self.demo, built.settings)
-            self.service.discard(self.draft)
-            return state
-        state = self.service.submit(self.draft, built.settings, keep=built.keep, reopen=True)
-        kept_audits = {other.id for other in self.service.states() if other.keep}
-        given = _ANSWERS_BY_AUDIT.get(self.service, {}) | {state.id: self.answers}
-        _ANSWERS_BY_AUDIT[self.service] = {audit: answers for audit, answers in given.items() if audit in kept_audits}
-        return state
+            return self.service.submit_demo(self.demo, built.settings, self.draft)
+        for role in self.draft.filenames.keys() - {form_field.name for form_field in fields}:
+            self.service.drop_upload(self.draft, role)
+        return self.service.submit(self.draft, built.settings, keep=built.keep, reopen=True)
+
+    def start_from(self, audit: str) -> None:
+        """Take over an audit's answers, and its files if they were kept."""
+        self.service.reuse_files(self.draft, audit)
+        self.draft.answers |= self.service.answers_of(audit) | {"demo": self.service.state(audit).demo}
+        self.draft.answers.pop("fields", None)
+        self.service.save_draft(self.draft)
 
     @classmethod
     def again(cls, service: Service, audit: str) -> "Wizard":
-        """Return a wizard with an audit's kept files, and with its answers too unless the server has restarted."""
-        wizard = cls(service, service.redraft(audit))
-        wizard.answers.update(_ANSWERS_BY_AUDIT.get(service, {}).get(audit, {}))
-        wizard.refresh_preview()
+        """Return the wizard of a new audit that starts as a copy of an earlier one."""
+        wizard = cls(service, service.new_draft())
+        wizard.start_from(audit)
         return wizard
+
+
+def _attach_reading_error(form: Form, message: str, upload: str) -> None:
+    """Put a reading error beside the file, or beside the user's own choice if that is what cannot be followed."""
+    chosen = [form_field.name for form_field in form.sections[-1].fields if any(form_field.values)]
+    flagged = next((name for name in chosen if f"--{name.replace('_', '-')}" in message), None)
+    attach_error(message, {"data": form}, flagged or upload)

@@ -1,4 +1,4 @@
-// Every page works without this. With it, a form adapts as it is answered and progress shows without reloading.
+// Every page works without this. With it, a form is saved and adapts as it is answered, and progress shows by itself.
 "use strict";
 
 const parse = (html) => new DOMParser().parseFromString(html, "text/html");
@@ -13,17 +13,32 @@ function merge(old, fresh) {
     if (!twin) return child;
     if (!child.hasAttribute("data-parts")) return twin.textContent === child.textContent ? twin : child;
     merge(twin, child);
+    if (child.open && child.querySelector(".fault")) twin.open = true;
     return twin;
   });
   for (const child of [...old.children]) if (!wanted.includes(child)) child.remove();
   wanted.forEach((child, at) => old.children[at] === child || old.insertBefore(child, old.children[at] ?? null));
 }
 
+// The form's answers, without its files.
+const answersOf = (form) => new URLSearchParams([...new FormData(form)].filter(([, value]) => typeof value === "string"));
+
+// Sends every change at once, so that a reload finds it.
+function save(form) {
+  form.addEventListener("input", () => {
+    const body = answersOf(form);
+    body.set("go", "save");
+    body.set("at", performance.timeOrigin + performance.now());
+    // A failure loses nothing yet: the answers are sent again with the next change or button.
+    fetch(form.action, { method: "POST", body, keepalive: true }).catch(() => {});
+  });
+}
+
 function adapt(questions) {
   const form = questions.closest("form");
   // Once errors are shown, mending one must not hide the others.
   const check = document.getElementById("faults") ? "&check=1" : "";
-  const answers = () => `${new URLSearchParams(new FormData(form))}&go=adapt${check}`;
+  const answers = () => `${answersOf(form)}&go=adapt${check}`;
   const headers = { "Content-Type": "application/x-www-form-urlencoded" };
   let pressed = false;
   // Fields that move between the press and the release of a button would swallow the click.
@@ -41,6 +56,8 @@ function adapt(questions) {
       const focused = document.activeElement.id;
       if (fresh.getElementById(questions.id)) merge(questions, fresh.getElementById(questions.id));
       if (focused && document.activeElement.id !== focused) document.getElementById(focused)?.focus();
+    } catch {
+      // The server does not answer. The form stays as it is, and its buttons still send it.
     } finally {
       form.ariaBusy = "false";
     }
@@ -61,10 +78,10 @@ async function watch(live) {
 
 // The server can only cut off an upload that is too large, which would lose the rest of the form.
 function limit(form) {
-  const inputs = [...form.querySelectorAll("input[type=file]")];
   const most = Number(form.dataset.mostMegabytes);
   form.addEventListener("change", ({ target }) => {
-    if (!inputs.includes(target)) return;
+    if (target.type !== "file") return;
+    const inputs = [...form.querySelectorAll("input[type=file]")];
     const bytes = inputs.reduce((sum, input) => sum + (input.files[0]?.size ?? 0), 0);
     target.parentElement.querySelector(".fault")?.remove();
     if (bytes <= most * 2 ** 20) return target.removeAttribute("aria-invalid");
@@ -76,11 +93,12 @@ function limit(form) {
     target.setAttribute("aria-describedby", `${fault.id} ${target.name}-hint`);
     target.ariaInvalid = "true";
   });
-  form.addEventListener("submit", ({ submitter }) => {
-    if (submitter?.dataset.busy) document.getElementById("busy").textContent = submitter.dataset.busy;
-  });
 }
 
+addEventListener("submit", ({ submitter }) => {
+  if (submitter?.dataset.busy) (document.getElementById("busy") ?? submitter).textContent = submitter.dataset.busy;
+});
+document.querySelectorAll("[data-saves]").forEach(save);
 document.querySelectorAll("[data-adapts]").forEach(adapt);
 document.querySelectorAll("[data-most-megabytes]").forEach(limit);
 document.querySelectorAll("#live").forEach((live) => setTimeout(watch, 500, live));
