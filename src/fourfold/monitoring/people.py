@@ -31,7 +31,7 @@ def person_column(data: Dataset) -> str | None:
     if given is None or (key(given) == "none" and given not in data.columns):
         return None
     column = data.source.find(given, "--person")
-    if column in (*data.roles.outcome_columns, *data.roles.protected):
+    if column in (*data.roles.outcome_columns, *data.roles.protected) and column not in data.roles.task_columns:
         raise InputError(f"column {quote(column)} (--person) has another role too; name the column of identifiers")
     if data.source.height > MAX_ROWS:
         raise InputError(
@@ -53,8 +53,7 @@ class People:
         self._hashes = {period.number: _unpack(period.people) for period in earlier}
         self._suspect = None
         if data.roles.person is None and not data.counts_people:
-            free = [name for name in data.columns if name not in data.roles.outcome_columns]
-            self._suspect = next(filter(names_people, free), None) or repeating_identifier(data)
+            self._suspect = next(filter(names_people, data.columns), None) or repeating_identifier(data)
         self._looked_at = 0
         self._repeats = 0
 

@@ -24,7 +24,7 @@ Params = dict[str, Scalar]
 ContrastKind = Literal["difference", "ratio"]
 CONVENTIONAL_LIMITS = {
     **dict.fromkeys(["selection_rate_ratio", "four_fifths_ratio"], (0.8, 1.25)),
-    **dict.fromkeys(["fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio"], (0.8, 1.25)),
+    **dict.fromkeys(["fpr_ratio", "fnr_ratio", "mae_ratio", "quality_ratio", "ndcg_ratio"], (0.8, 1.25)),
     **dict.fromkeys(["tpr_difference", "fpr_difference", "equal_opportunity_difference"], (-0.1, 0.1)),
     "standardized_prediction_difference": (-0.25, 0.25),
 }
