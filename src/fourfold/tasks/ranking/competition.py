@@ -207,10 +207,11 @@ class Competition:
             if len(points) > 2 and grouping.rows[group] >= MIN_ROWS:
                 x, y, low, high = map(list, zip(*points, strict=True))
                 lines.append(CurveLine(name=grouping.name(group), x=x, y=y, low=low, high=high))
+        reference = group_phrase(grouping.groups[grouping.reference])
         chart = Curve(
             title=f"Who reaches the top, by {grouping.columns[0]}",
-            caption=f"Each group's chance of the first k places over that of {grouping.name(grouping.reference)} in the "
-            f"same queries, with 95% intervals, drawn up to {_HIGHEST_DRAWN:g}. Only the top {top} was chosen beforehand.",
+            caption=f"Each group's chance of the first k places over that of {reference} in the same queries, with "
+            f"95% intervals, drawn up to {_HIGHEST_DRAWN:g}. Only the top {top} is judged.",
             x=Axis(title="The first k places"),
             y=Axis(title="Ratio", unit="ratio"),
             lines=lines,

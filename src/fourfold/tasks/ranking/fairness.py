@@ -28,7 +28,7 @@ from fourfold.tasks.ranking.task import NAME
 
 _POOLED = "The share in the top, over all the group's rows. It is lower for a group that is in longer lists."
 _WITHIN = "The group's chance of the top over the reference's, within the same queries."
-_SENTENCE = "Within the same queries, $group reaches the top $value as often as $reference."
+_SENTENCE = "Within the same queries, $group reaches the top $value times as often as $reference."
 METRICS = {
     "group_share": SHARED_METRICS["group_share"],
     "selection_rate": Metric(title="Selection rate", meaning=_POOLED, direction="higher"),
@@ -46,13 +46,13 @@ METRICS = {
         title="Ratio among the relevant",
         meaning="The selection rate ratio among only the rows that are truly relevant, which allows for merit.",
         unit="ratio",
-        sentence="Among the relevant rows of the same queries, $group reaches the top $value as often as $reference.",
+        sentence="Among the relevant rows of the same queries, $group reaches the top $value times as often as $reference.",
     ),
     "exposure_ratio": Metric(
         title="Exposure ratio",
         meaning="The group's mean attention, 1 / log2(1 + place), over the reference's, within the same queries.",
         unit="ratio",
-        sentence="Within the same queries, $group gets $value the exposure of $reference.",
+        sentence="Within the same queries, $group gets $value times the exposure of $reference.",
     ),
 } | with_contrasts("ndcg", "NDCG", NDCG_MEANING, "number", direction="higher")
 _OF_TOP = ["selection_rate", "flag_rate", "selection_rate_ratio", "flag_rate_ratio"]

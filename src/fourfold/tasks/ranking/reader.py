@@ -33,7 +33,7 @@ from fourfold.tasks.ranking.scorer import connect_scorer
 from fourfold.tasks.ranking.task import NAME, RankingOptions
 from fourfold.tasks.supervised import with_trainer
 
-MAX_LOGGED = {"quick": 200_000, "standard": 2_000_000, "thorough": 10_000_000}
+MAX_LOGGED = {"quick": 200_000, "standard": 2_000_000, "thorough": 10_000_000, "exhaustive": columns.MAX_ROWS}
 """The most rows of a log that are audited. Beyond this, whole queries are sampled."""
 _MODEL_SCORE = "the model's score"
 _MAX_GRADES = 5

@@ -56,8 +56,8 @@ def _class_weights(adapter: Adapter, outputs: int, positive: str | None) -> Floa
     if outputs == 1:
         return np.array([1.0 if target.positive else -1.0])
     is_positive = np.arange(outputs) == target.positive
-    # Logits have a meaning only beside each other.
-    return is_positive - (0.0 if adapter.output == "probability" or outputs > 2 else 1.0 * ~is_positive)
+    # Two logits have a meaning only beside each other.
+    return np.where(is_positive, 1.0, 0.0 if adapter.output == "probability" or outputs > 2 else -1.0)
 
 
 def _as_scorer(adapter: Adapter, weights: Floats) -> Adapter:

@@ -46,6 +46,7 @@ TASK = Task(
         f"{_PACKAGE}.performance:CHECK",
         f"{_PACKAGE}.fairness:CHECK",
         f"{_PACKAGE}.individual:CHECK",
+        f"{_PACKAGE}.membership:CHECK",
         f"{_PACKAGE}.robustness:CHECK",
         f"{_PACKAGE}.shared_checks:checks",
     ],
