@@ -195,7 +195,9 @@ class Headline(Sentences):
         claim = f"{capital(group_phrase(gap.worse.group))} {claim}"
         text = self._gap_sentence(gap, "them")
         if text is None:
-            return f"{claim} than {group_phrase(gap.better.group)}, by the {lower_first(self.metric(finding).title)}."
+            text = f"{claim} than {group_phrase(gap.better.group)}, by the {lower_first(self.metric(finding).title)}."
+            # A basis that has no two sides counts no people, and then the finding's note may.
+            return f"{text} {finding.note}" if finding.note and gap.worse.basis is None else text
         is_large = self.gaps.share(judged_against.group) >= _LARGE_SHARE
         if is_large and judged_against.group != gap.better.group and isinstance(judged_against.basis, Share):
             rate = numbers.rate(judged_against.value)

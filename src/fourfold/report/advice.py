@@ -59,6 +59,8 @@ class _AdviceEntry(Stored):
     given: list[Fact] = []
     means: str | None = None
     steps: list[str] = []
+    is_complete: bool = False
+    """Whether later entries are passed over, as a task's may ask where the shared steps do not apply to it."""
 
 
 @cache
@@ -259,7 +261,7 @@ def _matching_entries(record: Record, finding: Finding) -> list[_AdviceEntry]:
         "examples": record.check(finding.check).counterexamples,
         "base rates": perfect is not None and not band[0] <= perfect <= band[1],
     }
-    return [
+    matching = [
         entry
         for entry in _entries()
         if finding.check in entry.checks
@@ -268,6 +270,7 @@ def _matching_entries(record: Record, finding: Finding) -> list[_AdviceEntry]:
         and record.input_kind in (entry.inputs or [record.input_kind])
         and all(facts[fact] for fact in entry.given)
     ]
+    return next((matching[: place + 1] for place, entry in enumerate(matching) if entry.is_complete), matching)
 
 
 def _placeholders(finding: Finding) -> dict[str, str]:

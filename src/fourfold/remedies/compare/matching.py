@@ -101,6 +101,10 @@ def why_incomparable(first: Record, later: Record, finding: Finding, counterpart
         if finding.check == "fairness.contexts":
             return "the search did not turn up the same subgroups in the later audit"
         return "the later audit has no finding for the same group, budget and method"
+    tops = finding.params.get("top"), counterpart.params.get("top")
+    if not first.outcome.has_classes and tops[0] != tops[1]:
+        # Where no class is decided by it, the top is a part of the measure and not of the model.
+        return f"--top differs ({_versus(*tops)})"
     if counterpart.reference != finding.reference:
         references = _versus(group_name(finding.reference or {}), group_name(counterpart.reference or {}))
         return f"the reference groups differ ({references}); name one with --reference"

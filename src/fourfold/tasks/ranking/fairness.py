@@ -46,7 +46,7 @@ METRICS = {
         title="Ratio among the relevant",
         meaning="The selection rate ratio among only the rows that are truly relevant, which allows for merit.",
         unit="ratio",
-        sentence="Among the relevant rows of the same queries, $group reaches the top $value times as often as $reference.",
+        sentence="Among relevant rows of one query, $group reaches the top $value times as often as $reference.",
     ),
     "exposure_ratio": Metric(
         title="Exposure ratio",
