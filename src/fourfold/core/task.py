@@ -93,6 +93,8 @@ class Task:
     """A TOML file of `[[rules]]` for its audits, which the default policy tries before its own."""
     replay_options: Sequence[str] = ()
     """The options that a replay takes from the record. None of them may name a file or an address."""
+    outcome_options: Sequence[str] = ()
+    """The options that say what is predicted. Two audits that give one of them different values cannot be compared."""
     card: Card | None = None
     form: Mapping[str, FormField] = field(default_factory=dict)
     """How the web form asks for `label` and `classes`, and for any option of the input kind that it words otherwise."""

@@ -25,17 +25,18 @@ MAX_DIGESTED_CELLS = 100_000_000
 def keep_decisions(subject: Subject) -> Decisions | None:
     """Return the rows' predictions and true outcomes for the record, so that two audits can be compared row by row.
 
-    A large table is sampled. Return None where there are no decisions, or too many past ones to read again.
+    A large table is sampled. Return None where there are no decisions or scores, or too many past ones to read.
     """
     data = subject.data
     roles = subject.data.roles
-    if not data.has_decisions or (subject.bench is None and data.source.height > _MAX_REREAD):
+    if subject.lacks("predictions") or (subject.bench is None and data.source.height > _MAX_REREAD):
         return None
     # Whatever the audit's seed, so that all audits of a table keep the same rows.
     person = [data.tally.people.column] if data.tally.people else []
     sample = data.sample(MAX_ROWS, generator(0, "decisions"), person)
     coded = sample.coded
     whole = len(sample.numbers) == data.source.height
+    decided = coded.decided[0] if coded.decided else np.full(len(sample.numbers), UNKNOWN)
     scores = None
     if whole and roles.label and data.target.positive is not None and len(data.target.classes) == 2:
         scores = sample.scores.get(data.target.positive)
@@ -50,7 +51,7 @@ def keep_decisions(subject: Subject) -> Decisions | None:
         whole=whole,
         steps=pack(np.diff(sample.numbers, prepend=0)),
         truth=pack(values(coded.truth, roles.label)),
-        decided=pack(values(coded.decided[0], roles.decision or roles.score)),
+        decided=pack(values(decided, roles.decision or roles.score)),
         weights=pack(coded.weight / (coded.weight.max() or 1)),
         groups={attribute.name: pack(codes) for attribute, codes in zip(data.attributes, coded.groups, strict=True)},
         ranks=None if scores is None else pack(_rank_steps(scores)),

@@ -52,7 +52,10 @@ Summary = CountSummary | RangeSummary
 
 def _derive(native: Any, derived: Sequence[nw.Expr]) -> nw.LazyFrame[Any]:
     frame: nw.LazyFrame[Any] = nw.from_native(native).lazy()
-    return frame.with_columns(*derived) if derived else frame
+    # One at a time, since each may be computed from those before it.
+    for column in derived:
+        frame = frame.with_columns(column)
+    return frame
 
 
 def collect(frame: nw.LazyFrame[Any]) -> pl.DataFrame:

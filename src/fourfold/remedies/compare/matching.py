@@ -3,6 +3,7 @@
 import json
 from collections.abc import Hashable
 
+from fourfold.core.modality import tasks
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.audit import Record
 from fourfold.record.basis import Estimate
@@ -30,6 +31,9 @@ def require_same_outcome(first: Record, later: Record, names: tuple[str, str]) -
         "label": (before.label, after.label),
         "bins of the label": (_bins(first, before.label), _bins(later, after.label)),
     }
+    for name in tasks()[before.task].outcome_options if before.task in tasks() else ():
+        if first.settings.get(name) and later.settings.get(name):
+            pairs[f"--{name.replace('_', '-')}"] = first.settings[name], later.settings[name]
     # One audit's rows may lack a class of the other's.
     if not (set(before.classes) <= set(after.classes) or set(after.classes) <= set(before.classes)):
         pairs["classes"] = (sorted(before.classes), sorted(after.classes))
