@@ -88,4 +88,14 @@ def test_a_demo_whose_extra_is_missing_says_so(client, monkeypatch):
     page = client.get("/").text
     assert "<code>neural</code>" in page
     offered = re.findall(r'name="demo" value="(\w+)"', page)
-    assert offered == ["arrests", "heart", "reviews", "diabetes", "assistant", "tickets", "questions", "segmentation"]
+    assert offered == [
+        "arrests",
+        "heart",
+        "reviews",
+        "diabetes",
+        "assistant",
+        "tickets",
+        "questions",
+        "segmentation",
+        "readmission",
+    ]

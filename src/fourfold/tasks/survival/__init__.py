@@ -1,0 +1,1 @@
+"""Time to an event: the risk that it comes by a horizon, where some people are lost to follow-up before then."""
