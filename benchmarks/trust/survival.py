@@ -174,7 +174,7 @@ def missed_events(strength, size, seed):
 
 
 _UNDERSTATED = Fault(
-    name="understated-risk",
+    name="survival-understated-risk",
     pillar="fairness",
     modality="survival",
     what="Half censored, one group five times as fast: its true risk exceeds the stated one by this multiple of that.",
@@ -190,7 +190,7 @@ _UNDERSTATED = Fault(
 
 def _like_understated(run, metric, strength, what):
     caught = Which(GROUPS, metric).fails
-    name = run.__name__.replace("_", "-")
+    name = f"survival-{run.__name__.replace('_', '-')}"
     return replace(_UNDERSTATED, name=name, what=what, run=run, caught=caught, strengths=(0, strength), clear=strength)
 
 
