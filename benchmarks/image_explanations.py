@@ -108,7 +108,7 @@ def theirs(module, classes, images, decisions, steps, draws, subsets):
     return found
 
 
-def compare(name, bench, module, images, repeats, **work):
+def compare(name, bench, module, images, repeats, faster=None, **work):
     pixels, decisions = bench.input_space.pixels(bench.examples.x[:images]), bench.examples.answers.decisions[:images]
     sides = {"fourfold": partial(ours, bench), "Quantus": partial(theirs, module, len(bench.model.target.classes))}
     settings, timings = ", ".join(f"{count} {what}" for what, count in work.items()), []
@@ -117,16 +117,17 @@ def compare(name, bench, module, images, repeats, **work):
         timings.append(timed(partial(side, pixels, decisions, **work), repeats, warm=False).per(images))
         means = {metric.replace("_", " "): f"{np.mean(timings[-1].result[metric]):.3f}" for metric in METRICS}
         yield row("Tests of image explanations", {"model": name, "settings": settings, "tool": tool} | means)
-    yield from race(f"Four explanation metrics on {name}, an image", timings[0], "Quantus", timings[1], faster=2)
+    yield from race(f"Four explanation metrics on {name}, an image", timings[0], "Quantus", timings[1], faster=faster)
 
 
 def run(smoke):
     images, labels = digits()
     network = small_network(images[500:], labels[500:])
     bench = bench_of({"image": images[:500], "y": labels[:500]}, network)
-    yield from compare("a small network", bench, network, **SMOKE if smoke else SMALL)
+    yield from compare("a small network", bench, network, faster=2, **SMOKE if smoke else SMALL)
     photos = real("image", "imagenet")
     where = {"image": "file", "image_root": photos / "images_256.zip", "label": "class_index"}
     bench = bench_of(pl.read_csv(photos / "labels.csv").sample(2, seed=0), pretrained(RESNET), device="cpu", **where)
     module = Preprocessed(bench.model.adapter.gradient.__self__).eval()
+    # Both tools spend nearly all their time in this network's own passes, so its ratio has no target.
     yield from compare("ResNet-50", bench, module, **SMOKE if smoke else LARGE)

@@ -116,7 +116,9 @@ def compare(classifier, name, stock, batches, peer):
     own = joined(timed(partial(ours, classifier, name, part), 3 if stock else 1, warm=False) for part in batches)
     work, successes = f"{ATTACKS[name]} on DistilBERT", []
     each = f"{work}, a text of {size * len(batches)}"
-    yield from race(each, own.per(size), tool, peer.per(size), faster=20 if stock else 3)
+    # DeepWordBug asks so little that the model's own passes bound the ratio against stock TextAttack.
+    faster = {"deepwordbug": None, "pwws": 20}[name] if stock else 3
+    yield from race(each, own.per(size), tool, peer.per(size), faster=faster)
     for side, timing in (("fourfold", own), (tool, peer)):
         won, attacked, queries, changed = np.sum(timing.result, axis=0)
         successes.append(won)
