@@ -9,6 +9,7 @@ from fourfold.errors import InputError, quote
 from fourfold.policy.judge import judge
 from fourfold.record.audit import Record
 from fourfold.record.finding import Finding
+from fourfold.record.names import join_names
 from fourfold.record.policy import Policy
 from fourfold.remedies.compare.gain import gain, ideal_of
 from fourfold.remedies.compare.matching import (
@@ -286,6 +287,13 @@ def _storable(value: float) -> float:
     return value if math.isfinite(value) else math.copysign(1e300, value)
 
 
+def _stopped_early(first: Record, later: Record, counted: list[FindingChange]) -> list[str]:
+    """Return the checks that either audit ended before its cap, and in which more examples might show a change."""
+    runs = [*first.checks, *later.checks]
+    stopped = {run.id for run in runs if any(sampling.ended_early for sampling in run.sampling)}
+    return sorted(stopped & {change.check for change in counted if change.direction in ("unclear", "same")})
+
+
 def _notes(first: Record, later: Record, has_same_rows: bool, counted: list[FindingChange]) -> list[str]:
     notes = []
     paired = sum(change.paired for change in counted)
@@ -305,6 +313,11 @@ def _notes(first: Record, later: Record, has_same_rows: bool, counted: list[Find
         notes.append(
             f"The rows are the same, and {paired:,} of {len(counted):,} intervals are paired. The records hold no "
             "outcome by row for the rest, whose intervals are unpaired, and wider."
+        )
+    if stopped := _stopped_early(first, later, counted):
+        notes.append(
+            f"Sampling stopped early in {join_names(stopped)}, so a small change there may go unseen; for a closer "
+            f"look, set {join_names([f'{check}.rows' for check in stopped])} alike in both audits."
         )
     if _protected_columns(first) != _protected_columns(later):
         notes.append("The protected columns differ, and attacks on a table leave those alone.")
