@@ -66,6 +66,7 @@ BY_NAME = {
     "scans-personal": Case("scans.personal", "personal data beside Presidio", ("presidio",)),
     "scans-scale": Case("scans.scale", "the scans of a million texts and of 100,000 images"),
     "scans-overhead": Case("scans.overhead", "the time that the scans add to an ordinary audit"),
+    "detection": Case("detection.run", "mAP with its intervals, beside pycocotools without any"),
     "workers": Case("workers.run", "two workers beside one"),
     "flips-maps": Case("flips.maps", "FlipTest's matchings beside POT's", (BESIDE,)),
     "flips-coverage": Case("flips.coverage", "how often FlipTest's intervals hold", timed=False),

@@ -1,4 +1,4 @@
-"""Fuzzes the readers of tables, configs, policies and records, guided by coverage.
+"""Fuzzes the readers of tables, COCO JSON, configs, policies and records, guided by coverage.
 
     python benchmarks/fuzz.py [--seconds 60] [TARGET ...]
     python benchmarks/fuzz.py --again .fuzz/records/fault-1a2b3c4d
@@ -33,6 +33,7 @@ TARGETS = {
     "policies": "records",
     "records": "records",
     "audits": "audits",
+    "detections": "coco",
 }
 """Each with its module in `fuzzing`."""
 WATCHED = {
@@ -40,6 +41,7 @@ WATCHED = {
     "written": ("fourfold.runner", "fourfold.cli", "fourfold.record"),
     "records": ("fourfold.record", "fourfold.policy", "fourfold.remedies.compare"),
     "audits": ("fourfold.data",),
+    "coco": ("fourfold.tasks.detection",),
 }
 """The code whose coverage guides each module's targets. Watching slows it down."""
 DEMOS = ("heart", "digits", "segmentation", "reviews", "questions")

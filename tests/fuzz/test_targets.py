@@ -3,7 +3,7 @@
 from random import Random
 
 import pytest
-from fuzzing import audits, files, records, written
+from fuzzing import audits, coco, files, records, written
 
 SEEDS = {
     files.round_trips: 40,
@@ -15,6 +15,7 @@ SEEDS = {
     records.policies: 3,
     records.records: 4,
     audits.audits: 6,
+    coco.detections: 25,
 }
 
 

@@ -49,6 +49,8 @@ def fingerprint(
     marks = settings.of(GraderOptions).graded
     parts["--graded"] = [_file_contents(marks) if isinstance(marks, str | Path) else repr(marks)]
     parts["the data"] = [prepared.source.reading.sha256, prepared.source.height, *_rows(subject)]
+    # A task lists there, with their hashes, any other files that it read.
+    parts["the data"].append(prepared.source.reading.how)
     parts["the census tables"] = [estimated.bisg.digests for estimated in subject.data.probable if estimated.bisg]
     parts["the training data"] = [train.reading.sha256, train.height] if train else []
     if train and not train.fully_hashed and _is_small(train):

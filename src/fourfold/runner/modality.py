@@ -17,7 +17,7 @@ def modality_of(settings: Settings) -> Modality:
 
 def _implied_task(settings: Settings) -> Task | None:
     implied = (task for task in tasks().values() if any(getattr(settings, name, None) for name in task.implied_by))
-    return next(implied, None)
+    return next(implied, None) or next((task for task in tasks().values() if task.is_own_data(settings.data)), None)
 
 
 def _implied_kind(kinds: list[InputKind], settings: Settings) -> InputKind:

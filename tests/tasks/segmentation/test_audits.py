@@ -15,7 +15,7 @@ from fourfold.tasks.segmentation.overlap import Legend, overlap
 from fourfold.tasks.segmentation.performance import mean_ratio
 from fourfold.tasks.segmentation.prompts import derive, parse
 from fourfold.tasks.segmentation.segmenters.packed import CompressedMask
-from fourfold.tasks.segmentation.space import MaskSpace, Scene
+from fourfold.tasks.segmentation.space import MaskedScene, MaskSpace
 
 
 def check(record, name):
@@ -32,7 +32,7 @@ def test_contrast_then_darkness_changes_only_the_pixels():
         def read(self):
             return np.array([[[0] * 3, [200] * 3]], np.uint8)
 
-    scene = Scene(Grey(), (1, 2), CompressedMask.of(np.array([[1, 2]])), np.array([[1.0, 0.0]]))
+    scene = MaskedScene(Grey(), (1, 2), CompressedMask.of(np.array([[1, 2]])), np.array([[1.0, 0.0]]))
     known = {own.name: own for own in MaskSpace((1, 2), Legend()).corruptions()}
     for name, wanted in (("contrast", [50, 150]), ("contrast_darkness", [25, 75])):
         [after] = known[name].apply([scene], 0.5, np.random.default_rng(0))

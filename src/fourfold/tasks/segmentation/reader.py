@@ -1,8 +1,6 @@
 """Reading images with their masks and prompts, and grading a segmenter's masks."""
 
-from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +9,11 @@ from fourfold.core.reader import Encoded, InputReader, Prepared, Remarks, Tables
 from fourfold.core.subject import Bench, Examples, Grader, Subject
 from fourfold.core.task import InputKind
 from fourfold.data.images import Shape
-from fourfold.data.images.decode import BadImage
 from fourfold.data.source import Source
 from fourfold.errors import InputError, listing
 from fourfold.inputs.image.profile import size_in_words
 from fourfold.inputs.image.reader import ImageReader
+from fourfold.inputs.image.scenes import middling_shape
 from fourfold.models.adapter import Adapter
 from fourfold.models.model import Model
 from fourfold.models.outputs import Predictions
@@ -32,7 +30,6 @@ from fourfold.tasks.segmentation.segmenters.load import SegmenterRequest, load_s
 from fourfold.tasks.segmentation.space import MaskSpace, SceneCodec
 from fourfold.tasks.segmentation.task import SegmentationOptions
 
-_MAX_SAMPLED = 50
 _MAX_SHOWN = 7
 
 
@@ -100,16 +97,11 @@ class SceneReader(ImageReader):
         return read_scenes(self.image_tables[0], rows, self.settings, prompt_column, advance)
 
     def _find_typical_shape(self) -> Shape:
-        table = self.image_tables[0]
-        rows = sample_indices(table.source.height, _MAX_SAMPLED, generator(0, "images"))
-        sizes = Counter[Shape]()
-        for reference in table.references(rows):
-            with suppress(BadImage):
-                sizes[reference.size()] += 1
-        if not sizes:
+        shape = middling_shape(self.image_tables[0])
+        if shape is None:
             # This raises, and says why, before a model has been loaded in vain.
-            self._read_scenes(rows, None)
-        return self.options.shape or sorted(sizes.elements(), key=lambda size: (min(size), size))[sizes.total() // 2]
+            shape = self._read_scenes(np.arange(self.image_tables[0].source.height), None).scenes[0].shape
+        return self.options.shape or shape
 
 
 class MaskReader(OpaqueReader[SceneReader]):

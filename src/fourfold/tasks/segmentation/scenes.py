@@ -21,7 +21,7 @@ from fourfold.tasks.segmentation.classes import MaskValues
 from fourfold.tasks.segmentation.prompts import KINDS, MAX_PROMPTS, centre, derive, parse, rescaled
 from fourfold.tasks.segmentation.segmenters.packed import MAX_CLASSES
 from fourfold.tasks.segmentation.segmenters.reading import nearest
-from fourfold.tasks.segmentation.space import Scene
+from fourfold.tasks.segmentation.space import MaskedScene
 from fourfold.tasks.segmentation.task import SegmentationOptions
 
 
@@ -50,7 +50,7 @@ def read_prompting(given: str | None, source: Source) -> Prompting:
 class Scenes:
     """The usable images of the data, with their row numbers and what was learnt in reading them."""
 
-    scenes: list[Scene]
+    scenes: list[MaskedScene]
     masks: list[Reference]
     """The true masks, or an empty list if there are none."""
     rows: Ints
@@ -69,7 +69,7 @@ def read_scenes(
     """Read the rows' images and masks, and the prompts in `column` if there is one."""
     images = table.references(rows)
     values = MaskValues()
-    scenes = list[Scene]()
+    scenes = list[MaskedScene]()
     options = settings.of(SegmentationOptions)
     masks = table.references(rows, options.mask) if options.mask else None
     cells = table.source.take(rows, [column])[column].to_list() if column else None
@@ -85,7 +85,7 @@ def read_scenes(
             except ValueError as error:
                 raise BadImage(images[index].name, str(error)) from None
         values.add(mask_values)
-        scenes.append(Scene(images[index], shape, prompts=prompts))
+        scenes.append(MaskedScene(images[index], shape, prompts=prompts))
         return original_shape[0], original_shape[1]
 
     screened: Screened = screen(range(len(rows)), rows, table.source.reading.name, read, advance, settings.redact)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from fourfold.data.images import Pixels
+from fourfold.inputs.image.scenes import map_by_shape
 from fourfold.models.adapter import Adapter
 from fourfold.stats.arrays import Floats
 from fourfold.tasks.segmentation.segmenters.packed import CompressedMask
@@ -35,13 +36,7 @@ def batched_by_shape(
     """Return a function that segments images of any sizes, by handing `segment` those of one size at a time."""
 
     def score(shots: Sequence[SegmenterInput]) -> list[CompressedMask]:
-        by_shape: dict[tuple[int, ...], list[int]] = {}
-        for index, shot in enumerate(shots):
-            by_shape.setdefault(shot.pixels.shape, []).append(index)
-        masks: dict[int, CompressedMask] = {}
-        for indices in by_shape.values():
-            predicted = segment([shots[index] for index in indices])
-            masks |= zip(indices, map(CompressedMask.of, predicted), strict=True)
-        return [masks[index] for index in range(len(shots))]
+        shapes = (shot.pixels.shape for shot in shots)
+        return map_by_shape(lambda alike: map(CompressedMask.of, segment(alike)), shots, shapes)
 
     return score

@@ -15,6 +15,7 @@ import numpy as np
 from fourfold.data.images import Pixels, Shape
 from fourfold.data.images.decode import resized
 from fourfold.errors import InputError
+from fourfold.inputs.image.scenes import black_box_cost
 from fourfold.models.adapter import Adapter
 from fourfold.models.device import Placement, device_of, placed
 from fourfold.models.formats.function import adapt_function
@@ -23,7 +24,7 @@ from fourfold.models.load import adapt_to, format_for, load
 from fourfold.models.registry import ModelRequest
 from fourfold.models.torch_module import evaluating, forward
 from fourfold.models.vision.loaded import ImageModel
-from fourfold.models.vision.network import guess_cost, wrap_module
+from fourfold.models.vision.network import wrap_module
 from fourfold.models.vision.pixels import PixelSpec, with_pixel_format
 from fourfold.models.vision.stem import measure_stem, torch_stem
 from fourfold.record.pixels import PixelFormat
@@ -31,9 +32,6 @@ from fourfold.tasks.segmentation.segmenters import Segmenter, SegmenterInput, ba
 from fourfold.tasks.segmentation.segmenters.pretrained import HEAD, preprocessing, semantic_network
 from fourfold.tasks.segmentation.segmenters.reading import MaskDecoder
 from fourfold.tasks.segmentation.segmenters.sam import SAMS, adapt_sam
-
-_MAX_GUESSED_COST = 4e9
-"""The most that a black box is taken to cost. A guess must not leave a cheap one too few images for a verdict."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,7 @@ def _adapt_image_model(model: Any, request: ModelRequest, wanted: SegmenterReque
     image_model: ImageModel = adapt_to(model, request)
     fixed_shape = image_model.shape
     sized = image_model.adapt(fixed_shape or wanted.shape)
-    adapter = replace(sized.adapter, cost=_guess_cost(fixed_shape or wanted.shape), gradient=None)
+    adapter = replace(sized.adapter, cost=black_box_cost(fixed_shape or wanted.shape), gradient=None)
     # A classifier's batches would be too large, since a mask holds a score for every pixel.
     adapter = replace(adapter, placement=adapter.placement and Placement(adapter.placement.device))
     if fixed_shape:
@@ -88,7 +86,7 @@ def _adapt_image_model(model: Any, request: ModelRequest, wanted: SegmenterReque
 
 
 def _adapt_function(model: Any, request: ModelRequest, wanted: SegmenterRequest) -> LoadedSegmenter:
-    adapter = replace(adapt_function(model, request), decide=None, features=None, cost=_guess_cost(wanted.shape))
+    adapter = replace(adapt_function(model, request), decide=None, features=None, cost=black_box_cost(wanted.shape))
     spec = PixelSpec(source="contract")
     reader = MaskDecoder(wanted.output)
     if _takes_prompts(adapter.score, wanted):
@@ -103,7 +101,7 @@ def _adapt_torch(model: Any, request: ModelRequest, wanted: SegmenterRequest) ->
     kind = f"PyTorch module ({name})"
     placement = Placement(device_of(module))
     if _takes_prompts(module.forward, wanted):
-        adapter = Adapter(name, kind, module, native=model, cost=_guess_cost(wanted.shape), placement=placement)
+        adapter = Adapter(name, kind, module, native=model, cost=black_box_cost(wanted.shape), placement=placement)
         return _prompted(adapter, PixelSpec(), partial(_run_with_prompts, module), reader, wanted.union)
     network = wrap_module(module, wanted.shape, _forward)
     adapter = Adapter(name, kind, network.score, native=model, cost=network.cost(wanted.shape), placement=placement)
@@ -124,10 +122,6 @@ def _adapt_hugging_face(model: Any, request: ModelRequest, wanted: SegmenterRequ
 
 
 _ADAPTERS = {"function": _adapt_function, "torch": _adapt_torch, "hugging_face": _adapt_hugging_face}
-
-
-def _guess_cost(shape: Shape) -> float:
-    return min(guess_cost(shape), _MAX_GUESSED_COST)
 
 
 def _takes_prompts(function: Any, wanted: SegmenterRequest) -> bool:

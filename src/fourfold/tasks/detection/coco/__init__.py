@@ -1,0 +1,1 @@
+"""Reading COCO JSON: the annotations, saved results, and the fields that hold groups."""

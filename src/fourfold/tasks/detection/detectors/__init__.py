@@ -1,0 +1,1 @@
+"""Models that draw boxes: loading them, running them, and reading what they return."""
