@@ -13,6 +13,7 @@ from fourfold.record.marking import SHEET
 from fourfold.report import sheet
 from fourfold.report.formats import FORMATS, PAGES, Format
 from fourfold.report.marking_sheet import marking_csv
+from fourfold.web.operator import is_pickle
 from fourfold.web.refusal import Refusal
 from fourfold.web.vetting import with_files, without_nulls
 from fourfold.web.workspace import State
@@ -92,6 +93,8 @@ def _config(state: State) -> str:
         settings["policy"] = "policy.toml"
     if state.demo:
         return f"# A demo makes its own data and model. Run: fourfold demo {state.demo}\n{tomli_w.dumps(settings)}"
+    if "model" in state.uploads and is_pickle(state.uploads["model"].name):
+        settings["trust_pickle"] = True
     files: dict[str, str] = {}
     notes = ["Put your files beside this one, and run: fourfold audit --config audit.toml"]
     for role, upload in state.uploads.items():

@@ -19,6 +19,7 @@ from fourfold.web.isolation import Sandbox, WorkerStopped, name_of, run_in_subpr
 from fourfold.web.operator import Operator, is_pickle
 from fourfold.web.queue import Queue
 from fourfold.web.refusal import Refusal, for_client
+from fourfold.web.rows.explorer import RowExplorer
 from fourfold.web.workspace import SAVED, Role, State, Upload, Workspace, link_uploads, new_id, now
 
 __all__ = ["Draft", "Service"]
@@ -42,6 +43,7 @@ class Service:
         self._queue = Queue(self._workspace, operator, self._audit)
         self.follow_ups = FollowUps(self._workspace, self._drafts, self._queue)
         self._demo_inspections: dict[tuple[str, str], Any] = {}
+        self.rows = RowExplorer(self._workspace, self._revisit)
         self._read_record = lru_cache(8)(read_record)
         self._admitted_inspections = BoundedSemaphore(MAX_INSPECTIONS)
         self._running_inspections = BoundedSemaphore(_INSPECTIONS_AT_ONCE)
@@ -167,6 +169,7 @@ class Service:
         """Cancel the audit, and erase all that there is of it."""
         self._queue.delete(audit)
         self.follow_ups.delete_all(audit)
+        self.rows.forget()
         self._read_record.cache_clear()
         if draft := self._drafts.submitted_as(audit):
             self.discard(draft)
@@ -174,6 +177,7 @@ class Service:
     def erase_uploads(self, audit: str) -> None:
         self._queue.erase_uploads(audit)
         self.follow_ups.erase_files(audit)
+        self.rows.forget()
         if draft := self._drafts.submitted_as(audit):
             self._drafts.erase_files(draft)
 
@@ -254,15 +258,23 @@ class Service:
             operator.max_minutes,
             operator.max_memory,
             named_model=named_model,
-            cluster=bool(operator.scheduler),
+            cluster=bool(operator.scheduler) and not state.follow_up,
             stop=stop,
             on_progress=on_progress,
         )
-        task: dict[str, Any] = {"inputs": inputs, "demo": state.demo, "scheduler": operator.scheduler}
+        task: dict[str, Any] = {"inputs": inputs, "demo": state.demo}
         if state.follow_up:
             task |= {"kind": state.follow_up.kind, "options": state.follow_up.options}
             return self._run_worker("fourfold.web.follow_up_tasks:run", task, sandbox)
-        return self._run_worker("fourfold.web.tasks:audit", task, sandbox)
+        return self._run_worker("fourfold.web.tasks:audit", task | {"scheduler": operator.scheduler}, sandbox)
+
+    def _revisit(self, state: State, function: str, arguments: dict[str, Any]) -> Any:
+        """Run an inspection of a finished audit. Its settings are vetted again, since the operator's may be others."""
+        inputs = self._worker_inputs(
+            self.vet(state.settings), None if state.demo else self._workspace.uploads(state.id)
+        )
+        task = {"inputs": inputs, "demo": state.demo, "folder": str(self._results_folder(state.id))} | arguments
+        return self._run_inspection(function, task, named_model=_names_a_model(state.settings, state.uploads))
 
     def _run_inspection(
         self, function: str, task: dict[str, Any], field: str | None = None, named_model: bool = False

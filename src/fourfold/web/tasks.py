@@ -1,6 +1,7 @@
 """The functions that workers run on the library. The server never calls these itself."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
@@ -10,7 +11,7 @@ import tomli_w
 from fourfold.core.settings import Settings
 from fourfold.data.databases.address import DatabaseTable
 from fourfold.errors import ClusterError, InputError
-from fourfold.record.audit import CheckRun
+from fourfold.record.audit import Record
 from fourfold.runner.config import resolve_settings
 from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
@@ -25,28 +26,36 @@ def audit(progress: "Progress", inputs: dict[str, Any], demo: str | None, schedu
     progress("Training the demo's model" if demo else "Reading the files", 0)
     from fourfold.api import Audit
     from fourfold.runner.run import run_audit
+    from fourfold.web.rows.tasks import store_rows
 
-    defaults: dict[str, Any] = {"scheduler": scheduler} if scheduler else {}
-    if demo:
-        from fourfold.demos import demo_options
-
-        defaults = demo_options(demo) | defaults
+    settings = settings_of(inputs, demo, scheduler)
     try:
-        record = run_audit(_settings_for(defaults, **inputs), progress)
+        record = run_audit(settings, progress, on_measured=partial(store_rows, settings, progress))
     except ClusterError as error:
         # It names machines, and only the operator can act on it.
         print(f"error: {error}", file=sys.stderr)
         raise InputError("the service's cluster failed; ask its operator, whose log says why") from None
-    checks = [_without_server_paths(run, Path(inputs["workspace"])) for run in record.checks]
     progress("Drawing the report", 0)
-    Audit(record.model_copy(update={"checks": checks})).save(Path.cwd())
+    Audit(without_server_paths(record, Path(inputs["workspace"]))).save(Path.cwd())
     return record.model_dump(mode="json", include={"title", "verdict", "summary", "scores"})
 
 
-def _without_server_paths(run: CheckRun, workspace: Path) -> CheckRun:
-    if run.status != "error" or not run.reason:
-        return run
-    return run.model_copy(update={"reason": for_client(run.reason, workspace)})
+def without_server_paths(record: Record, workspace: Path) -> Record:
+    checks = [
+        run.model_copy(update={"reason": for_client(run.reason, workspace)})
+        if run.status == "error" and run.reason
+        else run
+        for run in record.checks
+    ]
+    return record.model_copy(update={"checks": checks})
+
+
+def settings_of(inputs: dict[str, Any], demo: str | None, scheduler: str | None = None) -> Settings:
+    """Return the settings of an audit of uploads, or of a demo, whose model is trained here."""
+    from fourfold.demos import demo_options
+
+    defaults = demo_options(demo) if demo else {}
+    return _settings_for(defaults | ({"scheduler": scheduler} if scheduler else {}), **inputs)
 
 
 def inspect(progress: "Progress", inputs: dict[str, Any], function: str, arguments: dict[str, Any]) -> Any:

@@ -14,6 +14,7 @@ _FEATURES_FIELD = FormField(
     "The model's inputs", "Column names in the model's order, with commas between, if it does not name them itself."
 )
 _REASONS_FIELD = FormField("List the reasons", "Up to four for each adverse decision, as a download.", needs_model=True)
+_LOSS_FIELD = FormField("Most AUC to lose", "For an alternative: how much less well it may rank. Usually 0.015.")
 _SURNAME_FIELD = FormField("Surnames", "With the areas and both census tables, race is estimated from these.")
 _SURNAMES_FIELD = FormField("Census table of surnames", "The Census Bureau's list, such as Names_2010Census.csv.")
 _AREAS_FIELD = FormField("Census table of areas", "The people of each ZIP code, tract or block group, by race.")
@@ -26,7 +27,7 @@ class TableOptions(LanguageModelOptions):
     """The model's inputs, where it does not name them; by default all but label, decision, score and weight."""
     reasons: Annotated[bool, Flag("", _LENDING_PANEL, "switch", holds="value"), _REASONS_FIELD] = False
     """Write reasons.csv, with up to four reasons for each adverse decision of the model."""
-    max_auc_loss: Annotated[float, Field(ge=0, le=0.5), Flag("X", _LENDING_PANEL, holds="value")] = 0.015
+    max_auc_loss: Annotated[float, Field(ge=0, le=0.5), Flag("X", _LENDING_PANEL, holds="value"), _LOSS_FIELD] = 0.015
     """For `fourfold mitigate`, the most AUC that a less discriminatory alternative may lose; by default 0.015."""
     surname: Annotated[Text | None, Flag("COL", GROUPS_PANEL, holds="value"), _SURNAME_FIELD] = None
     """The surnames from which, with --place, to work out the probabilities of race and ethnicity by BISG."""

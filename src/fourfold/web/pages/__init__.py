@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter
 
-from fourfold.web.pages import audits, guide, history, open_questions, rendering, results
+from fourfold.web.pages import audits, follow_ups, guide, history, open_questions, rendering, results, rows
 from fourfold.web.pages.rendering import error_page
 
 __all__ = ["error_page", "router"]
 
 router = APIRouter()
-for _part in (guide, open_questions, history, audits, results, rendering):
+for _part in (guide, open_questions, history, audits, rows, follow_ups, results, rendering):
     router.include_router(_part.router)

@@ -19,6 +19,7 @@ from fourfold.report.highlights import by_severity
 from fourfold.report.intervals import Scale, scale_for
 from fourfold.report.words import ReportWording
 from fourfold.web.refusal import Refusal
+from fourfold.web.rows.listing import PILLARS_OF_AUDITED_ROWS
 
 _MAX_SENTENCES = 8
 _MAX_MEASURES = 300
@@ -93,6 +94,18 @@ def detail(record: Record, pillar: str, kind: str, chosen: str) -> Detail:
     if kind == "class":
         return _class_detail(record, findings, _classes(record)[indices[0]])
     return _group_detail(record, findings, record.protected[indices[0]], indices[1])
+
+
+def counterexamples_of_row(record: Record, number: int, most: int) -> list[Evidence]:
+    """Return the first counterexample that each check stored of this audited row, from up to `most` checks."""
+    if record.input_kind == "image" and not find_spec("PIL"):
+        return []
+    drawn: list[Evidence] = []
+    for run in record.checks:
+        example = next((example for example in run.counterexamples if example.row == number), None)
+        if example and run.pillar in PILLARS_OF_AUDITED_ROWS and len(drawn) < most:
+            drawn.append(_as_evidence(record, run, example).model_copy(update={"title": f"Found by: {run.title}"}))
+    return drawn
 
 
 def _example_detail(record: Record, run: CheckRun, index: int) -> Detail:

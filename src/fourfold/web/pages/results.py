@@ -24,9 +24,34 @@ from fourfold.web.workspace import State
 
 router = APIRouter()
 PAGES = ("data", "performance", *PILLARS, "overall", "downloads")
+FURTHER_PAGES = ("rows", "mitigation", "monitor")
+"""The tabs that have routes of their own."""
 _DETAILS = ("group", "class", "example")
 _SELECTION_DOCUMENTS = ("ll144.md", "adverse-impact.md")
 """The documents that not every audit can give."""
+
+
+class Results:
+    """A finished audit, judged again as the request's query asks."""
+
+    def __init__(self, request: Request, audit: str) -> None:
+        service = service_of(request)
+        self.state = service.state(audit)
+        self.judged = judge_again(service.record(audit), text_fields(request.query_params))
+        self.record = _without_flags(self.judged.record)
+
+    def contents(self, name: str) -> dict[str, Any]:
+        """Return the variables of the template result.html, for the tab of this name."""
+        has_performance = any(run.pillar == "performance" for run in self.record.checks)
+        return {
+            "step": "results",
+            "state": self.state,
+            "record": self.record,
+            "name": name,
+            "pages": [tab for tab in (*PAGES, *FURTHER_PAGES) if tab != "performance" or has_performance],
+            "judged": self.judged,
+            "link": lambda other: f"/audits/{self.state.id}/{other}{self.judged.query}",
+        }
 
 
 @router.get("/audits/{audit}/{name}")
@@ -38,37 +63,30 @@ def result(request: Request, audit: str, name: str) -> Response:
         raise Refusal("there is nothing at this address", 404)
     if (state := service.state(audit)).status != "done":
         return redirect(f"/audits/{state.id}")
-    judged = judge_again(service.record(audit), query)
+    results = Results(request, audit)
+    judged = results.judged
     repeated = state.model_copy(update={"settings": judged.settings(state.settings)})
     if name in outputs.DOWNLOADS:
         body = outputs.render(name, judged.record, repeated) if judged.changes else service.output(audit, name)
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(body, headers=headers, media_type=outputs.DOWNLOADS[name].media_type)
 
-    record = _without_flags(judged.record)
-    has_performance = any(run.pillar == "performance" for run in record.checks)
-    pages = [other for other in PAGES if other != "performance" or has_performance]
-    shared: dict[str, Any] = {
-        "step": "results",
-        "state": state,
-        "name": name,
-        "pages": pages,
-        "judged": judged,
+    record = results.record
+    shared = results.contents(name) | {
         "answering": ask_open_premises(service, state, record, judged.threshold),
         "flipped": _changed_verdicts(judged),
-        "link": lambda other: f"/audits/{state.id}/{other}{judged.query}",
     }
     if name == "downloads":
-        return page(request, "downloads.html", **shared, record=record, **_downloads(record, repeated))
+        return page(request, "downloads.html", **shared, **_downloads(record, repeated))
     if name in ("data", "overall"):
-        return page(request, f"{name}.html", **shared, **contents(record))
+        return page(request, f"{name}.html", **(shared | contents(record)))
     shared |= {"choices": choices(record, name), "looking": None}
     if kind := next((kind for kind in _DETAILS if kind in query), None):
         shared |= {"looking": (kind, query[kind][0]), "detail": detail(record, name, kind, query[kind][0])}
-        return page(request, "detail.html", **shared, **contents(_only_pillar(record, "")))
+        return page(request, "detail.html", **(shared | contents(_only_pillar(record, ""))))
     context = contents(_only_pillar(record, name))
     context["steps"] = {pillar: steps for pillar, steps in context["steps"].items() if pillar == name}
-    return page(request, "pillar.html", **shared, **context)
+    return page(request, "pillar.html", **(shared | context))
 
 
 def _without_flags(record: Record) -> Record:
