@@ -8,6 +8,7 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from multiprocessing import get_context
 from pkgutil import resolve_name
 
@@ -64,17 +65,22 @@ def _work(function, arguments, scratch):
         os.chdir(scratch.parent.parent)
 
 
+@cache
+def _warm_worker():
+    return ProcessPoolExecutor(1, get_context("spawn"))
+
+
 @contextmanager
 def one_warm_worker():
     """Have one process do every preview and audit, since starting a worker costs more than a tiny audit does."""
 
     def run(function, arguments, sandbox):
         try:
-            return json.loads(pool.submit(_work, function, arguments, sandbox.scratch).result())
+            return json.loads(_warm_worker().submit(_work, function, arguments, sandbox.scratch).result())
         except InputError as error:
             raise Refusal(str(error)) from None
 
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool, pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch:
         patch.setattr("fourfold.web.service.run_in_subprocess", run)
         yield
 
@@ -133,10 +139,11 @@ def unfold(page, title):
 
 
 def finished(page):
-    """Wait for the audit that was just started, and return its record. The browser would only ask once a second."""
+    """Wait for the audit that was just started, and return its record."""
     audit = re.search(r"/audits/(\w+)", page.url)
     assert audit, page.get_by_role("alert").inner_text()
     while not (state := page.request.get(f"/api/v1/audits/{audit[1]}").json())["ended"]:
         time.sleep(0.1)
     assert state["status"] == "done", state["error"]
+    page.wait_for_url(f"**/audits/{audit[1]}/*")
     return page.request.get(f"/api/v1/audits/{audit[1]}/audit.json").json() | {"id": audit[1]}

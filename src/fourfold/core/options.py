@@ -42,6 +42,8 @@ class FormField:
     required: bool = False
     likely_names: str | None = None
     """A regular expression for the usual names of that column, from which the form guesses it."""
+    choices: tuple[tuple[str, str], ...] = ()
+    """Each value that it may have, with its label, where its type does not list them or they need explaining."""
     usual: bool = False
     """Whether most audits set it. The form folds away an option that is neither usual, required nor guessed."""
     needs_model: bool = False

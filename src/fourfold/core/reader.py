@@ -7,7 +7,7 @@ or one replay, so a step may keep what a later step needs.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Generic, NamedTuple, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -174,6 +174,8 @@ class TaskReader(ABC, Generic[Inputs]):
     """Whether the model is to predict its training rows too, which `training_examples` then reads."""
     min_predicted = 50
     """The fewest rows to which a model's cost may cut the audit."""
+    inapplicable: ClassVar[Sequence[str]] = ()
+    """The settings that the task refuses, for which the web form has no field."""
 
     def __init__(self, inputs: Inputs) -> None:
         self.inputs = inputs

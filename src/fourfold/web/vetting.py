@@ -77,7 +77,7 @@ REFUSED = {
     "resume": "the service keeps no unfinished work",
     "show_personal": "everyone who can use the service would see the unmasked values",
     "request_fields": "they would reach the operator's endpoint unchecked, with the operator's key",
-    **dict.fromkeys(("scheduler", "workers"), "the operator decides where audits run"),
+    **dict.fromkeys(("scheduler", "workers", "cores"), "the operator decides what audits run on"),
     **dict.fromkeys(("table", "sql", "train_table", "train_sql"), _NO_DATABASE),
 }
 """Why each of fourfold's own settings is refused, other than those whose files are uploaded."""

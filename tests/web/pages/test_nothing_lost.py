@@ -50,6 +50,7 @@ def replace_data(page, table):
 
 def audit(page):
     press(page, "Next")
+    page.get_by_role("radio", name="Quick").check()
     press(page, "Start the audit")
     return finished(page)
 
@@ -102,8 +103,6 @@ def test_a_double_click_and_the_back_button_lead_to_the_one_audit(page, site):
         page.get_by_role("button", name="Start the audit").dblclick()
     assert first in page.url and len(site.service.states()) == before + 1
     finished(page)
-    page.goto("/audits")
-    page.go_back()
     page.go_back()
     assert first in page.url
 
@@ -194,24 +193,23 @@ def test_a_restart_erases_the_files_and_keeps_the_answers_with_scripts_off(brows
     assert record["settings"]["reference"] == {"city": "Lima"}
 
 
-@pytest.mark.parametrize("keep", [True, False])
-def test_an_open_premise_is_answered_on_the_results(page, keep):
+def test_open_premises_are_answered_on_the_results(page):
     table = pd.DataFrame({"customer_id": np.arange(1200) // 2, "sex": np.repeat(["f", "m"], 600)})
-    table["approved"] = (table["customer_id"] % 10 < 8).astype(int)
+    table["approved"] = np.where(table["customer_id"] % 10 < 8, "Approved", "Denied")
+    table.loc[[2, 603], "approved"] = "Aproved"
     upload(page, table)
     expect(field(page, "Column that identifies a person")).to_be_visible()
     press(page, "Next")
-    page.get_by_role("checkbox", name="Keep my files").set_checked(keep)
+    page.get_by_role("radio", name="Quick").check()
     unfold(page, "Single checks")
     field(page, "Seed").fill("7")
     press(page, "Start the audit")
     asked = finished(page)
     assert asked["verdict"] == "inconclusive"
-    page.goto(f"/audits/{asked['id']}")
     assert "--" not in page.locator(".verdict").inner_text()
     field(page, "Column that identifies a person").select_option("customer_id")
-    if not keep:
-        attach(page, "Data", "rows.csv", table)
+    field(page, "“Aproved” is").select_option(label="The same as “Approved”")
+    attach(page, "Data", "rows.csv", table)
     press(page, "Answer and audit again")
     answered = finished(page)
     assert (answered["verdict"], answered["settings"]["person"], answered["settings"]["seed"]) == (

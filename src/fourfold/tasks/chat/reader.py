@@ -173,7 +173,7 @@ class ConversationReader(InputReader):
 
 class TranscriptReader(OpaqueReader[ConversationReader]):
     output = "text"
-    inapplicable = (*ABOUT_CLASSES, "classes", "class_names", "model_output")
+    inapplicable = (*ABOUT_CLASSES, "classes", "class_names", "model_output", "template")
 
     @classmethod
     def input_reader(cls, kind: InputKind) -> type[InputReader]:
@@ -185,9 +185,9 @@ class TranscriptReader(OpaqueReader[ConversationReader]):
             raise InputError("an audit of an assistant needs the users' messages; name their column with --text")
         if settings.train is not None:
             raise InputError("--train does not apply to assistants; leave it out")
-        super().check_settings()
         if settings.of(LanguageModelOptions).template is not None:
             raise InputError("--template does not apply to assistants; give the instructions with --system")
+        super().check_settings()
         if settings.of(ChatOptions).graded is not None and settings.label is None:
             raise InputError("--graded corrects the share of right answers, which needs the references; add --label")
 

@@ -52,6 +52,7 @@ _REFUSED = {
 
 class RankingReader(TaskReader[RankingTableReader]):
     reads_training_rows = True
+    inapplicable = tuple(_REFUSED)
     _queries: Ints | None = None
     """The query of each row of the data, or -1."""
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from fourfold.core.options import Flag, FormField, OptionSet, Text
+from fourfold.core.options import CLASSES_FIELD, Flag, FormField, OptionSet, Text
 from fourfold.core.task import Card, Demo, Task
 
 NAME = "ranking"
@@ -22,6 +22,7 @@ _RANK_FIELD = FormField(
     column="any",
     likely_names=r"rank|position|place",
 )
+_WHOLE_FIELD = FormField("Each list is whole", "Its rows are not only its top, and not several lists.")
 
 
 class RankingOptions(OptionSet):
@@ -29,7 +30,7 @@ class RankingOptions(OptionSet):
     """The column that names each ranked list, such as a search or a vacancy; several, if its values are reused."""
     rank: Annotated[Text | None, Flag("COL", _PANEL, holds="value"), _RANK_FIELD] = None
     """Each row's past place in its list, counted from 0 or 1 at the top, in place of a model or scores."""
-    whole_lists: Annotated[bool, Flag("", _PANEL, "switch", holds="value")] = False
+    whole_lists: Annotated[bool, Flag("", _PANEL, "switch", holds="value"), _WHOLE_FIELD] = False
     """Say that each query's rows are one whole list: not only its top, and not several lists."""
 
 
@@ -51,11 +52,20 @@ TASK = Task(
         f"{_PACKAGE}.shared_checks:checks",
     ],
     policy=Path(__file__).with_name("policy.toml"),
-    card=Card("Ranked lists", "For searches, shortlists and recommendations"),
+    card=Card("Ranked lists", "For searches, shortlists and recommendations", needs_model=False),
     form={
         "label": FormField("Relevance", "How good a match each row truly was: 0 and 1, or grades.", column="any"),
         "score": FormField("Score", "What the lists were sorted by, if there is no rank or model.", column="any"),
-        "top": FormField("Places that count", "How many of the first places are seen or shortlisted; by default 10."),
+        "top": FormField(
+            "Places that count", "How many of the first places are seen or shortlisted; by default 10.", usual=True
+        ),
+        "score_order": FormField("First in a list come", choices=(("higher", "High values"), ("lower", "Low values"))),
+        "favorable": FormField("To be at the top is", choices=(("top", "Good for a person"), ("bottom", "Bad"))),
+        "blank_decision": FormField(
+            "A row with no place was", choices=(("last", "Passed over"), ("skip", "Not ranked"))
+        ),
+        "positive": FormField("Relevant value", "Where relevance is written in words, the one for a good match."),
+        "classes": CLASSES_FIELD,
     },
     demos={
         "shortlists": Demo(

@@ -59,6 +59,7 @@ class FollowUpReader(TableReader):
 
 class SurvivalReader(TaskReader[FollowUpReader]):
     reads_training_rows = True
+    inapplicable = tuple(_INAPPLICABLE)
 
     @classmethod
     def input_reader(cls, kind: InputKind) -> type[InputReader]:

@@ -90,6 +90,12 @@ TASK = Task(
     card=Card("Time to an event", "For risks by a horizon", needs_model=False),
     form={
         "label": FormField("Event", "Whether the event was seen, such as 1 and 0.", column="any", required=True),
+        "score": FormField("Risk", "What each person was given.", column="any", likely_names="risk|score|hazard"),
+        "threshold": FormField("Threshold", "The risk from which someone is flagged, if there is one.", usual=True),
+        "positive": FormField("Value for the event", "If it is not 1 or a word such as died."),
+        "favorable": FormField("Good for the person is", choices=(("event", "The event"), ("no event", "No event"))),
+        "score_order": FormField("Riskier scores are", choices=(("higher", "Higher"), ("lower", "Lower"))),
+        "blank_decision": FormField("A row with no risk", choices=(("skip", "Was never scored: leave it out"),)),
     },
     demos={
         "readmission": Demo(

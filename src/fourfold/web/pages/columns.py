@@ -9,7 +9,14 @@ from fourfold.web.pages.column_form import ColumnForm
 from fourfold.web.pages.comparisons import ask_conditions, ask_probabilities
 from fourfold.web.pages.form import Form, Option, Suggestion
 from fourfold.web.pages.groups import ask_groups, ask_sets
-from fourfold.web.pages.option_fields import ask_option, ask_value, form_fields, panel_of
+from fourfold.web.pages.option_fields import (
+    ask_option,
+    ask_value,
+    form_fields,
+    inapplicable,
+    panel_of,
+    past_predictions,
+)
 from fourfold.web.pages.outcome import ask_outcome
 from fourfold.web.pages.premises import ask_premises
 from fourfold.web.pages.preview import Preview
@@ -38,15 +45,23 @@ def ask_columns(
         ask_outcome(ask)
     ask_groups(ask)
     ask_sets(ask)
-    ask_probabilities(ask)
-    _ask_panel(ask, rare, GROUPS_PANEL)
-    ask_conditions(ask)
+    refused = inapplicable(modality, has_model)
+    if "group_probabilities" not in refused:
+        ask_probabilities(ask)
+        _ask_panel(ask, rare, GROUPS_PANEL)
+    rare = {name: field for name, field in rare.items() if panel_of(name) != GROUPS_PANEL}
+    ask_conditions(ask, takes_controls="controls" not in refused)
     ask_premises(ask)
     if has_model:
         _ask_model(ask, modality, rare)
     _ask_more(ask, modality, rare)
 
     settings = {name: value for name, value in ask.settings.items() if value not in (None, "", [], {})}
+    past = past_predictions(modality)
+    if past and not has_model and not past & {*settings, *form.files.held}:
+        labels = " or ".join(f"“{field.label}”" for field in form.fields if field.name in past)
+        first = next(field.name for field in form.fields if field.name in past)
+        form.refuse(first, f"Fill in {labels}, or add a model in the step Data.")
     has_decisions = settings.keys() & {"decision", "score", "stages"}
     if has_decisions and not settings.keys() & {"label", "protected", "group_probabilities", "surname"}:
         form.refuse("protected-0", "With no model, an audit compares groups. Choose a column, such as sex or age.")
@@ -56,29 +71,27 @@ def ask_columns(
 def _ask_kind(ask: ColumnForm) -> Modality:
     offered = row_kinds(ask.has_model)
     ask.form.section("inputs", "What is in a row?")
-    guess = Suggestion(likeliest(offered, ask.preview.columns), "from what the columns hold")
+    guess = Suggestion(likeliest(offered, ask.preview, ask.has_model), "from what the columns hold")
     options = [as_option(modality) for modality in offered.values()]
     modality = offered[ask.form.choose("kind", "Each row is", options, guess=guess, style="cards")]
     # A message may advise an option that only another choice here would bring.
-    elsewhere = {name for other in offered.values() for name, field in form_fields(other).items() if _leads(field)}
-    ask.form.last.settings = sorted({"kind", "task", *elsewhere} - {"label", "score", *form_fields(modality)})
+    fields = [form_fields(other, ask.has_model) for other in offered.values()]
+    elsewhere = {name for own in fields for name, field in own.items() if field.required or field.likely_names}
+    here = {"label", "score", *form_fields(modality, ask.has_model)}
+    ask.form.last.settings = sorted({"kind", "task", *elsewhere} - here)
     if modality.task:
         ask.settings["task"] = modality.task.name
     return modality
 
 
-def _leads(field: FormField) -> bool:
-    return field.required or field.likely_names is not None
-
-
 def _ask_inputs(ask: ColumnForm, modality: Modality) -> dict[str, FormField]:
     """Ask for the options that a modality usually needs, and return the fields of the others."""
-    fields = form_fields(modality)
+    fields = form_fields(modality, ask.has_model)
     guessed = guess_columns(fields, ask.preview.columns)
     ask.form.line("media")
     rare = {}
     for name, field in fields.items():
-        if _leads(field) or field.usual or name == "label":
+        if field.required or field.usual or field.likely_names:
             ask_option(ask, name, field, guessed.get(name))
         else:
             rare[name] = field
@@ -96,8 +109,9 @@ def _ask_model(ask: ColumnForm, modality: Modality, rare: dict[str, FormField]) 
     form.section("model", "More about the model", folded=True)
     if modality.task is None:
         ask.settings["classes"] = ask_value(form, "classes", CLASSES_FIELD)
+    if "model_output" not in inapplicable(modality, has_model=True):
         ask.settings["model_output"] = form.choose("model_output", "The model answers with", _OUTPUTS)
-        form.line("own")
+    form.line("own")
     _ask_panel(ask, rare, MODEL_PANEL)
     if modality.task is None and ask.settings.get("template"):
         ask.settings["blank_decision"] = ask_value(form, "blank_decision", _UNREAD_FIELD)
@@ -110,11 +124,11 @@ def _ask_model(ask: ColumnForm, modality: Modality, rare: dict[str, FormField]) 
 def _ask_more(ask: ColumnForm, modality: Modality, rare: dict[str, FormField]) -> None:
     form = ask.form
     form.section("more", "More options", folded=True)
-    if modality.task is None:
+    if "weight" not in inapplicable(modality, ask.has_model):
         ask.setting("weight", "Sample weights", "How much each row counts for.")
     codes = [column for column in ask.columns.values() if column.whole and len(column.values) > 2]
     if not modality.input_kind.embedding and codes:
         ask.settings["categorical"] = ask.several("categorical", "Numbers that are codes, not amounts", codes)
-    for number, panel in enumerate(dict.fromkeys(map(panel_of, list(rare)))):
-        form.line(f"panel-{number}", panel)
-        _ask_panel(ask, rare, panel)
+    form.line("particular")
+    for name, field in rare.items():
+        ask_option(ask, name, field)

@@ -5,11 +5,12 @@ from fourfold.web.pages.column_form import ColumnForm
 from fourfold.web.pages.form import Suggestion, named
 
 
-def ask_conditions(ask: ColumnForm) -> None:
+def ask_conditions(ask: ColumnForm, takes_controls: bool) -> None:
     ask.form.section("conditions", "Compare like with like, or each job or site by itself", folded=True)
     hint = "Such as the job family or the site. Each of its values is judged by itself too."
     ask.settings["by"] = ask.column("by", "Judge separately by", hint)
-    if offered := [column for column in ask.free if column.name != ask.settings["by"]]:
+    offered = [column for column in ask.free if column.name != ask.settings["by"]]
+    if offered and takes_controls:
         ask.form.line("controls")
         hint = "Facts known beforehand, such as a credit score. The gap that they leave is the one that is judged."
         ask.settings["controls"] = ask.several("controls", "Lawful explanations of a gap", offered, hint)

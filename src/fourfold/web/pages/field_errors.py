@@ -123,7 +123,8 @@ def _label(setting: str, value: str | None, fields: Sequence[Field], step: str) 
         if f"{setting} {value}" in field.settings:
             return f"“{field.options[0].label}”", True
         choices = (option for option in field.options if option.value.partition("-")[0] == value)
-        if setting in field.settings and field.options[0].label != "None" and (choice := next(choices, None)):
+        # The choices of a field that offers None are the user's own columns, which a word may only happen to match.
+        if setting in field.settings and (choice := next(choices, None)) and field.options[0].label != "None":
             return f"“{choice.label}” under {title(field)}", True
     own = [field for field in fields if setting in field.settings]
     own.sort(key=lambda field: field.name.partition("-")[0] != setting)

@@ -85,6 +85,8 @@ def answer(request: Request, draft: str, step: str, posted: PostedForm) -> Respo
             return redirect(wizard.address(action))
         if has_new_preview and step == "data" and not built.forms[step].faults:
             return redirect(f"{wizard.address(step)}#preview")
+        if has_new_preview and step == "columns":
+            return redirect(wizard.address(step))
         if action == "stay" or action.startswith("remove-"):
             return redirect(wizard.address(step))
         return go_on(wizard, built, step)

@@ -6,7 +6,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from fourfold.core.modality import Modality
+from fourfold.core.language_options import LanguageModelOptions
+from fourfold.core.modality import Modality, resolve
 from fourfold.core.options import MODEL_PANEL, FormField, split
 from fourfold.core.settings import flag_of, option_fields
 from fourfold.errors import InputError
@@ -24,7 +25,22 @@ NOT_ASKED = {
 _TRUTH_FIELD = FormField("The truth", column="any", required=True)
 
 
-def form_fields(modality: Modality) -> dict[str, FormField]:
+def inapplicable(modality: Modality, has_model: bool) -> set[str]:
+    """Return the settings that such an audit would refuse, so that its form has no field for them."""
+    if (task := modality.own_task) is None:
+        return set()
+    refused = set(resolve(task.reader).inapplicable)
+    refused |= LanguageModelOptions.model_fields.keys() - task.options.model_fields.keys()
+    return refused | past_predictions(modality) if has_model else refused
+
+
+def past_predictions(modality: Modality) -> set[str]:
+    """Return the options by which a task's form takes what a model once answered, in place of the model."""
+    task = modality.own_task
+    return {*task.past_predictions, *task.form.keys() & {"decision", "score"}} if task else set()
+
+
+def form_fields(modality: Modality, has_model: bool) -> dict[str, FormField]:
     """Return how to ask for each option of the input kind and of the task that a request may set."""
     offered = {*allowed_settings(), *options_by_request("upload")} - NOT_ASKED.keys()
     fields = {
@@ -33,10 +49,15 @@ def form_fields(modality: Modality) -> dict[str, FormField]:
         for name, option in options.model_fields.items()
         if name in offered
     }
-    if modality.task is None:
-        return fields
-    # A task that says nothing of its truth takes it from one column.
-    return fields | dict(modality.task.form or {"label": _TRUTH_FIELD})
+    if modality.task:
+        # A task that says nothing of its truth takes it from one column.
+        fields |= modality.task.form or {"label": _TRUTH_FIELD}
+    refused = inapplicable(modality, has_model)
+    return {
+        name: replace(field, usual=True) if name in ("label", *past_predictions(modality)) else field
+        for name, field in fields.items()
+        if name not in refused and (has_model or not (field.needs_model or panel_of(name) == MODEL_PANEL))
+    }
 
 
 def _declared(name: str, option: FieldInfo) -> FormField:
@@ -44,9 +65,7 @@ def _declared(name: str, option: FieldInfo) -> FormField:
     flag = flag_of(option)
     default = FormField(capital(name.replace("_", " ")), " ".join((option.description or "").split()))
     field = next((part for part in option.metadata if isinstance(part, FormField)), default)
-    if flag and flag.metavar == "COL" and not field.column:
-        field = replace(field, column="any")
-    return replace(field, needs_model=True) if flag and flag.panel == MODEL_PANEL else field
+    return replace(field, column="any") if flag and flag.metavar == "COL" and not field.column else field
 
 
 def panel_of(name: str) -> str:
@@ -69,8 +88,6 @@ def ask_option(ask: ColumnForm, name: str, field: FormField, guess: Suggestion |
     option = option_fields()[name]
     flag = flag_of(option)
     assert flag
-    if field.needs_model and not ask.has_model:
-        return
     if flag.by_request == "upload":
         if not form.upload(name, field.label, field.hint) and field.required:
             form.refuse(name, "Choose this file.")
@@ -79,7 +96,7 @@ def ask_option(ask: ColumnForm, name: str, field: FormField, guess: Suggestion |
         if models:
             offered = [Option("", "None"), *(Option(model, model) for model in models)]
             ask.settings[name] = form.choose(name, field.label, offered, field.hint)
-    elif field.column and (field.required or name in ("label", "decision", "score")):
+    elif field.column and (field.required or field.usual):
         ask.setting(name, field.label, field.hint, guess, needed=field.required)
     elif field.column:
         ask.settings[name] = ask.column(name, field.label, field.hint, guess)
@@ -94,9 +111,9 @@ def ask_value(form: Form, name: str, field: FormField) -> Any:
     assert flag
     value: Any
     if flag.takes == "switch":
-        return bool(form.tick(name, field.label, [Option("on", "Yes", field.hint)])) or None
-    if choices := choices_of(option.annotation):
-        offered = [Option("", "Choose one" if field.required else "The usual"), *(Option(c, c) for c in choices)]
+        return bool(form.tick(name, field.label, [Option("on", "Yes")], field.hint)) or None
+    if choices := field.choices or [(choice, choice) for choice in choices_of(option.annotation)]:
+        offered = [Option("", "Choose one" if field.required else "The usual"), *(Option(*pair) for pair in choices)]
         value = form.choose(name, field.label, offered, field.hint)
     else:
         value = form.write(name, field.label, field.hint, style="lines" if flag.metavar == "TEXT" else "text")

@@ -19,9 +19,8 @@ def ask_outcome(ask: ColumnForm) -> None:
     form.section("outcome", "What is being decided?")
     likely = guesses.past_roles(ask.free)
     guess = guesses.truth_of(ask.free) if ask.has_model else likely.label
-    hint = "What really happened. Without it, errors cannot be measured."
-    if not ask.has_model:
-        hint = "What came true later, such as a loan repaid, and not what was decided. " + hint.partition(". ")[2]
+    meaning = "What really happened" if ask.has_model else "What came true later, and not what was decided"
+    hint = f"{meaning}. Without it, errors cannot be measured."
     label = ask.setting("label", "True outcome", hint, guess)
     kind = _ask_kind(ask, label)
     is_amount = kind == inferred_task("continuous").name

@@ -57,5 +57,7 @@ class Preview(BaseModel):
     train: str | None = None
     """The training data in a few words."""
     train_fault: str | None = None
+    task: str | None = None
+    """The task in whose own format the data is, if it is no plain table."""
     roles: dict[str, list[str]] = {}
     """The columns that the settings name already, as a demo's do, by what the page calls their role."""

@@ -6,6 +6,7 @@ from fourfold.web.pages import guesses
 from fourfold.web.pages.form import Option, Suggestion
 from fourfold.web.pages.guesses import Columns
 from fourfold.web.pages.option_fields import form_fields
+from fourfold.web.pages.preview import Preview
 
 
 def row_kinds(has_model: bool) -> dict[str, Modality]:
@@ -61,10 +62,13 @@ def _by_content(name: str, field: FormField, columns: Columns) -> Suggestion | N
     return guesses.text_of(columns) if field.column == "texts" else None
 
 
-def likeliest(offered: dict[str, Modality], columns: Columns) -> str:
-    """Return the first input kind whose columns are there, with a task of it if the columns' names point to one."""
+def likeliest(offered: dict[str, Modality], preview: Preview, has_model: bool) -> str:
+    """Return the first input kind whose columns are there, with a task of it if the data or its names point to one."""
+    if preview.task and (own := [value for value, modality in offered.items() if modality.name == preview.task]):
+        return own[0]
+    columns = preview.columns
     for value, modality in sorted(offered.items(), key=lambda pair: (pair[1].input_kind.rank, pair[1].task is None)):
-        fields = form_fields(modality)
+        fields = form_fields(modality, has_model)
         named = [_by_name(field, columns) for field in fields.values() if field.likely_names]
         guessed = guess_columns(fields, columns)
         required = [guessed[name] for name, field in fields.items() if field.required and field.column]

@@ -104,6 +104,7 @@ class Wizard:
         if step != "columns":
             return step
         tables: dict[str, list[str]] = self.draft.answers.get("tables", {})
+        # With no file to go by, the answers are about the table that was last seen.
         names = {column.name for column in self.preview.columns} if self.preview else set()
         for key, earlier in reversed(tables.items()):
             if 2 * len(names.intersection(earlier)) >= min(len(names), len(earlier)):
@@ -177,7 +178,7 @@ class Wizard:
             except Refusal as refusal:
                 refused[role] = sentence(str(refusal))
                 continue
-            if role in _PREVIEWED:
+            if role in _PREVIEWED or (self.preview and self.preview.task):
                 self.draft.transient.pop("read as", None)
         self.service.save_draft(self.draft)
         return self.refresh_preview()
@@ -198,7 +199,7 @@ class Wizard:
             if refusal.status == 429:
                 del learnt["read as"]
         del self.preview
-        return bool(self.preview) and not (previous and self.preview and previous.reading == self.preview.reading)
+        return _outline(self.preview) not in (None, _outline(previous))
 
     def submit(self, built: WizardForms) -> State:
         # The results ask their open questions with these fields, when the files that they came from are gone.
@@ -226,6 +227,10 @@ class Wizard:
         wizard = cls(service, service.new_draft())
         wizard.start_from(audit)
         return wizard
+
+
+def _outline(preview: Preview | None) -> object:
+    return preview and (preview.reading, [column.name for column in preview.columns])
 
 
 def _attach_reading_error(form: Form, message: str, upload: str) -> None:

@@ -44,8 +44,8 @@ function adapt(questions) {
   // Fields that move between the press and the release of a button would swallow the click.
   addEventListener("pointerdown", (event) => (pressed = Boolean(event.target.closest("button, label, summary"))));
   for (const type of ["pointerup", "pointercancel"]) addEventListener(type, () => setTimeout(() => (pressed = false)));
-  questions.addEventListener("change", async () => {
-    if (form.ariaBusy === "true") return;
+  questions.addEventListener("change", async ({ target }) => {
+    if (form.ariaBusy === "true" || target.type === "file") return;
     form.ariaBusy = "true";
     try {
       let body, fresh;
@@ -84,7 +84,15 @@ function limit(form) {
     const inputs = [...form.querySelectorAll("input[type=file]")];
     const bytes = inputs.reduce((sum, input) => sum + (input.files[0]?.size ?? 0), 0);
     target.parentElement.querySelector(".fault")?.remove();
-    if (bytes <= most * 2 ** 20) return target.removeAttribute("aria-invalid");
+    if (bytes <= most * 2 ** 20) {
+      target.removeAttribute("aria-invalid");
+      // A file among other questions is sent at once, since they may depend on it and a reload would lose it.
+      if ("uploads" in target.dataset && target.files.length) {
+        form.action = `${location.pathname}#${target.id}`;
+        document.getElementById("upload")?.click();
+      }
+      return;
+    }
     const fault = Object.assign(document.createElement("p"), { className: "fault", id: `${target.name}-error` });
     fault.role = "alert";
     fault.textContent = `With ${target.files[0].name}, the files come to more than the limit of ${most} MB. Upload less.`;
