@@ -8,6 +8,7 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,7 @@ class Encoding:
             coded = [str(name) for name, dtype in self._pool.dtypes.items() if dtype.name == "category"]
             categorical = {*categorical, *coded}
         self.columns = table.columns
+        self._index_of = {name: index for index, name in enumerate(self.columns)}
         self.features: list[Feature] = []
         self._plain = {column.name: plain(column) for column in table}
         self._level_rows: dict[int, Ints] = {}
@@ -116,14 +118,50 @@ class Encoding:
 
     def decode(self, x: Floats) -> Any:
         """Return the matrix as a new frame, of the same library as the user's data."""
-        columns = [self._column(index, x[:, self._feature_of[name]]) for index, name in enumerate(self.columns)]
         if isinstance(self._pool, pl.DataFrame):
+            columns = [self._column(index, x[:, self._feature_of[name]]) for index, name in enumerate(self.columns)]
             return pl.DataFrame(columns).to_arrow() if self._kind == "arrow" else pl.DataFrame(columns)
         import pandas as pd
 
-        frame = pd.DataFrame(dict(enumerate(columns)))
+        # A Series costs as much to make as 50,000 cells, so plain numbers of one dtype are made as one block.
+        parts = []
+        for dtype, indices, features in self._blocks:
+            block = np.ascontiguousarray(x.T[features])
+            if dtype.kind != "f" and not np.isfinite(block).all():
+                raise ValueError("a column of integers cannot hold a gap")
+            parts.append(pd.DataFrame(block.astype(dtype, copy=False).T, columns=indices, copy=False))
+        if self._other_columns:
+            values = {index: x[:, self._feature_of[self.columns[index]]] for index in self._other_columns}
+            parts.append(pd.DataFrame({index: self._column(index, column) for index, column in values.items()}))
+        frame = parts[0] if len(parts) == 1 else pd.concat(parts, axis=1).sort_index(axis=1)
         frame.columns = self._pool.columns
         return frame
+
+    @cached_property
+    def _blocks(self) -> list[tuple[np.dtype[Any], Ints, Ints]]:
+        """For each NumPy dtype of a pandas frame's numeric features, its columns' indices and their features."""
+        by_dtype: dict[np.dtype[Any], list[tuple[int, int]]] = {}
+        for index, (name, dtype) in enumerate(zip(self.columns, self._pool.dtypes, strict=True)):
+            feature = self._feature_of[name]
+            if self.features[feature].numeric and isinstance(dtype, np.dtype) and dtype.kind in "if":
+                by_dtype.setdefault(dtype, []).append((index, feature))
+        return [(dtype, np.array(pairs)[:, 0], np.array(pairs)[:, 1]) for dtype, pairs in by_dtype.items()]
+
+    @cached_property
+    def _other_columns(self) -> list[int]:
+        in_blocks = {index for _, indices, _ in self._blocks for index in indices.tolist()}
+        return [index for index in range(self.width) if index not in in_blocks]
+
+    def can_be_missing(self, feature: int) -> bool:
+        """Return whether the model's frame can hold a missing value of this feature."""
+        indices = [self._index_of[name] for name in self.features[feature].columns]
+        try:
+            with np.errstate(invalid="raise"):
+                for index in indices:
+                    self._column(index, np.full(1, np.nan))
+        except (ValueError, TypeError, FloatingPointError):
+            return False
+        return True
 
     @property
     def width(self) -> int:

@@ -1,6 +1,8 @@
 """Finding a column that identifies people and repeats, so that its rows cannot be taken as independent."""
 
 import re
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -49,6 +51,17 @@ MAX_COLUMNS = 100
 """How many columns are tried by their values alone. Identifiers come early in a table."""
 
 
+@dataclass(frozen=True)
+class _Trait:
+    """A column that one person's rows would share. It is coded once for all the candidates."""
+
+    column: pl.Series
+
+    @cached_property
+    def codes(self) -> Ints:
+        return identifier_codes(self.column)
+
+
 def repeating_identifier(data: "Dataset") -> str | None:
     """Return the column that most plainly marks several rows as one person's, judging by the table's first rows."""
     roles = data.roles
@@ -68,7 +81,7 @@ def repeating_identifier(data: "Dataset") -> str | None:
     head, candidates = where_readable(
         lambda some: data.source.take(rows, [*some, *protected]), data.source, candidates, []
     )
-    traits = [head[name] for name in protected]
+    traits = [_Trait(head[name]) for name in protected]
     tests = (_marks_people, _numbers_people)
     marked = next((name for marks in tests for name in candidates if marks(head[name], traits)), None)
     return marked or next((name for name in candidates if _has_fixed_traits(head[name], traits, head)), None)
@@ -101,7 +114,7 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[a-z]+", spaced.lower()))
 
 
-def _marks_people(column: pl.Series, traits: list[pl.Series]) -> bool:
+def _marks_people(column: pl.Series, traits: list[_Trait]) -> bool:
     if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype in (pl.Object, pl.Binary, pl.Boolean):
         return False
     values = plain(column).drop_nulls()
@@ -125,7 +138,7 @@ def _marks_people(column: pl.Series, traits: list[pl.Series]) -> bool:
     return any(_keeps(codes, trait) for trait in traits)
 
 
-def _numbers_people(column: pl.Series, traits: list[pl.Series]) -> bool:
+def _numbers_people(column: pl.Series, traits: list[_Trait]) -> bool:
     """Return whether a column that is named as no identifier acts as one, as `prof` or an incident's time may.
 
     Its few rows to a value share every trait, and neighbouring values do not, as they would if it were an age.
@@ -141,12 +154,12 @@ def _numbers_people(column: pl.Series, traits: list[pl.Series]) -> bool:
     codes = identifier_codes(column.to_physical())
     # One incident may involve several people.
     tolerance = _INCIDENT_TOLERANCE if is_time else _TOLERANCE
-    categories = [trait for trait in traits if trait.n_unique() <= _MAX_CATEGORIES]
+    categories = [trait for trait in traits if trait.column.n_unique() <= _MAX_CATEGORIES]
     verdicts = {_keeps(codes, trait, tolerance, _MIN_MIXING) for trait in categories}
     return verdicts - {None} == {True}
 
 
-def _has_fixed_traits(column: pl.Series, traits: list[pl.Series], head: pl.DataFrame) -> bool:
+def _has_fixed_traits(column: pl.Series, traits: list[_Trait], head: pl.DataFrame) -> bool:
     """Return whether a column of names or numbers, whatever it is called, keeps what only a person would keep.
 
     Rows with one first name share a sex too. So its rows must also share some number of many values, such as an
@@ -165,16 +178,16 @@ def _has_fixed_traits(column: pl.Series, traits: list[pl.Series], head: pl.DataF
         return False
     numbers = [other for other in head if other.dtype.is_numeric() and other.name != column.name]
     many_valued = [other for other in numbers if _MAX_CATEGORIES < other.n_unique() <= distinct / 2]
-    return any(_keeps(codes, other, min_mixing=_MIN_NUMBER_MIXING) for other in many_valued)
+    return any(_keeps(codes, _Trait(other), min_mixing=_MIN_NUMBER_MIXING) for other in many_valued)
 
 
-def _keeps(codes: Ints, trait: pl.Series, tolerance: float = _TOLERANCE, min_mixing: float = 0) -> bool | None:
+def _keeps(codes: Ints, trait: _Trait, tolerance: float = _TOLERANCE, min_mixing: float = 0) -> bool | None:
     """Return whether rows with one identifier share a trait, as a person's rows share a sex and a branch's do not.
 
     It is None where that cannot be told, because the repeats are few or nearly all rows share the trait anyway,
     or neighbouring identifiers differ in it under `min_mixing` of the time.
     """
-    values = identifier_codes(trait)
+    values = trait.codes
     rows = generator(0, "identifiers").permutation(np.flatnonzero((codes >= 0) & (values >= 0)))
     rows = rows[np.argsort(codes[rows], kind="stable")]
     repeats = codes[rows][1:] == codes[rows][:-1]

@@ -173,6 +173,10 @@ def _mask_counterexample(example: Counterexample) -> Counterexample:
     masked: dict[str, dict[str, Scalar]] = {"before": {}, "changes": {}}
     for column in example.before | example.changes:
         sides = {side: cells[column] for side in masked if column in (cells := getattr(example, side))}
+        if not any(map(_written, sides.values())):
+            for side, value in sides.items():
+                masked[side][column] = value
+            continue
         masker = _Masker()
         for value in sides.values():
             masker.learn(_written(value), column)

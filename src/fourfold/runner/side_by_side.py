@@ -39,6 +39,7 @@ _SWITCH_SECONDS = 0.0002
 """A forest gives up Python's lock for each tree, and by default would wait 5 ms each time to get it back."""
 _SECONDS_TO_STOP = 2
 _POLL_SECONDS = 0.2
+_IMPORT_LOCK = threading.Lock()
 
 
 class _Profile(NamedTuple):
@@ -74,16 +75,24 @@ def run_checks(
 
     advance = progress("Running the checks", TICKS_PER_CHECK * len(runnable))
     import_module("scipy.special")
-    for step in runnable:
-        for library in profiles().get(step.check.id, _Profile(0)).imports:
-            import_module(library)
-    if "sklearn" in sys.modules:
-        openmp_pools()
+    if subject.bench:
+        # A model, or an explainer for it, may import any of these as it runs.
+        for step in runnable:
+            _import_libraries(step)
+        if "sklearn" in sys.modules:
+            openmp_pools()
     movable.sort(key=lambda step: -profiles()[step.check.id].cost)
     # An unknown model keeps its library's own threads, which may be what makes it fast.
     with warnings_ignored(), _switching_often(), threadpool_limits(1, "blas") if is_model_safe else nullcontext():
         results = _Lanes(run, advance, movable, threads).run(fixed)
     return [results.get(step.check.id) or run(step, lambda total: lambda done: None) for step in steps]
+
+
+def _import_libraries(step: PlannedCheck) -> None:
+    """Import what the check needs, while no other check is importing what it needs."""
+    for library in profiles().get(step.check.id, _Profile(0)).imports:
+        with _IMPORT_LOCK:
+            import_module(library)
 
 
 def _has_plain_tables(subject: Subject) -> bool:
@@ -158,6 +167,7 @@ class _Lanes:
             return self._waiting.pop(0) if self._waiting else None
 
     def _run_step(self, step: PlannedCheck) -> None:
+        _import_libraries(step)
         bar = BarShare(self._advance, self._stop)
         self._results[step.check.id] = self._run(step, bar.start)
         bar.reach(TICKS_PER_CHECK)

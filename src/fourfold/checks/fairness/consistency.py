@@ -53,7 +53,7 @@ def neighbours(x: Floats, queries: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
         distances[np.arange(len(block)), block] = np.inf
         kth_distance = np.partition(distances, k - 1, axis=1)[:, k - 1]
         rounding = 1e-13 * (np.abs(kth_distance) + norms[block])
-        query, neighbour = np.nonzero(distances <= (kth_distance + rounding)[:, None])
+        query, neighbour = np.divmod(np.flatnonzero(distances <= (kth_distance + rounding)[:, None]), len(x))
         tied = distances[query, neighbour] >= (kth_distance - rounding)[query]
         tie_weights = (k - np.bincount(query, ~tied)) / np.bincount(query, tied)
         yield block[query], neighbour, np.where(tied, tie_weights[query], 1.0)

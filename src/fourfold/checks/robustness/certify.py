@@ -86,7 +86,8 @@ def run(job: Job, options: CertifyOptions) -> Result:
 
     shown = evidence.most_striking(examples, outcome.adversarial)
     adversarial = outcome.adversarial | _sparsify(job, threat_model, examples, outcome, shown)
-    for index, example in sorted(adversarial.items()):
+    for index in evidence.to_store(job, result, sorted(adversarial)):
+        example = adversarial[index]
         stored = evidence.stored_row(job, examples, index, example, {"epsilon": epsilons[example.level]})
         result.counterexamples.append(to_counterexample(job, examples, stored))
     result.evidence += [

@@ -112,11 +112,4 @@ def _missing_code(encoding: Encoding, index: int) -> float | None:
     levels = encoding.features[index].levels
     if levels is not None and None in levels:
         return float(levels.index(None))
-    row = encoding.matrices[0][:1].copy()
-    row[0, index] = np.nan
-    try:
-        with np.errstate(invalid="raise"):
-            encoding.decode(row)
-    except (ValueError, TypeError, FloatingPointError):
-        return None
-    return np.nan
+    return np.nan if encoding.can_be_missing(index) else None

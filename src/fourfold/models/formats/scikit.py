@@ -13,6 +13,7 @@ from fourfold.models.frames import as_numpy, as_pandas
 from fourfold.models.pipeline import CUT_OFF_WRAPPERS, wrapped_by_cut_off
 from fourfold.models.refit import cloning_fitter
 from fourfold.models.registry import ModelFormat, ModelRequest, is_instance, library_of
+from fourfold.models.thread_safety import is_reentrant
 from fourfold.models.trees.forms import Linear, Trees
 from fourfold.models.trees.scikit import READERS
 from fourfold.record.audit import Output
@@ -117,7 +118,7 @@ def _can_share_threads(model: Any, steps: Sequence[Any]) -> bool:
         all(library_of(step) == "sklearn" for step in steps)
         and type(steps[-1]).__name__.startswith(("RandomForest", "ExtraTrees"))
         and steps[-1].n_jobs is None
-        and "FunctionTransformer" not in str(getattr(model, "get_params", dict)())
+        and is_reentrant(model)
     )
 
 

@@ -48,18 +48,27 @@ class Cells:
                 edges.append(np.sort(distinct[np.argsort(-counts, kind="stable")[:_MAX_LEVELS]]))
         return edges
 
-    def one_hot(self, x: Floats, without: list[int]) -> Any:
-        from scipy.sparse import csr_array
-
-        bins = np.empty(x.shape, np.int32)
-        width = _MAX_LEVELS + 2
+    def bins(self, x: Floats) -> Ints:
+        """Return each cell's bin within its column, which is 0 for a missing or rare value."""
+        bins = np.empty(x.shape, np.min_scalar_type(_MAX_LEVELS + 2))
         for index, edges in enumerate(self._edges):
             values = x[:, index]
             is_known = np.isfinite(values) if self.columns[index].numeric else np.isin(values, edges)
-            bins[:, index] = index * width + np.where(is_known, 1 + np.searchsorted(edges, values, side="right"), 0)
-        kept = np.delete(bins, without, axis=1)
-        starts = np.arange(len(x) + 1, dtype=np.int32) * (len(self.columns) - len(without))
-        return csr_array((np.ones(kept.size), kept.ravel(), starts), shape=(len(x), width * len(self.columns)))
+            bins[:, index] = np.where(is_known, 1 + np.searchsorted(edges, values, side="right"), 0)
+        return bins
+
+    @cached_property
+    def own_bins(self) -> Ints:
+        """The bins of the scanned rows, which every pattern reads."""
+        return self.bins(self.x)
+
+    def one_hot(self, bins: Ints, without: list[int]) -> Any:
+        from scipy.sparse import csr_array
+
+        width = _MAX_LEVELS + 2
+        kept = np.delete(bins + width * np.arange(len(self.columns), dtype=np.int32), without, axis=1)
+        starts = np.arange(len(bins) + 1, dtype=np.int32) * (len(self.columns) - len(without))
+        return csr_array((np.ones(kept.size), kept.ravel(), starts), shape=(len(bins), width * len(self.columns)))
 
 
 @dataclass
@@ -74,7 +83,7 @@ class CellValues(Pattern):
         return ", ".join(f"{column.name} = {mask(column.show(value), column.name)}" for column, value in cells)
 
     def traits(self, rows: Ints) -> Any:
-        return self.table.one_hot(self.table.x[rows], list(self.values))
+        return self.table.one_hot(self.table.own_bins[rows], list(self.values))
 
     def _inserted(self, x: Floats, is_control: bool) -> Floats:
         """Return the rows with the values. A control is a nearby number, or the category of a random row."""
@@ -93,7 +102,7 @@ class CellValues(Pattern):
 
         x = self.table.x[rows] if inserted is None else self._inserted(self.table.x[rows], inserted == "control")
         holds = (x[:, list(self.values)] == list(self.values.values())).all(axis=1, keepdims=True)
-        return hstack([self.table.one_hot(x, []), holds.astype(np.float64)], format="csr")
+        return hstack([self.table.one_hot(self.table.bins(x), []), holds.astype(np.float64)], format="csr")
 
     def model_inputs(self, bench: Bench, x: Items) -> tuple[Items, Items]:
         return self._inserted(x, False), self._inserted(x, True)

@@ -17,6 +17,8 @@ from fourfold.stats.arrays import Floats, Ints
 
 _KERNEL_WIDTH = 0.75
 """The width of the exponential kernel, as a multiple of the square root of the number of features."""
+_MAX_FITTED_FEATURES = 128
+"""A fit costs the square of its features for each sample, so a wider table is screened down to this many."""
 _MAX_FORWARD_SELECTED = 6
 """Up to this many features are chosen by forward selection, and more by their weights, as in the lime package."""
 
@@ -30,11 +32,13 @@ class Discretiser:
             _quartile_edges(column) if feature.numeric else None for feature, column in zip(features, x.T, strict=True)
         ]
 
-    def bins(self, x: Floats) -> Ints:
-        columns = [
-            column if edges is None else np.where(np.isnan(column), -1, np.searchsorted(edges, column))
-            for edges, column in zip(self._edges, x.T, strict=True)
-        ]
+    def bins(self, x: Floats, features: Sequence[int] | None = None) -> Ints:
+        """Return the bins of these features, or of all, by row and feature. A missing number's is -1."""
+        columns = []
+        for feature in range(x.shape[1]) if features is None else features:
+            column = np.ascontiguousarray(x[:, feature])
+            edges = self._edges[feature]
+            columns.append(column if edges is None else np.where(np.isnan(column), -1, np.searchsorted(edges, column)))
         return np.column_stack(columns).astype(np.int64)
 
     def describe(self, column: int, value: float) -> str:
@@ -132,10 +136,32 @@ def explain_rows(
     engine: Engine, discretiser: Discretiser, samples: Floats, rows: Floats, predictions: Predictions, max_features: int
 ) -> list[Surrogate]:
     """Return a surrogate of each row's own decision, or of its predicted value, from one set of samples."""
-    sample_bins = np.ascontiguousarray(discretiser.bins(samples).T)
     scores_by_class = engine.ask(samples).probabilities.T.copy()
-    explained = zip(discretiser.bins(rows), predictions.probabilities, predictions.decisions, strict=True)
-    return [
-        fit_surrogate(row_bins, row_scores[decision], sample_bins, scores_by_class[decision], max_features)
-        for row_bins, row_scores, decision in explained
-    ]
+    kept = _screened_features(discretiser, samples, scores_by_class[np.unique(predictions.decisions)], max_features)
+    sample_bins = np.ascontiguousarray(discretiser.bins(samples, kept).T)
+    explained = zip(discretiser.bins(rows, kept), predictions.probabilities, predictions.decisions, strict=True)
+    surrogates = []
+    for row_bins, row_scores, decision in explained:
+        surrogate = fit_surrogate(row_bins, row_scores[decision], sample_bins, scores_by_class[decision], max_features)
+        weights = np.zeros(rows.shape[1])
+        weights[kept] = surrogate.weights
+        surrogates.append(Surrogate(weights, surrogate.fit))
+    return surrogates
+
+
+def _screened_features(discretiser: Discretiser, samples: Floats, scores: Floats, max_features: int) -> list[int]:
+    """Return the features to fit on: all, or on a wide table those whose bins explain most of some row of `scores`.
+
+    The samples draw each feature independently, so what one explains alone is what it adds to the others.
+    """
+    width = samples.shape[1]
+    count = max(_MAX_FITTED_FEATURES, max_features)
+    if width <= count:
+        return list(range(width))
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    explained = np.empty(width)
+    for feature in range(width):
+        bins = discretiser.bins(samples, [feature])[:, 0] + 1
+        sizes = np.maximum(np.bincount(bins), 1)
+        explained[feature] = max((np.bincount(bins, of_class) ** 2 / sizes).sum() for of_class in centred)
+    return sorted(np.argsort(-explained, kind="stable")[:count].tolist())

@@ -7,8 +7,9 @@ error of the order wherever features act alone or in pairs (Mitchell et al. 2022
 
 import numpy as np
 
+from fourfold.models.chunks import in_chunks
 from fourfold.models.engine import Search
-from fourfold.stats.arrays import Floats
+from fourfold.stats.arrays import Floats, Ints
 
 
 def sample_shapley(
@@ -18,8 +19,12 @@ def sample_shapley(
     width = len(row)
     positions = rng.permuted(np.tile(np.arange(width), (len(background), 1)), axis=1)
     positions = np.stack([positions, width - 1 - positions])
-    coalitions = positions[:, :, None, :] < np.arange(width + 1)[:, None]
-    predictions = yield np.where(coalitions, row, background[:, None, :]).reshape(-1, width)
+
+    def coalitions(indices: Ints) -> Floats:
+        reversal, drawn, size = np.unravel_index(indices, (2, len(background), width + 1))
+        return np.where(positions[reversal, drawn] < size[:, None], row, background[drawn])
+
+    predictions = yield from in_chunks(2 * len(background) * (width + 1), width, coalitions)
     payoffs = predictions.probabilities[:, decision].reshape(2, len(background), width + 1)
     contributions = np.take_along_axis(np.diff(payoffs), positions, axis=2).mean(axis=0)
     return contributions.mean(axis=0), contributions.std(axis=0, ddof=1) / np.sqrt(len(background))

@@ -91,7 +91,17 @@ class Obscurer:
         return repaired
 
     def _to_level(self, repaired: Floats, level: float) -> Floats:
-        return repair.partial_repair(self._sample.rows.x, repaired, level, self._numeric, self._whole, self._uniform)
+        rows = self._sample.rows.x.copy()
+        changed = np.flatnonzero((repaired != rows).any(axis=0))
+        rows[:, changed] = repair.partial_repair(
+            rows[:, changed],
+            repaired[:, changed],
+            level,
+            self._numeric[changed],
+            self._whole[changed],
+            self._uniform[:, changed],
+        )
+        return rows
 
     def _net_of_controls(
         self, loss: Callable[[Predictions], Floats], predictions: Predictions, controls: Sequence[Predictions]

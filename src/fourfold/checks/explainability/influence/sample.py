@@ -17,6 +17,11 @@ MIN_ROWS = 20
 _MAX_POOL_ROWS = 10_000
 _MAX_POOL_CELLS = 200_000
 _SCREENING_ROWS = 100
+_MIN_SCREENING_ROWS = 8
+_MAX_SCREENING_CELLS = 10_000_000
+"""Screening asks about every row once for each feature, so a very wide table screens on fewer rows."""
+_MAX_WIDTH_FOR_ALL_ROWS = 128
+_MIN_WIDE_ROWS = 200
 _MAX_PROXY_FEATURES = 100
 
 
@@ -125,6 +130,7 @@ def draw_sample(job: Job, max_rows: int, max_features: int) -> InfluenceSample:
     if width > max_features:
         # The rows that choose the features are set aside, so that the choice flatters no estimate.
         screened = max(min(_SCREENING_ROWS, len(order) // 4, len(order) - MIN_ROWS), 1)
+        screened = min(screened, max(_MAX_SCREENING_CELLS // width**2, _MIN_SCREENING_ROWS))
         ranks = _rank_features(job, examples[order[:screened]], examples.x[order[:_SCREENING_ROWS]])
         order = order[screened:]
         is_audited = (ranks < max_features) | space.protected
@@ -137,6 +143,8 @@ def draw_sample(job: Job, max_rows: int, max_features: int) -> InfluenceSample:
             note += f" Proxies were sought among the first {proxy_candidates.sum()} of that ranking."
         notes.append(note)
 
+    if "rows" not in job.given:
+        max_rows = min(max_rows, max(max_rows * _MAX_WIDTH_FOR_ALL_ROWS // width, _MIN_WIDE_ROWS))
     order = order[: max(max_rows, min(_MAX_POOL_ROWS, _MAX_POOL_CELLS // int(proxy_candidates.sum())))]
     pool = examples.x[order]
     rows = examples[order[:max_rows]]

@@ -13,12 +13,14 @@ import numpy as np
 from fourfold.checks.confirm import confirm_decisions
 from fourfold.core.subject import Bench, Examples
 from fourfold.inputs.table.space import Box
+from fourfold.models.chunks import single_changes
 from fourfold.models.engine import Engine, Search
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _BEAM_WIDTH = 4
 _MAX_DEPTH = 4
+_MAX_FEATURES = 128
 _MAX_FIRST_MOVES = 2000
 _MAX_LATER_MOVES = 200
 _QUANTILES = 24
@@ -82,6 +84,8 @@ def find_counterfactuals(
         engine = MedianSplitEngine(engine, bench.examples.answers.scores[:, 0])
         decisions = engine.as_classes(rows.answers).decisions
         real_decisions = engine.as_classes(real_rows.answers).decisions
+    if np.count_nonzero(~immutable) > _MAX_FEATURES:
+        immutable = _all_but_strongest(engine, bench, rows.x, decisions, immutable)
     feasible = _feasible_sets(bench, rows.x, real_rows.x, immutable)
 
     proposals = engine.run(
@@ -107,6 +111,21 @@ def find_counterfactuals(
         else:
             counterfactuals.append(_NONE_FOUND if index in feasible else _NOTHING_MAY_CHANGE)
     return counterfactuals
+
+
+def _all_but_strongest(engine: Engine, bench: Bench, x: Floats, decisions: Ints, immutable: Mask) -> Mask:
+    """Return the features to hold still on a wide table: all but those whose extremes most lower some row's margin."""
+    mutable = np.flatnonzero(~immutable)
+    extremes = np.concatenate([bench.space.lowest[mutable], bench.space.highest[mutable]])
+
+    def ranks(row: Floats, decision: int) -> Search[Ints]:
+        predictions = yield from single_changes(row, np.tile(mutable, 2), extremes)
+        return np.argsort(np.argsort(predictions.margin(decision).reshape(2, -1).min(axis=0), kind="stable"))
+
+    best_ranks = np.array([search.result for search in engine.run(map(ranks, x, decisions))]).min(axis=0)
+    held = np.ones(len(immutable), bool)
+    held[mutable[np.argsort(best_ranks, kind="stable")[:_MAX_FEATURES]]] = False
+    return held
 
 
 def _feasible_sets(bench: Bench, x: Floats, real_x: Floats, immutable: Mask) -> dict[int, FeasibleSet]:

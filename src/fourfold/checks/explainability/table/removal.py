@@ -11,15 +11,20 @@ import numpy as np
 from fourfold.checks.explainability import metrics
 from fourfold.core.job import Job
 from fourfold.core.subject import Examples
+from fourfold.models.chunks import in_chunks
 from fourfold.models.engine import Search
 from fourfold.stats.arrays import Floats, Ints, Mask
 
 _RANDOM_ATTRIBUTIONS = 16
+_MAX_INSERTION_STEPS = 128
+"""With more features than this, they are restored several at a time."""
 
 
 def masked_scores(row: Floats, decision: int, masks: Mask, background: Floats) -> Search[Floats]:
     """Return the decision's mean probability under each mask, whose False features come from the background rows."""
-    predictions = yield np.where(masks[:, None, :], row, background).reshape(-1, len(row))
+    predictions = yield from in_chunks(
+        len(masks), background.size, lambda some: np.where(masks[some, None, :], row, background).reshape(-1, len(row))
+    )
     scores: Floats = predictions.probabilities[:, decision].reshape(len(masks), len(background)).mean(axis=1)
     return scores
 
@@ -29,7 +34,9 @@ def insertion_test(row: Floats, decision: int, attributions: Floats, background:
     if not metrics.varies(attributions):
         return np.nan
     ranks = np.argsort(np.argsort(attributions, kind="stable"))
-    scores = yield from masked_scores(row, decision, ranks <= np.arange(len(row))[:, None], background)
+    steps = min(len(row), _MAX_INSERTION_STEPS)
+    restored = np.arange(1, steps + 1) * len(row) // steps
+    scores = yield from masked_scores(row, decision, ranks < restored[:, None], background)
     return metrics.monotonicity(scores)
 
 

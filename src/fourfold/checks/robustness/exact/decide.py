@@ -14,10 +14,10 @@ from fourfold.checks.robustness.exact.linear import LinearProver
 from fourfold.checks.robustness.exact.prover import Prover
 from fourfold.checks.robustness.exact.search import NodeBudget
 from fourfold.checks.robustness.table.threat_model import TableThreatModel
-from fourfold.core.subject import Examples
+from fourfold.core.subject import Bench, Examples
 from fourfold.errors import listing
 from fourfold.inputs.table.space import Box, TableSpace
-from fourfold.models.engine import Engine
+from fourfold.models.engine import Engine, Search
 from fourfold.models.formats.scikit import is_stock
 from fourfold.models.pipeline import Monotonicity, UnreadableModel
 from fourfold.models.trees.forms import Trees, dense
@@ -26,12 +26,26 @@ from fourfold.stats.arrays import Floats
 
 MAX_COMPARED_ROWS = 1000
 SPOT_CHECKS_PER_PROOF = 8
+_SAMPLE_ROWS = 20
 MONOTONICITY_POINTS = 64
 """How many values along each feature's range the pipeline is tried on."""
 
 
 class UnorderedFeatures(UnreadableModel):
     """The model does not read some moving features as ordered numbers. Holding those still would be enough."""
+
+
+def is_readable(bench: Bench, threat_model: TableThreatModel) -> bool:
+    """Return whether the model is of a kind that gets certificates, without asking it anything."""
+    model = bench.model
+    if not model.target.has_classes or model.adapter.native is None:
+        return False
+    try:
+        structure = read_structure(model, bench.examples.x[:_SAMPLE_ROWS])
+    except UnreadableModel:
+        return False
+    is_unordered = structure.monotonicity[threat_model.spread[structure.sources] > 0] == Monotonicity.OTHER
+    return is_stock(model.adapter.native) and not is_unordered.any()
 
 
 def make_prover(
@@ -139,15 +153,12 @@ def spot_check_proofs(
     """Raise `UnreadableModel` unless the model keeps its decision on some random rows of each proven box."""
     levels = range(len(threat_model.epsilons))
     n_proven_levels = np.sum([~outcome.undecided[level] & ~outcome.broken(level) for level in levels], axis=0)
-    proven = np.flatnonzero(n_proven_levels)
-    if not len(proven):
-        return
-    rows = [
-        _random_rows(threat_model, examples.x[index], n_proven_levels[index] - 1, SPOT_CHECKS_PER_PROOF, rng)
-        for index in proven
-    ]
-    expected = examples.answers.decisions[proven].repeat(SPOT_CHECKS_PER_PROOF)
-    if (engine.ask(np.concatenate(rows)).decisions != expected).any():
+
+    def holds(index: int) -> Search[bool]:
+        rows = _random_rows(threat_model, examples.x[index], n_proven_levels[index] - 1, SPOT_CHECKS_PER_PROOF, rng)
+        return bool(((yield rows).decisions == examples.answers.decisions[index]).all())
+
+    if not all(end.result for end in engine.run(map(holds, np.flatnonzero(n_proven_levels).tolist()))):
         raise UnreadableModel("the model changed an answer that its structure says cannot change")
 
 

@@ -20,6 +20,8 @@ class LinearProver:
     linear: Linear
 
     def __call__(self, boxes: Sequence[Box], decisions: Ints) -> Iterator[ProofResult]:
+        from scipy.sparse import csr_array
+
         structure = self.structure
         n_classes = len(structure.classes)
         weights = self.linear.weights[:, structure.classes]
@@ -27,7 +29,10 @@ class LinearProver:
         low = np.array([box.low for box in boxes])
         high = np.array([box.high for box in boxes])
         low_inputs, high_inputs = structure.inputs(low), structure.inputs(high)
-        feature_of_input = structure.sources[:, None] == np.arange(low.shape[1])
+        inputs = len(structure.sources)
+        feature_of_input = csr_array(
+            (np.ones(inputs), structure.sources, np.arange(inputs + 1)), (inputs, low.shape[1])
+        )
         slack = self.linear.slack(np.maximum(np.abs(low_inputs), np.abs(high_inputs)))
         if boxes[0].single.any():
             slack *= SINGLE / self.linear.precision

@@ -46,6 +46,8 @@ class TableAttackContext:
     rounds: int
     max_queries: int | None
     """The cap for each search."""
+    max_features: int
+    """The most movable features with which every row gets a search of its own."""
 
 
 TableAlgorithm = Callable[[TableAttackContext, Sequence[RowProblem]], list[Ended[RowResult]]]

@@ -14,8 +14,10 @@ from fourfold.checks.robustness.attacks.table.gradient import fgsm, pgd
 from fourfold.checks.robustness.attacks.table.hill_climb import hill_climb
 from fourfold.checks.robustness.attacks.table.hop_skip_jump import hop_skip_jump
 from fourfold.checks.robustness.attacks.table.shrink import shrink
+from fourfold.checks.robustness.attacks.table.wide_climb import wide_climb
 from fourfold.checks.robustness.attacks.table.zoo import zoo
 from fourfold.checks.robustness.epsilon_search import Attack, AttackRunner, EpsilonSearch
+from fourfold.checks.robustness.exact.decide import is_readable
 from fourfold.checks.robustness.quality import tolerance_for
 from fourfold.checks.robustness.robust_accuracy import (
     Budgets,
@@ -79,7 +81,8 @@ class TableAttackOptions(AttackOptions, BudgetOptions):
     rows: Annotated[int, Field(ge=1)] = 600
     """How many rows to try."""
     methods: Annotated[Several[AttackName], Field(min_length=1)] | None = None
-    """Of hill_climb, zoo, hop_skip_jump, fgsm and pgd; by default, all that the model allows."""
+    """Of hill_climb, zoo, hop_skip_jump, fgsm and pgd; by default, all that the model allows. Below thorough effort,
+    ZOO and HopSkipJump are then left out on a wide table, and for a model that can be certified."""
     categories: Annotated[int, Field(ge=0)] = 0
     """How many of a row's categories an attacker may change as well, at any epsilon."""
     tolerance: Annotated[float, Field(ge=0)] | None = None
@@ -88,6 +91,8 @@ class TableAttackOptions(AttackOptions, BudgetOptions):
     """How long each attack goes on for a row and epsilon. A round of hill climbing is about 60 queries."""
     comparison_rows: Annotated[int, Field(ge=1)] = 100
     """How many of the rows ZOO and HopSkipJump try, where hill climbing tries them all."""
+    features: Annotated[int, Field(ge=1)] = 128
+    """With more movable features than this, rows share what hill climbing learns, and only some get a full search."""
     queries: Annotated[int, Field(ge=1)] | None = None
     """A cap for each search of one row. A row whose search it cuts short is undecided."""
 
@@ -126,7 +131,7 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
 
     def attacks(self) -> Sequence[TableAttack]:
         if self._threat_model.spread.any():
-            return ATTACKS
+            return self._attacks_on_numbers()
         # Only hill climbing changes categories.
         return [
             attack
@@ -135,6 +140,28 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
             for attack in ATTACKS
         ]
 
+    def _attacks_on_numbers(self) -> list[TableAttack]:
+        """Return the attacks, without those that would add nothing to the worst case unless they are asked for."""
+        job = self.job
+        attacks = list(ATTACKS)
+        width = np.count_nonzero(self._threat_model.spread)
+        is_wide = width > self.options.features
+        if is_wide:
+            attacks = [replace(attack, run=wide_climb) if attack.run is hill_climb else attack for attack in attacks]
+        if is_wide and "hill_climb" in (self.options.methods or ["hill_climb"]):
+            self.result.notes.append(
+                f"With {width:,} movable features, hill climbing tries every one of them only on some rows, and on the "
+                f"others what worked there. A higher {job.check}.features decides rows that this leaves undecided."
+            )
+        is_asked_for = self.options.methods or "comparison_rows" in job.given or job.effort == "thorough"
+        if is_asked_for or not (is_wide or is_readable(job.bench, self._threat_model)):
+            return attacks
+        cause = "among so many features" if is_wide else "for a model that can be certified"
+        self.result.notes.append(
+            f"ZOO and HopSkipJump were left out, since they add nothing {cause}; {job.check}.methods names them."
+        )
+        return [attack for attack in attacks if not attack.costly]
+
     def sample_size(self, attacks: Sequence[TableAttack]) -> int:
         return self.options.rows
 
@@ -142,7 +169,7 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
         """Run each attack from the smallest budget up, so that hill climbing and ZOO can go on from a near miss."""
         options = self.options
         context = TableAttackContext(
-            runner, self._threat_model, self.job.bench.examples, options.rounds, options.queries
+            runner, self._threat_model, self.job.bench.examples, options.rounds, options.queries, options.features
         )
         everyone = np.ones(len(runner.sampled), bool)
         # Beside hill climbing, the costly attacks serve only for comparison with published figures.
@@ -191,7 +218,9 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
             adversarial |= shrunk
 
     def stored_examples(self, evaluation: AttackEvaluation) -> Iterable[StoredExample]:
-        for index, distance in self._distances(evaluation).items():
+        distances = self._distances(evaluation)
+        for index in evidence.to_store(self.job, self.result, list(distances)):
+            distance = distances[index]
             example = evaluation.worst_case.adversarial[index]
             params = {"epsilon": self.budgets.epsilons[example.level], "distance": distance} | self._example_params
             yield evidence.stored_row(self.job, evaluation.runner.examples, index, example, params)
@@ -285,6 +314,6 @@ CHECK = attack_check(
     terms={"linf": "L∞"} | {attack.name: attack.title for attack in ATTACKS},
     efforts={
         "quick": {"rows": 300, "rounds": 4, "comparison_rows": 30},
-        "thorough": {"rows": 3000, "rounds": 20, "comparison_rows": 500},
+        "thorough": {"rows": 3000, "rounds": 20, "comparison_rows": 500, "features": 512},
     },
 )

@@ -7,7 +7,7 @@ import numpy as np
 from fourfold.checks.robustness.adversarial import AdversarialExample, StoredExample
 from fourfold.checks.robustness.robust_accuracy import ALL_FIGURES
 from fourfold.checks.robustness.table.threat_model import EPSILON_MEANING, TableThreatModel
-from fourfold.core.job import Job
+from fourfold.core.job import Job, Result
 from fourfold.core.subject import Examples
 from fourfold.record.base import Scalar
 from fourfold.record.evidence import Axis, Bars, Change, ChartBar, Counts, Histogram, Pair, Points, Scatter, Table
@@ -18,8 +18,22 @@ MAX_BARS = 10
 MAX_POINTS = 400
 MAX_MOVES = 40
 HISTOGRAM_BINS = 20
+_MAX_WIDTH_FOR_ALL = 128
+_MIN_STORED = 20
 _MORE_ROWS = "More rows, before and after"
 _HOW_THEY_SUCCEED = "How the attacks succeed"
+
+
+def to_store(job: Job, result: Result, indices: Sequence[int]) -> Sequence[int]:
+    """Return those of the broken rows that the record keeps. Each is kept whole, so a wide table keeps fewer."""
+    width = job.bench.model.codec.width
+    count = max(len(indices) * _MAX_WIDTH_FOR_ALL // width, _MIN_STORED)
+    if count >= len(indices):
+        return indices
+    result.notes.append(
+        f"With {width:,} columns, the record keeps {count:,} of the {len(indices):,} counterexamples for replay."
+    )
+    return [indices[position * len(indices) // count] for position in range(count)]
 
 
 def stored_row(

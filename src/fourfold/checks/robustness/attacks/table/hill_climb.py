@@ -73,13 +73,14 @@ def _transfer(problem: RowProblem, features: Ints, values: Floats) -> Search[Row
     rows[1 + np.arange(len(tried)), features[tried]] = values[tried]
     predictions = yield rows
     if (succeeded := goal.met(predictions)).any():
-        return RowResult(rows[succeeded.argmax()], True)
+        return RowResult(rows[succeeded.argmax()].copy(), True)
     if winner := goal.margin(predictions).argmin():
         return (yield from climb(problem._replace(start=rows[winner]), ROUNDS_AFTER_TRANSFER))
     return RowResult(start, False)
 
 
-def climb(problem: RowProblem, rounds: int) -> Search[RowResult]:
+def climb(problem: RowProblem, rounds: int, probed: Ints | slice = slice(None)) -> Search[RowResult]:
+    """Search one row's box. `probed` picks those of the free features that are also moved one at a time."""
     box, goal, best, rng = problem
     free = np.flatnonzero(box.free)
     swaps = rng.permutation(_category_swaps(box)).reshape(-1, 2)
@@ -87,8 +88,8 @@ def climb(problem: RowProblem, rounds: int) -> Search[RowResult]:
         return RowResult(best, False)
     low, high = box.low[free], box.high[free]
     slack = box.whole[free] * 0.499  # so that rounding gives the ends of a whole number's range their share
-    values_per_feature = max(SINGLE_MOVES // max(len(free), 1), 2)
-    moved_features = np.tile(free, values_per_feature)
+    values_per_feature = max(SINGLE_MOVES // max(len(free[probed]), 1), 2)
+    moved_features = np.tile(free[probed], values_per_feature)
     min_rounds = max(rounds // 4, 2) + -(-len(swaps) // CATEGORY_SWAPS)
 
     def random_values(count: int) -> Floats:
@@ -98,9 +99,9 @@ def climb(problem: RowProblem, rounds: int) -> Search[RowResult]:
     worst_margin = -np.inf
     combined = np.empty((0, len(best)))
     for round_number in range(rounds):
-        values = random_values(values_per_feature)
+        values = random_values(values_per_feature)[:, probed]
         if round_number % 2 == 0:
-            values[0], values[1] = low, high
+            values[0], values[1] = low[probed], high[probed]
         singles = np.tile(best, (len(moved_features), 1))
         singles[np.arange(len(singles)), moved_features] = values.ravel()
 
@@ -117,18 +118,19 @@ def climb(problem: RowProblem, rounds: int) -> Search[RowResult]:
         predictions = yield rows
         margins = goal.margin(predictions)
         if (succeeded := goal.met(predictions)).any():
-            return RowResult(rows[np.argmin(np.where(succeeded, margins, np.inf))], True)
+            return RowResult(rows[np.argmin(np.where(succeeded, margins, np.inf))].copy(), True)
 
         gains, swap_gains = np.split(margins[0] - margins[1 : 1 + len(singles) + len(swapped)], [len(singles)])
         gains = gains.reshape(values.shape)
         base = swapped[swap_gains.argmax()] if swap_gains.max(initial=0) > 0 else best
-        best_values = values[gains.argmax(axis=0), np.arange(len(free))]
-        combined = _combine_moves(base, free, best_values, gains.max(axis=0))
+        best_values = values[gains.argmax(axis=0), np.arange(values.shape[1])]
+        combined = combine_moves(base, free[probed], best_values, gains.max(axis=0))
 
         # The last of equals, so that the search drifts along a plateau and does not sit on it.
         winner = len(margins) - 1 - np.argmin(margins[::-1])
         if margins[winner] <= best_margin:
-            best = rows[winner]
+            # A view would keep all the round's rows in memory for as long as the result.
+            best = rows[winner].copy()
             best_margin = margins[winner]
         worst_margin = max(worst_margin, margins.max())
         # Further rounds are wasted on a row whose margin is more than all that the box has yet made it vary. A margin
@@ -163,7 +165,7 @@ def _apply_swaps(box: Box, base: Floats, swaps: Floats, rng: np.random.Generator
     return rows
 
 
-def _combine_moves(base: Floats, free: Ints, values: Floats, gains: Floats) -> Floats:
+def combine_moves(base: Floats, free: Ints, values: Floats, gains: Floats) -> Floats:
     """Return rows with the best two single moves together, the best three, and so on up to all that helped."""
     helpful = int((gains > 0).sum())
     sizes = np.unique(np.linspace(min(helpful, 2), helpful, COMBINED_MOVES).astype(int))

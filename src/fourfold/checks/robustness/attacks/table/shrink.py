@@ -10,6 +10,8 @@ from fourfold.stats.arrays import Floats
 RADII_PER_CALL = 8
 BOUNDARY_CALLS = 2
 SPARSIFY_PASSES = 3
+MAX_UNDONE_APART = 64
+"""With more changes than this, they are undone in as many groups, so that the cost grows only with the width."""
 
 
 def shrink(box: Box, goal: Goal, adversarial: Floats, spread: Floats) -> Search[Floats]:
@@ -36,7 +38,7 @@ def boundary_search(box: Box, goal: Goal, adversarial: Floats, spread: Floats) -
         succeeded = goal.met((yield rows))
         first = int(succeeded.argmax()) if succeeded.any() else RADII_PER_CALL
         if first < RADII_PER_CALL:
-            adversarial = rows[first]
+            adversarial = rows[first].copy()
             high = radii[first]
         if first == 0:
             break
@@ -50,16 +52,17 @@ def sparsify(origin: Floats, goal: Goal, adversarial: Floats) -> Search[Floats]:
         changed = np.flatnonzero((adversarial != origin) & ~np.isnan(origin))
         if len(changed) < 2:
             break
-        rows = np.tile(adversarial, (len(changed), 1))
-        rows[np.arange(len(changed)), changed] = origin[changed]
-        predictions = yield rows
+        count = min(len(changed), MAX_UNDONE_APART)
+        groups = np.full(len(origin), -1)
+        groups[changed] = np.arange(len(changed)) * count // len(changed)
+        is_undone = groups == np.arange(count)[:, None]
+        predictions = yield np.where(is_undone, origin, adversarial)
         is_needless = goal.met(predictions)
         if not is_needless.any():
             break
-        order = changed[is_needless][np.argsort(goal.margin(predictions)[is_needless], kind="stable")]
-        rows = np.tile(adversarial, (len(order), 1))
-        rows[:, order] = np.where(np.tri(len(order), dtype=bool), origin[order], adversarial[order])
+        order = np.flatnonzero(is_needless)[np.argsort(goal.margin(predictions)[is_needless], kind="stable")]
+        rows = np.where(np.logical_or.accumulate(is_undone[order]), origin, adversarial)
         still_adversarial = np.flatnonzero(goal.met((yield rows)))
         if len(still_adversarial):
-            adversarial = rows[still_adversarial[-1]]
+            adversarial = rows[still_adversarial[-1]].copy()
     return adversarial

@@ -47,7 +47,7 @@ def _zoo_adam(problem: RowProblem, spread: Floats, steps: int) -> Search[RowResu
         rows = box.project(np.vstack([current, current + offsets, current - offsets]))
         predictions = yield rows
         if (succeeded := goal.met(predictions)).any():
-            return RowResult(rows[succeeded.argmax()], True)
+            return RowResult(rows[succeeded.argmax()].copy(), True)
 
         margins = goal.margin(as_logits(predictions, MIN_PROBABILITY))[1:] / (goal.tolerance or 1)
         above, below = np.split(margins, 2)
