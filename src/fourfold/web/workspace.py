@@ -62,6 +62,8 @@ class FollowUp(_ResponseModel):
     kind: str
     audit: str
     draft: str
+    query: str = ""
+    """The query under which the audit was being judged, so that the run's page shows the same policy."""
     options: dict[str, JsonValue] = {}
 
 

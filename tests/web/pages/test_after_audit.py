@@ -177,7 +177,7 @@ def test_rows_are_filtered_opened_and_edited_by_keyboard(page, site, kept):
     is_wanted = (TEST["sex"] == "female") & (TEST["repaid"] == 1) & (risk > 0.5)
     wanted = sorted(np.flatnonzero(is_wanted), key=lambda index: -risk[index])
     page.goto(f"{kept}/rows")
-    for label, choice in (("sex", "female"), ("Error", "Wrongly given “0"), ("Sort by", "Highest")):
+    for label, choice in (("sex", "female"), ("Error", "Wrongly given “repaid = 0"), ("Sort by", "Highest")):
         option = field(page, label).locator("option", has_text=re.compile(f"^{choice}"))
         field(page, label).select_option(option.get_attribute("value"))
     tab_to(page, "Show these rows")
@@ -240,6 +240,7 @@ def test_a_mitigation_asks_for_the_training_rows_and_its_model_goes_with_the_fil
     assert audit.endswith(site.client.get("/api/v1/audits").json()[0]["id"])
 
     page.goto(f"{audit}/downloads")
+    assert b"trust_pickle = true" in fetched(page, "audit.toml")
     press(page, "Erase the files now")
     assert not [name for name in files_in(site.workspace) if name.startswith("mitigated")]
     page.goto(f"{audit}/rows/7")
@@ -275,6 +276,7 @@ def test_a_monitor_of_an_uploaded_log_asks_again_where_it_must(page, site, two_r
     library = fourfold.monitor(log, score="score", threshold=0.5, **SETTINGS, **options).to_dict()
     assert library["verdict"] == "fail" and json.loads(fetched(page, "monitor.json"))["watches"] == library["watches"]
     expect(page.locator(".verdict h2")).to_have_text(library["headline"])
+    expect(page.locator("header .meta")).to_contain_text("lending policy")
     expect(page.locator("svg.time .alarm").first).to_be_visible()
     assert "log.csv" not in files_in(site.workspace)
     page.get_by_text("Delete this run").click()

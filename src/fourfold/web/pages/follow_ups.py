@@ -171,7 +171,9 @@ def start(request: Request, audit: str, posted: PostedForm, kind: KindName) -> R
     wanted = preparation.kind.ask(form, preparation.settings, draft.transient["columns"])
     alert = None
     if not form.faults:
-        follow_up = FollowUp(kind=kind, audit=audit, draft=draft.id, options=wanted.options)
+        follow_up = FollowUp(
+            kind=kind, audit=audit, draft=draft.id, query=preparation.results.judged.query, options=wanted.options
+        )
         try:
             run = service.follow_ups.submit(draft, follow_up, service.vet(wanted.settings, draft))
         except Refusal as refusal:
@@ -202,6 +204,8 @@ def show_run(request: Request, run: str) -> Response:
     way_back = draft.transient.get("address") if draft else None
     if way_back and state.error and service.follow_ups.made_from(follow_up.audit, follow_up.draft) == state:
         return redirect(way_back)
+    if request.url.query != follow_up.query.removeprefix("?"):
+        return redirect(f"/runs/{state.id}{follow_up.query}")
     preparation = _Preparation(request, follow_up.audit, follow_up.kind)
     form = Form({})
     preparation.kind.ask(form, state.settings, [])

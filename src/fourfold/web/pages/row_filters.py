@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fourfold.record.names import class_name
 from fourfold.stats.arrays import Ints, Mask
 from fourfold.web.pages.form import Form, Option
 from fourfold.web.rows.listing import Listing, SortKey, mid_ranks
@@ -55,8 +56,10 @@ def _errors(listing: Listing) -> list[_Filter]:
     filters = [_Filter("Wrong", listing.is_wrong), _Filter("Right", ~listing.is_wrong & ~np.isnan(listing.errors))]
     if listing.outcome.has_classes and len(listing.outcome.classes) <= _MAX_CLASSES:
         filters += [
-            _Filter(f"Wrongly given “{listing.class_name(code)}”", listing.is_wrong & (listing.decided == code))
-            for code in range(len(listing.outcome.classes))
+            _Filter(
+                f"Wrongly given “{class_name(listing.outcome, value)}”", listing.is_wrong & (listing.decided == code)
+            )
+            for code, value in enumerate(listing.outcome.classes)
         ]
     return filters
 

@@ -134,10 +134,6 @@ class Listing:
         """The order that puts first what a reader most needs to see."""
         return "error" if self.has_errors else "risk" if self.risk else "row"
 
-    def class_name(self, code: int) -> str:
-        value = self.outcome.classes[code]
-        return self.outcome.class_names.get(value, value)
-
     def group_text(self, column: str, index: int) -> str:
         return self.group_names[column][int(self.groups[column][index])]
 
@@ -163,7 +159,8 @@ class Listing:
         if np.isnan(value):
             return _UNKNOWN
         if self.outcome.has_classes:
-            return self.class_name(int(value))
+            name = self.outcome.classes[int(value)]
+            return self.outcome.class_names.get(name, name)
         return f"{value:.0%}" if self.outcome.kind == "quality" else f"{value:,.7g}"
 
 

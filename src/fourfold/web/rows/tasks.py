@@ -15,7 +15,8 @@ from fourfold.core.subject import Bench, Subject
 from fourfold.data.dataset import Sample
 from fourfold.data.tally import UNKNOWN
 from fourfold.errors import InputError
-from fourfold.record.audit import Measurements
+from fourfold.record.audit import Measurements, Outcome
+from fourfold.record.names import class_name
 from fourfold.record.rows import MAX_ROWS, Decisions, pack
 from fourfold.record.storage import read_record
 from fourfold.runner.prepare import prepare
@@ -58,7 +59,7 @@ def _stored_rows(settings: Settings, subject: Subject, measured: Measurements) -
     sample = subject.data.sample(MAX_ROWS, generator(0, "decisions"))
     stored = StoredRows(
         decisions=None if measured.decisions else _decisions(subject, sample),
-        risk=_risk(subject, sample),
+        risk=_risk(subject, sample, measured.outcome),
         has_truth=subject.has_truth,
         is_costly=bench is not None and _is_costly(bench),
     )
@@ -98,7 +99,7 @@ def _decisions(subject: Subject, sample: Sample) -> Decisions:
     )
 
 
-def _risk(subject: Subject, sample: Sample) -> Risk | None:
+def _risk(subject: Subject, sample: Sample, outcome: Outcome) -> Risk | None:
     """Return each row's chance of the outcome that is bad for the person, or the score that stands for it."""
     data = subject.data
     target = data.target
@@ -117,9 +118,9 @@ def _risk(subject: Subject, sample: Sample) -> Risk | None:
     if not adverse:
         doubts = 1 - np.max(list(sample.scores.values()), axis=0)
         return Risk(title="Risk of a mistake, by the model", values=pack(doubts), is_probability=True)
-    title = f"Risk of “{target.name(adverse[0])}”" if len(adverse) == 1 else "Risk of an unfavorable outcome"
+    what = f"“{class_name(outcome, target.classes[adverse[0]])}”" if len(adverse) == 1 else "an unfavorable outcome"
     chances = np.sum([sample.scores[index] for index in adverse], axis=0)
-    return Risk(title=title, values=pack(chances), is_probability=True)
+    return Risk(title=f"Risk of {what}", values=pack(chances), is_probability=True)
 
 
 class _Revisited(NamedTuple):
