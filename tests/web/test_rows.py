@@ -189,8 +189,11 @@ def test_an_image_has_a_heat_map_and_neighbours_and_nothing_to_type(explore):
 
 def test_a_ranked_row_has_the_models_score(explore):
     table = people(400).assign(job=np.arange(400) // 10)
-    audit = explore(table, model=merit, task="ranking", query="job", top="3", protected="sex", only="fairness")
+    audit = explore(
+        table, model=merit, task="ranking", query="job", top="3", label="repaid", protected="sex", only="fairness"
+    )
     assert audit.numbers(sort="decision")[0] == merit(table).argmax() + 1
+    assert audit.listing.has_truth and not audit.listing.has_errors
     opened = audit.open(2)
     assert float(opened.answer) == pytest.approx(merit(table)[1]) and opened.comparable.evidence
     assert float(audit.edit(2, {0: "65", 1: "100"}).evidence[0].outcome.after) == 1

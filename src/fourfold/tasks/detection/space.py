@@ -14,7 +14,7 @@ from fourfold.record.evidence import Picture
 from fourfold.stats.arrays import Floats, Items, Mask
 from fourfold.tasks.detection.boxes import Detections, Objects, RawDetections
 from fourfold.tasks.detection.conventions import Conventions
-from fourfold.tasks.detection.drawing import draw_boxes
+from fourfold.tasks.detection.drawing import KEY, draw_boxes
 from fourfold.tasks.detection.matching import OperatingPoint, f1_by_image, find_overlaps
 from fourfold.tasks.graded import outputs_of
 
@@ -84,6 +84,14 @@ class BoxSpace(SceneSpace):
     def draw(self, scene: AnnotatedScene, output: RawDetections, label: str, pixels: Pixels | None = None) -> Picture:
         pixels = scene.pixels() if pixels is None else pixels
         return draw_boxes(pixels, self.detections([scene], [output]), scene.objects, self.point, label)
+
+    @property
+    def key(self) -> str:
+        return KEY
+
+    def show(self, scene: AnnotatedScene, output: RawDetections, label: str, detail: str) -> Picture:
+        """Return one image with its boxes, for the explorer of rows. The picture has a detail of its own."""
+        return self.draw(scene, output, label)
 
 
 def objects_in(scenes: Items) -> Objects:

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from fourfold.core.modality import tasks
 from fourfold.record.audit import Measurements
 from fourfold.record.finding import value_name
 from fourfold.record.rows import Decisions
@@ -62,6 +63,10 @@ class Listing:
         """How wrong each row's prediction is, from 0 up; NaN where that is not known."""
         if self.outcome.kind == "quality":
             return 1 - self.decided
+        task = tasks().get(self.outcome.task)
+        if not self.outcome.has_classes and not (task and task.is_inferred):
+            # Another task's scores may only put rows in order, and need not be on the scale of the truth.
+            return np.full(len(self), np.nan)
         misses = np.abs(self.truth - self.decided)
         return np.sign(misses) if self.outcome.has_classes else misses
 
