@@ -29,7 +29,7 @@ from fourfold.tasks.ranking.individual import is_changed
 from fourfold.tasks.ranking.lists import DEFAULT_TOP, Lists, RankedData, Reading
 from fourfold.tasks.ranking.places import Places, exposure, ndcg, places_by_rank, places_by_score
 from fourfold.tasks.ranking.repeats import recurring_people, reused_queries
-from fourfold.tasks.ranking.scorer import connect_scorer
+from fourfold.tasks.ranking.scorer import connect_scorer, refuse_listwise
 from fourfold.tasks.ranking.task import NAME, RankingOptions
 from fourfold.tasks.supervised import with_trainer
 
@@ -134,6 +134,7 @@ class RankingReader(TaskReader[RankingTableReader]):
             remarks.warnings.append(
                 f"The model's own order was audited, not column {quote(roles.score)}; leave out --model to audit that."
             )
+        refuse_listwise(model, encoded.inputs[0], predictions)
         rows, query, left_out = self._with_queries(tables, encoded.rows[0])
         kept = np.searchsorted(encoded.rows[0], rows)
         examples = _examples(source, roles, rows, encoded.inputs[0][kept], predictions[kept])

@@ -13,15 +13,20 @@ from fourfold.data.values import is_number, text
 from fourfold.errors import InputError, ModelError, listing
 from fourfold.models.adapter import Adapter
 from fourfold.models.codec import Codec
+from fourfold.models.engine import Engine
 from fourfold.models.frames import as_numpy
 from fourfold.models.load import adapt
 from fourfold.models.model import Model, call_model, infer_outputs
 from fourfold.models.named_outputs import as_table
-from fourfold.models.outputs import as_array
+from fourfold.models.outputs import Predictions, as_array
 from fourfold.models.refit import recipe_of
 from fourfold.stats.arrays import Floats, Items
+from fourfold.stats.sampling import generator, sample_indices
 
 _PROBE_ROWS = 64
+_LONE_ROWS = 8
+_JITTER = 0.05
+"""In standard deviations, how far a score may move with the batch through rounding."""
 _RANKERS = ("LGBMRanker", "XGBRanker")
 
 
@@ -78,6 +83,22 @@ def _refitted_scorer(adapt_fitted: Any, fitted: Any) -> Adapter:
         return adapter
     grades: Sequence[Any] = adapter.classes if adapter.output == "probability" else [1]
     return _as_scorer(adapter, np.array(grades, np.float64))
+
+
+def refuse_listwise(model: Model, x: Items, predictions: Predictions) -> None:
+    """Raise a ModelError if a few rows steadily get other scores by themselves than they got among all the rows."""
+    if model.adapter.remote or model.adapter.prompts:
+        return
+    rows = sample_indices(len(x), min(_LONE_ROWS, max(len(x) // 2, 1)), generator(0, "listwise"))
+    first, second = (Engine(model).draws(x[rows], 1).scores for _ in range(2))
+    if (
+        np.array_equal(first, second)
+        and np.abs(first - predictions.scores[rows]).max() > _JITTER * predictions.scores.std()
+    ):
+        raise ModelError(
+            "the model's answer for a row depends on the rows beside it, as a place in a list does; give one that "
+            "scores each row by itself, or save its answers in a column and audit that with --rank or --score"
+        )
 
 
 def with_ranker_recipe(adapter: Adapter, list_length: int) -> Adapter:
