@@ -22,14 +22,14 @@ COVERAGE = 0.93
 ROLES = {"task": "ranking", "query": "vacancy", "top": TOP}
 
 
-def lists(rng, queries, shift=0.0, spread=0.0, is_crowded=False, pool=None):
+def lists(rng, queries, shift=0.0, spread=0.0, is_crowded=False, pool=None, women=WOMEN_SHARE):
     """Return each row's query, whether it is a woman's, its score, and its candidate in any `pool` of candidates.
 
     Women's scores are lower by `shift` deviations, give or take `spread` by query. With `is_crowded`, the longer a
     list is, the more of it are women.
     """
     lengths = rng.integers(15, 2 * MEAN_LENGTH - 14, queries)
-    share = (lengths - 5) / 70 if is_crowded else np.full(queries, WOMEN_SHARE)
+    share = (lengths - 5) / 70 if is_crowded else np.full(queries, women)
     query = np.repeat(np.arange(queries), lengths)
     is_woman = rng.random(len(query)) < share[query]
     merit = rng.normal(size=len(query))
@@ -237,6 +237,9 @@ def coverage():
     yield covering(
         "Top ten: 200 candidates who recur in 100 queries", np.array([covers(each, 1) for each in runs], float)
     )
+    runs = [ratios(*lists(rng, 40, women=0.05)) for _ in range(RUNS)]
+    for measure, measured in zip(("Top ten", "Exposure"), zip(*runs, strict=True), strict=True):
+        yield covering(f"{measure}: a group of 5%, 40 queries", np.array([covers(each, 1) for each in measured], float))
     for queries in (6, 10, 20, 100):
         samples = (ndcgs(*judged(rng, queries)) for _ in range(RUNS))
         hits = [covers(mean_quality(values, np.arange(len(values))), true_ndcg()) for values in samples]

@@ -17,7 +17,8 @@ from fourfold.stats.clusters import ClusterVariance, effective_size
 MIN_PEOPLE = 5
 """The results of fewer people say nothing of a group, however many rows they have."""
 FEW_QUERIES = 20
-"""With fewer queries, they may agree by luck, so a variance is at least that of shuffling each query's rows."""
+FEW_ROWS = 200
+"""With fewer queries, or rows in a group, they may agree by luck. A variance is then at least that of shuffled rows."""
 _EMPTY_TOP_ERROR = 2.5
 """The error of a count of 0, with which a normal limit is above Poisson's exact one up to four standard errors."""
 _FEW_PEOPLE = Undefined(f"it is of fewer than {MIN_PEOPLE} people")
@@ -60,6 +61,8 @@ def ratio_within_queries(credit: Floats, in_group: Mask, query: Ints, people: Se
     s = float(c @ (n / (n + m)))
     if _are_few([person[side] for person in people for side in (in_group, ~in_group)]):
         return Comparison(_FEW_PEOPLE, queries, *sides)
+    if min(side.rows for side in sides) < 2:
+        return Comparison(Undefined("only one row of a group meets the other group"), queries, *sides)
     if not s:
         return Comparison(Undefined("nobody of the reference group gets there"), queries, *sides)
     dof = max(queries - 1, 1)
@@ -76,7 +79,7 @@ def ratio_within_queries(credit: Floats, in_group: Mask, query: Ints, people: Se
     of_reference = (n / (n + m))[query] * (reference_mean - credit) / s
     spread = _variance(np.where(in_group, of_group, of_reference), query, people)
     variance = spread.variance
-    if queries < FEW_QUERIES:
+    if queries < FEW_QUERIES or min(side.rows for side in sides) < FEW_ROWS:
         squares = np.bincount(query, (credit - mean[query]) ** 2)
         variance = max(variance, float(squares @ (n * m / (n + m) / (n + m - 1))) / (r * s))
     error = math.sqrt(variance)

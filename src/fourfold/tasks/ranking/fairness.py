@@ -106,7 +106,7 @@ def _measure(result: Result, data: RankedData, depth: int, draws: bool) -> dict[
 def _tables(grouping: Grouping, data: RankedData) -> list[View]:
     caption = "A rate pools all queries, and is lower in long lists. The ratios compare rows of the same query."
     tables = [
-        group_table(grouping, f"The top {top}", [*_OF_TOP, "relevant_rate_ratio"]).model_copy(
+        group_table(grouping, "Selection", [*_OF_TOP, "relevant_rate_ratio"]).model_copy(
             update={"params": {"top": top}, "caption": caption}
         )
         for top in data.reading.tops

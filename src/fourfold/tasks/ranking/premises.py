@@ -74,7 +74,8 @@ def direction_premise(settings: Settings, roles: Roles, is_rank: bool, doubt: st
     if gain == -1:
         doubt = f"With the {order} values of {subject} first, the lists fit {quote(roles.label)} worse than chance."
     elif gain == 1 or doubt is None:
-        return Premise(id="score_direction", status="tested", sentence=sentence, setting="score_order", stated=not gain)
+        status = "given" if is_rank and not gain else "tested"
+        return Premise(id="score_direction", status=status, sentence=sentence, setting="score_order", stated=not gain)
     return Premise(
         id="score_direction",
         status="open",
