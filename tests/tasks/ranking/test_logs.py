@@ -158,6 +158,11 @@ def test_a_reference_between_two_groups_hides_no_gap():
         assert (failed["group"], failed["reference"]) == ({"race": "low"}, {"race": "high"})
 
 
+def test_hiring_names_who_is_worse_off_and_its_tables_say_that_they_pool_the_lists(cli):
+    assert "The group “sex = F” is worse off" in audit(BIASED, policy="hiring", out="out").summary
+    assert "pool all the lists" in cli("report", "out", "--format", "ll144", "--out", "-").out
+
+
 def test_a_gap_in_one_job_family_fails_by_itself():
     fair = log(900, seed=1)
     table = pd.concat([BIASED.assign(family="sales"), fair.assign(family="other", vacancy=fair.vacancy + 100)])

@@ -33,7 +33,6 @@ METRICS = {
     "group_share": SHARED_METRICS["group_share"],
     "selection_rate": Metric(title="Selection rate", meaning=_POOLED, direction="higher"),
     "selection_rate_ratio": Metric(title="Selection rate ratio", meaning=_WITHIN, unit="ratio", sentence=_SENTENCE),
-    "four_fifths": Metric(title="Selection rate", meaning=_POOLED, direction="higher"),
     "four_fifths_ratio": Metric(
         title="Four-fifths (impact) ratio",
         meaning="The group's chance of the top over that of the best-off group, within the same queries.",
