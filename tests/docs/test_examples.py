@@ -34,6 +34,7 @@ def test_an_example_audits_all_four_pillars(shared_data, tmp_path, name):
         ("arrests", "classification"),
         ("diabetes", "regression"),
         ("topics", "multilabel"),
+        ("shortlists", "ranking"),
         ("discs", "segmentation"),
         ("quiz", "qa"),
         ("help_desk", "chat"),

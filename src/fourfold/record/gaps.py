@@ -254,7 +254,8 @@ class Disparities:
             return 0
         measure = measure_of(finding).removeprefix("adjusted_")
         if measure not in _SIGN_AS_ERROR_RATE:
-            direction = direction_of(finding.check, measure, self._metrics.get(finding.check, {}).get(measure))
+            metric = self._metrics.get(finding.check, {}).get(_UNDERLYING_RATE.get(measure, measure))
+            direction = direction_of(finding.check, measure, metric)
             if direction in ("higher", "lower"):
                 return 1 if direction == "higher" else -1
         if not favorable or (measure in (*self._miss_measures, "npv", "for") and self._misses_are_the_harm):

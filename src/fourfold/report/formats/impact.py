@@ -127,6 +127,11 @@ def selection_sentence(record: Record, breakdown: Breakdown, words: ReportWordin
         return "Selected means passing this stage. Only those who reached it and got a decision there are counted."
     if record.settings.get("stages"):
         return "Selected means passing the last stage. Everyone who did so, or was rejected at any stage, is counted."
+    if not record.outcome.has_classes and (top := breakdown.params.get("top")):
+        return (
+            f"Selected means in the top {top} of a list. These rates pool all the lists, so they are lower for a group "
+            "that is in longer ones; the audit's own verdict compares people within the same list."
+        )
     lead = f"Selected means given the decision {words.favorable(breakdown.params.get('class'))}."
     return f"{lead} {overview.decision_rule(record)}".strip()
 
