@@ -42,6 +42,13 @@ bench: .venv/.dev
 figures: .venv/.core
 	$(BIN)/python benchmarks/bench.py --figures
 
+.PHONY: bench-gpu
+
+# At a tiny size, with or without a GPU: make bench-gpu GPU=--smoke
+bench-gpu: .venv/.dev
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check nvidia-ml-py
+	$(BIN)/python benchmarks/gpu.py $(GPU)
+
 .PHONY: fuzz
 
 # Longer, or for some targets only: make fuzz FUZZ="--seconds 600 records"

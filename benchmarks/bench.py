@@ -67,6 +67,8 @@ BY_NAME = {
     "scans-scale": Case("scans.scale", "the scans of a million texts and of 100,000 images"),
     "scans-overhead": Case("scans.overhead", "the time that the scans add to an ordinary audit"),
     "detection": Case("detection.run", "mAP with its intervals, beside pycocotools without any"),
+    "gpu-attack": Case("gpu.attack", "on a GPU, PGD-40 on 512 images beside Foolbox"),
+    "gpu-audit": Case("gpu.audit", "on a GPU, the device's busy share of an image audit, and its verdicts"),
     "workers": Case("workers.run", "two workers beside one"),
     "flips-maps": Case("flips.maps", "FlipTest's matchings beside POT's", (BESIDE,)),
     "flips-coverage": Case("flips.coverage", "how often FlipTest's intervals hold", timed=False),

@@ -79,8 +79,12 @@ def placed(module: Any, name: str = "auto") -> Any:
     is_there = current.type == wanted.type and wanted.index in (None, current.index)
     if is_there or (name == "auto" and current.type != "cpu"):
         return module
+    import torch
+
     try:
-        return copy.deepcopy(module).to(wanted)
+        # Weights that were copied in the user's inference mode could give no gradients.
+        with torch.inference_mode(False):
+            return copy.deepcopy(module).to(wanted)
     except Exception as error:
         if name == "auto":
             return module

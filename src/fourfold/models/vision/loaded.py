@@ -7,7 +7,7 @@ from typing import Any
 from fourfold.data.images import Shape
 from fourfold.errors import InputError
 from fourfold.models.adapter import Adapter
-from fourfold.models.vision.network import GREY_NOTE, LUMA, Network, place, with_fastest_layout
+from fourfold.models.vision.network import GREY_NOTE, LUMA, Network, place, with_bearable_precision, with_fastest_layout
 from fourfold.models.vision.pixels import PixelSpec, with_pixel_format
 from fourfold.record.pixels import PixelFormat
 
@@ -56,7 +56,7 @@ class ImageModel:
 
 def adapt_network(network: Network, shape: Shape, name: str, kind: str, **fields: Any) -> Adapter:
     """Return the adapter of a torch network, with its gradient and cost. `fields` are further fields of it."""
-    network = with_fastest_layout(network, shape)
+    network = with_bearable_precision(with_fastest_layout(network, shape), shape)
     placement = place(network, shape)
     network = replace(network, limit=placement.forward)
     fields |= {"cost": network.cost(shape), "placement": placement}

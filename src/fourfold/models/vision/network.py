@@ -57,6 +57,7 @@ class Network:
     """Whether each pixel's channels lie side by side in memory. The input's shape and values are the same."""
     bf16_channels_last: bool = False
     """Whether they do so in bf16 alone, which is when a GPU gains by it."""
+    bears_bf16: bool = True
     limit: BatchLimit = field(default_factory=BatchLimit)
     """The most images in one pass of `score`."""
 
@@ -80,7 +81,7 @@ class Network:
         gradient = None
         with evaluating(self.module), torch.inference_mode(False), torch.enable_grad():
             inputs = self._to_tensor(images).requires_grad_()
-            scores = self._run(inputs, fast and has_bf16(inputs.device))
+            scores = self._run(inputs, fast and self.bears_bf16 and has_bf16(inputs.device))
             weights = weigh(to_host(scores))
             if scores.requires_grad:
                 weights = torch.as_tensor(np.asarray(weights), dtype=scores.dtype, device=scores.device)
@@ -153,9 +154,11 @@ def wrap_module(module: Any, shape: Shape, call: Callable[[Any, Any], Any] = for
         if output_shape[:1] == (2,):
             return network
         problems.append(f"returned shape {output_shape}")
+    device = device_of(module)
+    other_fix = f", or if it cannot run on {device.type}, --device cpu" if is_gpu(device) else ""
     raise ModelError(
         f"given a tensor of shape {(2, 3, *shape)}, the torch module {problems[0]}; "
-        "if it takes another size, set --image-size"
+        f"if it takes another size, set --image-size{other_fix}"
     )
 
 
@@ -188,6 +191,18 @@ def with_fastest_layout(network: Network, shape: Shape) -> Network:
     if not difference <= _LAYOUT_TOLERANCE * np.abs(usual_scores).max():
         return network
     return candidate if device_type == "cpu" else replace(network, bf16_channels_last=True)
+
+
+def with_bearable_precision(network: Network, shape: Shape) -> Network:
+    """Return the network without its search in bf16, if a GPU would use that and one of its operations refuses it."""
+    device = device_of(network.module)
+    if not (is_gpu(device) and has_bf16(device)):
+        return network
+    try:
+        network.gradient(blank_images(2, shape), np.ones_like, fast=True)
+    except Exception:
+        return replace(network, bears_bf16=False)
+    return network
 
 
 def place(network: Network, shape: Shape) -> Placement:
