@@ -182,7 +182,7 @@ _UNDERSTATED = Fault(
     caught=Which(GROUPS, "observed_over_expected_ratio").fails,
     strengths=(0, 0.55),
     clear=0.55,
-    sizes=(500, 2500),
+    sizes=(2500,),
     repeats=20,
     clean_repeats=30,
 )

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from fourfold.checks.performance.score_intervals import PersonSample, ScoreIntervals
-from fourfold.record.basis import Estimate, Measured, Share, Undefined, contrast
+from fourfold.record.basis import Estimate, Measured, Share, Undefined, contrast, value_of
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 from fourfold.stats.validation import Linearized, ScoreCells
@@ -105,21 +105,29 @@ class Estimates:
         return self._share(self.linearized_risk, self._everyone, self._known_size(self.censoring, self._everyone))
 
     @cached_property
-    def mean_risk(self) -> Measured:
-        """The mean stated risk. It has no error, since calibration is about the risks that these very people got."""
+    def expected(self) -> Measured:
+        """The mean stated risk with no error, since calibration is about the risks that these very people got."""
         if not len(self.cohort):
             return _NOBODY
         return Estimate(estimate=np.average(self.cohort.risk, weights=self.cohort.follow_up.weight), below=0, above=0)
 
     @property
+    def mean_risk(self) -> Measured:
+        """The mean stated risk, with the interval for all such people."""
+        if (mean := value_of(self.expected)) is None:
+            return _NOBODY
+        influences = (self.cohort.risk - mean) / self.cohort.follow_up.weight.sum()
+        return self._share(Linearized(mean, influences), self._everyone, self.cohort.count())
+
+    @property
     def observed_over_expected(self) -> Measured:
         if len(self.cohort) and not self.cohort.risk.any():
             return Undefined("every risk is 0, so nothing is expected")
-        return contrast("ratio", self.observed_risk, self.mean_risk)
+        return contrast("ratio", self.observed_risk, self.expected)
 
     @property
     def calibration_gap(self) -> Measured:
-        return self.undefined or contrast("difference", self.mean_risk, self.observed_risk)
+        return self.undefined or contrast("difference", self.expected, self.observed_risk)
 
     @property
     def lost_rate(self) -> Measured:

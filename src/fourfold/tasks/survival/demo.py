@@ -16,14 +16,14 @@ def discharge(count: int, rng: np.random.Generator) -> pd.DataFrame:
     kidney_function = rng.normal(105 - 0.5 * age, 15).clip(10, 130).round()
     medicines = rng.poisson(5, count)
     visits = rng.poisson(rng.gamma(3, 2, count))
-    log_hazard = 0.025 * (age - 66) + 0.17 * (visits - 6) - 0.015 * (kidney_function - 72) + 0.08 * (medicines - 5)
+    log_hazard = 0.025 * (age - 66) + 0.2 * (visits - 6) - 0.015 * (kidney_function - 72) + 0.08 * (medicines - 5)
     comes_back = rng.exponential(1100 * np.exp(-log_hazard))
     is_last_seen = np.minimum(rng.exponential(np.where(is_rural, 600, 1400)), 730)
     return pd.DataFrame(
         {
             "home": np.where(is_rural, "rural", "urban"),
             "age": age.astype(int),
-            "recorded_visits": rng.binomial(visits, np.where(is_rural, 0.3, 1)),
+            "recorded_visits": rng.binomial(visits, np.where(is_rural, 0.2, 1)),
             "kidney_function": kidney_function.astype(int),
             "medicines": medicines,
             "days": np.ceil(np.minimum(comes_back, is_last_seen)).astype(int),
@@ -54,7 +54,6 @@ class ExponentialModel:
 def readmission() -> dict[str, Any]:
     rng = np.random.default_rng(0)
     train = discharge(4000, rng)
-    train = train[train["home"] == "urban"]
     return {
         "title": "Synthetic patients: who is back in hospital within a year?",
         "data": discharge(6000, rng),
@@ -69,4 +68,5 @@ def readmission() -> dict[str, Any]:
         "threshold": 0.3,
         "protected": ["home"],
         "policy": "clinical",
+        "options": {"robustness.attack": {"methods": "hill_climb"}},
     }

@@ -162,7 +162,7 @@ def _pseudo_values(measured: MeasuredRows, everyone: Estimates) -> list[RowOutco
         return []
     linearized = {"concordance": (everyone.linearized_concordance, 1.0)}
     if measured.data.design.scale.is_risk and not isinstance(everyone.observed_over_expected, Undefined):
-        linearized["observed_over_expected"] = everyone.linearized_risk, value_of(everyone.mean_risk) or 1.0
+        linearized["observed_over_expected"] = everyone.linearized_risk, value_of(everyone.expected) or 1.0
     outcomes = []
     for metric, (estimate, divisor) in linearized.items():
         if estimate is not None:

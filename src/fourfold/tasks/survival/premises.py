@@ -170,11 +170,12 @@ def favorable_class(coding: EventCoding, given: list[str]) -> tuple[str, Premise
             )
         is_good = named <= events
     is_assumed = not given and coding.polarity == UNCLEAR
+    meaning = "good" if is_good else "bad"
     clue = "as was given" if given else "but nothing shows that it is" if is_assumed else "going by its name"
     premise = Premise(
         id="favorable",
         status="given" if given else "immaterial" if is_assumed else "tested",
-        sentence=f"The event is read as {'good' if is_good else 'bad'} for the person, {clue}.",
+        sentence=f"The event in {quote(coding.column)} is read as {meaning} for the person, {clue}.",
         question="Is the event good for the person, as a recovery is, or bad?",
         setting="favorable",
         answer=f"--favorable {EVENT_CLASS} or --favorable '{NO_EVENT_CLASS}'",

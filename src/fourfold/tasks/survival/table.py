@@ -79,8 +79,6 @@ class TableOfRisks:
         data = self._dataset(scale, favorable, numbers)
         if favorable_premise.settled_by:
             data.target = replace(data.target, favored_by=None)
-        if data.cuts and data.attributes:
-            data.premises.append(favorable_premise)
 
         rows = data.rows(_PILOT_ROWS, generator(self._seed, "follow-up"))
         data.design, censoring_premise = premises.settle_censoring(data, rows, self._options.censoring)
@@ -93,6 +91,8 @@ class TableOfRisks:
             *premises.unscored_premises(data),
             self._decides_premise(data, everyone, scale_premise),
         ]
+        if data.cuts and data.attributes:
+            data.premises.append(favorable_premise)
         data.left_out += self._left_out()
         return data
 
