@@ -79,6 +79,8 @@ def test_the_examples_of_an_erased_audit_are_its_surest_mistakes_explained(explo
     is_wrong = (lender(table) >= 0.5) != table["repaid"]
     assert sorted(audit.numbers(error="0")) == (np.flatnonzero(is_wrong) + 1).tolist()
     assert list(audit.stored.opened) == audit.numbers()[:10] and is_wrong[np.array(audit.numbers()[:10]) - 1].all()
+    mistakes = pd.Series(lender(table), table.index + 1)[is_wrong.to_numpy()]
+    assert audit.numbers()[0] in (mistakes.idxmin(), mistakes.idxmax())
     for number, opened in audit.stored.opened.items():
         assert {bar.label.partition(" ")[0] for bar in opened.explanation.evidence[0].bars} == {"income", "debt"}
         changed = {field.name: [float(field.after)] for field in opened.counterexample.evidence[0].fields[:2]}
@@ -197,6 +199,13 @@ def test_a_ranked_row_has_the_models_score(explore):
     opened = audit.open(2)
     assert float(opened.answer) == pytest.approx(merit(table)[1]) and opened.comparable.evidence
     assert float(audit.edit(2, {0: "65", 1: "100"}).evidence[0].outcome.after) == 1
+
+
+def test_someone_who_was_lost_before_the_horizon_is_neither_right_nor_wrong(explore):
+    table = people(300).assign(days=[5, 5, 20] * 100, died=[1, 0, 0] * 100)
+    options = {"task": "survival", "duration": "days", "horizon": 10, "threshold": 0.5, "features": "income,debt"}
+    audit = explore(table, model=lender, label="died", protected="sex", **options)
+    assert np.isnan(audit.listing.errors).tolist() == [False, True, False] * 100
 
 
 def test_an_audit_stands_when_its_rows_cannot_be_opened(tmp_path, monkeypatch):

@@ -128,11 +128,19 @@ class Listing:
             return np.arange(len(self))
         if key == "error":
             # Of equal errors, those that the model was surest of come first.
-            is_binary = len(self.outcome.classes) == 2
-            sureness = np.abs(self.risk_ranks - 0.5) if is_binary else -self.risk_ranks
-            return np.lexsort((-sureness, -self.errors))
+            return np.lexsort((-self._sureness(), -self.errors))
         values = {"risk": self.risk_ranks, "safety": -self.risk_ranks, "decision": self.decided}[key]
         return np.argsort(-values, kind="stable")
+
+    def _sureness(self) -> Floats:
+        """Return how far each row lies from the cut-off, as a rank among the rows that were decided alike."""
+        ranks = self.risk_ranks
+        if len(self.outcome.classes) != 2 or np.isnan(ranks).all():
+            return -ranks
+        is_as_riskiest = self.decided == self.decided[np.nanargmax(ranks)]
+        above = mid_ranks(np.where(is_as_riskiest, ranks, np.nan))
+        below = mid_ranks(np.where(is_as_riskiest, np.nan, -ranks))
+        return np.where(is_as_riskiest, above, below)
 
     @property
     def first_key(self) -> SortKey:
