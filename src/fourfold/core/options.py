@@ -37,7 +37,7 @@ class FormField:
 
     label: str
     hint: str = ""
-    column: Literal["images", "texts", "any"] | None = None
+    column: Literal["images", "texts", "numbers", "any"] | None = None
     """What the column holds, where the option names a column."""
     required: bool = False
     likely_names: str | None = None

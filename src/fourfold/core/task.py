@@ -100,4 +100,7 @@ class Task:
     card: Card | None = None
     form: Mapping[str, FormField] = field(default_factory=dict)
     """How the web form asks for `label` and `classes`, and for any option of the input kind that it words otherwise."""
+    preview: str | None = None
+    """For data in a format of its own, a function of the data and the settings that the web app shows it by. That
+    returns an `ImageTable` and a `Source` of further columns, or None for any other data."""
     demos: Mapping[str, Demo] = field(default_factory=dict)

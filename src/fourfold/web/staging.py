@@ -43,8 +43,9 @@ def stage(uploads: Path, scratch: Path, megabytes: int) -> dict[str, str]:
 
 
 def _data_path(folder: Path, archive: Path) -> Path:
-    """Return the folder's one table; or else the folder, which holds a table in parts or a folder for each class."""
+    """Return the folder's one table or JSON file, or else the folder of a table in parts or of classes' folders."""
     tables = [path for path in folder.iterdir() if path.is_file() and _TABLE.fullmatch(path.name)]
+    tables = tables or [*folder.glob("*.json"), *folder.glob("annotations/*.json")]
     if len(tables) != 1:
         return folder
     # The library looks for images beside the table, and then anywhere in a zip beside it.

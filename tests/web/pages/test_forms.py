@@ -7,12 +7,16 @@ from PIL import Image
 from planted import decisions, one
 
 import fourfold
+from fourfold.core.modality import modalities
 from fourfold.core.settings import Settings
+from fourfold.web.operator import Operator
 from fourfold.web.pages.columns import ask_columns
 from fourfold.web.pages.field_errors import attach_error
 from fourfold.web.pages.form import Form
+from fourfold.web.pages.plan import ask_plan
 from fourfold.web.pages.preview import Preview
 from fourfold.web.pages.summarize import summarize_upload
+from fourfold.web.vetting import vet
 
 
 def ask(path, has_model=False, **answers):
@@ -186,3 +190,63 @@ def test_the_form_takes_ranks_undisclosed_groups_and_several_favorable_values(tm
     outcome = fourfold.audit(path, only="fairness.groups", **settings).to_dict()["outcome"]
     assert outcome["favorable_classes"] == ["Hired", "Offered, then left"]
     assert faults(ask(path, merge="Hired")[0]) == ["Values to count as another"]
+
+
+def test_controls_and_strata_reach_the_audit(tmp_path):
+    record = audited(decisions(), tmp_path, controls="income", by="city")
+    assert {finding.params.get("stratum") for finding in record.findings} > {None}
+    assert any(finding.metric == "adjusted_selection_rate_ratio" for finding in record.findings)
+
+
+def test_stages_are_columns_or_the_values_of_one(tmp_path):
+    table = applicants(0.3, 0.6).rename(columns={"accepted": "offer"})
+    table["screen"] = applicants(0.8, 0.8)["accepted"]
+    table["reached"] = np.array(["Applied", "Screened", "Hired"])[table["screen"] + table["offer"]]
+    by_columns = {"stages__0": "screen", "stages__1": "offer"}
+    by_values = {f"stages__reached__{slot}": stage for slot, stage in enumerate(["Applied", "Screened", "Hired"])}
+    for answers in (by_columns, by_values | {"decision__furthest": "reached"}):
+        record = audited(table, tmp_path, source="stages", label="", **answers)
+        ratios = {finding.value for finding in record.findings if finding.metric == "selection_rate_ratio"}
+        assert {round(ratio, 6) for ratio in ratios} in ({0.5, 1}, {2, 1})
+    assert faults(ask(saved(table, tmp_path), source="stages", stages__0="screen")[0]) == ["Stage 2"]
+
+
+def test_probabilities_of_groups_are_guessed_as_such_and_not_as_scores(tmp_path):
+    chance = np.linspace(0.01, 0.99, 200)
+    table = pd.DataFrame({"prob_female": chance, "prob_male": 1 - chance, "approved": np.arange(200) % 2})
+    form, settings = ask(saved(table, tmp_path))
+    assert not form.faults and "protected" not in settings and "score" not in settings
+    assert settings["group_probabilities"] == {"sex": {"Female": "prob_female", "Male": "prob_male"}}
+
+
+def test_the_best_few_scores_can_be_chosen(tmp_path):
+    record = audited(decisions(200), tmp_path, source="score", cut_by="top", top__score="10%")
+    assert one(record.model_dump(), "selection_rate")["value"] == 0.1
+
+
+def test_a_column_with_a_line_break_is_found_as_a_browser_sends_it(tmp_path):
+    path = saved(decisions(100).rename(columns={"city": "home\ntown"}), tmp_path)
+    form, settings = ask(path, protected__1="home\r\ntown")
+    assert not form.faults and len(settings["protected"]) == 2
+
+
+def test_scans_and_the_options_of_single_checks_become_settings():
+    def plan(**answers):
+        form = Form({name.replace("__", "."): [value] for name, value in answers.items()})
+        settings, _ = ask_plan(form, modalities()[0], has_model=True, demo=False)
+        return faults(form) or settings
+
+    assert plan(scan="on", pillars="")["only"] == ["data"]
+    assert plan(scan="on", pillars="privacy")["only"] == ["data", "performance", "privacy"]
+    typed = {"robustness__attack__scale": "income=5, debt=2", "robustness__attack__epsilon": "0.1, 0.2"}
+    settings = plan(**typed, rows="200", data__drift__ignore="city")
+    assert vet(settings, Operator())["options"]["data.drift"] == {"ignore": ["city"]}
+    expected = {"rows": 200, "scale": {"income": 5, "debt": 2}, "epsilon": [0.1, 0.2]}
+    assert settings["options"]["robustness.attack"] == expected
+    assert plan(data__drift__rows="many", seed="-1") == ["Drift: rows", "Seed"]
+
+
+@pytest.mark.parametrize("has_model", [True, False])
+def test_a_table_is_not_taken_for_a_rarer_task_by_one_name(tmp_path, has_model):
+    table = decisions(100).assign(duration=12, job="clerk", position="senior", days_late=3)
+    assert "task" not in ask(saved(table, tmp_path), has_model)[1]

@@ -12,7 +12,7 @@ import skops.io
 from browsing import Site, attach, field, finished, fits, one_warm_worker, press, settled, unfold
 from chatting import chat_server
 from PIL import Image
-from planted import check, one, people
+from planted import every, one, people
 from playwright.sync_api import expect
 from segmenting import lit, square
 from serving import zipped
@@ -110,7 +110,7 @@ def regression(page, endpoint):
     price = 2.5 * FEATURES["income"]
     upload(page, FEATURES.assign(sex=SEXES, target=price), model=LinearRegression().fit(FEATURES, price))
     record = audit(page, "Privacy")
-    assert one(record, "r2", check="performance.overall")["value"] == pytest.approx(1)
+    assert one(record, "mae", check="performance.overall")["value"] == pytest.approx(0, abs=1e-4)
     return record
 
 
@@ -197,11 +197,13 @@ def detection(page, endpoint):
     upload(page, json.dumps(coco).encode(), "coco.json")
     is_guessed(page, "An image and its boxes")
     send(page, "Saved results", "results.json", json.dumps(found).encode())
+    send(page, "Table of groups", "wrong.csv", pd.DataFrame({"sex": SEXES}))
+    expect(field(page, "Table of groups")).to_have_accessible_description(re.compile("name the one that says"))
     send(page, "Table of groups", "groups.csv", pd.DataFrame({"image_id": ROWS, "sex": SEXES}))
     field(page, "Protected column 1").select_option("sex")
     record = audit(page)
-    assert one(record, "recall", check="performance.overall")["value"] == 0.75
-    assert check(record, "fairness.groups")["status"] == "done"
+    for sex, recall in (("female", 0.5), ("male", 1)):
+        assert {finding["value"] for finding in every(record, "recall", {"sex": sex})} == {recall}
     return record
 
 

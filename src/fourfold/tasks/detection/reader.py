@@ -45,6 +45,7 @@ _OBJECT_COUNTS = (1, 2, 3, 5, 9, 17)
 
 class DetectionReader(OpaqueReader[CocoReader]):
     reads_training_rows = True
+    inapplicable = _INAPPLICABLE
     min_predicted = 100
     describe_quality = "a mean F1 of {:.0%}"
 

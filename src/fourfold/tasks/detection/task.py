@@ -18,8 +18,12 @@ _PANEL = "Object detection"
 _DETECTIONS_FIELD = FormField(
     "Saved results", "The detector's boxes as COCO results JSON, in place of a model.", usual=True
 )
-_METADATA_FIELD = FormField("Table of groups", "With a row for each image_id, file_name or annotation_id.")
+_METADATA_FIELD = FormField("Table of groups", "With a row for each image_id, file_name or annotation_id.", usual=True)
 _FORMAT_FIELD = FormField("Format of the detector's boxes", "By default it is tested against the true boxes.")
+_TRUTH_FORMAT_FIELD = FormField("Format of the true boxes", "By default COCO's xywh: a corner, width and height.")
+_UNLISTED_FIELD = FormField(
+    "An image with no saved result", choices=(("empty", "Had nothing found in it"), ("skip", "Was never seen"))
+)
 _CLASS_MAP_FIELD = FormField("The detector's classes", "Where they differ from the categories, such as 3=car.")
 _IOU_FIELD = FormField("Overlap", "The IoU at which a box finds an object; by default 0.5.")
 
@@ -31,7 +35,7 @@ class DetectionOptions(OptionSet):
     """A table of more columns, such as groups, with a row for each image_id, file_name or annotation_id."""
     box_format: Annotated[BoxFormat | None, Flag("FORMAT", _PANEL, holds="value"), _FORMAT_FIELD] = None
     """How the detector writes a box: xywh, xyxy, cxcywh or yxyx, with a final n for shares of the image's size."""
-    truth_box_format: Annotated[BoxFormat | None, Flag("FORMAT", _PANEL, holds="value")] = None
+    truth_box_format: Annotated[BoxFormat | None, Flag("FORMAT", _PANEL, holds="value"), _TRUTH_FORMAT_FIELD] = None
     """The same for the annotations; by default COCO's xywh, the top left corner with the width and the height."""
     class_map: Annotated[
         dict[Text, Text], Flag("CLASS=CATEGORY", _PANEL, "pairs", holds="value"), _CLASS_MAP_FIELD
@@ -39,7 +43,9 @@ class DetectionOptions(OptionSet):
     """The category that one of the detector's classes stands for, such as 3=car or person=pedestrian."""
     iou: Annotated[Annotated[float, Field(gt=0, le=1)], Flag("SHARE", _PANEL, holds="value"), _IOU_FIELD] = 0.5
     """How far a box must overlap an object to find it: their intersection over their union; by default 0.5."""
-    unlisted: Annotated[Literal["empty", "skip"] | None, Flag("empty|skip", _PANEL, holds="value")] = None
+    unlisted: Annotated[Literal["empty", "skip"] | None, Flag("empty|skip", _PANEL, holds="value"), _UNLISTED_FIELD] = (
+        None
+    )
     """Whether the detector found nothing in the images that its saved results leave out, or never saw them."""
 
 
@@ -74,6 +80,7 @@ TASK = Task(
         "threshold": FormField("Threshold", "The score from which a box is acted on; by default 0.5."),
         "image": FormField("Images", "The field that names each image's file; by default file_name."),
     },
+    preview=f"{_PACKAGE}.preview:coco_tables",
     demos={
         "street": Demo(
             f"{_PACKAGE}.demo:options",

@@ -19,7 +19,7 @@ _QUERY_FIELD = FormField(
 _RANK_FIELD = FormField(
     "Place in the list",
     "Where each row was shown, counted from the top. Leave it empty for a model or for scores.",
-    column="any",
+    column="numbers",
     likely_names=r"rank|position|place",
 )
 _WHOLE_FIELD = FormField("Each list is whole", "Its rows are not only its top, and not several lists.")

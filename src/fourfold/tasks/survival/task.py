@@ -31,7 +31,7 @@ class SurvivalOptions(OptionSet):
         FormField(
             "Time followed",
             "How long each person was followed, until the event or until last seen.",
-            column="any",
+            column="numbers",
             required=True,
             likely_names=r"time|duration|futime|follow.?up.*|tenure|days|weeks|months|years",
         ),
@@ -89,7 +89,13 @@ TASK = Task(
     outcome_options=["duration", "horizon", "positive", "censored", "competing"],
     card=Card("Time to an event", "For risks by a horizon", needs_model=False),
     form={
-        "label": FormField("Event", "Whether the event was seen, such as 1 and 0.", column="any", required=True),
+        "label": FormField(
+            "Event",
+            "Whether the event was seen, such as 1 and 0.",
+            column="any",
+            required=True,
+            likely_names="event|died|dead|death",
+        ),
         "score": FormField("Risk", "What each person was given.", column="any", likely_names="risk|score|hazard"),
         "threshold": FormField("Threshold", "The risk from which someone is flagged, if there is one.", usual=True),
         "positive": FormField("Value for the event", "If it is not 1 or a word such as died."),

@@ -145,14 +145,21 @@ def is_protected(name: str) -> bool:
 
 
 def named_column(columns: Columns, names: str, holds: str | None) -> Suggestion | None:
-    """Return the column that has one of these names, and holds "images", "texts" or anything."""
+    """Return the column that has one of these names, and holds "images", "texts", "numbers" or anything."""
 
     def fits(column: ColumnSummary) -> bool:
         if holds == "images":
             return column.images
+        if holds == "numbers":
+            return column.numeric
         return holds != "texts" or column.words > 3
 
     return _find_by_name(columns, names, fits)
+
+
+def is_wholly(name: str, names: str) -> bool:
+    """Return whether a column has one of these names, and does not merely hold it as a word."""
+    return bool(re.fullmatch(names, _spaced(name)))
 
 
 def image_of(columns: Columns) -> Suggestion | None:

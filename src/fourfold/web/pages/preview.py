@@ -57,6 +57,8 @@ class Preview(BaseModel):
     train: str | None = None
     """The training data in a few words."""
     train_fault: str | None = None
+    option_fault: str | None = None
+    """Why the file of an option could not be read with the data."""
     task: str | None = None
     """The task in whose own format the data is, if it is no plain table."""
     roles: dict[str, list[str]] = {}

@@ -69,9 +69,18 @@ def likeliest(offered: dict[str, Modality], preview: Preview, has_model: bool) -
     columns = preview.columns
     for value, modality in sorted(offered.items(), key=lambda pair: (pair[1].input_kind.rank, pair[1].task is None)):
         fields = form_fields(modality, has_model)
-        named = [_by_name(field, columns) for field in fields.values() if field.likely_names]
         guessed = guess_columns(fields, columns)
         required = [guessed[name] for name, field in fields.items() if field.required and field.column]
-        if (named if modality.task else required) and all([*named, *required]):
+        if all(required) and (_is_named_for(modality, fields, columns) if modality.task else required):
             return value
     return next(iter(offered))
+
+
+def _is_named_for(modality: Modality, fields: dict[str, FormField], columns: Columns) -> bool:
+    """Return whether the columns' names point to a task."""
+    named = [(field.likely_names, _by_name(field, columns)) for field in fields.values() if field.likely_names]
+    if not named or not all(guess for _, guess in named):
+        return False
+    # Any table may have a column called job or duration, so there it takes two names, and whole ones.
+    whole = sum(guesses.is_wholly(guess.value, names) for names, guess in named if guess)
+    return bool(modality.input_kind.embedding) or whole >= 2

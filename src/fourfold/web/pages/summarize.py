@@ -5,14 +5,16 @@ from dataclasses import fields
 from importlib.util import find_spec
 from itertools import pairwise
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+from fourfold.core.modality import resolve, tasks
 from fourfold.core.settings import Settings
 from fourfold.errors import InputError
 from fourfold.inputs.image.kind import ImageInputOptions, holds_images
 from fourfold.record.evidence import Bars, ChartBar, Picture
 from fourfold.web.pages.guesses import past_roles
 from fourfold.web.pages.preview import MAX_VALUES, ColumnSummary, Preview
+from fourfold.web.vetting import options_by_request
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,51 +31,84 @@ _PICTURES = 6
 _MAX_IMAGE_COLUMNS = 6
 
 
+class _Opened(NamedTuple):
+    source: "Source"
+    images: "ImageTable | None" = None
+    """The table of images, if the data itself holds them or names them by its format."""
+    further: "Source | None" = None
+    """A second table whose columns can be chosen too, such as that of the things within each image."""
+    task: str | None = None
+
+
 def summarize_upload(settings: Settings) -> dict[str, Any]:
     """Read a sample of the data, and return its preview as JSON."""
     from fourfold.data.one_hot import likely_sets
-    from fourfold.data.values import plain, text
-    from fourfold.stats.sampling import generator, sample_indices
+    from fourfold.data.values import text
 
-    source, table = _open(settings.data, settings, "the data")
-    sample_size = min(_MAX_ROWS, max(_MAX_CELLS // len(source.columns), 200))
-    sample = source.take(sample_indices(source.height, sample_size, generator(0, "glance")), source.columns)
-    columns = [_summarize_column(plain(column)) for column in sample]
-    pictures = _find_images(source, table, settings, columns)
+    option_fault = None
+    try:
+        opened = _open(settings.data, settings, "the data")
+    except InputError as error:
+        # An option's file is chosen on a later step, which cannot be reached to replace it unless the data is read.
+        if not (files := [name for name in options_by_request("upload") if getattr(settings, name, None)]):
+            raise
+        opened = _open(settings.data, settings.model_copy(update=dict.fromkeys(files)), "the data")
+        option_fault = str(error)
+    source = opened.source
+    sampled, columns = _summarize_columns(source)
+    pictures = _find_images(source, opened.images, settings, columns)
+    if opened.further and opened.further.height:
+        columns += [column for column in _summarize_columns(opened.further)[1] if column.name not in source.columns]
     outcomes = [guess.value for guess in past_roles(columns) if guess]
     roles = {"True outcome": [settings.label] if settings.label else [], "Groups compared": settings.protected}
     head = [source.head(name).head(_HEAD_ROWS).to_list() for name in source.columns[:_HEAD_COLUMNS]]
     preview = Preview(
         reading=source.reading,
         rows=source.height,
-        sampled=sample.height,
+        sampled=sampled,
         columns=columns,
         head=[[_truncate(text(cell) or "") for cell in row] for row in zip(*head, strict=True)],
         sets=likely_sets(source, outcomes),
         pictures=pictures,
+        option_fault=option_fault,
+        task=opened.task,
         roles={role: names for role, names in roles.items() if names},
     )
     if settings.train is not None:
         try:
-            train, _ = _open(settings.train, settings, "the training data")
+            alone = settings.model_copy(update=dict.fromkeys(options_by_request("upload")))
+            train = _open(settings.train, alone, "the training data").source
             preview.train = f"{train.height:,} rows and {len(train.columns):,} columns"
         except InputError as error:
             preview.train_fault = str(error).replace(f"{Path(settings.train).parent}/", "")
     return preview.model_dump(mode="json")
 
 
-def _open(data: object, settings: Settings, role: str) -> tuple["Source", "ImageTable | None"]:
-    """Return the data's source, and its image table if the data itself holds images."""
+def _open(data: object, settings: Settings, role: str) -> _Opened:
     from fourfold.data.files import ReadOptions
     from fourfold.data.source import open_source
 
+    for task in tasks().values():
+        if task.preview and (own := resolve(task.preview)(data, settings)):
+            images, further = own
+            return _Opened(images.source, images, further, task.name)
     reading = ReadOptions(**{field.name: getattr(settings, field.name) for field in fields(ReadOptions)})
     if not holds_images(data):
-        return open_source(data, reading, role), None
+        return _Opened(open_source(data, reading, role))
     from fourfold.data.images.table import open_images
 
     table = open_images(data, reading, role)
-    return table.source, table
+    return _Opened(table.source, table)
+
+
+def _summarize_columns(source: "Source") -> tuple[int, list[ColumnSummary]]:
+    """Return the size of a sample of the rows, and a summary of each of its columns."""
+    from fourfold.data.values import plain
+    from fourfold.stats.sampling import generator, sample_indices
+
+    sample_size = min(_MAX_ROWS, max(_MAX_CELLS // len(source.columns), 200))
+    sample = source.take(sample_indices(source.height, sample_size, generator(0, "glance")), source.columns)
+    return sample.height, [_summarize_column(plain(column)) for column in sample]
 
 
 def _summarize_column(column: "pl.Series") -> ColumnSummary:

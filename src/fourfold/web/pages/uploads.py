@@ -14,7 +14,8 @@ _NO_PICKLE = "A pickle is refused, because it can run code."
 ROLES: dict[Role, tuple[str, str]] = {
     "data": (
         "Data",
-        "CSV, Excel, Parquet, JSON, Feather, Stata, SPSS or SAS; or a zip with a folder of images for each class.",
+        "CSV, Excel, Parquet, JSON, Feather, Stata, SPSS or SAS; COCO annotations; or a zip "
+        "with a folder of images for each class.",
     ),
     "images": ("Images (optional)", "A zip of the images and masks that a column of the data names."),
     "model": (

@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter
 from starlette.datastructures import FormData, UploadFile
 
+from fourfold.core.modality import Modality
 from fourfold.demos import demo_modality
 from fourfold.web.pages.columns import ask_columns
-from fourfold.web.pages.field_errors import attach_error, labelled, point_to
+from fourfold.web.pages.field_errors import attach_error, in_words, labelled, point_to
 from fourfold.web.pages.form import Field, Files, Form, Given
 from fourfold.web.pages.plan import ask_plan
 from fourfold.web.pages.preview import Preview
@@ -130,10 +131,7 @@ class Wizard:
             model = self._ask_data(form("data"), built)
             if self.preview:
                 has_model = bool(model) or "model" in self.draft.filenames
-                roles, modality = ask_columns(form("columns"), self.preview, has_model, self.service.operator.models)
-                if "images" in self.draft.uploads and modality.input_kind.name != "image":
-                    message = "Images were uploaded. Choose an image here, or remove them in the step Data."
-                    built.forms["columns"].refuse("kind", message)
+                roles, modality = self._ask_columns(form("columns"), self.preview, has_model)
                 if model:
                     point_to(["template", "model_name"], built.fields)
                 plan, built.keep = ask_plan(form("settings"), modality, has_model, demo=False)
@@ -150,6 +148,17 @@ class Wizard:
         if self.preview and self.preview.train_fault:
             _attach_reading_error(form, self.service.for_client(self.preview.train_fault), "train")
         return model
+
+    def _ask_columns(self, form: Form, preview: Preview, has_model: bool) -> tuple[dict[str, Any], Modality]:
+        settings, modality = ask_columns(form, preview, has_model, self.service.operator.models)
+        if "images" in self.draft.uploads and modality.input_kind.name != "image":
+            form.refuse("kind", "Images were uploaded. Choose an image here, or remove them in the step Data.")
+        held = [form_field for form_field in form.fields if form_field.style == "file" and form_field.values]
+        if preview.option_fault and held:
+            message = self.service.for_client(preview.option_fault)
+            at_fault = next((other for other in held if other.values[0] in message), held[-1])
+            at_fault.notice = at_fault.error = in_words(message, form.fields)
+        return settings, modality
 
     def _annotate(self, fields: list[Field]) -> None:
         """Reword the hints that name flags, unfold what the user came to change, and show which files were refused."""
