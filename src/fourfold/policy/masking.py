@@ -8,6 +8,7 @@ import json
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
+from functools import cache
 from itertools import accumulate
 from typing import Any, TypeVar
 
@@ -88,7 +89,8 @@ class _Masker:
 def mask_personal(measurements: Measurements) -> Measurements:
     """Return the measurements with personal data replaced by its type, wherever they quote it."""
     checks = [_mask_run(run) for run in measurements.checks]
-    return _mapped(measurements.model_copy(update={"checks": checks}), _Masker().text)
+    # Thousands of findings repeat the same few names.
+    return _mapped(measurements.model_copy(update={"checks": checks}), cache(_Masker().text))
 
 
 def _mask_run(run: CheckRun) -> CheckRun:
