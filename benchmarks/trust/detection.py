@@ -54,7 +54,10 @@ def _tiles(brightness, rng):
     for tile, (left, *_) in enumerate(boxes):
         pixels[:, 2:10, left : left + 8] = brightness[:, tile, None, None, None]
     document = {
-        "images": [{"id": number, "image": image} for number, image in enumerate(pixels.astype(np.float32))],
+        "images": [
+            {"id": number, "width": TILE * tiles, "height": TILE, "image": image}
+            for number, image in enumerate(pixels.astype(np.float32))
+        ],
         "annotations": [{"image_id": n, "category_id": 1, "bbox": box} for n in range(images) for box in boxes],
         "categories": [{"id": 1, "name": "square"}],
     }

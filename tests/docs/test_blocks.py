@@ -30,7 +30,17 @@ from fourfold.runner.plan import select
 
 QUICK_STARTS = [
     f"docs/{name}.md"
-    for name in ("tables", "images", "segmentation", "text", "multilabel", "ranking", "language-models", "assistants")
+    for name in (
+        "tables",
+        "images",
+        "segmentation",
+        "detection",
+        "text",
+        "multilabel",
+        "ranking",
+        "language-models",
+        "assistants",
+    )
 ]
 """These start from an empty folder, as a new user does, and run every check."""
 SMALL = {"rows": 100, "queries": 1000, "rounds": 2, "comparison_rows": 3, "samples": 300, "steps": 4}

@@ -36,6 +36,7 @@ def test_an_example_audits_all_four_pillars(shared_data, tmp_path, name):
         ("topics", "multilabel"),
         ("shortlists", "ranking"),
         ("discs", "segmentation"),
+        ("streets", "detection"),
         ("quiz", "qa"),
         ("help_desk", "chat"),
     ],

@@ -170,6 +170,7 @@ class Sentences:
             "n": f"{finding.n:,}",
             "positive": self.favorable(outcome.positive if of_class is None else of_class),
             "favorable": self.favorable(of_class),
+            "of_class": "" if of_class is None else f" of the class {self.favorable(of_class)}",
         }
         has_decisions = self._measurements.model or outcome.decision or outcome.score
         if has_decisions and placeholders.get("output", "").startswith(f"“{outcome.label} = "):

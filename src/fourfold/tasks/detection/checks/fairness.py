@@ -17,7 +17,7 @@ from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.data.tally import Counted
 from fourfold.record.base import Scalar
-from fourfold.record.basis import Basis, Estimate, Measured, Undefined, contrast
+from fourfold.record.basis import Basis, Contrast, Estimate, Measured, Undefined, contrast
 from fourfold.record.finding import Finding, Metric
 from fourfold.record.premise import Premise, Scope
 from fourfold.stats.arrays import Ints, Mask
@@ -43,19 +43,19 @@ METRICS = {
         title="Recall difference",
         meaning="The share of the objects that are found. The group's less the reference's.",
         unit="points",
-        sentence=f"The detector found $rate of the objects for $group ($count), {_AGAINST}",
+        sentence=f"The detector found $rate of the objects$of_class for $group ($count), {_AGAINST}",
     ),
     "matched_recall": Metric(
         title="Recall of like objects",
-        meaning="The same, with both groups weighted to one mix of classes and sizes.",
+        meaning="Recall, with the group and the reference weighted to one mix of classes and sizes.",
         direction="higher",
     ),
     "matched_recall_difference": Metric(
         title="Recall difference for like objects",
         meaning="The difference in recall between objects of the same class and size.",
         unit="points",
-        sentence="Among objects of like class and size, the detector found $rate for $group, against $reference_rate "
-        "for $reference.",
+        sentence="Among objects$of_class that are alike in class and size, the detector found $rate for $group, "
+        "against $reference_rate for $reference.",
     ),
     "false_boxes_difference": Metric(
         title="False boxes difference",
@@ -178,6 +178,8 @@ def _with_like_objects(result: Result, gap: Finding, matched: Counted, options: 
         measured = Undefined("the two groups have no objects of the same class and size")
     if options.objects == "like" or not (isinstance(measured, Undefined) or "class" in gap.params):
         result.add("matched_recall_difference", measured, size, **about)
+        if isinstance(measured, Contrast) and "between" not in gap.params:
+            result.add("matched_recall", measured.of, size, **about | {"reference": None})
     if options.objects is None:
         return gap.model_copy(update={"alternatives": {_PREMISE: [like]}})
     return gap.model_copy(update={"crude": options.objects == "like"})

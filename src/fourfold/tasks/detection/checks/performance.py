@@ -31,7 +31,7 @@ METRICS = {
     "recall": Metric(
         title="Recall",
         meaning="The share of the objects that are found.",
-        sentence="The detector found $rate of the objects ($count).",
+        sentence="The detector found $rate of the objects$of_class ($count).",
         direction="higher",
     ),
     "precision": Metric(title="Precision", meaning="The share of the boxes that find an object.", direction="higher"),

@@ -117,7 +117,7 @@ class Entries:
 
     def boxes(self) -> Floats:
         values = [entry.get("bbox") for entry in self.entries]
-        return self._floats(values, (4,), "has no bbox of four numbers; export the boxes, and not only outlines")
+        return self._floats(values, (4,), "has no bbox of four numbers; give each its box, with no blank")
 
     def _floats(self, values: list[Any], shape: tuple[int, ...], problem: str) -> Floats:
         floats = _as_floats(values, shape)
