@@ -38,6 +38,7 @@ QUICK_STARTS = [
         "text",
         "multilabel",
         "ranking",
+        "survival",
         "language-models",
         "assistants",
     )
