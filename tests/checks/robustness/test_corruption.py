@@ -195,13 +195,13 @@ def test_opaque_items_with_falling_levels_and_graded_quality_use_the_same_check(
     darkness = Corruption("darkness", "darkness", (1, 0.8, 0.6, 0.4, 0.2), "brightness factor", 0.8, darken, limit=0)
     examples = Examples(photos, np.zeros(100, np.int64), np.zeros(100), np.arange(1, 101), ask(photos))
     bench = SimpleNamespace(
-        model=SimpleNamespace(adapter=SimpleNamespace(cost=None), random=None, output="value"),
+        model=SimpleNamespace(adapter=SimpleNamespace(cost=None, placement=None), random=None, output="value"),
         input_space=SimpleNamespace(corruptions=lambda immutable: [darkness]),
         examples=examples,
         grader=Grader(lambda _, answers: answers.scores[:, 0], "IoU", []),
     )
     data = SimpleNamespace(roles=SimpleNamespace(label=None, image="photo"), attributes=[])
-    subject, engine = SimpleNamespace(bench=bench, data=data), SimpleNamespace(ask=ask)
+    subject, engine = SimpleNamespace(bench=bench, data=data), SimpleNamespace(ask=ask, model=bench.model)
     job = Job(ID, subject, np.random.default_rng(0), lambda work: lambda done: None, engine, 0)
     sizes.clear()
     result = corruption.run(job, corruption.CorruptionOptions(levels={"darkness": [0.2, 0.6, 0.7]}))

@@ -184,7 +184,7 @@ def test_min_k_is_the_mean_of_the_least_likely_fifth():
 
 
 def test_deletion_finds_the_word_that_matters_and_gains_nothing_on_noise():
-    found = audit(steady, "explainability")
+    found = audit(steady, "explainability", options={"explainability.local": {"rows": 200}})
     assert found.verdict == "pass" and one(found, "comprehensiveness", method="deletion")["value"] == 1
     # The top 1, 1, 1, 1 and 4 of 8 words.
     assert one(found, "comprehensiveness", method="random")["value"] == pytest.approx(0.2, abs=0.07)
