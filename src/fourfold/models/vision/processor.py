@@ -29,18 +29,19 @@ class Preprocess:
     """Each channel of the model's input as a weighted sum of red, green and blue."""
     black: Floats
     _tensors: dict[Any, list[Any]] = field(default_factory=dict, repr=False, compare=False)
-    """The four arrays by device, so that each is sent there once."""
+    """The four arrays by device and dtype, so that each is sent there once."""
 
     def __call__(self, batch: Any) -> Any:
         """Return the model's input for a tensor (n, height, width, 3)."""
         import torch
 
-        if batch.device not in self._tensors:
+        key = batch.device, batch.dtype
+        if key not in self._tensors:
             arrays = (self.rows, self.columns, self.colours, self.black)
             # Tensors that were made in inference mode could serve no later gradient.
             with torch.inference_mode(False):
-                self._tensors[batch.device] = [None if array is None else batch.new_tensor(array) for array in arrays]
-        rows, columns, colours, black = self._tensors[batch.device]
+                self._tensors[key] = [None if array is None else batch.new_tensor(array) for array in arrays]
+        rows, columns, colours, black = self._tensors[key]
         planes = batch.permute(0, 3, 1, 2)
         if rows is not None:
             planes = rows @ planes
