@@ -279,7 +279,7 @@ def test_a_monitor_of_an_uploaded_log_asks_again_where_it_must(page, site, two_r
     expect(page.locator("header .meta")).to_contain_text("lending policy")
     expect(page.locator("svg.time .alarm").first).to_be_visible()
     assert "log.csv" not in files_in(site.workspace)
-    page.get_by_text("Delete this run").click()
+    page.get_by_text("Delete this run", exact=True).click()
     press(page, "Delete for good")
     expect(page.locator(".runs li")).to_have_text([re.compile("Did not finish")])
 
