@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fourfold.data.roles import Roles
-from fourfold.data.target import classify
+from fourfold.data.target import Target, classify
 from fourfold.data.values import is_number, text
 from fourfold.errors import InputError, ModelError, listing
 from fourfold.models.adapter import Adapter
@@ -16,8 +16,8 @@ from fourfold.models.codec import Codec
 from fourfold.models.engine import Engine
 from fourfold.models.frames import as_numpy
 from fourfold.models.load import adapt
-from fourfold.models.model import Model, call_model, infer_outputs
-from fourfold.models.named_outputs import as_table
+from fourfold.models.model import Model, call_model
+from fourfold.models.named_outputs import as_table, regression_field
 from fourfold.models.outputs import Predictions, as_array
 from fourfold.models.refit import recipe_of
 from fourfold.stats.arrays import Floats, Items
@@ -35,9 +35,12 @@ def connect_scorer(adapter: Adapter, codec: Codec, x: Items, positive: str | Non
 
     A classifier's is its score for the positive class, or with grades as its classes, the expected grade.
     """
+    if adapter.several_labels:
+        raise ModelError(adapter.several_labels)
     probe = x[:_PROBE_ROWS]
     raw = call_model(adapter, adapter.score, codec, probe)
-    if as_table(raw, len(probe)) is None:
+    table = as_table(raw, len(probe))
+    if table is None:
         scores = as_array(raw, len(probe))
         if scores.dtype.kind not in "biuf":
             raise ModelError(
@@ -45,7 +48,8 @@ def connect_scorer(adapter: Adapter, codec: Codec, x: Items, positive: str | Non
             )
         if scores.ndim == 2 or adapter.classes is not None:
             adapter = _as_scorer(adapter, _class_weights(adapter, scores.shape[1] if scores.ndim == 2 else 1, positive))
-    return infer_outputs(replace(adapter, decide=None), codec, probe, [], Roles(kind="continuous"), "value")
+    fields = None if table is None else regression_field(table, None)
+    return Model(replace(adapter, decide=None), codec, Target(kind="continuous"), "value", fields=fields)
 
 
 def _class_weights(adapter: Adapter, outputs: int, positive: str | None) -> Floats:
