@@ -93,7 +93,7 @@ def test_any_scale_of_a_probability_gives_the_clean_result(column, cells, option
         ("lp", TABLE["marker"], {}),
         ("median_days", 1400 * np.exp(-TABLE["marker"]), {}),
         ("p", -TABLE["marker"], {"score_scale": "time"}),
-        ("p", TABLE["risk"], {"score_scale": "ranking"}),
+        ("p", TABLE["risk"], {"score_scale": "points"}),
     ],
 )
 def test_a_ranking_or_a_time_has_the_concordance_and_no_calibration(column, cells, options):

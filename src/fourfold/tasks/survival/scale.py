@@ -74,7 +74,7 @@ class ScaleReader:
             "risk": ScoreScale(1),
             "percent": ScoreScale(100),
             "survival": ScoreScale(1 if high <= 1 else 100, is_reversed=True),
-            "ranking": ScoreScale(None, is_reversed=order == "lower"),
+            "points": ScoreScale(None, is_reversed=order == "lower"),
             "time": ScoreScale(None, is_reversed=True),
         }
         scale = scales[str(name)]
@@ -83,7 +83,7 @@ class ScaleReader:
         if scale.certainty is not None and (low < 0 or high > scale.certainty):
             raise InputError(
                 f"{self.subject} does not lie between 0 and {scale.certainty:g}, as --score-scale {name} says; "
-                "correct it, or write percent, ranking or time"
+                "correct it, or write percent, points or time"
             )
         return scale, self._settled(scale, "given")
 
@@ -113,7 +113,7 @@ class ScaleReader:
         is_named_chance = mentions(self.name, _RISK_WORDS | _SURVIVAL_WORDS)
         if is_named_chance and is_about_right(self._calibration(percent)):
             return percent, self._settled(percent, "tested")
-        as_percent, as_ranking = ("survival", "time") if ranking.is_reversed else ("percent", "ranking")
+        as_percent, as_ranking = ("survival", "time") if ranking.is_reversed else ("percent", "points")
         premise = Premise(
             id=_PREMISE,
             status="open" if is_named_chance else "immaterial",
@@ -140,7 +140,7 @@ class ScaleReader:
         low, high = self.span
         others = {"survival": "a chance of survival"} if low >= 0 and high <= 100 else {}
         others |= {} if scale.is_risk else {"time": "a time, or any score of which less is riskier"}
-        as_read = "ranking" if scale.certainty is None else "risk" if scale.certainty == 1 else "percent"
+        as_read = "points" if scale.certainty is None else "risk" if scale.certainty == 1 else "percent"
         answers = [f"--score-scale {name} for {meaning}" for name, meaning in others.items()]
         return Premise(
             id="score_direction",
@@ -161,7 +161,7 @@ class ScaleReader:
             question="Is it a probability, and by this horizon?",
             setting="score_scale",
             answer=f"If it is, add --score-scale {as_read}. If not, correct --horizon, or add --score-scale "
-            f"{'time' if scale.is_reversed else 'ranking'}.",
+            f"{'time' if scale.is_reversed else 'points'}.",
             scope=[_CALIBRATION],
             explains_failure=True,
         )

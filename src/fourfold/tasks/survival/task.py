@@ -11,7 +11,7 @@ from fourfold.core.task import Card, Demo, Task
 NAME = "survival"
 _PACKAGE = "fourfold.tasks.survival"
 _PANEL = "Time to an event"
-ScaleName = Literal["risk", "percent", "survival", "ranking", "time"]
+ScaleName = Literal["risk", "percent", "survival", "points", "time"]
 TimeUnit = Literal["seconds", "minutes", "hours", "days", "weeks", "months", "quarters", "years"]
 
 
@@ -66,7 +66,7 @@ class SurvivalOptions(OptionSet):
         Flag("KIND", _PANEL, holds="value"),
         FormField("What the score is", "By default its range, its name and the outcomes tell."),
     ] = None
-    """What a score is: the risk by the horizon, that in percent, the chance of survival, a ranking, or a time."""
+    """What a score is: the risk by the horizon, that in percent, the chance of survival, points, or a time."""
     censoring: Annotated[
         Literal["independent", "by-risk"] | None,
         Flag("independent|by-risk", _PANEL, holds="value"),
