@@ -94,8 +94,10 @@ def test_a_demo_whose_extra_is_missing_says_so(client, monkeypatch):
         "reviews",
         "diabetes",
         "assistant",
+        "street",
         "tickets",
         "questions",
+        "shortlists",
         "segmentation",
         "readmission",
     ]
