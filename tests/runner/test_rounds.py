@@ -65,6 +65,12 @@ def test_a_gate_near_its_edge_goes_on_and_every_round_counts_as_the_closed_form_
         assert example["before"]["income"] == TABLE["income"][example["row"] - 1]
 
 
+def test_a_gate_that_will_yield_to_the_stability_check_keeps_no_attack_going():
+    options = {ATTACK: {"methods": "hill_climb", "rounds": 2, "epsilon": 2.2, "scale": SCALE}}
+    audit = fourfold.audit(TABLE, model=lender, label="repaid", only=[ATTACK, "robustness.stability"], options=options)
+    assert sampling(audit)["stopped"] == "settled" and worst_case(audit)["verdict"] == "info"
+
+
 def test_a_size_that_was_given_is_kept_and_spends_nothing():
     audit = attack(0.1, rows=400)
     assert sampling(audit) == {"sizes": [400], "cap": 400, "spent": 1, "stopped": "given", "policy": None}

@@ -91,5 +91,7 @@ class Check(Generic[OptionsT]):
     """The modalities in which it reads `Bench.train` where there is one, though it can run without."""
     pilot: int = 0
     """The queries after which it may find that it does not apply, however small a ration has made its sample."""
+    is_dependable: bool = False
+    """Whether it measures something wherever the checks that stand in for it can, so that they may count on it."""
     switch: str | None = None
     """The setting that asks for it, where it is no part of an audit unless that, --only or --set does."""

@@ -4,7 +4,7 @@ A rule only saves work. The intervals hold whenever the sampling stops, so where
 will be judged, it assumes what asks for the most examples.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass
 
 from fourfold.core.job import Effort
@@ -72,8 +72,9 @@ class PolicyStoppingRule:
         score_is_known: set[int] = set()
         for rule in self.rules:
             # A rule may yield to another check, or name a param that the findings get only when they are finished.
+            # A flag is never such a param, so one that no finding has is off.
             is_sure = not rule.yields_to and params.issuperset(rule.where)
-            where = {name: value for name, value in rule.where.items() if name in params}
+            where = {name: value for name, value in rule.where.items() if name in params or value is True}
             matched = set(rules.matching(rule.model_copy(update={"where": where}), findings))
             for index in matched - gate_is_known:
                 if rule.gate and (band := rule.band_for(findings[index])):
@@ -88,11 +89,15 @@ class PolicyStoppingRule:
 
 
 def stopping_rule(
-    policy: Policy, audit: Measurements, check: str, metrics: Collection[str], effort: Effort
+    policy: Policy, audit: Measurements, check: str, metrics: Collection[str], effort: Effort, measuring: Set[str]
 ) -> PolicyStoppingRule | None:
-    """Return the rule for a check with these metrics, or None where the policy wants every sample whole."""
+    """Return the rule for a check with these metrics, or None where the policy wants every sample whole.
+
+    `measuring` holds the checks that can be counted on to measure something, to which a rule with `unless` yields.
+    """
     if not policy.stop_early:
         return None
     own = [rule for rule in policy.rules if rule.check == check and rule.applies_to(audit)]
+    own = [rule for rule in own if measuring.isdisjoint(rule.yields_to)]
     gated = {metric for metric in metrics for rule in own if rule.gate and rule.names(check, metric)}
     return PolicyStoppingRule(policy.name, own, gated, SCORE_MARGIN.get(effort, FINE_SCORE_MARGIN))

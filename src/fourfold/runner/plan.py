@@ -71,8 +71,9 @@ def with_stopping_rules(
     steps: Sequence[PlannedCheck], policy: Policy, audit: Measurements, effort: Effort
 ) -> list[PlannedCheck]:
     """Return the steps, each with the rule by which the policy would end its sampling in this audit."""
+    measuring = {step.check.id for step in steps if step.check.is_dependable and not step.left_out_by}
     return [
-        replace(step, stopping=stopping_rule(policy, audit, step.check.id, step.check.metrics, effort))
+        replace(step, stopping=stopping_rule(policy, audit, step.check.id, step.check.metrics, effort, measuring))
         for step in steps
     ]
 

@@ -225,6 +225,7 @@ CHECK = Check(
     options=StabilityOptions,
     metrics=METRICS,
     run=run,
+    is_dependable=True,
     efforts={"quick": {"rows": 300}, "thorough": {"rows": 5000}},
     borrows={"robustness.attack": ["scale", "immutable"]},
 )
