@@ -62,12 +62,12 @@ def list_rows(request: Request, audit: str, at: int = 1) -> Response:
     return page(request, "rows.html", **rows.contents(), **paging, filters=rows.form, chosen=rows.chosen)
 
 
-@router.get("/audits/{audit}/rows/{number:int}")
+@router.get("/audits/{audit}/rows/{number}")
 def show_row(request: Request, audit: str, number: int) -> Response:
     return _row_page(request, audit, number, None)
 
 
-@router.post("/audits/{audit}/rows/{number:int}")
+@router.post("/audits/{audit}/rows/{number}")
 def edit_row(request: Request, audit: str, number: int, posted: PostedForm) -> Response:
     """Ask the model about the row as it was edited. The values are posted, so that no address or log holds them."""
     return _row_page(request, audit, number, text_fields(posted))
