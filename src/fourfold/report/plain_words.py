@@ -11,11 +11,16 @@ _INSTRUCTION = re.compile(r"; [^;]*?(?<![\w-])--[a-z].*?(?=[.;](?: |$)|$)")
 _CHECK_ID = re.compile(r"(?<![\w.])[a-z]+\.[a-z_]+(?!\.?\w)")
 
 
+def without_asides(text: str) -> str:
+    """Return the text without the flags that it mentions in passing."""
+    return re.sub(r"\bby --(skip|only)\b", "in the settings", _FLAG_IN_BRACKETS.sub("", text))
+
+
 def without_flags(text: str, record: Record) -> str:
     """Return the text with what to type left out, and with each check and remaining option named in words."""
     titles = {run.id: f"“{run.title}”" for run in record.checks}
-    text = re.sub(r"\bby --(skip|only)\b", "in the settings", _FLAG_IN_BRACKETS.sub("", text))
-    text = _FLAG.sub(lambda flag: f"the setting “{flag[1].replace('-', ' ')}”", _INSTRUCTION.sub("", text))
+    text = _INSTRUCTION.sub("", without_asides(text))
+    text = _FLAG.sub(lambda flag: f"the setting “{flag[1].replace('-', ' ')}”", text)
     return _CHECK_ID.sub(lambda name: titles.get(name[0], name[0]), text)
 
 

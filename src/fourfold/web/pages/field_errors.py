@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from fourfold.errors import quote
+from fourfold.report.plain_words import without_asides
 from fourfold.report.words import capital
 from fourfold.web.pages.form import Field, Form
 
@@ -13,7 +14,6 @@ _SETTING = re.compile(
     r"|--(?P<flag>[a-z][a-z-]*)(?: [A-Z][A-Z%|,=:]*(?![a-z]))?)(?= (?P<value>[a-z][\w.]*\w)|)"
 )
 """A flag or a check's option, with any placeholder such as COL, and a look at the word that follows."""
-_FLAG_IN_BRACKETS = re.compile(r" \(--[a-z-]+(?:[ ,][^()]*)?\)")
 _TERMINAL = re.compile(r"`fourfold |\bfourfold [a-z]+ |python:|\bterminal\b|command line|\bFOURFOLD_|\bin Python\b")
 _INSTALL = re.compile(r"\b(pip|uv) (pip )?install\b")
 _VERBS = {r"\b[Ll]eave out (?=“)": "clear ", r"\b[Aa]dd (?=“[^”]*” under )": "choose ", r"\b[Aa]dd (?=“)": "set "}
@@ -67,11 +67,6 @@ def _relevance(field: Field, message: str) -> tuple[bool, bool]:
     return field.about is not None and quote(field.about) in message, any(field.values)
 
 
-def without_flags(reason: str) -> str:
-    """Return the reason why a check did not run, reworded for someone who typed no command."""
-    return re.sub(r"by --(skip|only)$", "in the settings", _FLAG_IN_BRACKETS.sub("", reason))
-
-
 def in_words(message: str, fields: Sequence[Field], step: str = "") -> str:
     """Return the message with its flags as the labels of their fields, and without advice that no field can follow.
 
@@ -80,7 +75,7 @@ def in_words(message: str, fields: Sequence[Field], step: str = "") -> str:
     # A user's value may look like a flag, so a number stands in for each until the end.
     values = _QUOTED.findall(message)
     text = _QUOTED.sub(lambda value: f'"{values.index(value[0])}"', message)
-    text = _FLAG_IN_BRACKETS.sub("", text).rstrip(".")
+    text = without_asides(text).rstrip(".")
     cause, *fixes = text.split("; ")
     followed = [_followable(fix, fields) for fix in fixes]
     if fixes and not any(followed):

@@ -9,9 +9,10 @@ from fastapi import APIRouter, Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
 from fourfold.core.options import join
+from fourfold.report.plain_words import without_asides
 from fourfold.report.words import capital
 from fourfold.web.guard import service_of
-from fourfold.web.pages.field_errors import attach_error, in_words, labelled, settings_in, without_flags
+from fourfold.web.pages.field_errors import attach_error, in_words, labelled, settings_in
 from fourfold.web.pages.follow_up_kinds import KINDS, Kind
 from fourfold.web.pages.form import Field, Form
 from fourfold.web.pages.guide import PostedForm
@@ -211,7 +212,7 @@ def show_run(request: Request, run: str) -> Response:
     preparation.kind.ask(form, state.settings, [])
 
     def reword(text: str) -> str:
-        return labelled(without_flags(text), form.fields)
+        return labelled(without_asides(text), form.fields)
 
     seconds = int((datetime.now(UTC) - datetime.fromisoformat(state.started or state.created)).total_seconds())
     contents: dict[str, Any] = {"run": state, "way_back": way_back, "seconds": seconds, "reword": reword, "drawn": None}

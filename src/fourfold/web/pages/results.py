@@ -1,6 +1,7 @@
 """Step 6: the results, drawn by the report's own templates, and the downloads."""
 
 import shlex
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -11,11 +12,12 @@ from fourfold.record.audit import Record
 from fourfold.record.marking import SHEET
 from fourfold.record.policy import PILLARS
 from fourfold.report.page import contents
+from fourfold.report.plain_words import in_plain_words
 from fourfold.report.sheet import exports
 from fourfold.web import outputs
 from fourfold.web.guard import service_of
+from fourfold.web.pages.advice_links import links_for
 from fourfold.web.pages.details import choices, detail
-from fourfold.web.pages.field_errors import without_flags
 from fourfold.web.pages.judging import Judged, judge_again
 from fourfold.web.pages.open_questions import ask_open_premises
 from fourfold.web.pages.rendering import page, redirect, text_fields
@@ -38,7 +40,7 @@ class Results:
         service = service_of(request)
         self.state = service.state(audit)
         self.judged = judge_again(service.record(audit), text_fields(request.query_params))
-        self.record = _without_flags(self.judged.record)
+        self.record = in_plain_words(self.judged.record)
 
     def contents(self, name: str) -> dict[str, Any]:
         """Return the variables of the template result.html, for the tab of this name."""
@@ -50,8 +52,13 @@ class Results:
             "name": name,
             "pages": [tab for tab in (*PAGES, *FURTHER_PAGES) if tab != "performance" or has_performance],
             "judged": self.judged,
-            "link": lambda other: f"/audits/{self.state.id}/{other}{self.judged.query}",
+            "link": self._link,
+            "flags": False,
+            "act": partial(links_for, audit=self.state.id, link=self._link, lists=exports(self.record)),
         }
+
+    def _link(self, name: str) -> str:
+        return f"/audits/{self.state.id}/{name}{self.judged.query}"
 
 
 @router.get("/audits/{audit}/{name}")
@@ -87,12 +94,6 @@ def result(request: Request, audit: str, name: str) -> Response:
     context = contents(_only_pillar(record, name))
     context["steps"] = {pillar: steps for pillar, steps in context["steps"].items() if pillar == name}
     return page(request, "pillar.html", **(shared | context))
-
-
-def _without_flags(record: Record) -> Record:
-    """Return the record with no flags in the reasons why checks did not run."""
-    checks = [run.model_copy(update={"reason": run.reason and without_flags(run.reason)}) for run in record.checks]
-    return record.model_copy(update={"checks": checks})
 
 
 def _only_pillar(record: Record, pillar: str) -> Record:

@@ -9,9 +9,9 @@ from fastapi import APIRouter, Request, Response
 
 from fourfold.record.evidence import Evidence
 from fourfold.report.figures import Figure, evidence_figure
+from fourfold.report.plain_words import without_flags
 from fourfold.web.guard import service_of
 from fourfold.web.pages.details import counterexamples_of_row
-from fourfold.web.pages.field_errors import without_flags
 from fourfold.web.pages.form import Form, Given
 from fourfold.web.pages.guide import PostedForm
 from fourfold.web.pages.rendering import page, sentence, text_fields
@@ -83,7 +83,7 @@ def _row_page(request: Request, audit: str, number: int, posted: Given | None) -
     try:
         opened = rows.explorer.open(rows.state, number)
     except Refusal as refusal:
-        trouble = sentence(without_flags(str(refusal)))
+        trouble = sentence(without_flags(str(refusal), rows.results.record))
         opened = rows.stored.opened.get(number)
     if opened and posted is not None:
         typed = _edits(opened.inputs, posted)
@@ -108,7 +108,6 @@ def _row_page(request: Request, audit: str, number: int, posted: Given | None) -
             if 0 <= side < len(rows.chosen)
         },
         "drawn": _figures,
-        "without_flags": without_flags,
     }
     status = 422 if what_if and not what_if.evidence else 200
     return page(request, "row.html", status, **rows.contents(), **contents)
@@ -130,7 +129,7 @@ def _ask(rows: _Exploration, number: int, opened: OpenedRow, edits: Mapping[int,
     try:
         return rows.explorer.what_if(rows.state, number, edits)
     except Refusal as refusal:
-        return WhatIf(notes=[sentence(without_flags(str(refusal)))])
+        return WhatIf(notes=[sentence(str(refusal))])
 
 
 def _figures(evidence: Sequence[Evidence]) -> list[Figure]:
