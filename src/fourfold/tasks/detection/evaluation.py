@@ -26,6 +26,7 @@ ANY_SIZE = "all"
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, np.inf)}
 """COCO's bands of area, in pixels."""
 SIZE_TERMS = {name: f"{name} objects" for name in SIZES}
+_SMALL_SAMPLE = 8
 _AREAS = {ANY_SIZE: (0, np.inf), **SIZES}
 
 
@@ -201,7 +202,7 @@ def _mean_count(counts: Floats, cluster_codes: Ints) -> Measured:
     sums = np.bincount(codes, counts).astype(np.float64)
     variance = clusters.cluster_variance(clusters.residuals(sums, sizes, once), sizes, once).variance
     mean = float(counts.mean())
-    # What one more independent event would add to the mean.
-    step = max(variance / mean if mean else 0, 1 / len(counts))
+    # What one more independent event would add to the mean. A few images seldom show the worst that there are.
+    step = max(variance / mean if mean else 0, 1 / len(counts)) * (1 + _SMALL_SAMPLE / len(sizes))
     half_width = (step * mean + step**2) ** 0.5
     return Estimate(estimate=mean, below=half_width - step, above=half_width + step, dof=len(sizes) - 1, floor=0)

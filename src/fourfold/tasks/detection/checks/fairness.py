@@ -28,7 +28,8 @@ from fourfold.tasks.detection.evaluation import SIZE_TERMS, SIZES, Selection, ro
 from fourfold.tasks.detection.task import NAME
 
 MIN_CLASS_OBJECTS = 10
-"""mAP is compared on the classes that have so many objects in both groups."""
+"""mAP is compared on the classes that are common enough for both groups to expect so many objects."""
+_MIN_SEEN = 3
 _MAX_CLASSES = 10
 _PREMISE = "like_objects"
 _ANY_GAP = Estimate(estimate=0, below=1, above=1, floor=-1, ceiling=1)
@@ -66,7 +67,7 @@ METRICS = {
     ),
     "map_difference": Metric(
         title="mAP difference",
-        meaning=f"The group's mAP less the reference's, on the classes of which both have {MIN_CLASS_OBJECTS} objects. "
+        meaning="The group's mAP less the reference's, on the classes that are common in both. "
         "It uses an estimate of AP that does not favour the smaller group, as COCO's does.",
         unit="points",
         sentence="On the classes that they share, mAP is $rate for $group, against $reference_rate for $reference.",
@@ -220,14 +221,20 @@ def _compare_images(result: Result, grouping: Grouping, groups: Sequence[Selecti
 
 
 def map_gap(group: dict[int, ClassPrecision], reference: dict[int, ClassPrecision]) -> Measured:
-    """Return the difference in mAP on the classes that are well filled in both groups, by the centred estimate."""
+    """Return the difference in mAP on the classes that are well filled in both groups, by the centred estimate.
+
+    Classes are chosen by their share of both groups together. A small group's own counts would choose those that happen
+    to have many objects for their false boxes, and so flatter it.
+    """
+    totals = [sum(each.objects for each in side.values()) for side in (group, reference)]
+    counts = {code: (group[code].objects, reference[code].objects) for code in group if code in reference}
     shared = [
         code
-        for code, own in group.items()
-        if code in reference and min(own.objects, reference[code].objects) >= MIN_CLASS_OBJECTS
+        for code, both in counts.items()
+        if sum(both) * min(totals) >= MIN_CLASS_OBJECTS * sum(totals) and min(both) >= _MIN_SEEN
     ]
     if not shared:
-        return Undefined(f"no class has {MIN_CLASS_OBJECTS} objects in both groups")
+        return Undefined(f"no class is common enough for {MIN_CLASS_OBJECTS} objects in both groups")
     own, other = (mean_precision([side[code] for code in shared], "centred") for side in (group, reference))
     return contrast("difference", own, other)
 
