@@ -7,7 +7,7 @@ import fourfold
 from fourfold.record.basis import Undefined
 from fourfold.stats.intervals import ALPHA
 from fourfold.tasks.detection.average_precision import mean_precision
-from fourfold.tasks.detection.checks.fairness import map_gap
+from fourfold.tasks.detection.checks.fairness import map_gap, matched_gap
 from fourfold.tasks.detection.evaluation import Evaluation, Selection
 
 from .boxes import saved, select, simulate, two_groups
@@ -230,7 +230,26 @@ def unequal_groups(runs=200):
         yield Figure(f"Its interval leaves out 0: {case}", f"{false:.1%} of {len(gaps)}", "at most 5%", false <= 0.05)
 
 
+def like_objects(runs=RUNS):
+    rng = np.random.default_rng(2)
+    usual = {"images": 15_000, "recall": (0.5, RECALL), "small": 0.1, "clutter": 0}
+    everyone = select(*two_groups(usual, usual | {"recall": (0.3, RECALL - 0.2), "small": 0.7}, rng))
+    evaluation = everyone.evaluation
+    strata = 3 * evaluation.objects.classes + evaluation.size_bands
+    covered = []
+    for _ in range(runs):
+        sides = (everyone.only(first + rng.choice(15_000, 150, replace=False)).objects for first in (15_000, 0))
+        covered.append(_covers(matched_gap(everyone, strata, *sides)[0], -0.2))
+    share = np.mean(covered)
+    yield Figure("Coverage of `matched_recall_difference`", f"{share:.1%} of {runs}", "at least 93%", share >= 0.93)
+
+
 STUDIES = [
+    Study(
+        name="detection-like-objects",
+        what="Two groups of 150 simulated images, with 10% and 70% small objects, and 20 points between like ones.",
+        run=like_objects,
+    ),
     Study(
         name="detection-coverage",
         what="How often a detector's intervals hold the value of all the images that a sample was drawn from.",

@@ -140,7 +140,7 @@ def _compare_recall(
                 gap = gap.model_copy(update={"exploratory": True})
             if is_mixed and gap.reference and gap.basis:
                 sides = (members_of[tuple(group.items())] & among for group in (gap.group, gap.reference))
-                gap = _with_like_objects(result, gap, _matched_gap(selection, strata, *sides), options)
+                gap = _with_like_objects(result, gap, matched_gap(selection, strata, *sides), options)
             result.findings[index] = gap
 
 
@@ -158,7 +158,7 @@ def _parts(selection: Selection) -> list[tuple[dict[str, Scalar], Mask]]:
     return parts
 
 
-def _matched_gap(selection: Selection, strata: Ints, group: Mask, reference: Mask) -> Counted:
+def matched_gap(selection: Selection, strata: Ints, group: Mask, reference: Mask) -> Counted:
     """Return Mantel and Haenszel's (1959) difference in recall: that within each stratum, weighted by its precision."""
     sides = [side & selection.objects for side in (group, reference)]
     counts = [np.bincount(strata[side], minlength=strata.max() + 1) for side in sides]
