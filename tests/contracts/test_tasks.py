@@ -20,6 +20,7 @@ from fourfold.demos import demo_modality, demo_options, demos
 from fourfold.models.engine import Engine
 from fourfold.runner.arguments import name_columns
 from fourfold.runner.prepare import prepare
+from fourfold.web.pages.summarize import summarize_upload
 
 SOURCE = ROOT / "src/fourfold"
 trained = cache(demo_options)
@@ -104,6 +105,13 @@ def test_an_audit_names_its_task_and_is_stored_and_compared(demo, tmp_path):
     assert (record["modality"], record["input_kind"]) == (modality.name, modality.input_kind.name)
     assert (record["outcome"]["task"], record["outcome"]["kind"]) == (modality.task.name, modality.task.outcome)
     assert not fourfold.compare(audit, tmp_path).regressed
+
+
+@pytest.mark.parametrize("demo", demos())
+def test_a_demo_opens_on_its_data_in_the_web_app(demo):
+    preview = summarize_upload(validate(trained(demo) | {"options": {}}))
+    assert preview["head"] and preview["train_fault"] is None
+    assert bool(preview["pictures"]) == (demos()[demo].input_kind == "image")
 
 
 @pytest.mark.parametrize("name", tasks())

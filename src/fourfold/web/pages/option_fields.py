@@ -113,7 +113,7 @@ def ask_value(form: Form, name: str, field: FormField) -> Any:
     if flag.takes == "switch":
         return bool(form.tick(name, field.label, [Option("on", "Yes")], field.hint)) or None
     if choices := field.choices or [(choice, choice) for choice in choices_of(option.annotation)]:
-        offered = [Option("", "Choose one" if field.required else "The usual"), *(Option(*pair) for pair in choices)]
+        offered = [Option("", "Choose one" if field.required else "Not stated"), *(Option(*pair) for pair in choices)]
         value = form.choose(name, field.label, offered, field.hint)
     else:
         value = form.write(name, field.label, field.hint, style="lines" if flag.metavar == "TEXT" else "text")

@@ -97,7 +97,8 @@ def _open(data: object, settings: Settings, role: str) -> _Opened:
         return _Opened(open_source(data, reading, role))
     from fourfold.data.images.table import open_images
 
-    table = open_images(data, reading, role)
+    # No column has a role yet, so arrays of masks can be told from the images only by their name.
+    table = open_images(data, reading, role, mask="mask")
     return _Opened(table.source, table)
 
 
