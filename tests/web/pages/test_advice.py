@@ -37,7 +37,8 @@ def test_what_to_do_has_links_and_nothing_to_type(page):
     advice.get_by_role("link", name="See the evidence").click()
     expect(page.locator("h3:target")).to_have_text("The data itself")
     advice.get_by_role("link", name="Change the audit").first.click()
-    expect(page.locator(":target")).to_contain_text(re.compile("control", re.IGNORECASE))
+    expect(page.locator(":target")).to_have_attribute("name", "controls")
+    expect(page.locator(":target")).to_be_visible()
 
 
 @pytest.mark.parametrize(
