@@ -32,7 +32,7 @@ def run(module, names):
     kept = HERE / f"{module}.json"
     first = json.loads(kept.read_text("utf-8")) if kept.exists() else {}
     outcomes = []
-    for name, job in vars(import_module(f"{__package__}.{module}")).items():
+    for name, job in list(vars(import_module(f"{__package__}.{module}")).items()):
         if name.startswith("job_") and (not names or {module, name} & names):
             now = outcome(job)
             outcomes.append((first.setdefault(name, now), now))

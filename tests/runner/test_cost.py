@@ -86,6 +86,20 @@ def test_a_prediction_endpoint_is_capped_too():
     assert one(found, "accuracy", check="performance.overall")["n"] == 300
 
 
+@pytest.mark.parametrize(("cap", "columns"), [(2, 2), (3, 2), (7, 2), (4, 250)])
+def test_a_small_cap_on_a_prediction_endpoint_gives_an_audit_or_sends_nothing(cap, columns):
+    table = pl.DataFrame(np.random.default_rng(0).integers(9, size=(6000, columns))).with_columns(y=pl.first() / 7)
+    options = {"label": "y", "task": "regression", "only": "performance", "max_requests": cap}
+    with chat_server(lambda row: row[0] / 7.1) as server:
+        if cap < 3:
+            with pytest.raises(fourfold.InputError, match="it takes 3"):
+                fourfold.audit(table, model=server.url, **options)
+            assert not server.bodies
+        else:
+            assert fourfold.audit(table, model=server.url, **options).to_dict()["findings"]
+    assert len(server.bodies) <= cap
+
+
 def test_a_cap_that_counts_nothing_or_affords_nothing_is_refused():
     with pytest.raises(fourfold.InputError, match="this audit has neither"):
         fourfold.audit(pl.DataFrame({"x": [0, 1] * 9}), model=lambda frame: frame["x"], max_requests=5)

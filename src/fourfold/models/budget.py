@@ -41,6 +41,7 @@ class Budget:
         self.meters_judge = False
         self.rows_per_request = 1
         """It is higher for a prediction endpoint, which takes many rows at once."""
+        self.cells_per_request = math.inf
         self.requests_per_row = 1.0
         """What an audited row has taken, with its retries, tool rounds and judge."""
         self.estimated_requests = 0

@@ -6,7 +6,7 @@ from fourfold.monitoring.measuring import CHECKS
 from fourfold.monitoring.options import MonitorOptions
 from fourfold.monitoring.result import Alarm, MonitorRecord, PeriodSummary, Point, Watch
 from fourfold.monitoring.state import State
-from fourfold.monitoring.watching import Timeline, is_open
+from fourfold.monitoring.watching import Timeline, is_open, standing_of
 from fourfold.record import numbers
 from fourfold.record.audit import Measurements
 from fourfold.record.names import capital, join_names
@@ -175,9 +175,22 @@ def _summary(state: State, timeline: Timeline, watches: Sequence[Watch], has_que
     if gated and not has_question:
         inside = sum(watch.standing == "inside" for watch in gated)
         text += f" Lately {inside:,} of {len(gated):,} gated measures are shown to be inside their bands."
-    if outside := next((watch for watch in watches if watch.kind != "drift" and watch.standing == "outside"), None):
+    outside = next((watch for watch in watches if _is_outside(watch)), None)
+    if outside:
         text += f" Outside its band lately: {outside.title}, at {point_in_words(outside, outside.recent)}."
+    if unwatched := sum(watch.standing == "unwatched" and watch.recent is not None for watch in gated):
+        remedy = (
+            "Audit the whole log instead" if unit == "quarter" else "Give a longer --period, or audit the whole log"
+        )
+        text += f" For {unwatched:,} of the gated measures, a {unit} holds too little for any alarm. {remedy}."
     return text
+
+
+def _is_outside(watch: Watch) -> bool:
+    """Return whether a measure was lately outside its band, as a gate may be whose periods are too small to alarm."""
+    if watch.kind == "gate" and not watch.is_minor:
+        return standing_of(watch.recent) == "outside"
+    return watch.kind != "drift" and watch.standing == "outside"
 
 
 def band_in_words(watch: Watch, band: tuple[float | None, float | None] | None) -> str:

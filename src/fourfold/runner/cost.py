@@ -23,6 +23,8 @@ _READ_ONLY = ("performance.overall", "fairness.groups", "fairness.stereotypes", 
 _ROWS_SHARE = 0.4
 _ROWS_SHARE_ALONE = 0.8
 """The share of the cap for the audited rows, where no check sends requests. The rest is for repeats and retries."""
+_OVERHEAD = 2
+"""The requests that a prediction endpoint gets besides the rows: a probe, and some rows again."""
 _OVERRUN = 1.15
 _MIN_ROWS = 2
 _MAX_PILOT_ROWS = 12
@@ -65,14 +67,17 @@ def refuse_idle_cap(settings: Settings, budget: Budget) -> None:
 class RowAllowance:
     """How many rows the cap affords, at the requests that a row has been seen to take."""
 
-    def __init__(self, budget: Budget, senders: int) -> None:
+    def __init__(self, budget: Budget, senders: int, columns: int, tables: int) -> None:
         self._budget = budget
         self._requests = (budget.limit or math.inf) * (_ROWS_SHARE if senders else _ROWS_SHARE_ALONE)
         self._judge = JUDGE_REQUESTS if budget.meters_judge else 0
+        self._rows_per_request = max(int(min(budget.rows_per_request, budget.cells_per_request / columns)), 1)
+        if budget.limit is not None and budget.rows_per_request > 1:
+            self._requests = _batches_for_rows(budget, self._requests, tables)
 
     def rows(self, wanted: int, requests_per_row: float = 1) -> int:
         batches = self._requests / (requests_per_row + self._judge)
-        return int(min(wanted, max(batches * self._budget.rows_per_request, _MIN_ROWS)))
+        return int(min(wanted, max(batches * self._rows_per_request, _MIN_ROWS)))
 
     def try_rows(self, wanted: int, ask: Callable[[int], object], is_cached: bool) -> int:
         """Return how many rows to audit, after learning from the first few what retries and tool rounds cost.
@@ -101,6 +106,18 @@ class RowAllowance:
                 return self.rows(wanted, requests_per_row)
             size = min(self.rows(wanted, requests_per_row), 2 * answered)
         return answered
+
+
+def _batches_for_rows(budget: Budget, share: float, tables: int) -> int:
+    """Return how many requests the rows may take at a prediction endpoint, or raise `InputError` before any is sent."""
+    fewest = _OVERHEAD + tables
+    if budget.left < fewest:
+        raise InputError(
+            f"--max-requests {budget.limit:,} is too few: it takes {fewest} to learn what the endpoint returns, send "
+            "some rows and see that it repeats its answers; raise it"
+        )
+    # A probe may send all the rows once more, to learn the classes.
+    return max(int(min(share, (budget.left - fewest + 1) / 2)), 1)
 
 
 def announce(budget: Budget, settings: Settings, adapter: Adapter, encoded: Encoded, senders: int) -> None:

@@ -190,7 +190,7 @@ def _with_model(
 def _within_cap(task: TaskReader[Any], adapter: Adapter, tables: Tables, rows: list[Ints], senders: int) -> list[Ints]:
     """Return as many of each table's rows, chosen at random, as the cap on requests affords."""
     budget = current_budget()
-    allowance = RowAllowance(budget, senders)
+    allowance = RowAllowance(budget, senders, len(tables.source.columns), len(rows))
     shuffled = [generator(task.settings.seed, "capped").permutation(of_table) for of_table in rows]
     wanted = sum(map(len, rows))
     clusters = task.clusters(tables)

@@ -35,6 +35,9 @@ def shown(fill):
         (BIASED.assign(vacancy=BIASED.vacancy % 8, day=BIASED.vacancy // 8), {"query": "vacancy,day"}),
         (BIASED.drop(columns="vacancy"), {"query": BIASED.vacancy.to_numpy(), "task": None}),
         *((shown(fill), {}) for fill in (np.nan, -1, 0, 999)),
+        (BIASED.assign(rank=[f"#{rank:.0f}" if rank < 9 else "Not ranked" for rank in BIASED["rank"]]), {}),
+        (BIASED.assign(page=(BIASED["rank"] - 1) // 4 + 1, rank=(BIASED["rank"] - 1) % 4), {}),
+        (BIASED.assign(page=(BIASED["rank"] - 1) // 4 + 1), {}),
     ],
 )
 def test_another_way_to_write_the_log_gives_the_same_result(clean, table, options):
@@ -103,11 +106,33 @@ def test_a_gap_cannot_hide_in_a_log_of_only_the_tops():
     assert audited.verdict == "inconclusive" and "whole_lists" in open_premises(audited)
 
 
-def test_fair_lists_of_one_length_pass_unless_the_policy_needs_every_applicant():
+@pytest.mark.parametrize("policy", ["default", "hiring"])
+def test_lists_of_one_length_pass_only_once_they_are_known_to_be_whole(policy):
     table = log(600, lengths=(20, 21))
-    assert audit(table).verdict == "pass"
-    assert "whole_lists" in open_premises(audit(table, policy="hiring"))
-    assert audit(table, policy="hiring", whole_lists=True).verdict == "pass"
+    audited = audit(table, policy=policy)
+    assert audited.verdict == "inconclusive" and "whole_lists" in open_premises(audited)
+    assert audit(table, policy=policy, whole_lists=True).verdict == "pass"
+
+
+def test_a_limit_is_noticed_where_few_lists_reach_it_or_ties_pass_it():
+    table = log(200)
+    tied = ranked(table.assign(score=table.score.round(1)), "min")
+    assert "whole_lists" not in open_premises(audit(table))
+    for cut in (table[table["rank"] <= 38], tied[tied["rank"] <= 12]):
+        assert "whole_lists" in open_premises(audit(cut))
+
+
+def test_places_that_adverts_hold_in_every_list_are_gaps(clean):
+    assert interval(audit(BIASED.assign(rank=BIASED["rank"] + 2), top=7)) == pytest.approx(clean)
+
+
+def test_clicks_beside_impressions_do_not_fail_a_fair_ranker():
+    table = log(200).assign(itemId=lambda table: table.index, seller_id=lambda table: table.index % 7)
+    events = pd.concat([table, table[(table["rank"] <= 5) & (table.sex == "M")]])
+    audited = audit(events, score="score")
+    assert audited.verdict == "inconclusive" and "one_row_each" in open_premises(audited)
+    assert not open_premises(audit(events, score="score", person="none"))
+    assert not open_premises(audit(ranked(table.assign(score=table.score.round()), "min")))
 
 
 def test_a_bias_in_the_first_places_alone_asks_how_many_count():
@@ -122,6 +147,7 @@ def test_queries_of_one_group_add_nothing_and_alone_cannot_pass(clean):
     assert interval(audit(pd.concat([BIASED, alone.assign(vacancy=alone.vacancy + 100)]))) == pytest.approx(clean)
     audited = audit(alone)
     assert audited.verdict == "inconclusive" and "no query holds two groups" in one(audited, "ndcg_ratio")["note"]
+    assert "never compete" in audited.summary
     assert audit(BIASED.assign(sex="M")).verdict == "inconclusive"
 
 

@@ -185,3 +185,18 @@ def test_the_monitor_counts_the_whole_first_list_of_each_searcher():
     table = months([0] * 3).assign(user_id=lambda table: table.vacancy)
     periods = monitor(table, person="user_id").to_dict()["periods"]
     assert [period["counted"] for period in periods] == [periods[0]["rows"], 0, 0]
+
+
+def test_the_monitor_says_when_its_periods_are_too_small_for_an_alarm():
+    watched = monitor(months([0.9] * 3, queries=20))
+    assert watched.alarms.is_empty()
+    assert "Outside its band lately" in watched.summary and "longer --period" in watched.summary
+
+
+def test_rows_that_repeat_their_query_do_not_narrow_the_shared_checks():
+    table = log(60).assign(country=lambda table: np.where(table.vacancy % 2, "abroad", "home"))
+    table["budget"] = np.random.default_rng(0).normal(size=60)[table.vacancy]
+    options = {"features": "score,budget", "protected": "country", "only": "robustness.stability,fairness.data"}
+    audited = audit(table, model=lambda rows: rows["score"] + np.sin(rows["budget"]), **options)
+    assert one(audited, "score_shift")["n"] == 60
+    assert {each["n"] for each in findings(audited, "group_share")} == {60}

@@ -52,6 +52,7 @@ class _Scorer:
         self._client = client
         self._max_rows = MAX_ROWS
         client.account.budget.rows_per_request = MAX_ROWS
+        client.account.budget.cells_per_request = MAX_CELLS
 
     def __call__(self, batch: Any) -> Any:
         frame = as_pandas(batch)

@@ -1,5 +1,6 @@
 """Reading a ranking's own columns: the query, the past ranks or scores, and the relevance."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -26,6 +27,11 @@ MAX_ROWS = 50_000_000
 """Every row's query is fetched, so that whole queries can be sampled."""
 _MAX_BLANK_QUERIES = 0.1
 _MAX_RANK = 1e9
+_MAX_FIRST_RANK = 5
+"""The places above this may be held in every list by rows that are not logged, such as adverts."""
+_WRITTEN_NUMBER = r"^#? ?(-?[0-9]{1,15}(?:\.[0-9]+)?)(?:st|nd|rd|th|\.)?$"
+_NO_PLACE = r"^((not[ _]?|un)(ranked|shown|scored|rated|listed|displayed)|no rank|n/?a|none|null|[-\u2013\u2014]*)$"
+_NAMES_PAGE = re.compile(r"((results?|serp)[ _]?)?page[ _]?(number|num|no|index|idx)?")
 _ONLY_ORDER = "if it only gives the order, name it with --score and add --score-order lower or higher"
 
 
@@ -83,11 +89,27 @@ class PastOrder(NamedTuple):
 def read_scores(source: Source, roles: Roles, rows: Ints, option: str = "--score") -> PastOrder:
     """Return the numbers in the column of the score, without placeholders such as -999."""
     column = str(roles.score)
-    numeric_range(source, column, option)
-    cells = plain(source.take(rows, [column])[column]).cast(pl.Float64)
+    cells = plain(source.take(rows, [column])[column])
+    if cells.dtype == pl.String:
+        cells = _written_numbers(cells, f"column {quote(column)} ({option}) in {source.reading.name}")
+    else:
+        numeric_range(source, column, option)
+    cells = cells.cast(pl.Float64)
     placeholders = placeholders_among(cells, declared_real(roles.merge))
     values = cells.to_numpy()
     return PastOrder(np.where(np.isin(values, placeholders), np.nan, values), placeholder_premise(column, placeholders))
+
+
+def _written_numbers(cells: pl.Series, where: str) -> pl.Series:
+    """Return the numbers in cells such as "#3" and "3rd", and null for words such as "Not ranked"."""
+    words = cells.str.strip_chars().str.to_lowercase()
+    numbers = words.str.extract(_WRITTEN_NUMBER)
+    strays = cells.filter(numbers.is_null() & ~words.str.contains(_NO_PLACE))
+    if len(strays):
+        raise InputError(f"{where} holds {quote(strays[0])}; it must hold numbers, so correct or empty that cell")
+    if numbers.null_count() == len(numbers):
+        raise InputError(f"{where} holds no number; name another")
+    return numbers
 
 
 def read_ranks(source: Source, roles: Roles, rows: Ints, query: Ints) -> PastOrder:
@@ -109,11 +131,34 @@ def read_ranks(source: Source, roles: Roles, rows: Ints, query: Ints) -> PastOrd
     np.fmin.at(lowest, query, ranks)
     lowest_of_ranked = lowest[np.isfinite(lowest)]
     runs_on = len(lowest_of_ranked) > 2 and len(np.unique(known)) == len(known) > len(lowest_of_ranked)
-    if runs_on or known.min() > max((known == known.min()).sum() / len(lowest_of_ranked), 1.5):
+    starts_late = known.min() > max((known == known.min()).sum() / len(lowest_of_ranked), 1.5)
+    if runs_on or (starts_late and (known.min() > _MAX_FIRST_RANK or known.min() + 1 not in known)):
         raise InputError(f"{where} does not start again from 0 or 1 in each query; {_ONLY_ORDER}")
     # A list that lacks its first rows is counted as most others are.
     usual_base = 0 if (lowest == 0).sum() > (lowest == 1).sum() else 1
-    return PastOrder(ranks + 1 - np.where(lowest < 1, 0, usual_base)[query], premises)
+    ranks = ranks + 1 - np.where(lowest < 1, 0, usual_base)[query]
+    return _across_pages(source, roles, rows, PastOrder(ranks, premises))
+
+
+def _across_pages(source: Source, roles: Roles, rows: Ints, past: PastOrder) -> PastOrder:
+    """Return the ranks counted through the whole list, where a column numbers pages on which they start again."""
+    named = (name for name in source.columns if _NAMES_PAGE.fullmatch(key(name) or ""))
+    column = next((name for name in named if name not in roles.task_columns), None)
+    if column is None or not (cells := plain(source.take(rows, [column])[column])).dtype.is_numeric():
+        return past
+    page = cells.cast(pl.Float64).to_numpy()
+    is_ranked = ~np.isnan(past.values)
+    pages = page[is_ranked]
+    ranks = past.values[is_ranked]
+    if (pages % 1).any() or pages.min() not in (0, 1) or not pages.min() < pages.max() < _MAX_RANK:
+        return past
+    is_first = pages == pages.min()
+    if ranks[~is_first].min() > ranks[is_first].min() + 1:
+        return past
+    size = ranks.max()
+    sentence = f"{quote(roles.score)} starts again on each {quote(column)}, which is taken to have {size:,.0f} places."
+    premise = Premise(id="pages", status="tested", sentence=sentence, setting="rank", stated=True)
+    return PastOrder(past.values + size * (page - pages.min()), [*past.premises, premise])
 
 
 def _marks_unranked(ranks: Floats, query: Ints, marker: int) -> bool:

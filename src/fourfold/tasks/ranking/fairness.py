@@ -17,9 +17,8 @@ from fourfold.data.tally import Counted
 from fourfold.errors import quote
 from fourfold.record.basis import Undefined
 from fourfold.record.evidence import View
-from fourfold.record.finding import Finding, Metric
-from fourfold.stats.intervals import ALPHA
-from fourfold.tasks.ranking.competition import LIMITS, Competition
+from fourfold.record.finding import Metric
+from fourfold.tasks.ranking.competition import Competition
 from fourfold.tasks.ranking.estimators import mean_quality
 from fourfold.tasks.ranking.lists import RankedData, ranked
 from fourfold.tasks.ranking.performance import NDCG_MEANING
@@ -69,7 +68,7 @@ def run(job: Job, options: RankingGroupOptions) -> Result:
     data = ranked(job)
     references = _measure(result, data, options.intersections, draws=not data.for_monitor)
     if data.reading.cut_at is not None and any(finding.metric in _GATED_OF_TOP for finding in result.findings):
-        result.premises.append(whole_lists_premise(data.reading.cut_at, _has_unsettled_gap(result.findings)))
+        result.premises.append(whole_lists_premise(data.reading.cut_at))
     if data.strata:
         _measure_strata(result, data, data.strata, references)
     if (data.lists.places.tied > 1).any():
@@ -130,14 +129,6 @@ def _measure_searchers(result: Result, grouping: Grouping, data: RankedData) -> 
         values: list[Counted] = [(mean_quality(own.ndcg[top], own.query, own.people), len(own.query)) for own in judged]
         Comparer(result, grouping, {"top": top}, grouping.reference).record_with_contrasts("ndcg", values)
     result.evidence.append(group_table(grouping, "The quality of results", ["ndcg", "ndcg_ratio"]))
-
-
-def _has_unsettled_gap(findings: list[Finding]) -> bool:
-    """Return whether some gap in the top is more than chance, while none is clearly beyond the usual limits."""
-    ratios = [finding.basis for finding in findings if finding.metric in _GATED_OF_TOP and finding.basis]
-    intervals = [ratio.interval(ALPHA / len(ratios)) for ratio in ratios]
-    is_clear = any(high < LIMITS[0] or low > LIMITS[1] for _, low, high in intervals)
-    return not is_clear and any(high < 1 or low > 1 for _, low, high in intervals)
 
 
 def _measure_strata(result: Result, data: RankedData, strata: Strata, references: dict[str, int]) -> None:

@@ -61,7 +61,7 @@ class Reading:
     of_searchers: frozenset[int] = frozenset()
     """The protected attributes that are the same throughout each query."""
     cut_at: int | None = None
-    """The place at which most lists end, where the log may hold only the top of each."""
+    """The place at which many lists end, where the log may hold only the top of each."""
     are_blanks_in_doubt: bool = False
     """Whether the rows with no rank or score may have had places that were not logged."""
 

@@ -1,6 +1,5 @@
 """Membership inference on a ranker: whether the scores of its training rows fit their relevance better than others'."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,13 +12,13 @@ from fourfold.data.people import person_codes
 from fourfold.data.source import Source
 from fourfold.errors import InputError
 from fourfold.models.outputs import Predictions
-from fourfold.stats.arrays import Floats, Ints, Items
+from fourfold.stats.arrays import Ints, Items
 from fourfold.tasks.ranking.columns import query_codes
 from fourfold.tasks.ranking.lists import RankedData, ranked
 from fourfold.tasks.ranking.scorer import with_ranker_recipe
 from fourfold.tasks.ranking.task import NAME
+from fourfold.tasks.ranking.thinning import rows_per_cluster, thin
 
-_MAX_DESIGN_EFFECT = 1.1
 _MIN_LOSS = 1e-12
 
 
@@ -62,15 +61,15 @@ def run(job: Job, options: membership.MembershipOptions) -> Result:
         raise Skip("it needs the rows that the model was trained on (--train)")
     examples = bench.examples
     values = np.column_stack([examples.x, examples.targets, examples.answers.scores])
-    per_query = _rows_per_query(values, data.lists.query)
-    rows = _thin(data.lists.query, data.lists.people, per_query, job.rng)
+    per_query = rows_per_cluster(values, data.lists.query)
+    rows = thin(data.lists.query, data.lists.people, per_query, job.rng)
     train_query, train_people = _training_clusters(job.subject.train, data, bench.train.numbers - 1)
     adapter = with_ranker_recipe(bench.model.adapter, max(int(np.median(np.bincount(train_query))), 2))
     attacked = replace(
         bench,
         model=replace(bench.model, adapter=adapter),
         examples=examples[rows],
-        independent_train=_thin(train_query, train_people, per_query, job.rng),
+        independent_train=thin(train_query, train_people, per_query, job.rng),
     )
     outcome = RelevanceOutcome(data.reading.score_sign, float(np.nanmax(bench.train.targets)) or 1.0)
     subject = replace(job.subject, data=data.subset(rows), bench=attacked)
@@ -84,30 +83,6 @@ def run(job: Job, options: membership.MembershipOptions) -> Result:
             "attacked."
         )
     return result
-
-
-def _rows_per_query(values: Floats, query: Ints) -> int:
-    """Return how many rows of a query can pass for independent, by the highest intraclass correlation of a column."""
-    sizes = np.bincount(query)
-    pairs = float(sizes @ (sizes - 1))
-    highest = 0.0
-    for column in values.T:
-        is_known = np.isfinite(column)
-        centred = np.where(is_known, column - (column[is_known].mean() if is_known.any() else 0), 0)
-        if pairs and (squares := float(centred @ centred)):
-            sums = np.bincount(query, centred)
-            highest = max(highest, (float(sums @ sums) - squares) / pairs / (squares / len(query)))
-    return int(min(1 + (_MAX_DESIGN_EFFECT - 1) / max(highest, 1e-9), sizes.max()))
-
-
-def _thin(query: Ints, people: Sequence[Ints], per_query: int, rng: np.random.Generator) -> Ints:
-    """Return random rows in order, with at most `per_query` of a query and one of each person."""
-    rows = rng.permutation(len(query))
-    for person in people:
-        rows = rows[np.sort(np.unique(person[rows], return_index=True)[1])]
-    rows = rows[np.argsort(query[rows], kind="stable")]
-    place_in_query = np.arange(len(rows)) - np.searchsorted(query[rows], query[rows])
-    return np.sort(rows[place_in_query < per_query])
 
 
 def _training_clusters(train: Source, data: RankedData, rows: Ints) -> tuple[Ints, list[Ints]]:

@@ -173,9 +173,11 @@ def blanks_premise(column: str | None, blanks: int, is_in_doubt: bool, is_given:
     )
 
 
-def searchers_premise(columns: Sequence[str]) -> Premise:
+def searchers_premise(columns: Sequence[str], has_relevance: bool) -> Premise:
     verb = "is" if len(columns) == 1 else "are"
     sentence = f"{listing(columns)} {verb} the same throughout each query, and so taken to describe those who search."
+    if not has_relevance:
+        sentence += " Its groups never compete, and their results cannot be compared without each row's relevance."
     return Premise(id="searchers", status="tested", sentence=sentence, stated=True)
 
 
@@ -186,21 +188,18 @@ def gaps_premise(column: str | None, share: float) -> Premise:
     return Premise(id="rank_gaps", status="tested", sentence=sentence, setting="rank", stated=True)
 
 
-def whole_lists_premise(cut_at: int, has_gap: bool) -> Premise:
+def whole_lists_premise(cut_at: int) -> Premise:
     """Return the premise that nobody is missing from the end of the lists.
 
-    Among those who all came near the top, a gap is far smaller than among everyone. So one that is more than chance
-    cannot pass.
+    A ranker that drops half of a group and orders the rest fairly shows no gap in its tops, so they cannot clear it.
     """
     return Premise(
         id="whole_lists",
-        status="open" if has_gap else "immaterial",
-        sentence=f"Most lists end at place {cut_at:,}, so only their tops may have been logged, and the audit is of "
-        "the order among those." + (" A gap among everyone who competed would be wider." * has_gap),
+        status="open",
+        sentence=f"Many lists end at place {cut_at:,}, so only their tops may have been logged. Those cannot show who "
+        "was kept out of them.",
         question="Does the table hold everyone who competed in each query?",
         setting="whole_lists",
         answer="Add --whole-lists if it does. Otherwise add the others' rows, with an empty rank.",
-        stated=True,
-        scope=FAIRNESS,
-        settled_by=None if has_gap else "policy",
+        scope=[Scope(check="fairness.groups", metrics=["*_rate_ratio", "four_fifths_ratio", "exposure_ratio"])],
     )

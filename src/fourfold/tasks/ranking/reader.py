@@ -28,7 +28,7 @@ from fourfold.tasks.ranking.columns import RankingTableReader
 from fourfold.tasks.ranking.individual import is_changed
 from fourfold.tasks.ranking.lists import DEFAULT_TOP, Lists, RankedData, Reading
 from fourfold.tasks.ranking.places import Places, exposure, ndcg, places_by_rank, places_by_score
-from fourfold.tasks.ranking.repeats import recurring_people, reused_queries
+from fourfold.tasks.ranking.repeats import recurring_people, repeated_entries, reused_queries
 from fourfold.tasks.ranking.scorer import connect_scorer, refuse_listwise
 from fourfold.tasks.ranking.task import NAME, RankingOptions
 from fourfold.tasks.supervised import with_trainer
@@ -38,6 +38,7 @@ MAX_LOGGED = {"quick": 200_000, "standard": 2_000_000, "thorough": 10_000_000, "
 _MODEL_SCORE = "the model's score"
 _MAX_GRADES = 5
 _MIN_CUT_LISTS = 3
+_MIN_PILE = 10
 _REFUSED = {
     "decision": "name the past places with --rank, or the past scores with --score",
     "threshold": "say how many places count with --top",
@@ -111,6 +112,8 @@ class RankingReader(TaskReader[RankingTableReader]):
         doubt = None if is_rank else premises.doubt_about_scores(str(roles.score), values, query)
 
         frame = source.take(rows, source.columns)
+        if frame[str(roles.score)].dtype == pl.String:
+            frame = frame.with_columns(pl.Series(str(roles.score), values, nan_to_null=True))
         data = self._dataset(tables, frame, roles, rows, query, places, doubt)
         data.left_out = left_out
         data.premises += [*past.premises, *self._log_premises(data, has_places)]
@@ -217,12 +220,13 @@ class RankingReader(TaskReader[RankingTableReader]):
             premises.direction_premise(settings, tables.roles, is_rank, doubt, gain),
             premises.decides_premise(data.lists, data.reading, gain, roles.label),
             independence,
+            *repeated_entries(frame, roles, query, places),
         ]
         if len(data.reading.of_searchers) < len(data.attributes):
             data.premises += [favorable] if settings.top else [favorable, premises.top_premise()]
         if data.reading.of_searchers:
             names = [data.attributes[attribute].name for attribute in sorted(data.reading.of_searchers)]
-            data.premises.append(premises.searchers_premise(names))
+            data.premises.append(premises.searchers_premise(names, relevance is not None))
         data.notes.append(
             f"The rows are in {query.max() + 1:,} lists, with {np.median(np.bincount(query)):,.0f} in a typical one."
         )
@@ -245,10 +249,19 @@ class RankingReader(TaskReader[RankingTableReader]):
             is_in_doubt = could_have_places and not is_given
             data.reading = replace(data.reading, are_blanks_in_doubt=is_in_doubt)
             found.append(premises.blanks_premise(column, int((~is_ranked).sum()), is_in_doubt, is_given))
-        ends_at_limit = (last == last.max()) & (np.bincount(query, ~is_ranked) == 0)
-        if not self._options.whole_lists and ends_at_limit.sum() >= max(len(last) / 2, _MIN_CUT_LISTS):
-            data.reading = replace(data.reading, cut_at=int(last.max()))
+        if not self._options.whole_lists:
+            data.reading = replace(data.reading, cut_at=_cut_at(last[np.bincount(query, ~is_ranked) == 0], len(last)))
         return found
+
+
+def _cut_at(last_places: Floats, lists: int) -> int | None:
+    """Return a place at which half of all the lists end, or at which their ends pile up as they do at a limit."""
+    places, counts = np.unique(last_places, return_counts=True)
+    one_shorter = np.where(np.diff(places, prepend=0) == 1, np.roll(counts, 1), 0)
+    longer = len(last_places) - np.cumsum(counts)
+    is_pile = (counts >= max(lists / 10, _MIN_PILE)) & (counts > 3 * one_shorter) & (counts >= longer)
+    is_limit = (places > 1) & (is_pile | (counts >= max(lists / 2, _MIN_CUT_LISTS)))
+    return int(places[is_limit][-1]) if is_limit.any() else None
 
 
 def _lists(query: Ints, places: Places, relevance: Floats | None, tops: list[str], people: list[Ints]) -> Lists:

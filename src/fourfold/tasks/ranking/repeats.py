@@ -11,14 +11,16 @@ import polars as pl
 
 from fourfold.core.options import join
 from fourfold.data.dataset import Dataset
-from fourfold.data.identifiers import MAX_COLUMNS, repeating_identifier
+from fourfold.data.identifiers import MAX_COLUMNS, names_people, repeating_identifier
 from fourfold.data.people import identifier_codes, person_codes
+from fourfold.data.roles import Roles
 from fourfold.data.values import key
 from fourfold.errors import InputError, listing, quote
 from fourfold.record.premise import Premise
 from fourfold.stats.arrays import Floats, Ints
 from fourfold.stats.sampling import generator, sample_clusters
 from fourfold.tasks.ranking.estimators import MIN_PEOPLE
+from fourfold.tasks.ranking.places import Places
 
 _MAX_ROWS = 50_000
 _MAX_IDENTIFIERS = 2
@@ -26,6 +28,8 @@ _MAX_IDENTIFIERS = 2
 _MIN_TIED = 0.02
 _MIN_LIST = 3
 _MIN_SCORED_LIST = 5
+_MIN_COPIES = 0.005
+_NAMES_ENTRY = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid|sku))|.*[a-z]I[dD]")
 _NAMES_OCCASION = re.compile(
     r"((search|query|request|session|impression|event|log)[ _]?)?(date|day|time|timestamp|datetime|ts)"
     r"|(search|request|session|impression)([ _]?id)?"
@@ -64,6 +68,38 @@ def reused_queries(frame: pl.DataFrame, columns: Sequence[str], query: Ints, ran
     return [premise]
 
 
+def repeated_entries(frame: pl.DataFrame, roles: Roles, query: Ints, places: Places) -> list[Premise]:
+    """Return an open premise if an entry has several rows at its place in a list, as it has in a log of events."""
+    if key(roles.person) == "none":
+        return []
+    rows = sample_clusters(query, _MAX_ROWS, generator(0, "repeated entries"))
+    rows = rows[np.isfinite(places.first[rows])]
+    if _repeats(query[rows], places.first[rows]) <= _MIN_COPIES * len(rows):
+        return []
+    for name in frame.columns[:MAX_COLUMNS]:
+        if name in roles.outcome_columns or not (
+            name == roles.person or names_people(name) or _NAMES_ENTRY.fullmatch(name)
+        ):
+            continue
+        entry = _divided(query[rows], pl.Series(person_codes(frame[name].gather(rows))))
+        repeats = len(rows) - entry.max() - 1
+        copies = _repeats(entry, places.first[rows])
+        # A searcher's identifier, or a category's, repeats at other places too.
+        if copies > max(_MIN_COPIES * len(rows), 0.9 * repeats) and entry.max() >= 2 * len(np.unique(query[rows])):
+            premise = Premise(
+                id="one_row_each",
+                status="open",
+                sentence=f"Of the rows, {copies / len(rows):.1%} repeat the query, the place and the {quote(name)} of "
+                "another, as clicks do beside impressions. Each counts as a rival of its own.",
+                question="Is one entry of a list logged several times?",
+                setting="person",
+                answer="Keep one row for each entry if it is. Add --person none if every row is another entry.",
+                explains_failure=True,
+            )
+            return [premise]
+    return []
+
+
 def _repeats(query: Ints, ranks: Floats) -> int:
     return len(query) - pl.DataFrame([query, ranks]).n_unique()
 
@@ -85,12 +121,12 @@ def _unties(query: Ints, ranks: Floats, column: pl.Series) -> bool:
     lists = divided.max() + 1
     if lists > len(query) / _MIN_LIST or _repeats(divided, ranks) > 0.1 * _repeats(query, ranks):
         return False
-    return bool((np.bincount(divided, ranks == 1) > 0).mean() >= 0.8)
+    return bool((np.bincount(divided, ranks == ranks.min()) > 0).mean() >= 0.8)
 
 
 def _repeats_whole_lists(query: Ints, ranks: Floats) -> bool:
     """Return whether, where the first rank repeats, the next two do just as often. True ties would differ in size."""
-    first, second, third = (np.bincount(query, ranks == rank) for rank in (1, 2, 3))
+    first, second, third = (np.bincount(query, ranks == rank) for rank in ranks.min() + np.arange(3))
     is_repeated = first > 1
     are_alike = is_repeated & (second == first) & (third == first)
     return bool(is_repeated.any() and are_alike.sum() >= 0.8 * is_repeated.sum())
