@@ -218,6 +218,9 @@ def test_a_costly_detector_gets_a_small_part_of_the_work():
     record = audit(Costly(), only="robustness,explainability", effort="quick", **AS_THEY_ARE).to_dict()
     queries = [run["queries"] for run in record["checks"] if run["status"] == "done"]
     assert len(queries) == 3 and sum(queries) < 120
+    assert not record["checks"][[run["id"] for run in record["checks"]].index(ATTACK)]["counterexamples"]
+    under_attack = [each for each in record["findings"] if (each["check"], each["metric"]) == (ATTACK, "retained")]
+    assert {each["value"] for each in under_attack} == {None}
     assert "pass" not in {finding["verdict"] for finding in record["findings"]}
 
 

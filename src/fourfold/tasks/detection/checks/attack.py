@@ -19,19 +19,27 @@ from fourfold.checks.robustness.attack import (
     AttackOptions,
     AttackRun,
     AttackSuite,
+    Rates,
     attack_check,
     run_attacks,
 )
 from fourfold.checks.robustness.epsilon_search import Attack, AttackRunner, EpsilonSearch
 from fourfold.checks.robustness.image import evidence
 from fourfold.checks.robustness.image.check import EPSILONS, HEADLINE_EPSILON, Epsilon
-from fourfold.checks.robustness.robust_accuracy import Budgets, RetainedFindings, breakdowns, nearest_level
+from fourfold.checks.robustness.robust_accuracy import (
+    Budgets,
+    OutcomeCounts,
+    RetainedFindings,
+    breakdowns,
+    nearest_level,
+)
 from fourfold.core.check import Several
 from fourfold.core.job import Job, Result
 from fourfold.core.method import needs_gradients
 from fourfold.core.subject import Bench, Examples, Subject
 from fourfold.errors import InputError
 from fourfold.inputs.image.space import picture
+from fourfold.record.basis import Undefined
 from fourfold.record.evidence import Gallery
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import as_objects
@@ -140,6 +148,14 @@ class HidingSuite(AttackSuite[HidingOptions, HidingAlgorithm]):
             outcome = EpsilonSearch(runner, indices, broken_at - 1, broken_at).run(attack, make_batch, advance)
             runs.append(AttackRun(attack, outcome, None if is_follow_up else np.ones(len(runner.sampled), bool)))
         return runs
+
+    def rates(self, counts: OutcomeCounts) -> Rates:
+        """Return the rates. Where most objects are undecided, they would read as if those had been hidden."""
+        rates = super().rates(counts)
+        if 2 * counts.undecided <= counts.attacked:
+            return rates
+        reason = f"{counts.undecided:,} of {counts.attacked:,} objects were neither hidden nor given a fair try"
+        return {metric: (Undefined(reason), total) for metric, (_, total) in rates.items()}
 
     def stored_examples(self, evaluation: AttackEvaluation) -> Iterable[StoredExample]:
         size = 0
