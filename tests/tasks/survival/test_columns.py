@@ -155,6 +155,12 @@ def test_placeholders_and_blanks_are_left_out_and_counted():
         ({"days": pd.to_timedelta(TABLE["days"], "D")}, {}, "dates or time spans"),
         ({"days": "long"}, {}, "it must hold numbers"),
         ({"stop": TABLE["days"], "start": TABLE["days"] // 2}, {"duration": "stop"}, "ends of intervals"),
+        ({"age_entry": np.floor(TABLE["days"] * TABLE["risk"])}, {}, '"age_entry" and "days" look like the ends'),
+        ({"days": TABLE["days"].astype(str) + np.where(DIED, "", "+")}, {}, "marks the censored with a plus"),
+        ({"days": TABLE["days"].astype(str) + " days"}, {}, "has its unit in the cells"),
+        ({"days": TABLE["days"].clip(upper=365)}, {"horizon": 365.25}, "ends at 365;"),
+        ({}, {"censoring": "none"}, "last seen before the horizon"),
+        ({}, {"controls": "noise"}, "give the cut-off with --threshold or --top"),
         ({}, {"label": "days", "duration": "died"}, "give the times with --duration"),
         ({}, {"duration": "died"}, "has another role too"),
         ({"died": TABLE["died"].where(DIED)}, {}, "and blanks; write 0"),
@@ -170,6 +176,18 @@ def test_placeholders_and_blanks_are_left_out_and_counted():
 def test_bad_input_is_refused_by_its_cause(changes, options, message):
     with pytest.raises(InputError, match=message):
         overall(TABLE.assign(**changes), **options)
+
+
+def test_a_column_that_is_only_named_like_an_entry_is_left_alone():
+    table = TABLE.assign(entry_year=2010 + DIED, entry=1 - TABLE["died"], chemo_start=TABLE["days"] // 2)
+    assert values(overall(table)) == pytest.approx(clean())
+
+
+def test_a_table_of_events_alone_is_asked_about_unless_its_risks_come_true():
+    asked = overall(TABLE[DIED])
+    assert questions(asked) == ["whole_cohort"] and asked.verdict == "inconclusive"
+    assert overall(TABLE[DIED], censoring="none").verdict == "fail"
+    assert overall(patients(stays=(1e12, 1e12))).verdict == "pass"
 
 
 def test_files_frames_values_and_databases_agree(tmp_path):

@@ -93,6 +93,42 @@ def test_a_group_that_nobody_followed_to_the_horizon_cannot_pass():
     assert result.verdict == "inconclusive"
 
 
+@pytest.mark.parametrize("score", ["risk", "marker"])
+def test_nobody_stands_in_for_a_large_group_that_was_not_followed(score):
+    table = TABLE.assign(sex=TABLE["sex"].mask(TABLE["marker"] > 0.3, "X"))
+    is_cut = (table["sex"] == "X") & (table["days"] > 100)
+    result = audit(table.assign(days=table["days"].mask(is_cut, 100), died=table["died"].mask(is_cut, 0)), score=score)
+    assert result.verdict == "inconclusive" and one(result, "observed_risk")["value"] is None
+    assert "Too few of those with sex = X were followed" in result.summary
+    metric = "observed_over_expected" if score == "risk" else "risk_at_equal_scores"
+    assert one(result, metric, MEN, "fairness.groups")["value"] > 0
+
+
+@pytest.mark.parametrize("controls", ["stage", "stage,noise"])
+def test_controls_explain_a_gap_in_errors_and_leave_a_planted_one(controls):
+    table = patients(30_000, stays=(1000, 3000))
+    rng = np.random.default_rng(1)
+    table["stage"] = np.digitize(table["marker"] + rng.normal(0, 0.7, len(table)), [-0.6, 0.6])
+    table = table[(table["stage"] != np.where(table["sex"] == "M", 0, 2)) | (rng.random(len(table)) < 0.1)]
+    options = {"threshold": 0.4, "only": "fairness.groups", **OF_WOMEN}
+    assert {"tpr_difference", "fpr_difference"} <= failing(audit(table, **options))
+    explained = audit(table, controls=controls, **options)
+    assert not failing(explained)
+    for metric in ("adjusted_tpr_difference", "adjusted_fpr_difference"):
+        assert one(explained, metric, MEN)["value"] == pytest.approx(0, abs=0.05)
+    lowered = table.assign(risk=true_risk({"marker": table["marker"] - 0.8 * (table["sex"] == "M")}))
+    assert "adjusted_tpr_difference" in failing(audit(lowered, controls=controls, **options))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_top_flags_the_riskiest_whichever_way_the_scores_run(sign):
+    table = TABLE[:1000].assign(risk=sign * TABLE["marker"][:1000])
+    top = audit(table, top=200, score_scale="points" if sign > 0 else "time")
+    cut = audit(table, score="marker", threshold=table["marker"].nlargest(200).min())
+    assert one(top, "selection_rate")["value"] == pytest.approx(0.8)
+    assert one(top, "tpr", MEN)["value"] == pytest.approx(one(cut, "tpr", MEN)["value"])
+
+
 def test_strata_people_and_weights_reach_the_measures():
     table = TABLE.assign(site=np.where(TABLE["noise"] > 0, "north", "south"))
     table["risk"] *= np.where(IS_MAN & (table["site"] == "north"), 0.5, 1)

@@ -19,6 +19,9 @@ MAX_RISK_BANDS = 5
 _MIN_BAND_ROWS = 50
 _NOBODY = Undefined("no row has both a risk and a known follow-up")
 _TOO_FEW_FOLLOWED = Undefined("too few of these people were followed to the horizon; choose an earlier one")
+_PART_NOT_FOLLOWED = Undefined("too few of one large group were followed to the horizon; choose an earlier one")
+_MAX_UNFOLLOWED = 0.05
+"""Others may stand in for a part of the cohort that was not followed to the horizon only up to this share."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,12 @@ class Cohort:
         """Return the number of these rows, or of the people that they stand for in a table of counts."""
         return round(float((self.follow_up.weight**2 / self.weight2 * among).sum()))
 
+    def unfollowed(self, codes: Ints) -> list[int]:
+        """Return the codes of the parts that were not followed to the horizon, and are too large to do without."""
+        weight = self.follow_up.weight
+        large = np.flatnonzero(np.bincount(codes, weight) > _MAX_UNFOLLOWED * weight.sum())
+        return [int(code) for code in large if not self.follow_up.reaches_horizon(codes == code)]
+
     def risk_bands(self) -> Ints:
         """Return each row's quantile of the risk. There are fewer of them where the rows are few."""
         bands = min(max(len(self) // _MIN_BAND_ROWS, 1), MAX_RISK_BANDS)
@@ -67,7 +76,9 @@ class Estimates:
         """Why nothing can be said of the outcomes at the horizon, if that is so."""
         if not len(self.cohort):
             return _NOBODY
-        return None if self.cohort.follow_up.reaches_horizon(self._everyone) else _TOO_FEW_FOLLOWED
+        if not self.cohort.follow_up.reaches_horizon(self._everyone):
+            return _TOO_FEW_FOLLOWED
+        return _PART_NOT_FOLLOWED if self.lost_with is not None and self.cohort.unfollowed(self.lost_with) else None
 
     @cached_property
     def _everyone(self) -> Mask:

@@ -1,5 +1,6 @@
 """Reading the column of durations, and the premise that the horizon is in its units."""
 
+import re
 from typing import get_args
 
 import narwhals as nw
@@ -19,8 +20,20 @@ from fourfold.tasks.survival.cohort import Cohort
 from fourfold.tasks.survival.events import EventCoding
 from fourfold.tasks.survival.task import TimeUnit
 
-_START_OF = {"stop": "start", "tstop": "tstart", "time2": "time1", "exit": "entry", "t1": "t0"}
+_START_OF = {"stop": "start", "tstop": "tstart", "time2": "time1", "exit": "entry", "t1": "t0", "end": "start"}
 """The usual names of an interval's end and start, in a table with a row for each stretch of a person's follow-up."""
+_TIME = "(t|age|time|days?|weeks?|months?|years?)"
+_ENTRY = re.compile(rf"({_TIME}[ _.]?(at[ _.]?)?)?(entry|enter|start|trunc)([ _.]?{_TIME})?")
+"""A name such as age_at_entry. One such as chemo_start is of something that happened during the follow-up."""
+_MIN_EARLY_ROWS = 20
+"""So many short durations, none of which ends before its entry, are no coincidence."""
+_WRITTEN_AS = {
+    r"[\d.,]+ ?\+": "marks the censored with a plus sign; take the signs off, and say in --label who had the event",
+    rf"(?i)[\d.,]+ ?(d|mo|yrs?|hours?|{_TIME})( [\d:.]+)?": "has its unit in the cells; write plain numbers, all in "
+    "the unit of --horizon",
+}
+_MIN_SHARED_END = 10
+"""A duration that so many rows have is the end of the study, and no single person's."""
 _MAX_BLANK_GAP = 0.1
 _MIN_BLANKS = 5
 _MAX_COARSE_HORIZON = 120
@@ -32,11 +45,15 @@ _MIN_HORIZON_SHARE = 0.1
 def check_durations(source: Source, column: str, coding: EventCoding, horizon: float) -> None:
     """Raise an InputError unless the column holds times from a common start, of which some reach the horizon."""
     where = f"column {quote(column)} (--duration)"
-    if source.head(column).dtype.is_temporal():
+    head = source.head(column)
+    if head.dtype.is_temporal():
         raise InputError(f"{where} holds dates or time spans; give the time followed as a number, such as of days")
+    for pattern, fault in _WRITTEN_AS.items():
+        if head.dtype == pl.String and head.str.contains(f"^{pattern}$").any():
+            raise InputError(f"{where} {fault}")
     low, high = numeric_range(source, column, "--duration")
     if low < 0:
-        negative = dict(source.count([column], {"is_negative": number(column) < 0}, {}).rows())[True]
+        negative = count_rows(source, [column], number(column) < 0)
         raise InputError(
             f"{where} is negative in {negative:,} of its rows, and a time followed cannot be; "
             "correct those cells, or empty them if they stand for a missing value"
@@ -49,15 +66,33 @@ def check_durations(source: Source, column: str, coding: EventCoding, horizon: f
     _refuse_late_entry(source, column)
     _refuse_uneven_blanks(source, column, coding)
     if high < horizon:
+        is_shared = count_rows(source, [column], number(column) == high) >= _MIN_SHARED_END
+        end = f"{high:.10g}" if is_shared else f"about {_rounded(high)}"
         raise InputError(
-            f"nobody was followed to the horizon, {horizon:g}, since {quote(column)} ends at about {_rounded(high)}; "
+            f"nobody was followed to the horizon, {horizon:g}, since {quote(column)} ends at {end}; "
             "give an earlier --horizon, in the units of that column"
         )
 
 
+def count_rows(source: Source, columns: list[str], condition: nw.Expr) -> int:
+    return int(dict(source.count(columns, {"holds": condition}, {}).rows()).get(True, 0))
+
+
+def _is_start(source: Source, name: str, duration: str) -> bool:
+    """Return whether a column holds times after 0 at which the follow-up began, by its name and its values."""
+    is_paired = key(name) == _START_OF.get(key(duration) or "")
+    is_named = is_paired or _ENTRY.fullmatch(name.lower())
+    if name == duration or not is_named or not source.head(name).dtype.is_numeric():
+        return False
+    latest = source.span([name], number(name))[1] or 0
+    if is_paired or latest <= 0:
+        return latest > 0
+    early_rows = count_rows(source, [duration], number(duration) < latest / 2)
+    return early_rows >= _MIN_EARLY_ROWS and not count_rows(source, [name, duration], number(name) > number(duration))
+
+
 def _refuse_late_entry(source: Source, column: str) -> None:
-    start = next((name for name in source.columns if key(name) == _START_OF.get(key(column) or "")), None)
-    if start and source.head(start).dtype.is_numeric() and (source.span([start], number(start))[1] or 0) > 0:
+    if start := next((name for name in source.columns if _is_start(source, name, column)), None):
         raise InputError(
             f"{quote(start)} and {quote(column)} look like the ends of intervals, and every follow-up must begin at 0; "
             "keep a row for each person, with the time from the prediction to the end of the follow-up as --duration"

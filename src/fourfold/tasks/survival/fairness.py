@@ -26,6 +26,7 @@ from fourfold.data.tally import Counted
 from fourfold.record.basis import Measured
 from fourfold.record.finding import Finding, Metric
 from fourfold.tasks.survival.cohort import Estimates
+from fourfold.tasks.survival.controls import adjust_errors
 from fourfold.tasks.survival.dataset import SurvivalDataset, dataset_of, without_outcomes
 from fourfold.tasks.survival.measuring import CONCORDANCE_MEANING, METRICS, Measure, MeasuredRows, Part, Readings
 from fourfold.tasks.survival.premises import CENSORING
@@ -103,6 +104,8 @@ def run(job: Job, options: groups.GroupOptions) -> Result:
     if data.has_decisions:
         _measure_everyone(result, measured)
         result.notes.append("Errors are against the outcome at the horizon, and weighted for those who were lost.")
+    if data.controls:
+        adjust_errors(job, result, options.adjusted_rows)
     calibration = "observed_over_expected" if data.design.scale.is_risk else "risk_at_equal_scores"
     metrics = ["concordance", "concordance_difference", calibration, f"{calibration}_ratio"]
     result.evidence[:0] = [group_table(grouping, "Ranking and calibration", metrics) for grouping in protected]

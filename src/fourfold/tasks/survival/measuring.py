@@ -107,7 +107,8 @@ class MeasuredRows:
         """Return the rows with the risk that these people's scores stand for, where the scores only rank people."""
         everyone = self.of_everyone(positions).main
         risk = np.zeros(len(self.rows.cohort))
-        if not everyone.undefined:
+        # The groups that were followed can still be compared where another was not.
+        if not replace(everyone, lost_with=None).undefined:
             risk[positions] = everyone.fitted_risk()
         return replace(self, rows=replace(self.rows, cohort=replace(self.rows.cohort, risk=risk)))
 

@@ -1,7 +1,6 @@
 """The premises about who was lost or has no score, whether the risks say anything, and whether the event is good."""
 
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 from scipy.special import ndtri
@@ -21,6 +20,7 @@ from fourfold.tasks.survival.censoring import CENSORED, EVENT, loss_trend
 from fourfold.tasks.survival.cohort import Estimates
 from fourfold.tasks.survival.dataset import EVENT_CLASS, NO_EVENT_CLASS, AuditedRows, Design, SurvivalDataset
 from fourfold.tasks.survival.events import EventCoding
+from fourfold.tasks.survival.task import CensoringName
 
 CENSORING = "independent_censoring"
 MAX_LOSS_GROUPS = 6
@@ -31,17 +31,19 @@ _MIN_UNSCORED_ROWS = 10
 _MEASURES = [Scope(check="performance.overall"), Scope(check="fairness.groups")]
 
 
-def loss_groups(codes: Ints) -> Ints:
+def loss_groups(codes: Ints, limit: int = MAX_LOSS_GROUPS) -> Ints:
     """Return each row's place among the largest groups, with one more place for all the others."""
     places = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    return np.minimum(places[codes], MAX_LOSS_GROUPS)
+    return np.minimum(places[codes], limit)
 
 
-def settle_censoring(
-    data: SurvivalDataset, rows: AuditedRows, given: Literal["independent", "by-risk"] | None
-) -> tuple[Design, Premise]:
+def settle_censoring(data: SurvivalDataset, rows: AuditedRows, given: CensoringName | None) -> tuple[Design, Premise]:
     """Return the design with what the losses go by, and the premise that being lost says nothing more of the risk."""
     follow_up = rows.cohort.follow_up
+    if given == "none":
+        if lost := rows.cohort.count(follow_up.is_lost):
+            raise InputError(f"{lost:,} people were last seen before the horizon; leave out --censoring none")
+        return data.design, Premise(id=CENSORING, status="given", sentence="Nobody was lost.", setting="censoring")
     columns = [loss_groups(codes) for codes in rows.groups]
     as_one = np.zeros(len(follow_up), np.int64)
     group_trends = [
@@ -91,6 +93,37 @@ def settle_censoring(
 
 def _critical_z(tests: int) -> float:
     return float(-ndtri(_LOSS_ALPHA / 2 / max(tests, 1)))
+
+
+def whole_cohort_premises(coding: EventCoding, given: CensoringName | None, comes_true: bool) -> list[Premise]:
+    """Return the premise that a table in which nobody is censored is no extract of those who had an event."""
+    if coding.names[CENSORED]:
+        return []
+    premise = Premise(
+        id="whole_cohort",
+        status="given" if given == "none" else "tested" if comes_true else "open",
+        sentence=f"Every row ends in an event: {quote(coding.column)} shows nobody who was last seen without one.",
+        question="Is this everyone who was given a risk, or only those who later had an event?",
+        setting="censoring",
+        answer="Add the rows of those who have had no event. If there are no such people, add --censoring none.",
+        scope=_MEASURES,
+        explains_failure=True,
+    )
+    return [premise]
+
+
+def unfollowed_premises(data: SurvivalDataset, rows: AuditedRows) -> list[Premise]:
+    """Return, for the first lines, which large groups were not followed to the horizon."""
+    names = [
+        group_name({attribute.name: attribute.groups[code]})
+        for attribute, codes in zip(data.attributes, rows.groups, strict=True)
+        for code in rows.cohort.unfollowed(codes)
+    ]
+    sentence = (
+        f"Too few of those with {' or '.join(names)} were followed to the horizon, so their outcomes are not measured. "
+        "An earlier horizon would take them in."
+    )
+    return [Premise(id="followed_groups", status="tested", sentence=sentence, stated=True)] if names else []
 
 
 def ranks_premise(concordance: Measured) -> Premise:

@@ -82,6 +82,11 @@ class SurvivalReader(TaskReader[FollowUpReader]):
         }
         if lacking := [words for words, is_given in needed.items() if not is_given]:
             raise InputError(f"--task {NAME} needs {', and '.join(lacking)}")
+        if settings.controls and not (settings.threshold or settings.top):
+            raise InputError(
+                "--controls adjusts the gaps in decisions, and neither concordance nor calibration; "
+                "give the cut-off with --threshold or --top, or judge each value of a column by itself with --by"
+            )
         if settings.blank_decision not in (None, "skip"):
             raise InputError("a missing risk can stand for no decision; write --blank-decision skip, or fill it in")
         SupervisedReader(self.inputs).check_settings()

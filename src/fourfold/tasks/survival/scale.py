@@ -182,7 +182,7 @@ def is_grossly_off(observed_over_expected: Measured) -> bool:
     return low > _GROSS or high < 1 / _GROSS
 
 
-def is_about_right(observed_over_expected: Measured) -> bool:
+def is_about_right(observed_over_expected: Measured, factor: float = _PLAUSIBLE) -> bool:
     if isinstance(observed_over_expected, Undefined):
         return False
-    return 1 / _PLAUSIBLE <= observed_over_expected.interval(ALPHA).value <= _PLAUSIBLE
+    return 1 / factor <= observed_over_expected.interval(ALPHA).value <= factor

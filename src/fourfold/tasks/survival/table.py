@@ -33,13 +33,15 @@ from fourfold.tasks.survival.dataset import (
     follow_up_in,
     with_outcomes,
 )
-from fourfold.tasks.survival.durations import horizon_premise, horizon_words, is_short
+from fourfold.tasks.survival.durations import count_rows, horizon_premise, horizon_words, is_short
 from fourfold.tasks.survival.events import EventCoding
 from fourfold.tasks.survival.scale import ScaleReader, ScoreScale, direction, is_about_right, is_grossly_off
 from fourfold.tasks.survival.task import SurvivalOptions
 
 _PILOT_ROWS = 100_000
 """The premises are tested on a sample of this many rows."""
+_MAX_COHORT_FACTOR = 1.1
+"""Risks that come true within this factor show that those without the event were not left out."""
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,14 @@ class TableOfRisks:
         rows = data.rows(_PILOT_ROWS, generator(self._seed, "follow-up"))
         data.design, censoring_premise = premises.settle_censoring(data, rows, self._options.censoring)
         everyone = Estimates(rows.cohort)
+        comes_true = scale.is_risk and is_about_right(everyone.observed_over_expected, _MAX_COHORT_FACTOR)
         data.premises += [
+            *premises.whole_cohort_premises(self._coding, self._options.censoring, comes_true),
             premises.coding_premise(self._coding, as_written, self._with_events_swapped()),
             self._horizon_premise(everyone, scale),
             scale_premise,
             censoring_premise,
+            *premises.unfollowed_premises(data, rows),
             *premises.unscored_premises(data),
             self._decides_premise(data, everyone, scale_premise),
         ]
@@ -204,6 +209,6 @@ class TableOfRisks:
 
     def _left_out(self) -> list[LeftOut]:
         is_blank = number(self._duration).is_null() | number(STATUS).is_null()
-        blanks = dict(self._source.count([self._duration, STATUS], {"is_blank": is_blank}, {}).rows()).get(True)
+        blanks = count_rows(self._source, [self._duration, STATUS], is_blank)
         reason = "the duration or the event is missing, so they count in no measure against the outcomes"
         return [LeftOut(reason=reason, count=blanks)] if blanks else []

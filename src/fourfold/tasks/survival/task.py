@@ -12,6 +12,7 @@ NAME = "survival"
 _PACKAGE = "fourfold.tasks.survival"
 _PANEL = "Time to an event"
 ScaleName = Literal["risk", "percent", "survival", "points", "time"]
+CensoringName = Literal["independent", "by-risk", "none"]
 TimeUnit = Literal["seconds", "minutes", "hours", "days", "weeks", "months", "quarters", "years"]
 
 
@@ -68,11 +69,14 @@ class SurvivalOptions(OptionSet):
     ] = None
     """What a score is: the risk by the horizon, that in percent, the chance of survival, points, or a time."""
     censoring: Annotated[
-        Literal["independent", "by-risk"] | None,
-        Flag("independent|by-risk", _PANEL, holds="value"),
-        FormField("Those who were lost are like", "The rest of their group (independent), or those of a like risk."),
+        CensoringName | None,
+        Flag("independent|by-risk|none", _PANEL, holds="value"),
+        FormField(
+            "Those who were lost are like",
+            "The rest of their group (independent), or those of a like risk. Choose none if nobody was lost.",
+        ),
     ] = None
-    """Whether those lost to follow-up are like the rest of their group, or like those in it with a similar risk."""
+    """Whether those lost to follow-up are like all of their group, or like those of a similar risk, or are none."""
 
 
 TASK = Task(

@@ -1,7 +1,9 @@
 """Giving each crude comparison of groups an adjusted twin, which the policy then judges in its place."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -13,7 +15,7 @@ from fourfold.core.job import Result
 from fourfold.data.controls import QUANTILE_STRATA, Design, category_codes
 from fourfold.data.dataset import Dataset
 from fourfold.data.parts import Part, part_keys, parts
-from fourfold.data.tally import UNKNOWN
+from fourfold.data.tally import UNKNOWN, CountTable
 from fourfold.errors import listing, quote
 from fourfold.record import numbers
 from fourfold.record.base import Scalar
@@ -29,7 +31,23 @@ _MAX_DESIGN_CELLS = 100
 _FOUR_FIFTHS = 0.8
 
 
-def measure_adjusted(result: Result, data: Dataset, max_rows: int, rng: np.random.Generator) -> None:
+class Reweighting(NamedTuple):
+    """How rows whose outcome is known stand in for those whose outcome is not."""
+
+    columns: Sequence[str]
+    factors: Callable[[pl.DataFrame, CountTable], Floats]
+    """From some rows with those columns, and their table with an entry for each, how many each row stands for."""
+
+    def apply(self, frame: pl.DataFrame, tally: CountTable) -> CountTable:
+        factors = self.factors(frame, tally)
+        return replace(
+            tally, rows=tally.rows * (factors > 0), weight=tally.weight * factors, weight2=tally.weight2 * factors**2
+        )
+
+
+def measure_adjusted(
+    result: Result, data: Dataset, max_rows: int, rng: np.random.Generator, reweighting: Reweighting | None = None
+) -> None:
     """Add an adjusted finding for each crude one in `result`, and mark those as crude."""
     known = {attribute.name for attribute in data.attributes}
     by_part = defaultdict(list)
@@ -41,7 +59,7 @@ def measure_adjusted(result: Result, data: Dataset, max_rows: int, rng: np.rando
             result.findings[index] = finding.model_copy(update={"crude": True})
 
     explained: list[list[Scalar]] = []
-    for part, recorder in _recorders(result, data, max_rows, rng):
+    for part, recorder in _recorders(result, data, max_rows, rng, reweighting):
         explained += _record_twins(result, data, recorder, by_part.pop(tuple(part.params.items()), []))
     if by_part:
         result.warnings.append(
@@ -59,23 +77,26 @@ def _is_stratified(data: Dataset) -> bool:
 
 
 def _recorders(
-    result: Result, data: Dataset, max_rows: int, rng: np.random.Generator
+    result: Result, data: Dataset, max_rows: int, rng: np.random.Generator, reweighting: Reweighting | None
 ) -> Iterator[tuple[Part, TwinRecorder]]:
     """Yield each part of the table with its recorder. Strata are counted over all rows, and the rest from a sample."""
     controls = data.controls
     columns, keys = part_keys(data)
     columns += [control.name for control in controls]
+    columns += reweighting.columns if reweighting else []
     is_stratified = _is_stratified(data)
     if is_stratified:
         keys["control"] = controls[0].stratum
     amounts = None
     values: list[Floats] = []
-    if is_stratified and data.target.has_classes:
+    if is_stratified and data.target.has_classes and not reweighting:
         tally, cells = data.count_with(columns, keys)
     else:
         if not is_stratified:
             max_rows = max_rows * _MAX_DESIGN_CELLS // max(data.control_terms, _MAX_DESIGN_CELLS)
         frame, tally, cells = data.sample_with(max_rows, rng, columns, keys)
+        if reweighting:
+            tally = reweighting.apply(frame, tally)
         if max_rows < data.source.height:
             result.notes.append(
                 f"Adjusted gaps are measured on a random sample of {max_rows:,} rows; adjusted_rows sets how many."
