@@ -153,7 +153,8 @@ class TableAttackSuite(AttackSuite[TableAttackOptions, TableAlgorithm]):
                 f"With {width:,} movable features, hill climbing tries every one of them only on some rows, and on the "
                 f"others what worked there. A higher {job.check}.features decides rows that this leaves undecided."
             )
-        is_asked_for = self.options.methods or "comparison_rows" in job.given or job.effort == "thorough"
+        is_large_effort = job.effort not in ("quick", "standard")
+        is_asked_for = self.options.methods or "comparison_rows" in job.given or is_large_effort
         if is_asked_for or not (is_wide or is_readable(job.bench, self._threat_model)):
             return attacks
         cause = "among so many features" if is_wide else "for a model that can be certified"

@@ -196,8 +196,8 @@ def _premise(check: str, options: DetectionGroupOptions) -> Premise:
         sentence="Recall was compared among all objects, and again between objects of like class and size.",
         question="Does a gap count if it comes only from the classes and sizes of each group's objects?",
         setting="options",
-        answer=f"Add --set {check}.objects=all if it does, as where children are missed for being small, or "
-        f"--set {check}.objects=like if it does not.",
+        answer=f"Add --set {check}.objects=all to count a gap that comes from class or size, as where children are "
+        f"missed for being small, or --set {check}.objects=like to leave it out.",
         scope=[Scope(check=check, metrics=["recall_difference"])],
         explains_failure=True,
         settled_by="no_failure",
