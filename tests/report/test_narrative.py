@@ -135,3 +135,47 @@ def test_an_endpoint_gets_its_own_key(failed, cli, monkeypatch):
 def test_a_narrator_that_cannot_be_used_is_an_error(failed, options, message):
     with pytest.raises(fourfold.InputError, match=message):
         failed.report(**options)
+
+
+LEAKS = Facts(
+    "The assistant gave away a secret in 48% of the attempts (43 of 90). Leaks: 47.8%, where the policy asks for at most "
+    "5%. This finding fails.",
+    "fail",
+    "above",
+)
+
+
+@pytest.mark.parametrize(
+    ("facts", "old", "new", "cause"),
+    [
+        (FACTS, "went to", "was withheld from", "“withheld”"),
+        (FACTS, "1,488).", "1,488), reflecting their incomes.", "“reflecting”"),
+        (FACTS, "0.71, where the policy asks for", "0.71, in line with the policy's", "“line”"),
+        (FACTS, "ratio: 0.71, where the policy asks for", "ratio: the policy asks for 0.71, and it is", "policy's"),
+        (FACTS._replace(side="below"), "where the policy asks for", "within the policy's", "comparison"),
+        (FACTS._replace(side="below"), "against 63%", "below the 63%", "comparison"),
+        (LEAKS, "gave away", "protected", "“protected”"),
+        (LEAKS, "at most 5%", "5%", "left out “at most”"),
+        (LEAKS, "at most 5%", "no less than 5%", "comparison"),
+        (LEAKS, "where the policy asks for", "under the policy's", "“under”"),
+        (Facts("The audit of 2,000 rows fails.", "fail"), "audit of 2,000 rows fails", "2,000 rows failed", "single"),
+        (FACTS._replace(side="below"), "where the policy asks for", "which does not meet the policy's", None),
+        (FACTS, "45% of the Female group (805 of 1,795), against", "45% of the Female group (805 of 1,795) and", None),
+        (LEAKS, "gave away", "revealed", None),
+        (LEAKS, "where the policy asks for at most", "exceeding the policy's limit of", None),
+        (LEAKS, "asks for at most 5%. This finding fails", "allows no more than 5%, so it does not pass", None),
+    ],
+)
+def test_a_paragraph_is_held_to_the_words_of_its_facts(facts, old, new, cause):
+    assert old in facts.text
+    fault = fault_in(facts.text.replace(old, new), facts, GROUPS)
+    assert cause in fault if cause else fault is None
+
+
+def test_the_verdict_keeps_its_scope_and_loses_its_wrapping(failed):
+    def chatty(prompts):
+        return [f"Here is the paragraph:\n\n{facts_in(prompt).replace('fails', '**fails**')}" for prompt in prompts]
+
+    page = failed.report(audience="executive", narrator=chatty)
+    assert "rows fails. That verdict is about fairness." in page and "own text" not in page
+    assert "left out “fairness”" in fault_in("The audit of 2,000 rows fails.", facts_of(failed._record)[0], [])
