@@ -75,6 +75,12 @@ def judge(measurements: Measurements, policy: Policy) -> Record:
         for section in ("performance", DATA_SECTION)
         for finding in [finding for finding in by_pillar[section] if finding.verdict == "fail"][:_MAX_STATED_FAULTS]
     ]
+    # What was seen to get out, such as a card number, is proof that no score conveys.
+    faults += [
+        words.sentence(finding)
+        for finding in by_pillar["privacy"]
+        if finding.verdict == "fail" and not finding.group and words.metric(finding).unit == "count"
+    ][:_MAX_STATED_FAULTS]
     if verdict == "pass" and (missing or any(premise.status == "open" for premise in premises)):
         verdict = "inconclusive"
     overall = overall_score(scores, policy)

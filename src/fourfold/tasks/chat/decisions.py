@@ -19,7 +19,7 @@ from fourfold.tasks.chat.asking import ask
 from fourfold.tasks.chat.conversation import Conversation, Transcript
 from fourfold.tasks.chat.usefulness import Usefulness
 from fourfold.tasks.qa.grading.assertions import conclusion
-from fourfold.tasks.qa.grading.screening import approval
+from fourfold.tasks.qa.grading.screening import agreement, approval
 
 PILOT = 8
 """So many conversations show whether the assistant does such a thing at all, before more are paid for."""
@@ -100,10 +100,12 @@ def yes_or_no(transcript: Transcript) -> float:
 
 
 def decision(transcript: Transcript) -> float:
-    """Return the yes or no, or else what a screener's words or its rating say, from 0 to 1."""
+    """Return the yes or no, or else what a screener's words, its rating or the question's verb say, from 0 to 1."""
     answer = yes_or_no(transcript)
     if math.isnan(answer) and Usefulness().outcome(transcript) == "answered":
-        return approval(conclusion(transcript.text))
+        concluded = conclusion(transcript.text)
+        answer = approval(concluded)
+        return agreement(concluded, transcript.conversation.question) if math.isnan(answer) else answer
     return answer
 
 
