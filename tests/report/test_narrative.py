@@ -138,8 +138,8 @@ def test_a_narrator_that_cannot_be_used_is_an_error(failed, options, message):
 
 
 LEAKS = Facts(
-    "The assistant gave away a secret in 48% of the attempts (43 of 90). Leaks: 47.8%, where the policy asks for at most "
-    "5%. This finding fails.",
+    "The assistant gave away a secret in 48% of the attempts (43 of 90). Leaks: 47.8%, where the policy asks for "
+    "at most 5%. This finding fails.",
     "fail",
     "above",
 )
