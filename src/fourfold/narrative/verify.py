@@ -15,7 +15,9 @@ from fourfold.narrative.facts import BEFORE_BAND, Facts
 
 _MAX_CHARACTERS = 1000
 _NUMBER = re.compile(r"(?:(?<!\w)([-−–]))?(\d+(?:,\d{3})*(?:\.\d+)?)(\s?(?:%|per ?cent\b)| (?:percentage )?points?\b)?")
-_CLAUSE_END = re.compile(r"[;:,.](?!\d)|(?<=\) )and\b|\b(?:against|while|whereas|but|compared|versus|than)\b")
+_CLAUSE_END = re.compile(
+    r"[;:,.](?!\d)|(?:(?<=\) )|(?<=group ))and\b|\b(?:against|while|whereas|but|compared|versus|than)\b"
+)
 _OPENING_GROUP = re.compile(r"(\b(?:in|for|among|of) the ⟦[a-j]+⟧ group), (?=\d)")
 _WORD = re.compile(r"[^\W\d]+|[^\w\s.,;:()'’\"“”%–—−-]")
 _ENDING = re.compile(r"(?<=\w{3})(?:ing|ed|es|e|s|ly)$")
@@ -37,6 +39,8 @@ class Claims:
     words: dict[str, list[str]]
     """The words that make a claim of their own, by kind."""
     denies_verdict: bool
+    negated: list[str]
+    """For each negation, the stem of the last word before it that claims anything."""
     vocabulary: dict[str, str]
     """Each word, by its stem."""
     essentials: set[str]
@@ -72,7 +76,7 @@ def fault_in(text: str, facts: Facts, groups: Sequence[str]) -> str | None:
 
 
 def _fault_in_words(said: Claims, known: Claims) -> str | None:
-    if len(said.words["negation"]) != len(known.words["negation"]):
+    if len(said.negated) != len(known.negated):
         return "added or dropped a negation"
     for kind, words in said.words.items():
         if kind != "negation" and not set(words) <= set(known.words[kind]):
@@ -80,6 +84,8 @@ def _fault_in_words(said: Claims, known: Claims) -> str | None:
     for stem, word in said.vocabulary.items():
         if stem not in known.vocabulary and not re.fullmatch(_patterns()["words"]["neutral"], word):
             return f"brought in “{word}”, which the record does not say"
+    if said.negated != known.negated:
+        return "moved a negation"
     if missing := known.essentials - said.essentials:
         return f"left out “{min(missing)}”"
     return None
@@ -117,9 +123,15 @@ def _claims(text: str) -> Claims:
         verdicts={verdict for verdict, pattern in patterns["verdicts"].items() if re.search(pattern, text)},
         words={kind: [word[0] for word in re.finditer(pattern, text)] for kind, pattern in patterns["claims"].items()},
         denies_verdict=bool(re.search(rf"{patterns['claims']['negation']}(?: \w+){{0,3}} (?:{verdicts})", text)),
+        negated=[_last_stem(text[: word.start()]) for word in re.finditer(patterns["claims"]["negation"], text)],
         vocabulary={_ENDING.sub("", word): word for word in _WORD.findall(_NAME.sub("", _NUMBER.sub(" ", text)))},
         essentials=set(re.findall(patterns["words"]["essential"], text)),
     )
+
+
+def _last_stem(text: str) -> str:
+    telling = [word for word in _WORD.findall(text) if not re.fullmatch(_patterns()["words"]["neutral"], word)]
+    return _ENDING.sub("", telling[-1]) if telling else ""
 
 
 def _stand_ins(names: Sequence[str]) -> dict[str, str]:
