@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from planted import check, every, people
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import fourfold
@@ -86,3 +87,38 @@ def test_zoo_and_hop_skip_jump_run_beside_a_certificate_only_if_asked_for(given,
     ran = {finding["params"]["attack"] for finding in every(audit, "retained")} - {"all", "hill_climb"}
     assert ran == ({"zoo", "hop_skip_jump"} if compares else set())
     assert compares != ("were left out" in " ".join(check(audit, "robustness.attack")["notes"]))
+
+
+@pytest.mark.parametrize("width", [0.008, 1])
+def test_a_cliff_beside_rows_far_from_the_boundary_is_found_in_any_column(width):
+    table = wide(250)
+    late = table.columns[-10:]
+    table.loc[:59, late] = -0.5
+    fragile = table["x0"][:-2].abs().nlargest(20).index
+    for row, column in zip(fragile, np.tile(late, 2), strict=True):
+        table.loc[row, column] = 0
+
+    def model(frame):
+        is_over = ((frame[late] > 0.01) & (frame[late] < 0.01 + width)).any(axis=1)
+        return frame["x0"].to_numpy() * np.where(is_over, -5, 5)
+
+    found = np.array(robust(attacked(table, model)), float)
+    assert (found[fragile] == 0).all() and (found == 1).sum() > 30
+
+
+@pytest.mark.parametrize("as_probability", [False, True])
+def test_confident_rows_with_slopes_of_their_own_are_never_passed(as_probability):
+    table = wide(300)
+    table["own"] = np.where(table["x0"].abs() > 0.6, "yes", "no")
+    weights = np.random.default_rng(1).choice([-3, 3], 299)
+    columns = table.columns[1:300]
+    centred = table.loc[:59, columns].to_numpy()
+    table.loc[:59, columns] = centred - np.outer(centred @ weights, weights) / (weights @ weights)
+
+    def model(frame):
+        logit = 10 * frame["x0"].to_numpy() + (frame["own"] == "yes").to_numpy() * (frame[columns].to_numpy() @ weights)
+        return expit(logit) if as_probability else logit
+
+    scale = dict.fromkeys(table.columns[:300], 1)
+    found = np.array(robust(attacked(table, model, scale=scale)), float)
+    assert not (found[(table["own"] == "yes")[:-2]] == 1).any()

@@ -10,7 +10,7 @@ Some models turn on a narrow band of one feature, which a row's own search hits 
 every row, so rows that withstood their search are retried with the values that fooled the model on other rows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 import numpy as np
 
@@ -32,10 +32,17 @@ ROUNDS_AFTER_TRANSFER = 2
 
 
 def hill_climb(context: TableAttackContext, problems: Sequence[RowProblem]) -> list[Ended[RowResult]]:
+    ended = context.runner.engine.run((climb(problem, context.rounds) for problem in problems), context.max_queries)
+    return retry_with_transfers(context, problems, ended, range(len(problems)))
+
+
+def retry_with_transfers(
+    context: TableAttackContext, problems: Sequence[RowProblem], ended: list[Ended[RowResult]], climbed: Container[int]
+) -> list[Ended[RowResult]]:
+    """Return `ended`, after its survivors have tried the values that fooled the model on the `climbed` rows."""
     engine = context.runner.engine
-    ended = engine.run((climb(problem, context.rounds) for problem in problems), context.max_queries)
     results = {row: end.result for row, end in enumerate(ended) if end.result}
-    sources = [row for row in results if results[row].succeeded][:MAX_TRANSFER_SOURCES]
+    sources = [row for row in results if results[row].succeeded and row in climbed][:MAX_TRANSFER_SOURCES]
     failures = [row for row in results if not results[row].succeeded]
     if not sources or not failures:
         return ended
