@@ -123,3 +123,14 @@ def test_attacks_are_gated_where_stability_was_not_measured_and_by_the_adversari
     settings = {"label": "y", "threshold": 0.2}
     assert audit(rows, model, "robustness.certify", **settings)[0] == "fail"
     assert audit(rows, model, [CHECK, "robustness.certify"], policy="adversarial", **settings)[0] == "fail"
+
+
+def test_the_one_jagged_column_of_a_wide_table_with_few_rows_is_not_passed_over():
+    rows = pd.DataFrame(np.random.default_rng(0).random((20, 100))).add_prefix("x")
+
+    def model(frame):
+        return 3 * frame.x0.to_numpy() + 0.22 * np.sin(42 * frame.x99.to_numpy())
+
+    for seed in range(4):
+        found = audit(rows, model, task="regression", seed=seed)[1]["backtracking"]
+        assert found["value"] > 0.1 and found["verdict"] != "pass"

@@ -6,6 +6,7 @@ also the number of decisions that the change turns over the number that swapping
 over every possible cut-off. So it means the same for a classifier, a regressor and a model that gives only labels.
 """
 
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -30,6 +31,8 @@ DIRECTIONS_FOR_LABELS = 16
 ROW_FACTOR_FOR_LABELS = 3
 """A label seldom changes, so it takes more moves and more rows to measure how often."""
 FEATURES_PER_ROW = 4
+MIN_SLIDES = 8
+"""How often each feature slides on average, so that the one jagged column of a wide table is not passed over."""
 POINTS_PER_SLIDE = 16
 REPEATS = 4
 MAX_BARS = 10
@@ -79,12 +82,14 @@ def run(job: Job, options: StabilityOptions) -> Result:
     queries_per_row = FEATURES_PER_ROW * (POINTS_PER_SLIDE + 1)
     cells_per_row = queries_per_row * max(rows.shape[1], scores.shape[1])
     chunks = [rows[indices] for indices in batches(np.arange(len(rows)), max(MAX_CELLS // cells_per_row, 1))]
+    slides_per_pass = FEATURES_PER_ROW * max(len(rows), MIN_EXAMPLES)
+    passes = math.ceil(MIN_SLIDES * np.count_nonzero(slide_radius) / slides_per_pass)
     advance = job.progress(len(rows))
     shifts = []
     slides = []
     for chunk in chunks:
         shifts.append(_shifts(job, chunk, shift_radius))
-        slides.append(_backtracking(job, chunk, slide_radius))
+        slides.append(np.mean([_backtracking(job, chunk, slide_radius) for _ in range(passes)], axis=0))
         advance(len(chunk))
     by_feature = np.concatenate(slides)
 
