@@ -69,10 +69,7 @@ def join(batch_scores: Iterable[ExampleScores]) -> list[ExampleScores]:
     joined = []
     for batches in grouped.values():
         values = np.concatenate([batch.values for batch in batches])
-        # Each batch was explained from random samples of its own, and numbers them from 0.
-        clusters = [
-            batch.clusters * len(batches) + number for number, batch in enumerate(batches) if batch.clusters is not None
-        ]
+        clusters = [batch.clusters for batch in batches if batch.clusters is not None]
         # An explainer that can no longer be exact samples from then on, so the last batch says how to summarize.
         joined.append(replace(batches[-1], values=values, clusters=np.concatenate(clusters) if clusters else None))
     return joined

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.data.encoding import Feature
-from fourfold.models.engine import Engine
 from fourfold.models.outputs import Predictions
 from fourfold.stats.arrays import Floats, Ints
 
@@ -133,10 +132,10 @@ def fit_surrogate(
 
 
 def explain_rows(
-    engine: Engine, discretiser: Discretiser, samples: Floats, rows: Floats, predictions: Predictions, max_features: int
+    discretiser: Discretiser, samples: Floats, scores: Floats, rows: Floats, predictions: Predictions, max_features: int
 ) -> list[Surrogate]:
     """Return a surrogate of each row's own decision, or of its predicted value, from one set of samples."""
-    scores_by_class = engine.ask(samples).probabilities.T.copy()
+    scores_by_class = scores.T.copy()
     kept = _screened_features(discretiser, samples, scores_by_class[np.unique(predictions.decisions)], max_features)
     sample_bins = np.ascontiguousarray(discretiser.bins(samples, kept).T)
     explained = zip(discretiser.bins(rows, kept), predictions.probabilities, predictions.decisions, strict=True)

@@ -1,6 +1,7 @@
 """LIME and Shapley values for the rows of a table, with one form for what they return."""
 
 from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,9 @@ from fourfold.stats.arrays import Floats, Ints
 
 _MAX_BACKGROUND_ROWS = 50_000
 _MAX_CELLS_PER_ROW = 4_000_000
+
+SampleSets = dict[int, tuple[np.random.Generator, Floats]]
+"""By number, the generator that draws a set of LIME's samples again, and the model's scores for them."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +53,38 @@ class LimeExplainer:
         self._max_features = max_features
         self._discretiser = lime.Discretiser(job.bench.space.features, job.bench.examples.x)
 
-    def __call__(self, rows: Examples, rng: np.random.Generator, sample_sets: int = 1) -> FeatureAttributions:
-        """Return the rows' attributions. The rows are divided among this many independent sets of samples."""
+    def __call__(
+        self, rows: Examples, rng: np.random.Generator, sample_sets: int = 1, drawn: SampleSets | None = None
+    ) -> FeatureAttributions:
+        """Return the rows' attributions. The rows are divided among this many independent sets of samples.
+
+        The sets in `drawn` are used again without asking the model, and new ones are added to it.
+        """
+        drawn = {} if drawn is None else drawn
         clusters = np.arange(len(rows)) % sample_sets
         values = np.empty(rows.x.shape)
         fits = np.empty(len(rows))
-        for cluster in np.unique(clusters):
+        for cluster in np.unique(clusters).tolist():
             members = clusters == cluster
-            samples = lime.draw_samples(self._job.bench.examples.x, self._sample_size, rng)
+            samples, scores = self._sample_set(cluster, rng, drawn)
             surrogates = lime.explain_rows(
-                self._job.engine, self._discretiser, samples, rows.x[members], rows.answers[members], self._max_features
+                self._discretiser, samples, scores, rows.x[members], rows.answers[members], self._max_features
             )
             values[members] = [surrogate.weights for surrogate in surrogates]
             fits[members] = np.array([surrogate.fit for surrogate in surrogates], np.float64)
         return FeatureAttributions(values, _output_unit(rows), self._discretiser.describe, fits=fits, clusters=clusters)
+
+    def _sample_set(self, number: int, rng: np.random.Generator, drawn: SampleSets) -> tuple[Floats, Floats]:
+        """Return one set's samples and their scores. The samples of a wide table are too large to keep."""
+        x = self._job.bench.examples.x
+        if number in drawn:
+            state, scores = drawn[number]
+            return lime.draw_samples(x, self._sample_size, deepcopy(state)), scores
+        state = deepcopy(rng)
+        samples = lime.draw_samples(x, self._sample_size, rng)
+        scores = self._job.engine.ask(samples).probabilities
+        drawn[number] = (state, scores)
+        return samples, scores
 
 
 class ShapleyExplainer:

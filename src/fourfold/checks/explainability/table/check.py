@@ -1,5 +1,6 @@
 """`explainability.local` for tables: LIME and Shapley values, tested by removing features."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
@@ -11,7 +12,12 @@ from fourfold.checks.explainability import local, metrics
 from fourfold.checks.explainability.local import Explainer, ExplanationPlan, Masker
 from fourfold.checks.explainability.scoring import RANDOM, ExampleScores
 from fourfold.checks.explainability.table import drawing, principal_reasons
-from fourfold.checks.explainability.table.attributions import FeatureAttributions, LimeExplainer, ShapleyExplainer
+from fourfold.checks.explainability.table.attributions import (
+    FeatureAttributions,
+    LimeExplainer,
+    SampleSets,
+    ShapleyExplainer,
+)
 from fourfold.checks.explainability.table.removal import FeatureRemovals
 from fourfold.core.check import Check, Options, Several
 from fourfold.core.job import Job, Result
@@ -114,6 +120,8 @@ class RowBatch(NamedTuple):
     rngs: Mapping[str, np.random.Generator]
     """Each explainer's stream, by its name."""
     lime_sample_sets: int = 1
+    drawn: SampleSets | None = None
+    """LIME's samples, where the rounds share them."""
 
 
 TablePlan = ExplanationPlan[RowBatch, FeatureAttributions]
@@ -136,6 +144,9 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
         self._options = options
         self._rngs = {"lime": lime_rng, "shapley": shapley_rng}
         self._draws = min(options.draws, max(options.draws * _WIDE_TABLE // width, _MIN_WIDE_DRAWS))
+        self._sample_sets: SampleSets = {}
+        self._rerun_sets: SampleSets = {}
+        self._rerun_rows: Counter[str] = Counter()
         self._reason_effects: list[principal_reasons.ReasonEffects] = []
         self._immutable = space.protected.copy()
         self._immutable[[space.find(name, f"{job.check}.immutable") for name in options.immutable]] = True
@@ -155,23 +166,25 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
 
     def explainers(self) -> list[Explainer[RowBatch, FeatureAttributions]]:
         def lime(batch: RowBatch) -> FeatureAttributions:
-            return self._lime(batch.rows, batch.rngs["lime"], batch.lime_sample_sets)
+            return self._lime(batch.rows, batch.rngs["lime"], batch.lime_sample_sets, batch.drawn)
 
         def shapley(batch: RowBatch) -> FeatureAttributions:
             return self._shapley(batch.rows, batch.rngs["shapley"])
 
         return [Explainer("lime", TERMS["lime"], lime), Explainer("shapley", TERMS["shapley"], shapley)]
 
-    def _explain_again(self, method: str, rows: Examples, rng: np.random.Generator) -> FeatureAttributions:
+    def _explain_again(
+        self, method: str, rows: Examples, rng: np.random.Generator, drawn: SampleSets | None = None
+    ) -> FeatureAttributions:
         [explainer] = [explainer for explainer in self.explainers() if explainer.name == method]
-        return explainer.run(RowBatch(rows, {method: rng}))
+        return explainer.run(RowBatch(rows, {method: rng}, drawn=drawn))
 
     def describe(self, plan: TablePlan) -> list[str]:
         count = len(plan.examples)
         return [f"{count:,} random rows were explained. A feature is removed by drawing it from other rows."]
 
     def load(self, examples: Examples) -> RowBatch:
-        return RowBatch(examples, self._rngs, _LIME_SAMPLE_SETS)
+        return RowBatch(examples, self._rngs, _LIME_SAMPLE_SETS, self._sample_sets)
 
     def evaluate(self, batch: RowBatch, attributions: Mapping[str, FeatureAttributions]) -> list[ExampleScores]:
         removals = FeatureRemovals.measure(self.job, batch.rows, self._draws, self.rng)
@@ -183,7 +196,7 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
             scores += [
                 ExampleScores("faithfulness", method, faithfulness, clusters=explained.clusters),
                 *_approximation_errors(method, explained),
-                self._stability(method, batch.rows, explained),
+                *self._stability(method, batch.rows, explained),
                 ExampleScores("monotonicity", method, monotonicity, summary="share"),
             ]
         random_monotonicity = removals.monotonicity(self.job, removals.random_attributions[0])
@@ -193,18 +206,21 @@ class FeatureMasker(Masker[RowBatch, FeatureAttributions]):
             ExampleScores("monotonicity", RANDOM, random_monotonicity, summary="share"),
         ]
 
-    def _stability(self, method: str, rows: Examples, explained: FeatureAttributions) -> ExampleScores:
-        """Return how well some rows' top features agree with those under another random state."""
+    def _stability(self, method: str, rows: Examples, explained: FeatureAttributions) -> list[ExampleScores]:
+        """Return how well some rows' top features agree with those under another random state, until enough have."""
         if explained.is_exact:
             agreement = np.array([metrics.top_k_agreement(values, values) for values in explained.values])
             note = "Exact values do not depend on the random state."
-            return ExampleScores("stability", method, agreement, summary="exact", note=note)
+            return [ExampleScores("stability", method, agreement, summary="exact", note=note)]
         rng = self._rngs[method]
-        indices = rng.permutation(len(rows))[:_MAX_RERUN_ROWS]
-        rerun = self._explain_again(method, rows[indices], rng)
+        indices = rng.permutation(len(rows))[: _MAX_RERUN_ROWS - self._rerun_rows[method]]
+        if not len(indices):
+            return []
+        self._rerun_rows[method] += len(indices)
+        rerun = self._explain_again(method, rows[indices], rng, self._rerun_sets)
         agreement = np.array(list(map(metrics.top_k_agreement, explained.values[indices], rerun.values)))
         clusters = None if explained.clusters is None else explained.clusters[indices]
-        return ExampleScores("stability", method, agreement, (0, 1), clusters)
+        return [ExampleScores("stability", method, agreement, (0, 1), clusters)]
 
     def more_gains(self, plan: TablePlan, method: str) -> list[Floats]:
         pool = self.job.bench.examples
