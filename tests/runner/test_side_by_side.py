@@ -14,6 +14,7 @@ from common import fit
 from planted import check, decisions, lender, people
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyClassifier
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -185,3 +186,20 @@ def test_any_code_of_the_user_s_makes_a_pipeline_unsafe(step, is_safe):
 
 def test_every_check_that_may_move_exists():
     assert side_by_side.profiles().keys() <= registry("table").keys()
+
+
+def test_a_random_model_of_scikit_learn_is_asked_from_the_calling_thread_alone(threads_of):
+    guesser = DummyClassifier(strategy="stratified", random_state=np.random.RandomState(0))
+    guesser.fit(TRAIN.drop(columns="repaid"), TRAIN["repaid"])
+    audited(guesser, cores=2, only="fairness.individual,robustness.corruption,fairness.consistency")
+    assert threads_of["fairness.individual"] == threads_of["robustness.corruption"] == threading.current_thread()
+
+
+def test_a_warning_of_the_user_s_model_is_shown_while_threads_run(threads_of):
+    def model(frame):
+        if threads_of:
+            warnings.warn("out of range", stacklevel=1)
+        return lender(frame)
+
+    with pytest.warns(UserWarning, match="out of range"):
+        audited(model, cores=2, only="robustness.stability,fairness.groups")

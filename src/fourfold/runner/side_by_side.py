@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import tomllib
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cache, partial
@@ -40,6 +41,7 @@ _SWITCH_SECONDS = 0.0002
 _SECONDS_TO_STOP = 2
 _POLL_SECONDS = 0.2
 _IMPORT_LOCK = threading.Lock()
+_LIBRARIES = r"(fourfold|sklearn|scipy|numpy|joblib|shap)\b"
 
 
 class _Profile(NamedTuple):
@@ -61,7 +63,9 @@ def run_checks(
 ) -> list[CheckResult]:
     """Return the checks' results in the order of the steps. They run side by side where that is safe."""
     runnable = [step for step in steps if not skip_reason(step, subject)]
-    is_model_safe = subject.bench is None or is_thread_safe(subject.bench.model.adapter)
+    model = subject.bench.model if subject.bench else None
+    # A random model's draws would fall to the checks in the order in which they happened to ask.
+    is_model_safe = model is None or (not model.random and is_thread_safe(model.adapter))
 
     def may_move(step: PlannedCheck) -> bool:
         profile = profiles().get(step.check.id)
@@ -83,7 +87,11 @@ def run_checks(
             openmp_pools()
     movable.sort(key=lambda step: -profiles()[step.check.id].cost)
     # An unknown model keeps its library's own threads, which may be what makes it fast.
-    with warnings_ignored(), _switching_often(), threadpool_limits(1, "blas") if is_model_safe else nullcontext():
+    with (
+        warnings_ignored() if is_model_safe else _library_warnings_ignored(),
+        _switching_often(),
+        threadpool_limits(1, "blas") if is_model_safe else nullcontext(),
+    ):
         results = _Lanes(run, advance, movable, threads).run(fixed)
     return [results.get(step.check.id) or run(step, lambda total: lambda done: None) for step in steps]
 
@@ -99,6 +107,14 @@ def _has_plain_tables(subject: Subject) -> bool:
     """Return whether several threads may read the tables, as they may not a database's connection or a Spark frame."""
     sources = [split.source for split in subject.splits]
     return all(isinstance(source, PolarsSource | PandasSource) and source.height <= MAX_ROWS for source in sources)
+
+
+@contextmanager
+def _library_warnings_ignored() -> Iterator[None]:
+    """Show the warnings of the user's own code, and none of those that a check could not hide from another thread."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=_LIBRARIES)
+        yield
 
 
 @contextmanager
