@@ -79,7 +79,7 @@ class Task:
     past_predictions: Sequence[str] = ()
     """Its options that name past predictions in place of a model, as --decision and --score do for every task."""
     is_own_data: Callable[[object], bool] = lambda data: False
-    """Whether data in memory has a form that only this task reads. That selects the task, and reaches it as it is."""
+    """Whether the data has a form that only this task reads. That selects the task, and it gets the data as it is."""
     is_inferred: bool = False
     """Whether the labels and the model's outputs select it. Checks and policies then know its audits by their input
     kind, and otherwise by the task's name."""

@@ -8,7 +8,17 @@ from typing import Literal
 import numpy as np
 
 from fourfold.data.people import PersonClusters, Portion
-from fourfold.record.basis import F1, Estimate, Measured, Share, Undefined, mean_of, root_of, sample_mean
+from fourfold.record.basis import (
+    F1,
+    Estimate,
+    Measured,
+    Share,
+    Undefined,
+    mean_of,
+    root_of,
+    sample_mean,
+    with_unseen_spread,
+)
 from fourfold.stats import clusters
 from fourfold.stats.arrays import Floats, Ints, Mask
 
@@ -184,7 +194,7 @@ class Split:
                 measured = _clustered_mean(
                     measured, self.tally.people.cluster_variance(sums, mass.portions, mass.weight)
                 )
-            means.append((measured, int(mass.rows)))
+            means.append((with_unseen_spread(measured), int(mass.rows)))
         return means
 
     def variances(self, name: str, among: Mask) -> Floats:

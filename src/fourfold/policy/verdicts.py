@@ -3,9 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from fourfold.record.basis import Basis, Contrast
+from fourfold.record.basis import Basis, Contrast, Share
 from fourfold.record.finding import Classic, Finding, Unit, Verdict
 from fourfold.stats.intervals import ALPHA, Interval
+from fourfold.stats.sampling import MIN_EXAMPLES
 
 Band = tuple[float, float]
 _TOLERANCE = 1e-12
@@ -75,7 +76,11 @@ def rows_needed(finding: Finding, band: Band, alpha: float) -> int | None:
             too_few = middle
         else:
             enough = middle
-    rows = math.ceil(max(finding.n, 1) * 2**enough)
+    multiple = 2**enough
+    if isinstance(finding.basis, Share) and (size := finding.basis.size) and size < 1:
+        # A handful of examples is discounted, as `cautious_share` does. A larger sample would count in full.
+        multiple = max(multiple / MIN_EXAMPLES, 1 / size)
+    rows = math.ceil(max(finding.n, 1) * multiple)
     step: int = 10 ** max(len(str(rows)) - 2, 0)
     return (rows + step - 1) // step * step
 

@@ -14,6 +14,9 @@ from fourfold.record.base import LARGEST, Stored
 from fourfold.stats import intervals
 from fourfold.stats.intervals import Interval
 
+_NO_SPREAD = 1e-7
+"""A standard error under this share of the range is rounding."""
+
 Spent = Annotated[
     float,
     Field(
@@ -242,6 +245,21 @@ def sample_mean(
         return Undefined("fewer than two rows")
     error = math.sqrt(max(variance, 0.0) / (size - 1))
     return Estimate(estimate=mean, below=error, above=error, dof=size - 1, floor=floor, ceiling=ceiling)
+
+
+def with_unseen_spread(mean: Measured) -> Measured:
+    """Return a bounded mean of values that are all equal with room for others, where its interval would be a point.
+
+    So many equal values rule out no more than a rate of zero does, and the others could lie at either bound.
+    """
+    if not isinstance(mean, Estimate) or mean.floor is None or mean.ceiling is None or mean.dof is None:
+        return mean
+    if max(mean.below, mean.above) > _NO_SPREAD * (mean.ceiling - mean.floor):
+        return mean
+    error = intervals.wilson(0, mean.dof + 1).high / intervals.critical_value(intervals.ALPHA, mean.dof)
+    below = error * max(mean.estimate - mean.floor, 0.0)
+    above = error * max(mean.ceiling - mean.estimate, 0.0)
+    return mean.model_copy(update={"below": below, "above": above})
 
 
 def root_of(measured: Measured) -> Measured:

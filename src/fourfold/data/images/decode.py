@@ -18,6 +18,7 @@ from fourfold.errors import InputError, quote
 from fourfold.stats.arrays import Ints
 
 MAX_PIXELS = 64_000_000
+ALL_BITS = 16
 _MAX_BYTES = 512 * 2**20
 # Pillow knows more, but hands some of those to other programs.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
@@ -66,6 +67,8 @@ class ImageFile:
     place: Path | zipfile.ZipInfo | bytes | None = field(repr=False)
     """Where the file is, or its contents, or None if it was not found."""
     archive: zipfile.ZipFile | None = None
+    bits: int = ALL_BITS
+    """How many bits are in use, if it is a 16-bit image."""
 
     def size(self) -> Shape:
         with self._opened() as image:
@@ -76,7 +79,12 @@ class ImageFile:
 
     def read(self) -> Any:
         with self._opened() as image:
-            return from_pillow(_upright(image), self.name)
+            return from_pillow(_upright(image), self.name, self.bits)
+
+    def brightest(self) -> int | None:
+        """Return the largest value of a 16-bit image as it is stored, and None for any other image."""
+        with self._opened() as image:
+            return int(np.asarray(image).max()) if image.mode.startswith("I") else None
 
     def mask(self) -> Ints:
         with self._opened() as image:
@@ -139,13 +147,13 @@ def _upright(image: Any) -> Any:
     return image
 
 
-def from_pillow(image: Any, name: str) -> Any:
+def from_pillow(image: Any, name: str, bits: int = ALL_BITS) -> Any:
     """Return a Pillow image as an RGB array: bytes, or floats in [0, 1] where bytes would lose something."""
     if image.mode.startswith(("I", "F")):
         # Pillow's own conversion would clip everything above 255 to white.
-        grey = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 65535)
+        grey = np.asarray(image, np.float32) / np.float32(1 if image.mode == "F" else 2**bits - 1)
         if not (grey.min() >= 0 and grey.max() <= 1):
-            raise BadImage(name, "has values outside 16 bits, or floats outside 0 to 1")
+            raise BadImage(name, f"has values outside {bits} bits, or floats outside 0 to 1")
         return as_rgb(grey[..., None])
     if image.has_transparency_data:
         return as_rgb(as_floats(np.asarray(image.convert("RGBA"))))

@@ -10,7 +10,7 @@ from fourfold.data.images.decode import ImageFile
 from fourfold.data.zips import open_zip
 from fourfold.errors import InputError, brief, quote
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _OPTIONAL_SUFFIXES = ("", *SUFFIXES, *(suffix.upper() for suffix in SUFFIXES))
 _FENCE: list[Path] = []
 """The folders outside which no image may be read. There is no such limit while this is empty."""

@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import polars as pl
 
 from fourfold.data.files import ReadOptions
 from fourfold.data.images.arrays import ArrayImage, ImageArray, as_images
-from fourfold.data.images.decode import BadImage, ImageFile, Reference
+from fourfold.data.images.decode import ALL_BITS, BadImage, ImageFile, Reference
 from fourfold.data.images.image_store import ImageStore, is_image, store_beside
 from fourfold.data.source import PolarsSource, Source, from_pandas, open_source
 from fourfold.data.values import text
@@ -34,12 +34,16 @@ class ImageFinder:
     """The lookup from the cells of one column to their images. It holds no table, so it can be sent to a worker."""
 
     images: ImageArray | Sequence[ImageFile] | ImageStore
+    bits: int = ALL_BITS
 
     def find(self, cell: Any) -> Reference:
+        if isinstance(self.images, ImageArray):
+            return ArrayImage(self.images, int(cell) - 1)
         if isinstance(self.images, ImageStore):
-            return self.images.find(cell if isinstance(cell, str) else text(cell))
-        row = int(cell) - 1
-        return ArrayImage(self.images, row) if isinstance(self.images, ImageArray) else self.images[row]
+            file = self.images.find(cell if isinstance(cell, str) else text(cell))
+        else:
+            file = self.images[int(cell) - 1]
+        return file if self.bits == file.bits else replace(file, bits=self.bits)
 
     def digest(self, cell: Any) -> str | None:
         """Return a hash that is the same for copies of one image, or None if it cannot be read."""
@@ -64,6 +68,8 @@ class ImageTable:
     """The folder to look in otherwise."""
     held: Mapping[str, ImageArray | Sequence[ImageFile]] = field(default_factory=dict)
     """The columns of images that are in memory. The table holds only their row numbers."""
+    bits: int = ALL_BITS
+    """How many bits of its 16-bit files are in use."""
 
     @cached_property
     def _store(self) -> ImageStore:
@@ -77,7 +83,7 @@ class ImageTable:
         return as_objects(map(self.finder(column).find, self.source.take(rows, [column])[column]))
 
     def finder(self, column: str) -> ImageFinder:
-        return ImageFinder(self.held.get(column) or self._store)
+        return ImageFinder(self.held.get(column) or self._store, self.bits)
 
 
 def open_images(

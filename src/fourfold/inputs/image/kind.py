@@ -11,9 +11,10 @@ from pydantic import BeforeValidator, Field
 from fourfold.core.options import MEDIA_PANEL, Flag, FormField, Numbers, OptionSet, Text
 from fourfold.core.task import Card, InputKind
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
 _IMAGE_FIELD = FormField("Images", "The column of file names.", column="images", required=True)
 _SIZE_FIELD = FormField("Resize images to", "In pixels, such as 224 or 320x240.")
+_BITS_FIELD = FormField("Bits in use", "For 16-bit files that hold fewer, such as 12 for most X-rays.")
 _RANGE_FIELD = FormField("Black and white", "As the model takes them, such as 0,1 or 0,255.", needs_model=True)
 _MEAN_FIELD = FormField("Mean of each colour", "What to subtract, such as 0.485,0.456,0.406.", needs_model=True)
 _STD_FIELD = FormField("Spread of each colour", "What then to divide by, such as 0.229,0.224,0.225.", needs_model=True)
@@ -28,6 +29,7 @@ def _size(value: Any) -> Any:
     return int(sides[1]), int(sides[2] or sides[1])
 
 
+_Bits = Annotated[int, Field(ge=8, le=16)]
 _Side = Annotated[int, Field(ge=1, le=8192)]
 _Size = Annotated[tuple[_Side, _Side], BeforeValidator(_size)]
 
@@ -39,6 +41,8 @@ class ImageInputOptions(OptionSet):
     """Where the images and masks are; by default, beside the table."""
     image_size: Annotated[_Size | None, Flag("WxH", MEDIA_PANEL, holds="value"), _SIZE_FIELD] = None
     """Resize every image to this, such as 224 or 320x240."""
+    image_bits: Annotated[_Bits | None, Flag("N", MEDIA_PANEL, holds="value"), _BITS_FIELD] = None
+    """How many bits of a 16-bit image file are in use, such as 12 where white is 4,095; by default all."""
     pixel_range: Annotated[Numbers, Flag("LOW,HIGH", MEDIA_PANEL, "list", holds="value"), _RANGE_FIELD] = []
     """The values of black and white that the model takes, such as 0,1 or 0,255; by default tested."""
     pixel_mean: Annotated[Numbers, Flag("R,G,B", MEDIA_PANEL, "list", holds="value"), _MEAN_FIELD] = []

@@ -19,6 +19,7 @@ from fourfold.data.images.table import ImageTable, open_images
 from fourfold.data.source import Source
 from fourfold.data.values import key
 from fourfold.errors import InputError
+from fourfold.inputs.image.bit_depth import bits_premise, with_bits
 from fourfold.inputs.image.kind import ImageInputOptions
 from fourfold.inputs.image.pixels import calibrate_pixels, given_format, starting_format
 from fourfold.inputs.image.profile import SampledImage, image_profile, size_in_words
@@ -68,7 +69,8 @@ class ImageReader(InputReader):
         def opener(data: object, reading: ReadOptions, role: str) -> Source:
             label = self.settings.label or (opened[0].label if opened else None)
             where = options.image, options.image_root
-            opened.append(open_images(data, reading, role, *where, label, self.mask_column, given_format(options)))
+            table = open_images(data, reading, role, *where, label, self.mask_column, given_format(options))
+            opened.append(with_bits(table, options.image_bits))
             return opened[-1].source
 
         tables = open_tables(self.settings, opener)
@@ -110,7 +112,16 @@ class ImageReader(InputReader):
         build: Callable[[Adapter], Prepared],
         yardstick_of: Callable[[Prepared], Yardstick | None],
     ) -> Prepared:
-        return calibrate_pixels(self.settings, self.pixel_spec, self.adapter_for, build, yardstick_of, self.progress)
+        depth = bits_premise((image.reference for image in self._sample), self.options.image_bits)
+        if depth and depth.status == "open":
+            # No format is tried yet. One might happen to brighten images that were read too dark, and get the credit.
+            pixels = starting_format(self.options, self.pixel_spec)
+            prepared = build(self.adapter_for(pixels))
+            prepared = replace(prepared, pixels=None if pixels == self.pixel_spec.default else pixels)
+        else:
+            spec = self.pixel_spec
+            prepared = calibrate_pixels(self.settings, spec, self.adapter_for, build, yardstick_of, self.progress)
+        return prepared if depth is None else replace(prepared, premises=[depth, *prepared.premises])
 
     def encode(
         self, adapter: Adapter, tables: Tables, sources: Sequence[Source], rows: Sequence[Ints], remarks: Remarks

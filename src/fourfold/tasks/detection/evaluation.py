@@ -40,20 +40,35 @@ class Evaluation:
         detections: Detections,
         point: OperatingPoint,
         tie_ranks: Ints,
+        max_detections: int = MAX_DETECTIONS,
     ) -> None:
         """Take in `tie_ranks` each image's place in the order of the ids, by which pycocotools breaks ties of score."""
         self.categories = categories
         self.objects = objects
         self.detections = detections
         self.point = point
+        self._tie_ranks = tie_ranks
         self.image_count = len(tie_ranks)
         self.matched = point.match(detections, objects)
         self.size_bands: Ints = np.searchsorted([low for low, _ in SIZES.values()], objects.areas, "right") - 1
         """Each object's index in `SIZES`."""
-        counted = detections[class_ranks(detections) < MAX_DETECTIONS]
+        counted = detections[class_ranks(detections) < max_detections]
         self.ranked = counted[np.lexsort((tie_ranks[counted.image], -counted.scores, counted.classes))]
         """The detections that count towards AP, by class and from the highest score down."""
         self._outcomes: dict[str, Outcomes] = {}
+
+    @cached_property
+    def is_dense(self) -> Mask:
+        """Which images have more objects of one class than COCO's AP counts boxes."""
+        objects = self.objects[~self.objects.is_crowd]
+        cells, counts = np.unique(objects.image * len(self.categories) + objects.classes, return_counts=True)
+        return np.isin(np.arange(self.image_count), cells[counts > MAX_DETECTIONS] // len(self.categories))
+
+    @cached_property
+    def uncapped(self) -> "Evaluation":
+        """The same, with every box counting towards AP."""
+        count = len(self.detections)
+        return Evaluation(self.categories, self.objects, self.detections, self.point, self._tie_ranks, count)
 
     @cached_property
     def _matcher(self) -> Matcher:
@@ -128,6 +143,13 @@ class Selection:
         """Which objects are to be found in these images."""
         objects = self.evaluation.objects
         return self.images[objects.image] & ~objects.is_crowd
+
+    @property
+    def dense_images(self) -> int:
+        return np.count_nonzero(self.images & self.evaluation.is_dense)
+
+    def uncapped(self) -> "Selection":
+        return replace(self, evaluation=self.evaluation.uncapped)
 
     def class_precisions(self, size: str = ANY_SIZE, thresholds: Any = slice(None)) -> dict[int, ClassPrecision]:
         """Return the AP of each class that has an object of this size. `thresholds` indexes `IOU_THRESHOLDS`."""

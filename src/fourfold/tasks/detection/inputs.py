@@ -14,6 +14,7 @@ from fourfold.data.images.screen import screen
 from fourfold.data.source import PolarsSource, Source
 from fourfold.data.values import key
 from fourfold.errors import InputError, quote, suggest
+from fourfold.inputs.image.bit_depth import with_bits
 from fourfold.inputs.image.pixels import starting_format
 from fourfold.inputs.image.reader import ImageReader
 from fourfold.inputs.image.scenes import SceneSpace, middling_shape
@@ -67,7 +68,8 @@ class CocoReader(ImageReader):
                 truth.document.log.fact("metadata", f"{beside.reading.name} (SHA-256 {beside.reading.sha256})")
             frame = image_frame(truth, [*settings.protected, settings.person], beside)
             self.annotations.append(truth)
-            self.image_tables.append(open_image_table(frame, truth, data, self.options.image, self.options.image_root))
+            table = open_image_table(frame, truth, data, self.options.image, self.options.image_root)
+            self.image_tables.append(with_bits(table, self.options.image_bits))
         sources = {role: table.source for role, table in zip(given, self.image_tables, strict=True)}
 
         columns = set(map(key, [*self.image_tables[0].source.columns, *settings.one_hot]))

@@ -1,5 +1,7 @@
 """The declaration of object detection as a task."""
 
+import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -14,6 +16,9 @@ BoxFormat = Literal["xywh", "xyxy", "cxcywh", "yxyx", "xywhn", "xyxyn", "cxcywhn
 """The order of a box's four numbers. A final n marks shares of the image's size, in place of pixels."""
 
 _PACKAGE = "fourfold.tasks.detection"
+_HEAD_BYTES = 2**16
+_COCO_LIST = re.compile(rb'"(images|annotations)"\s*:\s*\[\s*\{')
+_COCO_FIELDS = {b"images": (b'"id"', b'"file_name"'), b"annotations": (b'"image_id"', b'"category_id"', b'"bbox"')}
 _PANEL = "Object detection"
 _DETECTIONS_FIELD = FormField(
     "Saved results", "The detector's boxes as COCO results JSON, in place of a model.", usual=True
@@ -54,6 +59,23 @@ def is_coco(data: object) -> bool:
     return isinstance(data, Mapping) and {"images", "annotations", "categories"} <= data.keys()
 
 
+def _is_coco_file(data: object) -> bool:
+    """Return whether the data is a JSON file that begins as COCO's annotations do. It may be too large to parse."""
+    if not isinstance(data, str | os.PathLike) or Path(data).suffix.lower() != ".json":
+        return False
+    path = os.path.expanduser(data)  # noqa: PTH111
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):  # noqa: PTH113  (never raises)
+        return False
+    with Path(path).open("rb") as file:
+        head = file.read(_HEAD_BYTES)
+    first = _COCO_LIST.search(head)
+    # In a table, each row could hold such a list. A document has it once, with no row after its end.
+    is_one_object = head.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"{") and b"}\n{" not in head.replace(b"\r", b"")
+    if first is None or not is_one_object or head.count(first[0]) > 1:
+        return False
+    return all(field in head for field in _COCO_FIELDS[first[1]])
+
+
 TASK = Task(
     name=NAME,
     title="object detectors",
@@ -63,7 +85,7 @@ TASK = Task(
     options=DetectionOptions,
     implied_by=("detections",),
     past_predictions=("detections",),
-    is_own_data=is_coco,
+    is_own_data=lambda data: is_coco(data) or _is_coco_file(data),
     checks=[
         f"{_PACKAGE}.checks.performance:CHECK",
         f"{_PACKAGE}.checks.fairness:CHECK",

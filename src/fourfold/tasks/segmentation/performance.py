@@ -13,7 +13,7 @@ import numpy as np
 from fourfold.core.check import Check, Options
 from fourfold.core.job import Job, Result
 from fourfold.data.tally import Counted
-from fourfold.record.basis import Undefined, from_interval, sample_mean
+from fourfold.record.basis import Undefined, from_interval, sample_mean, with_unseen_spread
 from fourfold.record.evidence import Axis, Counts, Histogram, View
 from fourfold.record.finding import Metric
 from fourfold.stats.arrays import Floats
@@ -59,7 +59,7 @@ def mean_ratio(numerators: Floats, denominators: Floats) -> Counted:
     # A class that is in one image only has no influence, but its variance is unknown, so it gets the largest, 0.25.
     singletons = int((np.count_nonzero(denominators, axis=0) == 1).sum())
     variance = float(influences.var()) + (images - 1) * singletons * 0.25 / len(ratios) ** 2
-    return sample_mean(value, variance, images, floor=0, ceiling=1), images
+    return with_unseen_spread(sample_mean(value, variance, images, floor=0, ceiling=1)), images
 
 
 def _pixel_counts(overlaps: Sequence[Overlap], numbers: Sequence[int]) -> tuple[Floats, Floats]:

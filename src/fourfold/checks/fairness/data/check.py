@@ -181,7 +181,7 @@ def _what_roles_would_add(subject: Subject) -> list[str]:
     additions = []
     if not data.attributes:
         additions.append("--protected would add group sizes, gaps, coverage and proxies")
-    if not data.roles.label and not _is_graded(subject):
+    if not data.roles.label and data.roles.kind != "quality" and not _is_graded(subject):
         gaps = "gaps between groups, " if data.attributes else ""
         additions.append(f"--label would add {gaps}class balance and a search for leaks")
     if subject.bench and not subject.train and not data.roles.image and not _is_graded(subject):

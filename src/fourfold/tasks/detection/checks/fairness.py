@@ -213,6 +213,9 @@ def _compare_images(result: Result, grouping: Grouping, groups: Sequence[Selecti
     comparer.record("precision", [group.precision() for group in groups])
     if len(grouping.attributes) > 1:
         return
+    if any(group.dense_images for group in groups):
+        # COCO's cap on the boxes of an image would show a gap against the group with the fuller images.
+        groups = [group.uncapped() for group in groups]
     by_group = [group.class_precisions() for group in groups]
     counts = [sum(each.objects for each in classes.values()) for classes in by_group]
     comparer.record("map", [(mean_precision(list(each.values())), n) for each, n in zip(by_group, counts, strict=True)])

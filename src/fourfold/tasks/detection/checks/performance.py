@@ -11,7 +11,12 @@ from fourfold.record.evidence import Axis, Curve, CurveLine, View
 from fourfold.record.finding import Metric
 from fourfold.record.rows import MAX_ROWS
 from fourfold.stats.arrays import Floats, Ints, Mask
-from fourfold.tasks.detection.average_precision import ClassPrecision, influences_on_mean, mean_precision
+from fourfold.tasks.detection.average_precision import (
+    MAX_DETECTIONS,
+    ClassPrecision,
+    influences_on_mean,
+    mean_precision,
+)
 from fourfold.tasks.detection.evaluation import ANY_SIZE, SIZE_TERMS, SIZES, Selection
 from fourfold.tasks.detection.matching import FALSE, HIT, IGNORED
 from fourfold.tasks.detection.task import NAME
@@ -85,6 +90,13 @@ def run(job: Job, options: Options) -> Result:
         result.notes.append(
             f"{rare:,} of {len(by_class):,} classes have under {_FEW_OBJECTS} objects. AP comes out too high on so "
             "few, and the interval of mAP reaches further down to allow for that."
+        )
+    if selection.dense_images:
+        uncapped = value_of(mean_precision(list(selection.uncapped().class_precisions().values())))
+        result.warnings.append(
+            f"{selection.dense_images:,} images have over {MAX_DETECTIONS} objects of one class, and COCO's mAP counts "
+            f"only {MAX_DETECTIONS} boxes of a class in an image, so it is too low. With every box it is "
+            f"{uncapped:.1%}. Recall, false boxes and the groups' mAP count every box."
         )
     if len(by_class) > _MAX_CLASSES:
         result.notes.append(f"Of the classes, the {_MAX_CLASSES} commonest are measured on their own.")

@@ -1,6 +1,7 @@
 """The fields of the images and of the annotations as tables, which hold the groups, and the way to the images."""
 
 import os
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -32,6 +33,8 @@ _BOOKKEEPING = ("width", "height", "license", "coco_url", "flickr_url")
 _GEOMETRY = ("bbox", "segmentation", "keypoints")
 _IMAGE_KEYS = ("image_id", FILE_NAME, "filename", IMAGE, "id")
 _OBJECT_KEY = "annotation_id"
+_RENAMED = re.compile(r"(?P<stem>.+)_(?P<suffix>[a-zA-Z]+)\.rf\.\w+\.\w+")
+"""Roboflow exports IMG_1.jpg as IMG_1_jpg.rf.HASH.jpg, and so too each augmented copy of it."""
 
 
 class Metadata:
@@ -52,6 +55,15 @@ class Metadata:
 
     def join(self, frame: pl.DataFrame, truth: Annotations) -> pl.DataFrame:
         """Return the frame of the images, or of the objects, with this table's columns added."""
+        rows = self._rows(truth)
+        added = self._frame.drop(self._keys.values())[pl.Series(rows).replace(-1, None)]
+        if missing := np.count_nonzero(rows < 0):
+            noun = "objects" if self.is_of_objects else "images"
+            truth.document.log.note(f"{missing:,} {noun} have no row in {self.reading.name}.")
+        return frame.with_columns(added.get_columns())
+
+    def _rows(self, truth: Annotations) -> Ints:
+        """Return this table's row for each image, or for each object, and -1 where it has none."""
         kind, column = next(iter(self._keys.items()))
         cells = list(map(as_text, self._frame[column]))
         ids = truth.annotations.names("id") if self.is_of_objects else truth.image_ids
@@ -67,17 +79,27 @@ class Metadata:
         targets = max(readings, key=lambda indices: int((indices >= 0).sum()))
         known = np.flatnonzero(targets >= 0)
         place = f"column {quote(column)} of {self.reading.name} (--metadata)"
-        if not len(known):
-            raise InputError(f"{place} holds {listing(cells, 3)}, which the annotations do not; use their ids or names")
-        if len(np.unique(targets[known])) < len(known):
-            raise InputError(f"{place} repeats a value; give one row for each, or for objects an annotation_id")
-        rows = np.full(frame.height, -1)
+        rows = np.full(len(ids), -1)
         rows[targets[known]] = known
-        added = self._frame.drop(self._keys.values())[pl.Series(rows).replace(-1, None)]
-        if len(known) < frame.height:
-            noun = "objects" if self.is_of_objects else "images"
-            truth.document.log.note(f"{frame.height - len(known):,} {noun} have no row in {self.reading.name}.")
-        return frame.with_columns(added.get_columns())
+        keys = targets[known].tolist()
+        if not len(known) and not self.is_of_objects:
+            by_cell = FileIndex(cells)
+            rows = np.array([by_cell.find(_original_name(entry)) for entry in truth.images.entries])
+            keys = list(filter(None, cells))
+        if len(set(keys)) < len(keys):
+            raise InputError(f"{place} repeats a value; give one row for each, or for objects an annotation_id")
+        if (rows < 0).all():
+            raise InputError(f"{place} holds {listing(cells, 3)}, which the annotations do not; use their ids or names")
+        return rows
+
+
+def _original_name(image: Mapping[str, Any]) -> str | None:
+    """Return the name that an image had before the labelling tool renamed it, where that can be told."""
+    extra = image.get("extra")
+    if isinstance(extra, dict) and (name := as_text(extra.get("name"))):
+        return name
+    renamed = _RENAMED.fullmatch(as_text(image.get(FILE_NAME)) or "")
+    return f"{renamed['stem']}.{renamed['suffix']}" if renamed else None
 
 
 def image_frame(truth: Annotations, named: Collection[str | None], metadata: Metadata | None) -> pl.DataFrame:
