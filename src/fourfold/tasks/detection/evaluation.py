@@ -146,7 +146,7 @@ class Selection:
 
     @property
     def dense_images(self) -> int:
-        return np.count_nonzero(self.images & self.evaluation.is_dense)
+        return int((self.images & self.evaluation.is_dense).sum())
 
     def uncapped(self) -> "Selection":
         return replace(self, evaluation=self.evaluation.uncapped)
