@@ -117,7 +117,8 @@ def test_a_demo_opens_on_its_data_in_the_web_app(demo):
 @pytest.mark.parametrize("name", tasks())
 def test_no_code_outside_its_folder_names_a_task(name):
     """The migration holds format 1's stored names. A comparison's "regression", and Hugging Face's, are other words."""
-    homonyms = "|.*compare|.*hugging_face" if name == "regression" else ""
+    # COCO has a field named "segmentation".
+    homonyms = {"regression": "|.*compare|.*hugging_face", "segmentation": "|.*coco/tables"}.get(name, "")
     allowed = re.compile(f"tasks/{name}/|record/storage{homonyms}")
     naming = [
         str(path.relative_to(SOURCE))
