@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
-from decision_logs import ROLES, log, month_of
+from decision_logs import ROLES, log, month_of, scored
 
 import fourfold
 
@@ -43,6 +43,15 @@ def test_a_rare_refusal_that_triples_for_one_group_alarms(later, groups):
     monitor = fourfold.monitor(by_race([[0.99] * 3] * 3 + [[0.99, 0.99, later]] * 3, 20_000), **BY_RACE)
     assert set(monitor.alarms["group"]) == groups
     assert all("at first: 9" in sentence for sentence in monitor.alarms["sentence"])
+
+
+def test_a_measure_that_both_checks_gate_alarms_once():
+    frame = scored(2).with_columns(score=pl.col("score") ** 3)
+    monitor = fourfold.monitor(
+        frame, time="day", label="repaid", score="score", threshold=0.5, protected="sex", policy="lending"
+    )
+    sentences = monitor.alarms.filter(metric="observed_over_expected", group="sex = Male")["sentence"]
+    assert len(sentences) and sentences.is_unique().all()
 
 
 def test_weights_decide_the_alarm():

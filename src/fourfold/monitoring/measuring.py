@@ -30,6 +30,7 @@ DRIFT_CHECK = "data.drift"
 _MAX_BEST = 8
 """How many of the largest groups are each taken in turn to be the best off."""
 _DIGITS = 10
+_RateKey = tuple[object, ...]
 
 
 class Reading(NamedTuple):
@@ -113,7 +114,12 @@ class Measurer:
         explaining = [premise for premise in (*self._audit.premises, *doubts) if _may_explain(premise)]
         metrics = {run.id: run.metrics for run in self._audit.checks}
         families: dict[object, list[Finding]] = defaultdict(list)
-        for finding, gate in zip(findings, gates(findings, self._audit, self._policy), strict=True):
+        gated = list(zip(findings, gates(findings, self._audit, self._policy), strict=True))
+        of_groups = {self._gate_key(finding, gate) for finding, gate in gated if finding.check == GROUPS_CHECK}
+        for finding, gate in gated:
+            # Both checks may hold one measure to one band, which must not raise two alarms.
+            if gate is not None and finding.check != GROUPS_CHECK and self._gate_key(finding, gate) in of_groups:
+                continue
             # Such a pair is recorded only when its gap is wide, which is no fair sample of the periods.
             if "between" in finding.params and finding.reference:
                 continue
@@ -125,6 +131,11 @@ class Measurer:
         own_rates = {_rate_key(finding, finding.metric, finding.group): finding.basis for finding in findings}
         readings = [reading for family in families.values() for reading in self._readings(family, own_rates)]
         return readings, doubts
+
+    def _gate_key(self, finding: Finding, gate: int | None) -> object:
+        """Return what a finding measures and the band that gates it, whichever check made it."""
+        band = None if gate is None else self._policy.rules[gate].band
+        return _rate_key(finding, finding.metric, finding.group)[1:], str(finding.reference), str(band)
 
     def _run(self, subject: Subject, must_succeed: bool = True) -> tuple[list[Finding], list[Premise]]:
         findings: list[Finding] = []
@@ -149,7 +160,7 @@ class Measurer:
         without = {(finding.check, finding.metric) for finding in findings}
         self._needs_outcomes = {metric: metric not in without for metric in metrics} | self._needs_outcomes
 
-    def _readings(self, family: Sequence[Finding], own_rates: Mapping[object, Basis | None]) -> Iterator[Reading]:
+    def _readings(self, family: Sequence[Finding], own_rates: Mapping[_RateKey, Basis | None]) -> Iterator[Reading]:
         compared = [finding for finding in family if finding.reference is not None]
         is_against_best = bool(compared) and all(finding.chosen_from > 1 for finding in compared)
         if is_against_best and all(_has_sides(finding.basis) for finding in compared if finding.basis):
@@ -238,7 +249,7 @@ def _may_explain(premise: Premise) -> bool:
     return premise.settled_by == "no_failure" or (premise.settled_by == "all_pass" and premise.explains_failure)
 
 
-def _rate_key(finding: Finding, metric: str, group: Group) -> object:
+def _rate_key(finding: Finding, metric: str, group: Group) -> _RateKey:
     return finding.check, metric, *finding.params.items(), *group.items()
 
 
