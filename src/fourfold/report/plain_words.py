@@ -8,7 +8,8 @@ _FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]*)")
 _FLAG_IN_BRACKETS = re.compile(r" \(--[a-z][^()]*\)")
 _INSTRUCTION = re.compile(r"; [^;]*?(?<![\w-])--[a-z].*?(?=[.;](?: |$)|$)")
 """A clause after a semicolon that says what to type."""
-_CHECK_ID = re.compile(r"(?<![\w.])[a-z]+\.[a-z_]+(?!\.?\w)")
+_CHECK_ID = re.compile(r"(?<![\w.])(?P<check>[a-z]+\.[a-z_]+)(?:\.(?P<option>[a-z_]+))?(?![.=]?\w)")
+"""A check's id, or one of its options."""
 
 
 def without_asides(text: str) -> str:
@@ -16,12 +17,18 @@ def without_asides(text: str) -> str:
     return re.sub(r"\bby --(skip|only)\b", "in the settings", _FLAG_IN_BRACKETS.sub("", text))
 
 
-def without_flags(text: str, record: Record) -> str:
+def without_flags(text: str, *records: Record) -> str:
     """Return the text with what to type left out, and with each check and remaining option named in words."""
-    titles = {run.id: f"“{run.title}”" for run in record.checks}
+    titles = {run.id: f"“{run.title}”" for record in records for run in record.checks}
+
+    def in_words(name: re.Match[str]) -> str:
+        if (title := titles.get(name["check"])) is None:
+            return name[0]
+        return f"“{name['option'].replace('_', ' ')}” under {title}" if name["option"] else title
+
     text = _INSTRUCTION.sub("", without_asides(text))
     text = _FLAG.sub(lambda flag: f"the setting “{flag[1].replace('-', ' ')}”", text)
-    return _CHECK_ID.sub(lambda name: titles.get(name[0], name[0]), text)
+    return _CHECK_ID.sub(in_words, text)
 
 
 def in_plain_words(record: Record) -> Record:

@@ -10,7 +10,17 @@ from fourfold.record.basis import Estimate
 from fourfold.record.finding import Finding, group_name
 from fourfold.record.names import favorable_classes
 
-_HARMLESS_OPTIONS = {"rows", "pairs", "comparison_rows", "epsilon", "levels", "intersections", "classes", "reference"}
+_HARMLESS_OPTIONS = {
+    "rows",
+    "adjusted_rows",
+    "pairs",
+    "comparison_rows",
+    "epsilon",
+    "levels",
+    "intersections",
+    "classes",
+    "reference",
+}
 """Options that set how many rows are measured, or which findings are, and not what a finding means."""
 _CHECKS_OF_BEST_METHOD = ("robustness.attack", "explainability.local")
 """These report the best of their methods, so the option `methods` changes what their findings mean."""

@@ -126,6 +126,7 @@ def contents(compared: ComparisonRecord) -> dict[str, Any]:
         "by_pillar": _by_pillar,
         "tally": _tally,
         "question_text": _question_text,
+        "reword": str,
     }
 
 

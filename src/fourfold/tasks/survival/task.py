@@ -102,7 +102,9 @@ TASK = Task(
         ),
         "score": FormField("Risk", "What each person was given.", column="any", likely_names="risk|score|hazard"),
         "threshold": FormField("Threshold", "The risk from which someone is flagged, if there is one.", usual=True),
-        "positive": FormField("Value for the event", "If it is not 1 or a word such as died."),
+        "positive": FormField(
+            "Value for the event", "The value which says that it happened, such as 1 or died. Usually it is worked out."
+        ),
         "favorable": FormField("Good for the person is", choices=(("event", "The event"), ("no event", "No event"))),
         "score_order": FormField("Riskier scores are", choices=(("higher", "Higher"), ("lower", "Lower"))),
         "blank_decision": FormField("A row with no risk", choices=(("skip", "Was never scored: leave it out"),)),

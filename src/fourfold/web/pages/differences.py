@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from fourfold.core.registry import variants
 from fourfold.core.settings import option_fields
 from fourfold.record.audit import Record
 from fourfold.report.words import capital
@@ -85,12 +86,19 @@ def _traits(state: State) -> Traits:
         traits[_POLICY] = str(policy.get("name") or policy.get("extends") or "custom")
         changes = {name: value for name, value in policy.items() if name not in ("name", "extends")}
         traits |= {f"Policy's {name}": _policy_part(value) for name, value in changes.items() if value}
+    titles = {check.id: check.title for check in reversed(variants())}
+    for name in settings.keys() & {"only", "skip"}:
+        chosen = settings[name]
+        settings[name] = [titles.get(each, each) for each in chosen] if isinstance(chosen, list) else chosen
     fields = option_fields()
     for name in sorted(settings, key=lambda name: capital(name) not in _ALWAYS_SHOWN):
         if name not in fields or settings[name] != fields[name].default:
             traits[_label(name)] = _in_words(settings[name])
     for check, of_check in options.items():
-        traits |= {f"{capital(name)} in {check}": _in_words(value) for name, value in of_check.items()}
+        title = titles.get(check, check)
+        traits |= {
+            f"{capital(name.replace('_', ' '))} under “{title}”": _in_words(value) for name, value in of_check.items()
+        }
     return traits | {_label(role): f"{upload.name}, {upload.size:,} bytes" for role, upload in state.uploads.items()}
 
 

@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from fourfold.errors import InputError
 from fourfold.remedies.compare import show
+from fourfold.report.plain_words import without_flags
 from fourfold.web.guard import service_of
 from fourfold.web.pages import differences
 from fourfold.web.pages.rendering import page, sentence
@@ -32,7 +33,8 @@ def compare(request: Request) -> Response:
         compared = compare_records(dict(zip(differences.distinct_names(records, table), records, strict=True)))
     except InputError as error:
         return _history(request, chosen, sentence(service.for_client(str(error))))
-    return page(request, "compare.html", states=states, differences=table, **show.contents(compared))
+    contents = show.contents(compared) | {"reword": lambda text: without_flags(text, *records)}
+    return page(request, "compare.html", states=states, differences=table, **contents)
 
 
 def _history(request: Request, chosen: list[str] | None = None, error: str | None = None) -> Response:
