@@ -43,7 +43,7 @@ def test_files_go_after_an_hour_and_answers_after_a_week(tmp_path):
         assert draft.filenames == {"data": "mended.csv"} and not draft.awaited
         draft.touched -= (ANSWER_DAYS + 1) * 24 * 3600
         service._drafts.erase_abandoned()
-        assert files_in(tmp_path) == ["lock", "workspace.json"]
+        assert files_in(tmp_path) == ["form-secret", "lock", "workspace.json"]
 
 
 @pytest.mark.parametrize("keep", [True, False])
@@ -73,6 +73,7 @@ def test_requests_at_the_same_moment_start_one_audit(tmp_path):
             [audit] = {answer.headers["location"] for answer in pool.map(start, range(4))}
         assert [f"/audits/{state.id}" for state in client.app.state.service.states()] == [audit]
         assert client.post(settings, data={"csrf": "0" * 24}).status_code == 403
+        assert client.post(settings, data={"csrf": settings.split("/")[2]}).status_code == 403
 
 
 def test_a_program_uploads_an_options_file_and_cannot_name_one(tmp_path):

@@ -130,7 +130,7 @@ def test_the_limit_is_on_all_the_files_together(tmp_path):
     with served(tmp_path, max_upload=1) as client:
         answer = post(client, data=("a.csv", b"x" * 600_000), train=("b.csv", b"x" * 600_000))
         assert (answer.status_code, answer.json()["field"]) == (413, "train")
-        assert files_in(tmp_path) == ["lock", "workspace.json"]
+        assert files_in(tmp_path) == ["form-secret", "lock", "workspace.json"]
 
 
 def test_uploads_that_wait_to_be_read_hold_up_no_page(local, monkeypatch):

@@ -18,7 +18,7 @@ from fourfold.web.refusal import Refusal
 from fourfold.web.service import Service
 from fourfold.web.workspace import SAVED, Workspace
 
-BARE = ["lock", "workspace.json"]
+BARE = ["form-secret", "lock", "workspace.json"]
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The FastAPI application: the guard, the REST routes and the pages, over one service."""
 
-import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -60,7 +59,6 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
     )
     for error_type in (InputError, HTTPException, RequestValidationError, ClientDisconnect):
         app.add_exception_handler(error_type, refuse)
-    app.state.csrf = secrets.token_urlsafe()
     app.state.sessions = Sessions()
     app.add_middleware(Guard, operator=operator, sessions=app.state.sessions)
     # The guard has checked the token already. This tells OpenAPI of it.
@@ -69,6 +67,7 @@ def create_app(workspace: Path, operator: Operator = Operator()) -> FastAPI:  # 
         app.include_router(sign_in.router, include_in_schema=False)
     app.include_router(pages.router, dependencies=[Depends(check_csrf)], include_in_schema=False)
     app.state.service = Service(workspace, operator)
+    app.state.csrf = app.state.service.form_secret
     return app
 
 

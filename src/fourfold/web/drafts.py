@@ -103,6 +103,11 @@ class Drafts:
         """Return the draft, or None, without postponing its expiry."""
         return self._open.get(draft_id)
 
+    def all(self) -> list[Draft]:
+        """Return the open drafts, the last touched first."""
+        with self._lock:
+            return sorted(self._open.values(), key=lambda draft: -draft.touched)
+
     def submitted_as(self, audit: str) -> Draft | None:
         with self._lock:
             return next((draft for draft in self._open.values() if draft.audit == audit), None)
@@ -119,6 +124,9 @@ class Drafts:
         with self._lock:
             if draft.answers and draft.id in self._open:
                 _write(self._path(draft), draft)
+
+    def unsave(self, draft: Draft) -> None:
+        self._path(draft).unlink(missing_ok=True)
 
     def _path(self, draft: Draft) -> Path:
         return self._folder / f"{draft.id}.json"
@@ -163,7 +171,7 @@ class Drafts:
         with self._lock:
             if self._open.pop(draft.id, None):
                 self._workspace.erase(draft.folder)
-                self._path(draft).unlink(missing_ok=True)
+                self.unsave(draft)
 
     def erase_files(self, draft: Draft) -> None:
         """Erase the draft's files and all that was read from them, and keep its answers."""

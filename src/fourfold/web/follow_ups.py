@@ -1,6 +1,5 @@
 """The mitigations and monitors that follow audits. They wait in the audits' queue, and run within the same limits."""
 
-from collections import defaultdict
 from pathlib import Path
 from threading import RLock
 from typing import Any
@@ -21,29 +20,43 @@ class FollowUps:
         self._workspace = workspace
         self._drafts = drafts
         self._queue = queue
-        self._draft_ids: dict[str, set[str]] = defaultdict(set)
         self._lock = RLock()
 
     def of(self, audit: str) -> list[State]:
         """Return the states of an audit's follow-ups, the newest first."""
         return [state for state in self._queue.states() if state.follow_up and state.follow_up.audit == audit]
 
-    def begin(self, audit: str) -> Draft:
+    def drafts_of(self, audit: str) -> list[Draft]:
+        """Return the drafts of an audit's follow-ups that have not been sent, the last touched first."""
+        return [draft for draft in self._drafts.all() if draft.answers.get("follows") == audit]
+
+    def begin(self, audit: str, kind: str, options: dict[str, list[str]]) -> Draft:
         """Return a new draft of a follow-up, which holds the audit's files if they were kept."""
         with self._lock:
             state = self._queue.state(audit)
             draft = self._drafts.new()
-            self._draft_ids[audit].add(draft.id)
-            if state.kept:
-                link_uploads(self._workspace.uploads(audit), draft.folder)
-                draft.uploads.update(state.uploads)
+            draft.answers = {"follows": audit, "kind": kind, "options": options, "replaced": {}}
+            self._lend_files(draft, state)
             return draft
+
+    def _lend_files(self, draft: Draft, audit: State) -> None:
+        """Give a draft the audit's kept files. None stands in for a file that the user chose in its place."""
+        if audit.kept:
+            link_uploads(self._workspace.uploads(audit.id), draft.folder)
+            draft.uploads.update(audit.uploads)
+            for role in draft.answers["replaced"]:
+                self._drafts.drop(draft, role)
+        draft.awaited = {}
 
     def draft(self, audit: str, draft_id: str) -> Draft | None:
         """Return one of the audit's drafts, or None if it was submitted or erased."""
         with self._lock:
-            is_open = draft_id in self._draft_ids.get(audit, ()) and self._drafts.find(draft_id)
-            return self._drafts.get(draft_id) if is_open else None
+            draft = self._drafts.find(draft_id)
+            if draft is None or draft.answers.get("follows") != audit:
+                return None
+            if draft.awaited:  # its files went with a restart, or lay unused
+                self._lend_files(draft, self._queue.state(audit))
+            return self._drafts.get(draft_id)
 
     def made_from(self, audit: str, draft_id: str) -> State | None:
         """Return the newest follow-up that the draft was submitted as."""
@@ -55,7 +68,7 @@ class FollowUps:
 
         def hand_back(uploads: Path) -> None:
             link_uploads(uploads, draft.folder)
-            self._drafts.put(draft)
+            self._drafts.save(self._drafts.put(draft))
 
         with self._lock:
             # The second half of a double click finds the draft gone.
@@ -64,11 +77,11 @@ class FollowUps:
             audit = self._queue.state(follow_up.audit)
             fields: dict[str, Any] = {"demo": audit.demo, "settings": settings, "uploads": draft.uploads}
             state = State(id=new_id(), status="queued", title=audit.title, created=now(), follow_up=follow_up, **fields)
-            self._drafts.take(draft)
+            self._drafts.unsave(self._drafts.take(draft))
             try:
                 return self._queue.add(state, draft.folder, hand_back)
             except BaseException:
-                self._drafts.put(draft)
+                self._drafts.save(self._drafts.put(draft))
                 raise
 
     def files(self, run: str) -> list[str]:
@@ -87,21 +100,17 @@ class FollowUps:
                 self._queue.cancel(run.id)
                 for path in self._workspace.results(run.id).glob(MODEL_FILES):
                     path.unlink()
-            for draft_id in self._draft_ids.pop(audit, ()):
-                self._discard(draft_id)
+            for draft in self.drafts_of(audit):
+                self._drafts.discard(draft)
 
     def delete(self, run: State) -> None:
         """Cancel a follow-up, and erase all that there is of it."""
         self._queue.delete(run.id)
-        if run.follow_up:
-            self._discard(run.follow_up.draft)
+        if run.follow_up and (draft := self._drafts.find(run.follow_up.draft)):
+            self._drafts.discard(draft)
 
     def delete_all(self, audit: str) -> None:
         with self._lock:
             self.erase_files(audit)
             for run in self.of(audit):
                 self._queue.delete(run.id)
-
-    def _discard(self, draft_id: str) -> None:
-        if draft := self._drafts.find(draft_id):
-            self._drafts.discard(draft)

@@ -62,9 +62,7 @@ async def check_csrf(request: Request) -> AsyncIterator[None]:
         return
     async with request.form() as form:
         sent = request.headers.get("x-csrf-token") or form.get("csrf")
-        # A draft's id is as hard to learn as the token, and lets a page that was open during a restart be sent.
-        draft = request.path_params.get("draft")
-        if not (matches_secret(sent, csrf_token(request)) or (draft and matches_secret(sent, draft))):
+        if not matches_secret(sent, csrf_token(request)):
             raise Refusal("this form is out of date, or came from another site; reload the page and try again", 403)
         yield
 

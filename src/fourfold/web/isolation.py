@@ -20,7 +20,7 @@ from fourfold.web.refusal import Refusal
 _POLL_SECONDS = 0.1
 _RELIST_SECONDS = 2
 """Listing a worker's child processes means reading all of the machine's, and pages would wait for that."""
-_API_KEYS = ("FOURFOLD_TOKEN", "FOURFOLD_JUDGE_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
+_API_KEYS = ("FOURFOLD_TOKEN", "FOURFOLD_JUDGE_TOKEN", "FOURFOLD_NARRATOR_TOKEN", "OPENAI_API_KEY", "HF_TOKEN")
 # The watchdog kills its process group when its input closes, which happens however the server ends. A thread of the
 # worker could not do this while native code holds the GIL.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.killpg(0, 9)"

@@ -11,7 +11,8 @@ from fourfold.core.registry import variants
 from fourfold.demos import demos
 from fourfold.errors import InputError, quote, suggest
 from fourfold.record.audit import Record
-from fourfold.record.storage import read_record
+from fourfold.record.narrative import Narrative, Paragraph
+from fourfold.record.storage import read_record, to_json
 from fourfold.web import archives, outputs, vetting
 from fourfold.web.drafts import Draft, Drafts
 from fourfold.web.follow_ups import FollowUps
@@ -39,6 +40,7 @@ class Service:
         variants()
         self.operator = operator
         self._workspace = Workspace(folder)
+        self.form_secret = self._workspace.form_secret
         self._drafts = Drafts(self._workspace, operator)
         self._queue = Queue(self._workspace, operator, self._audit)
         self.follow_ups = FollowUps(self._workspace, self._drafts, self._queue)
@@ -226,6 +228,14 @@ class Service:
             with suppress(FileNotFoundError):
                 return (folder / name).read_bytes()
         return outputs.render(name, self.record(audit), self.state(audit)).encode(errors="replace")
+
+    def narrate(self, record: Record, narrator: str, name: str | None) -> Narrative:
+        """Have a worker ask a model on the operator's list to retell an audit."""
+        if narrator not in self.operator.models:
+            raise Refusal("this server does not offer that model; choose one from the list", field="narrator")
+        task = {"record": to_json(record), "narrator": narrator, "name": name}
+        author, paragraphs = self._run_inspection("fourfold.web.tasks:narrate", task, "narrator", named_model=True)
+        return Narrative(author, [Paragraph(*paragraph) for paragraph in paragraphs])
 
     def _results_folder(self, audit: str) -> Path:
         """Return the folder of a finished audit, or raise Refusal if it has no results."""

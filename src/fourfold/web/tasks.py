@@ -12,6 +12,8 @@ from fourfold.core.settings import Settings
 from fourfold.data.databases.address import DatabaseTable
 from fourfold.errors import ClusterError, InputError
 from fourfold.record.audit import Record
+from fourfold.record.narrative import Narrative
+from fourfold.record.storage import read_record
 from fourfold.runner.config import resolve_settings
 from fourfold.web.refusal import for_client
 from fourfold.web.staging import stage
@@ -56,6 +58,16 @@ def settings_of(inputs: dict[str, Any], demo: str | None, scheduler: str | None 
 
     defaults = demo_options(demo) if demo else {}
     return _settings_for(defaults | ({"scheduler": scheduler} if scheduler else {}), **inputs)
+
+
+def narrate(progress: "Progress", record: str, narrator: str, name: str | None) -> Narrative | None:
+    """Return the narrative of an audit, whose record is given as JSON. The narrator is on the operator's list."""
+    from fourfold.narrative.narrate import narrate as ask_narrator
+    from fourfold.report.formats import PAGES
+
+    path = Path("audit.json")
+    path.write_text(record, "utf-8")
+    return ask_narrator(read_record(path), PAGES["full"], narrator, name)
 
 
 def inspect(progress: "Progress", inputs: dict[str, Any], function: str, arguments: dict[str, Any]) -> Any:

@@ -118,6 +118,7 @@ class Workspace:
             shutil.rmtree(self._temporary, ignore_errors=True)
             for subfolder in (self._audits, self._temporary):
                 subfolder.mkdir(0o700, exist_ok=True)
+            self.form_secret = self._load_form_secret()
         except Timeout:
             raise InputError(f"another server is using {folder}; stop it, or choose another --workspace") from None
         except OSError as error:
@@ -141,6 +142,14 @@ class Workspace:
         if stored > FORMAT:
             raise InputError(f"{given_path} has format {stored}, and this fourfold opens up to {FORMAT}; upgrade it")
         self._lock.acquire(timeout=0)
+
+    def _load_form_secret(self) -> str:
+        """Return the forms' CSRF token. It is stored, so that a page that was open during a restart can be sent."""
+        path = self.root / "form-secret"
+        path.touch(0o600)
+        if not re.fullmatch(ID, path.read_text("ascii", errors="replace")):
+            path.write_text(new_id(), "ascii")
+        return path.read_text("ascii")
 
     def close(self) -> None:
         shutil.rmtree(self._temporary, ignore_errors=True)

@@ -91,6 +91,8 @@ def _followable(fix: str, fields: Sequence[Field]) -> str:
     """Return those alternatives of a piece of advice that can be followed on this site."""
     if _INSTALL.search(fix):
         return "ask whoever runs this server to install that"
+    if re.search(r"\bFOURFOLD_\w*TOKEN\b", fix):
+        return "ask whoever runs this server to check its key for that model"
     known = {name for field in fields for name in field.settings}
     alternatives = fix.split(", or ")
     return ", or ".join(each for each in alternatives if known >= set(settings_in(each)) and not _TERMINAL.search(each))

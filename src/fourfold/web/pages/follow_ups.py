@@ -14,7 +14,7 @@ from fourfold.report.words import capital
 from fourfold.web.guard import service_of
 from fourfold.web.pages.field_errors import attach_error, in_words, labelled, settings_in
 from fourfold.web.pages.follow_up_kinds import KINDS, Kind
-from fourfold.web.pages.form import Field, Form
+from fourfold.web.pages.form import Field, Form, as_number
 from fourfold.web.pages.guide import PostedForm
 from fourfold.web.pages.rendering import page, redirect, sentence, text_fields
 from fourfold.web.pages.results import Results
@@ -75,9 +75,12 @@ class _Preparation:
 
     def files_page(self, errors: dict[Role, str]) -> Response:
         fields = []
+        replaced = self.draft.answers["replaced"] if self.draft else {}
         for role in self.kind.roles:
             audited = self.state.uploads.get(role)
             reminder = f"The audit used {audited.name}." if audited and role not in self.held else ""
+            if role in replaced and role not in self.held:
+                reminder = f"Your answers are kept. Choose {replaced[role]} again."
             hint = f"{self.kind.hints.get(role, '')} {reminder}".strip()
             fields.append(
                 Field(
@@ -89,13 +92,13 @@ class _Preparation:
     def take_files(self, posted: FormData) -> dict[Role, str]:
         """Save the posted files in the draft, and return what is wrong with each role's."""
         if self.draft is None:
-            self.draft = self.service.follow_ups.begin(self.state.id)
-            self.draft.transient["options"] = _as_answers(self.runs[0]) if self.runs else {}
+            self.draft = self.service.follow_ups.begin(self.state.id, self.kind.name, self._latest_options())
         errors = {}
         for role in self.kind.roles:
             try:
                 if isinstance(file := posted.get(role), UploadFile) and file.filename:
-                    self.service.save_upload(self.draft, role, file.filename, file.file)
+                    saved = self.service.save_upload(self.draft, role, file.filename, file.file)
+                    self.draft.answers["replaced"][role] = saved.name
                     self.draft.transient.pop("columns", None)
                 elif role not in self.draft.uploads:
                     errors[role] = "Choose this file."
@@ -106,7 +109,26 @@ class _Preparation:
                 self.draft.transient["columns"] = self._columns(self.draft)
             except Refusal as refusal:
                 errors["data"] = in_words(str(refusal), [])
+        self.service.save_draft(self.draft)
         return errors
+
+    def _latest_options(self) -> dict[str, list[str]]:
+        """Return the answers that a new form starts from: those that were left unsent, or else the last run's."""
+        last_run = next(iter(self.runs), None)
+        since = datetime.fromisoformat(last_run.created).timestamp() if last_run else 0
+        for draft in self.service.follow_ups.drafts_of(self.state.id):
+            if draft.answers["kind"] == self.kind.name and draft.touched > since:
+                return dict(draft.answers["options"])
+        return _as_answers(last_run) if last_run else {}
+
+    def remember(self, posted: FormData) -> None:
+        """Save the posted options. What the page's script sends at every keystroke may arrive out of order."""
+        answers = text_fields(posted)
+        typed_at = as_number(next(iter(answers.get("at", [])), ""))
+        if self.draft and (typed_at is None or typed_at >= self.draft.transient.get("typed at", 0)):
+            self.draft.transient["typed at"] = typed_at or 0
+            self.draft.answers["options"] = {name: answers[name] for name in answers.keys() - {"csrf", "go", "at"}}
+            self.service.save_draft(self.draft)
 
     def _columns(self, draft: Draft) -> list[str]:
         if not self.kind.needs_columns:
@@ -144,7 +166,7 @@ def options(request: Request, audit: str, kind: KindName) -> Response:
     draft = preparation.draft
     if draft is None or "columns" not in draft.transient:
         return preparation.without_draft()
-    form = Form(draft.transient["options"])
+    form = Form(draft.answers["options"])
     preparation.kind.ask(form, preparation.settings, draft.transient["columns"])
     form.clear_errors()
     last = preparation.service.follow_ups.made_from(audit, draft.id)
@@ -162,13 +184,15 @@ def start(request: Request, audit: str, posted: PostedForm, kind: KindName) -> R
     preparation = _Preparation(request, audit, kind)
     service = preparation.service
     draft = preparation.draft
+    preparation.remember(posted)
+    if posted.get("go") == "save":
+        return Response(status_code=204)
     if draft is None or "columns" not in draft.transient:
         return preparation.without_draft()
-    draft.transient["options"] = {name: values for name, values in text_fields(posted).items() if name != "csrf"}
     draft.transient["address"] = preparation.address("/options")
     if posted.get("go") == "back":
         return redirect(preparation.address())
-    form = Form(draft.transient["options"])
+    form = Form(draft.answers["options"])
     wanted = preparation.kind.ask(form, preparation.settings, draft.transient["columns"])
     alert = None
     if not form.faults:

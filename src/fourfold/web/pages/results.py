@@ -1,8 +1,9 @@
 """Step 6: the results, drawn by the report's own templates, and the downloads."""
 
 import shlex
+from collections.abc import Sequence
 from functools import partial
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -18,6 +19,9 @@ from fourfold.web import outputs
 from fourfold.web.guard import service_of
 from fourfold.web.pages.advice_links import links_for
 from fourfold.web.pages.details import choices, detail
+from fourfold.web.pages.field_errors import in_words
+from fourfold.web.pages.form import Form, Option
+from fourfold.web.pages.guide import PostedForm
 from fourfold.web.pages.judging import Judged, judge_again
 from fourfold.web.pages.open_questions import ask_open_premises
 from fourfold.web.pages.rendering import page, redirect, text_fields
@@ -29,6 +33,7 @@ PAGES = ("data", "performance", *PILLARS, "overall", "downloads")
 FURTHER_PAGES = ("rows", "mitigation", "monitor")
 """The tabs that have routes of their own."""
 _DETAILS = ("group", "class", "example")
+_NARRATED = ("executive.html", "auditor.html", "engineer.html", "report.html")
 _SELECTION_DOCUMENTS = ("ll144.md", "adverse-impact.md")
 """The documents that not every audit can give."""
 
@@ -41,6 +46,11 @@ class Results:
         self.state = service.state(audit)
         self.judged = judge_again(service.record(audit), text_fields(request.query_params))
         self.record = in_plain_words(self.judged.record)
+
+    @property
+    def repeated(self) -> State:
+        """The audit's state, with the settings that would repeat it as it is now judged."""
+        return self.state.model_copy(update={"settings": self.judged.settings(self.state.settings)})
 
     def contents(self, name: str) -> dict[str, Any]:
         """Return the variables of the template result.html, for the tab of this name."""
@@ -72,19 +82,15 @@ def result(request: Request, audit: str, name: str) -> Response:
         return redirect(f"/audits/{state.id}")
     results = Results(request, audit)
     judged = results.judged
-    repeated = state.model_copy(update={"settings": judged.settings(state.settings)})
     if name in outputs.DOWNLOADS:
-        body = outputs.render(name, judged.record, repeated) if judged.changes else service.output(audit, name)
+        body = outputs.render(name, judged.record, results.repeated) if judged.changes else service.output(audit, name)
         headers = {"Content-Disposition": f'attachment; filename="{name}"'}
         return Response(body, headers=headers, media_type=outputs.DOWNLOADS[name].media_type)
 
-    record = results.record
-    shared = results.contents(name) | {
-        "answering": ask_open_premises(service, state, record, judged.threshold),
-        "flipped": _changed_verdicts(judged),
-    }
     if name == "downloads":
-        return page(request, "downloads.html", **shared, **_downloads(record, repeated))
+        return _downloads_page(request, results, Form({}))
+    record = results.record
+    shared = _shared(request, results, name)
     if name in ("data", "overall"):
         return page(request, f"{name}.html", **(shared | contents(record)))
     shared |= {"choices": choices(record, name), "looking": None}
@@ -94,6 +100,49 @@ def result(request: Request, audit: str, name: str) -> Response:
     context = contents(_only_pillar(record, name))
     context["steps"] = {pillar: steps for pillar, steps in context["steps"].items() if pillar == name}
     return page(request, "pillar.html", **(shared | context))
+
+
+@router.post("/audits/{audit}/downloads")
+def narrated(request: Request, audit: str, posted: PostedForm) -> Response:
+    """Return a report with a narrative by a language model, or the form again with what went wrong."""
+    results = Results(request, audit)
+    record = results.judged.record
+    service = service_of(request)
+    form = Form(text_fields(posted))
+    report, model_name = _ask_narrator(form, service.operator.models)
+    try:
+        # The form would put the first of its choices in place of one that is not on offer.
+        narrative = service.narrate(record, str(posted.get("narrator")), model_name)
+    except Refusal as refusal:
+        error = in_words(str(refusal).removeprefix("--narrator: "), form.fields)
+        return _downloads_page(request, results, Form(form.given), error)
+    report_format = outputs.OUTPUTS[report].format
+    assert report_format
+    headers = {"Content-Disposition": f'attachment; filename="narrated-{report}"'}
+    text = report_format.render(record, Path(report), narrative)
+    return Response(text.encode(errors="replace"), headers=headers, media_type="text/html")
+
+
+def _ask_narrator(form: Form, models: Sequence[str]) -> tuple[str, str | None]:
+    """Add the fields of a narrative, and return the report's name and which of an endpoint's models to ask."""
+    form.section("narrative", "")
+    form.choose("narrator", "Language model", [Option(model, model) for model in models] or [Option("", "None")])
+    name = form.write("narrator_name", "Model's name (optional)", "Where that address serves several models.")
+    report = form.choose("report", "Report", [Option(file, outputs.OUTPUTS[file].about) for file in _NARRATED])
+    return report, name or None
+
+
+def _downloads_page(request: Request, results: Results, form: Form, error: str | None = None) -> Response:
+    _ask_narrator(form, service_of(request).operator.models)
+    shared = _shared(request, results, "downloads") | _downloads(results.record, results.repeated)
+    return page(request, "downloads.html", 422 if error else 200, **shared, narrating=form, narrating_error=error)
+
+
+def _shared(request: Request, results: Results, name: str) -> dict[str, Any]:
+    """Return the variables that every tab up to Downloads has."""
+    judged = results.judged
+    answering = ask_open_premises(service_of(request), results.state, results.record, judged.threshold)
+    return results.contents(name) | {"answering": answering, "flipped": _changed_verdicts(judged)}
 
 
 def _only_pillar(record: Record, pillar: str) -> Record:
