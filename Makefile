@@ -67,3 +67,9 @@ gates: .venv/.dev
 # For some pillars or faults only, or anew: make trust TRUST="fairness --again"
 trust: .venv/.dev
 	$(BIN)/python -m benchmarks.trust $(TRUST)
+
+.PHONY: unseen
+
+# For some areas or jobs only: make unseen UNSEEN="ranking survival"
+unseen: .venv/.dev
+	$(BIN)/python -m benchmarks.unseen $(UNSEEN)
