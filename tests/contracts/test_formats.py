@@ -226,6 +226,13 @@ def endpoint_samples(folder, stack):
     return [Sample(f"http://127.0.0.1:{server.server_port}", expected)]
 
 
+def lifelines_samples(folder, stack):
+    from lifelines import CoxPHFitter
+
+    model = CoxPHFitter().fit(X.assign(days=np.arange(1, len(X) + 1), event=Y), "days", "event")
+    return [Sample(model, {"table": model.predict_partial_hazard(X)})]
+
+
 def function_samples(folder, stack):
     return [
         Sample(lambda frame: frame["income"], {"table": X["income"]}),

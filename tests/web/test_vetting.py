@@ -38,6 +38,8 @@ def vet(settings, *uploaded):
         ("judge", "hf:own/other", "has not allowed"),
         ("system", "prompt.txt", "upload the file as system"),
         ("graded", "marks.csv", "upload the file as graded"),
+        ("detections", "results.json", "upload the file as detections"),
+        ("metadata", "sites.csv", "upload the file as metadata"),
         ("request_fields", {"n": 100}, "with the operator's key"),
         ("policy", "policy.toml", "no preset policy"),
         ("policy", {"extends": "policy.toml"}, "no preset policy"),
@@ -106,6 +108,7 @@ def test_the_lists_match_the_library():
     refused |= {"show_personal"}
     refused |= {"cores"}
     refused |= {"surname_table", "area_table"}
+    refused |= {"detections", "metadata"}
     assert option_fields().keys() - refused == vetting.allowed_settings()
     closed = {
         name
