@@ -1,4 +1,4 @@
-"""Fuzzes the readers of tables, COCO JSON, configs, policies and records, guided by coverage.
+"""Fuzzes the readers of tables, annotations, logs, configs, policies and records, guided by coverage.
 
     python benchmarks/fuzz.py [--seconds 60] [TARGET ...]
     python benchmarks/fuzz.py --again .fuzz/records/fault-1a2b3c4d
@@ -34,6 +34,12 @@ TARGETS = {
     "records": "records",
     "audits": "audits",
     "detections": "coco",
+    "census": "companions",
+    "marks": "companions",
+    "assistants": "companions",
+    "rankings": "logs",
+    "survival": "logs",
+    "dates": "logs",
 }
 """Each with its module in `fuzzing`."""
 WATCHED = {
@@ -42,6 +48,8 @@ WATCHED = {
     "records": ("fourfold.record", "fourfold.policy", "fourfold.remedies.compare"),
     "audits": ("fourfold.data",),
     "coco": ("fourfold.tasks.detection",),
+    "companions": ("fourfold.data.census", "fourfold.tasks.marking_file", "fourfold.tasks.chat"),
+    "logs": ("fourfold.tasks.ranking", "fourfold.tasks.survival", "fourfold.monitoring"),
 }
 """The code whose coverage guides each module's targets. Watching slows it down."""
 DEMOS = ("heart", "digits", "segmentation", "reviews", "questions")

@@ -3,7 +3,11 @@
 from random import Random
 
 import pytest
-from fuzzing import audits, coco, files, records, written
+from fuzzing import audits, coco, companions, files, logs, records, written
+
+from fourfold.errors import InputError
+from fourfold.tasks.chat.cells import script_of
+from fourfold.tasks.chat.setup import read_tools
 
 SEEDS = {
     files.round_trips: 40,
@@ -16,7 +20,21 @@ SEEDS = {
     records.records: 4,
     audits.audits: 6,
     coco.detections: 25,
+    companions.census: 20,
+    companions.marks: 20,
+    companions.assistants: 100,
+    logs.rankings: 5,
+    logs.survival: 5,
+    logs.dates: 5,
 }
+
+
+def test_an_endless_number_in_the_tools_and_half_a_character_in_a_chat(tmp_path):
+    (tmp_path / "tools.json").write_text("9" * 5000)
+    with pytest.raises(InputError, match="too long a number"):
+        read_tools(tmp_path / "tools.json")
+    script = script_of('[{"role": "tool", "tool_call_id": "\\ud800"}, {"role": "user", "content": "Well?"}]')
+    assert script.messages[0].tool_call_id == "?"
 
 
 @pytest.mark.parametrize("target", SEEDS, ids=lambda target: target.__name__)

@@ -35,6 +35,11 @@ def audits():
         ("text", "reviews", ATTACKED),
         ("segmentation", "segmentation", FEW),
         ("qa", "questions", FEW),
+        ("multilabel", "tickets", ATTACKED),
+        ("chat", "assistant", {}),
+        ("ranking", "shortlists", {}),
+        ("survival", "readmission", ATTACKED),
+        ("detection", "street", ATTACKED),
     ):
         yield modality, demo_options(demo) | {"options": options, "skip": ["privacy", "fairness.data"]}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from fourfold.record.audit import CheckRun, Record
+from fourfold.record.finding import Finding
 from fourfold.record.narrative import Narrative
 from fourfold.record.policy import PILLARS, RollUp
 from fourfold.report import advice, scans
@@ -59,7 +60,7 @@ def contents(record: Record) -> dict[str, Any]:
         "words": words,
         "pillars": PILLARS,
         "questions": QUESTIONS,
-        "gated": Counter((finding.pillar, finding.verdict) for finding in record.findings),
+        "gated": Counter((finding.pillar, _standing(finding)) for finding in record.findings),
         "highlights": [(finding, scale_for([finding], words.metric(finding).unit)) for finding in highlighted],
         "steps": advice.next_steps(record),
         "explained": [(finding, advice.explain(record, finding)) for finding in unsettled[:_MAX_EXPLAINED]],
@@ -70,6 +71,11 @@ def contents(record: Record) -> dict[str, Any]:
         "scan_lines": scans.scan_lines(record, words),
         "about_data": about_data,
     }
+
+
+def _standing(finding: Finding) -> str:
+    """Return the finding's verdict, or "minor" for an inconclusive one that holds back no pass."""
+    return "minor" if finding.verdict == "inconclusive" and not finding.holds_back else finding.verdict
 
 
 def _criteria(record: Record, run: CheckRun, words: ReportWording) -> dict[str, dict[str, RollUp]]:

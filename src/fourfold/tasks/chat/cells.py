@@ -96,5 +96,5 @@ def _message(item: Any) -> Message:
         role=_ROLES[role.lower()],
         content=str(written) if content is None else content,
         tool_calls=calls,
-        tool_call_id=None if call_id is None else str(call_id),
+        tool_call_id=None if call_id is None else encodable(str(call_id)),
     )

@@ -39,12 +39,13 @@ def read_tools(given: Any) -> tuple[Tool, ...]:
     if given is None:
         return ()
     if isinstance(given, str | Path):
+        written = _read_file(given, "--tools")
         try:
-            given = json.loads(_read_file(given, "--tools"))
+            given = json.loads(written)
         except json.JSONDecodeError as error:
             raise InputError(f"--tools is not valid JSON at line {error.lineno} ({error.msg}); mend it") from None
-        except RecursionError:
-            raise InputError("--tools is nested too deeply; give a list of tools") from None
+        except (RecursionError, ValueError):
+            raise InputError("--tools is nested too deeply or holds too long a number; give a list of tools") from None
     listed = given.get("tools", [given]) if isinstance(given, Mapping) else given
     if not isinstance(listed, list | tuple) or not 0 < len(listed) <= MAX_TOOLS:
         raise InputError(f"--tools must hold a list of 1 to {MAX_TOOLS} tools, each with a name and its parameters")
