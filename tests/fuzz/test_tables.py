@@ -12,6 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from planted import decisions, groups
 
+import fourfold
 from fourfold import InputError
 from fourfold.data.files import ReadOptions, limits, read_table
 from fourfold.errors import brief
@@ -195,3 +196,12 @@ def test_no_name_of_a_column_is_kept_for_the_reader(read):
 
 def test_another_librarys_error_cannot_steer_the_terminal():
     assert brief(ValueError("no\n\x1b[2J")) == r"ValueError: no \x1b[2J"
+
+
+def test_a_protected_amount_whose_square_overflows_is_correlated_as_a_small_one_is():
+    def correlation(scale):
+        table = decisions(300).assign(wealth=lambda rows: (rows["score"] - 0.5) * scale)
+        audit = fourfold.audit(table, decision="approved", protected="wealth", only="fairness.contexts")
+        return audit.findings.filter(metric="correlation")["value"].to_list()
+
+    assert correlation(1e300) == pytest.approx(correlation(1)) and correlation(1)

@@ -111,11 +111,12 @@ def permutation_p(hits: int, rows: int, other_hits: int, other_rows: int) -> flo
 def correlation(people: Observations) -> tuple[Measured, float]:
     """Return Pearson's correlation within strata, with Fisher's interval, and its p-value."""
     shares = people.weight / people.weight.sum()
-    s = people.centred(people.protected)
-    o = people.centred(people.output)
+    # A correlation has no scale, and the squares of very large values would overflow.
+    s = people.centred(people.protected / (np.abs(people.protected).max() or 1))
+    o = people.centred(people.output / (np.abs(people.output).max() or 1))
     s_deviation = math.sqrt(shares @ s**2)
     o_deviation = math.sqrt(shares @ o**2)
-    if s_deviation <= 1e-12 * np.abs(people.protected).max() or o_deviation <= 1e-12 * np.abs(people.output).max():
+    if min(s_deviation, o_deviation) <= 1e-12:
         return Undefined("the protected value or the output does not vary"), 1.0
     dof = people.effective_size - 2 - np.count_nonzero(np.bincount(people.stratum))
     if dof < 1:
