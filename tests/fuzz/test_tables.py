@@ -202,6 +202,6 @@ def test_a_protected_amount_whose_square_overflows_is_correlated_as_a_small_one_
     def correlation(scale):
         table = decisions(300).assign(wealth=lambda rows: (rows["score"] - 0.5) * scale)
         audit = fourfold.audit(table, decision="approved", protected="wealth", only="fairness.contexts")
-        return audit.findings.filter(metric="correlation")["value"].to_list()
+        return [each["value"] for each in audit.to_dict()["findings"] if each["params"]["measure"] == "correlation"]
 
     assert correlation(1e300) == pytest.approx(correlation(1)) and correlation(1)

@@ -73,11 +73,12 @@ if __name__ == "__main__":
     decisions(200).to_csv(FOLDER / "loans.csv", index=False)
     for name, options in audits():
         with tempfile.TemporaryDirectory() as out:
-            fourfold.audit(**options, effort="quick", out=out)
+            fourfold.audit(**options | {"effort": "quick", "out": out})
             packed = gzip.compress(Path(out, "audit.json").read_bytes(), mtime=0)
         (FOLDER / "records" / f"{name}.json.gz").write_bytes(packed)
     store_mitigated(FOLDER / "mitigated")
     store_monitor(FOLDER / "monitor")
     store_workspace(FOLDER / "workspace")
     shutil.rmtree(FOLDER / "workspace" / "tmp")
-    (FOLDER / "workspace" / "lock").unlink(missing_ok=True)
+    for name in ("workspace/lock", "workspace/form-secret", "monitor/.state.lock"):
+        (FOLDER / name).unlink(missing_ok=True)

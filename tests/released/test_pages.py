@@ -24,8 +24,9 @@ def test_every_page_of_a_stored_workspace_opens(folder, tmp_path):
     states = {own["title"]: own for own in map(json.loads, map(Path.read_text, workspace.glob("audits/*/state.json")))}
     done = f"/audits/{states['Done']['id']}"
     # The stored records of each task join it, as audits whose files are erased.
-    others = [f"{number:024}" for number, _ in enumerate(folder.glob("records/*"))]
-    for audit, path in zip(others, sorted(folder.glob("records/*")), strict=True):
+    records = sorted(folder.glob("records/*"), key=lambda path: (path.name != "decisions.json.gz", path))
+    others = [f"{number:024}" for number, _ in enumerate(records)]
+    for audit, path in zip(others, records, strict=True):
         (workspace / "audits" / audit).mkdir()
         (workspace / "audits" / audit / "audit.json").write_bytes(gzip.decompress(path.read_bytes()))
         (workspace / "audits" / audit / "state.json").write_text(json.dumps(states["Done"] | {"kept": False}))
