@@ -13,6 +13,7 @@ from fourfold.policy.load import PRESETS, load_policy
 from fourfold.record.basis import Share
 from fourfold.record.finding import Metric
 from fourfold.report import advice, audiences, page
+from fourfold.report.plain_words import without_flags
 
 PAGES = [page.render, audiences.executive, audiences.auditor, audiences.engineer]
 HOSTILE = "<b>sex</b>; rm `x`"
@@ -151,6 +152,18 @@ def test_every_step_stands_without_a_terminal():
         assert not re.search("`|--[a-z]", text), f"put what to type in backticks after the last sentence: {step}"
         assert set(re.findall(r"\[(.*?)\]", text)) <= checks, step
         assert not any(re.search(rf"(?<!\[){re.escape(check)}", text) for check in checks), step
+
+
+@pytest.mark.parametrize(
+    ("typed", "plain"),
+    [
+        ("Use --only data to scan more.", "Use a scan of the data alone to scan more."),
+        ("It needs the shap package (pip install shap).", "It needs the shap package."),
+        ("it needs decisions; add --threshold", "it needs decisions"),
+    ],
+)
+def test_a_note_is_reworded_for_a_reader_with_no_terminal(typed, plain):
+    assert without_flags(typed) == plain
 
 
 def test_the_options_that_advice_names_exist():

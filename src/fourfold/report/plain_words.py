@@ -5,7 +5,7 @@ import re
 from fourfold.record.audit import Record
 
 _FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]*)")
-_FLAG_IN_BRACKETS = re.compile(r" \(--[a-z][^()]*\)")
+_FLAG_IN_BRACKETS = re.compile(r" \((?:--[a-z]|pip install )[^()]*\)")
 _INSTRUCTION = re.compile(r"; [^;]*?(?<![\w-])--[a-z].*?(?=[.;](?: |$)|$)")
 """A clause after a semicolon that says what to type."""
 _CHECK_ID = re.compile(r"(?<![\w.])(?P<check>[a-z]+\.[a-z_]+)(?:\.(?P<option>[a-z_]+))?(?![.=]?\w)")
@@ -26,7 +26,7 @@ def without_flags(text: str, *records: Record) -> str:
             return name[0]
         return f"“{name['option'].replace('_', ' ')}” under {title}" if name["option"] else title
 
-    text = _INSTRUCTION.sub("", without_asides(text))
+    text = _INSTRUCTION.sub("", without_asides(text)).replace("--only data", "a scan of the data alone")
     text = _FLAG.sub(lambda flag: f"the setting “{flag[1].replace('-', ' ')}”", text)
     return _CHECK_ID.sub(in_words, text)
 
