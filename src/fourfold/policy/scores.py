@@ -164,9 +164,13 @@ def _robustness(inputs: ScoreInputs) -> Score | None:
     findings = next(filter(None, tiers), None)
     if findings is None:
         return None
-    clean_accuracy = next((finding.value for finding in inputs.findings if finding.metric == "clean_accuracy"), None)
+    # Each check has a sample of its own, and another's untouched accuracy could be below this one's under attack.
+    clean = {
+        finding.check: finding.value for finding in reversed(inputs.findings) if finding.metric == "clean_accuracy"
+    }
     scores = []
     for finding in findings:
+        clean_accuracy = clean.get(finding.check)
         explanation = _ROBUSTNESS_TEMPLATES[finding.metric].format(finding.value)
         if finding.metric == "retained" and finding.check == "robustness.corruption":
             explanation = f"{finding.value:.0%} of answers withstand the corruptions"
