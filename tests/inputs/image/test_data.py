@@ -219,6 +219,7 @@ def test_memory_does_not_grow_with_the_number_of_images(bench, tmp_path, monkeyp
         tracemalloc.stop()
         return most
 
+    peak(10)  # The first audit in a process also pays for imports.
     # The 300 more images are 15 MB even as bytes.
     assert peak(400) - peak(100) < 2e6
 

@@ -328,7 +328,9 @@ def test_a_hugging_face_processor_is_sent_once_and_a_deep_network_searches_with_
     torch.manual_seed(0)
     config = transformers.ResNetConfig(embedding_size=4, hidden_sizes=[8, 8], depths=[3, 2], num_labels=3)
     model = transformers.ResNetForImageClassification(config).eval()
-    processor = transformers.ConvNextImageProcessorPil(size={"shortest_edge": 16})
+    # In the oldest supported release, Pillow's processor has the plain name.
+    of_pillow = getattr(transformers, "ConvNextImageProcessorPil", None) or transformers.ConvNextImageProcessor
+    processor = of_pillow(size={"shortest_edge": 16})
     pipeline = transformers.pipeline("image-classification", model=model, image_processor=processor, device="cpu")
     no_format = {"pixel_range": None, "channel_order": None}
     ones = lambda logits, rows: np.ones_like(logits)  # noqa: E731
